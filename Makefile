@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export ORT_DISABLE_TELEMETRY := 1
+
+.PHONY: bisect test lint
+
+bisect: .venv/.installed
+	$(if $(and $(GOOD),$(BAD)),,$(error Name both ends: make bisect GOOD=v1.13.1 BAD=v1.14.0))
+	@$(BIN)/ort-bisect run "$$GOOD" "$$BAD" $(if $(WORKLOAD),-w "$$WORKLOAD") $(ARGS)
+
+test: lint
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/.dev: .venv/.installed
+	$(BIN)/pip install --quiet --editable '.[dev,cluster]'
+	@touch $@

@@ -1,0 +1,1 @@
+"""Find what changed ONNX Runtime's speed, memory or results."""

@@ -1,0 +1,44 @@
+"""Gathers the commands, and turns failures into exit statuses."""
+
+import errno
+import os
+import signal
+import sys
+import traceback
+from typing import NoReturn
+
+import click
+
+from ort_bisect.errors import BAD_INPUT, CANNOT_RUN, ExitStatus
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="ort-bisect")
+def app() -> None:
+    """Find the ONNX Runtime release or commit that made your pipeline slower, and why."""
+
+
+def main() -> NoReturn:
+    try:
+        sys.exit(app(standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(ExitStatus.BAD_INPUT)
+    except (click.Abort, KeyboardInterrupt):
+        _fail("interrupted. The same command resumes.", 128 + signal.SIGINT)
+    except BAD_INPUT as error:
+        _fail(str(error), ExitStatus.BAD_INPUT)
+    except CANNOT_RUN as error:
+        _fail(str(error), ExitStatus.CANNOT_RUN)
+    except OSError as error:
+        if error.errno == errno.EPIPE:
+            os._exit(128 + signal.SIGPIPE)
+        _fail(f"{error}. Mend that and run the same command again.", ExitStatus.CANNOT_RUN)
+    except Exception:
+        traceback.print_exc()
+        _fail("this is a bug in ort-bisect. Please report it with the text above.", ExitStatus.BUG)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    click.echo(f"Error: {message}", err=True)
+    sys.exit(status)

@@ -1,0 +1,1 @@
+"""Turns a release, a wheel or a commit into an environment that runs it."""

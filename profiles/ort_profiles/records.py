@@ -1,0 +1,115 @@
+"""What a run leaves in the store."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class StageTimes:
+    """One stage's time per item in one process, in nanoseconds, warm-up left out."""
+
+    p50: float
+    p90: float
+    p99: float
+    alone: float | None = None
+    """The median with no other stage running, where that was measured."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One fresh process."""
+
+    candidate: str
+    block: int
+    """Samples of one block ran interleaved. Only they may be compared."""
+    purpose: str
+    """`search`, `confirm` or `compare`."""
+    taken_at: float
+    value: float | None
+    """The run's metric in the run's unit; for `output` and `crash`, 1 is bad and 0 good. None if it failed."""
+    error: str | None = None
+    figures: dict[str, float] = field(default_factory=dict)
+    """`time`, `p99` and `load` in nanoseconds; `memory` and `gpu_memory` in bytes."""
+    stages: dict[str, StageTimes] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class CandidateLevel:
+    """Where one candidate stands. A run lists those that it tried, oldest first."""
+
+    name: str
+    kind: str
+    """`release`, `wheel` or `commit`."""
+    subject: str = ""
+    ratio: float | None = None
+    """The metric over that of the run's first candidate, drift taken out."""
+    interval: tuple[float, float] | None = None
+    untestable: str | None = None
+    """Why it could not be built or run. May hold local paths."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    subject: str
+    text: str
+    """What changed, with its figures."""
+    advice: str = ""
+    """One sentence on what to try."""
+    share: float | None = None
+    """The part of the slowdown that this explains, from 0 to 1."""
+    figures: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Step:
+    last_good: str
+    first_bad: str
+    ratio: float | None
+    """Later over earlier. None for `output` and `crash`."""
+    interval: tuple[float, float] | None
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Result:
+    """`dataclasses.asdict` of this is what `--json` prints."""
+
+    verdict: str
+    summary: str
+    """The verdict in one sentence."""
+    steps: list[Step] = field(default_factory=list)
+    builds: int = 0
+    processes: int = 0
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """Limits of the answer, and how to go on. May hold local paths."""
+    candidates: list[CandidateLevel] = field(default_factory=list)
+    sides: tuple[str, str] | None = None
+    """The two candidates that the stage times, findings and profiles describe."""
+    profiles: tuple[str, str] | None = None
+    """The names of their stored profiles."""
+
+
+@dataclass(frozen=True)
+class RunSetup:
+    """What was asked, and of which machine."""
+
+    command: str
+    """`run` or `compare`."""
+    key: str
+    """Equal for commands that ask the same question, so that one can resume another."""
+    good: str
+    bad: str
+    metric: str
+    unit: str
+    """`ns`, `bytes`, or empty for a figure that the user's program prints and for `output` and `crash`."""
+    device: str
+    arguments: list[str]
+    """The command line after `ort-bisect`. May hold local paths."""
+    machine: dict[str, str]
+    """`id` (a hash that tells machines apart), `os`, `cpu`, `cores`, `memory`, and `gpu` and `driver` if any."""
+    settings: dict[str, str]
+    """`python`, `numpy`, `threads`, `min_effect` and the like."""
+    workloads: list[dict[str, Any]]
+    """The runner's plan of the workload, and of `--bad-workload` if given. Holds local paths and variables."""
