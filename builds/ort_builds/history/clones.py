@@ -1,0 +1,79 @@
+"""The cache's own repositories. All writing happens in these."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from ort_builds.history.commands import GitFailed, query, run
+
+ANSWER_SECONDS = 30
+
+
+def find_git_dir(folder: Path) -> Path:
+    return Path(run(folder, "rev-parse", "--absolute-git-dir").removesuffix("\n"))
+
+
+def remotes(git_dir: Path) -> dict[str, str]:
+    return {name: query(git_dir, "remote", "get-url", name) for name in query(git_dir, "remote").split()}
+
+
+def borrow(lender: Path, git_dir: Path) -> None:
+    """Let the repository at `git_dir` read the objects of `lender`, and fetch for itself those that it lacks."""
+    common = Path(query(lender, "rev-parse", "--path-format=absolute", "--git-common-dir"))
+    _write(git_dir / "objects" / "info" / "alternates", bytes(common / "objects") + b"\n")
+    if (common / "shallow").exists():
+        _write(git_dir / "shallow", (common / "shallow").read_bytes())
+    else:
+        (git_dir / "shallow").unlink(missing_ok=True)
+    for name, url in remotes(lender).items():
+        query(git_dir, "config", f"remote.{name}.url", url)
+        if _promises_blobs(lender, name):
+            query(git_dir, "config", f"remote.{name}.promisor", "true")
+            query(git_dir, "config", f"remote.{name}.partialclonefilter", "blob:none")
+
+
+def lacks_blobs(git_dir: Path) -> bool:
+    return any(_promises_blobs(git_dir, name) for name in remotes(git_dir))
+
+
+def create(git_dir: Path, url: str | None = None) -> None:
+    """Make a bare repository, whole or not at all: an empty one, or a clone without blobs."""
+    draft = git_dir.with_name(f"{git_dir.name}.draft")
+    shutil.rmtree(draft, ignore_errors=True)
+    if url:
+        check_answers(git_dir.parent, url)
+        run(
+            git_dir.parent, "clone", "--bare", "--quiet", "--origin=origin", "--filter=blob:none", "--", url, draft.name
+        )
+    else:
+        run(git_dir.parent, "init", "--bare", "--quiet", draft.name)
+    draft.rename(git_dir)
+
+
+def fetch(git_dir: Path, remote: str, *refspecs: str) -> None:
+    check_answers(git_dir, remote)
+    run(git_dir, "--git-dir=.", "fetch", "--quiet", "--prune", "--no-tags", "--", remote, *refspecs)
+
+
+def check_answers(folder: Path, remote: str) -> None:
+    """A transfer may take any time, so a silent server is found out by a small question first."""
+    own = ["--git-dir=."] if (folder / "HEAD").exists() else []
+    run(folder, *own, "ls-remote", "--", remote, "HEAD", timeout=ANSWER_SECONDS)
+
+
+def remove_stale_locks(git_dir: Path) -> None:
+    """Git leaves these when it is killed. The caller holds the cache's lock, so none is live."""
+    for lock in git_dir.rglob("*.lock"):
+        lock.unlink(missing_ok=True)
+
+
+def _promises_blobs(git_dir: Path, remote: str) -> bool:
+    with suppress(GitFailed):
+        return query(git_dir, "config", "--type=bool", f"remote.{remote}.promisor") == "true"
+    return False
+
+
+def _write(path: Path, content: bytes) -> None:
+    draft = path.with_suffix(".draft")
+    draft.write_bytes(content)
+    draft.replace(path)
