@@ -15,6 +15,8 @@ class BuildSettings:
     flags: tuple[str, ...] = ()
     patches: tuple[Path, ...] = ()
     shared_library: bool = False
+    versions: tuple[str, ...] = ()
+    """The ORT versions at the ends of the search. One compiler and one CUDA are chosen to suit them all."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class BuildOutcome:
     error: str | None
     log: Path | None
     seconds: float
+    transient: bool = False
+    """The machine was at fault, so a later command should try again."""
 
 
 class Builder(Protocol):

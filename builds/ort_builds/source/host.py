@@ -1,0 +1,71 @@
+"""What the machine or container that builds has to offer."""
+
+import json
+import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+from ort_builds.cache import Cache
+from ort_builds.errors import BadCandidate, Unavailable
+from ort_builds.source.shell import Shell, StepFailed, script
+
+
+@dataclass(frozen=True)
+class Host:
+    platform: str
+    python: str
+    python_headers: bool
+    path: str
+    is_root: bool
+    cc: str | None
+    cxx: str | None
+    gcc: str | None
+    gxx: str | None
+    compiler_chosen: bool
+    """The user set CXX."""
+    variables: dict[str, str]
+    ccache: str | None
+    cuda: str | None
+    cuda_home: str | None
+    cudnn_home: str | None
+    tensorrt_home: str | None
+
+
+def wrapper(build_in: str | None) -> list[str]:
+    try:
+        return shlex.split(build_in or "")
+    except ValueError as error:
+        raise BadCandidate(f"--build-in is not a command: {error}. Quote it as for a shell.") from None
+
+
+def probe(python: Path, wrapped_by: Sequence[str], cache: Cache) -> Host:
+    output = _output([*wrapped_by, python, "-I", script(cache, "probe.py")], cache)
+    for line in output.splitlines():
+        if line.startswith('{"platform"'):
+            return Host(**json.loads(line))
+    where = " inside --build-in" if wrapped_by else ""
+    raise Unavailable(f"{python} does not run{where} ({_last_words(output)}). Choose another with --python.")
+
+
+def check_wrapper(wrapped_by: Sequence[str], cache: Cache) -> None:
+    shared = script(cache, "probe.py")
+    output = _output([*wrapped_by, "cat", shared], cache)
+    if shared.read_text() not in output:
+        raise Unavailable(
+            f"--build-in cannot read the cache ({_last_words(output)}). "
+            f"It must run the command that follows it, with {cache.root} mounted at the same path."
+        )
+
+
+def _output(command: Sequence[str | Path], cache: Cache) -> str:
+    with NamedTemporaryFile("r", errors="replace") as log:
+        with suppress(StepFailed):
+            Shell(cache, Path(log.name)).run(command, cache.root)
+        return "".join(log.readlines()[1:])
+
+
+def _last_words(output: str) -> str:
+    return " ".join(output.split())[-300:] or "it printed nothing"

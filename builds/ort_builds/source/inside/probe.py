@@ -1,0 +1,60 @@
+"""Prints the fields of `ort_builds.source.host.Host` as one line of JSON."""
+
+import json
+import os
+import platform
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+from typing import Optional
+
+SHAPING_VARIABLES = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CUDAFLAGS", "CUDAARCHS", "CUDAHOSTCXX")
+
+
+def version(command: str, pattern: str = r"\S.*") -> Optional[str]:
+    try:
+        output = subprocess.check_output([*shlex.split(command), "--version"], stderr=subprocess.STDOUT, timeout=60)
+    except (OSError, ValueError, subprocess.SubprocessError):
+        return None
+    found = re.search(pattern, output.decode(errors="replace"))
+    return found.group().strip() if found else None
+
+
+def home(header: str, *folders: Optional[str]) -> Optional[str]:
+    for folder in filter(None, folders):
+        if any(Path(folder).glob(f"include/{header}")) or any(Path(folder).glob(f"include/*-linux-gnu/{header}")):
+            return folder
+    return None
+
+
+def main() -> None:
+    nvcc = shutil.which("nvcc")
+    beside_nvcc = str(Path(nvcc).resolve().parent.parent) if nvcc else None
+    cuda_home = home("cuda_runtime.h", os.environ.get("CUDA_HOME"), beside_nvcc, "/usr/local/cuda", "/usr")
+    host = {
+        "platform": " ".join((platform.machine(), *platform.libc_ver())),
+        "python": "{}.{}".format(*sys.version_info),
+        "python_headers": Path(sysconfig.get_paths()["include"], "Python.h").exists(),
+        "path": os.environ.get("PATH", os.defpath),
+        "is_root": os.geteuid() == 0,
+        "cc": version(os.environ.get("CC") or "cc"),
+        "cxx": version(os.environ.get("CXX") or "c++"),
+        "gcc": version("gcc"),
+        "gxx": version("g++"),
+        "compiler_chosen": bool(os.environ.get("CXX")),
+        "variables": {name: os.environ[name] for name in SHAPING_VARIABLES if os.environ.get(name)},
+        "ccache": shutil.which("ccache"),
+        "cuda": version(shlex.quote(f"{cuda_home}/bin/nvcc"), r"(?<=, V)[\d.]+") if cuda_home else None,
+        "cuda_home": cuda_home,
+        "cudnn_home": home("cudnn.h", os.environ.get("CUDNN_HOME"), cuda_home, "/usr"),
+        "tensorrt_home": home("NvInfer.h", os.environ.get("TENSORRT_HOME"), cuda_home, "/usr"),
+    }
+    print(json.dumps(host))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,95 @@
+"""The builds of one recipe and toolchain, remembered in the cache."""
+
+import json
+import re
+import shutil
+import statistics
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+from ort_builds.cache import Cache, file_sha256
+from ort_builds.errors import Unavailable
+from ort_builds.source.builder import BuildOutcome
+
+ALIKE_FAILURES = 3
+_RECORD = "outcome.json"
+
+
+class Ledger:
+    """A failure is written down only once the recipe has built something. Until then it may be the recipe's."""
+
+    def __init__(self, cache: Cache, key: str) -> None:
+        self._cache = cache
+        self._key = key
+        self._seen: dict[str, BuildOutcome] = {}
+
+    def folder(self, commit_id: str) -> Path:
+        return self._cache.entry("builds", f"{self._key}-{commit_id}")
+
+    def empty_folder(self, commit_id: str) -> Path:
+        """The caller holds the folder's lock."""
+        folder = self.folder(commit_id)
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        return folder
+
+    def find(self, commit_id: str) -> BuildOutcome | None:
+        if commit_id not in self._seen:
+            with suppress(OSError, ValueError, KeyError):
+                self._seen[commit_id] = _read(commit_id, self.folder(commit_id))
+        return self._seen.get(commit_id)
+
+    def add(self, outcome: BuildOutcome) -> None:
+        self._seen[outcome.commit] = outcome
+        if outcome.wheel or self._ever_built():
+            for seen in self._seen.values():
+                if not seen.transient and not (self.folder(seen.commit) / _RECORD).exists():
+                    _write(seen, self.folder(seen.commit))
+
+    def check_hope(self) -> None:
+        """Raise `Unavailable` if builds keep failing alike and none ever succeeded."""
+        failures = [outcome for outcome in self._seen.values() if outcome.error]
+        alike = Counter(re.sub(r"\b[0-9a-f]{7,}\b|\d+", "", outcome.error or "") for outcome in failures)
+        if max(alike.values(), default=0) >= ALIKE_FAILURES and not self._ever_built():
+            last = failures[-1]
+            raise Unavailable(
+                f"all {len(failures)} builds failed, so the build itself is likely at fault: {last.error}. "
+                f"See {last.log}, mend the build, and run the same command again."
+            )
+
+    def typical_seconds(self) -> float | None:
+        seconds = []
+        for record in sorted(self._records(), key=lambda path: path.stat().st_mtime):
+            with suppress(OSError, ValueError, KeyError):
+                fields = json.loads(record.read_text())
+                seconds += [fields["seconds"]] if fields["wheel"] else []
+        # The first build filled the compiler cache.
+        return statistics.fmean(seconds[1:] or seconds) if seconds else None
+
+    def _ever_built(self) -> bool:
+        return bool(self._records())
+
+    def _records(self) -> list[Path]:
+        return list((self._cache.root / "builds").glob(f"{self._key}-*/{_RECORD}"))
+
+
+def _write(outcome: BuildOutcome, folder: Path) -> None:
+    fields = {
+        "wheel": outcome.wheel and outcome.wheel.name,
+        "library": outcome.library and outcome.library.name,
+        "sha256": {path.name: file_sha256(path) for path in (outcome.wheel, outcome.library) if path},
+        "error": outcome.error,
+        "seconds": outcome.seconds,
+    }
+    draft = folder / f"{_RECORD}.draft"
+    draft.write_text(json.dumps(fields))
+    draft.replace(folder / _RECORD)
+
+
+def _read(commit_id: str, folder: Path) -> BuildOutcome:
+    fields = json.loads((folder / _RECORD).read_text())
+    if any(file_sha256(folder / name) != checksum for name, checksum in fields["sha256"].items()):
+        raise ValueError(f"{folder} is damaged")
+    wheel, library = (fields[name] and folder / fields[name] for name in ("wheel", "library"))
+    return BuildOutcome(commit_id, wheel, library, fields["error"], folder / "build.log", fields["seconds"])

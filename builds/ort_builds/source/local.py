@@ -1,0 +1,73 @@
+"""Builds one commit at a time, on this machine."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Self
+
+from ort_builds.cache import Cache
+from ort_builds.history import Repository
+from ort_builds.source.builder import BuildOutcome, BuildSettings
+from ort_builds.source.estimate import seconds_per_build
+from ort_builds.source.ledger import Ledger
+from ort_builds.source.recipe import Recipe
+from ort_builds.source.toolchain import Toolchain
+from ort_builds.source.workshop import Workshop
+
+
+class LocalBuilder:
+    def __init__(
+        self, repo: Repository, settings: BuildSettings, cache: Cache, on_progress: Callable[[str], None]
+    ) -> None:
+        self._repo = repo
+        self._python = settings.python
+        self._recipe = Recipe.of(settings)
+        self._cache = cache
+        self._on_progress = on_progress
+        self._started: list[str] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._started.clear()
+
+    def slots(self) -> int:
+        return 1
+
+    def cached(self, commit_id: str) -> BuildOutcome | None:
+        return self._ledger.find(commit_id)
+
+    def estimate_seconds(self, builds: int) -> float | None:
+        each = seconds_per_build(self._recipe, self._ledger)
+        return None if each is None else each * builds
+
+    def start(self, commit_id: str) -> None:
+        if commit_id not in self._started:
+            self._started.append(commit_id)
+
+    def running(self) -> set[str]:
+        return set(self._started)
+
+    def cancel(self, commit_id: str) -> None:
+        self._started = [started for started in self._started if started != commit_id]
+
+    def wait(self) -> list[BuildOutcome]:
+        if not self._started:
+            return []
+        commit_id = self._started.pop(0)
+        with self._cache.lock(self._ledger.folder(commit_id)):
+            outcome = self.cached(commit_id)
+            if not outcome:
+                workshop = Workshop(self._repo, self._recipe, self._toolchain, self._on_progress)
+                outcome = workshop.build(commit_id, self._ledger.empty_folder(commit_id))
+                self._ledger.add(outcome)
+        self._ledger.check_hope()
+        return [outcome]
+
+    @cached_property
+    def _toolchain(self) -> Toolchain:
+        return Toolchain.choose(self._recipe, self._python, self._cache)
+
+    @cached_property
+    def _ledger(self) -> Ledger:
+        return Ledger(self._cache, self._recipe.key(self._toolchain.identity(self._recipe.device)))

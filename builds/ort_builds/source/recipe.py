@@ -1,0 +1,105 @@
+"""Everything that the user asks of a build, in a form that can be sent to another machine."""
+
+import os
+import shlex
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from ort_builds.cache import file_sha256, fingerprint
+from ort_builds.errors import BadCandidate, Unavailable
+from ort_builds.source.builder import BuildSettings
+
+REVISION = 1
+"""Raise this when a change to the built-in build changes its wheels."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    device: str
+    build_command: str | None = None
+    scripts: tuple[str, ...] = ()
+    """Checksums of the scripts that the build command names, so that an edit builds anew."""
+    build_in: str | None = None
+    flags: tuple[str, ...] = ()
+    patches: tuple[tuple[str, bytes], ...] = ()
+    shared_library: bool = False
+    gpu_architecture: str | None = None
+    versions: tuple[Version, ...] = ()
+
+    @classmethod
+    def of(cls, settings: BuildSettings) -> "Recipe":
+        if settings.build_command is not None:
+            if not settings.build_command.strip():
+                raise BadCandidate("--build-command is empty. Give a command, or leave it out for the built-in build.")
+            if settings.build_in or settings.flags or settings.patches:
+                raise BadCandidate(
+                    "--build-in, build flags and patches shape the built-in build, which --build-command replaces. "
+                    "Put them in the build command."
+                )
+            return cls(settings.device, settings.build_command, _script_checksums(settings.build_command))
+        return cls(
+            settings.device,
+            build_in=settings.build_in,
+            flags=settings.flags,
+            patches=tuple((patch.name, _read_patch(patch)) for patch in settings.patches),
+            shared_library=settings.shared_library,
+            gpu_architecture=None if settings.device == "cpu" else _gpu_architecture(settings.flags),
+            versions=tuple(sorted(filter(None, map(minor_version, settings.versions)))),
+        )
+
+    def key(self, toolchain: dict[str, str]) -> str:
+        """Names the wheels that compare with each other. `versions` shapes them only through the toolchain."""
+        patches = [content for _, content in self.patches]
+        built_in = (REVISION, self.build_in, self.flags, patches, self.shared_library, self.gpu_architecture)
+        return fingerprint(
+            self.device, toolchain, (self.build_command, self.scripts) if self.build_command else built_in
+        )
+
+
+def minor_version(text: str) -> Version | None:
+    try:
+        version = Version(text)
+    except InvalidVersion:
+        return None
+    return Version(f"{version.major}.{version.minor}")
+
+
+def _script_checksums(command: str) -> tuple[str, ...]:
+    words: list[str] = []
+    with suppress(ValueError):
+        words = list(shlex.shlex(command, posix=True, punctuation_chars=True))
+        words += shlex.split(command)
+    paths = sorted({Path(os.path.expandvars(os.path.expanduser(word))) for word in words})  # noqa: PTH111
+    return tuple(file_sha256(path) for path in paths if _is_script(path))
+
+
+def _is_script(path: Path) -> bool:
+    """Other files that a command names may be its logs, which change with every build."""
+    with suppress(OSError):
+        if path.is_absolute() and path.is_file():
+            with path.open("rb") as file:
+                return file.read(2) == b"#!" or path.suffix in (".sh", ".bash", ".py", ".mk", ".patch")
+    return False
+
+
+def _read_patch(patch: Path) -> bytes:
+    try:
+        return patch.read_bytes()
+    except OSError as error:
+        raise BadCandidate(f"cannot read the patch {patch}: {error.strerror}.") from None
+
+
+def _gpu_architecture(flags: tuple[str, ...]) -> str | None:
+    if any("CMAKE_CUDA_ARCHITECTURES=" in flag for flag in flags):
+        return None
+    import pynvml
+
+    try:
+        pynvml.nvmlInit()
+        gpus = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(pynvml.nvmlDeviceGetCount())]
+        return ";".join(sorted({"{}{}".format(*pynvml.nvmlDeviceGetCudaComputeCapability(gpu)) for gpu in gpus}))
+    except pynvml.NVMLError as error:
+        raise Unavailable(f"there is no NVIDIA GPU here to build for ({error}). Give --device cpu.") from None

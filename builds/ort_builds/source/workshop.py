@@ -1,0 +1,103 @@
+"""Turns one commit into a wheel on this machine. Local builds and Dask workers both come here."""
+
+import shutil
+import time
+import zipfile
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ort_builds import machine_lock
+from ort_builds.errors import Unavailable, Untestable
+from ort_builds.history import Repository
+from ort_builds.history.commands import GitFailed
+from ort_builds.source import build_log
+from ort_builds.source.builder import BuildOutcome
+from ort_builds.source.built_in import BuiltInBuild
+from ort_builds.source.checkout import Checkout, free_checkout
+from ort_builds.source.recipe import Recipe
+from ort_builds.source.shell import Shell, StepFailed
+from ort_builds.source.toolchain import Toolchain
+
+FULL_DISK_BYTES = 10 * 2**20
+
+
+@dataclass(frozen=True)
+class Workshop:
+    repo: Repository
+    recipe: Recipe
+    toolchain: Toolchain
+    on_progress: Callable[[str], None]
+    watch: Callable[[], None] = lambda: None
+    """Called often. If it raises, the build is killed."""
+
+    def build(self, commit_id: str, folder: Path) -> BuildOutcome:
+        """Leave the wheel, the library and the log in `folder`, which is empty."""
+        cache = self.repo.cache
+        outcome = BuildOutcome(commit_id, None, None, None, folder / "build.log", 0)
+        shell = Shell(cache, folder / "build.log", self._watcher(commit_id, folder / "build.log"))
+        shell.log.touch()
+        waiting = f"{commit_id[:10]} waits for timing on this machine to end"
+        with machine_lock.building(lambda: self.on_progress(waiting)), free_checkout(self.repo, cache) as checkout:
+            self.watch()
+            self.on_progress(f"building {commit_id[:10]}")
+            started = time.monotonic()
+            try:
+                checkout.switch(self.repo, commit_id)
+                wheels, libraries = self._make(commit_id, checkout, shell)
+                wheel = Path(shutil.copy(_the_wheel(wheels), folder))
+                library = Path(shutil.copy(libraries[0], folder / "libonnxruntime.so")) if libraries else None
+                outcome = replace(outcome, wheel=wheel, library=library)
+            except StepFailed as failure:
+                diagnosis = build_log.diagnose(shell.log, failure.offset, failure.status)
+                error = diagnosis.error.replace(f"{checkout.source}/", "").replace("../../source/", "")
+                outcome = replace(outcome, error=error, transient=diagnosis.transient)
+            except Untestable as error:
+                outcome = replace(outcome, error=str(error))
+            except GitFailed as error:
+                outcome = replace(outcome, error=f"cannot fetch its source: {error}", transient=True)
+        if outcome.error and shutil.disk_usage(folder).free < FULL_DISK_BYTES:
+            raise Unavailable(f"the disk of {cache.root} is full. Run `ort-bisect cache prune`, or make room.")
+        return replace(outcome, seconds=time.monotonic() - started)
+
+    def _make(self, commit_id: str, checkout: Checkout, shell: Shell) -> tuple[list[Path], list[Path]]:
+        if not self.recipe.build_command:
+            return BuiltInBuild(self.recipe, self.toolchain, checkout, self.repo.cache, self.on_progress).run(shell)
+        wheel_dir = checkout.root / "wheel"
+        if wheel_dir.exists():
+            shutil.rmtree(wheel_dir)
+        wheel_dir.mkdir()
+        variables = {
+            "ORT_BISECT_PYTHON": str(self.toolchain.python),
+            "ORT_BISECT_WHEEL_DIR": str(wheel_dir),
+            "ORT_BISECT_COMMIT": commit_id,
+            "ORT_BISECT_DEVICE": self.recipe.device,
+        }
+        replace(shell, variables=variables).run(["sh", "-c", self.recipe.build_command], checkout.source)
+        return list(wheel_dir.glob("*.whl")), list(wheel_dir.glob("libonnxruntime.so*"))
+
+    def _watcher(self, commit_id: str, log: Path) -> Callable[[], None]:
+        told = 0
+
+        def watch() -> None:
+            nonlocal told
+            self.watch()
+            percent = int((build_log.progress(log) or 0) * 10) * 10
+            if percent > told:
+                told = percent
+                self.on_progress(f"building {commit_id[:10]}: {percent}%")
+
+        return watch
+
+
+def _the_wheel(wheels: list[Path]) -> Path:
+    if len(wheels) != 1:
+        raise Untestable(f"the build left {len(wheels)} wheels, not one (a build command's go in ORT_BISECT_WHEEL_DIR)")
+    try:
+        with zipfile.ZipFile(wheels[0]) as archive:
+            if archive.testzip() is None:
+                return wheels[0]
+    except (zipfile.BadZipFile, zlib.error, EOFError, FileNotFoundError, IsADirectoryError):
+        pass
+    raise Untestable(f"the build left a damaged wheel, {wheels[0].name}")
