@@ -1,6 +1,7 @@
 """What a run leaves in the store."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 
@@ -113,3 +114,53 @@ class RunSetup:
     """`python`, `numpy`, `threads`, `min_effect` and the like."""
     workloads: list[dict[str, Any]]
     """The runner's plan of the workload, and of `--bad-workload` if given. Holds local paths and variables."""
+
+
+@dataclass(frozen=True)
+class Run:
+    id: int
+    started_at: float
+    setup: RunSetup
+    samples: list[Sample]
+    result: Result | None
+    """None while it runs, or if it was cut short."""
+    imported: bool = False
+    """It came in a bundle: nothing in it may be trusted, and its paths are not this machine's."""
+
+
+@dataclass(frozen=True)
+class ProfileFile:
+    """An ORT profile, an Nsight export or an Nsight report."""
+
+    path: Path
+    stage: str | None = None
+    """For an ORT profile; by default it is named after the file. Nsight's stages are its NVTX ranges."""
+    origin_ns: int | None = None
+    """An ORT profile's `session.get_profiling_start_time_ns()`, which puts it on one clock with other files."""
+    warmup_runs: int | None = None
+    """How many runs, or items of each stage, at the start of this file are warm-up. Detected by default."""
+
+
+@dataclass(frozen=True)
+class StageProviders:
+    asked: list[str]
+    got: list[str]
+
+
+@dataclass(frozen=True)
+class GpuReading:
+    at_ns: int
+    utilization_percent: float | None
+    power_watts: float | None
+    memory_bytes: int | None
+
+
+@dataclass(frozen=True)
+class ProfileContext:
+    """What is known of a profiled process beyond its slices. All of it must be safe to share."""
+
+    candidate: str = ""
+    settings: dict[str, str] = field(default_factory=dict)
+    """Values in effect, such as `infer.intra_op_num_threads`. A release that lacks an option lacks its key."""
+    providers: dict[str, StageProviders] = field(default_factory=dict)
+    gpu: list[GpuReading] = field(default_factory=list)

@@ -1,0 +1,137 @@
+"""Two profiles side by side, and what counts as a change between them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ort_profiles.findings.side import Cost, Node, Side
+from ort_profiles.records import Finding
+from ort_profiles.slices import Profile
+from ort_profiles.units import duration
+
+MATERIAL = 0.03
+"""A change of less than this part of an item's time is no finding."""
+_LONGEST_NAME = 120
+
+
+@dataclass(frozen=True)
+class Operator:
+    """The nodes of one type in one stage. Types outlast the renaming that fusions do."""
+
+    stage: str | None
+    op_type: str
+    good: list[Node]
+    bad: list[Node]
+
+    @cached_property
+    def costs(self) -> tuple[Cost, Cost]:
+        return Cost.total(node.cost for node in self.good), Cost.total(node.cost for node in self.bad)
+
+    @cached_property
+    def same_nodes(self) -> list[tuple[Node, Node]]:
+        earlier = {(node.name, node.provider): node for node in self.good}
+        pairs = ((earlier.get((node.name, node.provider)), node) for node in self.bad)
+        return [
+            (good, bad) for good, bad in pairs if good and (good.shape == bad.shape or None in (good.shape, bad.shape))
+        ]
+
+    @property
+    def is_timed(self) -> bool:
+        return all(node.is_timed for node in (*self.good, *self.bad))
+
+
+class Comparison:
+    def __init__(self, good: Profile, bad: Profile, measured_ratio: float | None = None) -> None:
+        self.good, self.bad = Side(good), Side(bad)
+        self.measured_ratio = measured_ratio
+
+    @cached_property
+    def stages(self) -> list[tuple[str | None, str | None]]:
+        """Pairs by name. What is left over pairs in order, if each side has as many."""
+        good, bad = self.good.profile.stages, self.bad.profile.stages
+        only_good, only_bad = [name for name in good if name not in bad], [name for name in bad if name not in good]
+        renamed = zip(only_good, only_bad, strict=True) if len(only_good) == len(only_bad) else ()
+        return [*((name, name) for name in bad if name in good), *renamed, (None, None)]
+
+    @cached_property
+    def operators(self) -> list[Operator]:
+        operators: dict[tuple[str | None, str], Operator] = {}
+        for good_stage, stage in self.stages:
+            if good_stage in self.good.nodes and stage in self.bad.nodes:
+                for is_bad, nodes in enumerate((self.good.nodes[good_stage], self.bad.nodes[stage])):
+                    for node in nodes:
+                        operator = operators.setdefault((stage, node.op_type), Operator(stage, node.op_type, [], []))
+                        (operator.bad if is_bad else operator.good).append(node)
+        return list(operators.values())
+
+    def kernels(self) -> Iterator[tuple[str | None, dict[str, Cost], dict[str, Cost]]]:
+        """Each stage with its kernels on either side. Nothing unless both sides recorded kernels."""
+        if not (self.good.kernels and self.bad.kernels):
+            return
+        paired = [pair for pair in self.stages if pair[0] in self.good.kernels or pair[1] in self.bad.kernels]
+        if {good for good, _ in paired} >= self.good.kernels.keys() and {
+            bad for _, bad in paired
+        } >= self.bad.kernels.keys():
+            for good_stage, stage in paired:
+                yield stage, self.good.kernels.get(good_stage, {}), self.bad.kernels.get(stage, {})
+        else:
+            yield None, _across_stages(self.good), _across_stages(self.bad)
+
+    @property
+    def slowdown(self) -> float:
+        """In nanoseconds per item."""
+        return self.bad.time_per_item - self.good.time_per_item
+
+    def is_material(self, cost: float) -> bool:
+        return cost > 0 and cost >= MATERIAL * self.good.time_per_item
+
+    def is_slower(self, good: Cost, bad: Cost, noise_ratio: float, blur: float = 0) -> bool:
+        """Whether `bad` is slower than noise can make it. `blur` is time that rounding may have hidden from `good`.
+
+        One profile a side cannot show how much fresh processes vary, so `noise_ratio` assumes a lot. Once samples
+        have shown a slowdown, whatever makes up a third of it need only be slower by half its ratio.
+        """
+        cost = bad.median - good.median
+        if self.measured_ratio is not None and (excess := self.measured_ratio - 1) >= MATERIAL:  # noqa: SIM102
+            if cost >= excess * self.good.time_per_item / 3:
+                noise_ratio = min(noise_ratio, 1 + excess / 2)
+        return bad.median > noise_ratio * (good.median + blur) and bad.undisturbed > noise_ratio * good.undisturbed
+
+    def in_stage(self, stage: str | None) -> str:
+        return f" in stage {stage}" if stage is not None and len(self.bad.profile.stages) > 1 else ""
+
+    def finding(self, kind: str, subject: str, text: str, advice: str, cost: float | None, **figures: Any) -> Finding:
+        """`cost` is the time per item that the change adds, where that is known."""
+        share = None
+        if cost is not None:
+            figures["cost_ns"] = round(cost)
+            if self.is_material(self.slowdown) and cost > 0:
+                share = round(min(1.0, cost / self.slowdown), 3)
+        return Finding(kind, subject, text, advice, share, figures)
+
+    def part_of_slowdown(self, cost: float) -> str:
+        """A sentence to end a finding's text with."""
+        if cost <= 0:
+            return ""
+        if not self.is_material(self.slowdown):
+            return f" That adds {duration(cost)} an item, though an item is no slower overall."
+        part = "all" if cost >= self.slowdown else f"{cost / self.slowdown:.0%}"
+        return f" That adds {duration(cost)} an item, {part} of the slowdown."
+
+
+def change(good: float, bad: float) -> str:
+    return f"from {duration(good)} to {duration(bad)} an item" + (f" ({bad / good:.2f}x)" if good else "")
+
+
+def listed(names: Iterable[str], most: int = 4) -> str:
+    names = [name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}…" for name in names]
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def _across_stages(side: Side) -> dict[str, Cost]:
+    costs: dict[str, list[Cost]] = {}
+    for kernels in side.kernels.values():
+        for name, cost in kernels.items():
+            costs.setdefault(name, []).append(Cost(cost.by_item.mean(keepdims=True), cost.calls))
+    return {name: Cost.total(parts) for name, parts in costs.items()}

@@ -1,0 +1,81 @@
+"""Work moved to CUDA's default stream, or streams became blocking. Either makes streams wait for each other."""
+
+from collections.abc import Iterator
+
+from ort_profiles.findings.comparison import Comparison, listed
+from ort_profiles.findings.side import Side
+from ort_profiles.records import Finding
+from ort_profiles.slices import GPU_WORK, Kind, Label
+
+KIND = "default-stream"
+LEAST_RISE = 0.25
+"""In the part of that work's time which is spent on such streams."""
+
+_WORK = {Kind.UPLOAD: "uploads", Kind.DOWNLOAD: "downloads", Kind.COPY: "device copies", Kind.KERNEL: "kernels"}
+
+
+def find(comparison: Comparison) -> Iterator[Finding]:
+    yield from _moved_to_default(comparison)
+    yield from _became_blocking(comparison)
+
+
+def _moved_to_default(comparison: Comparison) -> Iterator[Finding]:
+    for kind, work in _WORK.items():
+        for stage, (good, bad) in _shares(comparison, kind, "default").items():
+            streams = _streams(comparison.bad, "default")
+            yield comparison.finding(
+                KIND,
+                work,
+                f"{work.capitalize()}{comparison.in_stage(stage)} moved to the default stream "
+                f"(stream {listed(map(str, streams))}): {bad:.0%} of their time is there, where {good:.0%} was. "
+                "The default stream and every blocking stream wait for each other.",
+                "Do that work on a non-blocking stream of your own, and hand ORT the device buffer through IOBinding.",
+                None,
+                stage=stage,
+                good_on_default=round(good, 4),
+                bad_on_default=round(bad, 4),
+                streams=streams,
+            )
+
+
+def _became_blocking(comparison: Comparison) -> Iterator[Finding]:
+    if stages := _shares(comparison, Kind.KERNEL, "blocking"):
+        good, bad = (_streams(side, "blocking") for side in (comparison.good, comparison.bad))
+        in_use = _streams(comparison.bad, "default")
+        yield comparison.finding(
+            KIND,
+            "blocking streams",
+            f"Streams became blocking: {len(bad)} in use are, where {len(good) or 'none'} were. They wait for "
+            + ("the work on the default stream." if in_use else "any work on the default stream, such as a decoder's."),
+            "Give each session a non-blocking stream with user_compute_stream, or keep all work off the default stream.",
+            None,
+            stages=list(stages),
+            good_blocking=good,
+            bad_blocking=bad,
+        )
+
+
+def _shares(comparison: Comparison, kind: Kind, stream_kind: str) -> dict[str | None, tuple[float, float]]:
+    """The stages in which clearly more of this work is on such streams, with the share on each side."""
+    good, bad = (_share_by_stage(side, kind, stream_kind) for side in (comparison.good, comparison.bad))
+    pairs = {
+        stage: (good[before], bad[stage]) for before, stage in comparison.stages if before in good and stage in bad
+    }
+    return {stage: shares for stage, shares in pairs.items() if shares[1] - shares[0] >= LEAST_RISE}
+
+
+def _share_by_stage(side: Side, kind: Kind, stream_kind: str) -> dict[str | None, float]:
+    times: dict[str | None, dict[str, int]] = {}
+    for (stage, found), timings in side.profile.grouped(side.gpu_work(kind), _stage_and_stream_kind):
+        if found is not None:
+            times.setdefault(stage, {})[found] = int(timings["dur"].sum())
+    return {stage: each.get(stream_kind, 0) / max(sum(each.values()), 1) for stage, each in times.items()}
+
+
+def _stage_and_stream_kind(label: Label) -> tuple[str | None, str | None]:
+    return label.stage, label.stream_kind
+
+
+def _streams(side: Side, stream_kind: str) -> list[int]:
+    used = side.profile.grouped(side.gpu_work(*GPU_WORK), lambda label: (label.stream, label.stream_kind))
+    return sorted(stream for (stream, found), _ in used if found == stream_kind and stream is not None)

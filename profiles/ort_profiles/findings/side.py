@@ -1,0 +1,148 @@
+"""One profile's work, per item, so that profiles of different length compare fairly."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ort_profiles.intervals import extent
+from ort_profiles.slices import GPU_WORK, NO_ITEM, NODE_SUFFIX, Kind, Label, Profile, Timings
+
+CPU = "CPUExecutionProvider"
+# These only queue work for a device, so a node's time says how long the launch took, waits included.
+LAUNCHING_PROVIDERS = {"CUDAExecutionProvider", "TensorrtExecutionProvider", "ROCMExecutionProvider"}
+ORT_CLOCK_TICK_NS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Cost:
+    """The time that something took in each item of its stage."""
+
+    by_item: NDArray[np.float64]
+    calls: float
+    """Per item."""
+
+    @classmethod
+    def total(cls, costs: Iterable[Self]) -> Self:
+        costs = list(costs)
+        return cls(sum((cost.by_item for cost in costs), np.zeros(1)), sum(cost.calls for cost in costs))
+
+    @cached_property
+    def median(self) -> float:
+        return float(np.median(self.by_item))
+
+    @cached_property
+    def undisturbed(self) -> float:
+        """The lower quartile, which other work on the machine seldom reaches."""
+        return float(np.percentile(self.by_item, 25))
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    op_type: str
+    provider: str
+    shape: str | None
+    cost: Cost
+
+    @property
+    def is_timed(self) -> bool:
+        return self.provider not in LAUNCHING_PROVIDERS
+
+
+class Side:
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+        self._has_nsight = any(label.device is not None for label in profile.labels)
+
+    def gpu_work(self, *kinds: Kind) -> Timings:
+        """Nsight's record if there is one, because ORT's kernel events would repeat it."""
+        return self.profile.select(*kinds, where=lambda label: (label.device is not None) == self._has_nsight)
+
+    @cached_property
+    def runs(self) -> dict[str | None, Timings]:
+        """ORT's runs, by stage."""
+        return self._by_stage(self.profile.select(Kind.RUN))
+
+    @cached_property
+    def spans(self) -> dict[str | None, Timings]:
+        """One slice for each stage and item, from the profiler that recorded the GPU work."""
+        ranges = self._by_stage(self.profile.select(Kind.STAGE))
+        return ranges if self._has_nsight or not self.runs else self.runs
+
+    @cached_property
+    def items(self) -> int:
+        """With nothing to mark items, most kernels are taken to run once in each."""
+        if self.spans:
+            return max(map(len, self.spans.values()))
+        by_name = self.profile.grouped(self.gpu_work(Kind.KERNEL), lambda label: label.name)
+        launches = Counter(len(timings) for _, timings in by_name)
+        return max(launches, key=lambda count: (launches[count], -count), default=1)
+
+    @cached_property
+    def time_per_item(self) -> float:
+        """One stage's median time; in a pipeline, the time from one item to the next."""
+        spans = list((self.spans or self.runs).values())
+        if not spans:
+            return extent(self.gpu_work(*GPU_WORK)) / self.items
+        longest = max(float(np.median(each["dur"])) for each in spans)
+        if len(spans) == 1:
+            return longest
+        return max([longest, *(float(np.median(np.diff(each["ts"]))) for each in spans if len(each) > 1)])
+
+    @cached_property
+    def nodes(self) -> dict[str | None, list[Node]]:
+        """By stage. A node that holds a subgraph is charged only for the time outside its inner nodes."""
+        nodes: dict[str | None, list[Node]] = {}
+        timings = _without_inner_time(self.profile, self.profile.select(Kind.NODE))
+        for (stage, name, op_type, provider), own in self.profile.grouped(timings, _node_identity):
+            shape = self.profile.labels[own["label"][0]].shape
+            cost = _cost(own, self.runs.get(stage), assumed_items=1)
+            nodes.setdefault(stage, []).append(Node(name, op_type, provider, shape, cost))
+        return nodes
+
+    @cached_property
+    def kernels(self) -> dict[str | None, dict[str, Cost]]:
+        """By stage and name."""
+        kernels: dict[str | None, dict[str, Cost]] = {}
+        groups = self.profile.grouped(self.gpu_work(Kind.KERNEL), lambda label: (label.stage, label.name))
+        for (stage, name), timings in groups:
+            kernels.setdefault(stage, {})[name] = _cost(timings, self.spans.get(stage), self.items)
+        return kernels
+
+    @cached_property
+    def kernel_time(self) -> float:
+        return sum(Cost.total(kernels.values()).median for kernels in self.kernels.values())
+
+    def _by_stage(self, timings: Timings) -> dict[str | None, Timings]:
+        return dict(self.profile.grouped(timings, lambda label: label.stage))
+
+
+def _node_identity(label: Label) -> tuple[str | None, str, str, str]:
+    name = label.name.removesuffix(NODE_SUFFIX)
+    return label.stage, name, label.op_type or name, label.provider or CPU
+
+
+def _cost(timings: Timings, spans: Timings | None, assumed_items: int) -> Cost:
+    if spans is None:
+        return Cost(np.array([timings["dur"].sum() / assumed_items]), len(timings) / assumed_items)
+    items = np.unique(spans["item"])
+    timings = timings[timings["item"] != NO_ITEM]
+    positions = np.searchsorted(items, timings["item"]).clip(max=len(items) - 1)
+    by_item = np.bincount(positions, weights=timings["dur"], minlength=len(items)).astype(np.float64)
+    return Cost(by_item, len(timings) / len(items))
+
+
+def _without_inner_time(profile: Profile, nodes: Timings) -> Timings:
+    threads = [timings for _, timings in profile.grouped(nodes, lambda label: (label.stage, label.thread))]
+    for timings in threads:
+        starts, durations = timings["ts"], timings["dur"].copy()
+        past_inner = np.searchsorted(starts, starts + durations - ORT_CLOCK_TICK_NS)
+        # Innermost first, so that each subtracts only what its inner nodes kept for themselves.
+        for outer in np.flatnonzero(past_inner > np.arange(len(starts)) + 1)[::-1]:
+            timings["dur"][outer] = max(0, durations[outer] - timings["dur"][outer + 1 : past_inner[outer]].sum())
+    return np.concatenate(threads) if threads else nodes

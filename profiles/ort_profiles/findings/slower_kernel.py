@@ -1,0 +1,62 @@
+"""A GPU kernel that takes longer, or that was replaced by a slower one."""
+
+from collections.abc import Iterator
+
+from ort_profiles.findings.comparison import Comparison, change, listed
+from ort_profiles.findings.side import Cost
+from ort_profiles.records import Finding
+
+NOISE_RATIO = 1.15
+"""Kernels repeat closely, but share the GPU with whatever overlaps them."""
+
+
+def find(comparison: Comparison) -> Iterator[Finding]:
+    for stage, good, bad in comparison.kernels():
+        # Work that only moved from one kernel to another is no slowdown.
+        if not comparison.is_material(Cost.total(bad.values()).median - Cost.total(good.values()).median):
+            continue
+        for name in (name for name in bad if name in good):
+            yield from _if_slower(comparison, stage, {name: good[name]}, {name: bad[name]})
+        gone = {name: cost for name, cost in good.items() if name not in bad}
+        yield from _if_slower(comparison, stage, gone, {name: cost for name, cost in bad.items() if name not in good})
+
+
+def kernel_verdict(comparison: Comparison) -> str:
+    """A sentence for other findings, where it rules the kernels out."""
+    if not (comparison.good.kernels and comparison.bad.kernels) or any(find(comparison)):
+        return ""
+    good, bad = comparison.good.kernel_time, comparison.bad.kernel_time
+    return "" if comparison.is_material(bad - good) else f" Kernels are no slower: {change(good, bad)}."
+
+
+def _if_slower(
+    comparison: Comparison, stage: str | None, good: dict[str, Cost], bad: dict[str, Cost]
+) -> Iterator[Finding]:
+    before, after = Cost.total(good.values()), Cost.total(bad.values())
+    cost = after.median - before.median
+    if not (comparison.is_material(cost) and comparison.is_slower(before, after, NOISE_RATIO)):
+        return
+    old, new = (sorted(side, key=lambda name: -side[name].median) for side in (good, bad))
+    where, times = comparison.in_stage(stage), change(before.median, after.median)
+    if old == new:
+        launches = f", in {after.calls:.3g} launches where there were {before.calls:.3g}"
+        text = f"Kernel {listed(new)}{where} slowed {times}{launches if round(after.calls) != round(before.calls) else ''}."
+        advice = "Check that the inputs' shapes and the GPU's clocks are the same, then look at it in Nsight Compute."
+    else:
+        replaced = f"replaced {listed(old, 2)}" if old else "is new"
+        text = f"Kernel {listed(new, 2)}{where} {replaced}: {times}."
+        advice = (
+            "Compare the options that choose kernels (use_tf32, cudnn_conv_*) and the versions of cuDNN and cuBLAS."
+        )
+    yield comparison.finding(
+        "slower-kernel",
+        new[0],
+        text + comparison.part_of_slowdown(cost),
+        advice,
+        cost,
+        stage=stage,
+        good_ns=round(before.median),
+        bad_ns=round(after.median),
+        good_kernels=old,
+        bad_kernels=new,
+    )

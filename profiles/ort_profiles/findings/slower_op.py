@@ -1,0 +1,67 @@
+"""An operator that takes longer than it did."""
+
+from collections.abc import Iterator
+
+from ort_profiles.findings.comparison import Comparison, Operator, change
+from ort_profiles.findings.side import ORT_CLOCK_TICK_NS, Cost, Node
+from ort_profiles.records import Finding
+
+NOISE_RATIO = 1.35
+"""On a quiet machine, one operator's median differed by up to 1.30 times among 60 processes of one release."""
+EXCUSED_DRIFT = 1.5
+"""When every other operator is slower too, up to this much is put down to the machine."""
+
+
+def find(comparison: Comparison) -> Iterator[Finding]:
+    for operator in comparison.operators:
+        noise_ratio = NOISE_RATIO * _drift(comparison, operator)
+
+        def is_slower(good: Cost, bad: Cost, noise_ratio: float = noise_ratio) -> bool:
+            return comparison.is_slower(good, bad, noise_ratio, blur=good.calls * ORT_CLOCK_TICK_NS)
+
+        pairs = [(good, bad) for good, bad in operator.same_nodes if bad.is_timed]
+        if operator.is_timed and len(operator.good) == len(operator.bad) and is_slower(*operator.costs):
+            (good, bad), nodes = operator.costs, len(operator.bad)
+        else:
+            pairs = [(good, bad) for good, bad in pairs if is_slower(good.cost, bad.cost)]
+            good, bad = Cost.total(pair[0].cost for pair in pairs), Cost.total(pair[1].cost for pair in pairs)
+            nodes = len(pairs)
+        if comparison.is_material(bad.median - good.median):
+            yield _finding(comparison, operator, good, bad, nodes, _worst(pairs, operator))
+
+
+def _drift(comparison: Comparison, suspect: Operator) -> float:
+    """The least that any other sizeable operator slowed."""
+    others = (other for other in comparison.operators if other is not suspect and other.is_timed)
+    ratios = [
+        other.costs[1].median / other.costs[0].median
+        for other in others
+        if len(other.good) == len(other.bad) and comparison.is_material(other.costs[0].median)
+    ]
+    return min(max(min(ratios, default=1), 1), EXCUSED_DRIFT)
+
+
+def _worst(pairs: list[tuple[Node, Node]], operator: Operator) -> Node:
+    if pairs:
+        return max(pairs, key=lambda pair: pair[1].cost.median - pair[0].cost.median)[1]
+    return max(operator.bad, key=lambda node: node.cost.median)
+
+
+def _finding(comparison: Comparison, operator: Operator, good: Cost, bad: Cost, nodes: int, worst: Node) -> Finding:
+    cost = bad.median - good.median
+    which = f"node {worst.name}" if nodes == 1 else f"{nodes} nodes, most of all {worst.name}"
+    inputs = f" on {worst.shape}" if worst.shape else ""
+    return comparison.finding(
+        "slower-op",
+        operator.op_type,
+        f"{operator.op_type}{comparison.in_stage(operator.stage)} slowed {change(good.median, bad.median)}: "
+        f"{which}{inputs}.{comparison.part_of_slowdown(cost)}",
+        f"Time a model of that one {operator.op_type} node with these inputs, and attach it to an upstream issue.",
+        cost,
+        stage=operator.stage,
+        good_ns=round(good.median),
+        bad_ns=round(bad.median),
+        nodes=nodes,
+        node=worst.name,
+        inputs=worst.shape,
+    )

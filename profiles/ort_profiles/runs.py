@@ -1,0 +1,102 @@
+"""Runs and their samples, into the store and out again."""
+
+import json
+import time
+from dataclasses import asdict
+from typing import Any
+
+import msgspec
+
+from ort_profiles.errors import BadData
+from ort_profiles.records import Result, Run, RunSetup, Sample
+from ort_profiles.store import Store
+
+_JSON_COLUMNS = {"arguments", "machine", "settings", "workloads", "figures", "stages", "result"}
+
+
+def start_run(store: Store, setup: RunSetup) -> int:
+    return _insert(store, "run", {**asdict(setup), "started_at": time.time()})
+
+
+def add_sample(store: Store, run_id: int, sample: Sample) -> None:
+    """The sample is on disk when this returns."""
+    _insert(store, "sample", {**asdict(sample), "run_id": run_id})
+
+
+def finish_run(store: Store, run_id: int, result: Result) -> None:
+    with store.transaction() as db:
+        db.execute(
+            "UPDATE run SET verdict = ?, result = ? WHERE id = ?", [result.verdict, json.dumps(asdict(result)), run_id]
+        )
+
+
+def add_imported_run(store: Store, run: Run) -> int:
+    """Store a bundle's run, unless it is here already. Its result follows once its profiles have their names."""
+    with store.transaction():
+        for known in store.rows(
+            "SELECT id FROM run WHERE started_at = ? AND json_extract(machine, '$.id') IS ? "
+            "AND (SELECT count(*) FROM sample WHERE run_id = run.id) = ?",
+            run.started_at,
+            run.setup.machine.get("id"),
+            len(run.samples),
+        ):
+            return int(known["id"])
+        run_id = _insert(store, "run", {**asdict(run.setup), "started_at": run.started_at, "imported": True})
+        for sample in run.samples:
+            add_sample(store, run_id, sample)
+        return run_id
+
+
+def earlier_samples(store: Store, key: str) -> list[Sample]:
+    """The samples of this store's own runs that asked the same question, oldest first."""
+    return _samples(store, "run_id IN (SELECT id FROM run WHERE key = ? AND NOT imported)", key)
+
+
+def load_run(store: Store, run_id: int | None = None) -> Run:
+    """That run, or the latest."""
+    rows = store.rows("SELECT * FROM run WHERE id = coalesce(?, (SELECT max(id) FROM run))", run_id)
+    if not rows:
+        which = "no run" if run_id is None else f"no run {run_id}"
+        raise BadData(f"{store.path} holds {which}. `ort-bisect list` shows what it holds.")
+    row = _decoded(rows[0])
+    return Run(
+        id=row["id"],
+        started_at=row["started_at"],
+        setup=msgspec.convert(row, RunSetup),
+        samples=_samples(store, "run_id = ?", row["id"]),
+        result=row["result"] and msgspec.convert(row["result"], Result),
+        imported=bool(row["imported"]),
+    )
+
+
+def list_runs(store: Store) -> list[dict[str, Any]]:
+    return store.rows(
+        """SELECT id, strftime('%Y-%m-%dT%H:%M:%SZ', started_at, 'unixepoch') AS started, command, good, bad, metric,
+                  device, verdict, (SELECT count(*) FROM sample WHERE run_id = run.id) AS samples,
+                  json_extract(machine, '$.id') AS machine, imported
+           FROM run ORDER BY id"""
+    )
+
+
+def _samples(store: Store, condition: str, parameter: object) -> list[Sample]:
+    rows = store.rows(f"SELECT * FROM sample WHERE {condition} ORDER BY id", parameter)
+    return [msgspec.convert(_decoded(row), Sample) for row in rows]
+
+
+def _insert(store: Store, table: str, record: dict[str, Any]) -> int:
+    values = [json.dumps(value) if column in _JSON_COLUMNS else _storable(value) for column, value in record.items()]
+    with store.transaction() as db:
+        cursor = db.execute(
+            f"INSERT INTO {table} ({', '.join(record)}) VALUES ({', '.join('?' * len(values))})", values
+        )
+    assert cursor.lastrowid is not None
+    return cursor.lastrowid
+
+
+def _storable(value: object) -> object:
+    # A file name that is not UTF-8 reaches Python with surrogates, which SQLite refuses.
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+
+
+def _decoded(row: dict[str, Any]) -> dict[str, Any]:
+    return {column: json.loads(value) if value and column in _JSON_COLUMNS else value for column, value in row.items()}
