@@ -1,0 +1,161 @@
+"""Runs a plan once, in a fresh process of a candidate's environment."""
+
+import json
+import os
+import platform
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from packaging.version import Version
+
+from ort_harness import command_output, gpu
+from ort_harness.errors import ProcessFailed
+from ort_harness.outputs import Outputs
+from ort_harness.plan import Plan
+from ort_harness.process import Finished, Limits, describe_exit, run_watched
+
+LAUNCHER = Path(__file__).parent / "runner" / "launch.py"
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OMP_WAIT_POLICY", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+GPU_VARIABLES = ("NVIDIA_TF32_OVERRIDE", "CUDA_LAUNCH_BLOCKING", "CUDA_MODULE_LOADING")
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """A candidate's environment, as the harness needs it."""
+
+    python: Path
+    library: Path | None = None
+    """The candidate's `libonnxruntime`."""
+    library_folders: Sequence[Path] = ()
+
+    @property
+    def root(self) -> Path:
+        return self.python.parent.parent
+
+
+@dataclass(frozen=True)
+class Effort:
+    """A process runs until it has `seconds` and `items` of steady state, or reaches either `most_` limit."""
+
+    seconds: float = 0.25
+    items: int = 20
+    most_seconds: float = 3
+    most_items: int = 50_000
+    alone: bool = False
+    """Whether to go on and time each stage with the others idle."""
+    gpu_readings: bool = False
+
+
+@dataclass(frozen=True)
+class Measurement:
+    figures: dict[str, float]
+    stages: dict[str, dict[str, float]] = field(default_factory=dict)
+    providers: dict[str, list[str]] = field(default_factory=dict)
+    settings: dict[str, str] = field(default_factory=dict)
+    lacking: list[str] = field(default_factory=list)
+    """Options that were asked for, and that this candidate does not have."""
+    outputs: Outputs | None = None
+    profiles: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By stage: the `path`, `origin_ns` and `warmup_runs` of ONNX Runtime's profile."""
+    gpu: list[gpu.Reading] = field(default_factory=list)
+    loaded_ort: bool = True
+    complaint: str = ""
+    """What ONNX Runtime said about providers that it could not start."""
+
+
+def measure(
+    plan: Plan,
+    runtime: Runtime,
+    effort: Effort,
+    limits: Limits,
+    *,
+    inspect: bool = False,
+    profile_into: Path | None = None,
+    wrapper: Sequence[str] = (),
+) -> Measurement:
+    """`inspect` also collects outputs and checks options. A profile's files stay in the folder `profile_into`."""
+    if plan.seconds and effort.seconds and not profile_into:
+        effort = replace(effort, seconds=plan.seconds, most_seconds=max(effort.most_seconds, 2 * plan.seconds))
+    job = {
+        "plan": plan.as_json(),
+        "effort": asdict(effort),
+        "inspect": inspect,
+        "profile": bool(profile_into),
+        "engine_folder": str(runtime.root / "tensorrt-engines"),
+    }
+    env = _variables(plan, runtime)
+    with nullcontext(profile_into) if profile_into else tempfile.TemporaryDirectory(prefix="ort-bisect-") as name:
+        folder = Path(name)
+        (folder / "job.json").write_text(json.dumps(job))
+        command = [*wrapper, str(runtime.python), "-I", str(LAUNCHER), str(folder)]
+        with gpu.watch() if effort.gpu_readings else nullcontext([]) as readings:
+            finished = run_watched(command, env, plan.folder, folder, [stage.name for stage in plan.stages], limits)
+        result = _result(folder, finished)
+        if plan.command:
+            result = _command_result(plan, runtime, result, finished, folder)
+        elif inspect:
+            with np.load(folder / "outputs.npz") as arrays:
+                names = json.loads((folder / "outputs.json").read_bytes())
+                result["outputs"] = dict(zip(names, arrays.values(), strict=True))
+    if readings:
+        result["figures"]["gpu_memory"] = max(each.memory_bytes for each in readings) - readings[0].memory_bytes
+    variables = {f"env.{name}": env[name] for name in THREAD_VARIABLES + GPU_VARIABLES if name in env}
+    result["settings"] = result.get("settings", {}) | variables
+    return Measurement(**result, gpu=readings, complaint=_provider_complaint(finished))
+
+
+def _result(folder: Path, finished: Finished) -> dict[str, Any]:
+    path = folder / "result.json"
+    result: dict[str, Any] = json.loads(path.read_bytes()) if path.exists() else {}
+    if "error" in result:
+        raise ProcessFailed(result["error"])
+    if finished.status or not result:
+        raise ProcessFailed(f"{finished.at_work} {describe_exit(finished.status, finished.stderr)}")
+    return result
+
+
+def _command_result(
+    plan: Plan, runtime: Runtime, result: dict[str, Any], finished: Finished, folder: Path
+) -> dict[str, Any]:
+    loaded_ort = command_output.check_libraries(folder, runtime.root, runtime.library)
+    if result["status"]:
+        raise ProcessFailed(f"the command {describe_exit(result['status'], finished.stderr)}")
+    figures = result["figures"]
+    if plan.figure:
+        figures["printed"] = command_output.read_figure(plan.figure, finished.stdout, finished.stderr)
+    return {"figures": figures, "outputs": command_output.as_outputs(finished.stdout), "loaded_ort": loaded_ort}
+
+
+def _provider_complaint(finished: Finished) -> str:
+    signs = ("Failed to load library", "EP Error ", "is not in available provider names", "Failed to create")
+    lines = f"{finished.stdout}\n{finished.stderr}".splitlines()
+    return next((line[line.index(sign) :][:400] for sign in signs for line in lines if sign in line), "")
+
+
+def _variables(plan: Plan, runtime: Runtime) -> dict[str, str]:
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONHOME"}
+    env |= {"PYTHONHASHSEED": "0", **plan.env, "ORT_DISABLE_TELEMETRY": "1", "VIRTUAL_ENV": str(runtime.root)}
+    _prepend(env, "PATH", [runtime.python.parent])
+    _prepend(env, "LD_LIBRARY_PATH", runtime.library_folders)
+    if runtime.library:
+        env["ORT_DYLIB_PATH"] = str(runtime.library)
+    libc, version = platform.libc_ver()
+    if libc == "glibc" and Version(version) >= Version("2.41"):
+        # Wheels up to 1.16.3 ask for an executable stack, which this glibc grants only at start-up.
+        _prepend(env, "GLIBC_TUNABLES", ["glibc.rtld.execstack=2"])
+    return env
+
+
+def _prepend(env: dict[str, str], name: str, entries: Sequence[object]) -> None:
+    if entries:
+        env[name] = ":".join(filter(None, [*map(str, entries), env.get(name)]))
+
+
+def missing_providers(plan: Plan, got: Mapping[str, list[str]]) -> dict[str, str]:
+    """For each stage that did not get its first choice of provider, that choice."""
+    return {s.name: s.providers[0] for s in plan.stages if s.providers and s.providers[0] not in got[s.name]}

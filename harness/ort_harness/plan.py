@@ -1,0 +1,83 @@
+"""A workload with every choice made: what the runner is told, as JSON, and what the store records."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+CPU = "CPUExecutionProvider"
+CUDA = "CUDAExecutionProvider"
+TENSORRT = "TensorrtExecutionProvider"
+
+
+@dataclass(frozen=True)
+class Generated:
+    """`numpy.random.RandomState(seed)`, uniform from `low` to `high`, both included."""
+
+    dtype: str
+    shape: list[int]
+    low: float
+    high: float
+    seed: int
+
+
+@dataclass(frozen=True)
+class InputPlan:
+    """One model input: an earlier stage's output, a `.npy` file, or generated values.
+
+    After a function stage, whose outputs are known only when it runs, `from_output` is None, and `generated`
+    serves if the function gives nothing for this input.
+    """
+
+    name: str
+    from_stage: str | None = None
+    from_output: str | None = None
+    file: str | None = None
+    generated: Generated | None = None
+
+
+@dataclass(frozen=True)
+class StagePlan:
+    name: str
+    model: str | None = None
+    function: str | None = None
+    """`path/to/file.py:name`, in place of a model."""
+    inputs: list[InputPlan] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)
+    device_outputs: list[str] = field(default_factory=list)
+    """The outputs that a later model reads, which stay on the device. The rest go to the CPU."""
+    providers: list[str] = field(default_factory=list)
+    provider_options: dict[str, dict[str, str]] = field(default_factory=dict)
+    session_options: dict[str, bool | int | str] = field(default_factory=dict)
+    """Attributes of `SessionOptions`; an enum's value is its member's name."""
+    config_entries: dict[str, str] = field(default_factory=dict)
+    io_binding: bool = True
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    builtin: bool = False
+    stages: list[StagePlan] = field(default_factory=list)
+    queue_depth: int = 2
+    global_thread_pool: list[int] | None = None
+    """Intra-op and inter-op threads of one pool that all sessions share."""
+    command: list[str] = field(default_factory=list)
+    folder: str | None = None
+    """Where the command or function runs; None is the current folder."""
+    figure: str | None = None
+    """A pattern for the number that the command prints, which then stands in for its time."""
+    higher_is_better: bool = False
+    env: dict[str, str] = field(default_factory=dict)
+    packages: list[str] = field(default_factory=list)
+    timeout: float | None = None
+    seconds: float | None = None
+    """How long a process measures the steady state."""
+    tolerance: float | None = None
+    coarse_arithmetic: bool = False
+    """Whether a model computes in half precision or quantises, whatever its outputs' types."""
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @property
+    def uses_gpu(self) -> bool:
+        return any(provider in (CUDA, TENSORRT) for stage in self.stages for provider in stage.providers)

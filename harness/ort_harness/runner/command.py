@@ -1,0 +1,25 @@
+"""Times the user's program. A child's peak memory starts from its parent's, so this small process is the parent."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import time
+from pathlib import Path
+from typing import Any
+
+
+def run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
+    command = job["plan"]["command"]
+    env = {**os.environ, "LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(folder / "loader")}
+    start = time.perf_counter_ns()
+    try:
+        process = subprocess.Popen(command, env=env)
+    except OSError as error:
+        return {"error": f"cannot start '{command[0]}': {error.strerror}"}
+    _, status, usage = os.wait4(process.pid, 0)
+    elapsed = time.perf_counter_ns() - start
+    return {
+        "status": -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status),
+        "figures": {"time": elapsed, "memory": usage.ru_maxrss * 1024},
+    }

@@ -1,0 +1,22 @@
+"""`python -I launch.py FOLDER` reads `job.json` in that folder and writes `result.json`."""
+
+import importlib
+import json
+import os
+import sys
+import types
+from pathlib import Path
+
+if __name__ == "__main__":
+    # Putting the parent folder on the path would expose the tool's own site-packages to the candidate.
+    package = sys.modules["ort_runner"] = types.ModuleType("ort_runner")
+    package.__path__ = [str(Path(__file__).parent)]
+    folder = Path(sys.argv[1])
+    job = json.loads((folder / "job.json").read_bytes())
+    module = importlib.import_module("ort_runner.command" if job["plan"]["command"] else "ort_runner.session_job")
+    result = module.run(job, folder)
+    (folder / "result.part").write_text(json.dumps(result))
+    (folder / "result.part").replace(folder / "result.json")
+    if "error" in result:
+        # Other stages may be stuck inside ONNX Runtime.
+        os._exit(1)

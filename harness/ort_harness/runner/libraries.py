@@ -1,0 +1,30 @@
+"""Asks the CUDA libraries that this process has loaded."""
+
+from __future__ import annotations
+
+import ctypes
+import re
+from pathlib import Path
+
+
+def _loaded(name: str) -> ctypes.CDLL | None:
+    found = re.search(rf" (/.*/lib{name}\.so[.\d]*)$", Path("/proc/self/maps").read_text(errors="replace"), re.M)
+    return ctypes.CDLL(found[1]) if found else None
+
+
+def versions() -> dict[str, str]:
+    found = {}
+    runtime, cudnn = _loaded("cudart"), _loaded("cudnn")
+    if runtime:
+        version = ctypes.c_int()
+        runtime.cudaRuntimeGetVersion(ctypes.byref(version))
+        found["library.cuda"] = f"{version.value // 1000}.{version.value % 1000 // 10}"
+    if cudnn and getattr(cudnn, "cudnnGetVersion", None):
+        found["library.cudnn"] = str(cudnn.cudnnGetVersion())
+    return found
+
+
+def switch_nsight(on: bool) -> None:
+    runtime = _loaded("cudart")
+    if runtime:
+        (runtime.cudaProfilerStart if on else runtime.cudaProfilerStop)()

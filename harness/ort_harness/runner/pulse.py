@@ -1,0 +1,22 @@
+"""A mapped file through which the parent sees which stage is at work, even when this process is stuck or dead."""
+
+from __future__ import annotations
+
+import mmap
+from pathlib import Path
+
+FILE = "pulse"
+WORDS = 2
+"""Per stage: its thread's id, and a count that is odd while the stage is at work."""
+
+
+class Pulse:
+    def __init__(self, folder: Path, stage: int) -> None:
+        with (folder / FILE).open("r+b") as file:
+            self._words = memoryview(mmap.mmap(file.fileno(), 0)).cast("Q")[WORDS * stage : WORDS * (stage + 1)]
+
+    def claim(self, thread: int) -> None:
+        self._words[0] = thread
+
+    def beat(self) -> None:
+        self._words[1] += 1

@@ -1,0 +1,83 @@
+"""Opens a stage's session, and reads back what it really got."""
+
+from __future__ import annotations
+
+import mmap
+import time
+from pathlib import Path
+from typing import Any
+
+import onnxruntime as ort
+
+ENUMS = {
+    "execution_mode": "ExecutionMode",
+    "execution_order": "ExecutionOrder",
+    "graph_optimization_level": "GraphOptimizationLevel",
+}
+REPORTED_OPTIONS = ("intra_op_num_threads", "inter_op_num_threads", "enable_cpu_mem_arena", "enable_mem_pattern")
+TENSORRT = "TensorrtExecutionProvider"
+
+
+def share_thread_pool(sizes: list[int]) -> list[str]:
+    """Returns what this release lacks."""
+    if not hasattr(ort, "set_global_thread_pool_sizes"):
+        return ["global_thread_pool"]
+    ort.set_global_thread_pool_sizes(*sizes)
+    return []
+
+
+def open_session(plan: dict[str, Any], job: dict[str, Any], profile_prefix: Path | None) -> tuple[Any, int, list[str]]:
+    """The session, the time that it took to create, and the options that this release lacks."""
+    options, lacking = ort.SessionOptions(), []
+    for key, value in plan["session_options"].items():
+        try:
+            setattr(options, key, getattr(getattr(ort, ENUMS[key]), value) if key in ENUMS else value)
+        except AttributeError:
+            lacking.append(f"{key}={value}")
+    for key, value in plan["config_entries"].items():
+        options.add_session_config_entry(key, value)
+    if job["plan"]["global_thread_pool"] and hasattr(ort, "set_global_thread_pool_sizes"):
+        options.use_per_session_threads = False
+    if profile_prefix:
+        options.enable_profiling, options.profile_file_prefix = True, str(profile_prefix)
+    provider_options = [dict(plan["provider_options"].get(name, {})) for name in plan["providers"]]
+    if TENSORRT in plan["providers"]:
+        # Engines take minutes to build: a candidate's first process builds them, and the rest load them.
+        engines = {"trt_engine_cache_enable": "True", "trt_engine_cache_path": job["engine_folder"]}
+        index = plan["providers"].index(TENSORRT)
+        provider_options[index] = {**engines, **provider_options[index]}
+
+    start = time.perf_counter_ns()
+    session = ort.InferenceSession(plan["model"], options, plan["providers"], provider_options)
+    load_ns = time.perf_counter_ns() - start
+    # Otherwise a failed run would silently go on with another provider.
+    session.disable_fallback()
+    return session, load_ns, lacking
+
+
+def ignored_options(plan: dict[str, Any], session: Any) -> list[str]:
+    """The keys that ONNX Runtime accepted without a word, although none of its libraries holds their name."""
+    keys = list(plan["config_entries"])
+    for provider, taken in session.get_provider_options().items():
+        keys += [key for key in plan["provider_options"].get(provider, {}) if key not in taken]
+    for library in (Path(ort.__file__).parent / "capi").glob("*.so") if keys else ():
+        with library.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as image:
+            keys = [key for key in keys if not _holds_text(image, key.encode())]
+    return keys
+
+
+def _holds_text(image: mmap.mmap, text: bytes) -> bool:
+    # Compilers copy a string in pieces of 16 bytes, and put what is left over into the instructions.
+    pieces = [text[at : at + 16] for at in range(0, len(text) - 15, 16)] or [text[:8]]
+    return image.find(text) >= 0 or all(image.find(piece) >= 0 for piece in pieces)
+
+
+def settings(plan: dict[str, Any], session: Any) -> dict[str, str]:
+    options = session.get_session_options()
+    found = {key: str(getattr(options, key)) for key in (*REPORTED_OPTIONS, *ENUMS) if hasattr(options, key)}
+    found = {key: value.rpartition(".")[2] for key, value in found.items()}
+    found["io_binding"] = str(plan["io_binding"])
+    found.update(plan["config_entries"])
+    for provider, values in session.get_provider_options().items():
+        found.update({f"{provider}.{key}": value for key, value in values.items()})
+    return {f"{plan['name']}.{key}": value for key, value in found.items()}

@@ -1,0 +1,185 @@
+"""The keys of a workload file, and errors that say what to type instead."""
+
+import difflib
+import re
+import shlex
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from ort_harness.errors import BadWorkload
+
+MAX_FILE_BYTES = 2**20
+MAX_STAGES = 256
+
+Scalar = bool | int | float | str
+Count = Annotated[int, Field(ge=0)]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Number = Annotated[float, Field(allow_inf_nan=False)]
+
+
+def unknown(what: str, name: str, known: list[str]) -> str:
+    close = difflib.get_close_matches(name.lower(), known, n=1) or difflib.get_close_matches(name, known, n=1)
+    hint = f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(known) or 'none'}."
+    return f"unknown {what} '{name}'. {hint}"
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, table: Any) -> Any:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in table if isinstance(table, dict) else ():
+            if key not in known:
+                raise ValueError(unknown("key", key, known))
+        return table
+
+
+class Input(Table):
+    source: str | None = Field(None, alias="from")
+    file: str | None = None
+    shape: list[Count] | None = None
+    range: tuple[Number, Number] | None = None
+    value: Number | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        sources = [self.source, self.file, self.range, self.value]
+        if sum(source is not None for source in sources) > 1 or (self.shape is not None and (self.source or self.file)):
+            raise ValueError("give one of 'from', 'file', 'range' and 'value'; 'shape' goes with the last two")
+        if self.range and self.range[0] > self.range[1]:
+            raise ValueError("'range' is [low, high]; swap the two")
+        return self
+
+
+class SessionOptions(Table):
+    inter_op_num_threads: Count | None = None
+    intra_op_num_threads: Count | None = None
+    execution_mode: Literal["sequential", "parallel"] | None = None
+    execution_order: Literal["default", "priority_based", "memory_efficient"] | None = None
+    graph_optimization_level: Literal["disable_all", "basic", "extended", "layout", "all"] | None = None
+    enable_cpu_mem_arena: bool | None = None
+    enable_mem_pattern: bool | None = None
+    enable_mem_reuse: bool | None = None
+    use_deterministic_compute: bool | None = None
+
+    @field_validator("execution_mode", "execution_order", "graph_optimization_level", mode="before")
+    @classmethod
+    def _accept_ort_spelling(cls, value: Any) -> Any:
+        return str(value).lower().removeprefix("ort_").removeprefix("enable_")
+
+
+class Stage(Table):
+    name: Annotated[str, Field(min_length=1)] | None = None
+    model: str | None = None
+    function: str | None = None
+    data: str | None = None
+    inputs: dict[str, Input] = {}
+    providers: Annotated[list[str], Field(min_length=1)] | None = None
+    provider_options: dict[str, dict[str, Scalar]] = {}
+    threads: Count | None = None
+    session_options: SessionOptions = SessionOptions()
+    config: dict[str, Scalar] = {}
+    io_binding: bool = True
+
+    @field_validator("providers", mode="before")
+    @classmethod
+    def _accept_one(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+    @field_validator("config", mode="before")
+    @classmethod
+    def _join_dotted_keys(cls, table: Any) -> Any:
+        """TOML reads an unquoted `session.intra_op.allow_spinning` as nested tables."""
+        if not isinstance(table, dict):
+            return table
+        flat = {}
+        for key, value in table.items():
+            inner = cls._join_dotted_keys(value)
+            flat |= {f"{key}.{k}": v for k, v in inner.items()} if isinstance(value, dict) else {key: value}
+        return flat
+
+    @model_validator(mode="after")
+    def _model_or_function(self) -> Self:
+        if (self.model is None) == (self.function is None):
+            raise ValueError("give either 'model' or 'function'")
+        if self.function and (extra := self.model_fields_set - {"name", "function"}):
+            raise ValueError(f"'{min(extra)}' is for a model; remove it from this function stage")
+        return self
+
+
+class ThreadPool(Table):
+    intra_op: Count = 0
+    inter_op: Count = 0
+
+
+class Workload(Table):
+    stages: list[Stage] = Field([], alias="stage", max_length=MAX_STAGES)
+    command: list[str] = []
+    figure: str | None = None
+    higher_is_better: bool = False
+    packages: list[str] = []
+    env: dict[str, Scalar] = {}
+    dims: dict[str, Count] = {}
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    queue_depth: Annotated[int, Field(ge=1)] = 2
+    global_thread_pool: ThreadPool | None = None
+    seconds: Seconds | None = None
+    timeout: Seconds | None = None
+    tolerance: Annotated[float, Field(ge=0)] | None = None
+
+    @field_validator("stages", mode="before")
+    @classmethod
+    def _accept_single_brackets(cls, value: Any) -> Any:
+        return [value] if isinstance(value, dict) else value
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _split_words(cls, value: Any) -> Any:
+        return shlex.split(value) if isinstance(value, str) else value
+
+    @field_validator("figure")
+    @classmethod
+    def _one_group(cls, pattern: str | None) -> str | None:
+        try:
+            if pattern is not None and re.compile(pattern).groups != 1:
+                raise ValueError("put one pair of brackets around the number, as in 'took ([0-9.]+) ms'")
+        except re.error as error:
+            raise ValueError(f"not a regular expression: {error}") from None
+        return pattern
+
+    @model_validator(mode="after")
+    def _stages_or_command(self) -> Self:
+        if bool(self.stages) == bool(self.command):
+            raise ValueError("give either [[stage]] tables or a 'command'")
+        if self.figure and not self.command:
+            raise ValueError("'figure' reads what a command prints; give a command or remove it")
+        if self.higher_is_better and not self.figure:
+            raise ValueError("'higher_is_better' describes a 'figure'; give one or remove it")
+        return self
+
+
+def read_table(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise BadWorkload(f"{path} is over 1 MiB. A workload is a short .toml file, or a model named *.onnx.")
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise BadWorkload(f"{path} is not UTF-8 text. Save it as UTF-8, or give a model named *.onnx.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise BadWorkload(f"{path} is not valid TOML: {error}. Correct that line.") from None
+
+
+def validate(table: dict[str, Any], origin: str) -> Workload:
+    try:
+        return Workload.model_validate(table)
+    except ValidationError as invalid:
+        problems = []
+        for error in invalid.errors():
+            place = " ".join(str(part + 1 if isinstance(part, int) else part) for part in error["loc"])
+            problems.append(": ".join(filter(None, [origin, place, error["msg"].removeprefix("Value error, ")])))
+        raise BadWorkload("\n".join(problems)) from None
