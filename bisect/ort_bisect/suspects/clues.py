@@ -1,0 +1,110 @@
+"""Turns each kind of finding into the files and subjects that it points at."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from ort_bisect.suspects.operators import OWN, SHARED, is_kernel_file, kernel_score, path_stem, plain, registered_stems
+from ort_profiles.records import Finding
+
+Sources = Callable[[Sequence[str]], Mapping[str, str]]
+"""The text of the kernel and optimiser files that hold any of these words, by path."""
+
+
+@dataclass(frozen=True)
+class Clue:
+    about: str
+    file_score: Callable[[str], float]
+    """From 0 to 1."""
+    subject: str
+    """A regular expression for commit subjects."""
+    adds_up: bool = False
+    """Whether a commit that changes many of the files is more suspect than one that changes one."""
+
+
+def clue_for(finding: Finding, sources: Sources) -> Clue | None:
+    if finding.kind == "slower-op":
+        return _slower_operator(finding.subject, sources)
+    if finding.kind == "slower-kernel":
+        return _slower_kernel(finding.subject, sources)
+    if finding.kind == "graph-changed":
+        return _changed_graph([*finding.figures.get("added", ()), *finding.figures.get("removed", ())], sources)
+    if finding.kind == "changed-setting":
+        return _THREADS if "thread" in finding.subject.lower() else _OPTIONS
+    return {"lost-overlap": _STREAMS, "default-stream": _STREAMS, "provider-fallback": _PLACEMENT}.get(finding.kind)
+
+
+def _area(about: str, core: str, edge: str, subject: str) -> Clue:
+    def score(path: str) -> float:
+        return OWN if re.search(core, path, re.I) else SHARED if re.search(edge, path, re.I) else 0.0
+
+    return Clue(about, score, subject, adds_up=True)
+
+
+_STREAMS = _area(
+    "streams and data transfer",
+    r"stream|data_transfer|fence|memcpy|io_?binding",
+    r"(cuda|tensorrt|framework/)_?(execution_provider|allocator)|executor|execution_(plan|steps|frame)|planner",
+    r"stream|synchroni[sz]|\basync|memcpy|data.?transfer|io.?binding",
+)
+_PLACEMENT = _area(
+    "the placing of nodes on providers",
+    r"partition|fallback|capability",
+    r"execution_provider|kernel_(registry|lookup)|provider_(factory|bridge)",
+    r"fall.?back|partition|capability",
+)
+_THREADS = _area("thread pools", r"thread", r"platform/.*env|session_options|cpuid", r"thread|affinit|spin")
+_OPTIONS = _area(
+    "options and dependencies",
+    r"provider_(info|options)|session_options",
+    r"provider_factory|pybind_state|cmake/(deps|external)",
+    r"\b(default|option|upgrade|bump)",
+)
+_LIBRARY_KERNELS = {"Conv": r"conv|fprop|winograd|cudnn", "MatMul": r"gemm|gemv|cublas"}
+_EVERYDAY_WORDS = {"Add", "And", "Or", "Not", "If", "Where", "Log", "Max", "Min", "Size", "Shape", "Constant"}
+_INSERTED_BY = {"Memcpy.*": "memcpy", "Reorder.*": "nchwc", "(De)?[Qq]uantizeLinear|QLinear.*": "qdq"}
+
+
+def _slower_operator(operator: str, sources: Sources) -> Clue:
+    registered = registered_stems(operator, sources([operator]))
+    return Clue(f"{operator}'s kernel", lambda path: kernel_score(operator, path, registered), _any_word([operator]))
+
+
+def _slower_kernel(name: str, sources: Sources) -> Clue:
+    """`name` is a GPU function, such as `void onnxruntime::cuda::_ResizeNearestKernel<float>(int)`."""
+    function = re.split(r"[<(]", name.replace("(anonymous namespace)", ""))[0].split("::")[-1].removeprefix("void ")
+    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", function)
+    operators = ["".join(words[:length]) for length in range(1, len(words) + 1)]
+    operators += [operator for operator, pattern in _LIBRARY_KERNELS.items() if re.search(pattern, name, re.I)]
+    defined = {path_stem(path).removesuffix("impl"): OWN for path in sources([function]) if is_kernel_file(path)}
+
+    def score(path: str) -> float:
+        return max((kernel_score(operator, path, defined) for operator in operators), default=0.0)
+
+    return Clue(f"the code of {function}", score, _any_word(operators))
+
+
+def _changed_graph(operators: Sequence[str], sources: Sources) -> Clue:
+    names = {plain(operator.removeprefix("Fused")) for operator in operators} - {""}
+    names |= {stem for pattern, stem in _INSERTED_BY.items() if any(re.fullmatch(pattern, op) for op in operators)}
+    optimisers = {path: text for path, text in sources(operators).items() if "/optimizer/" in path}
+    # Dozens of optimisers mention Mul, and one or two mention QuickGelu.
+    mentions: dict[str, float] = {}
+    for operator in operators:
+        stems = {path_stem(path) for path, text in optimisers.items() if f'"{operator}"' in text}
+        mentions |= {stem: max(mentions.get(stem, 0), min(OWN, 2 / len(stems))) for stem in stems}
+
+    def score(path: str) -> float:
+        if "/optimizer/" not in path:
+            return max((kernel_score(operator, path, {}) for operator in operators), default=0.0) * SHARED / 2
+        # A short name such as `mul` must be a whole word of the path, not the end of `matmul`.
+        place = path.partition("/optimizer/")[2]
+        if any(name in plain(place) if len(name) > 4 else name in re.split(r"[\W_]", place) for name in names):
+            return OWN
+        return max(mentions.get(path_stem(path), 0), SHARED / 2)
+
+    return Clue("the graph's optimisers", score, _any_word([*operators, "fusion", "fuse"]))
+
+
+def _any_word(words: Sequence[str]) -> str:
+    return "|".join(rf"\b{re.escape(word)}\b" for word in words if word and word not in _EVERYDAY_WORDS) or "(?!)"

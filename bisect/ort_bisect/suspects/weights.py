@@ -1,0 +1,98 @@
+"""A commit's weight is a mixture: an even share if it can change the wheel, plus a share of each clue that fits it.
+
+The clues get a fixed part of the whole. That bounds what they can cost when they mislead: about
+-log2(1 - EVIDENCE_SHARE) builds.
+"""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from ort_bisect.suspects.clues import Clue, clue_for
+from ort_bisect.suspects.operators import SHARED
+from ort_bisect.suspects.reach import provider, reaches_wheel
+from ort_builds.history import Commit, Repository
+from ort_profiles.records import Finding
+
+EVIDENCE_SHARE = 0.6
+OUT_OF_REACH = 0.01
+"""The weight of a commit that seems unable to change the wheel, beside one that can."""
+SUBJECT_SCORE = 0.5
+MAX_FINDINGS = 8
+
+_SOURCE_FOLDERS = ("core/providers/cpu", "contrib_ops/cpu", "core/optimizer")
+_GPU_SOURCE_FOLDERS = ("core/providers/cuda", "contrib_ops/cuda")
+
+
+@dataclass(frozen=True)
+class Suspect:
+    commit: Commit
+    weight: float
+    reason: str
+
+
+def weigh(repo: Repository, commits: Sequence[Commit], device: str, findings: Sequence[Finding]) -> list[Suspect]:
+    """Each commit is weighed by its own change. Where a path runs backwards, that is the change being undone."""
+    return weigh_changes(commits, repo.changed_paths(commits), device, find_clues(repo, commits, device, findings))
+
+
+def find_clues(
+    repo: Repository, commits: Sequence[Commit], device: str, findings: Sequence[Finding]
+) -> list[tuple[Clue, float]]:
+    """Each with its importance: the part of the slowdown that it explains, or else by its rank."""
+    folders = [f"onnxruntime/{name}" for name in _SOURCE_FOLDERS + (() if device == "cpu" else _GPU_SOURCE_FOLDERS)]
+
+    def sources(words: Sequence[str]) -> dict[str, str]:
+        pattern = "|".join(word for word in words if re.fullmatch(r"\w+", word))
+        ends = (*commits[:1], *commits[-1:]) if pattern else ()
+        return {path: text for end in ends for path, text in repo.files_matching(end, pattern, folders).items()}
+
+    clues = [(clue, finding) for finding in findings[:MAX_FINDINGS] if (clue := clue_for(finding, sources))]
+    return [(clue, min(1, max(0, finding.share or 1 / rank))) for rank, (clue, finding) in enumerate(clues, 1)]
+
+
+def weigh_changes(
+    commits: Sequence[Commit], changed: Mapping[str, Sequence[str]], device: str, clues: Sequence[tuple[Clue, float]]
+) -> list[Suspect]:
+    reaching = [[path for path in changed[commit.id] if reaches_wheel(path, device)] for commit in commits]
+    even = [1 if paths else OUT_OF_REACH for paths in reaching]
+    reasons = [
+        "can change the wheel" if paths else f"seems to change nothing in a {device} wheel" for paths in reaching
+    ]
+    pointed = [0.0] * len(commits)
+    strongest = [0.0] * len(commits)
+    all_importance = max(1, sum(importance for _, importance in clues))
+    for clue, importance in clues:
+        fits = _fits(clue, commits, reaching, device)
+        scores = [score for score, _ in fits]
+        if not any(scores):
+            continue
+        # A clue that fits nothing well gives part of its share back.
+        per_score = EVIDENCE_SHARE * importance / all_importance * min(1, max(scores)) / sum(scores)
+        for index, (score, reason) in enumerate(fits):
+            pointed[index] += score * per_score
+            if score * per_score > strongest[index]:
+                strongest[index], reasons[index] = score * per_score, reason
+    per_even = (1 - sum(pointed)) / (sum(even) or 1)
+    weights = [share * per_even + extra for share, extra in zip(even, pointed, strict=True)]
+    return [Suspect(*fields) for fields in zip(commits, weights, reasons, strict=True)]
+
+
+def _fits(clue: Clue, commits: Sequence[Commit], reaching: Sequence[list[str]], device: str) -> list[tuple[float, str]]:
+    @cache
+    def file_score(path: str) -> float:
+        # GPU kernels borrow only their checks and shapes from the CPU's.
+        return clue.file_score(path) * (SHARED if device != "cpu" and provider(path) == "cpu" else 1)
+
+    fits = []
+    for commit, paths in zip(commits, reaching, strict=True):
+        scores = [file_score(path) for path in paths]
+        score = math.hypot(*scores) if clue.adds_up else max(scores, default=0.0)
+        reason = f"touches {clue.about} ({max(paths, key=file_score).rpartition('/')[2]})" if score else ""
+        if paths and re.search(clue.subject, commit.subject, re.IGNORECASE):
+            score += SUBJECT_SCORE
+            reason = reason or f"its subject suggests {clue.about}"
+        fits.append((score, reason))
+    return fits
