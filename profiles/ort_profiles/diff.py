@@ -37,7 +37,7 @@ def diff_profiles(store: Store, good: str, bad: str, *, measured_ratio: float | 
 def diff(good: Profile, bad: Profile, *, measured_ratio: float | None = None) -> list[Finding]:
     """Findings, most important first.
 
-    `measured_ratio` is bad's time over good's, where samples have shown it. It lets smaller changes count.
+    `measured_ratio` is bad's time over good's, where samples have measured it. It tells changes from noise.
     """
     comparison = Comparison(good, bad, measured_ratio)
     return sorted((finding for find in FINDERS for finding in find(comparison)), key=_importance, reverse=True)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 from ort_profiles.errors import BadData
@@ -87,7 +88,8 @@ def _with_stage_names(files: Sequence[ProfileFile]) -> list[ProfileFile]:
     """`old-copy.json` and `old-infer.json` become the stages `copy` and `infer`."""
     staged = [file for file in files if importer_for(file).is_one_stage]
     words = [re.split(r"(?<=[-_ ])", _ORT_TIMESTAMP.sub("", default_name(file.path))) for file in staged]
-    shared_start = len(os.path.commonprefix([each[:-1] for each in words]))
+    columns = zip(*(each[:-1] for each in words), strict=False)
+    shared_start = sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, columns))
     names = [ONLY_STAGE] if len(staged) == 1 else ["".join(each[shared_start:]) for each in words]
     if len(set(names)) < len(names):
         names = [f"stage{number}" for number in range(1, len(names) + 1)]

@@ -100,8 +100,8 @@ def profile_names(store: Store, run_id: int | None = None) -> list[str]:
 
 def list_profiles(store: Store) -> list[dict[str, Any]]:
     return store.rows(
-        """SELECT name, slices, (SELECT group_concat(DISTINCT stage) FROM label WHERE profile_id = profile.id) AS stages,
-                  run_id AS run, machine
+        """SELECT name, slices, run_id AS run, machine,
+                  (SELECT group_concat(DISTINCT stage) FROM label WHERE profile_id = profile.id) AS stages
            FROM profile ORDER BY id"""
     )
 
@@ -111,6 +111,7 @@ def load_profile(store: Store, name: str) -> Profile:
     labels = store.db.execute(f"SELECT {_LABEL_COLUMNS} FROM label WHERE profile_id = ? ORDER BY id", [row["id"]])
     return Profile(
         name=name,
+        digest=row["digest"],
         context=msgspec.convert(json.loads(row["context"]), ProfileContext),
         machine=row["machine"],
         one_clock=bool(row["one_clock"]),

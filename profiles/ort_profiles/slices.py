@@ -62,6 +62,7 @@ class Label(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Profile:
     name: str
+    digest: str
     context: ProfileContext
     machine: str | None
     one_clock: bool
@@ -73,7 +74,7 @@ class Profile:
     def select(self, *kinds: Kind, where: Callable[[Label], bool] = lambda label: True) -> Timings:
         """The slices of these kinds, warm-up left out."""
         wanted = np.array([label.kind in kinds and where(label) for label in self.labels], dtype=bool)
-        return self.steady[wanted[self.steady["label"]]]
+        return self.steady.compress(wanted[self.steady["label"]])
 
     def grouped(self, timings: Timings, key: Callable[[Label], Key]) -> Iterator[tuple[Key, Timings]]:
         """Split `timings` by what `key` makes of their labels. Each group stays in time order."""

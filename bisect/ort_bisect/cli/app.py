@@ -9,6 +9,7 @@ from typing import NoReturn
 
 import click
 
+from ort_bisect.cli import profiles
 from ort_bisect.errors import BAD_INPUT, CANNOT_RUN, ExitStatus
 
 
@@ -16,6 +17,10 @@ from ort_bisect.errors import BAD_INPUT, CANNOT_RUN, ExitStatus
 @click.version_option(package_name="ort-bisect")
 def app() -> None:
     """Find the ONNX Runtime release or commit that made your pipeline slower, and why."""
+
+
+for command in (*profiles.COMMANDS,):
+    app.add_command(command)
 
 
 def main() -> NoReturn:

@@ -89,12 +89,15 @@ class Comparison:
     def is_slower(self, good: Cost, bad: Cost, noise_ratio: float, blur: float = 0) -> bool:
         """Whether `bad` is slower than noise can make it. `blur` is time that rounding may have hidden from `good`.
 
-        One profile a side cannot show how much fresh processes vary, so `noise_ratio` assumes a lot. Once samples
-        have shown a slowdown, whatever makes up a third of it need only be slower by half its ratio.
+        One profile a side cannot show how much fresh processes vary, so `noise_ratio` assumes a lot. Samples
+        know better: if they show no slowdown there is none, and if they do, whatever makes up a third of it need
+        only be slower by half as much.
         """
-        cost = bad.median - good.median
-        if self.measured_ratio is not None and (excess := self.measured_ratio - 1) >= MATERIAL:  # noqa: SIM102
-            if cost >= excess * self.good.time_per_item / 3:
+        if self.measured_ratio is not None:
+            excess = self.measured_ratio - 1
+            if excess < MATERIAL:
+                return False
+            if bad.median - good.median >= excess * self.good.time_per_item / 3:
                 noise_ratio = min(noise_ratio, 1 + excess / 2)
         return bad.median > noise_ratio * (good.median + blur) and bad.undisturbed > noise_ratio * good.undisturbed
 

@@ -47,7 +47,7 @@ def _became_blocking(comparison: Comparison) -> Iterator[Finding]:
             "blocking streams",
             f"Streams became blocking: {len(bad)} in use are, where {len(good) or 'none'} were. They wait for "
             + ("the work on the default stream." if in_use else "any work on the default stream, such as a decoder's."),
-            "Give each session a non-blocking stream with user_compute_stream, or keep all work off the default stream.",
+            "Give each session a non-blocking stream with user_compute_stream, or keep work off the default stream.",
             None,
             stages=list(stages),
             good_blocking=good,

@@ -37,8 +37,8 @@ class Cost:
 
     @cached_property
     def undisturbed(self) -> float:
-        """The lower quartile, which other work on the machine seldom reaches."""
-        return float(np.percentile(self.by_item, 25))
+        """The lowest decile, which other work on the machine seldom reaches."""
+        return float(np.percentile(self.by_item, 10))
 
 
 @dataclass(frozen=True)

@@ -39,8 +39,10 @@ def _if_slower(
     old, new = (sorted(side, key=lambda name: -side[name].median) for side in (good, bad))
     where, times = comparison.in_stage(stage), change(before.median, after.median)
     if old == new:
-        launches = f", in {after.calls:.3g} launches where there were {before.calls:.3g}"
-        text = f"Kernel {listed(new)}{where} slowed {times}{launches if round(after.calls) != round(before.calls) else ''}."
+        launches = ""
+        if round(after.calls) != round(before.calls):
+            launches = f", in {after.calls:.0f} launches where there were {before.calls:.0f}"
+        text = f"Kernel {listed(new)}{where} slowed {times}{launches}."
         advice = "Check that the inputs' shapes and the GPU's clocks are the same, then look at it in Nsight Compute."
     else:
         replaced = f"replaced {listed(old, 2)}" if old else "is new"

@@ -50,6 +50,8 @@ class Importer(ABC):
 @contextmanager
 def open_content(path: Path) -> Iterator[BufferedReader | gzip.GzipFile]:
     """The file's bytes, unzipped if it is gzipped."""
+    if path.exists() and not path.is_file():
+        raise BadData(f"{path} is a folder or a pipe. Give the profile as a file; it may be gzipped.")
     try:
         file = path.open("rb")
     except OSError as error:

@@ -50,7 +50,7 @@ class NsightTables:
 
     def settings(self) -> dict[str, str]:
         """Only these few facts are read: the same tables hold the host name and whole environments."""
-        facts = dict(self._optional("TARGET_INFO_SYSTEM_ENV", "name", "value"))
+        facts: dict[str, object] = dict(self._optional("TARGET_INFO_SYSTEM_ENV", "name", "value"))
         settings = {key: str(facts[name]) for name, key in _SHAREABLE_SYSTEM_FACTS.items() if name in facts}
         if gpus := {str(name) for (name,) in self._optional("TARGET_INFO_GPU", "name")}:
             settings["gpu"] = ", ".join(sorted(gpus))

@@ -1,0 +1,239 @@
+"""Commands that store, query and compare profiles."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, astuple, fields
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ort_bisect.cli.options import db_option, json_option
+from ort_bisect.errors import BadRequest
+from ort_profiles.text import printable
+from ort_profiles.units import duration
+
+if TYPE_CHECKING:
+    from ort_profiles.percentiles import Percentiles
+
+MOST_PERCENTILE_ROWS = 40
+
+csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print CSV on stdout.")
+
+
+@click.command("import")
+@click.argument("files", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--as", "name", metavar="NAME", help="Make one profile of all the files, each ORT profile a stage.")
+@click.option("--stage", "stages", metavar="NAME", multiple=True, help="The stage of each file, in order.")
+@click.option(
+    "--warmup", type=click.IntRange(0), metavar="RUNS", help="How many runs are warm-up.  [default: detected]"
+)
+@db_option
+@json_option
+def import_command(
+    files: Sequence[Path], name: str | None, stages: Sequence[str], warmup: int | None, db: Path, as_json: bool
+) -> None:
+    """Store ORT profiles, Nsight reports or exports, or bundles.
+
+    Without --as, each file becomes a profile named after it. If any file is refused, none is stored.
+
+    \b
+    Examples:
+      ort-bisect import old.nsys-rep new.nsys-rep
+      ort-bisect import copy.json infer.json --as old
+      ort-bisect import regression.zip
+    """
+    from ort_profiles.bundle import import_bundle, is_bundle
+    from ort_profiles.importing import default_name, import_profile
+    from ort_profiles.profiles import list_profiles, profile_names
+    from ort_profiles.records import ProfileFile
+    from ort_profiles.store import Store
+
+    if name is not None and not (name.strip() and name.isprintable()):
+        raise BadRequest("--as needs a name of printable characters.")
+    if len(stages) > len(files) or not all(stage.strip() and stage.isprintable() for stage in stages):
+        raise BadRequest("Give --stage a printable name, at most once for each file.")
+    bundles = [path for path in files if path.is_file() and is_bundle(path)]
+    if bundles and (name or stages or warmup is not None):
+        raise BadRequest(f"{bundles[0]} is a bundle, which names its own profiles. Import it with no other option.")
+    stage_of = dict(zip(files, stages, strict=False))
+    sources = [ProfileFile(path, stage_of.get(path), warmup_runs=warmup) for path in files if path not in bundles]
+
+    with Store.open(db) as store:
+        with store.transaction():
+            before = profile_names(store)
+            imported = [import_bundle(store, path) for path in bundles]
+            names = [profile for bundle in imported for profile in bundle.profiles]
+            if name:
+                names.append(import_profile(store, name, sources, rename=False))
+            else:
+                names += [import_profile(store, default_name(source.path), [source]) for source in sources]
+        profiles = [row | {"new": row["name"] not in before} for row in list_profiles(store) if row["name"] in names]
+    runs = [bundle.run_id for bundle in imported if bundle.run_id is not None]
+
+    if as_json:
+        click.echo(json.dumps({"runs": runs, "profiles": profiles}))
+        return
+    for run_id in runs:
+        click.echo(f"Run {run_id} is in the store: `ort-bisect report report.html --run {run_id}` shows it.")
+    for row in profiles:
+        verb, stage_names = "Stored" if row["new"] else "Already stored", row["stages"] or "none"
+        click.echo(printable(f"{verb}: {row['name']} ({row['slices']:,} slices; stages: {stage_names[:200]})"))
+
+
+@click.command("diff")
+@click.argument("good")
+@click.argument("bad")
+@db_option
+@json_option
+def diff_command(good: str, bad: str, db: Path, as_json: bool) -> None:
+    """Say why BAD is slower than GOOD. Each is a stored profile's name, or a file.
+
+    \b
+    Examples:
+      ort-bisect diff old.sqlite new.sqlite
+      ort-bisect diff run1-1.13.1 run1-1.14.0 --json
+    """
+    from rich.console import Console
+
+    from ort_bisect.findings_view import render_findings
+    from ort_profiles.diff import blind_spots, diff
+    from ort_profiles.importing import open_profile
+
+    profiles = open_profile(db, good), open_profile(db, bad)
+    findings, notes = diff(*profiles), blind_spots(*profiles)
+    if as_json:
+        click.echo(json.dumps({"findings": [asdict(finding) for finding in findings], "notes": notes}))
+        return
+    Console().print(render_findings(findings))
+    for note in notes:
+        click.echo(f"Note: {note}")
+
+
+@click.command("percentiles")
+@click.option("--profile", "profiles", metavar="NAME", multiple=True, help="Only this one; twice for side by side.")
+@click.option("--name", metavar="SLICE", help="Only slices of this name, such as model_run.")
+@click.option("--stage", metavar="NAME", help="Only this stage.")
+@click.option("--include-warmup", is_flag=True, help="Count session creation and warm-up runs too.")
+@db_option
+@csv_option
+@json_option
+def percentiles_command(
+    profiles: Sequence[str],
+    name: str | None,
+    stage: str | None,
+    include_warmup: bool,
+    db: Path,
+    as_csv: bool,
+    as_json: bool,
+) -> None:
+    """Show how long slices take, by profile, stage and name. CSV and JSON are in nanoseconds.
+
+    \b
+    Examples:
+      ort-bisect percentiles --name model_run
+      ort-bisect percentiles --profile old --profile new --stage infer
+    """
+    from ort_bisect.cli.tables import print_csv, print_json_rows
+    from ort_profiles.percentiles import Percentiles, percentiles
+    from ort_profiles.profiles import load_profile, profile_names
+    from ort_profiles.store import Store
+
+    with Store.open(db, create=False) as store:
+        rows = {
+            profile: percentiles(load_profile(store, profile), name=name, stage=stage, warmup=include_warmup)
+            for profile in profiles or profile_names(store)
+        }
+    every_row = [row for each in rows.values() for row in each]
+    if not every_row and (name or stage):
+        raise BadRequest(
+            "No slice matches. Leave out --name and --stage to see what there is"
+            + ("." if include_warmup else ", or add --include-warmup.")
+        )
+    if as_json or as_csv:
+        print_rows = print_json_rows if as_json else print_csv
+        print_rows([field.name for field in fields(Percentiles)], map(astuple, every_row))
+    elif len(profiles) == len(rows) == 2:
+        _print_side_by_side(rows)
+    else:
+        _print_percentiles(rows)
+
+
+def _print_percentiles(rows: dict[str, list["Percentiles"]]) -> None:
+    from ort_bisect.cli.tables import print_table
+
+    figures = ["p50", "p90", "p99", "max"]
+    for profile, own in rows.items():
+        click.echo(printable(f"Profile {profile}"))
+        cells = ([row.stage, row.name, row.count, *(duration(getattr(row, each)) for each in figures)] for row in own)
+        print_table(["stage", "name", "count", *figures], cells, figures=figures, most=MOST_PERCENTILE_ROWS)
+        click.echo()
+
+
+def _print_side_by_side(rows: dict[str, list["Percentiles"]]) -> None:
+    from ort_bisect.cli.tables import print_table
+
+    first, second = ({(row.stage, row.name, row.category): row for row in own} for own in rows.values())
+    figures = [f"{figure} {side}" for figure in ("p50", "p99") for side in "AB"]
+    cells = []
+    for key in first | second:
+        a, b = first.get(key), second.get(key)
+        times = [duration(getattr(row, figure)) if row else None for figure in ("p50", "p99") for row in (a, b)]
+        cells.append([*key[:2], *times, f"{b.p50 / a.p50:.2f}x" if a and b and a.p50 else None])
+    click.echo(printable("A is {}, B is {}".format(*rows)))
+    print_table(["stage", "name", *figures, "p50 B/A"], cells, figures=[*figures, "p50 B/A"], most=MOST_PERCENTILE_ROWS)
+
+
+@click.command("sql")
+@click.argument("query")
+@click.option("--profile", metavar="NAME", help="Make `slice` hold this profile alone, with ids from 0 in time order.")
+@db_option
+@csv_option
+@json_option
+def sql_command(query: str, profile: str | None, db: Path, as_csv: bool, as_json: bool) -> None:
+    """Query the store, read-only. Times are in nanoseconds.
+
+    Views: slice, stage_time, operator_time, node_time, kernel_time, stream_use, step, finding.
+
+    \b
+    Examples:
+      ort-bisect sql "SELECT * FROM operator_time" --profile new
+      ort-bisect sql "SELECT avg(dur) FROM slice WHERE name = 'model_run' AND NOT warmup" --profile new
+    """
+    from ort_bisect.cli.tables import print_csv, print_json_rows, print_table
+    from ort_profiles.query import run_query
+    from ort_profiles.store import Store
+
+    with Store.open(db, create=False) as store:
+        answer = run_query(store, query, profile)
+    (print_json_rows if as_json else print_csv if as_csv else print_table)(*answer)
+
+
+@click.command("list")
+@db_option
+@json_option
+def list_command(db: Path, as_json: bool) -> None:
+    """Show the store's runs and profiles.
+
+    \b
+    Example:
+      ort-bisect list --db results.db
+    """
+    from ort_bisect.cli.tables import print_table
+    from ort_profiles.profiles import list_profiles
+    from ort_profiles.runs import list_runs
+    from ort_profiles.store import Store
+
+    with Store.open(db) if db.exists() else Store.temporary() as store:
+        contents = {"runs": list_runs(store), "profiles": list_profiles(store)}
+    if as_json:
+        click.echo(json.dumps(contents))
+        return
+    for title, rows in contents.items():
+        click.echo(f"{title.capitalize()}:" if rows else f"No {title} in {db}.")
+        if rows:
+            print_table(list(rows[0]), (list(row.values()) for row in rows), most=len(rows))
+            click.echo()
+
+
+COMMANDS: list[click.Command] = [import_command, diff_command, percentiles_command, sql_command, list_command]

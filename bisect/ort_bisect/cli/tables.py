@@ -1,0 +1,78 @@
+"""Rows on stdout, as a table, CSV or JSON."""
+
+import csv
+import json
+import math
+import sys
+from collections.abc import Collection, Iterable, Sequence
+from itertools import islice
+
+import click
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from ort_profiles.text import printable
+
+MOST_TABLE_ROWS = 1000
+_PIPE_WIDTH = 10_000
+_NARROWEST_TEXT = 10
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+Row = Sequence[object]
+
+
+def print_table(
+    columns: Sequence[str], rows: Iterable[Row], *, figures: Collection[str] = (), most: int = MOST_TABLE_ROWS
+) -> None:
+    """Numbers, and the columns named in `figures`, are aligned right and never folded."""
+    shown = list(islice(rows, most + 1))
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for position, column in enumerate(columns):
+        is_figure = column in figures or any(isinstance(row[position], int | float) for row in shown)
+        table.add_column(
+            Text(_text(column)), justify="right" if is_figure else "left", no_wrap=is_figure, overflow="fold"
+        )
+    for row in shown[:most]:
+        table.add_row(*(Text(_text(value)) for value in row))
+    # Rich would cut figures short to fit. Where folding texts is not enough, the terminal may wrap whole lines.
+    narrowest = sum(2 + (_widest(column) if column.no_wrap else _NARROWEST_TEXT) for column in table.columns)
+    Console(width=None if Console().is_terminal and Console().width >= narrowest else _PIPE_WIDTH).print(table)
+    if len(shown) > most:
+        click.echo(f"These are the first {most} rows. --csv and --json give them all.", err=True)
+
+
+def print_csv(columns: Sequence[str], rows: Iterable[Row]) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(map(_csv_cell, columns))
+    writer.writerows(map(_csv_cell, row) for row in rows)
+
+
+def print_json_rows(columns: Sequence[str], rows: Iterable[Row]) -> None:
+    keys = [
+        name if name not in columns[:at] else f"{name}:{columns[:at].count(name)}" for at, name in enumerate(columns)
+    ]
+    lines = [json.dumps(dict(zip(keys, map(_json_cell, row), strict=True))) for row in rows]
+    click.echo("[" + ",\n ".join(lines) + "]")
+
+
+def _widest(column: Column) -> int:
+    return max(len(str(cell)) for cell in (column.header, *column.cells))
+
+
+def _text(value: object) -> str:
+    if isinstance(value, bytes):
+        return value.hex()
+    return "" if value is None else printable(str(value))
+
+
+def _csv_cell(value: object) -> str:
+    """A spreadsheet would run a text that starts like a formula."""
+    text = _text(value)
+    return f"'{text}" if isinstance(value, str) and text.lstrip().startswith(_FORMULA_STARTS) else text
+
+
+def _json_cell(value: object) -> object:
+    is_beyond_json = isinstance(value, bytes) or (isinstance(value, float) and not math.isfinite(value))
+    return _text(value) if is_beyond_json else value
