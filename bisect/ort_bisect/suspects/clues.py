@@ -43,9 +43,9 @@ def _area(about: str, core: str, edge: str, subject: str) -> Clue:
 
 _STREAMS = _area(
     "streams and data transfer",
-    r"stream|data_transfer|fence|memcpy|io_?binding",
+    r"(?<![a-z])stream|data_transfer|fence|memcpy|io_?binding",
     r"(cuda|tensorrt|framework/)_?(execution_provider|allocator)|executor|execution_(plan|steps|frame)|planner",
-    r"stream|synchroni[sz]|\basync|memcpy|data.?transfer|io.?binding",
+    r"(?<![a-z])stream|synchroni[sz]|\basync|memcpy|data.?transfer|io.?binding",
 )
 _PLACEMENT = _area(
     "the placing of nodes on providers",

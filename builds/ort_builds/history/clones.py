@@ -32,8 +32,16 @@ def borrow(lender: Path, git_dir: Path) -> None:
             query(git_dir, "config", f"remote.{name}.partialclonefilter", "blob:none")
 
 
-def lacks_blobs(git_dir: Path) -> bool:
-    return any(_promises_blobs(git_dir, name) for name in remotes(git_dir))
+def copy_tags(lender: Path, git_dir: Path, commit_id: str) -> None:
+    """The tags in the commit's history, for builds that call `git describe`."""
+    with suppress(GitFailed):  # A fetched pull request is unknown to the lender.
+        tags = query(lender, "for-each-ref", "--format=%(objectname) %(refname)", f"--merged={commit_id}", "refs/tags")
+        _write(git_dir / "packed-refs", "".join(f"{line}\n" for line in tags.splitlines()).encode())
+
+
+def blob_sources(git_dir: Path) -> dict[str, str]:
+    """The remotes that hold the blobs which a partial clone lacks."""
+    return {name: url for name, url in remotes(git_dir).items() if _promises_blobs(git_dir, name)}
 
 
 def create(git_dir: Path, url: str | None = None) -> None:

@@ -151,7 +151,7 @@ class Repository:
     def files_matching(self, commit: Commit, pattern: str, pathspecs: Sequence[str]) -> dict[str, str]:
         """The text of the files that match an extended regular expression. Empty if their blobs cannot be had."""
         try:
-            if clones.lacks_blobs(self.git_dir):
+            if clones.blob_sources(self.git_dir):
                 # A diff fetches the missing blobs in one request, where grep would make one for each.
                 empty_tree = self._run("hash-object", "-t", "tree", "--stdin").strip()
                 self._run("diff", "--shortstat", "--no-renames", empty_tree, commit.id, "--", *pathspecs)

@@ -36,6 +36,7 @@ class Checkout:
             run(self.root, "init", "--quiet", self.source.name)
         clones.remove_stale_locks(git_dir)
         clones.borrow(repo.git_dir, git_dir)
+        clones.copy_tags(repo.names_dir, git_dir, commit_id)
         if "origin" not in clones.remotes(git_dir):
             # Submodules may give their URL relative to this one.
             query(git_dir, "config", "remote.origin.url", str(repo.names_dir).removesuffix("/.git"))

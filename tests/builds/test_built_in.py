@@ -1,0 +1,145 @@
+"""The built-in build, on a stand-in for ORT's `build.py`. benchmarks/real_build.py compiles the real one."""
+
+import json
+import os
+import shlex
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from packaging.version import Version
+
+from ort_builds.cache import Cache
+from ort_builds.errors import Unavailable
+from ort_builds.source import toolchain
+from ort_builds.source.flags import build_flags
+from ort_builds.source.host import probe
+from ort_builds.source.recipe import Recipe
+from scratch_repo import ScratchRepo, contents
+
+SCRIPT = """
+import argparse, hashlib, json, os, pathlib, sys, zipfile
+parser = argparse.ArgumentParser()
+for flag in "--update --build --build_wheel --skip_tests --build_shared_lib --mine NEW_FLAGS".split():
+    parser.add_argument(flag, action="store_true", help="as opposed to --use_cache")
+for flag in "--build_dir --config --parallel".split():
+    parser.add_argument(flag)
+parser.add_argument("--cmake_extra_defines", nargs="+")
+args = parser.parse_args()
+for deps in pathlib.Path("cmake").glob("deps.txt"):
+    _, url, sha1 = deps.read_text().strip().split(";")
+    if not os.path.exists(url) or hashlib.sha1(pathlib.Path(url).read_bytes()).hexdigest() != sha1:
+        sys.exit("SHA1 hash does not match expected value")
+    zipfile.ZipFile(url).extractall("python")
+out = pathlib.Path(args.build_dir, args.config)
+(out / "dist").mkdir(parents=True, exist_ok=True)
+for file in pathlib.Path("python").rglob("*.*"):
+    (out / file.name).write_text(file.read_text())
+with zipfile.ZipFile(out / "dist" / "onnxruntime-1-py3-none-any.whl", "w") as wheel:
+    wheel.writestr("call", json.dumps({**vars(args), "inside": os.environ.get("INSIDE")}))
+    for file in [*out.glob("*.*"), *pathlib.Path("cmake").glob("*.in")]:
+        wheel.write(file, file.name)
+if args.build_shared_lib:
+    (out / "libonnxruntime.so").write_text("library")
+"""
+OLD = {"tools/ci_build/build.py": SCRIPT.replace("NEW_FLAGS", "")}
+NEW = {"tools/ci_build/build.py": SCRIPT.replace("NEW_FLAGS", "--allow_running_as_root --no_telemetry")}
+
+
+@pytest.fixture(scope="module")
+def scratch_cache(tmp_path_factory):
+    """Shared, so that the build's Python packages are installed once."""
+    return Cache(tmp_path_factory.mktemp("built in") / "my cäche")
+
+
+def call(outcome):
+    return json.loads(contents(outcome.wheel)["call"])
+
+
+def test_each_commit_gets_the_flags_that_it_knows(scratch, new_builder, build):
+    builder = new_builder(flags=("--mine", "--cmake_extra_defines", "A=b c"), shared_library=True)
+    old, new = (build(builder, scratch.commit(files)) for files in (OLD, NEW))
+    assert call(new)["no_telemetry"] and call(new)["allow_running_as_root"]
+    assert call(old)["mine"] and call(old)["config"] == "Release"
+    assert {"onnxruntime_BUILD_UNIT_TESTS=OFF", "A=b c"} <= set(call(old)["cmake_extra_defines"])
+    assert call(old)["build_dir"] == call(new)["build_dir"]
+    assert old.library.read_text() == "library"
+
+
+def test_nothing_of_one_build_reaches_the_next(scratch, new_builder, build):
+    header = {"cmake/onnxruntime_config.h.in": '#define ORT_BUILD_INFO "@ORT_BUILD_INFO@"'}
+    builder = new_builder()
+    first = contents(build(builder, scratch.commit(OLD | header | {"python/a.py": "1"})).wheel)
+    second = contents(build(builder, scratch.commit({"python/a.py": None})).wheel)
+    assert "a.py" in first and "a.py" not in second
+    assert "@" not in second["onnxruntime_config.h.in"]
+
+
+def test_a_patch_is_applied_unless_the_commit_has_it(scratch, new_builder, build, tmp_path):
+    commits = [scratch.commit(OLD | {"python/a.py": f"{text}\n"}) for text in ("rotten", "mended", "rewritten")]
+    patch = tmp_path / "mend it.patch"
+    patch.write_text(scratch.git("diff", *commits[:2]) + "\n")
+    builder = new_builder(patches=(patch,))
+    before, after, beyond = (build(builder, commit) for commit in commits)
+    assert contents(before.wheel)["a.py"] == contents(after.wheel)["a.py"] == "mended\n"
+    assert "mend it.patch does not apply" in beyond.error
+
+
+def test_an_archive_whose_hash_changed_is_remade_from_its_commit(scratch, new_builder, build, tmp_path):
+    eigen = ScratchRepo(tmp_path / "eigen.git")
+    pinned = eigen.commit({"core.h": "pinned"})
+    eigen.commit({"core.h": "later"})
+    line = f"eigen;{eigen.serve().removesuffix('.git')}/-/archive/{pinned}/eigen-{pinned}.zip;{'0' * 40}\n"
+    outcome = build(new_builder(), scratch.commit(OLD | {"cmake/deps.txt": line}))
+    assert contents(outcome.wheel)["core.h"] == "pinned"
+
+
+def test_build_in_need_not_pass_on_variables_or_the_folder(scratch, new_builder, build):
+    wrapper = shlex.join(["env", "--ignore-environment", "--chdir=/", f"PATH={os.defpath}", "INSIDE=a b"])
+    assert call(build(new_builder(build_in=wrapper), scratch.commit(OLD)))["inside"] == "a b"
+
+
+@pytest.mark.parametrize("wrapper", ["no-such-container", "true"])
+def test_a_build_in_that_runs_nothing_stops_at_once(scratch, new_builder, build, wrapper):
+    with pytest.raises(Unavailable, match="--build-in cannot read the cache"):
+        build(new_builder(build_in=wrapper), scratch.commit(OLD))
+
+
+def test_a_missing_compiler_stops_at_once(scratch, new_builder, build, monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    with pytest.raises(Unavailable, match=r"no C\+\+ compiler"):
+        build(new_builder(), scratch.commit(OLD | {"cmake/CMakeLists.txt": ""}))
+
+
+@pytest.mark.parametrize(
+    ("gcc", "versions", "device", "packages"),
+    [
+        (14, ("1.21", "1.22"), "cpu", []),
+        (14, ("1.16", "1.22"), "cpu", ["gcc", "gxx"]),
+        (9, ("1.21", "1.22"), "cpu", ["gcc", "gxx"]),
+        (12, ("1.20", "1.21"), "cuda", ["cuda-version=12.6"]),
+        (12, ("1.13", "1.14"), "cuda", ["gcc", "gxx"]),
+    ],
+)
+def test_one_toolchain_suits_both_ends(scratch_cache, monkeypatch, gcc, versions, device, packages):
+    python = Path(sys.executable)
+    host = probe(python, [], scratch_cache)
+    host = replace(
+        host, cxx=f"c++ (Debian {gcc}.2.0-1) {gcc}.2.0", compiler_chosen=False, cuda=None, python_headers=True
+    )
+    monkeypatch.setattr(toolchain, "probe", lambda *_: host)
+    recipe = Recipe(device, versions=tuple(map(Version, versions)))
+    chosen = toolchain.Toolchain.choose(recipe, python, scratch_cache)
+    assert [name.split("_")[0] for name in chosen.packages()][: len(packages) or None] == packages
+    if versions[-1] == "1.14":
+        with pytest.raises(Unavailable, match=r"CUDA 11.*--build-in.*cudnn8"):
+            chosen.check(recipe)
+
+
+def test_a_gpu_build_is_for_this_architecture_only():
+    homes = {"CUDA_HOME": "/cuda", "CUDNN_HOME": "/cudnn", "TENSORRT_HOME": "/trt"}
+    recipe = Recipe("tensorrt", gpu_architecture="86")
+    flags = " ".join(build_flags(recipe, {"--cmake_extra_defines"}, Path("/b"), 2, homes, ccache=True))
+    assert "--use_cuda --cuda_home /cuda --cudnn_home /cudnn --use_tensorrt --tensorrt_home /trt" in flags
+    assert "CMAKE_CUDA_COMPILER_LAUNCHER=ccache CMAKE_CUDA_ARCHITECTURES=86" in flags

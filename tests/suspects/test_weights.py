@@ -1,0 +1,92 @@
+import pytest
+
+from ort_bisect.suspects import weigh
+from ort_builds.cache import Cache
+from ort_builds.history import Repository
+from ort_profiles.records import Finding
+from scratch_repo import ScratchRepo
+
+CORE = "onnxruntime/core"
+CHANGES = {
+    "docs": {"docs/Guide.md": ""},
+    "test": {"onnxruntime/test/providers/cpu/tensor/resize_op_test.cc": ""},
+    "rocm": {f"{CORE}/providers/rocm/tensor/resize.cc": ""},
+    "upsample": {f"{CORE}/providers/cpu/tensor/upsample.cc": ""},
+    "registered": {f"{CORE}/providers/cpu/nn/misc.cc": "ONNX_CPU_OPERATOR_KERNEL(\n    Wobble,\n    13)"},
+    "table": {f"{CORE}/providers/cpu/cpu_execution_provider.cc": "class KERNEL_CLASS_NAME(kCpu, 13, Wobble);"},
+    "device function": {f"{CORE}/providers/cuda/math/odd_impl.cu": "__global__ void _SpinKernel(int n) {}"},
+    "gelu pass": {f"{CORE}/optimizer/quick_gelu_fusion.cc": ""},
+    "rewriter": {f"{CORE}/optimizer/rewriter.cc": 'graph.AddNode("FusedConv");'},
+    "transfer": {f"{CORE}/providers/cuda/gpu_data_transfer.cc": ""},
+    "threads": {f"{CORE}/common/threadpool.cc": ""},
+    "partition": {f"{CORE}/framework/graph_partitioner.cc": ""},
+    "Tidy the Einsum planning": {f"{CORE}/util/plans.cc": ""},
+    "unknown layout": {"src/thing.c": ""},
+}
+
+
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    scratch = ScratchRepo(tmp_path_factory.mktemp("suspects") / "repo")
+    scratch.git("tag", "start", scratch.commit({}))
+    for subject, files in CHANGES.items():
+        scratch.commit(files, subject)
+    return scratch
+
+
+@pytest.fixture
+def weights(scratch, tmp_path):
+    def by_subject(device, *findings, location=str(scratch.folder)):
+        repo = Repository.open(location, Cache(tmp_path))
+        commits = repo.path(repo.resolve("start"), repo.resolve("main"))[1:]
+        suspects = weigh(repo, commits, device, findings)
+        assert [suspect.commit for suspect in suspects] == commits
+        assert sum(suspect.weight for suspect in suspects) == pytest.approx(1)
+        assert all(suspect.weight > 0 and suspect.reason for suspect in suspects)
+        return {suspect.commit.subject: suspect.weight for suspect in suspects}
+
+    return by_subject
+
+
+@pytest.mark.parametrize(
+    ("device", "light"),
+    [("cpu", {"docs", "test", "rocm", "device function", "transfer"}), ("cuda", {"docs", "test", "rocm"})],
+)
+def test_commits_that_cannot_reach_the_wheel_weigh_little(weights, device, light):
+    found = weights(device)
+    assert {subject for subject, weight in found.items() if weight < max(found.values()) / 10} == light
+
+
+@pytest.mark.parametrize(
+    ("device", "finding", "heaviest"),
+    [
+        ("cpu", Finding("slower-op", "Resize", ""), "upsample"),
+        ("cpu", Finding("slower-op", "Wobble", ""), "registered"),
+        ("cpu", Finding("slower-op", "Einsum", ""), "Tidy the Einsum planning"),
+        ("cuda", Finding("slower-kernel", "void onnxruntime::cuda::_SpinKernel<float>(int)", ""), "device function"),
+        ("cpu", Finding("graph-changed", "", "", figures={"added": ["QuickGelu"], "removed": ["Mul"]}), "gelu pass"),
+        ("cpu", Finding("graph-changed", "", "", figures={"removed": ["FusedConv"]}), "rewriter"),
+        ("cuda", Finding("lost-overlap", "uploads", ""), "transfer"),
+        ("cpu", Finding("changed-setting", "intra_op_num_threads", ""), "threads"),
+        ("cuda", Finding("provider-fallback", "infer", ""), "partition"),
+    ],
+)
+def test_evidence_singles_out_a_commit(weights, device, finding, heaviest):
+    found = weights(device, finding)
+    assert found.pop(heaviest) > 2 * max(found.values())
+
+
+def test_findings_count_by_their_share(weights):
+    found = weights("cpu", Finding("slower-op", "Wobble", "", share=0.1), Finding("slower-op", "Resize", "", share=0.9))
+    assert found["upsample"] > found["registered"] > found["threads"]
+
+
+@pytest.mark.parametrize("subject", ["Nothing", "", "(*[", "--all"])
+def test_evidence_that_fits_nothing_changes_nothing(weights, subject):
+    assert weights("cpu", Finding("slower-op", subject, ""), Finding("slower-kernel", subject, "")) == weights("cpu")
+
+
+def test_a_clone_without_blobs_fetches_them_together(weights, scratch, tmp_path):
+    found = weights("cpu", Finding("slower-op", "Wobble", ""), location=scratch.serve())
+    assert max(found, key=found.get) == "registered"
+    assert len(list(tmp_path.glob("clones/*/objects/pack/*.promisor"))) == 2  # The clone, and one fetch.
