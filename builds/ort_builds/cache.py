@@ -1,13 +1,21 @@
 """The folder of environments, wheels, clones and compiler output that commands share."""
 
+import fcntl
 import hashlib
 import json
 import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
 from platformdirs import user_cache_path
+
+from ort_builds.errors import Unavailable
+
+COMPLETE = ".complete"
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,32 @@ class Cache:
 
     def lock(self, entry: Path) -> FileLock:
         return FileLock(self.entry("locks", f"{entry.parent.name}-{entry.name}"))
+
+    def filled(self, section: str, name: str, fill: Callable[[Path], None]) -> Path:
+        """A folder that `fill` makes once. One that was left half made is made again."""
+        folder = self.entry(section, name)
+        with self.lock(folder):
+            if not (folder / COMPLETE).exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                fill(folder)
+                (folder / COMPLETE).touch()
+        return folder
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Keeps `exclusive` out for as long as a command relies on entries."""
+        with self.entry("locks", "in-use").open("a") as file:
+            fcntl.flock(file, fcntl.LOCK_SH)
+            yield
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        with self.entry("locks", "in-use").open("a") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise Unavailable(f"another command is using {self.root}. Try again when it has ended.") from None
+            yield
 
 
 def fingerprint(*parts: object) -> str:

@@ -1,0 +1,132 @@
+"""A simulated history and machine, and a driver that takes the real search through them."""
+
+import csv
+import gzip
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from ort_bisect.search import Block, Build, Conclusion, Line, Measure, Observations, decide
+from ort_bisect.search.model import BUILD_COST, ROUNDS_PER_BLOCK
+from ort_harness.runner.steady_state import time_per_item, warmup_items
+
+RECORDED_NOISE = Path(__file__).parent.parent / "tests" / "data" / "noise.csv.gz"
+
+Noise = Callable[[np.random.Generator], Callable[[], float]]
+"""Given a trial's randomness, the logarithmic error of one process after another."""
+
+
+def normal(spread: float, *, drift: float = 0, neighbour: float = 0) -> Noise:
+    """`drift` is the spread of a slow wander. A `neighbour` slows everything by that much, a fifth of the time."""
+
+    def start(random: np.random.Generator) -> Callable[[], float]:
+        wander, busy = random.normal(0, drift), False
+
+        def next_error() -> float:
+            nonlocal wander, busy
+            wander = 0.99 * wander + random.normal(0, drift * math.sqrt(1 - 0.99**2))
+            busy = random.random() < (0.92 if busy else 0.02)
+            return random.normal(0, spread) + wander + busy * math.log1p(neighbour)
+
+        return next_error
+
+    return start
+
+
+@cache
+def recorded_errors(model: str) -> np.ndarray:
+    """Each recorded process, reduced as the runner reduces its own."""
+    processes = defaultdict(list)
+    with gzip.open(RECORDED_NOISE, "rt") as file:
+        for row in csv.DictReader(file):
+            if row["model"] == model:
+                processes[int(row["process"])].append(float(row["ns"]))
+    logs = np.log([time_per_item(runs[warmup_items(np.array(runs)) :]) for _, runs in sorted(processes.items())])
+    return logs - np.median(logs)
+
+
+def replay(model: str) -> Noise:
+    """The recorded processes in their order, round and round, from a random start."""
+
+    def start(random: np.random.Generator) -> Callable[[], float]:
+        errors = recorded_errors(model)
+        at = int(random.integers(len(errors)))
+
+        def next_error() -> float:
+            nonlocal at
+            at += 1
+            return float(errors[at % len(errors)])
+
+        return next_error
+
+    return start
+
+
+@dataclass
+class World:
+    levels: np.ndarray
+    """The logarithm of each commit's true time."""
+    next_error: Callable[[], float]
+    broken: frozenset[int] = frozenset()
+    built: set[int] = field(default_factory=set)
+    processes: int = 0
+    rounds_of_builds: int = 0
+
+    def sample(self, position: int) -> float:
+        self.built.add(position)
+        self.processes += 1
+        return float(self.levels[position] + self.next_error())
+
+    @property
+    def builds(self) -> int:
+        """Besides the two ends."""
+        return len(self.built - {0, len(self.levels) - 1})
+
+
+def stepped(commits: int, steps: dict[int, float]) -> np.ndarray:
+    """The levels of a history in which each commit of `steps` multiplies the time by its ratio."""
+    levels = np.zeros(commits + 1)
+    for commit, ratio in steps.items():
+        levels[commit:] += math.log(ratio)
+    return levels
+
+
+def flat_line(commits: int, *, cost: float = BUILD_COST, weights: np.ndarray | None = None, **more) -> Line:
+    return Line(np.ones(commits) if weights is None else weights, np.full(commits + 1, cost), math.log(1.05), **more)
+
+
+def search(
+    line: Line,
+    world: World,
+    random: np.random.Generator,
+    *,
+    slots: int = 1,
+    max_builds: float = math.inf,
+    max_processes: float = math.inf,
+) -> Conclusion:
+    """Builds that run side by side all take equally long."""
+    seen = Observations(slots=slots)
+    while True:
+        seen.out_of_time = world.processes >= max_processes
+        if len(world.built) >= max_builds:
+            seen.unaffordable = set(range(len(line.costs))) - world.built
+        match decide(line, seen):
+            case Conclusion() as conclusion:
+                return conclusion
+            case Build(positions):
+                world.rounds_of_builds += 1
+                for position in positions[:slots]:
+                    world.built.add(position)
+                    (seen.untestable if position in world.broken else seen.ready).add(position)
+            case Measure(purpose, positions, blocks):
+                for _ in range(blocks):
+                    values = np.empty((ROUNDS_PER_BLOCK, len(positions)))
+                    for row in values:
+                        for index in random.permutation(len(positions)):
+                            row[index] = world.sample(positions[index])
+                    seen.blocks.append(Block(purpose, positions, values))

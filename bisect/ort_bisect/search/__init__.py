@@ -1,0 +1,9 @@
+"""The search. It is pure: given a line of candidates and what was observed, it returns what to do next.
+
+docs/search.md explains the method.
+"""
+
+from ort_bisect.search.model import Block, Build, Conclusion, Found, Line, Measure, Observations, Purpose
+from ort_bisect.search.policy import decide
+
+__all__ = ["Block", "Build", "Conclusion", "Found", "Line", "Measure", "Observations", "Purpose", "decide"]

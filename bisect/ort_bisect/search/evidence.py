@@ -1,0 +1,92 @@
+"""Judges two candidates by paired differences, by a rule that stays valid however often it is consulted.
+
+The two run in random order, so if the true change is c, each difference minus c is as likely to be positive as
+negative, whatever the noise looks like. A gambler who bets a part of their wealth on each sign then plays a fair
+game, and by Ville's inequality ever multiplies it by k with a chance of at most 1/k. Wealth is the evidence against c.
+"""
+
+from enum import Enum, auto
+from functools import cache
+
+import numpy as np
+
+from ort_bisect.search.model import Floats
+
+PROOF = 100.0
+HINT = 8.0
+MOST_PAIRS = 400
+PAIRS_TO_SHOW_OPPOSITE = 40
+
+# A bet is stake * tanh(difference / scale). Wealth starts shared among these, so that no noise level is assumed.
+_STAKES, _SCALES, _SHARES = np.array(
+    [
+        (0.99, 0.002, 0.30),
+        (0.95, 0.015, 0.25),
+        (0.90, 0.05, 0.15),
+        (0.50, 0.02, 0.10),
+        (0.80, 0.15, 0.08),
+        (0.80, 0.40, 0.07),
+        (0.15, 0.10, 0.05),
+    ]
+).T
+
+
+class Judgement(Enum):
+    WORSE = auto()
+    SAME = auto()
+    """Shown not to be worse by the smallest effect that counts."""
+    BETTER = auto()
+    UNDECIDED = auto()
+    TOO_NOISY = auto()
+
+
+def judge(differences: Floats, min_effect: float, needed: float = PROOF, most_pairs: int = MOST_PAIRS) -> Judgement:
+    """Worse means: shown to exceed half of `min_effect`, and estimated at `min_effect` or more."""
+    pairs = len(differences)
+    if not pairs:
+        return Judgement.UNDECIDED
+    is_last_look = pairs >= most_pairs
+    if wealth(differences - min_effect / 2) >= needed and (centre(differences) >= min_effect or is_last_look):
+        return Judgement.WORSE
+    if wealth(min_effect - differences) < PROOF:
+        return Judgement.TOO_NOISY if is_last_look else Judgement.UNDECIDED
+    if centre(differences) > -min_effect:
+        return Judgement.SAME
+    if wealth(-differences - min_effect / 2) >= PROOF:
+        return Judgement.BETTER
+    return Judgement.SAME if pairs >= PAIRS_TO_SHOW_OPPOSITE or is_last_look else Judgement.UNDECIDED
+
+
+def wealth(excesses: Floats) -> float:
+    """The evidence that these lie above zero."""
+    growth = np.log1p(_STAKES * np.tanh(excesses[:, None] / _SCALES)).sum(axis=0)
+    return float(_SHARES @ np.exp(np.minimum(growth, 100)))
+
+
+def centre(differences: Floats) -> float:
+    """The Hodges-Lehmann estimate: nearly as sharp as the mean, and unmoved by spikes."""
+    return float(np.median(_pairwise_means(differences)))
+
+
+def interval(differences: Floats) -> tuple[float, float] | None:
+    """Wilcoxon's 95% interval, which assumes only the same symmetry. None below six pairs, where there is none."""
+    rank = _signed_rank_cutoff(len(differences))
+    if rank < 0:
+        return None
+    means = np.sort(_pairwise_means(differences))
+    return float(means[rank]), float(means[-1 - rank])
+
+
+def _pairwise_means(values: Floats) -> Floats:
+    first, second = np.triu_indices(len(values))
+    return (values[first] + values[second]) / 2
+
+
+@cache
+def _signed_rank_cutoff(pairs: int) -> int:
+    chances = np.zeros(pairs * (pairs + 1) // 2 + 1)
+    chances[0] = 1
+    for rank in range(1, pairs + 1):
+        chances = (chances + np.roll(chances, rank)) / 2
+    # A little under 2.5% a side, since the data also chose when to stop.
+    return int(np.searchsorted(np.cumsum(chances), 0.02, side="right")) - 1

@@ -1,0 +1,199 @@
+"""The search for steps in a noisy figure, such as time or memory."""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import entr
+
+from ort_bisect.search import evidence, probes
+from ort_bisect.search.belief import Belief, believe
+from ort_bisect.search.evidence import Judgement
+from ort_bisect.search.levels import Levels, fit_levels
+from ort_bisect.search.model import (
+    ROUNDS_PER_BLOCK,
+    WHEEL_COST,
+    Action,
+    Answer,
+    Conclusion,
+    Floats,
+    Found,
+    Gap,
+    Line,
+    Measure,
+    Observations,
+    Purpose,
+)
+
+NEGLIGIBLE_CHANCE = 0.02
+SURE_ENOUGH_TO_REPORT = 0.995
+BLOCK_PROCESSES = 3 * ROUNDS_PER_BLOCK
+BLOCKS_TO_PLACE_A_CANDIDATE = 3
+MOST_SAMPLES = 600
+
+
+class FigureSearch:
+    """One decision. `--find-fix` flips the sign of every value, so that the steps sought are always positive."""
+
+    def __init__(self, line: Line, seen: Observations, ends: tuple[int, ...]) -> None:
+        self.line, self.seen, self.ends = line, seen, ends
+        self.sign = -1 if line.find_fix else 1
+        self.effect = line.min_effect
+
+    def decide(self) -> Action:
+        # A hint is enough to go on among wheels, since what is found will be confirmed. Builds need proof.
+        gate = self._judge_ends(evidence.HINT if self.line.costs.max() <= WHEEL_COST else evidence.PROOF)
+        if gate != Judgement.WORSE:
+            return self._without_steps(gate)
+        if self.seen.out_of_time:
+            return self._conclude()
+        return self._place_new_candidates() or self._narrow() or self._conclude()
+
+    def _differences(self, purpose: Purpose, positions: tuple[int, ...]) -> Floats:
+        """Positions come in pairs, older first. Where there are seams, a round's pairs add up."""
+        values = self.seen.rounds(purpose, positions)
+        return np.asarray(self.sign * (values[:, 1::2] - values[:, ::2]).sum(axis=1))
+
+    def _judge_ends(self, needed: float) -> Judgement:
+        return evidence.judge(self._differences(Purpose.ENDS, self.ends), self.effect, needed)
+
+    def _confirmation(self, gap: Gap) -> Judgement:
+        return evidence.judge(self._differences(Purpose.CONFIRM, gap), self.effect)
+
+    def _more_pairs(self, purpose: Purpose, positions: tuple[int, ...]) -> Measure:
+        return Measure(purpose, positions, 1 + len(self.seen.rounds(purpose, positions)) // 20)
+
+    def _from_pairs(self, purpose: Purpose, positions: tuple[int, ...]) -> Found | None:
+        differences = self.sign * self._differences(purpose, positions)
+        if not len(differences):
+            return None
+        return Found((positions[0], positions[-1]), evidence.centre(differences), evidence.interval(differences))
+
+    def _without_steps(self, ends: Judgement) -> Action:
+        if ends == Judgement.UNDECIDED and not self.seen.out_of_time:
+            return self._more_pairs(Purpose.ENDS, self.ends)
+        answer = {
+            Judgement.WORSE: Answer.CREEP,
+            Judgement.SAME: Answer.NONE,
+            Judgement.BETTER: Answer.OPPOSITE,
+            Judgement.TOO_NOISY: Answer.NOISY,
+            Judgement.UNDECIDED: Answer.OUT_OF_BUDGET,
+        }[ends]
+        return Conclusion(answer, self._from_pairs(Purpose.ENDS, self.ends))
+
+    def _place_new_candidates(self) -> Measure | None:
+        new = self.seen.ready - self.seen.untestable - set(self.measured)
+        if not new:
+            return None
+        ordered = sorted([*self.measured, *new])
+        around = {each for p in new for each in ordered[max(0, ordered.index(p) - 1) : ordered.index(p) + 2]}
+        return Measure(Purpose.SEARCH, tuple(sorted(around)))
+
+    @cached_property
+    def measured(self) -> list[int]:
+        return self.seen.measured()
+
+    @cached_property
+    def levels(self) -> Levels:
+        levels = fit_levels(self.seen.blocks, self.measured)
+        return replace(levels, levels=self.sign * levels.levels)
+
+    @cached_property
+    def belief(self) -> Belief:
+        return believe(self.line, self.levels)
+
+    @cached_property
+    def chances(self) -> dict[Gap, float]:
+        """For the gaps that are still in question, the chance of a step.
+
+        A step counts as there above half the smallest effect, and as absent below most of it. The two overlap, so
+        that a step of any size is settled in the end.
+        """
+        there, counts = self.belief.chance_above(self.effect / 2), self.belief.chance_above(0.8 * self.effect)
+        return {
+            gap: float(there[index])
+            for index in np.argsort(-self.belief.sizes())
+            if counts[index] > NEGLIGIBLE_CHANCE
+            and (gap := self.belief.gaps[index])[1] not in self.line.seams
+            and self._confirmation(gap) in (Judgement.UNDECIDED, Judgement.TOO_NOISY)
+        }
+
+    def _narrow(self) -> Action | None:
+        to_cut, doubtful = [], []
+        for gap, chance in self.chances.items():
+            options = probes.buildable(gap, self.seen)
+            if not len(options) and chance > 0.9:
+                if self._confirmation(gap) == Judgement.UNDECIDED and not to_cut:
+                    return self._more_pairs(Purpose.CONFIRM, gap)
+            elif len(options) and self._is_time_to_build(gap, chance, float(self.line.costs[options].min())):
+                to_cut.append(gap)
+            elif self._samples(gap) < MOST_SAMPLES:
+                doubtful.append(gap)
+        if to_cut:
+            return probes.choose_builds(self.line, self.seen, to_cut)
+        if doubtful:
+            return self._measure_around(max(doubtful, key=self.chances.__getitem__))
+        return None
+
+    def _samples(self, gap: Gap) -> int:
+        return int(min(self.levels.samples[self.measured.index(position)] for position in gap))
+
+    def _is_time_to_build(self, gap: Gap, chance: float, cost: float) -> bool:
+        """Whether a build tells more for its cost than another block on the candidates at hand."""
+        size = self.belief.sizes()[self.belief.gaps.index(gap)]
+        # All of a candidate's few samples may have been outliers, which the normal model cannot know.
+        far_share = np.mean(np.abs(self.levels.residuals) > max(size / 2, 3 * self.levels.spread))
+        doubt = min(0.5, 1 - chance + far_share ** self._samples(gap))
+        doubt_in_bits = (entr(doubt) + entr(1 - doubt)) / math.log(2)
+        # A block removes some share of the doubt. A build yields one bit, after blocks that work at the same rate.
+        share = 1 - math.exp(-ROUNDS_PER_BLOCK * (size / self.levels.spread) ** 2 / 12) + 1e-9
+        measuring = doubt_in_bits * share / BLOCK_PROCESSES
+        building = (1 - doubt) / (cost + BLOCKS_TO_PLACE_A_CANDIDATE * BLOCK_PROCESSES / share)
+        return bool(building > measuring)
+
+    def _measure_around(self, gap: Gap) -> Measure:
+        """The gap's own ends, and those of the neighbouring gap that competes with it."""
+        index = self.belief.gaps.index(gap)
+        rivals = [each for each in self.belief.gaps[max(0, index - 1) : index + 2] if each != gap]
+        rival = max(rivals, key=lambda each: self.chances.get(each, 0), default=gap)
+        positions = {*gap, *(rival if rival in self.chances else ())}
+        return Measure(Purpose.SEARCH, tuple(sorted(positions)), 1 + self._samples(gap) // 12)
+
+    def _conclude(self) -> Action:
+        confirmed = [gap for gap in self.belief.gaps if self._confirmation(gap) == Judgement.WORSE]
+        steps = [found for gap in confirmed if (found := self._from_pairs(Purpose.CONFIRM, gap))]
+        if not steps:
+            ends = self._judge_ends(evidence.PROOF)
+            if ends != Judgement.WORSE or not (self.chances or self.seen.out_of_time):
+                return self._without_steps(ends)
+            steps = [self._honest_range()]
+        falls = self.belief.chance_below(-self.effect / 2) > SURE_ENOUGH_TO_REPORT
+        reversals = [self._from_levels(gap) for gap, fell in zip(self.belief.gaps, falls, strict=True) if fell]
+        unsettled = [gap for gap in self.chances if not any(s.gap[0] <= gap[0] < s.gap[1] for s in steps)]
+        return Conclusion(
+            Answer.STEPS,
+            ends=self._from_pairs(Purpose.ENDS, self.ends),
+            steps=tuple(sorted(steps, key=lambda found: -self.sign * found.change)),
+            reversals=tuple(f for f in reversals if abs(f.change) >= self.effect and f.gap[1] not in self.line.seams),
+            creeps=() if unsettled else self._creeps([found.gap for found in steps]),
+            unsettled=tuple(sorted(unsettled)),
+        )
+
+    def _creeps(self, steps: list[Gap]) -> tuple[Found, ...]:
+        breaks = sorted([*steps, *((seam - 1, seam) for seam in self.line.seams)])
+        edges = [self.ends[0], *(position for gap in breaks for position in gap), self.ends[-1]]
+        stretches = [self._from_levels(gap) for gap in zip(edges[::2], edges[1::2], strict=True) if gap[0] < gap[1]]
+        return tuple(s for s in stretches if s.interval and min(self.sign * end for end in s.interval) > self.effect)
+
+    def _honest_range(self) -> Found:
+        """With nothing confirmed: a range over every gap that may hold the step."""
+        chances = self.belief.chance_above(self.effect / 2)
+        possible = [gap for gap, c in zip(self.belief.gaps, chances, strict=True) if c > 1 - SURE_ENOUGH_TO_REPORT]
+        is_explained = chances.sum() > SURE_ENOUGH_TO_REPORT
+        return self._from_levels((possible[0][0], possible[-1][1]) if is_explained else (self.ends[0], self.ends[-1]))
+
+    def _from_levels(self, gap: Gap) -> Found:
+        change, error = self.levels.difference(*gap)
+        change *= self.sign
+        return Found(gap, change, (change - 2 * error, change + 2 * error), confirmed=False)

@@ -1,0 +1,119 @@
+"""What the search reads and what it answers. Candidates are positions on a line, oldest first."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Gap = tuple[int, int]
+"""Two positions, older first."""
+
+
+class Purpose(StrEnum):
+    ENDS = "ends"
+    SEARCH = "search"
+    CONFIRM = "confirm"
+
+
+@dataclass(frozen=True)
+class Line:
+    weights: Floats
+    """For each pair of neighbours, the prior chance that the step is between them."""
+    costs: Floats
+    """For each candidate, what it costs to get it running, counted in processes."""
+    min_effect: float
+    """As the logarithm of a ratio."""
+    seams: tuple[int, ...] = ()
+    """Positions that repeat the candidate before them on another Python. A change there is not ONNX Runtime's."""
+    yes_or_no: bool = False
+    """Whether values are 1 for a failure and 0 for none, and not figures."""
+    find_fix: bool = False
+
+
+@dataclass(frozen=True)
+class Block:
+    """Rounds that ran back to back. A round runs each position once, in random order."""
+
+    purpose: Purpose
+    positions: tuple[int, ...]
+    values: Floats
+    """By round and position: the logarithm of the metric."""
+
+
+@dataclass
+class Observations:
+    blocks: list[Block] = field(default_factory=list)
+    ready: set[int] = field(default_factory=set)
+    untestable: set[int] = field(default_factory=set)
+    building: set[int] = field(default_factory=set)
+    slots: int = 1
+    """How many builds can run at once."""
+    unaffordable: set[int] = field(default_factory=set)
+    """Candidates that the budget leaves no room to build."""
+    out_of_time: bool = False
+
+    def rounds(self, purpose: Purpose, positions: tuple[int, ...]) -> Floats:
+        chosen = [block.values for block in self.blocks if block.purpose == purpose and block.positions == positions]
+        return np.concatenate(chosen) if chosen else np.empty((0, len(positions)))
+
+    def measured(self) -> list[int]:
+        return sorted({position for block in self.blocks for position in block.positions} - self.untestable)
+
+
+@dataclass(frozen=True)
+class Build:
+    positions: tuple[int, ...]
+    """Every build worth having under way, best first. Others that are running no longer matter."""
+    gaps: tuple[Gap, ...]
+    """Where steps are being narrowed."""
+
+
+@dataclass(frozen=True)
+class Measure:
+    purpose: Purpose
+    positions: tuple[int, ...]
+    blocks: int = 1
+
+
+@dataclass(frozen=True)
+class Found:
+    gap: Gap
+    change: float
+    """Later minus earlier, in logarithms."""
+    interval: tuple[float, float] | None
+    confirmed: bool = True
+
+
+class Answer(StrEnum):
+    STEPS = "steps"
+    CREEP = "creep"
+    NONE = "none"
+    OPPOSITE = "opposite"
+    NOISY = "noisy"
+    OUT_OF_BUDGET = "out of budget"
+    UNTESTABLE = "untestable"
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    answer: Answer
+    ends: Found | None = None
+    steps: tuple[Found, ...] = ()
+    """Largest first."""
+    reversals: tuple[Found, ...] = ()
+    """Changes in the other direction. They are seen, but not narrowed or confirmed."""
+    creeps: tuple[Found, ...] = ()
+    """Stretches beside the steps that add up to a change, with no step in them."""
+    unsettled: tuple[Gap, ...] = ()
+    """Gaps that may hold a further step."""
+
+
+Action = Build | Measure | Conclusion
+
+ROUNDS_PER_BLOCK = 2
+WHEEL_COST = 5.0
+"""In processes: about what it takes to download and install a wheel."""
+BUILD_COST = 200.0
+"""A real build costs more, but a higher price would buy certainty that the model is too rough to deliver."""

@@ -1,0 +1,91 @@
+"""The package indexes that the user has set up for uv or pip."""
+
+import configparser
+import os
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+from platformdirs import PlatformDirs
+from unearth import PackageFinder
+
+from ort_builds.errors import BadCandidate
+
+
+@dataclass(frozen=True)
+class IndexConfig:
+    index: str
+    extra_indexes: tuple[str, ...] = ()
+    find_links: tuple[str, ...] = ()
+    trusted_hosts: tuple[str, ...] = ()
+    certificate: str | None = None
+    offline: bool = False
+
+    @classmethod
+    def read(cls) -> "IndexConfig":
+        """Variables come before files, and uv's settings before pip's."""
+        settings = _pip_files() | _uv_files() | _variables("PIP_") | _variables("UV_")
+        chosen = settings.get("default-index") or settings.get("index-url")
+        extras = f"{settings.get('index', '')} {settings.get('extra-index-url', '')}".split()
+        return cls(
+            index=_without_name(chosen) if chosen else PackageFinder().sources[0]["url"],
+            extra_indexes=tuple(map(_without_name, extras)),
+            find_links=tuple(settings.get("find-links", "").replace(",", " ").split()),
+            trusted_hosts=tuple(f"{settings.get('trusted-host', '')} {settings.get('insecure-host', '')}".split()),
+            certificate=settings.get("cert"),
+            offline=any(settings.get(key, "").lower() in ("1", "true", "yes", "on") for key in ("no-index", "offline")),
+        )
+
+    def uv_variables(self) -> dict[str, str]:
+        """These settings as uv reads them. Variables, unlike arguments, keep passwords out of the process list."""
+        variables = {
+            "UV_DEFAULT_INDEX": self.index,
+            "UV_INDEX": " ".join(self.extra_indexes),
+            "UV_INSECURE_HOST": " ".join(self.trusted_hosts),
+            "SSL_CERT_FILE": self.certificate,
+        }
+        return {name: value for name, value in variables.items() if value}
+
+
+def _without_name(index: str) -> str:
+    name, _, url = index.partition("=")
+    return url if url and "/" not in name else index
+
+
+def _variables(prefix: str) -> dict[str, str]:
+    return {
+        name.removeprefix(prefix).lower().replace("_", "-"): value
+        for name, value in os.environ.items()
+        if name.startswith(prefix) and value
+    }
+
+
+def _pip_files() -> dict[str, str]:
+    folders = PlatformDirs("pip")
+    files = [folders.site_config_path / "pip.conf", Path("/etc/pip.conf"), Path.home() / ".pip/pip.conf"]
+    files.append(folders.user_config_path / "pip.conf")
+    if chosen := os.environ.get("PIP_CONFIG_FILE"):
+        files = [] if chosen == os.devnull else [*files, Path(chosen)]
+    parser = configparser.RawConfigParser(strict=False)
+    try:
+        parser.read(files, encoding="utf-8-sig")
+    except configparser.Error as error:
+        raise BadCandidate(f"pip's configuration cannot be read: {error}. Correct that file.") from None
+    sections = [section for section in ("global", "install") if parser.has_section(section)]
+    return {key.replace("_", "-"): value for section in sections for key, value in parser.items(section)}
+
+
+def _uv_files() -> dict[str, str]:
+    settings = {}
+    chosen = os.environ.get("UV_CONFIG_FILE")
+    for path in [Path(chosen)] if chosen else [Path("/etc/uv/uv.toml"), PlatformDirs("uv").user_config_path / "uv.toml"]:
+        try:
+            table = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.is_file() else {}
+        except tomllib.TOMLDecodeError as error:
+            raise BadCandidate(f"{path} is not valid TOML: {error}. Correct that file.") from None
+        table |= table.get("pip", {})
+        indexes = [index for index in table.get("index", []) if not index.get("explicit")]
+        default = next((index["url"] for index in indexes if index.get("default")), table.get("index-url"))
+        extras = [index["url"] for index in indexes if not index.get("default")] + table.get("extra-index-url", [])
+        settings |= {key: value for key, value in {"index-url": default, "index": " ".join(extras)}.items() if value}
+    return settings

@@ -1,0 +1,76 @@
+"""What a wheel's name and contents tell, without installing it."""
+
+import re
+import zipfile
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from packaging import tags
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import Version
+
+from ort_builds.errors import BadCandidate
+
+PythonVersion = tuple[int, int]
+PYTHON_VERSIONS = [(3, minor) for minor in range(8, 25)]
+
+
+@dataclass(frozen=True)
+class Wheel:
+    filename: str
+    package: str
+    version: Version
+    tags: frozenset[tags.Tag]
+    path: Path | None = None
+    url: str | None = None
+    sha256: str | None = None
+
+    @classmethod
+    def named(
+        cls, filename: str, *, path: Path | None = None, url: str | None = None, sha256: str | None = None
+    ) -> "Wheel | None":
+        try:
+            package, version, _, wheel_tags = parse_wheel_filename(filename)
+        except InvalidWheelFilename:
+            return None
+        return cls(filename, package, version, wheel_tags, path, url, sha256)
+
+    @classmethod
+    def at(cls, path: Path) -> "Wheel":
+        if not path.is_file():
+            raise BadCandidate(f"there is no wheel file {path}. Check its path.")
+        wheel = cls.named(path.name, path=path.absolute())
+        if not wheel:
+            raise BadCandidate(f"{path.name} is not a wheel's name. Give it back the name that it was built with.")
+        if not zipfile.is_zipfile(path):
+            raise BadCandidate(f"{path} is not a wheel, or is cut off. Download or build it again.")
+        return wheel
+
+    @property
+    def pythons(self) -> set[PythonVersion]:
+        """The Pythons with which it runs on this machine."""
+        return {python for python in PYTHON_VERSIONS if self.tags & _supported_tags(python)}
+
+    @property
+    def has_release_number(self) -> bool:
+        return not (self.version.is_prerelease or self.version.local)
+
+
+@cache
+def _supported_tags(python: PythonVersion) -> frozenset[tags.Tag]:
+    interpreter = f"cp{python[0]}{python[1]}"
+    return frozenset([*tags.cpython_tags(python, abis=[interpreter]), *tags.compatible_tags(python, interpreter)])
+
+
+def built_from(path: Path) -> str | None:
+    """The abbreviated commit id that wheels carry from 1.17 on."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            for name in archive.namelist():
+                is_extension = name.startswith("onnxruntime/") and "pybind11_state" in name
+                if is_extension and (found := re.search(rb"git-commit-id=([0-9a-f]{7,40})", archive.read(name))):
+                    return found[1].decode()
+    except zipfile.BadZipFile:
+        return None
+    return None
