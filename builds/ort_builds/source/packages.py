@@ -1,16 +1,13 @@
 """Build tools, installed once into the cache from conda-forge or the Python index."""
 
 import asyncio
-import shutil
-import subprocess
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from uv import find_uv_bin
-
 from ort_builds.cache import Cache, fingerprint
-from ort_builds.child import child
+from ort_builds.catalog import Catalog
 from ort_builds.errors import Unavailable
+from ort_builds.installer import InstallFailed, uv
 
 
 def conda_prefix(specs: Sequence[str], cache: Cache) -> Path:
@@ -25,30 +22,22 @@ def conda_prefix(specs: Sequence[str], cache: Cache) -> Path:
             asyncio.run(solve_and_install())
         except Exception as error:  # rattler's errors share no base class
             raise Unavailable(f"cannot install {', '.join(specs)} from conda-forge: {error}") from None
+        # GCC's packages write the prefix into linker options, where a space would split it.
+        for options in prefix.glob("lib/gcc/*/*/specs"):
+            options.write_bytes(options.read_bytes().replace(bytes(prefix), bytes(prefix).replace(b" ", b"\\ ")))
 
-    return _installed(cache, fingerprint(specs), install)
+    return cache.filled("toolchains", fingerprint(specs), install)
 
 
 def virtual_environment(python: Path, requirements: Sequence[str], cache: Cache) -> Path:
     def install(prefix: Path) -> None:
-        _uv(cache, "venv", "--no-project", "--python", str(python), str(prefix))
-        _uv(cache, "pip", "install", "--python", str(prefix), *requirements)
+        catalog = Catalog(cache, gpu=False)
+        try:
+            uv(catalog, "venv", "--no-project", "--python", python, prefix)
+            # As pip does, look past an extra index that holds only other versions of these public packages.
+            options = ["--python", prefix, "--index-strategy=unsafe-first-match"]
+            uv(catalog, "pip", "install", *options, *requirements, use_index=True)
+        except InstallFailed as error:
+            raise Unavailable(f"cannot install the build's Python packages: {error}") from None
 
-    return _installed(cache, fingerprint(python, python.resolve(), requirements), install)
-
-
-def _uv(cache: Cache, *arguments: str) -> None:
-    with child([find_uv_bin(), "--quiet", *arguments], cwd=cache.root, stderr=subprocess.PIPE, text=True) as process:
-        errors = process.communicate()[1]
-    if process.returncode:
-        raise Unavailable(f"cannot install the build's Python packages: {' '.join(errors.split())}")
-
-
-def _installed(cache: Cache, name: str, install: Callable[[Path], None]) -> Path:
-    prefix = cache.entry("toolchains", name)
-    with cache.lock(prefix):
-        if not (prefix / ".complete").exists():
-            shutil.rmtree(prefix, ignore_errors=True)
-            install(prefix)
-            (prefix / ".complete").touch()
-    return prefix
+    return cache.filled("toolchains", fingerprint(python, python.resolve(), requirements), install)

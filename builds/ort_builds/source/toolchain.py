@@ -23,9 +23,9 @@ class CudaGeneration:
     packages: tuple[str, ...] = ()
 
 
-_CUDA_PACKAGES = ("cuda-nvcc", "cuda-libraries-dev", "cuda-nvtx-dev", "cuda-cupti-dev", "cuda-nvml-dev", "cudnn=9")
+_CUDA_PACKAGES = ("cuda-nvcc", "cuda-libraries-dev", "cudnn=9")
 CUDA_GENERATIONS = (
-    CudaGeneration(Version("0"), 11, 11, "nvidia/cuda:11.8.0-cudnn8-devel-ubuntu22.04"),
+    CudaGeneration(Version("1.12"), 11, 11, "nvidia/cuda:11.8.0-cudnn8-devel-ubuntu22.04"),
     CudaGeneration(
         Version("1.19"), 12, 13, "nvidia/cuda:12.6.3-cudnn-devel-ubuntu22.04", ("cuda-version=12.6", *_CUDA_PACKAGES)
     ),
@@ -111,7 +111,8 @@ class Toolchain:
 
 
 def cuda_generation(recipe: Recipe) -> CudaGeneration:
-    return [cuda for cuda in CUDA_GENERATIONS if not recipe.versions or cuda.since <= recipe.versions[-1]][-1]
+    newest = max(recipe.versions, default=CUDA_GENERATIONS[-1].since)
+    return next((cuda for cuda in reversed(CUDA_GENERATIONS) if cuda.since <= newest), CUDA_GENERATIONS[0])
 
 
 def newest_gcc(recipe: Recipe) -> int:
@@ -125,7 +126,7 @@ def gcc_major(version_line: str | None) -> int | None:
 
 
 def conda_python(version: str, cache: Cache) -> Path:
-    return conda_prefix([f"python={version}"], cache) / "bin" / "python"
+    return conda_prefix([f"python={version}", f"python_abi * *_cp{version.replace('.', '')}"], cache) / "bin" / "python"
 
 
 def _python_with_headers(python: Path, outside: Host, wrapped_by: list[str], cache: Cache) -> tuple[Path, Host]:

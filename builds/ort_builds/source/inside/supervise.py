@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Callable, List
@@ -52,7 +53,8 @@ def kill_descendants() -> None:
             for pid in children():
                 with suppress(OSError):
                     os.kill(pid, signal.SIGKILL)
-            os.wait()
+            if not os.waitpid(-1, os.WNOHANG)[0]:  # Waiting would miss those inherited meanwhile.
+                time.sleep(0.01)
 
 
 def children() -> List[int]:

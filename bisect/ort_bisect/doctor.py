@@ -1,0 +1,146 @@
+"""Checks what a search will need, before hours are spent."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Literal
+
+from ort_builds.cache import Cache
+from ort_builds.catalog import Catalog
+from ort_builds.cluster import ClusterBuilder
+from ort_builds.errors import Unavailable
+from ort_builds.history import Repository
+from ort_builds.history.commands import run, without_credentials
+from ort_builds.source import BuildSettings
+from ort_builds.source.flags import affordable_jobs
+from ort_builds.source.recipe import Recipe
+from ort_builds.source.toolchain import CUDA_GENERATIONS, Toolchain
+from ort_harness import gpu
+from ort_profiles.nsys import HOW_TO_GET_NSYS, find_nsys
+from ort_profiles.units import size
+
+ROOM_FOR_BUILDS = 20 * 10**9
+
+Status = Literal["ok", "note", "problem"]
+Answer = tuple[Status, str]
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    status: Status
+    text: str
+
+
+@dataclass(frozen=True)
+class Doctor:
+    cache: Cache
+    settings: BuildSettings
+    repo: str | None
+    scheduler: str | None
+
+    def checks(self) -> Iterator[Check]:
+        questions: dict[str, Callable[[], Answer]] = {
+            "cache": self._cache,
+            "index": self._index,
+            "gpu": self._gpu,
+            "nsys": self._nsys,
+            "git": lambda: ("ok", run(Path(os.sep), "--version").strip()),
+            "repository": self._repository,
+            "python": self._python,
+            "compiler": self._compiler,
+        }
+        if not self.settings.build_command:
+            questions |= {"build tools": self._build_tools, "cuda": self._cuda}
+        if self.scheduler is not None:
+            questions["cluster"] = self._cluster
+        for name, ask in questions.items():
+            try:
+                yield Check(name, *ask())
+            except (Unavailable, OSError) as error:
+                yield Check(name, "problem", str(error))
+
+    @cached_property
+    def _recipe(self) -> Recipe:
+        """Without a GPU to name an architecture, the rest can still be checked."""
+        return replace(Recipe.of(replace(self.settings, device="cpu")), device=self.settings.device)
+
+    @cached_property
+    def _toolchain(self) -> Toolchain:
+        return Toolchain.choose(self._recipe, self.settings.python, self.cache)
+
+    def _cache(self) -> Answer:
+        TemporaryFile(dir=self.cache.entry("locks", "")).close()
+        free = shutil.disk_usage(self.cache.root).free
+        text = f"{self.cache.root}, {size(free)} free"
+        if free < ROOM_FOR_BUILDS:
+            return "note", f"{text}. Builds may need {size(ROOM_FOR_BUILDS)}: prune it, or set ORT_BISECT_CACHE."
+        return "ok", text
+
+    def _index(self) -> Answer:
+        catalog = Catalog(self.cache, gpu=self.settings.device != "cpu")
+        releases = list(catalog.releases)
+        if catalog.offline:
+            return "note", f"cannot be used ({catalog.offline}). Releases must come from the cache or --wheels."
+        if not releases:
+            return "note", f"{without_credentials(catalog.config.index)} has no {catalog.package} for this machine."
+        return "ok", f"{len(releases)} releases of {catalog.package}, {releases[0]} to {releases[-1]}"
+
+    def _gpu(self) -> Answer:
+        if found := gpu.describe():
+            return "ok", f"{found['gpu']}, driver {found['driver']}"
+        if self.settings.device == "cpu":
+            return "note", "no NVIDIA GPU, so searches run on the CPU."
+        return (
+            "problem",
+            f"no NVIDIA GPU for --device {self.settings.device}. Check `nvidia-smi`, or give --device cpu.",
+        )
+
+    def _nsys(self) -> Answer:
+        found = find_nsys()
+        return ("ok", str(found)) if found else ("note", f"not found; GPU findings need it. {HOW_TO_GET_NSYS}")
+
+    def _repository(self) -> Answer:
+        if self.repo is None:
+            return "note", "upstream is cloned when commits are needed. Give --repo to check it, or another, now."
+        repo = Repository.open(self.repo, self.cache)
+        return ("note", repo.stale) if repo.stale else ("ok", without_credentials(self.repo))
+
+    def _python(self) -> Answer:
+        return "ok", f"{self._toolchain.host.python} at {self._toolchain.python}"
+
+    def _compiler(self) -> Answer:
+        toolchain = self._toolchain
+        if self.settings.build_command:
+            return "ok", f"left to the build command; c++ is {toolchain.host.cxx or 'missing'}"
+        if toolchain.gcc_package:
+            found = f"{toolchain.host.cxx} does not suit these commits" if toolchain.host.cxx else "no C++ compiler"
+            return "note", f"{found}. GCC {toolchain.gcc_package} will be installed from conda-forge."
+        toolchain.check(replace(self._recipe, device="cpu"))
+        return "ok", f"{toolchain.host.cxx}, {affordable_jobs(self.settings.device)} jobs at once"
+
+    def _build_tools(self) -> Answer:
+        ccache = self._toolchain.host.ccache or "conda-forge"
+        return "ok", f"CMake and Ninja will come from the index, and ccache from {ccache}"
+
+    def _cuda(self) -> Answer:
+        images = "; ".join(f"{cuda.image} from ORT {cuda.since}" for cuda in CUDA_GENERATIONS)
+        images = f"Images for --build-in: {images}."
+        if self.settings.device == "cpu":
+            return "note", f"not needed on the CPU. {images}"
+        self._toolchain.check(self._recipe)
+        if self._toolchain.cuda_packages:
+            return "note", f"{self._toolchain.cuda_packages[0]} will be installed from conda-forge. {images}"
+        return "ok", f"{self._toolchain.host.cuda} at {self._toolchain.host.cuda_home}. {images}"
+
+    def _cluster(self) -> Answer:
+        if self.repo is None:
+            return "note", "give --repo to check the workers."
+        said: list[str] = []
+        repo = Repository.open(self.repo, self.cache)
+        with ClusterBuilder(self.scheduler or "", repo, self.settings, self.cache, said.append) as builder:
+            return "note" if said else "ok", "; ".join([f"{builder.slots()} builds at once", *said])

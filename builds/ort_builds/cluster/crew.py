@@ -1,0 +1,87 @@
+"""The workers whose wheels compare with each other, and why the others are refused."""
+
+import socket
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+
+from ort_builds.cache import fingerprint
+from ort_builds.cluster import worker
+from ort_builds.cluster.connection import Connection, WorkerLost
+from ort_builds.errors import Unavailable
+from ort_builds.history import Repository, bundles
+from ort_builds.source.host import probe
+from ort_builds.source.recipe import Recipe
+from ort_builds.source.toolchain import Toolchain
+
+
+class Crew:
+    def __init__(
+        self, connection: Connection, repo: Repository, recipe: Recipe, python: Path, on_progress: Callable[[str], None]
+    ) -> None:
+        self._connection = connection
+        self._recipe = recipe
+        self._on_progress = on_progress
+        name = fingerprint(socket.gethostname(), repo.git_dir)
+        self._request = (recipe, python, probe(python, [], repo.cache).python, bundles.source_url(repo), name)
+        self._refused: dict[str, str] = {}
+        self.benches: dict[str, worker.Bench] = {}
+        self.names: dict[str, str] = {}
+        self.toolchain: dict[str, str] = {}
+        """This machine's, so that builds made here compare too. If it cannot build, that of most workers."""
+        with suppress(Unavailable):
+            local = Toolchain.choose(recipe, python, repo.cache)
+            identity = local.identity(recipe.device)
+            if "c++" in identity and (recipe.device == "cpu" or "cuda" in identity):
+                self.toolchain = identity
+
+    def muster(self) -> dict[str, bool]:
+        """Whether each accepted worker is idle, by address. Raises `Unavailable` if every worker is refused."""
+        present = self._connection.workers()
+        newcomers = {
+            address: bench for address in present if address not in self.names and (bench := self._meet(address))
+        }
+        identities = {address: bench.toolchain.identity(self._recipe.device) for address, bench in newcomers.items()}
+        if identities and not self.toolchain:
+            self.toolchain = dict(Counter(tuple(each.items()) for each in identities.values()).most_common(1)[0][0])
+        for address, bench in newcomers.items():
+            theirs = identities[address] | {"ort-bisect": bench.release}
+            ours = self.toolchain | {"ort-bisect": version("ort-bisect")}
+            if theirs == ours:
+                self.benches[address] = bench
+            else:
+                self.refuse(
+                    address, f"its toolchain differs, so its wheels would not compare ({_contrast(theirs, ours)})"
+                )
+        if present and all(address in self._refused for address in present):
+            reasons = "; ".join(self._refused[address] for address in present)
+            raise Unavailable(f"no worker can build: {reasons}. Mend that, or leave out --scheduler.")
+        return {address: idle for address, idle in present.items() if address in self.benches}
+
+    def refuse(self, address: str, reason: str) -> None:
+        self.benches.pop(address, None)
+        self._refused[address] = f"worker {self.names[address]} is refused: {reason.rstrip('.')}"
+        self._on_progress(self._refused[address])
+
+    def _meet(self, address: str) -> worker.Bench | None:
+        name = self._connection.name(address)
+        self.names[address] = address if name == address else f"{name} ({address})"
+        try:
+            bench: worker.Bench = self._connection.call(address, worker.prepare, *self._request)
+        except WorkerLost:
+            del self.names[address]
+        except (ImportError, AttributeError, TypeError) as error:
+            self.refuse(address, f"it needs ort-bisect {version('ort-bisect')} installed ({error})")
+        except (Unavailable, OSError) as error:
+            self._connection.workers()  # Raises if it is the scheduler that was lost.
+            self.refuse(address, str(error))
+        else:
+            return bench
+        return None
+
+
+def _contrast(theirs: dict[str, str], ours: dict[str, str]) -> str:
+    differing = [name for name in ours | theirs if theirs.get(name) != ours.get(name)]
+    return ", ".join(f"{name} is {theirs.get(name, 'absent')}, not {ours.get(name, 'absent')}" for name in differing)

@@ -1,0 +1,102 @@
+"""What runs on a Dask worker."""
+
+import asyncio
+import hashlib
+import os
+import shutil
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ort_builds.cache import Cache
+from ort_builds.errors import BadCandidate, Unavailable
+from ort_builds.history import Repository, bundles
+from ort_builds.source.builder import BuildOutcome
+from ort_builds.source.host import probe
+from ort_builds.source.recipe import Recipe
+from ort_builds.source.toolchain import Toolchain, conda_python
+from ort_builds.source.workshop import Workshop
+
+MAX_LOG_BYTES = 8 * 2**20
+
+
+class Abandoned(Exception):
+    """Nobody waits for this build any more."""
+
+
+@dataclass(frozen=True)
+class Bench:
+    """A worker's own toolchain and repository. The paths are the worker's."""
+
+    toolchain: Toolchain
+    repo: Repository
+    release: str
+
+
+@dataclass(frozen=True)
+class Parcel:
+    outcome: BuildOutcome
+    files: dict[str, bytes]
+    sha256: dict[str, str]
+
+
+async def prepare(recipe: Recipe, python: Path, python_version: str, url: str | None, name: str) -> Bench:
+    def prepare_here() -> Bench:
+        cache = Cache.default()
+        toolchain = Toolchain.choose(recipe, _same_python(python, python_version, cache), cache)
+        repo = None
+        with suppress(Unavailable, BadCandidate):  # A bundle then brings what the URL did not.
+            repo = Repository.open(url, cache) if url else None
+        return Bench(toolchain, repo or bundles.receiver(name, cache), version("ort-bisect"))
+
+    return await asyncio.to_thread(prepare_here)
+
+
+async def tips_unless_present(repo: Repository, commit_id: str) -> list[str] | None:
+    return await asyncio.to_thread(bundles.tips_unless_present, repo, commit_id)
+
+
+async def append(repo: Repository, name: str, chunk: bytes) -> None:
+    with repo.cache.entry("transfers", name).open("ab") as file:
+        await asyncio.to_thread(file.write, chunk)
+
+
+async def unbundle(repo: Repository, name: str, shallow: str) -> None:
+    bundle = repo.cache.entry("transfers", name)
+    try:
+        await asyncio.to_thread(bundles.receive, repo, bundle, shallow)
+    finally:
+        bundle.unlink()
+
+
+def build(bench: Bench, recipe: Recipe, commit_id: str) -> Parcel:
+    from distributed import get_worker
+
+    worker = get_worker()
+    task = worker.state.tasks[worker.get_current_task()]
+
+    def watch() -> None:
+        # Dask cannot stop a thread. It marks the task when its future is cancelled or its client is gone.
+        if task.state != "executing" or worker.status.name in ("closing", "closed"):
+            raise Abandoned
+
+    cache = bench.repo.cache
+    with cache.in_use(), TemporaryDirectory(dir=cache.entry("transfers", "")) as folder:
+        outcome = Workshop(bench.repo, recipe, bench.toolchain, lambda _: None, watch).build(commit_id, Path(folder))
+        files = {path.name: path.read_bytes() for path in (outcome.wheel, outcome.library) if path}
+        if outcome.log:
+            with outcome.log.open("rb") as log:
+                log.seek(max(0, log.seek(0, os.SEEK_END) - MAX_LOG_BYTES))
+                files[outcome.log.name] = log.read()
+    return Parcel(outcome, files, {name: hashlib.sha256(content).hexdigest() for name, content in files.items()})
+
+
+def _same_python(python: Path, python_version: str, cache: Cache) -> Path:
+    for candidate in (python, Path(sys.executable), Path(shutil.which(f"python{python_version}") or python)):
+        with suppress(Unavailable):
+            if probe(candidate, [], cache).python == python_version:
+                return candidate
+    return conda_python(python_version, cache)
