@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sqlite3
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -101,6 +102,7 @@ def import_bundle(store: Store, path: Path) -> Imported:
     except (
         zipfile.BadZipFile,
         zlib.error,
+        sqlite3.IntegrityError,
         msgspec.MsgspecError,
         EOFError,
         KeyError,

@@ -38,7 +38,7 @@ def percentiles(
 
     wanted = np.array([is_wanted(label) for label in profile.labels], dtype=bool)[profile.timings["label"]]
     timings = profile.timings.compress(wanted if warmup else wanted & (profile.timings["warmup"] == 0))
-    rows = []
+    rows: list[tuple[bool, int, int, Percentiles]] = []
     for key, group in profile.grouped(timings, lambda label: (label.stage, label.name, label.category)):
         durations = group["dur"].astype(np.float64)
         figures = np.percentile(durations, [0, 50, 90, 95, 99, 100]).round(1).tolist()

@@ -77,7 +77,7 @@ def import_command(
     for run_id in runs:
         click.echo(f"Run {run_id} is in the store: `ort-bisect report report.html --run {run_id}` shows it.")
     for row in profiles:
-        verb, stage_names = "Stored" if row["new"] else "Already stored", row["stages"] or "none"
+        verb, stage_names = "Stored" if row["new"] else "Already stored", str(row["stages"] or "none")
         click.echo(printable(f"{verb}: {row['name']} ({row['slices']:,} slices; stages: {stage_names[:200]})"))
 
 

@@ -69,14 +69,16 @@ class Comparison:
         """Each stage with its kernels on either side. Nothing unless both sides recorded kernels."""
         if not (self.good.kernels and self.bad.kernels):
             return
-        paired = [pair for pair in self.stages if pair[0] in self.good.kernels or pair[1] in self.bad.kernels]
-        if {good for good, _ in paired} >= self.good.kernels.keys() and {
-            bad for _, bad in paired
-        } >= self.bad.kernels.keys():
-            for good_stage, stage in paired:
-                yield stage, self.good.kernels.get(good_stage, {}), self.bad.kernels.get(stage, {})
-        else:
+        if not self.stages_match:
             yield None, _across_stages(self.good), _across_stages(self.bad)
+            return
+        for good_stage, stage in self.stages:
+            yield stage, self.good.kernels.get(good_stage, {}), self.bad.kernels.get(stage, {})
+
+    @property
+    def stages_match(self) -> bool:
+        """If they do not, as when one side has no NVTX ranges, GPU work is compared as a whole."""
+        return len(self.good.profile.stages) == len(self.bad.profile.stages)
 
     @property
     def slowdown(self) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ort_profiles.findings.comparison import Comparison, listed
 from ort_profiles.findings.side import Side
 from ort_profiles.records import Finding
-from ort_profiles.slices import GPU_WORK, Kind, Label
+from ort_profiles.slices import GPU_WORK, Kind
 
 KIND = "default-stream"
 LEAST_RISE = 0.25
@@ -27,7 +27,7 @@ def _moved_to_default(comparison: Comparison) -> Iterator[Finding]:
                 KIND,
                 work,
                 f"{work.capitalize()}{comparison.in_stage(stage)} moved to the default stream "
-                f"(stream {listed(map(str, streams))}): {bad:.0%} of their time is there, where {good:.0%} was. "
+                f"(stream {listed(map(str, streams))}): {bad:.0%} of their time is there, up from {good:.0%}. "
                 "The default stream and every blocking stream wait for each other.",
                 "Do that work on a non-blocking stream of your own, and hand ORT the device buffer through IOBinding.",
                 None,
@@ -45,7 +45,7 @@ def _became_blocking(comparison: Comparison) -> Iterator[Finding]:
         yield comparison.finding(
             KIND,
             "blocking streams",
-            f"Streams became blocking: {len(bad)} in use are, where {len(good) or 'none'} were. They wait for "
+            f"Streams became blocking: {len(bad)} of those in use, up from {len(good)}. They wait for "
             + ("the work on the default stream." if in_use else "any work on the default stream, such as a decoder's."),
             "Give each session a non-blocking stream with user_compute_stream, or keep work off the default stream.",
             None,
@@ -57,23 +57,24 @@ def _became_blocking(comparison: Comparison) -> Iterator[Finding]:
 
 def _shares(comparison: Comparison, kind: Kind, stream_kind: str) -> dict[str | None, tuple[float, float]]:
     """The stages in which clearly more of this work is on such streams, with the share on each side."""
-    good, bad = (_share_by_stage(side, kind, stream_kind) for side in (comparison.good, comparison.bad))
+    good, bad = (
+        _share_by_stage(side, kind, stream_kind, comparison.stages_match) for side in (comparison.good, comparison.bad)
+    )
     pairs = {
         stage: (good[before], bad[stage]) for before, stage in comparison.stages if before in good and stage in bad
     }
     return {stage: shares for stage, shares in pairs.items() if shares[1] - shares[0] >= LEAST_RISE}
 
 
-def _share_by_stage(side: Side, kind: Kind, stream_kind: str) -> dict[str | None, float]:
+def _share_by_stage(side: Side, kind: Kind, stream_kind: str, by_stage: bool) -> dict[str | None, float]:
     times: dict[str | None, dict[str, int]] = {}
-    for (stage, found), timings in side.profile.grouped(side.gpu_work(kind), _stage_and_stream_kind):
+    groups = side.profile.grouped(
+        side.gpu_work(kind), lambda label: (label.stage if by_stage else None, label.stream_kind)
+    )
+    for (stage, found), timings in groups:
         if found is not None:
             times.setdefault(stage, {})[found] = int(timings["dur"].sum())
     return {stage: each.get(stream_kind, 0) / max(sum(each.values()), 1) for stage, each in times.items()}
-
-
-def _stage_and_stream_kind(label: Label) -> tuple[str | None, str | None]:
-    return label.stage, label.stream_kind
 
 
 def _streams(side: Side, stream_kind: str) -> list[int]:

@@ -111,7 +111,11 @@ class Side:
         kernels: dict[str | None, dict[str, Cost]] = {}
         groups = self.profile.grouped(self.gpu_work(Kind.KERNEL), lambda label: (label.stage, label.name))
         for (stage, name), timings in groups:
-            kernels.setdefault(stage, {})[name] = _cost(timings, self.spans.get(stage), self.items)
+            if stage in self.spans or self.items < 2 or not self.spans:
+                cost = _cost(timings, self.spans.get(stage), self.items)
+            else:
+                cost = _cost_by_clock(timings, max(self.spans.values(), key=len)["ts"])
+            kernels.setdefault(stage, {})[name] = cost
         return kernels
 
     @cached_property
@@ -135,6 +139,12 @@ def _cost(timings: Timings, spans: Timings | None, assumed_items: int) -> Cost:
     positions = np.searchsorted(items, timings["item"]).clip(max=len(items) - 1)
     by_item = np.bincount(positions, weights=timings["dur"], minlength=len(items)).astype(np.float64)
     return Cost(by_item, len(timings) / len(items))
+
+
+def _cost_by_clock(timings: Timings, item_starts: NDArray[np.int64]) -> Cost:
+    """For work outside every stage. What a capture's edges cut from its stage then counts in one item, not in all."""
+    by_item, _ = np.histogram(timings["ts"], item_starts, weights=timings["dur"].astype(np.float64))
+    return Cost(by_item, len(timings) / len(item_starts))
 
 
 def _without_inner_time(profile: Profile, nodes: Timings) -> Timings:

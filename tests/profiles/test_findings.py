@@ -1,0 +1,211 @@
+"""`recorded/` holds 40 runs of each model in `data/regressions`, profiled by official wheels on one thread."""
+
+import csv
+import gzip
+from dataclasses import replace
+from itertools import permutations
+from pathlib import Path
+
+import pytest
+
+from ort_profiles.diff import diff, diff_profiles
+from ort_profiles.importing import import_profile, open_profile
+from ort_profiles.profiles import load_profile
+from ort_profiles.records import ProfileContext, ProfileFile, StageProviders
+from ort_profiles.store import Store
+from recordings import CPU, CUDA, DATA, NSIGHT_BAD, NSIGHT_GOOD, edited, event, node, session, write
+
+RECORDED = Path(__file__).parent / "recorded"
+KERNELS = "CUPTI_ACTIVITY_KIND_KERNEL"
+
+
+@pytest.fixture
+def read(tmp_path):
+    return lambda path: open_profile(tmp_path / "no store", str(path))
+
+
+@pytest.fixture
+def model(tmp_path, read):
+    return lambda *nodes, runs=12: read(write(tmp_path / "model.json", session([nodes] * runs)))
+
+
+def summary(findings):
+    return [(finding.kind, finding.subject) for finding in findings]
+
+
+def test_the_1_14_regression_is_explained(cli):
+    overlap, moved, blocking = cli.json("diff", NSIGHT_GOOD, NSIGHT_BAD)["findings"]
+    assert [each["kind"] for each in (overlap, moved, blocking)] == ["lost-overlap", "default-stream", "default-stream"]
+    assert overlap["figures"]["good_overlap"] == pytest.approx(0.824, abs=0.001)
+    assert "from 82% to 0%" in overlap["text"]
+    assert "Kernels are no slower" in overlap["text"]
+    assert "Uploads in stage copy moved to the default stream" in moved["text"]
+    assert "Streams became blocking" in blocking["text"]
+    assert cli.json("diff", NSIGHT_BAD, NSIGHT_GOOD)["findings"] == []
+
+
+@pytest.mark.parametrize("stripped", [(True, True), (True, False)])
+def test_it_is_explained_without_nvtx_ranges(read, tmp_path, stripped):
+    scripts = ["DROP TABLE NVTX_EVENTS" if strip else "" for strip in stripped]
+    good, bad = (
+        read(edited(path, tmp_path / "p", sql)) for path, sql in zip((NSIGHT_GOOD, NSIGHT_BAD), scripts, strict=True)
+    )
+    assert [finding.subject for finding in diff(good, bad)] == ["upload", "uploads", "blocking streams"]
+
+
+def test_ort_profiles_of_the_same_process_change_no_gpu_finding(cli):
+    with Store.open(cli.db) as store:
+        for export in (NSIGHT_GOOD, NSIGHT_BAD):
+            stages = ("copy", "preprocess", "infer")
+            files = [ProfileFile(DATA / f"ort-profiles/gpu-{export.stem}-{stage}.json", stage) for stage in stages]
+            import_profile(store, export.stem, [*files, ProfileFile(export)])
+        texts = [finding.text for finding in diff_profiles(store, "1.13.1", "1.14.0")]
+    assert texts == [finding["text"] for finding in cli.json("diff", NSIGHT_GOOD, NSIGHT_BAD)["findings"]]
+
+
+def test_launch_times_are_not_taken_for_slower_operators(cli):
+    for release in ("1.13.1", "1.14.0"):
+        cli("import", *DATA.glob(f"ort-profiles/gpu-{release}-*"), "--as", release)
+    answer = cli.json("diff", "1.13.1", "1.14.0")
+    assert answer["findings"] == []
+    assert "Nsight" in answer["notes"][0]
+
+
+def test_streams_that_only_became_blocking_are_reported(read, tmp_path):
+    blocking = edited(NSIGHT_GOOD, tmp_path / "p", "UPDATE TARGET_INFO_CUDA_STREAM SET flag = 1 WHERE flag = 2")
+    assert summary(diff(read(NSIGHT_GOOD), read(blocking))) == [("default-stream", "blocking streams")]
+
+
+@pytest.mark.parametrize("new_name", [None, "sgemm_without_tensor_cores"])
+def test_a_slower_or_replaced_kernel_is_not_lost_overlap(read, tmp_path, new_name):
+    convolution = "SELECT id FROM StringIds WHERE value LIKE 'sm80%'"
+    script = f"UPDATE {KERNELS} SET end = end + 2 * (end - start) WHERE shortName IN ({convolution});"
+    if new_name:
+        script += f"UPDATE StringIds SET value = '{new_name}' WHERE id IN ({convolution})"
+    (finding,) = diff(read(NSIGHT_GOOD), read(edited(NSIGHT_GOOD, tmp_path / "p", script)))
+    assert finding.kind == "slower-kernel"
+    assert finding.subject.startswith(new_name or "sm80")
+    assert finding.figures["bad_ns"] == pytest.approx(3 * finding.figures["good_ns"], rel=0.01)
+
+
+def test_a_shorter_capture_of_the_same_thing_gives_no_finding(read, tmp_path):
+    tables = (KERNELS, "CUPTI_ACTIVITY_KIND_MEMCPY", "CUPTI_ACTIVITY_KIND_RUNTIME", "NVTX_EVENTS")
+    short = edited(NSIGHT_GOOD, tmp_path / "p", ";".join(f"DELETE FROM {table} WHERE end > 1.3e8" for table in tables))
+    assert diff(read(NSIGHT_GOOD), read(short)) == diff(read(short), read(NSIGHT_GOOD)) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "good", "bad", "kind", "responsible"),
+    [
+        ("lrn", "1.20.1", "1.21.0", "slower-op", "LRN"),
+        ("cnn_lrn", "1.20.1", "1.21.0", "slower-op", "LRN"),
+        ("cnn_lrn_prelu", "1.20.1", "1.21.0", "slower-op", "LRN"),
+        ("cnn_lrn_prelu", "1.26.0", "1.27.0", "slower-op", "PRelu"),
+        ("layernorm", "1.26.0", "1.27.0", "slower-op", "LayerNormalization"),
+        ("resize_nearest", "1.12.1", "1.13.1", "slower-op", "Resize"),
+        ("resize_nearest", "1.13.1", "1.14.0", "slower-op", "Resize"),
+        ("log", "1.15.1", "1.16.0", "slower-op", "Log"),
+        ("conv_silu", "1.13.1", "1.14.0", "graph-changed", "QuickGelu"),
+        ("clip_f16", "1.13.1", "1.14.0", "graph-changed", "Clip"),
+    ],
+)
+def test_the_first_finding_names_what_is_responsible(read, name, good, bad, kind, responsible):
+    first = diff(*(read(RECORDED / f"{name}-{release}.json.gz") for release in (good, bad)))[0]
+    assert first.kind == kind
+    assert responsible in (
+        [first.subject] if kind == "slower-op" else first.figures["added"] + first.figures["removed"]
+    )
+    assert first.share > 0.5
+
+
+def test_an_unchanged_model_gives_no_finding_across_releases(read):
+    for good, bad in permutations(map(read, DATA.glob("ort-profiles/cpu-*")), 2):
+        assert diff(good, bad) == []
+
+
+def test_the_fastest_and_slowest_of_sixty_fresh_processes_give_no_finding(read, tmp_path):
+    processes = {}
+    with gzip.open(DATA / "noise.csv.gz", "rt") as file:
+        for row in csv.DictReader(file):
+            processes.setdefault(row["model"], {}).setdefault(row["process"], []).append(int(row["ns"]) // 1000)
+    for times in processes.values():
+        ordered = sorted(times.values(), key=lambda runs: sorted(runs)[len(runs) // 2])
+        sessions = (session([node("n", "Op", dur)] for dur in runs) for runs in (ordered[0], ordered[-1]))
+        assert diff(*(read(write(tmp_path / "p.json", events)) for events in sessions)) == []
+
+
+def test_samples_decide_whether_a_small_or_lone_change_counts(model):
+    good, slightly, much = (model(node("c", "Conv", dur), node("r", "Relu", 50)) for dur in (1000, 1150, 2000))
+    assert diff(good, slightly) == diff(good, much, measured_ratio=1.0) == []
+    assert summary(diff(good, slightly, measured_ratio=1.13)) == [("slower-op", "Conv")]
+
+
+def test_operators_match_across_renaming_and_length_and_rank_by_share(model):
+    good = model(node("a", "Conv", 1000), node("b", "Pad", 100), node("c", "Relu", 100), runs=40)
+    bad = model(node("fused a", "Conv", 1600), node("b_1", "Pad", 1000), node("c", "Relu", 100), runs=5)
+    assert [(each.subject, each.share) for each in diff(good, bad)] == [("Pad", 0.6), ("Conv", 0.4)]
+
+
+def test_one_slower_node_among_many_of_its_type_is_found(model):
+    nodes = [node(f"conv{number}", "Conv", 100) for number in range(20)]
+    (finding,) = diff(model(*nodes), model(*nodes[1:], node("conv0", "Conv", 400)))
+    assert finding.figures["node"] == "conv0"
+
+
+def test_a_loop_is_not_blamed_for_its_body(read, tmp_path):
+    def looping(dur):
+        events = []
+        for start in range(0, 100_000, 10_000):
+            events += [node("body", "Exp", dur) | {"ts": start + 5 + turn * (dur + 2)} for turn in range(3)]
+            events += [node("loop", "Loop", 3 * dur + 20) | {"ts": start + 1}]
+            events += [event("Session", "model_run", start, 3 * dur + 30)]
+        return read(write(tmp_path / "p.json", events))
+
+    assert summary(diff(looping(100), looping(900))) == [("slower-op", "Exp")]
+
+
+def test_nodes_left_on_the_cpu_are_reported_with_their_copies(model):
+    conv = node("a", "Conv", 30, CUDA)
+    copies = node("out", "MemcpyToHost", 200, CUDA), node("in", "MemcpyFromHost", 200, CUDA)
+    fallback, graph = diff(model(conv, node("b", "MatMul", 30, CUDA)), model(conv, *copies, node("b", "QGemm", 900)))
+    assert (fallback.kind, fallback.figures["nodes"], fallback.figures["added_copies"]) == (
+        "provider-fallback",
+        {"QGemm": 1},
+        2,
+    )
+    assert (set(graph.figures["added"]), graph.figures["removed"]) == (
+        {"QGemm", "MemcpyToHost", "MemcpyFromHost"},
+        ["MatMul"],
+    )
+
+
+@pytest.mark.parametrize("knows_providers", [True, False])
+def test_a_session_that_fell_back_leads(model, knows_providers):
+    good, bad = model(node("a", "FusedConv", 30, CUDA)), model(node("a", "Conv", 9000), node("b", "ReorderOutput", 500))
+    if knows_providers:
+        bad = replace(bad, context=ProfileContext("1.19.0", providers={"model": StageProviders([CUDA, CPU], [CPU])}))
+    assert summary(diff(good, bad))[0] == ("provider-fallback", CUDA)
+    assert [finding.kind for finding in diff(good, bad)].count("provider-fallback") == 1
+
+
+def test_a_thread_count_is_read_from_bare_profiles(read):
+    findings = diff(read(RECORDED / "convnet-1.20.1-two-threads.json.gz"), read(RECORDED / "convnet-1.20.1.json.gz"))
+    assert (findings[0].kind, findings[0].text) == ("changed-setting", "threads changed from 2 to 1.")
+
+
+def test_a_changed_default_is_a_finding_and_a_new_option_is_none(model):
+    profile, option = model(node("a", "Conv", 100)), f"{CUDA}.cudnn_conv_use_max_workspace"
+    good = replace(profile, context=ProfileContext("old", {f"model.{option}": "0"}))
+    bad = replace(profile, context=ProfileContext("new", {f"model.{option}": "1", f"model.{CUDA}.use_tf32": "1"}))
+    assert summary(diff(good, bad)) == [("changed-setting", option)]
+
+
+def test_stages_that_take_turns_on_the_cpu_are_lost_overlap(cli, tmp_path):
+    with Store.open(cli.db) as store:
+        for name, offset, gap in (("together", 0, 10), ("in turn", 1010, 1020)):
+            events = [session([[node("n", "Conv", 1000)]] * 20, start, gap) for start in (0, offset)]
+            files = [ProfileFile(write(tmp_path / stage, e), stage, 0) for stage, e in zip("ab", events, strict=True)]
+            import_profile(store, name, files)
+        good, bad = load_profile(store, "together"), load_profile(store, "in turn")
+    assert summary(diff(good, bad)) == [("lost-overlap", "stage")]
+    assert diff(good, replace(bad, one_clock=False)) == []

@@ -1,0 +1,70 @@
+"""A finished run of recorded profiles, with something private wherever a real one can have it."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import onnx
+
+from ort_harness.plan import Plan
+from ort_harness.workload import Overrides, load_plan
+from ort_profiles.diff import diff_profiles
+from ort_profiles.importing import import_profile
+from ort_profiles.records import CandidateLevel, ProfileContext, ProfileFile, Result, Sample, StageTimes, Step
+from ort_profiles.runs import add_sample, finish_run, start_run
+from ort_profiles.store import Store
+from recordings import DATA, SETUP
+
+PRIVATE = "k7Qprivate"
+GOOD, BAD = "1.20.1", "1.21.0"
+RECORDED = Path(__file__).parent / "profiles/recorded"
+WORKLOAD = f"""
+seed = 5
+packages = ["https://example.org/{PRIVATE}.whl"]
+env = {{ API_TOKEN = "{PRIVATE}", OMP_NUM_THREADS = 3 }}
+
+[[stage]]
+name = "infer"
+model = "{PRIVATE}.onnx"
+threads = 1
+session_options = {{ graph_optimization_level = "all" }}
+config = {{ "session.intra_op.allow_spinning" = "0", "session.external_file_name" = "{PRIVATE}" }}
+inputs.x.range = [0, 2]
+"""
+
+
+def store_run(db: Path, folder: Path, subject: str = "Speed up LRN") -> Plan:
+    home = folder / f"home of {PRIVATE}"
+    home.mkdir()
+    model = onnx.load(DATA / "regressions/cnn_lrn.onnx")
+    model.graph.node[0].doc_string = f"{home}/train.py(12): forward"
+    onnx.save(model, home / f"{PRIVATE}.onnx")
+    (home / "service.toml").write_text(WORKLOAD)
+    plan = load_plan(home / "service.toml", Overrides(), builtin_folder=folder, scratch=folder)
+    arguments = ["run", GOOD, BAD, "-w", f"{home}/service.toml", "--min-effect=7", "--build-command", PRIVATE]
+    setup = replace(SETUP, good=GOOD, bad=BAD, key=str(home), arguments=arguments, workloads=[plan.as_json()])
+    with Store.open(db) as store:
+        run_id = start_run(store, setup)
+        add_sample(store, run_id, Sample("1.20.2", 0, "search", 1, None, error=f"cannot load {PRIVATE}"))
+        names = []
+        for candidate, time in ((GOOD, 1.6e6), (BAD, 1.9e6)):
+            stages = {"infer": StageTimes(time, 1.1 * time, 1.2 * time)}
+            add_sample(store, run_id, Sample(candidate, 0, "search", 1, time, figures={"time": time}, stages=stages))
+            files = [ProfileFile(RECORDED / f"cnn_lrn-{candidate}.json.gz", "infer")]
+            context = ProfileContext(candidate, {"infer.intra_op_num_threads": "1"})
+            names.append(import_profile(store, f"run{run_id}-{candidate}", files, context=context, run_id=run_id))
+        result = Result(
+            "range",
+            f"{BAD} is 1.19 times slower than {GOOD}.",
+            steps=[Step(GOOD, BAD, 1.19, (1.15, 1.23))],
+            findings=diff_profiles(store, *names),
+            notes=[f"The build log is in {home}."],
+            candidates=[
+                CandidateLevel(GOOD, "release", ratio=1, interval=(1, 1)),
+                CandidateLevel("1.20.2", "release", untestable=f"{PRIVATE} failed"),
+                CandidateLevel(BAD, "release", subject, ratio=1.19, interval=(1.15, 1.23)),
+            ],
+            sides=(GOOD, BAD),
+            profiles=(names[0], names[1]),
+        )
+        finish_run(store, run_id, result)
+    return plan
