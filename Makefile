@@ -17,6 +17,14 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+.PHONY: real-build builds-needed cluster-rounds
+
+real-build:
+	benchmarks/real_build.sh "$$FOLDER" $(ARGS)
+
+builds-needed cluster-rounds: .venv/.installed
+	$(BIN)/python benchmarks/$(subst -,_,$@).py "$$REPO" "$$GOOD" "$$BAD" $(ARGS)
+
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable .

@@ -140,7 +140,7 @@ class Doctor:
     def _cluster(self) -> Answer:
         if self.repo is None:
             return "note", "give --repo to check the workers."
-        said: list[str] = []
         repo = Repository.open(self.repo, self.cache)
-        with ClusterBuilder(self.scheduler or "", repo, self.settings, self.cache, said.append) as builder:
-            return "note" if said else "ok", "; ".join([f"{builder.slots()} builds at once", *said])
+        with ClusterBuilder(self.scheduler or "", repo, self.settings, self.cache, lambda _: None) as builder:
+            refusals = builder.refusals()
+            return "note" if refusals else "ok", "; ".join([f"free workers: {builder.slots()}", *refusals])

@@ -67,6 +67,14 @@ def test_each_commit_gets_the_flags_that_it_knows(scratch, new_builder, build):
     assert old.library.read_text() == "library"
 
 
+def test_a_script_whose_help_is_broken_still_builds(scratch, new_builder, build):
+    script = SCRIPT.replace(
+        "args = ",
+        'parser.add_argument("--no_telemetry", action="store_true")\nassert "--help" not in sys.argv\nargs = ',
+    )
+    assert call(build(new_builder(), scratch.commit({"tools/ci_build/build.py": script})))["no_telemetry"]
+
+
 def test_nothing_of_one_build_reaches_the_next(scratch, new_builder, build):
     header = {"cmake/onnxruntime_config.h.in": '#define ORT_BUILD_INFO "@ORT_BUILD_INFO@"'}
     builder = new_builder()

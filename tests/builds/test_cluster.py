@@ -17,17 +17,10 @@ STEP = f'sh step && echo "$WORKER" > worker && git rev-list --count HEAD > depth
 
 
 @pytest.fixture
-def said():
-    return []
-
-
-@pytest.fixture
-def connect(scratch, scratch_cache, said):
+def connect(scratch, scratch_cache):
     def new(address, location=None):
         repo = Repository.open(location or str(scratch.folder), scratch_cache)
-        return ClusterBuilder(
-            address, repo, BuildSettings(Path(sys.executable), "cpu", STEP), scratch_cache, said.append
-        )
+        return ClusterBuilder(address, repo, BuildSettings(Path(sys.executable), "cpu", STEP), scratch_cache, print)
 
     return new
 
@@ -77,13 +70,14 @@ def test_an_unwanted_build_dies_with_its_compilers(dask_cluster, connect, scratc
     eventually(lambda: is_gone(sleeper))
 
 
-def test_losses_and_refusals(new_dask_cluster, connect, scratch, tmp_path, said):
+def test_losses_and_refusals(new_dask_cluster, connect, scratch, tmp_path):
     """In one test, because starting a cluster takes longer than all of this."""
     cluster = new_dask_cluster(one={}, two={}, odd={"CXXFLAGS": "-O0"})
     retried, orphaned = (scratch.commit({"step": sleeps_once(tmp_path / name)}) for name in ("first", "second"))
     with connect(cluster.address) as builder:
         assert builder.slots() == 2
-        assert "worker odd" in said[0] and "CXXFLAGS is -O0" in said[0]
+        (refusal,) = builder.refusals()
+        assert "worker odd" in refusal and "CXXFLAGS is -O0" in refusal
 
         builder.start(retried)
         sleeper = read_pid(tmp_path / "first")

@@ -11,6 +11,7 @@ import click
 
 from ort_bisect.cli.options import json_option
 from ort_bisect.errors import BadRequest, ExitStatus
+from ort_profiles.text import printable
 from ort_profiles.units import size
 
 if TYPE_CHECKING:
@@ -45,7 +46,6 @@ def doctor_command(
       ort-bisect doctor
       ort-bisect doctor 1.13.1 1.14.0 --device cuda --repo ~/onnxruntime
     """
-    from ort_bisect.cli.tables import print_table
     from ort_bisect.doctor import Doctor
     from ort_builds.cache import Cache
     from ort_builds.pythons import chosen_python
@@ -69,7 +69,8 @@ def doctor_command(
     if as_json:
         click.echo(json.dumps({"ready": is_ready, "checks": [asdict(check) for check in checks]}))
     else:
-        print_table(("check", "status", "detail"), [(check.name, check.status, check.text) for check in checks])
+        for check in checks:
+            click.echo(f"{check.status:8} {check.name:12} {printable(check.text)}")
     return ExitStatus.ANSWERED if is_ready else ExitStatus.CANNOT_RUN
 
 

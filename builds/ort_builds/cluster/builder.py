@@ -55,7 +55,7 @@ class ClusterBuilder:
         with ExitStack() as stack:
             self._connection = Connection(self._address)
             stack.callback(self._connection.close)
-            self._crew = Crew(self._connection, self._repo, self._recipe, self._python, self._on_progress)
+            self._crew = Crew(self._connection, self._repo, self._recipe, self._python)
             self._workers()
             self._ledger = Ledger(self._cache, self._recipe.key(self._crew.toolchain))
             stack.pop_all()
@@ -68,6 +68,10 @@ class ClusterBuilder:
     def slots(self) -> int:
         ours = {job.worker for job in self._jobs.values()}
         return max(1, sum(idle or address in ours for address, idle in self._crew.muster().items()))
+
+    def refusals(self) -> list[str]:
+        """Why workers are left out. Each is also logged as a warning, once."""
+        return list(self._crew.refusals.values())
 
     def cached(self, commit_id: str) -> BuildOutcome | None:
         return self._ledger.find(commit_id)

@@ -33,14 +33,17 @@ class Connection:
         self._address = address
         # Dask logs a traceback for each failure that is reported here in a sentence.
         logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        # Made in two steps so that one which fails to connect can be closed. Left to `__del__`, it stalls the exit.
+        self._client: Any = Client.__new__(Client)
         try:
-            self._client: Any = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
-        except (OSError, RuntimeError, TypeError) as error:
+            self._client.__init__(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[misc]
+        except (OSError, RuntimeError, TypeError, ValueError) as error:
+            self.close()
+            if isinstance(error, ValueError):
+                raise BadCandidate(f"{address} is no scheduler ({error}). Give one like tls://host:8786.") from None
             raise Unavailable(
                 f"cannot reach the Dask scheduler at {address} ({error}). Check the address and Dask's TLS settings."
             ) from None
-        except ValueError as error:
-            raise BadCandidate(f"{address} is no scheduler address ({error}). Give one like tls://host:8786.") from None
 
     def close(self) -> None:
         with suppress(Exception):

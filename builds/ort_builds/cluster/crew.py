@@ -1,8 +1,8 @@
 """The workers whose wheels compare with each other, and why the others are refused."""
 
+import logging
 import socket
 from collections import Counter
-from collections.abc import Callable
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -18,15 +18,12 @@ from ort_builds.source.toolchain import Toolchain
 
 
 class Crew:
-    def __init__(
-        self, connection: Connection, repo: Repository, recipe: Recipe, python: Path, on_progress: Callable[[str], None]
-    ) -> None:
+    def __init__(self, connection: Connection, repo: Repository, recipe: Recipe, python: Path) -> None:
         self._connection = connection
         self._recipe = recipe
-        self._on_progress = on_progress
         name = fingerprint(socket.gethostname(), repo.git_dir)
         self._request = (recipe, python, probe(python, [], repo.cache).python, bundles.source_url(repo), name)
-        self._refused: dict[str, str] = {}
+        self.refusals: dict[str, str] = {}
         self.benches: dict[str, worker.Bench] = {}
         self.names: dict[str, str] = {}
         self.toolchain: dict[str, str] = {}
@@ -55,15 +52,15 @@ class Crew:
                 self.refuse(
                     address, f"its toolchain differs, so its wheels would not compare ({_contrast(theirs, ours)})"
                 )
-        if present and all(address in self._refused for address in present):
-            reasons = "; ".join(self._refused[address] for address in present)
+        if present and all(address in self.refusals for address in present):
+            reasons = "; ".join(self.refusals[address] for address in present)
             raise Unavailable(f"no worker can build: {reasons}. Mend that, or leave out --scheduler.")
         return {address: idle for address, idle in present.items() if address in self.benches}
 
     def refuse(self, address: str, reason: str) -> None:
         self.benches.pop(address, None)
-        self._refused[address] = f"worker {self.names[address]} is refused: {reason.rstrip('.')}"
-        self._on_progress(self._refused[address])
+        self.refusals[address] = f"worker {self.names[address]} is refused: {reason.rstrip('.')}"
+        logging.getLogger(__name__).warning("%s.", self.refusals[address])
 
     def _meet(self, address: str) -> worker.Bench | None:
         name = self._connection.name(address)

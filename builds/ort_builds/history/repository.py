@@ -118,8 +118,9 @@ class Repository:
 
     def squashed_prs(self, commit: Commit) -> list[int]:
         """The pull requests that a squashed cherry-pick lists, without the one that merged it."""
-        if re.search(r"cherry.?pick|backport", f"{commit.subject}\n{commit.body}", re.IGNORECASE):
-            without_issues = re.sub(r"(?i)\b(fix(es|ed)?|close[sd]?|resolve[sd]?|issue):? #\d+", "", commit.body)
+        message = f"{commit.subject}\n{commit.body}"
+        if re.search(r"cherry.?pick|backport", message, re.IGNORECASE):
+            without_issues = re.sub(r"(?i)\b(fix(es|ed)?|close[sd]?|resolve[sd]?|issue):? #\d+", "", message)
             numbers = re.findall(r"(?:(?<![\w/])#|onnxruntime/pull/)([0-9]+)", without_issues)
         else:
             numbers = re.findall(r"\(#([0-9]+)\)\s*$", commit.body, re.MULTILINE)

@@ -49,7 +49,7 @@ class BuiltInBuild:
         python, variables, ccache = self._install_tools()
         inside = [*wrapper(self.recipe.build_in), str(self.toolchain.python)] if self.recipe.build_in else []
         shell = replace(shell, inside=inside, variables=variables)
-        known = known_flags(shell.output([python, SCRIPT, "--help"], source))
+        known = self._known_flags(shell, python)
         jobs = affordable_jobs(self.recipe.device)
         while True:
             rot.use_remade_archives(source, self.cache)
@@ -68,6 +68,14 @@ class BuiltInBuild:
         self._dependencies_mark().touch()
         wheels = [wheel for wheel in build_dir.rglob("*.whl") if "_deps" not in wheel.relative_to(build_dir).parts]
         return wheels, list(build_dir.glob("*/libonnxruntime.so*"))
+
+    def _known_flags(self, shell: Shell, python: Path) -> set[str]:
+        with suppress(StepFailed):
+            if known := known_flags(shell.output([python, SCRIPT, "--help"], self.checkout.source)):
+                return known
+        # One stray % in a description breaks argparse's help, and nothing else.
+        text = self._read(SCRIPT) + self._read("tools/ci_build/build_args.py")
+        return set(re.findall(r"""["'](--[\w-]+)["']""", text))
 
     def _apply_patches(self) -> None:
         copy = self.checkout.root / "applying.patch"

@@ -35,6 +35,8 @@ def build_flags(
     helpful = [["--update"], ["--build"], ["--skip_tests"], ["--skip_submodule_sync"], ["--parallel", str(jobs)]]
     helpful += [["--cmake_generator", "Ninja"], ["--compile_no_warning_as_error"], ["--allow_running_as_root"]]
     helpful += [["--no_telemetry"], *[["--use_cache"]] * ccache, *[["--nvcc_threads", "1"]] * gpu]
+    if gpu and "CUDA_VERSION" in variables:
+        helpful += [["--cuda_version", variables["CUDA_VERSION"]]]
 
     defines = ["onnxruntime_BUILD_UNIT_TESTS=OFF"]
     if "--compile_no_warning_as_error" not in known:

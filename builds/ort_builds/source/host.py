@@ -19,7 +19,6 @@ class Host:
     python: str
     python_headers: bool
     path: str
-    is_root: bool
     cc: str | None
     cxx: str | None
     gcc: str | None

@@ -69,7 +69,7 @@ class Toolchain:
             "platform": host.platform,
             "python": host.python,
             **({"c++": f"GCC {self.gcc_package} from conda-forge"} if self.gcc_package else compilers),
-            "cuda": None if device == "cpu" else " ".join(self.cuda_packages[:1]) or host.cuda,
+            "cuda": None if device == "cpu" else self._cuda(),
             **host.variables,
         }
         return {name: value for name, value in parts.items() if value}
@@ -99,6 +99,8 @@ class Toolchain:
         """The variables that make a build use this toolchain."""
         homes = {"CUDA": self.host.cuda_home, "CUDNN": self.host.cudnn_home, "TENSORRT": self.host.tensorrt_home}
         variables = {f"{name}_HOME": home for name, home in homes.items() if home}
+        if cuda := re.search(r"\d+\.\d+", self._cuda() or ""):
+            variables["CUDA_VERSION"] = cuda[0]
         if not self.packages():
             return variables
         prefix = conda_prefix(self.packages(), cache)
@@ -106,8 +108,11 @@ class Toolchain:
             compiler = f"{prefix}/bin/{platform.machine()}-conda-linux-gnu"
             variables |= {"CC": f"{compiler}-gcc", "CXX": f"{compiler}-g++", "CUDAHOSTCXX": f"{compiler}-g++"}
         if self.cuda_packages:
-            variables |= {"CUDA_HOME": str(next(prefix.glob("targets/*-linux"))), "CUDNN_HOME": str(prefix)}
+            variables |= {"CUDA_HOME": str(prefix), "CUDNN_HOME": str(prefix)}
         return variables
+
+    def _cuda(self) -> str | None:
+        return self.cuda_packages[0] if self.cuda_packages else self.host.cuda
 
 
 def cuda_generation(recipe: Recipe) -> CudaGeneration:

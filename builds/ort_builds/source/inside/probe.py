@@ -40,7 +40,6 @@ def main() -> None:
         "python": "{}.{}".format(*sys.version_info),
         "python_headers": Path(sysconfig.get_paths()["include"], "Python.h").exists(),
         "path": os.environ.get("PATH", os.defpath),
-        "is_root": os.geteuid() == 0,
         "cc": version(os.environ.get("CC") or "cc"),
         "cxx": version(os.environ.get("CXX") or "c++"),
         "gcc": version("gcc"),

@@ -1,0 +1,25 @@
+"""How many rounds of builds the real search needs with several workers and no evidence, the two ends included."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from builds_needed import History, history_parser, report
+
+
+def main() -> None:
+    parser = history_parser(__doc__)
+    parser.add_argument("--workers", type=int, nargs="+", default=[1, 3, 7, 15])
+    options = parser.parse_args()
+    random = np.random.default_rng(0)
+    with TemporaryDirectory() as cache:
+        history = History(options, Path(cache))
+        weights = history.weights()
+        for workers in options.workers:
+            worlds = [history.trial(weights, culprit, random, workers) for culprit in history.culprits]
+            report(f"rounds with {workers} workers", [world.rounds_of_builds for world in worlds])
+
+
+if __name__ == "__main__":
+    main()
