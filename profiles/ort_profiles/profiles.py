@@ -88,7 +88,7 @@ def find_name(store: Store, wanted: str, digest: str) -> tuple[str, bool]:
 
 
 def profile_row(store: Store, name: str) -> dict[str, Any]:
-    for row in store.rows("SELECT * FROM profile WHERE name = ?", name):
+    for row in store.rows("SELECT * FROM profile WHERE name = ?", name.encode(errors="replace").decode()):
         return row
     raise BadData(f"{store.path} holds no profile named {name!r}. `ort-bisect list` shows what it holds.")
 

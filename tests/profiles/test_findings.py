@@ -190,7 +190,10 @@ def test_a_session_that_fell_back_leads(model, knows_providers):
 
 def test_a_thread_count_is_read_from_bare_profiles(read):
     findings = diff(read(RECORDED / "convnet-1.20.1-two-threads.json.gz"), read(RECORDED / "convnet-1.20.1.json.gz"))
-    assert (findings[0].kind, findings[0].text) == ("changed-setting", "threads changed from 2 to 1.")
+    assert (findings[0].kind, findings[0].text) == (
+        "changed-setting",
+        "The number of intra-op threads changed from 2 to 1.",
+    )
 
 
 def test_a_changed_default_is_a_finding_and_a_new_option_is_none(model):
@@ -198,6 +201,17 @@ def test_a_changed_default_is_a_finding_and_a_new_option_is_none(model):
     good = replace(profile, context=ProfileContext("old", {f"model.{option}": "0"}))
     bad = replace(profile, context=ProfileContext("new", {f"model.{option}": "1", f"model.{CUDA}.use_tf32": "1"}))
     assert summary(diff(good, bad)) == [("changed-setting", option)]
+
+
+def test_two_models_compare_though_their_stages_have_other_names(cli, tmp_path):
+    with Store.open(cli.db) as store:
+        for stage, dur, threads in (("float", 100, "0"), ("int8", 900, "1")):
+            file = ProfileFile(write(tmp_path / stage, session([[node("n", "Conv", dur)]] * 9)), stage)
+            import_profile(
+                store, stage, [file], context=ProfileContext("1.23.2", {f"{stage}.intra_op_num_threads": threads})
+            )
+        findings = diff_profiles(store, "float", "int8")
+    assert summary(findings) == [("changed-setting", "intra_op_num_threads"), ("slower-op", "Conv")]
 
 
 def test_stages_that_take_turns_on_the_cpu_are_lost_overlap(cli, tmp_path):

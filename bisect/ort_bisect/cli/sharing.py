@@ -2,14 +2,21 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import fields
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
+from ort_bisect.cli import search
 from ort_bisect.cli.options import db_option, json_option
 from ort_bisect.errors import BadRequest
+from ort_bisect.options import Options
 from ort_profiles.text import printable
 from ort_profiles.units import size
+
+if TYPE_CHECKING:
+    from ort_profiles.records import Run
 
 output_argument = click.argument("output", type=click.Path(dir_okay=False, path_type=Path))
 run_option = click.option(
@@ -109,9 +116,7 @@ def bundle_command(
             raise BadRequest("Only a run knows its models. Choose one with --run, or add files with --attach.")
         added = own_models(run, shared.run, random_weights=random_weights)
         if random_weights and added:
-            from ort_bisect.sharing.weights_check import check_random_weights
-
-            click.echo(check_random_weights(run, shared.run, added), err=True)
+            _check_random_weights(run, shared.run, added)
     files = make_bundle(output, shared, added, attachments)
 
     if as_json:
@@ -123,6 +128,17 @@ def bundle_command(
     left_out = ["input data", "environment values", "host and user names", "local paths"]
     left_out += ["node names"] * hide_names + ["your weights"] * (random_weights or not added)
     click.echo(f"Left out{', except from what you attached' * bool(attachments)}: {', '.join(left_out)}.")
+
+
+def _check_random_weights(run: "Run", shared: "Run", models: dict[str, bytes]) -> None:
+    from ort_bisect.progress import ConsoleProgress
+    from ort_bisect.sharing.weights_check import check_random_weights
+
+    (command,) = (each for each in search.COMMANDS if each.name == run.setup.command)
+    given = command.make_context(command.name, run.setup.arguments[1:]).params
+    options = Options(**{field.name: given[field.name] for field in fields(Options) if field.name in given})
+    with ConsoleProgress() as progress:
+        check_random_weights(run, shared, models, options, progress)
 
 
 def _refuse_to_overwrite(db: Path, output: Path) -> None:

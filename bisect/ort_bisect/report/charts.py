@@ -144,7 +144,7 @@ def _steps(run: Run) -> list[dict[str, object]]:
             "label": {"text": "step" if step.ratio is None else f"{step.ratio:.2f}x", "textposition": "top center"},
         }
         for step in run.result.steps
-        if step.last_good in positions and step.first_bad in positions
+        if step.last_good != step.first_bad and step.last_good in positions and step.first_bad in positions
     ]
 
 

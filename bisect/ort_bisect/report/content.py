@@ -20,6 +20,7 @@ from ort_profiles.units import duration, size
 MOST_CHANGES = 20
 _STAGE_FIGURES = ("p50", "p90", "p99", "alone")
 _END_TO_END = {
+    "printed": "printed figure",
     "time": "time per item",
     "p99": "p99 latency",
     "load": "load",
@@ -85,12 +86,14 @@ class Content:
     @property
     def reason(self) -> str:
         if self.findings:
-            return self.findings[0].text
+            return f"Going back to {self.names[0]}: " * self.shared.finds_fix + self.findings[0].text
         return "The profiles show no change beyond what noise can make." if self.comparison else ""
 
     @property
     def notes(self) -> list[str]:
         steps = [step.note for step in self.result.steps if step.note] if self.result else []
+        if self.shared.finds_fix and self.findings:
+            steps.append(f"The findings say what gets worse on going back from {self.names[1]} to {self.names[0]}.")
         return steps + (blind_spots(*self.shared.profiles[:2]) if self.comparison else [])
 
     @property
@@ -129,7 +132,7 @@ class Content:
         sides, rows = self.side_times, []
         for stage, figure in self.time_keys:
             values = [side.get((stage, figure)) for side in sides]
-            show = size if "memory" in figure else duration
+            show = size if "memory" in figure else "{:.4g}".format if "printed" in figure else duration
             ratio = [_ratio(values[0], values[1])] if len(values) == 2 else []
             rows.append([stage, figure, *("" if value is None else show(value) for value in values), *ratio])
         return Table(["Stage", "Figure", *self.names, *(["Ratio"] if len(sides) == 2 else [])], rows, text_columns=2)

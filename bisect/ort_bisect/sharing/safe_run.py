@@ -25,9 +25,14 @@ def safe_run(run: Run) -> Run:
         started_at=run.started_at,
         setup=_safe_setup(run),
         samples=[_safe_sample(sample) for sample in run.samples],
-        result=run.result and _safe_result(run.result),
+        result=run.result and _safe_result(run.result, run.setup),
         imported=run.imported,
     )
+
+
+def without_suffix(label: str) -> str:
+    """The candidate that a label such as `1.23.2 (bad workload)` names."""
+    return re.sub(r" \([^()]*\)$", "", label)
 
 
 def _safe_setup(run: Run) -> RunSetup:
@@ -53,7 +58,12 @@ def _safe_arguments(run: Run) -> list[str]:
     candidates = [setup.good, setup.bad]
     if setup.command == "compare" and run.result and len(run.result.candidates) > 2:
         candidates = [candidate.name for candidate in run.result.candidates]
-    arguments = [setup.command, *map(candidate_name, candidates), "--device", setup.device]
+    arguments = [
+        setup.command,
+        *(candidate_name(without_suffix(name)) for name in candidates),
+        "--device",
+        setup.device,
+    ]
     if setup.metric != "time":
         arguments += ["--metric", setup.metric]
     for option, file, plan in zip(("-w", "--bad-workload"), WORKLOAD_FILES, plans, strict=False):
@@ -82,10 +92,16 @@ def _safe_sample(sample: Sample) -> Sample:
     )
 
 
-def _safe_result(result: Result) -> Result:
+def _safe_result(result: Result, setup: RunSetup) -> Result:
+    summary = result.summary
+    if (setup.command, setup.metric, result.verdict) == ("compare", "crash", "regression"):
+        # Its own summary quotes the error, which can hold anything.
+        summary = " ".join(
+            f"The workload fails on {step.first_bad} and runs on {step.last_good}." for step in result.steps
+        )
     return Result(
         verdict=result.verdict,
-        summary=without_local_details(result.summary),
+        summary=without_local_details(summary),
         steps=[_safe_step(step) for step in result.steps],
         builds=result.builds,
         processes=result.processes,

@@ -12,7 +12,7 @@ from ort_profiles.diff import diff
 from ort_profiles.profiles import load_profile, profile_names
 from ort_profiles.records import Finding, Run, Sample
 from ort_profiles.runs import list_runs, load_run
-from ort_profiles.slices import Profile
+from ort_profiles.slices import NODE_SUFFIX, Profile
 from ort_profiles.store import Store
 
 
@@ -22,6 +22,11 @@ class Shared:
     profiles: list[Profile]
     """The good side's and the bad side's come first."""
     findings: list[Finding]
+
+    @property
+    def finds_fix(self) -> bool:
+        """Then the findings say what gets worse on going back."""
+        return self.run is not None and "--find-fix" in self.run.setup.arguments
 
     def side_samples(self) -> list[list[Sample]]:
         """The good and the bad side's samples, from the blocks that hold both. Empty if the run names no sides."""
@@ -51,18 +56,26 @@ def select(store: Store, run_id: int | None = None, names: Sequence[str] = (), *
     if not (run.result and shared.run and shared.run.result):
         return shared
     findings = run.result.findings
-    if hide_names or any((a.labels, a.context) != (b.labels, b.context) for a, b in zip(stored, profiles, strict=True)):
+    if hide_names or _quote_what_is_hidden(findings, stored, profiles):
         findings = _found_again(shared, findings, hide_names)
     pair = (profiles[0].name, profiles[1].name) if profiles else None
     result = replace(shared.run.result, findings=findings, profiles=pair)
     return Shared(replace(shared.run, result=result), profiles, findings)
 
 
+def _quote_what_is_hidden(findings: list[Finding], stored: list[Profile], safe: list[Profile]) -> bool:
+    def texts(profiles: list[Profile]) -> set[str]:
+        names = {label.name.removesuffix(NODE_SUFFIX) for profile in profiles for label in profile.labels}
+        return names | {value for profile in profiles for value in profile.context.settings.values()}
+
+    return any(hidden in finding.text for hidden in texts(stored) - texts(safe) for finding in findings)
+
+
 def _found_again(shared: Shared, stored: list[Finding], hide_names: bool) -> list[Finding]:
-    """The stored findings may quote what the shared profiles no longer hold."""
     outputs = [finding for finding in stored if finding.kind == "output-changed"]
     if hide_names:
         outputs = [Finding(each.kind, HIDDEN, each.text.replace(each.subject, HIDDEN), each.advice) for each in outputs]
+    direction = -1 if shared.finds_fix else 1
     times = [[each.figures["time"] for each in side if each.figures.get("time")] for side in shared.side_samples()]
-    ratio = median(times[1]) / median(times[0]) if times and all(times) else None
-    return outputs + (diff(*shared.profiles, measured_ratio=ratio) if shared.profiles else [])
+    ratio = (median(times[1]) / median(times[0])) ** direction if times and all(times) else None
+    return outputs + (diff(*shared.profiles[::direction], measured_ratio=ratio) if shared.profiles else [])

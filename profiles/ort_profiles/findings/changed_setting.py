@@ -28,17 +28,26 @@ def _differences(comparison: Comparison) -> dict[str, tuple[str, str]]:
         side.profile.context.settings | ({"machine": side.profile.machine} if side.profile.machine else {})
         for side in (comparison.good, comparison.bad)
     )
+    for before, stage in comparison.stages:
+        if before != stage:
+            good = {
+                f"{stage}{key.removeprefix(str(before))}" if key.startswith(f"{before}.") else key: value
+                for key, value in good.items()
+            }
     # An option on one side only is one that the other release lacks. A variable on one side only was really set.
     keys = good.keys() & bad.keys()
     if comparison.good.profile.context.candidate and comparison.bad.profile.context.candidate:
         keys |= {key for key in good.keys() ^ bad.keys() if key.startswith("env.")}
+    # Each candidate has cache folders of its own.
+    keys = {key for key in keys if not key.endswith("_path")}
     pairs = {key: (good.get(key, _UNSET), bad.get(key, _UNSET)) for key in sorted(keys)}
     return {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}
 
 
 def _finding(comparison: Comparison, option: str, good: str, bad: str, stages: list[str]) -> Finding:
     where = f" in {listed(stages)}" if stages and len(comparison.bad.profile.stages) > 1 else ""
-    text, cost = f"{option}{where} changed from {good} to {bad}.", None
+    what = "The number of intra-op threads" if option == _USED_THREADS else option
+    text, cost = f"{what}{where} changed from {good} to {bad}.", None
     advice = f"Set it to {good} on both sides and compare again."
     if option in _MACHINE:
         text += " Timings from different machines cannot be compared."

@@ -1,0 +1,84 @@
+import subprocess
+import zipfile
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+
+from ort_bisect.job import Job
+from ort_bisect.options import Options
+from ort_bisect.progress import Progress
+from ort_bisect.runtimes import Runtimes
+from ort_harness.workload import Overrides, load_plan
+from ort_profiles.records import Result, Step
+from ort_profiles.runs import finish_run, start_run
+from ort_profiles.store import Store
+from recordings import DATA, SETUP
+
+MODELS = DATA / "regressions"
+
+
+@pytest.fixture(autouse=True)
+def own_machine_lock(tmp_path, monkeypatch):
+    monkeypatch.setenv("ORT_BISECT_LOCK", str(tmp_path / "machine.lock"))
+
+
+@pytest.fixture
+def python(own_machine_lock):
+    with Job.start(Options(device="cpu", workload=MODELS / "lrn.onnx"), Progress()) as job:
+        (candidate,) = job.pythons.for_comparing([job.candidate("1.20.1")])
+        runtimes = Runtimes(job)
+        runtimes.prepare(candidate)
+        yield runtimes[candidate].python
+
+
+def store(cli, folder, workload, good="1.19.2", bad="1.20.0", metric="time"):
+    plan = load_plan(workload, Overrides(), builtin_folder=folder / "built-in", scratch=folder)
+    arguments = ["run", good, bad, "--releases-only"]
+    setup = replace(SETUP, good=good, bad=bad, metric=metric, arguments=arguments, workloads=[plan.as_json()])
+    with Store.open(cli.db) as opened:
+        result = Result("range", "It changed.", [Step(good, bad, None, None)], sides=(good, bad))
+        finish_run(opened, start_run(opened, setup), result)
+
+
+def reproduce(cli, folder, python, *options):
+    cli("bundle", folder / "out.zip", *options)
+    with zipfile.ZipFile(folder / "out.zip") as archive:
+        archive.extractall(folder / "theirs")
+    command = [python, "-I", folder / "theirs/repro.py", "--seconds", "0"]
+    return subprocess.run(command, capture_output=True, text=True, check=False, timeout=120)
+
+
+def test_the_built_in_pipeline_reproduces_from_its_bundle_alone(cli, tmp_path, python):
+    store(cli, tmp_path, None)
+    lines = reproduce(cli, tmp_path, python).stdout.splitlines()
+    assert lines[0].startswith("onnxruntime 1.20.1: ")
+    assert [line.split()[0] for line in lines[1:]] == ["'copy'", "'preprocess'", "'infer'"]
+
+
+def test_a_repro_says_what_was_not_shared(cli, tmp_path, python):
+    (tmp_path / "decode.py").write_text("def decode(inputs): pass")
+    np.save(tmp_path / "x.npy", np.full((1, 32, 56, 56), 0.123, np.float32))
+    (tmp_path / "w.toml").write_text(
+        f"""[[stage]]\nfunction = "decode.py:decode"
+            [[stage]]\nname = "it's \\"odd\\""\nmodel = "{MODELS}/lrn.onnx"\ninputs.x.file = "x.npy\""""
+    )
+    store(cli, tmp_path, tmp_path / "w.toml")
+    assert "made without models" in reproduce(cli, tmp_path, python).stderr
+    printed = reproduce(cli, tmp_path, python, "--models").stdout
+    assert all(text in printed for text in ("'decode' was a Python function", "'x' was not shared", "ms an item"))
+
+
+def test_random_weights_are_bundled_if_they_still_show_the_change(cli, tmp_path):
+    store(cli, tmp_path, MODELS / "matmul_bn.onnx", "1.16.3", "1.17.0", metric="crash")
+    assert "With random weights" in cli("bundle", tmp_path / "out.zip", "--random-weights").err
+    with zipfile.ZipFile(tmp_path / "out.zip") as archive:
+        shared = archive.read("models/matmul_bn.onnx")
+    assert not any(tensor.raw_data in shared for tensor in onnx.load(MODELS / "matmul_bn.onnx").graph.initializer)
+
+
+def test_nothing_is_written_if_they_do_not(cli, tmp_path):
+    store(cli, tmp_path, MODELS / "layernorm.onnx", "1.20.1", "1.20.1", metric="output")
+    assert "does not show" in cli("bundle", tmp_path / "out.zip", "--random-weights", status=2).err
+    assert not (tmp_path / "out.zip").exists()
