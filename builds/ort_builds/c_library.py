@@ -84,7 +84,9 @@ def library_from_archive(version: Version, sources: Sequence[str], catalog: Cata
                 archives = [download(catalog.client, catalog.cache, place)]
             else:
                 path = Path(place).expanduser()
-                archives = sorted(path.glob(f"*{version}*gz"), key=lambda p: p.name != name) if path.is_dir() else [path]
+                archives = (
+                    sorted(path.glob(f"*{version}*gz"), key=lambda p: p.name != name) if path.is_dir() else [path]
+                )
             for archive in filter(Path.is_file, archives):
                 if library := next(_unpacked(archive, catalog.cache).glob(f"libonnxruntime.so.{version}"), None):
                     return library

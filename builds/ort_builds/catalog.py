@@ -132,14 +132,16 @@ class Catalog:
                 return _wheel_files(list(link.file_path.glob("*.whl")), None)
             link = Link.from_path(link.file_path / "index.html")
         try:
-            page = fetch_page(self.client, link)
+            page = fetch_page(self.client, link)  # type: ignore[arg-type]  # unearth's own client
         except LinkCollectError as error:
             if "(404)" in str(error):
                 return []
             raise
         links = parse_json_response(page) if "json" in page.content_type else parse_html_page(page)
         wheels = (
-            Wheel.named(each.filename, url=each.url_without_fragment, sha256=(each.hash_option or {}).get("sha256", [None])[0])
+            Wheel.named(
+                each.filename, url=each.url_without_fragment, sha256=(each.hash_option or {}).get("sha256", [None])[0]
+            )
             for each in links
         )
         return [wheel for wheel in wheels if wheel]

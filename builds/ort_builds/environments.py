@@ -93,7 +93,9 @@ class Environments:
                 wanted.write_text("\n".join([*lines, f"numpy=={self.numpy.version}"]))
                 overrides.write_text("\n".join(f"{name}; sys_platform == 'never'" for name in ORT_PACKAGES))
                 options = ["--overrides", overrides, "--no-emit-package=numpy", "--no-header", "--no-annotate"]
-                pins = uv(self._catalog, "pip", "compile", wanted, "--python", self.python.path, *options, use_index=True)
+                pins = uv(
+                    self._catalog, "pip", "compile", wanted, "--python", self.python.path, *options, use_index=True
+                )
             folder.mkdir()
             (folder / "pins.txt").write_text(pins)
 

@@ -35,7 +35,9 @@ def chosen_python(choice: str, cache: Cache) -> Python:
     else:
         python = _probe(shutil.which(Path(choice).expanduser()))
     if not python or python.version not in PYTHON_VERSIONS:
-        raise BadCandidate(f"'{choice}' is no working Python of 3.8 or newer. Give --python one, or a version like 3.10.")
+        raise BadCandidate(
+            f"'{choice}' is no working Python of 3.8 or newer. Give --python one, or a version like 3.10."
+        )
     return python
 
 

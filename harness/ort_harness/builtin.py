@@ -97,7 +97,10 @@ def _floats(name: str, shape: list[int]) -> onnx.ValueInfoProto:
 
 
 def _model(
-    nodes: list[onnx.NodeProto], takes: onnx.ValueInfoProto, gives: onnx.ValueInfoProto, weights: dict[str, NDArray[Any]]
+    nodes: list[onnx.NodeProto],
+    takes: onnx.ValueInfoProto,
+    gives: onnx.ValueInfoProto,
+    weights: dict[str, NDArray[Any]],
 ) -> onnx.ModelProto:
     initializers = [numpy_helper.from_array(array, name) for name, array in weights.items()]
     graph = helper.make_graph(nodes, gives.name, [takes], [gives], initializers)

@@ -49,7 +49,9 @@ def _shape(tensor: Tensor, given: Input, dims: Mapping[str, int]) -> list[int]:
             raise BadWorkload(f"the shape {given.shape} does not fit input {tensor}. Change only the dynamic sizes.")
         return given.shape
     if tensor.dims is None:
-        raise BadWorkload(f"the model does not give the rank of '{tensor.name}'. Add --shape {tensor.name}=1x3x224x224.")
+        raise BadWorkload(
+            f"the model does not give the rank of '{tensor.name}'. Add --shape {tensor.name}=1x3x224x224."
+        )
     return [
         dim if isinstance(dim, int) else dims.get(dim, _usual_size(dim, axis, tensor.dims))
         for axis, dim in enumerate(tensor.dims)

@@ -15,6 +15,7 @@ from packaging.version import Version
 
 from ort_harness import command_output, gpu
 from ort_harness.errors import ProcessFailed
+from ort_harness.gpu import Reading
 from ort_harness.outputs import Outputs
 from ort_harness.plan import Plan
 from ort_harness.process import Finished, Limits, describe_exit, run_watched
@@ -62,7 +63,7 @@ class Measurement:
     outputs: Outputs | None = None
     profiles: dict[str, dict[str, Any]] = field(default_factory=dict)
     """By stage: the `path`, `origin_ns` and `warmup_runs` of ONNX Runtime's profile."""
-    gpu: list[gpu.Reading] = field(default_factory=list)
+    gpu: list[Reading] = field(default_factory=list)
     loaded_ort: bool = True
     complaint: str = ""
     """What ONNX Runtime said about providers that it could not start."""
@@ -89,8 +90,8 @@ def measure(
         "engine_folder": str(runtime.root / "tensorrt-engines"),
     }
     env = _variables(plan, runtime)
-    with nullcontext(profile_into) if profile_into else tempfile.TemporaryDirectory(prefix="ort-bisect-") as name:
-        folder = Path(name)
+    with tempfile.TemporaryDirectory(prefix="ort-bisect-") as scratch:
+        folder = profile_into or Path(scratch)
         (folder / "job.json").write_text(json.dumps(job))
         command = [*wrapper, str(runtime.python), "-I", str(LAUNCHER), str(folder)]
         with gpu.watch() if effort.gpu_readings else nullcontext([]) as readings:

@@ -22,7 +22,9 @@ class OutputChange:
     beyond_rounding: bool = True
 
 
-def output_changes(before: Outputs, after: Outputs, tolerance: float | None = None, floor: float = 0) -> list[OutputChange]:
+def output_changes(
+    before: Outputs, after: Outputs, tolerance: float | None = None, floor: float = 0
+) -> list[OutputChange]:
     """Every output that differs at all. `tolerance` replaces each type's own, and `floor` only raises it."""
     changes = [OutputChange(name, "is missing") for name in before if name not in after]
     changes += [OutputChange(name, "is new") for name in after if name not in before]

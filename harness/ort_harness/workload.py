@@ -156,7 +156,7 @@ class _Planner:
         }
         left_open = [tensor for tensor in model.inputs if tensor.name not in {*stage.inputs, *arrays}]
         wired |= wire_open(left_open, self.earlier, must_chain=left_open == model.inputs)
-        plans = []
+        plans: list[InputPlan] = []
         for name, tensor in tensors.items():
             if name in arrays:
                 file = self.scratch / f"{len(self.models)}-{len(plans)}.npy"

@@ -40,7 +40,7 @@ class Table(BaseModel):
 
 
 class Input(Table):
-    source: str | None = Field(None, alias="from")
+    source: str | None = Field(default=None, alias="from")
     file: str | None = None
     shape: list[Count] | None = None
     range: tuple[Number, Number] | None = None
@@ -97,7 +97,7 @@ class Stage(Table):
         """TOML reads an unquoted `session.intra_op.allow_spinning` as nested tables."""
         if not isinstance(table, dict):
             return table
-        flat = {}
+        flat: dict[str, Any] = {}
         for key, value in table.items():
             inner = cls._join_dotted_keys(value)
             flat |= {f"{key}.{k}": v for k, v in inner.items()} if isinstance(value, dict) else {key: value}
@@ -118,7 +118,7 @@ class ThreadPool(Table):
 
 
 class Workload(Table):
-    stages: list[Stage] = Field([], alias="stage", max_length=MAX_STAGES)
+    stages: list[Stage] = Field(default=[], alias="stage", max_length=MAX_STAGES)
     command: list[str] = []
     figure: str | None = None
     higher_is_better: bool = False

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import click
 
-from ort_bisect.cli import profiles
+from ort_bisect.cli import maintenance, profiles, search, sharing
 from ort_bisect.errors import BAD_INPUT, CANNOT_RUN, ExitStatus
 
 
@@ -19,7 +19,7 @@ def app() -> None:
     """Find the ONNX Runtime release or commit that made your pipeline slower, and why."""
 
 
-for command in (*profiles.COMMANDS,):
+for command in (*search.COMMANDS, *profiles.COMMANDS, *sharing.COMMANDS, *maintenance.COMMANDS):
     app.add_command(command)
 
 

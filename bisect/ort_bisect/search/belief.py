@@ -49,7 +49,9 @@ def believe(line: Line, levels: Levels) -> Belief:
     changes = np.diff(levels.levels)
     pull = precision @ changes
     mass = np.diff(np.concatenate([[0], np.cumsum(line.weights)])[levels.positions]) / line.weights.sum()
-    log_odds = np.log([1e6 if newer in line.seams else EXPECTED_STEPS * m + 1e-12 for (_, newer), m in zip(gaps, mass, strict=True)])
+    log_odds = np.log(
+        [1e6 if newer in line.seams else EXPECTED_STEPS * m + 1e-12 for (_, newer), m in zip(gaps, mass, strict=True)]
+    )
     wobble = (WOBBLE_PER_MIN_EFFECT * line.min_effect) ** 2
     # Widening the prior by the change that was seen gives it the heavy tail that real steps have.
     step = max(TYPICAL_STEP, 2 * line.min_effect) ** 2 + changes**2

@@ -120,7 +120,8 @@ class FigureSearch:
         }
 
     def _narrow(self) -> Action | None:
-        to_cut, doubtful = [], []
+        to_cut: list[Gap] = []
+        doubtful = []
         for gap, chance in self.chances.items():
             options = probes.buildable(gap, self.seen)
             if not len(options) and chance > 0.9:

@@ -67,7 +67,7 @@ def _chance_to_work(options: NDArray[np.intp], seen: Observations) -> Floats:
 
     def transition(start: NDArray[np.bool_], end: NDArray[np.bool_], distance: NDArray[np.intp]) -> Floats:
         broken = BROKEN_SHARE + (start - BROKEN_SHARE) * np.exp(-np.abs(distance) / STRETCH_LENGTHS[:, None])
-        return np.where(end, broken, 1 - broken)
+        return np.asarray(np.where(end, broken, 1 - broken))
 
     fit = transition(is_broken[:-1], is_broken[1:], np.diff(tried)).prod(axis=1) / np.sqrt(STRETCH_LENGTHS)
     after = np.searchsorted(tried, options).clip(1, len(tried) - 1)

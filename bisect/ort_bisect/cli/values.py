@@ -1,0 +1,49 @@
+"""Reads the values of options as people type them."""
+
+import math
+import re
+
+import click
+
+SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+
+
+def duration(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    part = r"(\d+(?:\.\d+)?) *(min|[smhd]|) *"
+    if not re.fullmatch(rf"(?>{part})+", text.strip().lower()):
+        raise click.BadParameter(f"'{text}' is no duration. Write seconds, or as in 90m or 1h30m.")
+    return sum(float(number) * SECONDS[unit] for number, unit in re.findall(part, text.lower()))
+
+
+def percentage(_context: click.Context, _option: click.Parameter, text: str) -> float:
+    try:
+        return float(text.removesuffix("%"))
+    except ValueError:
+        raise click.BadParameter(f"'{text}' is no percentage. Write it as in 5 or 2.5.") from None
+
+
+def shapes(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, list[int]]:
+    found = {}
+    for text in texts:
+        for entry in re.split(r",\s*(?=[^,=]+=)", text):
+            given = re.fullmatch(r"\s*(.+?)\s*[=:]\s*[\[(]?(\d+(?:\s*[x,]\s*\d+)*)[\])]?\s*", entry)
+            if not given:
+                raise click.BadParameter(f"'{entry}' is no shape. Write it as in input=1x3x224x224, or batch=8.")
+            found[given[1]] = [int(size) for size in re.findall(r"\d+", given[2])]
+    return found
+
+
+def ranges(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, tuple[float, float]]:
+    found = {}
+    for text in texts:
+        name, _, bounds = text.rpartition("=")
+        try:
+            low, high = map(float, re.split(r"[:,]|\.\.", bounds.strip("[]")))
+        except ValueError:
+            low = high = math.nan
+        if not -math.inf < low <= high < math.inf:
+            raise click.BadParameter(f"'{text}' is no range. Write it as in x=0.1:10, low first.")
+        found[name] = (low, high)
+    return found

@@ -1,0 +1,49 @@
+"""Everything that shapes a `run`, `compare` or `plan`, other than the candidates."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Each field is the command line's option of the same name; docs/reference.md describes them."""
+
+    workload: Path | None = None
+    bad_workload: Path | None = None
+    command: Sequence[str] = ()
+    figure: str | None = None
+    higher_is_better: bool = False
+    packages: Sequence[str] = ()
+    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """By input name. The empty name stands for every generated input."""
+    threads: int | None = None
+    timeout: float | None = None
+
+    metric: str = "time"
+    min_effect: float = 5.0
+    find_fix: bool = False
+    max_builds: int | None = None
+    max_time: float | None = None
+    """In seconds."""
+
+    device: str | None = None
+    python: str | None = None
+    cuda_libs: str = "install"
+    wheels: Sequence[str] = ()
+    archives: Sequence[str] = ()
+
+    releases_only: bool = False
+    repo: str | None = field(default_factory=lambda: os.environ.get("ORT_BISECT_REPO"))
+    build_command: str | None = None
+    build_in: str | None = None
+    build_flags: Sequence[str] = ()
+    patches: Sequence[Path] = ()
+    evidence: tuple[str, str] | None = None
+    scheduler: str | None = None
+
+    db: Path = field(default_factory=lambda: Path(os.environ.get("ORT_BISECT_DB") or "ort-bisect.db"))
+    arguments: Sequence[str] = ()
+    """The command line that these came from, kept so that a report can repeat it."""

@@ -1,0 +1,75 @@
+"""Outcomes and plans in the terminal. Tables are Markdown, so that the text can be pasted into an issue."""
+
+from collections.abc import Iterator
+
+from rich import box
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from ort_bisect.findings_view import render_findings
+from ort_bisect.outcome import Comparison, Outcome
+from ort_bisect.planning import SearchPlan
+from ort_bisect.progress import rough_duration
+from ort_profiles.text import printable
+from ort_profiles.units import in_unit
+
+SHOWN_SUSPECTS = 15
+
+
+def show_outcome(outcome: Outcome) -> Iterator[RenderableType]:
+    yield Text.assemble((f"{outcome.verdict}: ", "bold"), printable(outcome.summary))
+    for step in outcome.steps:
+        if outcome.verdict == "culprit":
+            yield _text(
+                f"Last good {step.last_good}, first {'bad' if (step.ratio or 1) >= 1 else 'better'} {step.first_bad}."
+            )
+        if step.note:
+            yield _text(step.note)
+    yield from (_table(comparison) for comparison in outcome.comparisons if comparison.rows)
+    if not any(comparison.rows for comparison in outcome.comparisons):
+        yield ""
+    if outcome.findings or (outcome.profiles and outcome.steps):
+        yield from (render_findings(outcome.findings), "")
+    yield from map(_text, outcome.notes)
+    machine, settings = outcome.machine, outcome.settings
+    hardware = f"{machine['cpu']}, {machine['cores']} cores"
+    if outcome.device != "cpu" and "gpu" in machine:
+        hardware = f"{machine['gpu']}, driver {machine['driver']}"
+    yield _text(
+        f"Device {outcome.device} ({hardware}), {settings['package']}, Python {settings['python']}, "
+        f"numpy {settings['numpy']}. {outcome.processes} processes, {outcome.builds} builds; "
+        f"stored as run {outcome.run}.",
+        "dim",
+    )
+
+
+def show_plan(plan: SearchPlan) -> Iterator[RenderableType]:
+    yield _text(f"Device {plan.device}, Python {' then '.join(plan.python)}.")
+    for kind, names in (("Releases", plan.releases), ("Prebuilt wheels", plan.wheels)):
+        if names:
+            yield _text(f"{kind} ({len(names)}): {', '.join(names)}")
+    if plan.commits:
+        duration = f", about {rough_duration(plan.hours * 3600)}" if plan.hours else "; their time is not yet known"
+        yield _text(f"Commits: {len(plan.commits)}. Expect {plan.builds} builds, the two ends included{duration}.")
+        table = Table("commit", "weight", "subject", "why", box=box.MARKDOWN)
+        for each in sorted(plan.commits, key=lambda each: -each.weight)[:SHOWN_SUSPECTS]:
+            table.add_row(each.commit[:10], f"{each.weight:.2%}", _text(each.subject), _text(each.reason))
+        yield table
+    yield from map(_text, plan.notes)
+
+
+def _table(comparison: Comparison) -> Table:
+    table = Table("", box=box.MARKDOWN)
+    for heading in (comparison.good, comparison.bad, "ratio", "95% interval"):
+        table.add_column(_text(heading), justify="right", overflow="fold")
+    for row in comparison.rows:
+        interval = f"{row.interval[0]:.2f} to {row.interval[1]:.2f}" if row.interval else ""
+        table.add_row(
+            _text(row.name), in_unit(row.good, row.unit), in_unit(row.bad, row.unit), f"{row.ratio:.2f}", interval
+        )
+    return table
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)

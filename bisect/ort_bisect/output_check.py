@@ -1,0 +1,55 @@
+"""Compares two candidates' outputs, with the tolerance that their workloads call for."""
+
+from ort_bisect.candidates import Candidate
+from ort_bisect.job import Job
+from ort_harness.measure import Measurement
+from ort_harness.outputs import HALF_PRECISION_TOLERANCE, TF32_TOLERANCE, OutputChange, Outputs, output_changes
+from ort_harness.plan import CPU
+from ort_profiles.records import Finding
+
+Side = tuple[Candidate, Measurement]
+MOST_FINDINGS = 5
+
+
+def changed_outputs(job: Job, before: Side, after: Side) -> list[OutputChange]:
+    return [change for change in _differences(job, before, after) if change.beyond_rounding]
+
+
+def output_findings(job: Job, before: Side, after: Side) -> list[Finding]:
+    """Differences within rounding become a note, where outputs are what was asked about."""
+    if job.plans[0].command and job.metric.name != "output":
+        # What a timed program prints is mostly its timings.
+        return []
+    differences = _differences(job, before, after)
+    for change in differences[:MOST_FINDINGS] if job.metric.name == "output" else ():
+        if not change.beyond_rounding:
+            job.note(f"Within rounding, output '{change.name}' of {after[0]} {change.text}.")
+    advice = "Bisect it with --metric output." if job.metric.name != "output" else "Check which side is right."
+    if _on_gpu(before[1]) != _on_gpu(after[1]):
+        advice = "GPUs round float32 products to TF32 by default: try the provider option use_tf32=0."
+    changes = [change for change in differences if change.beyond_rounding][:MOST_FINDINGS]
+    return [
+        Finding("output-changed", c.name, f"Output '{c.name}' {c.text}.", advice, figures=c.figures) for c in changes
+    ]
+
+
+def _differences(job: Job, before: Side, after: Side) -> list[OutputChange]:
+    plans = [job.plans[candidate.workload] for candidate, _ in (before, after)]
+    tolerance = max((plan.tolerance for plan in plans if plan.tolerance is not None), default=None)
+    floor = 0.0
+    if all(plan.coarse_arithmetic for plan in plans):
+        floor = HALF_PRECISION_TOLERANCE
+    elif plans[0] is plans[1] and _on_gpu(before[1]) and _on_gpu(after[1]):
+        # Each process picks its convolution algorithms anew, and they round differently.
+        floor = TF32_TOLERANCE
+    old, new = before[1].outputs or {}, after[1].outputs or {}
+    return output_changes(old, new if plans[0] is plans[1] else _named_like(old, new), tolerance, floor)
+
+
+def _on_gpu(measurement: Measurement) -> bool:
+    return any(providers[0] != CPU for providers in measurement.providers.values())
+
+
+def _named_like(old: Outputs, new: Outputs) -> Outputs:
+    """Two workloads may name the same outputs differently."""
+    return dict(zip(old, new.values(), strict=True)) if len(old) == len(new) and old.keys() != new.keys() else new

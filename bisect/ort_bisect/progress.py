@@ -1,0 +1,53 @@
+"""Tells the user what is going on: a live line on a terminal, and plain lines in a log."""
+
+from typing import Self
+
+from rich.console import Console
+from rich.status import Status
+from rich.text import Text
+
+from ort_profiles.text import printable
+
+
+class Progress:
+    """Says nothing. Subclass it to follow a search from a program."""
+
+    def say(self, text: str) -> None:
+        """Something worth keeping on the screen."""
+
+    def doing(self, text: str) -> None:
+        """What is running now."""
+
+    def outlook(self, text: str) -> None:
+        """How many candidates and how much time are left."""
+
+
+class ConsoleProgress(Progress):
+    def __init__(self) -> None:
+        self._console = Console(stderr=True, soft_wrap=True)
+        self._status = Status("", console=self._console, refresh_per_second=4)
+        self._outlook = ""
+
+    def __enter__(self) -> Self:
+        self._status.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._status.stop()
+
+    def say(self, text: str) -> None:
+        self._console.print(Text(printable(text)))
+
+    def doing(self, text: str) -> None:
+        self._status.update(Text.assemble(printable(text), "  ", (printable(self._outlook), "dim")))
+
+    def outlook(self, text: str) -> None:
+        if not self._console.is_terminal and text.partition(";")[0] != self._outlook.partition(";")[0]:
+            self.say(text)
+        self._outlook = text
+
+
+def rough_duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
