@@ -12,10 +12,10 @@ from ort_profiles.findings import (
     slower_op,
 )
 from ort_profiles.findings.comparison import Comparison
-from ort_profiles.findings.side import Side
+from ort_profiles.findings.side import LAUNCHING_PROVIDERS
 from ort_profiles.profiles import load_profile
 from ort_profiles.records import Finding
-from ort_profiles.slices import Profile
+from ort_profiles.slices import Kind, Profile
 from ort_profiles.store import Store
 
 FINDERS: tuple[Callable[[Comparison], Iterator[Finding]], ...] = (
@@ -45,11 +45,12 @@ def diff(good: Profile, bad: Profile, *, measured_ratio: float | None = None) ->
 
 def blind_spots(good: Profile, bad: Profile) -> list[str]:
     """What these profiles cannot show, so that no finding is not taken for no change."""
-    sides = (Side(good), Side(bad))
+    kinds = [{kind for kind in (Kind.NODE, Kind.KERNEL) if len(side.select(kind))} for side in (good, bad)]
     notes = []
-    if not any(all(getattr(side, work) for side in sides) for work in ("nodes", "kernels")):
+    if not kinds[0] & kinds[1]:
         notes.append("The two profiles share no steady-state node or kernel times. Profile both sides the same way.")
-    if any(not side.kernels and not node.is_timed for side in sides for nodes in side.nodes.values() for node in nodes):
+    on_gpu = any(label.provider in LAUNCHING_PROVIDERS for label in (*good.labels, *bad.labels))
+    if on_gpu and Kind.KERNEL not in kinds[0] & kinds[1]:
         notes.append(
             "On a GPU, ORT's node times are only launch times, so they were not compared. Kernels, streams and "
             "overlap need Nsight Systems: `nsys profile -t cuda,nvtx`."

@@ -140,6 +140,12 @@ def test_samples_decide_whether_a_small_or_lone_change_counts(model):
     assert summary(diff(good, slightly, measured_ratio=1.13)) == [("slower-op", "Conv")]
 
 
+def test_a_small_operator_must_slow_much_more(model):
+    good, twice, ninefold = (model(node("c", "Conv", 1000), node("r", "Relu", dur)) for dur in (40, 95, 360))
+    assert diff(good, twice) == []
+    assert summary(diff(good, ninefold)) == [("slower-op", "Relu")]
+
+
 def test_operators_match_across_renaming_and_length_and_rank_by_share(model):
     good = model(node("a", "Conv", 1000), node("b", "Pad", 100), node("c", "Relu", 100), runs=40)
     bad = model(node("fused a", "Conv", 1600), node("b_1", "Pad", 1000), node("c", "Relu", 100), runs=5)

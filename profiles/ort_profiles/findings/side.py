@@ -98,10 +98,11 @@ class Side:
     def nodes(self) -> dict[str | None, list[Node]]:
         """By stage. A node that holds a subgraph is charged only for the time outside its inner nodes."""
         nodes: dict[str | None, list[Node]] = {}
+        items = _item_numbers(self.runs)
         timings = _without_inner_time(self.profile, self.profile.select(Kind.NODE))
         for (stage, name, op_type, provider), own in self.profile.grouped(timings, _node_identity):
             shape = self.profile.labels[own["label"][0]].shape
-            cost = _cost(own, self.runs.get(stage), assumed_items=1)
+            cost = _cost(own, items.get(stage), assumed_items=1)
             nodes.setdefault(stage, []).append(Node(name, op_type, provider, shape, cost))
         return nodes
 
@@ -109,10 +110,11 @@ class Side:
     def kernels(self) -> dict[str | None, dict[str, Cost]]:
         """By stage and name."""
         kernels: dict[str | None, dict[str, Cost]] = {}
+        items = _item_numbers(self.spans)
         groups = self.profile.grouped(self.gpu_work(Kind.KERNEL), lambda label: (label.stage, label.name))
         for (stage, name), timings in groups:
             if stage in self.spans or self.items < 2 or not self.spans:
-                cost = _cost(timings, self.spans.get(stage), self.items)
+                cost = _cost(timings, items.get(stage), self.items)
             else:
                 cost = _cost_by_clock(timings, max(self.spans.values(), key=len)["ts"])
             kernels.setdefault(stage, {})[name] = cost
@@ -131,10 +133,13 @@ def _node_identity(label: Label) -> tuple[str | None, str, str, str]:
     return label.stage, name, label.op_type or name, label.provider or CPU
 
 
-def _cost(timings: Timings, spans: Timings | None, assumed_items: int) -> Cost:
-    if spans is None:
+def _item_numbers(spans: dict[str | None, Timings]) -> dict[str | None, NDArray[np.int64]]:
+    return {stage: np.unique(timings["item"]) for stage, timings in spans.items()}
+
+
+def _cost(timings: Timings, items: NDArray[np.int64] | None, assumed_items: int) -> Cost:
+    if items is None:
         return Cost(np.array([timings["dur"].sum() / assumed_items]), len(timings) / assumed_items)
-    items = np.unique(spans["item"])
     timings = timings[timings["item"] != NO_ITEM]
     positions = np.searchsorted(items, timings["item"]).clip(max=len(items) - 1)
     by_item = np.bincount(positions, weights=timings["dur"], minlength=len(items)).astype(np.float64)

@@ -1,6 +1,7 @@
 """An operator that takes longer than it did."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from ort_profiles.findings.comparison import Comparison, Operator, change
 from ort_profiles.findings.side import ORT_CLOCK_TICK_NS, Cost, Node
@@ -8,17 +9,15 @@ from ort_profiles.records import Finding
 
 NOISE_RATIO = 1.35
 """On a quiet machine, one operator's median differed by up to 1.30 times among 60 processes of one release."""
+SMALL_PART, NOISE_RATIO_OF_SMALL = 0.1, 3.0
+"""Small operators that mostly move memory differ far more, so a change of under a tenth of an item needs this."""
 EXCUSED_DRIFT = 1.5
 """When every other operator is slower too, up to this much is put down to the machine."""
 
 
 def find(comparison: Comparison) -> Iterator[Finding]:
     for operator in comparison.operators:
-        noise_ratio = NOISE_RATIO * _drift(comparison, operator)
-
-        def is_slower(good: Cost, bad: Cost, noise_ratio: float = noise_ratio) -> bool:
-            return comparison.is_slower(good, bad, noise_ratio, blur=good.calls * ORT_CLOCK_TICK_NS)
-
+        is_slower = partial(_is_slower, comparison, _drift(comparison, operator))
         pairs = [(good, bad) for good, bad in operator.same_nodes if bad.is_timed]
         if operator.is_timed and len(operator.good) == len(operator.bad) and is_slower(*operator.costs):
             (good, bad), nodes = operator.costs, len(operator.bad)
@@ -30,13 +29,19 @@ def find(comparison: Comparison) -> Iterator[Finding]:
             yield _finding(comparison, operator, good, bad, nodes, _worst(pairs, operator))
 
 
+def _is_slower(comparison: Comparison, drift: float, good: Cost, bad: Cost) -> bool:
+    is_small = bad.median - good.median < SMALL_PART * comparison.good.time_per_item
+    noise_ratio = NOISE_RATIO_OF_SMALL if is_small else NOISE_RATIO * drift
+    return comparison.is_slower(good, bad, noise_ratio, blur=good.calls * ORT_CLOCK_TICK_NS)
+
+
 def _drift(comparison: Comparison, suspect: Operator) -> float:
-    """The least that any other sizeable operator slowed."""
-    others = (other for other in comparison.operators if other is not suspect and other.is_timed)
+    """The least that any other operator slowed, of those that take long enough to tell."""
     ratios = [
         other.costs[1].median / other.costs[0].median
-        for other in others
-        if len(other.good) == len(other.bad) and comparison.is_material(other.costs[0].median)
+        for other in comparison.operators
+        if other is not suspect and other.is_timed and len(other.good) == len(other.bad)
+        if other.costs[0].median > 5 * ORT_CLOCK_TICK_NS * other.costs[0].calls
     ]
     return min(max(min(ratios, default=1), 1), EXCUSED_DRIFT)
 
