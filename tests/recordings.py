@@ -21,7 +21,6 @@ CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
 SETUP = RunSetup(
     command="run",
-    key="question",
     good="1.13.1",
     bad="1.14.0",
     metric="time",

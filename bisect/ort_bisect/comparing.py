@@ -131,7 +131,8 @@ def _judge_outcome(lab: Lab, good: Candidate, other: Candidate) -> Judged:
     is_crash = lab.job.metric.name == "crash"
     if conclusion.answer == Answer.STEPS and conclusion.steps[0].confirmed:
         if is_crash:
-            return Judged(other, "regression", f"On {other}, unlike {good}, {lab.last_failure[other].rstrip('.')}.")
+            lab.note_failure(other)
+            return Judged(other, "regression", f"The workload fails on {other} and runs on {good}.")
         return Judged(other, "regression", f"The outputs of {other} differ from those of {good}.")
     if conclusion.answer == Answer.OPPOSITE and is_crash:
         return Judged(other, "improvement", f"The workload fails on {good} and runs on {other}.")

@@ -73,6 +73,10 @@ class Lab:
                     return None
         return values
 
+    def note_failure(self, candidate: Candidate) -> None:
+        if candidate in self.last_failure:
+            self.job.note(f"On {candidate}, {self.last_failure[candidate].rstrip('.')}.")
+
     def limits(self, candidate: Candidate) -> Limits:
         """Once some candidate has run, a hang need not be waited out for long."""
         timeout = self.job.plans[candidate.workload].timeout

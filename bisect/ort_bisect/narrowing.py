@@ -66,8 +66,8 @@ class Narrowing:
         try:
             path = route.commit_path(self.job, step.good, step.bad)
         except Unavailable as error:
-            note = f"Its commits could not be searched: {str(error).rstrip('.')}."
-            return [replace(each, note=note) for each in self._over_prebuilt(step, None)]
+            self.job.note(f"To go on to the commits, mend this: {str(error).rstrip('.')}.")
+            return [replace(each, note="Its commits could not be had.") for each in self._over_prebuilt(step, None)]
         return [narrower for each in self._over_prebuilt(step, path) for narrower in self._over_commits(each, path)]
 
     def _over_prebuilt(self, step: Located, path: Sequence[Commit] | None) -> list[Located]:
@@ -87,9 +87,25 @@ class Narrowing:
         try:
             conclusion, steps = self._search_commits(step.good, step.bad, path)
         except Unavailable as error:
-            return [replace(step, note=f"Its {len(path) - 1} commits could not be built: {str(error).rstrip('.')}.")]
+            self.job.note(f"To go on to the commits, mend this: {str(error).rstrip('.')}.")
+            return [replace(step, note=wording.not_narrowed(Answer.UNTESTABLE, len(path) - 1))]
         narrower = [each for each in steps if each.culprit or each.found.gap != (0, len(path) - 1)]
-        return narrower or [replace(step, note=wording.not_narrowed(conclusion.answer, len(path) - 1))]
+        if narrower:
+            self._note_remainder(step, narrower)
+            return narrower
+        broken = {candidate.name for candidate in self.lab.untestable}
+        if conclusion.answer in (Answer.NONE, Answer.OPPOSITE) and broken & {path[0].id, path[-1].id}:
+            return [replace(step, note=wording.broken_ends(path, broken))]
+        note = steps[0].note if steps else wording.not_narrowed(conclusion.answer, len(path) - 1)
+        return [replace(step, note=note)]
+
+    def _note_remainder(self, step: Located, parts: list[Located]) -> None:
+        least = min(map(abs, step.found.interval or [0]))
+        if least - sum(max(map(abs, part.found.interval or [0])) for part in parts) > self.job.min_effect:
+            self.job.note(
+                f"From {step.good} to {step.bad} the wheels differ by more, {wording.size(self.job, step.found)}. "
+                "The rest is in smaller changes, or in how those wheels were built."
+            )
 
     def _part_of(self, path: list[Commit], step: Located) -> list[Commit]:
         """An end that cannot be placed in history leaves that side of the path as it is."""

@@ -14,6 +14,7 @@ from ort_harness.workload import describe_inputs
 from ort_profiles import runs
 from ort_profiles.records import Result, RunSetup
 from ort_profiles.store import Store
+from ort_profiles.units import duration
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,6 @@ def open_run(job: Job, command: str, candidates: Sequence[Candidate]) -> Lab:
         job.progress.say(f"  input {line}")
     setup = RunSetup(
         command=command,
-        key="",
         good=candidates[0].label,
         bad=candidates[-1 if command == "run" else 1].label,
         metric=job.metric.name,
@@ -83,10 +83,12 @@ def close_run(
     comparisons = [
         Comparison(str(good), str(bad), side_by_side(lab.samples, job.metric.name, good, bad)) for good, bad in pairs
     ]
-    if result.steps and result.verdict != "improvement" and not job.options.find_fix:
-        _note_stages_alone(job, comparisons[0].rows)
+    steps = list(result.steps)
+    if steps and (alone := _about_stages_alone(comparisons[0].rows)):
+        steps[0] = replace(steps[0], note=f"{alone} {steps[0].note}".strip())
     result = replace(
         result,
+        steps=steps,
         builds=job.budget.builds,
         processes=len(lab.samples),
         notes=job.notes,
@@ -106,16 +108,9 @@ def close_run(
     )
 
 
-def _note_stages_alone(job: Job, rows: list[Row]) -> None:
-    """Said only when the stages, even at the top of their intervals, cannot account for half of the slowdown."""
-    alone = [(row, row.interval) for row in rows if row.alone and row.interval]
-    limit = 1 + job.options.min_effect / 100
-    if not alone or any(
-        interval[0] > 1 and row.ratio > limit and row.bad - row.good > rows[0].good * (limit - 1)
-        for row, interval in alone
-    ):
-        return
-    slowest_before = max(row.good for row, _ in alone)
-    slowest_after = max(row.good * interval[1] for row, interval in alone)
-    if slowest_after - slowest_before < (rows[0].bad - rows[0].good) / 2:
-        job.notes.insert(0, "No stage is measurably slower when run alone: the time is lost when they run together.")
+def _about_stages_alone(rows: list[Row]) -> str:
+    """Said only when the stages alone, at the top of their intervals, come to less than half of the slowdown."""
+    rises = [max(0, row.good * (row.interval[1] - 1)) for row in rows if row.alone and row.interval]
+    if not rises or sum(rises) >= (rows[0].bad - rows[0].good) / 2:
+        return ""
+    return f"No stage is slower when run alone, to within {duration(max(rises))}: time is lost when they run together."

@@ -27,6 +27,7 @@ class ConsoleProgress(Progress):
         self._console = Console(stderr=True, soft_wrap=True)
         self._status = Status("", console=self._console, refresh_per_second=4)
         self._outlook = ""
+        self._logged: set[str] = set()
 
     def __enter__(self) -> Self:
         self._status.start()
@@ -42,7 +43,9 @@ class ConsoleProgress(Progress):
         self._status.update(Text.assemble(printable(text), "  ", (printable(self._outlook), "dim")))
 
     def outlook(self, text: str) -> None:
-        if not self._console.is_terminal and text.partition(";")[0] != self._outlook.partition(";")[0]:
+        stage = text.partition(";")[0]
+        if not self._console.is_terminal and stage not in self._logged:
+            self._logged.add(stage)
             self.say(text)
         self._outlook = text
 

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from ort_bisect import route, wording
-from ort_bisect.candidates import Candidate
 from ort_bisect.explain import Explainer, read_evidence
 from ort_bisect.job import Job
 from ort_bisect.narrowing import Located, Narrowing
@@ -48,9 +47,7 @@ def run(job: Job, good: str, bad: str) -> Outcome:
         for finding in explanation.findings
     ]
     for step in steps:
-        failing: Candidate = step.good if job.options.find_fix else step.bad
-        if job.metric.name == "crash" and failing in lab.last_failure:
-            job.note(f"On {failing}, {lab.last_failure[failing].rstrip('.')}.")
+        lab.note_failure(step.good if job.options.find_fix else step.bad)
     for candidate in narrowing.tried:
         if candidate in lab.untestable and not candidate.commit:
             job.note(f"{candidate} was skipped: {str(lab.untestable[candidate]).rstrip('.')}.")

@@ -116,6 +116,14 @@ def not_narrowed(answer: Answer, commits: int) -> str:
             return f"The budget ran out before its {commits} commits were narrowed. {MORE_BUDGET}"
 
 
+def broken_ends(path: Sequence[Commit], broken: set[str]) -> str:
+    working = [commit.id[:10] for commit in path if commit.id not in broken]
+    return (
+        f"Local builds from {working[0]} to {working[-1]} do not show it, and the commits outside those cannot be "
+        "built or run. It is among these, or only in the official wheels. Mend their build to go on."
+    )
+
+
 def commit_range(lab: Lab, found: Found, line: Sequence[Candidate], changes: Sequence[Commit]) -> str:
     older, newer = found.gap
     inside, suspects = line[older + 1 : newer], changes[older:newer]

@@ -24,7 +24,7 @@ class Sample:
     block: int
     """Samples of one block ran interleaved. Only they may be compared."""
     purpose: str
-    """`search`, `confirm` or `compare`."""
+    """`ends`, `search`, `confirm` or `compare`."""
     taken_at: float
     value: float | None
     """The run's metric in the run's unit; for `output` and `crash`, 1 is bad and 0 good. None if it failed."""
@@ -98,8 +98,6 @@ class RunSetup:
 
     command: str
     """`run` or `compare`."""
-    key: str
-    """Equal for commands that ask the same question, so that one can resume another."""
     good: str
     bad: str
     metric: str

@@ -47,11 +47,6 @@ def add_imported_run(store: Store, run: Run) -> int:
         return run_id
 
 
-def earlier_samples(store: Store, key: str) -> list[Sample]:
-    """The samples of this store's own runs that asked the same question, oldest first."""
-    return _samples(store, "run_id IN (SELECT id FROM run WHERE key = ? AND NOT imported)", key)
-
-
 def load_run(store: Store, run_id: int | None = None) -> Run:
     """That run, or the latest."""
     rows = store.rows("SELECT * FROM run WHERE id = coalesce(?, (SELECT max(id) FROM run))", run_id)

@@ -8,7 +8,7 @@ APPLICATION_ID = int.from_bytes(b"ORTB")
 
 TABLES = (
     """CREATE TABLE run (
-        id INTEGER PRIMARY KEY, started_at REAL NOT NULL, command TEXT NOT NULL, key TEXT NOT NULL,
+        id INTEGER PRIMARY KEY, started_at REAL NOT NULL, command TEXT NOT NULL,
         good TEXT NOT NULL, bad TEXT NOT NULL, metric TEXT NOT NULL, unit TEXT NOT NULL, device TEXT NOT NULL,
         arguments TEXT NOT NULL, machine TEXT NOT NULL, settings TEXT NOT NULL, workloads TEXT NOT NULL,
         verdict TEXT, result TEXT, imported INTEGER NOT NULL DEFAULT 0)""",

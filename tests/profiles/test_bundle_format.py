@@ -16,7 +16,7 @@ from ort_profiles.errors import BadData
 from ort_profiles.importing import open_profile
 from ort_profiles.profiles import load_profile
 from ort_profiles.records import ProfileContext, Result, Run, Sample
-from ort_profiles.runs import earlier_samples, load_run
+from ort_profiles.runs import load_run
 from ort_profiles.slices import TIMING, Kind, Label, Profile
 from ort_profiles.store import Store
 from recordings import CPU_PROFILE, SETUP
@@ -114,7 +114,7 @@ def test_bundles_of_two_machines_stay_apart_and_never_resume_a_search(cli, tmp_p
     assert "different machines" in cli.json("diff", "p", "p~2")["findings"][0]["text"]
     with Store.open(cli.db) as store:
         assert (load_run(store).id, load_run(store).result.profiles) == (2, ("p~2", "p~2"))
-        assert earlier_samples(store, SETUP.key) == []
+        assert load_run(store).imported
 
 
 FAULTS = {

@@ -11,7 +11,7 @@ import pytest
 from ort_profiles import schema
 from ort_profiles.errors import BadData
 from ort_profiles.records import CandidateLevel, Finding, Result, Sample, StageTimes, Step
-from ort_profiles.runs import add_sample, earlier_samples, finish_run, load_run, start_run
+from ort_profiles.runs import add_sample, finish_run, load_run, start_run
 from ort_profiles.store import Store
 from recordings import CPU_PROFILE, NSIGHT_GOOD, SETUP, node, session, write
 
@@ -50,13 +50,6 @@ def test_a_run_comes_back_as_it_was_stored(cli):
     assert cli.value("SELECT first_bad FROM step") == "1.14.0"
     assert cli.value("SELECT subject FROM finding") == "Resize"
     assert cli.json("list")["runs"][0]["verdict"] == "range"
-
-
-def test_earlier_samples_are_those_of_the_same_question(cli):
-    with Store.open(cli.db) as store:
-        for block, key in enumerate(["question", "another", "question"]):
-            add_sample(store, start_run(store, replace(SETUP, key=key)), replace(SAMPLE, block=block))
-        assert [sample.block for sample in earlier_samples(store, "question")] == [0, 2]
 
 
 def test_an_older_store_is_migrated_and_a_newer_one_refused(cli, monkeypatch):
@@ -99,7 +92,7 @@ def test_kill_9_loses_no_sample_that_was_added(cli):
         writer.kill()
         added += writer.stdout.readlines()
     with Store.open(cli.db) as store:
-        assert len(earlier_samples(store, "question")) in (len(added), len(added) + 1)
+        assert len(load_run(store).samples) in (len(added), len(added) + 1)
 
 
 def test_kill_9_during_an_import_leaves_the_store_as_it_was(cli, tmp_path):

@@ -19,11 +19,6 @@ from recordings import DATA, SETUP
 MODELS = DATA / "regressions"
 
 
-@pytest.fixture(autouse=True)
-def own_machine_lock(tmp_path, monkeypatch):
-    monkeypatch.setenv("ORT_BISECT_LOCK", str(tmp_path / "machine.lock"))
-
-
 @pytest.fixture
 def python(own_machine_lock):
     with Job.start(Options(device="cpu", workload=MODELS / "lrn.onnx"), Progress()) as job:

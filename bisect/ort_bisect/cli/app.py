@@ -24,6 +24,8 @@ for command in (*search.COMMANDS, *profiles.COMMANDS, *sharing.COMMANDS, *mainte
 
 
 def main() -> NoReturn:
+    # Unwinding removes scratch files and cancels a cluster's builds, which dying on the spot would not.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
         sys.exit(app(standalone_mode=False))
     except click.ClickException as error:

@@ -14,6 +14,9 @@ from ort_bisect.search.model import Floats
 
 PROOF = 100.0
 HINT = 8.0
+LAST_LOOK_RISK = 0.001
+INTERVAL_RISK = 0.02
+"""On each side of a 95% interval: a little under 2.5%, since the data also chose when to stop."""
 MOST_PAIRS = 400
 PAIRS_TO_SHOW_OPPOSITE = 40
 
@@ -46,9 +49,12 @@ def judge(differences: Floats, min_effect: float, needed: float = PROOF, most_pa
     if not pairs:
         return Judgement.UNDECIDED
     is_last_look = pairs >= most_pairs
-    if wealth(differences - min_effect / 2) >= needed and (centre(differences) >= min_effect or is_last_look):
+    # The last look comes once, at a number fixed beforehand, so an ordinary test may have a say in it too.
+    low, high = (is_last_look and interval(differences, LAST_LOOK_RISK)) or (-np.inf, np.inf)
+    is_shown_worse = wealth(differences - min_effect / 2) >= needed or low > min_effect / 2
+    if is_shown_worse and (centre(differences) >= min_effect or (is_last_look and high >= min_effect)):
         return Judgement.WORSE
-    if wealth(min_effect - differences) < PROOF:
+    if wealth(min_effect - differences) < PROOF and high >= min_effect:
         return Judgement.TOO_NOISY if is_last_look else Judgement.UNDECIDED
     if centre(differences) > -min_effect:
         return Judgement.SAME
@@ -68,9 +74,9 @@ def centre(differences: Floats) -> float:
     return float(np.median(_pairwise_means(differences)))
 
 
-def interval(differences: Floats) -> tuple[float, float] | None:
-    """Wilcoxon's 95% interval, which assumes only the same symmetry. None below six pairs, where there is none."""
-    rank = _signed_rank_cutoff(len(differences))
+def interval(differences: Floats, risk: float = INTERVAL_RISK) -> tuple[float, float] | None:
+    """Wilcoxon's interval, which assumes only the same symmetry. None below six pairs, where there is none."""
+    rank = _signed_rank_cutoff(len(differences), risk)
     if rank < 0:
         return None
     means = np.sort(_pairwise_means(differences))
@@ -83,10 +89,9 @@ def _pairwise_means(values: Floats) -> Floats:
 
 
 @cache
-def _signed_rank_cutoff(pairs: int) -> int:
+def _signed_rank_cutoff(pairs: int, risk: float) -> int:
     chances = np.zeros(pairs * (pairs + 1) // 2 + 1)
     chances[0] = 1
     for rank in range(1, pairs + 1):
         chances = (chances + np.roll(chances, rank)) / 2
-    # A little under 2.5% a side, since the data also chose when to stop.
-    return int(np.searchsorted(np.cumsum(chances), 0.02, side="right")) - 1
+    return int(np.searchsorted(np.cumsum(chances), risk, side="right")) - 1

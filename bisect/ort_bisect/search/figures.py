@@ -27,10 +27,13 @@ from ort_bisect.search.model import (
 )
 
 NEGLIGIBLE_CHANCE = 0.02
+WORTH_MENTIONING = 0.1
+WORTH_CONFIRMING = 0.6
 SURE_ENOUGH_TO_REPORT = 0.995
 BLOCK_PROCESSES = 3 * ROUNDS_PER_BLOCK
 BLOCKS_TO_PLACE_A_CANDIDATE = 3
 MOST_SAMPLES = 600
+SAMPLES_FOR_A_FURTHER_STEP = 24
 
 
 class FigureSearch:
@@ -124,18 +127,26 @@ class FigureSearch:
         doubtful = []
         for gap, chance in self.chances.items():
             options = probes.buildable(gap, self.seen)
-            if not len(options) and chance > 0.9:
+            if not len(options) and chance > WORTH_CONFIRMING:
                 if self._confirmation(gap) == Judgement.UNDECIDED and not to_cut:
                     return self._more_pairs(Purpose.CONFIRM, gap)
             elif len(options) and self._is_time_to_build(gap, chance, float(self.line.costs[options].min())):
                 to_cut.append(gap)
-            elif self._samples(gap) < MOST_SAMPLES:
+            elif self._samples(gap) < self._most_samples():
                 doubtful.append(gap)
         if to_cut:
             return probes.choose_builds(self.line, self.seen, to_cut)
         if doubtful:
             return self._measure_around(max(doubtful, key=self.chances.__getitem__))
         return None
+
+    def _most_samples(self) -> int:
+        """Once a step is confirmed, the mere chance of another gets about as many samples as that one took."""
+        confirmed = [len(self.seen.rounds(Purpose.CONFIRM, gap)) for gap in self._confirmed()]
+        return max(SAMPLES_FOR_A_FURTHER_STEP, *confirmed) if confirmed else MOST_SAMPLES
+
+    def _confirmed(self) -> list[Gap]:
+        return [gap for gap in self.belief.gaps if self._confirmation(gap) == Judgement.WORSE]
 
     def _samples(self, gap: Gap) -> int:
         return int(min(self.levels.samples[self.measured.index(position)] for position in gap))
@@ -162,8 +173,7 @@ class FigureSearch:
         return Measure(Purpose.SEARCH, tuple(sorted(positions)), 1 + self._samples(gap) // 12)
 
     def _conclude(self) -> Action:
-        confirmed = [gap for gap in self.belief.gaps if self._confirmation(gap) == Judgement.WORSE]
-        steps = [found for gap in confirmed if (found := self._from_pairs(Purpose.CONFIRM, gap))]
+        steps = [found for gap in self._confirmed() if (found := self._from_pairs(Purpose.CONFIRM, gap))]
         if not steps:
             ends = self._judge_ends(evidence.PROOF)
             if ends != Judgement.WORSE or not (self.chances or self.seen.out_of_time):
@@ -171,7 +181,8 @@ class FigureSearch:
             steps = [self._honest_range()]
         falls = self.belief.chance_below(-self.effect / 2) > SURE_ENOUGH_TO_REPORT
         reversals = [self._from_levels(gap) for gap, fell in zip(self.belief.gaps, falls, strict=True) if fell]
-        unsettled = [gap for gap in self.chances if not any(s.gap[0] <= gap[0] < s.gap[1] for s in steps)]
+        possible = [gap for gap, chance in self.chances.items() if chance > WORTH_MENTIONING]
+        unsettled = [gap for gap in possible if not any(s.gap[0] <= gap[0] < s.gap[1] for s in steps)]
         return Conclusion(
             Answer.STEPS,
             ends=self._from_pairs(Purpose.ENDS, self.ends),

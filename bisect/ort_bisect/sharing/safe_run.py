@@ -25,7 +25,7 @@ def safe_run(run: Run) -> Run:
         started_at=run.started_at,
         setup=_safe_setup(run),
         samples=[_safe_sample(sample) for sample in run.samples],
-        result=run.result and _safe_result(run.result, run.setup),
+        result=run.result and _safe_result(run.result),
         imported=run.imported,
     )
 
@@ -39,7 +39,6 @@ def _safe_setup(run: Run) -> RunSetup:
     setup = run.setup
     return RunSetup(
         command=setup.command,
-        key="",
         good=candidate_name(setup.good),
         bad=candidate_name(setup.bad),
         metric=setup.metric,
@@ -92,16 +91,10 @@ def _safe_sample(sample: Sample) -> Sample:
     )
 
 
-def _safe_result(result: Result, setup: RunSetup) -> Result:
-    summary = result.summary
-    if (setup.command, setup.metric, result.verdict) == ("compare", "crash", "regression"):
-        # Its own summary quotes the error, which can hold anything.
-        summary = " ".join(
-            f"The workload fails on {step.first_bad} and runs on {step.last_good}." for step in result.steps
-        )
+def _safe_result(result: Result) -> Result:
     return Result(
         verdict=result.verdict,
-        summary=without_local_details(summary),
+        summary=without_local_details(result.summary),
         steps=[_safe_step(step) for step in result.steps],
         builds=result.builds,
         processes=result.processes,

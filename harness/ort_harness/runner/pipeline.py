@@ -28,6 +28,7 @@ class Pipeline:
         self.starts = [array("q") for _ in stages]
         self.ends = [array("q") for _ in stages]
         self.last_item: dict[str, dict[str, Any]] = {}
+        self.capacity = len(stages) + (len(stages) - 1) * queue_depth
         self._stop = False
         self._batches: queue.SimpleQueue[int] = queue.SimpleQueue()
         self._finished: queue.SimpleQueue[StageFailed | None] = queue.SimpleQueue()

@@ -18,7 +18,7 @@ from . import libraries, sessions
 from .pipeline import Pipeline, StageFailed
 from .pulse import Pulse
 from .stages import FunctionStage, ModelStage, to_host
-from .steady_state import time_per_item, warmup_items
+from .steady_state import time_per_item, waited_for_a_core, warmup_items
 
 CHECK_EVERY_SECONDS = 0.05
 ALONE_ITEMS = 15
@@ -49,12 +49,13 @@ def _run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
         pipeline.run(effort["most_items"] // 4, _after(effort["seconds"]), CHECK_EVERY_SECONDS)
         libraries.switch_nsight(on=True)
     first = len(pipeline.ends[-1])
-    began = time.perf_counter_ns()
+    waited, began = waited_for_a_core(), time.perf_counter_ns()
     pipeline.run(effort["most_items"], lambda: _steady_enough(pipeline, first, began, effort), CHECK_EVERY_SECONDS)
+    waiting_share = max(0, waited_for_a_core() - waited) / (time.perf_counter_ns() - began)
     if job["profile"]:
         libraries.switch_nsight(on=False)
 
-    result = _summary(pipeline, stages, first, began)
+    result = _summary(pipeline, stages, first, began, waiting_share)
     if effort["alone"] and len(stages) > 1:
         _time_alone(pipeline, result["stages"], effort["seconds"])
     result["settings"] = {"cpus": str(len(os.sched_getaffinity(0))), **libraries.versions()}
@@ -111,14 +112,14 @@ def _steady_enough(pipeline: Pipeline, first: int, began: int, effort: dict[str,
     return bool(warmup <= len(intervals) / 2 and len(intervals) - warmup >= effort["items"])
 
 
-def _summary(pipeline: Pipeline, stages: list[Any], first: int, began: int) -> dict[str, Any]:
+def _summary(pipeline: Pipeline, stages: list[Any], first: int, began: int, waiting_share: float) -> dict[str, Any]:
     intervals = _intervals(pipeline, first, began)
     warmup = warmup_items(intervals)
     steady = first + warmup
     starts, ends = np.array(pipeline.starts)[:, steady:], np.array(pipeline.ends)[:, steady:]
     peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     figures = {
-        "time": time_per_item(intervals[warmup:]),
+        "time": time_per_item(intervals[warmup:], pipeline.capacity, waiting_share),
         "p99": float(np.percentile(ends[-1] - starts[0], 99)),
         "load": sum(stage.load_ns for stage in stages),
         **({"memory": int(peak[1]) * 1024} if peak else {}),

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,7 +30,24 @@ def warmup_items(durations: Any) -> int:
     return cut if logs[:cut].mean() > logs[cut:].mean() else 1
 
 
-def time_per_item(durations: Any) -> float:
-    """The median over stretches of their mean: a cost that recurs counts, and a lone spike does not."""
-    chunks = np.array_split(np.asarray(durations, float), min(CHUNKS, len(durations)))
-    return float(np.median([chunk.mean() for chunk in chunks]))
+def time_per_item(durations: Any, burst: int = 1, waiting_share: float = 0.0) -> float:
+    """The time per item, such that a cost which recurs counts, but a lone spike or a busy neighbour does not.
+
+    The typical item gives a floor. Items may leave a pipeline in bursts, so that is judged over `burst` in a row.
+    What the mean adds to it counts if it recurs in most stretches of the run, and is more than the share of the time
+    that threads spent waiting for a core.
+    """
+    durations = np.asarray(durations, float)
+    burst = min(burst, len(durations))
+    typical = np.median(np.convolve(durations, np.ones(burst) / burst, "valid"))
+    recurring = np.median([chunk.mean() for chunk in np.array_split(durations, min(CHUNKS, len(durations)))])
+    return float(max(typical, min(recurring, durations.mean() * (1 - waiting_share))))
+
+
+def waited_for_a_core() -> int:
+    """Nanoseconds so far, summed over this process's threads. Zero where the kernel does not say."""
+    total = 0
+    for path in Path("/proc/self/task").glob("*/schedstat"):
+        with suppress(OSError):
+            total += int(path.read_text().split()[1])
+    return total

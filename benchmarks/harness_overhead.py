@@ -1,0 +1,67 @@
+"""What the harness adds to a bare loop, and how near a pipeline comes to its slowest stage.
+
+python benchmarks/harness_overhead.py loop RELEASE
+python benchmarks/harness_overhead.py pipeline RELEASE [options of `ort-bisect compare`]
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from ort_bisect.job import Job
+from ort_bisect.options import Options
+from ort_bisect.progress import Progress
+from ort_bisect.runtimes import Runtimes
+
+ROOT = Path(__file__).parent.parent
+MODEL = ROOT / "tests" / "data" / "regressions" / "cnn_lrn_prelu.onnx"
+
+# Both run in one process, in short turns, since processes differ by more than the overhead does.
+TAKE_TURNS = """
+import json, sys, time, pathlib, numpy as np
+from ort_harness.runner.pipeline import Pipeline
+from ort_harness.runner.pulse import FILE, Pulse
+from ort_harness.runner.stages import ModelStage, make_input
+plan, folder = json.load(sys.stdin), pathlib.Path(sys.argv[1])
+(folder / FILE).write_bytes(bytes(16))
+stage = ModelStage(plan["stages"][0], {"plan": plan}, None)
+pipeline = Pipeline([stage], [Pulse(folder, 0)], 2)
+feeds = {each["name"]: make_input(each) for each in stage.plan["inputs"]}
+turns = []
+for _ in range(200):
+    pipeline.run(30)
+    ends = []
+    for _ in range(30):
+        stage.session.run(None, feeds)
+        ends.append(time.perf_counter_ns())
+    turns.append([np.median(np.diff(ends)), np.median(np.diff(pipeline.ends[0][-30:]))])
+bare, harness = np.array(turns).T
+print(f"bare loop {np.median(bare) / 1e6:.3f} ms; the harness adds {np.median(harness / bare) - 1:.2%}")
+"""
+
+
+def against_a_bare_loop(release: str) -> None:
+    with Job.start(Options(workload=MODEL, threads=1, device="cpu"), Progress()) as job:
+        (candidate,) = job.pythons.for_comparing([job.candidate(release)])
+        runtimes = Runtimes(job)
+        runtimes.prepare(candidate)
+        env = os.environ | {"PYTHONPATH": str(ROOT / "harness"), "ORT_DISABLE_TELEMETRY": "1"}
+        command = [runtimes[candidate].python, "-c", TAKE_TURNS, job.scratch]
+        subprocess.run(command, input=json.dumps(job.plans[0].as_json()), env=env, text=True, check=True)
+
+
+def against_the_slowest_stage(release: str, *options: str) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "ort_bisect", "compare", release, release, "--json", f"--db={folder}/db"]
+        outcome = json.loads(subprocess.run([*command, *options], stdout=subprocess.PIPE).stdout)
+    end_to_end, *stages = outcome["comparisons"][0]["rows"]
+    slowest = max((row for row in stages if row["alone"]), key=lambda row: row["good"])
+    print(f"pipeline {end_to_end['good'] / 1e6:.2f} ms; {slowest['name']} {slowest['good'] / 1e6:.2f} ms; ", end="")
+    print(f"the pipeline takes {end_to_end['good'] / slowest['good'] - 1:.1%} longer")
+
+
+if __name__ == "__main__":
+    {"loop": against_a_bare_loop, "pipeline": against_the_slowest_stage}[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,3 @@
+from ort_bisect.cli import main
+
+main()

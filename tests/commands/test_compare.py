@@ -1,0 +1,88 @@
+"""`compare`, and the examples that need no GPU."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from models import EXAMPLES, REGRESSIONS, ROUGHLY, brief_workload, gaps
+from ort_bisect import api
+
+
+@pytest.fixture(scope="module")
+def examples(tmp_path_factory):
+    folder = shutil.copytree(EXAMPLES, tmp_path_factory.mktemp("examples"), dirs_exist_ok=True)
+    subprocess.run([sys.executable, folder / "make_models.py"], check=True)
+    return folder
+
+
+def kinds(result):
+    return [finding["kind"] for finding in result["findings"]]
+
+
+@pytest.mark.parametrize("metric", ["time", "p99"])
+def test_the_exit_status_gates_on_a_regression(product, official_wheel, metric):
+    options = ["-w", brief_workload(product.folder, "layernorm"), *ROUGHLY, "--metric", metric]
+    old, new = official_wheel("1.26.0", (3, 12)), official_wheel("1.27.0", (3, 12))
+    result = product.json("compare", old, new, *options, status=1)
+    assert (result["verdict"], gaps(result)) == ("regression", [(old.name, new.name)])
+
+
+def test_the_python_api_reports_an_improvement_in_load_time(tmp_path):
+    options = api.Options(
+        workload=REGRESSIONS / "const_expand.onnx", metric="load", python="3.12", device="cpu", db=tmp_path / "a.db"
+    )
+    outcome = api.compare("1.23.2", "1.24.1", options=options)
+    assert (outcome.verdict, outcome.exit_status) == ("improvement", 0)
+    with api.Store.open(options.db) as store:
+        assert store.rows("SELECT verdict FROM run WHERE id = ?", outcome.run) == [{"verdict": "improvement"}]
+
+
+def test_a_wrong_answer_is_a_regression_however_fast(product):
+    options = ["-w", brief_workload(product.folder, "pad_avgpool"), "--device=cpu", "--min-effect=500", "--python=3.10"]
+    result = product.json("compare", "1.19.2", "1.20.0", *options, status=1)
+    assert "output-changed" in kinds(result)
+
+
+def test_a_crash_is_not_taken_for_a_slowdown(product):
+    arguments = ["compare", "1.16.3", "1.17.0", "-w", REGRESSIONS / "matmul_bn.onnx", *ROUGHLY, "--python", "3.10"]
+    assert "stage 'matmul_bn' raised" in product(*arguments, status=2).stderr
+
+
+@pytest.fixture
+def against_dense(product, examples):
+    def compare(name, *options):
+        workloads = ["-w", examples / "dense.toml", "--bad-workload", examples / f"dense-{name}.toml"]
+        options = options or ["--min-effect", "1000"]
+        return product.json(
+            "compare", "1.20.1", "1.20.1", *workloads, "--device=cpu", "--python=3.10", *options, status=(0, 1)
+        )
+
+    return compare
+
+
+def test_compare_measures_a_silent_fallback_and_run_refuses_it(product, examples, against_dense):
+    assert kinds(against_dense("fallback"))[0] == "provider-fallback"
+    refused = product(
+        "run", "1.20.1", "1.21.0", "-w", examples / "dense-fallback.toml", *ROUGHLY, "--python=3.10", status=4
+    )
+    assert "did not get CUDAExecutionProvider" in refused.stderr
+
+
+def test_one_thread_shows_as_a_setting(against_dense):
+    assert any(
+        "thread" in f["subject"] for f in against_dense("one-thread")["findings"] if f["kind"] == "changed-setting"
+    )
+
+
+def test_quantisation_shows_in_the_graph_and_the_outputs(against_dense):
+    result = against_dense("int8", "--metric", "output")
+    assert (result["verdict"], kinds(result)[:2]) == ("regression", ["output-changed", "graph-changed"])
+    figures = result["findings"][0]["figures"]
+    assert figures["max"] > figures["mean"] > figures["median"] > 0
+
+
+def test_outputs_agree_with_and_without_io_binding(against_dense):
+    result = against_dense("no-binding", "--metric", "output")
+    assert (result["verdict"], [f["subject"] for f in result["findings"]]) == ("none", ["io_binding"])

@@ -1,0 +1,133 @@
+"""`run` and `plan` over real git histories."""
+
+import zipfile
+
+import pytest
+
+from models import ROUGHLY, brief_workload, gaps
+from scratch_repo import snapshot
+
+# Where timing is not what is tested, the wheel's number stands in for it, which is quicker.
+PRINTS_SPEED = [
+    *("--device", "cpu", "--figure", r"(\d+)", "--", "sh", "-c"),
+    '[ -d "$VIRTUAL_ENV"/lib/python3.10/site-packages/onnxruntime-1.21.0.dist-info ] && echo 150 || echo 100',
+]
+
+
+def test_two_releases_are_bisected_to_the_commit_across_their_branches(product, history):
+    history.add("fast", "fast")
+    history.release("1.20.1", "fast", "fast")
+    *_, parent, culprit = history.add("fast", "fast", "broken", "fast", "fast", "slow")
+    history.add("slow", "slow", "slow")
+    history.release("1.21.0", "slow")
+    before = snapshot(history.folder)
+    result = product.json(
+        "run", "v1.20.1", "v1.21.0", "-w", brief_workload(product.folder, "lrn"), *ROUGHLY, *history.options
+    )
+    assert (result["verdict"], gaps(result)) == ("culprit", [(parent, culprit)])
+    assert result["steps"][0]["interval"][0] > 2
+    assert result["findings"][0]["subject"] == "LRN"
+    assert result["builds"] == len(history.built()) <= 8
+    assert snapshot(history.folder) == before
+
+
+def test_a_squashed_cherry_pick_names_its_pull_requests(product, history):
+    history.add("fast")
+    history.release("1.20.1", "fast")
+    (parent,) = history.add("fast")
+    (pick,) = history.release("1.21.0", "slow", message="Cherry-pick round 1 (#90)\n\n* One (#71)\n* [b]Two (#72)")
+    printed = product("run", "1.20.1", "1.21.0", *history.options, *PRINTS_SPEED).stdout
+    assert printed.startswith(f"culprit: With commit {pick[:10]}")
+    assert f"Last good {parent}, first bad {pick}" in printed
+    assert "#71, #72" in printed
+
+
+def test_a_fix_that_both_releases_have_is_not_blamed(product, history):
+    history.add("slow")
+    history.release("1.20.1", "fast", message="Cherry-pick (#9)\n\n* Mend it (#5)")
+    history.add(*["slow"] * 8)
+    history.add("fast", message="Mend it (#5)")
+    parent, culprit = history.add("fast", "slow")
+    history.release("1.21.0", "slow")
+    assert gaps(product.json("run", "1.20.1", "1.21.0", *history.options, *PRINTS_SPEED)) == [(parent, culprit)]
+
+
+def test_a_slowdown_only_in_the_official_wheels_convicts_nobody(product, history):
+    history.add("fast")
+    history.release("1.20.1", "fast")
+    history.add(*["fast"] * 5)
+    history.release("1.21.0", "fast")
+    result = product.json("run", "1.20.1", "1.21.0", *history.options, *PRINTS_SPEED)
+    assert (result["verdict"], gaps(result), result["builds"]) == ("range", [("1.20.1", "1.21.0")], 2)
+    assert "only in the official" in result["steps"][0]["note"]
+
+
+def test_a_culprit_among_broken_commits_gives_the_exact_range(product, history):
+    commits = history.add("fast", "fast", "fast", "broken", "broken", "slow", "slow")
+    result = product.json("run", commits[0], "main", *history.options, *PRINTS_SPEED)
+    assert (result["verdict"], gaps(result)) == ("range", [(commits[2], commits[5])])
+    assert "one of 3 commits" in result["steps"][0]["note"]
+
+
+def test_a_budget_gives_a_range_and_the_same_command_goes_on(product, history):
+    commits = history.add(*["fast"] * 11, *["slow"] * 6)
+    arguments = ["run", commits[0], commits[-1], *history.options, "--max-builds", "4", *PRINTS_SPEED]
+    first = product.json(*arguments)
+    ((older, newer),) = gaps(first)
+    assert (first["verdict"], first["builds"]) == ("range", 4)
+    assert 0 < commits.index(older) < 11 <= commits.index(newer)
+    second, third = product.json(*arguments), product.json(*arguments)
+    assert gaps(second) == gaps(third) == [(commits[10], commits[11])]
+    assert (third["builds"], len(history.built())) == (0, len(set(history.built())))
+    assert third["processes"] > 0
+
+
+def test_prebuilt_wheels_are_placed_by_their_commits_and_save_builds(product, history):
+    history.add("fast")
+    history.release("1.20.1", "fast")
+    commits = history.add(*["fast"] * 21, *["slow"] * 11)
+    history.release("1.21.0", "slow")
+    for number, place in enumerate((22, 8, 20)):
+        wheel = history.wheels["slow" if place > 20 else "fast"]
+        nightly = product.folder / wheel.name.replace("-cp310", f"-{number + 1}-cp310", 1)
+        info = next(name for name in zipfile.ZipFile(wheel).namelist() if name.endswith("/METADATA")).split("/")[0]
+        with zipfile.ZipFile(wheel) as source, zipfile.ZipFile(nightly, "w") as target:
+            target.writestr("onnxruntime/capi/onnxruntime_pybind11_state.txt", f"git-commit-id={commits[place][:8]},")
+            for name in ("METADATA", "WHEEL"):
+                target.writestr(f"{info}/{name}", source.read(f"{info}/{name}"))
+            target.writestr(f"{info}/RECORD", "")
+    result = product.json("run", "1.20.1", "1.21.0", "--wheels", product.folder, *history.options, *PRINTS_SPEED)
+    assert (gaps(result), result["builds"]) == ([(commits[20], commits[21])], 3)
+
+
+def test_a_release_and_a_commit_can_be_the_ends(product, history):
+    history.add("fast")
+    history.release("1.20.1", "fast")
+    commits = history.add("fast", "slow", "slow")
+    assert gaps(product.json("run", "1.20.1", "main", *history.options, *PRINTS_SPEED)) == [tuple(commits[:2])]
+
+
+def test_an_end_that_does_not_build_is_an_error(product, history):
+    commits = history.add("fast", "slow", "broken")
+    assert "does not build" in product("run", commits[0], "main", *history.options, *PRINTS_SPEED, status=4).stderr
+
+
+def test_compare_builds_a_proposed_fix(product, history):
+    history.add("slow")
+    history.add("fast", message="Mend it (#77)")
+    result = product.json("compare", "1.20.1", "1.21.0", "pr/77", *history.options, *PRINTS_SPEED, status=1)
+    assert (gaps(result), result["builds"]) == ([("1.20.1", "1.21.0")], 1)
+    assert [each["ratio"] for each in result["candidates"]] == pytest.approx([1, 1.5, 1])
+
+
+def test_plan_weighs_commits_and_builds_nothing(product, history):
+    history.add("fast")
+    (undone,) = history.release("1.20.1", "fast")
+    docs = history.commit({"docs/a.md": "text"})
+    (code,) = history.release("1.21.0", "slow")
+    plan = product.json("plan", "1.20.1", "1.21.0", "--device", "cpu", *history.options)
+    weights = {each["commit"]: each["weight"] for each in plan["commits"]}
+    assert (plan["releases"], list(weights)) == (["1.20.1", "1.21.0"], [undone, docs, code])
+    assert 0 < weights[docs] < weights[code] / 5
+    assert history.built() == []
+    assert "Expect" in product("plan", "1.20.1", "1.21.0", "--device", "cpu", *history.options).stdout

@@ -1,0 +1,87 @@
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from ort_bisect.job import Job
+from ort_bisect.options import Options
+from ort_bisect.progress import Progress
+from ort_bisect.runtimes import Runtimes
+from ort_builds.catalog import wheel_for
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_cache(tmp_path_factory):
+    """Wheels are downloaded once for all tests, and no test reaches for upstream's repository."""
+    no_upstream = tmp_path_factory.mktemp("no-upstream")
+    subprocess.run(["git", "init", "--quiet", no_upstream], check=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ORT_BISECT_CACHE", str(ROOT / ".pytest_cache" / "ort-bisect"))
+        patch.setenv("ORT_BISECT_REPO", str(no_upstream))
+        patch.setenv("ORT_DISABLE_TELEMETRY", "1")
+        patch.delenv("ORT_BISECT_DB", raising=False)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def own_machine_lock(tmp_path, monkeypatch):
+    monkeypatch.setenv("ORT_BISECT_LOCK", str(tmp_path / "machine.lock"))
+
+
+@dataclass
+class Product:
+    """The command line, as a process of its own."""
+
+    folder: Path
+
+    def start(self, *arguments, **variables):
+        command = [sys.executable, "-m", "ort_bisect", *map(str, arguments)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen(command, cwd=self.folder, env=os.environ | variables, **pipes)
+
+    def __call__(self, *arguments, status=0, **variables):
+        process = self.start(*arguments, **variables)
+        out, err = process.communicate()
+        assert process.returncode in (status if isinstance(status, tuple) else (status,)), out + err
+        assert "Traceback" not in err
+        return subprocess.CompletedProcess(arguments, process.returncode, out, err)
+
+    def json(self, command, *arguments, **more):
+        return json.loads(self(command, "--json", *arguments, **more).stdout)
+
+    def write(self, name, text):
+        (self.folder / name).write_text(text)
+        return self.folder / name
+
+
+@pytest.fixture
+def product(tmp_path):
+    (tmp_path / "my wörk").mkdir()
+    return Product(tmp_path / "my wörk")
+
+
+@pytest.fixture(scope="session")
+def official_wheel(shared_cache):
+    def fetch(release, python=(3, 10)):
+        with Job.start(Options(device="cpu", command=["true"]), Progress()) as job:
+            return job.catalog.fetch(wheel_for(job.candidate(release).wheels, python))
+
+    return fetch
+
+
+@pytest.fixture
+def runtime_of(own_machine_lock):
+    def prepare(release, python="3.10"):
+        with Job.start(Options(device="cpu", python=python), Progress()) as job:
+            (candidate,) = job.pythons.for_comparing([job.candidate(release)])
+            runtimes = Runtimes(job)
+            runtimes.prepare(candidate)
+            return runtimes[candidate]
+
+    return prepare
