@@ -34,6 +34,10 @@ for deps in pathlib.Path("cmake").glob("deps.txt"):
     zipfile.ZipFile(url).extractall("python")
 out = pathlib.Path(args.build_dir, args.config)
 (out / "dist").mkdir(parents=True, exist_ok=True)
+(out / "_deps").mkdir(exist_ok=True)
+with open(out / "_deps" / "uses", "a") as uses:
+    uses.write("+")
+(out / "uses.txt").write_text((out / "_deps" / "uses").read_text())
 for file in pathlib.Path("python").rglob("*.*"):
     (out / file.name).write_text(file.read_text())
 with zipfile.ZipFile(out / "dist" / "onnxruntime-1-py3-none-any.whl", "w") as wheel:
@@ -82,6 +86,12 @@ def test_nothing_of_one_build_reaches_the_next(scratch, new_builder, build):
     second = contents(build(builder, scratch.commit({"python/a.py": None})).wheel)
     assert "a.py" in first and "a.py" not in second
     assert "@" not in second["onnxruntime_config.h.in"]
+
+
+def test_downloads_are_kept_until_the_dependencies_change(scratch, new_builder, build):
+    builder = new_builder()
+    changes = (OLD, {"python/a.py": "1"}, {"cmake/patches/eigen.patch": "1"})
+    assert [contents(build(builder, scratch.commit(files)).wheel)["uses.txt"] for files in changes] == ["+", "++", "+"]
 
 
 def test_a_patch_is_applied_unless_the_commit_has_it(scratch, new_builder, build, tmp_path):

@@ -32,7 +32,8 @@ class Connection:
             raise BadCandidate("--scheduler is empty. Give an address such as tls://host:8786.")
         self._address = address
         # Dask logs a traceback for each failure that is reported here in a sentence.
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        for logger in ("distributed", "distributed.client"):
+            logging.getLogger(logger).setLevel(logging.CRITICAL)
         # Made in two steps so that one which fails to connect can be closed. Left to `__del__`, it stalls the exit.
         self._client: Any = Client.__new__(Client)
         try:
