@@ -2,20 +2,23 @@ PYTHON ?= python3
 BIN := .venv/bin
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: bisect test lint
+.PHONY: bisect test lint bench
 
 bisect: .venv/.installed
 	$(if $(and $(GOOD),$(BAD)),,$(error Name both ends: make bisect GOOD=v1.13.1 BAD=v1.14.0))
 	@$(BIN)/ort-bisect run "$$GOOD" "$$BAD" $(if $(WORKLOAD),-w "$$WORKLOAD") $(ARGS)
 
 test: lint
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=2 $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: .venv/.bench
+	$(BIN)/python benchmarks/accuracy.py $(ARGS)
 
 .PHONY: real-build builds-needed cluster-rounds
 
@@ -32,4 +35,8 @@ builds-needed cluster-rounds: .venv/.installed
 
 .venv/.dev: .venv/.installed
 	$(BIN)/pip install --quiet --editable '.[dev,cluster]'
+	@touch $@
+
+.venv/.bench: .venv/.installed
+	$(BIN)/pip install --quiet --editable '.[bench]'
 	@touch $@

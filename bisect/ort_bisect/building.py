@@ -82,4 +82,4 @@ def _open_builder(job: Job, ends: Sequence[Candidate]) -> Builder:
         raise CannotMeasure(
             "--scheduler needs Dask. Install ort-bisect with its extra: pip install '.[cluster]'"
         ) from None
-    return ClusterBuilder(options.scheduler, job.repository, settings, job.cache, job.progress.doing)
+    return ClusterBuilder(options.scheduler, job.repository, settings, job.cache, job.progress.say)

@@ -63,7 +63,10 @@ class Job:
     @cached_property
     def repository(self) -> Repository:
         self.progress.doing("opening the repository")
-        return Repository.open(self.options.repo or UPSTREAM, self.cache)
+        repository = Repository.open(self.options.repo or UPSTREAM, self.cache)
+        if repository.stale:
+            self.note(f"The cached clone may be out of date: {repository.stale.rstrip('.')}.")
+        return repository
 
     def _plan(self, source: Path | None) -> Plan:
         options = self.options

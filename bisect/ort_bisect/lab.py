@@ -28,10 +28,6 @@ SHORTEST_TIMEOUT_SECONDS = 60
 TIMEOUT_IN_PROCESSES = 50
 
 
-class NoProvider(Untestable):
-    """The candidate ran, but not where it was asked to."""
-
-
 class Lab:
     def __init__(self, job: Job, store: Store, run_id: int, runtimes: Runtimes, *, allow_fallback: bool) -> None:
         self.job, self.store, self.run_id, self.runtimes = job, store, run_id, runtimes
@@ -92,7 +88,7 @@ class Lab:
         try:
             measurement = self._measure(candidate, purpose)
         except (Untestable, WrongLibrary) as error:
-            return self._give_up(candidate, error)
+            return self._give_up(candidate, Untestable(error))
         except ProcessFailed as failure:
             self.last_failure[candidate] = str(failure)
             self._record(candidate, purpose, 1.0 if metric.name == "crash" else None, error=str(failure))
@@ -127,7 +123,7 @@ class Lab:
                 measurement.complaint and f" ({measurement.complaint})"
             )
             if not self._allow_fallback:
-                raise NoProvider(problem)
+                raise Untestable(problem)
             job.note(f"On {candidate}, {problem}.")
         for option in measurement.lacking:
             job.note(f"{candidate} lacks the option {option}, and ran without it.")

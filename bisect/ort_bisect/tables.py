@@ -86,7 +86,8 @@ def candidate_levels(lab: Lab, candidates: Sequence[Candidate]) -> list[Candidat
             candidate.label,
             candidate.kind,
             candidate.commit.subject if candidate.commit else "",
-            *ratios.get(index, (None, None)),
+            ratios[index][0] if index in ratios else None,
+            ratios[index][1] if index in ratios else None,
             str(lab.untestable[candidate]) if candidate in lab.untestable else None,
         )
         for index, candidate in enumerate(tried)

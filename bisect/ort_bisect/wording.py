@@ -89,9 +89,10 @@ def side_notes(job: Job, conclusion: Conclusion, line: Sequence[Candidate]) -> I
     for found in conclusion.reversals:
         yield f"Part of it is undone {between(found.gap)}: {size(job, found)}. A run {flip} on those two finds where."
     for found in conclusion.creeps:
-        yield f"There is also a slow creep {between(found.gap)}, with no single culprit: {size(job, found)}."
-    for gap in conclusion.unsettled:
-        yield f"There may be a further step {between(gap)}. A run on those two would tell."
+        yield f"It also creeps {between(found.gap)}, where no single step was found: {size(job, found)}."
+    if conclusion.unsettled:
+        places = " or ".join(map(between, conclusion.unsettled))
+        yield f"There may be a further step {places}. A run on those ends would tell."
 
 
 def creep(job: Job) -> str:

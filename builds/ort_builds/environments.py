@@ -65,7 +65,7 @@ class Environments:
             install = ("pip", "install", "--no-deps", "--python", root)
             uv(self._catalog, *install, *(path.as_uri() for path in [wheel, *basics]))
             if self._pins:
-                uv(self._catalog, *install, "--compile-bytecode", "-r", self._pins, use_index=True)
+                uv(self._catalog, *install, "-r", self._pins, use_index=True)
             _compile_imports(Environment(root))
 
         name = fingerprint(file_sha256(wheel), self.python, [path.name for path in basics], self._pins)

@@ -20,11 +20,14 @@ class IndexConfig:
     trusted_hosts: tuple[str, ...] = ()
     certificate: str | None = None
     offline: bool = False
+    pools_indexes: bool = False
+    """pip takes the best match from all its indexes. uv stops at the first that knows the name."""
 
     @classmethod
     def read(cls) -> "IndexConfig":
         """Variables come before files, and uv's settings before pip's."""
-        settings = _pip_files() | _uv_files() | _variables("PIP_") | _variables("UV_")
+        uv_files, uv_variables = _uv_files(), _variables("UV_")
+        settings = _pip_files() | uv_files | _variables("PIP_") | uv_variables
         chosen = settings.get("default-index") or settings.get("index-url")
         extras = f"{settings.get('index', '')} {settings.get('extra-index-url', '')}".split()
         return cls(
@@ -32,6 +35,7 @@ class IndexConfig:
             extra_indexes=tuple(map(_without_name, extras)),
             find_links=tuple(settings.get("find-links", "").replace(",", " ").split()),
             trusted_hosts=tuple(f"{settings.get('trusted-host', '')} {settings.get('insecure-host', '')}".split()),
+            pools_indexes=not {"index", "extra-index-url", "index-strategy"} & {*uv_files, *uv_variables},
             certificate=settings.get("cert"),
             offline=any(settings.get(key, "").lower() in ("1", "true", "yes", "on") for key in ("no-index", "offline")),
         )
@@ -42,6 +46,7 @@ class IndexConfig:
             "UV_DEFAULT_INDEX": self.index,
             "UV_INDEX": " ".join(self.extra_indexes),
             "UV_INSECURE_HOST": " ".join(self.trusted_hosts),
+            "UV_INDEX_STRATEGY": "unsafe-best-match" if self.pools_indexes else None,
             "SSL_CERT_FILE": self.certificate,
         }
         return {name: value for name, value in variables.items() if value}

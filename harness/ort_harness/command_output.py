@@ -38,6 +38,8 @@ def check_libraries(folder: Path, environment: Path, library: Path | None) -> bo
     if not library and re.search(r"file=(?:.*/)?libonnxruntime\.so[.\d]* ", log):
         raise LibraryMissing("the command needs libonnxruntime, which this wheel does not hold")
     loaded = {Path(path).resolve() for path in re.findall(rf"calling init: (.*{ORT_BINARY})$", log, re.MULTILINE)}
+    # A versioned name leads to the forwarder, which then loads the real library.
+    loaded = {path for path in loaded if re.fullmatch(ORT_BINARY, path.name) or path == (library and library.resolve())}
     for path in loaded:
         if not path.is_relative_to(environment.resolve()) and path != (library and library.resolve()):
             raise WrongLibrary(

@@ -41,9 +41,9 @@ def describe() -> dict[str, str]:
 
 
 @contextmanager
-def watch() -> Iterator[list[Reading]]:
+def watch(*, enabled: bool) -> Iterator[list[Reading]]:
     """A list that fills while the block runs. Its first reading is from before the block."""
-    if _device() is None:
+    if not enabled or _device() is None:
         yield []
         return
     readings, done = [_read()], threading.Event()

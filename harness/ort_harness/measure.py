@@ -5,7 +5,6 @@ import os
 import platform
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -94,7 +93,7 @@ def measure(
         folder = profile_into or Path(scratch)
         (folder / "job.json").write_text(json.dumps(job))
         command = [*wrapper, str(runtime.python), "-I", str(LAUNCHER), str(folder)]
-        with gpu.watch() if effort.gpu_readings else nullcontext([]) as readings:
+        with gpu.watch(enabled=effort.gpu_readings) as readings:
             finished = run_watched(command, env, plan.folder, folder, [stage.name for stage in plan.stages], limits)
         result = _result(folder, finished)
         if plan.command:

@@ -58,7 +58,7 @@ def test_two_searches_share_a_store_and_never_time_at_once(product):
 
 @pytest.mark.parametrize("fault", ["sleep 600", "kill -SEGV $$"])
 def test_a_release_that_hangs_or_dies_is_stepped_around(product, fault):
-    script = f'case $(ls "$VIRTUAL_ENV"/lib/*/site-packages) in *e-1.21.0*) {fault};; *e-1.21.1*) echo 150;; *) echo 100; esac'
+    script = f"{IS_NEW} && {fault}; {SPEED.replace('1.21.0', '1.21.1')}"
     result = product.json(
         "run", "1.20.0", "1.21.1", *PAIR[2:], "--releases-only", "--timeout", "5", "--", "sh", "-c", script
     )

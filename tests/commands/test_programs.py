@@ -55,12 +55,19 @@ def test_extra_packages_do_not_replace_the_candidate(product):
         wheel.writestr("mine-1.dist-info/METADATA", f"Metadata-Version: 2.1\nName: mine\nVersion: 1\n{requires}")
         wheel.writestr("mine-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
         wheel.writestr("mine-1.dist-info/RECORD", "")
-    text = 'command = "python -m mine"\npackages = ["mine-1-py3-none-any.whl"]\nfigure = "rate (.*)"\nhigher_is_better = true'
+    text = """
+    command = "python -m mine"
+    packages = ["mine-1-py3-none-any.whl"]
+    figure = "rate (.*)"
+    higher_is_better = true
+    """
     result = product.json("compare", "1.14.0", "1.21.0", "-w", product.write("w.toml", text), "--device=cpu", status=1)
     assert result["steps"][0]["ratio"] == pytest.approx(14 / 21)
 
 
-@pytest.mark.parametrize(("metric", "cost"), [("time", "time.sleep(0.6 * new)"), ("memory", "b'x' * 40_000_000 * new")])
+@pytest.mark.parametrize(
+    ("metric", "cost"), [("time", "time.sleep(0.6 * new)"), ("memory", "b'x' * (40_000_000 * new)")]
+)
 def test_a_programs_time_and_memory_are_its_own(product, metric, cost):
     program = f"import importlib.metadata as m, time; new = m.version('onnxruntime') == '1.21.0'; {cost}"
     options = ["--device=cpu", "--python=3.10", "--metric", metric, "--min-effect=50"]

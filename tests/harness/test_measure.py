@@ -10,7 +10,7 @@ from ort_harness.measure import Effort, measure
 from ort_harness.process import Limits
 from ort_harness.runner.steady_state import time_per_item, warmup_items
 from ort_harness.workload import Overrides, load_plan
-from scratch_repo import is_gone
+from scratch_repo import eventually, is_gone
 
 DOUBLE = '[[stage]]\nname = "double"\nmodel = "double.onnx"\n'
 MINE = '[[stage]]\nname = "mine"\nfunction = "mine.py:work"\n'
@@ -65,6 +65,7 @@ def test_external_weights_and_text_tensors_work(run, tmp_path):
 def test_options_take_effect_or_are_reported_as_lacking(run):
     text = (
         "global_thread_pool.intra_op = 1\n" + DOUBLE + 'session_options.execution_mode = "parallel"\n'
+        "session_options.inter_op_num_threads = 2\n"
         "config.session.intra_op.allow_spinning = 0\nconfig.session.disable_cpu_ep_fallback = 0\n"
     )
     old, new = run(text, release="1.13.1"), run(text, release="1.32.0", python="3.12")
@@ -92,7 +93,7 @@ def work(inputs):
 """
     with pytest.raises(ProcessFailed, match=message):
         run(DOUBLE + MINE, code, silence=5 if "hung" in message else 60)
-    assert is_gone(int((tmp_path / "pid").read_text()))
+    eventually(lambda: is_gone(int((tmp_path / "pid").read_text())))
 
 
 def test_warm_up_is_cut_but_a_late_spike_is_not():

@@ -188,7 +188,7 @@ class FigureSearch:
             ends=self._from_pairs(Purpose.ENDS, self.ends),
             steps=tuple(sorted(steps, key=lambda found: -self.sign * found.change)),
             reversals=tuple(f for f in reversals if abs(f.change) >= self.effect and f.gap[1] not in self.line.seams),
-            creeps=() if unsettled else self._creeps([found.gap for found in steps]),
+            creeps=self._creeps([found.gap for found in steps]),
             unsettled=tuple(sorted(unsettled)),
         )
 

@@ -62,14 +62,8 @@ def ignored_options(plan: dict[str, Any], session: Any) -> list[str]:
         keys += [key for key in plan["provider_options"].get(provider, {}) if key not in taken]
     for library in (Path(ort.__file__).parent / "capi").glob("*.so") if keys else ():
         with library.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as image:
-            keys = [key for key in keys if not _holds_text(image, key.encode())]
+            keys = [key for key in keys if image.find(key.encode()) < 0]
     return keys
-
-
-def _holds_text(image: mmap.mmap, text: bytes) -> bool:
-    # Compilers copy a string in pieces of 16 bytes, and put what is left over into the instructions.
-    pieces = [text[at : at + 16] for at in range(0, len(text) - 15, 16)] or [text[:8]]
-    return image.find(text) >= 0 or all(image.find(piece) >= 0 for piece in pieces)
 
 
 def settings(plan: dict[str, Any], session: Any) -> dict[str, str]:
