@@ -11,10 +11,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+from ort_bisect.candidates.runtimes import Runtimes
 from ort_bisect.job import Job
 from ort_bisect.options import Options
 from ort_bisect.progress import Progress
-from ort_bisect.runtimes import Runtimes
 
 ROOT = Path(__file__).parent.parent
 MODEL = ROOT / "tests" / "data" / "regressions" / "cnn_lrn_prelu.onnx"

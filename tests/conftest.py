@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from ort_bisect.candidates.runtimes import Runtimes
 from ort_bisect.job import Job
 from ort_bisect.options import Options
 from ort_bisect.progress import Progress
-from ort_bisect.runtimes import Runtimes
 from ort_builds.catalog import wheel_for
 
 ROOT = Path(__file__).parent.parent

@@ -1,12 +1,12 @@
 """ort-bisect from Python. Each function does what the command of its name does, and raises where that exits."""
 
-from ort_bisect import comparing, planning, running
 from ort_bisect.errors import BAD_INPUT, CANNOT_RUN, BadRequest
+from ort_bisect.flows import comparing, planning, running
+from ort_bisect.flows.planning import SearchPlan
 from ort_bisect.job import Job
 from ort_bisect.options import Options
-from ort_bisect.outcome import Outcome
-from ort_bisect.planning import SearchPlan
 from ort_bisect.progress import Progress
+from ort_bisect.results.outcome import Outcome
 from ort_profiles.store import Store
 
 __all__ = ["BAD_INPUT", "CANNOT_RUN", "Options", "Outcome", "Progress", "SearchPlan", "Store", "compare", "plan", "run"]

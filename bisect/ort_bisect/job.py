@@ -5,18 +5,20 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 
 from ort_bisect.budget import Budget
-from ort_bisect.candidates import Candidate, resolve
-from ort_bisect.errors import BadRequest
+from ort_bisect.candidates.naming import Candidate, resolve
+from ort_bisect.candidates.python_choice import PythonChoice
+from ort_bisect.errors import BadRequest, CannotMeasure
 from ort_bisect.metrics import choose_metric
 from ort_bisect.options import Options
 from ort_bisect.progress import Progress
-from ort_bisect.python_choice import PythonChoice
 from ort_builds.cache import Cache
 from ort_builds.catalog import Catalog
 from ort_builds.history import UPSTREAM, Repository
+from ort_builds.source.recipe import check_build_command
 from ort_harness import gpu
 from ort_harness.plan import Plan
 from ort_harness.session_settings import DEVICE_PROVIDERS
@@ -90,7 +92,9 @@ def _check(options: Options) -> None:
         raise BadRequest(f"there is no device '{options.device}'. Choose from: {', '.join(DEVICE_PROVIDERS)}.")
     if not 0 < options.min_effect < math.inf:
         raise BadRequest("--min-effect is a percentage above zero, such as 5.")
-    if options.build_command and (options.build_in or options.build_flags or options.patches):
-        raise BadRequest("--build-in, --build-flag and --patch shape the built-in build. Drop them or --build-command.")
-    if options.repo and ":" not in options.repo and not Path(options.repo).expanduser().is_dir():
-        raise BadRequest(f"there is no folder {options.repo}. Give --repo a clone of ONNX Runtime or its URL.")
+    if options.build_command is not None:
+        check_build_command(
+            options.build_command, shapes_built_in=bool(options.build_in or options.build_flags or options.patches)
+        )
+    if options.scheduler and not find_spec("distributed"):
+        raise CannotMeasure("--scheduler needs Dask. Install ort-bisect with its extra: pip install '.[cluster]'")

@@ -61,7 +61,7 @@ def choose_metric(name: str, plan: Plan, *, on_gpu: bool) -> Metric:
     if name not in METRICS:
         raise BadRequest(f"there is no metric '{name}'. Choose from: {', '.join(METRICS)}.")
     metric = METRICS[name]
-    if plan.figure and metric.read:
+    if plan.figure and name in ("time", "p99", "load"):
         return replace(
             metric,
             noun="printed figure",

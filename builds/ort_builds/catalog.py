@@ -40,12 +40,13 @@ class Catalog:
     def releases(self) -> dict[Version, list[Wheel]]:
         """Oldest first, each with its wheels for this machine."""
         indexed = self._indexed(self.package)
+        indexed += self._downloaded(self.package) if self.offline else []
         published = {wheel.version for wheel in indexed}
         # A commit's wheel bears a release's number too, so a given wheel stands in only for what the index lacks.
         given = [wheel for wheel in self._given if wheel.package == self.package and wheel.version not in published]
         given.sort(key=lambda wheel: "manylinux" not in wheel.filename)
         releases: dict[Version, list[Wheel]] = {}
-        for wheel in [*indexed, *given, *(self._downloaded(self.package) if self.offline else [])]:
+        for wheel in [*indexed, *given]:
             if wheel.has_release_number and wheel.pythons:
                 releases.setdefault(wheel.version, []).append(wheel)
         return dict(sorted(releases.items()))
@@ -53,7 +54,7 @@ class Catalog:
     def prebuilt(self, python: PythonVersion) -> list[Wheel]:
         """The wheels of `--wheels` that are not releases, in the order of their versions."""
         released = {wheel_for(wheels, python) for wheels in self.releases.values()}
-        names = {wheel.filename for wheel in released if wheel and wheel.url}
+        names = {wheel.filename for wheel in released if wheel and wheel not in self._given}
         others = [wheel for wheel in self._given if wheel not in released and wheel.filename not in names]
         return sorted((wheel for wheel in others if python in wheel.pythons), key=lambda wheel: wheel.version)
 

@@ -92,7 +92,7 @@ def measure(
     with tempfile.TemporaryDirectory(prefix="ort-bisect-") as scratch:
         folder = profile_into or Path(scratch)
         (folder / "job.json").write_text(json.dumps(job))
-        command = [*wrapper, str(runtime.python), "-I", str(LAUNCHER), str(folder)]
+        command = [*wrapper, str(runtime.python), "-s", str(LAUNCHER), str(folder)]
         with gpu.watch(enabled=effort.gpu_readings) as readings:
             finished = run_watched(command, env, plan.folder, folder, [stage.name for stage in plan.stages], limits)
         result = _result(folder, finished)
@@ -132,13 +132,22 @@ def _command_result(
 
 
 def _provider_complaint(finished: Finished) -> str:
-    signs = ("Failed to load library", "EP Error ", "is not in available provider names", "Failed to create")
+    signs = (
+        "Failed to load library",
+        "CUDA failure",
+        "EP Error /",
+        "EP Error using",
+        "is not in available provider names",
+        "Failed to create",
+    )
     lines = f"{finished.stdout}\n{finished.stderr}".splitlines()
     return next((line[line.index(sign) :][:400] for sign in signs for line in lines if sign in line), "")
 
 
 def _variables(plan: Plan, runtime: Runtime) -> dict[str, str]:
-    env = {name: value for name, value in os.environ.items() if name != "PYTHONHOME"}
+    # An inherited PYTHONPATH could put another onnxruntime or numpy first. A command may need it, and is checked.
+    dropped = "PYTHONHOME" if plan.command else "PYTHON"
+    env = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
     env |= {"PYTHONHASHSEED": "0", **plan.env, "ORT_DISABLE_TELEMETRY": "1", "VIRTUAL_ENV": str(runtime.root)}
     _prepend(env, "PATH", [runtime.python.parent])
     _prepend(env, "LD_LIBRARY_PATH", runtime.library_folders)

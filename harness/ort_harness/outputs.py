@@ -29,7 +29,10 @@ def output_changes(
     changes = [OutputChange(name, "is missing") for name in before if name not in after]
     changes += [OutputChange(name, "is new") for name in after if name not in before]
     for name in (name for name in before if name in after):
-        by_type = max(floor, *(TOLERANCES.get(side[name].dtype.name, 0) for side in (before, after)))
+        types = [side[name].dtype for side in (before, after)]
+        # Bytes are quantised values, which round. Wider integers are ids and counts, which do not.
+        rounds = types[0].kind == "f" or types[0].itemsize == 1
+        by_type = max(floor if rounds else 0, *(TOLERANCES.get(dtype.name, 0) for dtype in types))
         if change := _change(name, before[name], after[name], by_type if tolerance is None else tolerance):
             changes.append(change)
     return changes

@@ -25,10 +25,8 @@ def session_options(stage: Stage, threads: int | None) -> dict[str, bool | int |
     options = stage.session_options.model_dump(exclude_none=True)
     for key in options.keys() & ENUM_PREFIXES:
         options[key] = (ENUM_PREFIXES[key] + options[key].upper()).replace("ENABLE_DISABLE", "DISABLE")
-    if stage.threads is not None:
-        options["intra_op_num_threads"] = stage.threads
-    if threads is not None:
-        options.setdefault("intra_op_num_threads", threads)
+    if (chosen := stage.threads if threads is None else threads) is not None:
+        options["intra_op_num_threads"] = chosen
     return options
 
 

@@ -86,3 +86,13 @@ def test_quantisation_shows_in_the_graph_and_the_outputs(against_dense):
 def test_outputs_agree_with_and_without_io_binding(against_dense):
     result = against_dense("no-binding", "--metric", "output")
     assert (result["verdict"], [f["subject"] for f in result["findings"]]) == ("none", ["io_binding"])
+
+
+def test_outputs_that_change_by_themselves_are_no_regression(product):
+    product.write("dice.py", "import numpy\ndef roll(inputs): return numpy.random.rand(3)")
+    workload = product.write("w.toml", 'seconds = 0.02\n[[stage]]\nfunction = "dice.py:roll"')
+    result = product.json(
+        "compare", "1.20.1", "1.20.1", "-w", workload, "--device=cpu", "--python=3.10", "--min-effect=900"
+    )
+    assert result["verdict"] == "none"
+    assert "change from run to run" in " ".join(result["notes"])

@@ -88,3 +88,15 @@ def test_a_full_disk_is_said_and_nothing_half_made_is_trusted(product, small_dis
     assert "No space left" in product(*arguments, status=4, ORT_BISECT_CACHE=str(small_disk)).stderr
     subprocess.run(["mount", "-o", "remount,size=1g", small_disk], check=True)
     assert product.json(*arguments, ORT_BISECT_CACHE=str(small_disk))["verdict"] == "none"
+
+
+def test_a_wheel_that_cannot_be_imported_is_not_blamed_for_another_crash(product):
+    script = f"{IS_NEW} && exec python -c 'import gone'; ! {IS_NEW.replace('1.21.0', '1.21.1')}"
+    options = ["--device=cpu", "--python=3.10", "--releases-only", "--metric=crash"]
+    assert gaps(product.json("run", "1.20.1", "1.21.1", *options, "--", "sh", "-c", script)) == [("1.20.1", "1.21.1")]
+
+
+def test_a_closed_pipe_does_not_look_like_a_regression(product):
+    process = product.start("run", "--help")
+    process.stdout.close()
+    assert process.wait() == 128 + signal.SIGPIPE

@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from models import ROUGHLY, brief_workload, gaps
+from models import REGRESSIONS, ROUGHLY, brief_workload, gaps
 from scratch_repo import snapshot
 
 # Where timing is not what is tested, the wheel's number stands in for it, which is quicker.
@@ -38,7 +38,7 @@ def test_a_squashed_cherry_pick_names_its_pull_requests(product, history):
     (pick,) = history.release("1.21.0", "slow", message="Cherry-pick round 1 (#90)\n\n* One (#71)\n* [b]Two (#72)")
     printed = product("run", "1.20.1", "1.21.0", *history.options, *PRINTS_SPEED).stdout
     assert printed.startswith(f"culprit: With commit {pick[:10]}")
-    assert f"Last good {parent}, first bad {pick}" in printed
+    assert f"from {parent} to {pick}" in printed
     assert "#71, #72" in printed
 
 
@@ -131,3 +131,26 @@ def test_plan_weighs_commits_and_builds_nothing(product, history):
     assert 0 < weights[docs] < weights[code] / 5
     assert history.built() == []
     assert "Expect" in product("plan", "1.20.1", "1.21.0", "--device", "cpu", *history.options).stdout
+
+
+def test_a_budget_that_ends_on_the_old_release_branch_convicts_nobody(product, history):
+    history.add("slow")
+    history.release("1.20.1", "fast", message="Mend it (#5)")
+    history.add(*["slow"] * 8)
+    history.add("fast", message="Mend it (#5)")
+    history.add("fast", "slow")
+    history.release("1.21.0", "slow")
+    result = product.json("run", "1.20.1", "1.21.0", "--max-builds=6", *history.options, *PRINTS_SPEED)
+    assert (result["verdict"], gaps(result)) == ("range", [("1.20.1", "1.21.0")])
+
+
+def test_a_repository_that_cannot_be_opened_still_gives_the_release_range(product):
+    result = product.json("run", "1.20.1", "1.21.0", "--python=3.10", "--repo", "nowhere", *PRINTS_SPEED)
+    assert gaps(result) == [("1.20.1", "1.21.0")]
+    assert "nowhere is neither a folder nor a URL" in " ".join(result["notes"])
+
+
+def test_compare_judges_a_commits_outputs(product, history):
+    history.add("slow")
+    options = ["-w", REGRESSIONS / "maxpool_ceil.onnx", "--metric=output", "--device=cpu", *history.options]
+    assert product.json("compare", "1.20.1", "main", *options, status=1)["findings"][0]["kind"] == "output-changed"

@@ -47,3 +47,7 @@ def test_printed_numbers_may_round_but_text_and_counts_may_not():
     assert changed(printed, as_outputs("class 7: 0.1234568 [1.5,  -2e-3]\r\n")) == []
     for other in ("class 8: 0.1234567 [1.5, -2e-3]", "class 7: 0.13 [1.5, -2e-3]", "kind 7: 0.1234567 [1.5, -2e-3]"):
         assert changed(printed, as_outputs(other))
+
+
+def test_coarse_arithmetic_excuses_no_changed_id():
+    assert changed({"y": np.array([101, 29000])}, {"y": np.array([250, 29000])}, floor=0.02)

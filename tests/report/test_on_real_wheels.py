@@ -6,10 +6,10 @@ import numpy as np
 import onnx
 import pytest
 
+from ort_bisect.candidates.runtimes import Runtimes
 from ort_bisect.job import Job
 from ort_bisect.options import Options
 from ort_bisect.progress import Progress
-from ort_bisect.runtimes import Runtimes
 from ort_harness.workload import Overrides, load_plan
 from ort_profiles.records import Result, Step
 from ort_profiles.runs import finish_run, start_run

@@ -123,3 +123,11 @@ def test_a_failure_is_traced_even_if_it_comes_only_now_and_then(rate, find_fix):
         world = Failing((np.arange(101) >= culprit) != find_fix, random.random)
         conclusion = search(flat_line(100, yes_or_no=True, find_fix=find_fix), world, random)
         assert gaps(conclusion) == [(culprit - 1, culprit)]
+
+
+@pytest.mark.parametrize("broken", [range(20), range(560, 601), [0, 1, 600]])
+@pytest.mark.parametrize("culprit", [25, 400, 555])
+def test_ends_that_do_not_build_are_stepped_around(broken, culprit):
+    conclusion, world = simulate(stepped(600, {culprit: 1.2}), broken=broken)
+    assert gaps(conclusion) == [(culprit - 1, culprit)]
+    assert world.builds < 22

@@ -1,7 +1,5 @@
 """Gathers the commands, and turns failures into exit statuses."""
 
-import errno
-import os
 import signal
 import sys
 import traceback
@@ -27,7 +25,10 @@ def main() -> NoReturn:
     # Unwinding removes scratch files and cancels a cluster's builds, which dying on the spot would not.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
-        sys.exit(app(standalone_mode=False))
+        status = app(standalone_mode=False)
+    except SystemExit as stopped:
+        # Commands return their status. click and rich exit with 1 on a closed pipe, which here means a regression.
+        sys.exit(128 + signal.SIGPIPE if stopped.code == 1 else stopped.code)
     except click.ClickException as error:
         error.show()
         sys.exit(ExitStatus.BAD_INPUT)
@@ -38,12 +39,11 @@ def main() -> NoReturn:
     except CANNOT_RUN as error:
         _fail(str(error), ExitStatus.CANNOT_RUN)
     except OSError as error:
-        if error.errno == errno.EPIPE:
-            os._exit(128 + signal.SIGPIPE)
         _fail(f"{error}. Mend that and run the same command again.", ExitStatus.CANNOT_RUN)
     except Exception:
         traceback.print_exc()
         _fail("this is a bug in ort-bisect. Please report it with the text above.", ExitStatus.BUG)
+    sys.exit(status)
 
 
 def _fail(message: str, status: int) -> NoReturn:

@@ -154,8 +154,9 @@ def run(good: str, bad: str, as_json: bool, **options: Any) -> int:
       ort-bisect run 1.17.0 1.23.2 -w model.onnx --releases-only
       ort-bisect run 1.17.0 1.23.2 --metric memory -- python serve.py
     """
-    from ort_bisect import api, outcome_view
+    from ort_bisect import api
     from ort_bisect.progress import ConsoleProgress
+    from ort_bisect.results import outcome_view
 
     with ConsoleProgress() as progress:
         outcome = api.run(good, bad, options=Options(**options), progress=progress)
@@ -176,8 +177,9 @@ def compare(candidates: tuple[str, ...], as_json: bool, **options: Any) -> int:
       ort-bisect compare 1.13.1 1.14.0 pr/14719
       ort-bisect compare 1.23.2 1.23.2 -w float.onnx --bad-workload int8.onnx
     """
-    from ort_bisect import api, outcome_view
+    from ort_bisect import api
     from ort_bisect.progress import ConsoleProgress
+    from ort_bisect.results import outcome_view
 
     with ConsoleProgress() as progress:
         outcome = api.compare(*candidates, options=Options(**options), progress=progress)
@@ -195,8 +197,9 @@ def plan(good: str, bad: str, as_json: bool, **options: Any) -> None:
       ort-bisect plan v1.13.1 v1.14.0 --repo ~/onnxruntime
       ort-bisect plan v1.13.1 v1.14.0 --evidence good.sqlite bad.sqlite
     """
-    from ort_bisect import api, outcome_view
+    from ort_bisect import api
     from ort_bisect.progress import ConsoleProgress
+    from ort_bisect.results import outcome_view
 
     with ConsoleProgress() as progress:
         planned = api.plan(good, bad, options=Options(**options), progress=progress)

@@ -128,7 +128,8 @@ class FigureSearch:
         for gap, chance in self.chances.items():
             options = probes.buildable(gap, self.seen)
             if not len(options) and chance > WORTH_CONFIRMING:
-                if self._confirmation(gap) == Judgement.UNDECIDED and not to_cut:
+                has_patience = len(self.seen.rounds(Purpose.CONFIRM, gap)) < 2 * self._most_samples()
+                if self._confirmation(gap) == Judgement.UNDECIDED and has_patience and not to_cut:
                     return self._more_pairs(Purpose.CONFIRM, gap)
             elif len(options) and self._is_time_to_build(gap, chance, float(self.line.costs[options].min())):
                 to_cut.append(gap)

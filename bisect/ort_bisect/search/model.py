@@ -29,6 +29,8 @@ class Line:
     """Positions that repeat the candidate before them on another Python. A change there is not ONNX Runtime's."""
     yes_or_no: bool = False
     """Whether values are 1 for a failure and 0 for none, and not figures."""
+    failure_rate: float = 1
+    """How often a candidate that fails has been seen to, on earlier lines."""
     find_fix: bool = False
 
 
@@ -94,6 +96,8 @@ class Answer(StrEnum):
     NOISY = "noisy"
     OUT_OF_BUDGET = "out of budget"
     UNTESTABLE = "untestable"
+    UNFINISHED = "unfinished"
+    """A step was found, but it cannot be the cause, and the search beyond it came to no end."""
 
 
 @dataclass(frozen=True)

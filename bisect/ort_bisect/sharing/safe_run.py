@@ -15,7 +15,7 @@ WORKLOAD_FILES = ("workload.toml", "bad-workload.toml")
 _MACHINE_FACTS = ("id", "os", "cpu", "cores", "memory", "gpu", "driver")
 _FLAGS = ("--find-fix", "--releases-only")
 _NUMERIC_OPTIONS = ("--min-effect", "--threads", "--python", "--max-builds")
-_NUMBER = re.compile(r"[\d.]+")
+_NUMBER = re.compile(r"[\d.]+%?")
 
 
 def safe_run(run: Run) -> Run:

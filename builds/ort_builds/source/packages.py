@@ -34,9 +34,7 @@ def virtual_environment(python: Path, requirements: Sequence[str], cache: Cache)
         catalog = Catalog(cache, gpu=False)
         try:
             uv(catalog, "venv", "--no-project", "--python", python, prefix)
-            # As pip does, look past an extra index that holds only other versions of these public packages.
-            options = ["--python", prefix, "--index-strategy=unsafe-first-match"]
-            uv(catalog, "pip", "install", *options, *requirements, use_index=True)
+            uv(catalog, "pip", "install", "--python", prefix, *requirements, use_index=True)
         except InstallFailed as error:
             raise Unavailable(f"cannot install the build's Python packages: {error}") from None
 

@@ -32,13 +32,9 @@ class Recipe:
     @classmethod
     def of(cls, settings: BuildSettings) -> "Recipe":
         if settings.build_command is not None:
-            if not settings.build_command.strip():
-                raise BadCandidate("--build-command is empty. Give a command, or leave it out for the built-in build.")
-            if settings.build_in or settings.flags or settings.patches:
-                raise BadCandidate(
-                    "--build-in, build flags and patches shape the built-in build, which --build-command replaces. "
-                    "Put them in the build command."
-                )
+            check_build_command(
+                settings.build_command, shapes_built_in=bool(settings.build_in or settings.flags or settings.patches)
+            )
             return cls(settings.device, settings.build_command, _script_checksums(settings.build_command))
         return cls(
             settings.device,
@@ -56,6 +52,16 @@ class Recipe:
         built_in = (REVISION, self.build_in, self.flags, patches, self.shared_library, self.gpu_architecture)
         return fingerprint(
             self.device, toolchain, (self.build_command, self.scripts) if self.build_command else built_in
+        )
+
+
+def check_build_command(command: str, *, shapes_built_in: bool) -> None:
+    if not command.strip():
+        raise BadCandidate("--build-command is empty. Give a command, or leave it out for the built-in build.")
+    if shapes_built_in:
+        raise BadCandidate(
+            "--build-in, build flags and patches shape the built-in build, which --build-command replaces. "
+            "Put them in the build command."
         )
 
 

@@ -1,4 +1,4 @@
-"""`python -I launch.py FOLDER` reads `job.json` in that folder and writes `result.json`."""
+"""`python launch.py FOLDER` reads `job.json` in that folder and writes `result.json`."""
 
 import importlib
 import json
@@ -8,6 +8,8 @@ import types
 from pathlib import Path
 
 if __name__ == "__main__":
+    # This folder's modules must not hide the user's own of the same names.
+    sys.path[:] = [entry for entry in sys.path if Path(entry) != Path(__file__).resolve().parent]
     # Putting the parent folder on the path would expose the tool's own site-packages to the candidate.
     package = sys.modules["ort_runner"] = types.ModuleType("ort_runner")
     package.__path__ = [str(Path(__file__).parent)]

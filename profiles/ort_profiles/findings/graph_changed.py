@@ -42,7 +42,14 @@ def _finding(comparison: Comparison, stage: str | None, changed: list[Operator])
         (advice for types, advice in _ADVICE_BY_ADDED_TYPE.items() if next(iter(added), "") in types), _ADVICE
     )
     return comparison.finding(
-        "graph-changed", listed(added or removed), text, advice, cost, stage=stage, added=[*added], removed=[*removed]
+        "graph-changed",
+        " for ".join(listed(types) for types in (added, removed) if types),
+        text,
+        advice,
+        cost,
+        stage=stage,
+        added=[*added],
+        removed=[*removed],
     )
 
 

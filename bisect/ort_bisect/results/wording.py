@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from ort_bisect.candidates import Candidate
+from ort_bisect.candidates.naming import Candidate
 from ort_bisect.job import Job
-from ort_bisect.lab import Lab
+from ort_bisect.measuring.lab import Lab
 from ort_bisect.search import Conclusion, Found
 from ort_bisect.search.model import Answer
+from ort_bisect.search.yes_or_no import PASSES_TO_CLEAR_THE_ENDS
 from ort_builds.history import Commit
 
 UNCONFIRMED = "The search stopped before it could confirm a narrower range. Run it again with more time."
@@ -58,7 +59,7 @@ def no_step(job: Job, conclusion: Conclusion, good: Candidate, bad: Candidate) -
     flip = "leave out --find-fix" if fixing else "add --find-fix"
     match conclusion.answer:
         case Answer.NONE if metric.name == "crash":
-            return f"The workload runs on both {good} and {bad}."
+            return f"The workload runs on both {good} and {bad}: no failure in {PASSES_TO_CLEAR_THE_ENDS} tries."
         case Answer.NONE if metric.name == "output":
             return f"The outputs of {good} and {bad} agree within rounding."
         case Answer.NONE:
@@ -109,6 +110,8 @@ def not_narrowed(answer: Answer, commits: int) -> str:
             )
         case Answer.CREEP:
             return f"Over its {commits} commits it is a slow creep with no single culprit. {FIND_PARTS}"
+        case Answer.UNFINISHED:
+            return f"The search of its {commits} commits stopped short, for want of budget or builds. Run it again."
         case Answer.UNTESTABLE:
             return f"Its {commits} commits could not be built or run. Mend the build, then run this again."
         case Answer.NOISY:
@@ -117,11 +120,10 @@ def not_narrowed(answer: Answer, commits: int) -> str:
             return f"The budget ran out before its {commits} commits were narrowed. {MORE_BUDGET}"
 
 
-def broken_ends(path: Sequence[Commit], broken: set[str]) -> str:
-    working = [commit.id[:10] for commit in path if commit.id not in broken]
+def broken_ends(working: Sequence[Commit]) -> str:
     return (
-        f"Local builds from {working[0]} to {working[-1]} do not show it, and the commits outside those cannot be "
-        "built or run. It is among these, or only in the official wheels. Mend their build to go on."
+        f"Local builds from {working[0].id[:10]} to {working[-1].id[:10]} do not show it, and no build further out "
+        "could be had. It is in the commits outside those two, or only in the official wheels. Mend the build to go on."
     )
 
 

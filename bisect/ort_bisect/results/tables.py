@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from ort_bisect.candidates import Candidate
-from ort_bisect.lab import Lab
+from ort_bisect.candidates.naming import Candidate
+from ort_bisect.measuring.lab import Lab
 from ort_bisect.search import Block, Purpose, evidence
 from ort_bisect.search.levels import fit_levels
 from ort_bisect.search.model import ROUNDS_PER_BLOCK
@@ -52,7 +52,7 @@ def side_by_side(samples: Sequence[Sample], metric: str, good: Candidate, bad: C
             bounds = (math.exp(interval[0]), math.exp(interval[1])) if interval else None
             yield Row(name, unit, before, after, math.exp(evidence.centre(differences)), bounds, alone)
 
-    rows = list(row("printed figure", "", lambda sample: sample.figures.get("printed")))
+    rows = [] if "memory" in metric else list(row("printed figure", "", lambda sample: sample.figures.get("printed")))
     for key, name, unit in FIGURES[metric] if not rows else ():
         rows += row(name, unit, lambda sample: sample.figures.get(key))  # noqa: B023
     stages = [name for name in pairs[0][0].stages if name in pairs[0][1].stages]
@@ -102,7 +102,7 @@ def _ratios(lab: Lab, tried: list[Candidate]) -> dict[int, tuple[float, tuple[fl
             place[name]: taken for name, taken in block.items() if name in place and len(taken) == ROUNDS_PER_BLOCK
         }
         if len(whole) > 1:
-            values = np.log([[max(sample.value or 0, 1e-300) for sample in taken] for taken in whole.values()]).T
+            values = np.log([[sample.value or 1 for sample in taken] for taken in whole.values()]).T
             blocks.append(Block(Purpose.SEARCH, tuple(whole), values))
             together[np.ix_(list(whole), list(whole))] = True
     groups = connected_components(together)[1]

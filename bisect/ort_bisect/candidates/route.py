@@ -8,13 +8,15 @@ from itertools import pairwise
 
 from packaging.version import Version
 
-from ort_bisect.candidates import Candidate
+from ort_bisect.candidates.naming import Candidate
 from ort_bisect.errors import BadRequest
 from ort_bisect.job import Job
 from ort_builds.catalog import wheel_for
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.history import Commit
 from ort_builds.wheels import built_from
+
+MOST_DOWNLOADS_TO_PLACE = 24
 
 
 def release_line(job: Job, good_text: str, bad_text: str) -> list[Candidate]:
@@ -104,21 +106,24 @@ def counterpart(job: Job, undone: Commit, path: Sequence[Commit]) -> int | None:
 
 def prebuilt_between(job: Job, good: Candidate, bad: Candidate, path: Sequence[Commit] | None) -> list[Candidate]:
     """The wheels of `--wheels` between two candidates: by their commits where these are known, else by version."""
-    places = {commit.id: index for index, commit in enumerate(path[1:-1])} if path else {}
-    placed: dict[int, Candidate] = {}
-    dated = []
-    for wheel in job.catalog.prebuilt(good.python) if job.options.wheels else ():
-        candidate = replace(Candidate.of_wheel(wheel), python=good.python)
-        carried = built_from(wheel.path) if wheel.path and path else None
-        if carried:
-            placed |= {index: candidate for commit, index in places.items() if commit.startswith(carried)}
-        elif good.version and bad.version and _is_nightly_between(wheel.version, good, bad):
-            dated.append(candidate)
-    found = [placed[index] for index in sorted(placed)] or dated
+    wheels = job.catalog.prebuilt(good.python) if job.options.wheels else []
+    in_range = [wheel for wheel in wheels if _may_lie_between(wheel.version, good, bad)]
+    # A wheel's commit is inside it. A whole feed of nightlies is too much to download for that, and has dates.
+    readable = [w for w in wheels if w.path or (w in in_range and len(in_range) <= MOST_DOWNLOADS_TO_PLACE)]
+    carried = {wheel: built_from(job.catalog.fetch(wheel)) for wheel in readable} if path else {}
+    placed = [
+        next((wheel for wheel, start in carried.items() if start and commit.id.startswith(start)), None)
+        for commit in (path or [])[1:-1]
+    ]
+    dated = [wheel for wheel in in_range if wheel.version.is_prerelease and not carried.get(wheel)]
+    found = [replace(Candidate.of_wheel(wheel), python=good.python) for wheel in list(filter(None, placed)) or dated]
     names = [candidate.name for candidate in (good, bad, *found)]
     return [replace(c, suffix=f" ({n})") if names.count(c.name) > 1 else c for n, c in enumerate(found, 1)]
 
 
-def _is_nightly_between(version: Version, good: Candidate, bad: Candidate) -> bool:
-    assert good.version and bad.version
-    return version.is_prerelease and good.version < version < bad.version
+def _may_lie_between(version: Version, good: Candidate, bad: Candidate) -> bool:
+    """A commit bears the number of the release that it leads up to, and so do that release's nightlies."""
+    if not good.version or not bad.version:
+        return False
+    is_later = version.release >= good.version.release if good.commit else version > good.version
+    return is_later and (version < bad.version or (bool(version.local) and version.release == bad.version.release))

@@ -4,10 +4,10 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from ort_bisect.candidates import Candidate
+from ort_bisect.candidates.naming import Candidate
 from ort_bisect.job import Job
-from ort_bisect.lab import Lab
-from ort_bisect.output_check import output_findings
+from ort_bisect.measuring.lab import Lab
+from ort_bisect.measuring.output_check import on_gpu, output_findings
 from ort_builds import machine_lock
 from ort_harness import gpu
 from ort_harness.capture import Capture, capture
@@ -47,7 +47,7 @@ class Explainer:
         """`ratio` is the measured one. Unless `worse`, one profile's operator times are taken for noise."""
         first, findings = self.lab.first, []
         if good in first and bad in first:
-            findings = output_findings(self.job, (good, first[good]), (bad, first[bad]))
+            findings = output_findings(self.job, (good, first[good]), (bad, first[bad]), self.lab.unstable_outputs)
         if not self._profile([good, bad]):
             return Explanation(findings)
         names = (self._profiles[good], self._profiles[bad])
@@ -88,7 +88,12 @@ class Explainer:
                     for candidate, taken in captures.items():
                         job.progress.doing(f"profiling {candidate}")
                         plan, limits = job.plans[candidate.workload], lab.limits(candidate)
-                        taken.append(capture(plan, lab.runtimes[candidate], limits, job.scratch, self._nsys))
+                        nsys = (
+                            self._nsys
+                            if candidate not in lab.first or plan.command or on_gpu(lab.first[candidate])
+                            else None
+                        )
+                        taken.append(capture(plan, lab.runtimes[candidate], limits, job.scratch, nsys))
             for candidate, taken in captures.items():
                 # Noise only ever adds time, so the fastest process is the cleanest.
                 self._profiles[candidate] = self._store(

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from ort_bisect import route, wording
-from ort_bisect.building import Building
-from ort_bisect.candidates import Candidate
-from ort_bisect.drive import Drive
-from ort_bisect.explain import Explainer
-from ort_bisect.lab import Lab
+from ort_bisect.candidates import route
+from ort_bisect.candidates.building import Building
+from ort_bisect.candidates.naming import Candidate
+from ort_bisect.measuring.drive import Drive
+from ort_bisect.measuring.explain import Explainer
+from ort_bisect.measuring.lab import Lab
+from ort_bisect.results import wording
 from ort_bisect.search import Conclusion, Found
 from ort_bisect.search.model import Answer
 from ort_bisect.suspects import weigh
@@ -36,7 +37,7 @@ class Narrowing:
         self._line = line
         self.tried = list(line)
         """Every candidate that was laid out, oldest first."""
-        self._buildings: dict[tuple[int, int], Building] = {}
+        self._buildings: dict[object, Building] = {}
 
     def run(self) -> tuple[Conclusion, list[Located]]:
         """The conclusion on the two ends, and every step that was found, largest first."""
@@ -65,7 +66,7 @@ class Narrowing:
         self.job.progress.say(f"Found a step from {step.good} to {step.bad}")
         try:
             path = route.commit_path(self.job, step.good, step.bad)
-        except Unavailable as error:
+        except (Unavailable, BadCandidate) as error:
             self.job.note(f"To go on to the commits, mend this: {str(error).rstrip('.')}.")
             return [replace(each, note="Its commits could not be had.") for each in self._over_prebuilt(step, None)]
         return [narrower for each in self._over_prebuilt(step, path) for narrower in self._over_commits(each, path)]
@@ -86,7 +87,7 @@ class Narrowing:
             return [replace(step, note=wording.not_narrowed(Answer.OUT_OF_BUDGET, len(path) - 1))]
         try:
             conclusion, steps = self._search_commits(step.good, step.bad, path)
-        except Unavailable as error:
+        except (Unavailable, BadCandidate) as error:
             self.job.note(f"To go on to the commits, mend this: {str(error).rstrip('.')}.")
             return [replace(step, note=wording.not_narrowed(Answer.UNTESTABLE, len(path) - 1))]
         narrower = [each for each in steps if each.culprit or each.found.gap != (0, len(path) - 1)]
@@ -95,7 +96,9 @@ class Narrowing:
             return narrower
         broken = {candidate.name for candidate in self.lab.untestable}
         if conclusion.answer in (Answer.NONE, Answer.OPPOSITE) and broken & {path[0].id, path[-1].id}:
-            return [replace(step, note=wording.broken_ends(path, broken))]
+            measured = {sample.candidate for sample in self.lab.samples} - broken
+            working = [commit for commit in path if commit.id in measured]
+            return [replace(step, note=wording.broken_ends(working))]
         note = steps[0].note if steps else wording.not_narrowed(conclusion.answer, len(path) - 1)
         return [replace(step, note=note)]
 
@@ -153,17 +156,27 @@ class Narrowing:
             elif changes[older] == path[newer]:
                 located.append(replace(step, culprit=path[newer]))
             else:
-                located += self._past_release_branch(step, path, bad) or [replace(step, culprit=path[older])]
+                located += self._past_release_branch(replace(step, culprit=path[older]), path, good, bad)
+        if steps and not located:
+            conclusion = Conclusion(Answer.UNFINISHED)
         return conclusion, list({(each.good, each.bad): each for each in located}.values())
 
-    def _past_release_branch(self, step: Located, path: list[Commit], bad: Candidate) -> list[Located]:
+    def _past_release_branch(self, step: Located, path: list[Commit], good: Candidate, bad: Candidate) -> list[Located]:
         """Leaving the old release's branch undoes its fixes. One that the new release has too explains nothing."""
-        assert step.good.commit
-        place = route.counterpart(self.job, step.good.commit, path)
-        if place is None or place == len(path) - 1:
-            return []
-        start = replace(Candidate.of_commit(path[place], step.good.version), python=step.good.python)
-        return self._search_commits(start, bad, path[place:])[1]
+        assert step.culprit
+        place = route.counterpart(self.job, step.culprit, path)
+        if place is None:
+            return [step]
+        for part in (path[place:], path[step.found.gap[1] : place]):
+            if len(part) > 1:
+                first, last = (
+                    replace(Candidate.of_commit(commit, end.version), python=good.python)
+                    for commit, end in ((part[0], good), (part[-1], bad))
+                )
+                conclusion, steps = self._search_commits(first, last, part)
+                if conclusion.answer not in (Answer.NONE, Answer.OPPOSITE):
+                    return steps
+        return [step]
 
     def _evidence(self, good: Candidate, bad: Candidate, building: Building, commits: int) -> list[Finding]:
         if self.job.options.evidence or commits < 2:
@@ -184,7 +197,9 @@ class Narrowing:
         return [good, *between, bad]
 
     def _building(self, good: Candidate, bad: Candidate) -> Building:
-        if good.python not in self._buildings:
-            self._buildings[good.python] = Building(self.job, [good, bad])
-            self.job.cleanup.enter_context(self._buildings[good.python].builder)
-        return self._buildings[good.python]
+        # The ends' versions choose the compiler and CUDA, so steps in different releases do not share a recipe.
+        key = (good.python, good.version, bad.version)
+        if key not in self._buildings:
+            self._buildings[key] = Building(self.job, [good, bad])
+            self.job.cleanup.enter_context(self._buildings[key].builder)
+        return self._buildings[key]

@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
-from ort_bisect import route, wording
-from ort_bisect.explain import Explainer, read_evidence
+from ort_bisect.candidates import route
+from ort_bisect.flows.narrowing import Located, Narrowing
 from ort_bisect.job import Job
-from ort_bisect.narrowing import Located, Narrowing
-from ort_bisect.outcome import Outcome, close_run, open_run
+from ort_bisect.measuring.explain import Explainer, read_evidence
+from ort_bisect.results import wording
+from ort_bisect.results.outcome import Outcome, close_run, open_run
 from ort_bisect.search.model import Answer
 from ort_profiles.records import Result, Step
 
@@ -47,7 +48,10 @@ def run(job: Job, good: str, bad: str) -> Outcome:
         for finding in explanation.findings
     ]
     for step in steps:
-        lab.note_failure(step.good if job.options.find_fix else step.bad)
+        failing, failing_end = (step.good, ends[0]) if job.options.find_fix else (step.bad, ends[1])
+        lab.note_failure(failing)
+        if lab.last_failure.get(failing) != lab.last_failure.get(failing_end):
+            lab.note_failure(failing_end)
     for candidate in narrowing.tried:
         if candidate in lab.untestable and not candidate.commit:
             job.note(f"{candidate} was skipped: {str(lab.untestable[candidate]).rstrip('.')}.")
@@ -74,7 +78,7 @@ def _sentence(job: Job, step: Located) -> str:
 def _step(job: Job, step: Located) -> Step:
     note = step.note or (wording.UNCONFIRMED if not step.found.confirmed else "")
     if step.culprit and step.culprit != step.bad.commit:
-        note = "That commit is on the older release's branch only. Nothing broke on main: the newer release lacks it. "
+        note = "That commit is in the history of the first end and not of the second, like a fix on a release branch. "
     if step.culprit and (numbers := job.repository.squashed_prs(step.culprit)):
         note += f"It squashes the pull requests {', '.join(f'#{number}' for number in numbers)}."
     ratio = wording.ratio(job, step.found.change) if job.metric.read else None

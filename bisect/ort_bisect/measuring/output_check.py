@@ -1,6 +1,6 @@
 """Compares two candidates' outputs, with the tolerance that their workloads call for."""
 
-from ort_bisect.candidates import Candidate
+from ort_bisect.candidates.naming import Candidate
 from ort_bisect.job import Job
 from ort_harness.measure import Measurement
 from ort_harness.outputs import HALF_PRECISION_TOLERANCE, TF32_TOLERANCE, OutputChange, Outputs, output_changes
@@ -15,17 +15,19 @@ def changed_outputs(job: Job, before: Side, after: Side) -> list[OutputChange]:
     return [change for change in _differences(job, before, after) if change.beyond_rounding]
 
 
-def output_findings(job: Job, before: Side, after: Side) -> list[Finding]:
+def output_findings(job: Job, before: Side, after: Side, unstable: set[str]) -> list[Finding]:
     """Differences within rounding become a note, where outputs are what was asked about."""
     if job.plans[0].command and job.metric.name != "output":
         # What a timed program prints is mostly its timings.
         return []
-    differences = _differences(job, before, after)
+    if unstable:
+        job.note(f"These outputs change from run to run, and were not compared: {', '.join(sorted(unstable))}.")
+    differences = [change for change in _differences(job, before, after) if change.name not in unstable]
     for change in differences[:MOST_FINDINGS] if job.metric.name == "output" else ():
         if not change.beyond_rounding:
             job.note(f"Within rounding, output '{change.name}' of {after[0]} {change.text}.")
     advice = "Bisect it with --metric output." if job.metric.name != "output" else "Check which side is right."
-    if _on_gpu(before[1]) != _on_gpu(after[1]):
+    if on_gpu(before[1]) != on_gpu(after[1]):
         advice = "GPUs round float32 products to TF32 by default: try the provider option use_tf32=0."
     changes = [change for change in differences if change.beyond_rounding][:MOST_FINDINGS]
     return [
@@ -39,14 +41,14 @@ def _differences(job: Job, before: Side, after: Side) -> list[OutputChange]:
     floor = 0.0
     if all(plan.coarse_arithmetic for plan in plans):
         floor = HALF_PRECISION_TOLERANCE
-    elif plans[0] is plans[1] and _on_gpu(before[1]) and _on_gpu(after[1]):
+    elif plans[0] is plans[1] and on_gpu(before[1]) and on_gpu(after[1]):
         # Each process picks its convolution algorithms anew, and they round differently.
         floor = TF32_TOLERANCE
     old, new = before[1].outputs or {}, after[1].outputs or {}
     return output_changes(old, new if plans[0] is plans[1] else _named_like(old, new), tolerance, floor)
 
 
-def _on_gpu(measurement: Measurement) -> bool:
+def on_gpu(measurement: Measurement) -> bool:
     return any(providers[0] != CPU for providers in measurement.providers.values())
 
 

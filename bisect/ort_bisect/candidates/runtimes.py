@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from ort_bisect.candidates import Candidate
+from ort_bisect.candidates.naming import Candidate
 from ort_bisect.job import Job
 from ort_builds import c_library, machine_lock
 from ort_builds.catalog import wheel_for

@@ -4,8 +4,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from ort_bisect.candidates import Candidate
-from ort_bisect.errors import CannotMeasure
+from ort_bisect.candidates.naming import Candidate
 from ort_bisect.job import Job
 from ort_bisect.progress import rough_duration
 from ort_builds.source import Builder, BuildOutcome, BuildSettings, LocalBuilder
@@ -76,10 +75,6 @@ def _open_builder(job: Job, ends: Sequence[Candidate]) -> Builder:
     )
     if not options.scheduler:
         return LocalBuilder(job.repository, settings, job.cache, job.progress.doing)
-    try:
-        from ort_builds.cluster import ClusterBuilder
-    except ModuleNotFoundError:
-        raise CannotMeasure(
-            "--scheduler needs Dask. Install ort-bisect with its extra: pip install '.[cluster]'"
-        ) from None
+    from ort_builds.cluster import ClusterBuilder
+
     return ClusterBuilder(options.scheduler, job.repository, settings, job.cache, job.progress.say)

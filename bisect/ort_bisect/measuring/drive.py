@@ -6,10 +6,10 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from ort_bisect.building import Building, expected_builds
-from ort_bisect.candidates import Candidate
+from ort_bisect.candidates.building import Building, expected_builds
+from ort_bisect.candidates.naming import Candidate
 from ort_bisect.errors import BadRequest, CannotMeasure
-from ort_bisect.lab import Lab
+from ort_bisect.measuring.lab import Lab
 from ort_bisect.progress import rough_duration
 from ort_bisect.search import Block, Build, Conclusion, Line, Measure, Observations, Purpose, decide, probes
 from ort_bisect.search.model import BUILD_COST, WHEEL_COST, Gap
@@ -53,6 +53,7 @@ class Drive:
             min_effect=self.job.min_effect,
             seams=seams if len(candidates) > 2 else (),
             yes_or_no=not self.job.metric.read,
+            failure_rate=lab.failure_rate(),
             find_fix=self.job.options.find_fix,
         )
         self._essential = [*essential, *(candidates[i] for seam in self.line.seams for i in (seam - 1, seam))]
@@ -97,7 +98,9 @@ class Drive:
         self._gaps = action.gaps
         self._show_outlook()
         wanted = {self.candidates[position].name: position for position in action.positions}
-        prebuilt = [position for position in action.positions if not self.candidates[position].commit]
+        prebuilt = [
+            p for p in action.positions if not self.candidates[p].commit or self.candidates[p] in self.lab.runtimes
+        ]
         for position in prebuilt:
             if self.lab.prepare(self.candidates[position]):
                 self.seen.ready.add(position)

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ort_bisect import wording
-from ort_bisect.building import Building
-from ort_bisect.candidates import Candidate
-from ort_bisect.drive import Drive, refuse_untestable
+from ort_bisect.candidates.building import Building
+from ort_bisect.candidates.naming import Candidate
 from ort_bisect.errors import BadRequest
-from ort_bisect.explain import Explainer, Explanation
 from ort_bisect.job import Job
-from ort_bisect.lab import Lab
-from ort_bisect.outcome import Outcome, close_run, open_run
+from ort_bisect.measuring.drive import Drive, refuse_untestable
+from ort_bisect.measuring.explain import Explainer, Explanation
+from ort_bisect.measuring.lab import Lab
+from ort_bisect.results import wording
+from ort_bisect.results.outcome import Outcome, close_run, open_run
 from ort_bisect.search import Found, evidence
 from ort_bisect.search.evidence import Judgement
 from ort_bisect.search.model import Answer

@@ -2,16 +2,18 @@
 
 import math
 import random
+import re
 import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ort_bisect.candidates import Candidate
+from ort_bisect.candidates.naming import Candidate
+from ort_bisect.candidates.runtimes import Runtimes
 from ort_bisect.job import Job
-from ort_bisect.output_check import changed_outputs
-from ort_bisect.runtimes import Runtimes
+from ort_bisect.measuring.output_check import changed_outputs
 from ort_bisect.search.model import ROUNDS_PER_BLOCK, Floats
 from ort_builds import machine_lock
 from ort_builds.errors import Untestable
@@ -26,16 +28,31 @@ from ort_profiles.store import Store
 FIRST_TIMEOUT_SECONDS = 1800
 SHORTEST_TIMEOUT_SECONDS = 60
 TIMEOUT_IN_PROCESSES = 50
+FAILS_TO_START = re.compile(r"^the process |ImportError|ModuleNotFoundError|error while loading shared libraries")
 
 
 class Lab:
-    def __init__(self, job: Job, store: Store, run_id: int, runtimes: Runtimes, *, allow_fallback: bool) -> None:
+    def __init__(
+        self,
+        job: Job,
+        store: Store,
+        run_id: int,
+        runtimes: Runtimes,
+        named: Sequence[Candidate],
+        *,
+        allow_fallback: bool,
+    ) -> None:
+        """`named` are the candidates that the user gave."""
         self.job, self.store, self.run_id, self.runtimes = job, store, run_id, runtimes
         self.samples: list[Sample] = []
         self.first: dict[Candidate, Measurement] = {}
         """Each candidate's first measurement, which has its outputs and settings."""
         self.untestable: dict[Candidate, Exception] = {}
         self.last_failure: dict[Candidate, str] = {}
+        self.unstable_outputs: set[str] = set()
+        """Outputs that differ between two processes of one candidate."""
+        self._named = named
+        self._inspected: Counter[Candidate] = Counter()
         self._allow_fallback = allow_fallback
         self._seconds: list[float] = []
         self._blocks = 0
@@ -69,6 +86,12 @@ class Lab:
                     return None
         return values
 
+    def failure_rate(self) -> float:
+        """Among the candidates that have failed, or whose outputs have differed."""
+        failing = {sample.candidate for sample in self.samples if sample.value == 1}
+        values = [sample.value or 0 for sample in self.samples if sample.candidate in failing]
+        return float(np.mean(values)) if values and not self.job.metric.read else 1
+
     def note_failure(self, candidate: Candidate) -> None:
         if candidate in self.last_failure:
             self.job.note(f"On {candidate}, {self.last_failure[candidate].rstrip('.')}.")
@@ -91,8 +114,9 @@ class Lab:
             return self._give_up(candidate, Untestable(error))
         except ProcessFailed as failure:
             self.last_failure[candidate] = str(failure)
-            self._record(candidate, purpose, 1.0 if metric.name == "crash" else None, error=str(failure))
-            if metric.name == "crash":
+            counts = metric.name == "crash" and not self._is_broken_otherwise(candidate)
+            self._record(candidate, purpose, 1.0 if counts else None, error=str(failure))
+            if counts:
                 return 1.0
             if may_retry and not isinstance(failure, ProcessHung):
                 return self._sample(candidate, purpose, reference, may_retry=False)
@@ -100,17 +124,23 @@ class Lab:
         if metric.read:
             value = metric.read(measurement.figures)
             self._record(candidate, purpose, value, measurement)
-            return math.log(max(value, 1e-300)) * (-1 if metric.higher_is_better else 1)
+            return math.log(value or 1) * (-1 if metric.higher_is_better else 1)
         differs = metric.name == "output" and bool(
             changed_outputs(self.job, (reference, self.first[reference]), (candidate, measurement))
         )
         self._record(candidate, purpose, float(differs), measurement)
         return float(differs)
 
+    def _is_broken_otherwise(self, candidate: Candidate) -> bool:
+        """A wheel that cannot even be imported says nothing of the user's crash, unless that is their crash."""
+        failures = [self.last_failure.get(each, "") for each in (candidate, *self._named)]
+        own, *named = (bool(FAILS_TO_START.search(failure)) for failure in failures)
+        return own and not any(named)
+
     def _measure(self, candidate: Candidate, purpose: str) -> Measurement:
         job, plan = self.job, self.job.plans[candidate.workload]
         effort = replace(job.metric.effort, alone=job.metric.effort.alone and purpose != "search")
-        inspect = candidate not in self.first or job.metric.name == "output"
+        inspect = self._inspected[candidate] < 2 or job.metric.name == "output"
         started = time.monotonic()
         try:
             measurement = measure(plan, self.runtimes[candidate], effort, self.limits(candidate), inspect=inspect)
@@ -131,7 +161,12 @@ class Lab:
             job.note(
                 "The command did not load the candidates' ONNX Runtime. Is it linked statically, or run elsewhere?"
             )
-        self.first.setdefault(candidate, measurement)
+        first = self.first.setdefault(candidate, measurement)
+        self._inspected[candidate] += 1
+        if inspect and job.metric.read:
+            self.unstable_outputs |= {
+                c.name for c in changed_outputs(job, (candidate, first), (candidate, measurement))
+            }
         return measurement
 
     def _give_up(self, candidate: Candidate, error: Exception) -> float:

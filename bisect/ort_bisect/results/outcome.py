@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from ort_bisect.candidates import Candidate
+from ort_bisect.candidates.naming import Candidate
+from ort_bisect.candidates.runtimes import Runtimes
 from ort_bisect.errors import ExitStatus
 from ort_bisect.job import Job
-from ort_bisect.lab import Lab
-from ort_bisect.runtimes import Runtimes
-from ort_bisect.tables import Row, candidate_levels, side_by_side
+from ort_bisect.measuring.lab import Lab
+from ort_bisect.results.tables import Row, candidate_levels, side_by_side
 from ort_harness.machine import describe_machine
 from ort_harness.workload import describe_inputs
 from ort_profiles import runs
@@ -60,19 +60,20 @@ def open_run(job: Job, command: str, candidates: Sequence[Candidate]) -> Lab:
     )
     for line in dict.fromkeys(line for plan in job.plans if not plan.builtin for line in describe_inputs(plan)):
         job.progress.say(f"  input {line}")
+    named = [candidates[0], candidates[-1]] if command == "run" else candidates
     setup = RunSetup(
         command=command,
         good=candidates[0].label,
-        bad=candidates[-1 if command == "run" else 1].label,
+        bad=named[1].label,
         metric=job.metric.name,
         unit=job.metric.unit,
         device=job.device,
-        arguments=list(job.options.arguments) or [command, candidates[0].name, candidates[-1].name],
+        arguments=list(job.options.arguments) or [command, *(each.name for each in named)],
         machine=describe_machine(),
         settings=settings,
         workloads=[plan.as_json() for plan in job.plans],
     )
-    return Lab(job, store, runs.start_run(store, setup), runtimes, allow_fallback=command == "compare")
+    return Lab(job, store, runs.start_run(store, setup), runtimes, named, allow_fallback=command == "compare")
 
 
 def close_run(

@@ -7,10 +7,10 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from ort_bisect.findings_view import render_findings
-from ort_bisect.outcome import Comparison, Outcome
-from ort_bisect.planning import SearchPlan
+from ort_bisect.flows.planning import SearchPlan
 from ort_bisect.progress import rough_duration
+from ort_bisect.results.findings_view import render_findings
+from ort_bisect.results.outcome import Comparison, Outcome
 from ort_profiles.text import printable
 from ort_profiles.units import in_unit
 
@@ -21,9 +21,7 @@ def show_outcome(outcome: Outcome) -> Iterator[RenderableType]:
     yield Text.assemble((f"{outcome.verdict}: ", "bold"), printable(outcome.summary))
     for step in outcome.steps:
         if outcome.verdict == "culprit":
-            yield _text(
-                f"Last good {step.last_good}, first {'bad' if (step.ratio or 1) >= 1 else 'better'} {step.first_bad}."
-            )
+            yield _text(f"The step is from {step.last_good} to {step.first_bad}.")
         if step.note:
             yield _text(step.note)
     yield from (_table(comparison) for comparison in outcome.comparisons if comparison.rows)

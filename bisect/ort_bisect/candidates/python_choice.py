@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ort_bisect.candidates import Candidate
+from ort_bisect.candidates.naming import Candidate
 from ort_bisect.errors import BadRequest
 from ort_builds.catalog import Catalog
 from ort_builds.errors import Unavailable

@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass, field, replace
 
-from ort_bisect import route
-from ort_bisect.building import Building, expected_builds
-from ort_bisect.explain import read_evidence
+from ort_bisect.candidates import route
+from ort_bisect.candidates.building import Building, expected_builds
+from ort_bisect.candidates.python_choice import dotted
 from ort_bisect.job import Job
-from ort_bisect.python_choice import dotted
+from ort_bisect.measuring.explain import read_evidence
 from ort_bisect.suspects import weigh
 from ort_builds.errors import Unavailable
 

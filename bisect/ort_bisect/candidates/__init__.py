@@ -1,0 +1,1 @@
+"""Names candidates, lays them out in lines, and gets them ready to run."""

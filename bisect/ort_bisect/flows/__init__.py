@@ -1,0 +1,1 @@
+"""What `run`, `compare` and `plan` do, step by step."""
