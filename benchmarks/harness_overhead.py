@@ -19,16 +19,18 @@ from ort_bisect.progress import Progress
 ROOT = Path(__file__).parent.parent
 MODEL = ROOT / "tests" / "data" / "regressions" / "cnn_lrn_prelu.onnx"
 
-# Both run in one process, in short turns, since processes differ by more than the overhead does.
+# Both run in one process and on one core, in short turns: processes and cores differ by more than the overhead does.
 TAKE_TURNS = """
-import json, sys, time, pathlib, numpy as np
+import json, os, sys, time, pathlib, numpy as np
 from ort_harness.runner.pipeline import Pipeline
 from ort_harness.runner.pulse import FILE, Pulse
 from ort_harness.runner.stages import ModelStage, make_input
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 plan, folder = json.load(sys.stdin), pathlib.Path(sys.argv[1])
 (folder / FILE).write_bytes(bytes(16))
 stage = ModelStage(plan["stages"][0], {"plan": plan}, None)
 pipeline = Pipeline([stage], [Pulse(folder, 0)], 2)
+stage.hands_on = False
 feeds = {each["name"]: make_input(each) for each in stage.plan["inputs"]}
 turns = []
 for _ in range(200):

@@ -136,7 +136,6 @@ def _provider_complaint(finished: Finished) -> str:
         "Failed to load library",
         "CUDA failure",
         "EP Error /",
-        "EP Error using",
         "is not in available provider names",
         "Failed to create",
     )

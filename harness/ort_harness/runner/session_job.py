@@ -45,6 +45,7 @@ def _run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
     pipeline.run(1)
     if job["inspect"]:
         _save_outputs(pipeline.last_item, folder)
+    stages[-1].hands_on = False
     if job["profile"]:
         pipeline.run(effort["most_items"] // 4, _after(effort["seconds"]), CHECK_EVERY_SECONDS)
         libraries.switch_nsight(on=True)

@@ -31,6 +31,9 @@ def make_input(plan: dict[str, Any]) -> Any:
 
 
 class ModelStage:
+    hands_on = True
+    """Whether anyone reads its outputs. Fetching them costs a few percent of a small model's time."""
+
     def __init__(self, plan: dict[str, Any], job: dict[str, Any], profile_prefix: Path | None) -> None:
         self.plan = plan
         self.session, self.load_ns, self.lacking = open_session(plan, job, profile_prefix)
@@ -60,6 +63,8 @@ class ModelStage:
         for output in self._outputs:
             binding.bind_output(*output)
         self.session.run_with_iobinding(binding)
+        if not self.hands_on:
+            return {}
         outputs = dict(zip(self.plan["outputs"], binding.get_outputs()))
         # Some releases return references into the binding, so each item keeps its own.
         self._binding = self.session.io_binding()
