@@ -34,10 +34,17 @@ def cuda_requirements(linked: set[str], *, tensorrt: bool) -> list[str]:
     return requirements
 
 
+def linked_libraries(environment: Environment) -> set[str]:
+    linked = {name for path in environment.binaries("libonnxruntime_providers_*.so") for name in _linked(path)}
+    # Old wheels had those links removed, and load the libraries from this script.
+    for script in environment.binaries("_ld_preload.py"):
+        linked.update(re.findall(r"lib\w+\.so[.\d]*", script.read_text()))
+    return linked
+
+
 def cuda_folders(environment: Environment, catalog: Catalog, *, tensorrt: bool) -> list[Path]:
     """The folders for the loader's path. Wheels of one CUDA generation share them."""
-    linked = {name for path in environment.binaries("libonnxruntime_providers_*.so") for name in _linked(path)}
-    requirements = cuda_requirements(linked, tensorrt=tensorrt)
+    requirements = cuda_requirements(linked_libraries(environment), tensorrt=tensorrt)
     if not requirements:
         return []
 

@@ -8,10 +8,12 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from packaging.version import Version
 
 from ort_builds.cache import Cache
-from ort_builds.catalog import Catalog
-from ort_builds.cuda import cuda_requirements
+from ort_builds.catalog import Catalog, wheel_for
+from ort_builds.cuda import cuda_requirements, linked_libraries
+from ort_builds.environments import Environments
 from ort_builds.errors import Unavailable
 from ort_builds.index_config import IndexConfig
 from ort_builds.pythons import find_python
@@ -135,3 +137,10 @@ def test_wheels_from_1_17_name_their_commit(official_wheel):
 )
 def test_cuda_packages_follow_what_the_wheel_links_to(linked, wanted):
     assert wanted <= set(cuda_requirements(linked, tensorrt=False))
+
+
+def test_an_old_gpu_wheel_names_its_libraries_only_in_a_script():
+    catalog = Catalog(Cache.default(), gpu=True)
+    wheel = catalog.fetch(wheel_for(catalog.releases[Version("1.13.1")], (3, 10)))
+    environment = Environments(catalog, find_python((3, 10), catalog.cache)).create(wheel)
+    assert {"libcudart.so.11.0", "libcudnn.so.8"} <= linked_libraries(environment)
