@@ -29,8 +29,9 @@ builds-needed cluster-rounds: .venv/.installed
 	$(BIN)/python benchmarks/$(subst -,_,$@).py "$$REPO" "$$GOOD" "$$BAD" $(ARGS)
 
 .venv/.installed: pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable .
+	@echo "Setting up .venv" >&2
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/pip install --quiet --editable . >&2
 	@touch $@
 
 .venv/.dev: .venv/.installed

@@ -7,9 +7,24 @@ from ort_bisect.job import Job
 from ort_bisect.options import Options
 from ort_bisect.progress import Progress
 from ort_bisect.results.outcome import Outcome
+from ort_profiles.query import run_query
+from ort_profiles.runs import load_run
 from ort_profiles.store import Store
 
-__all__ = ["BAD_INPUT", "CANNOT_RUN", "Options", "Outcome", "Progress", "SearchPlan", "Store", "compare", "plan", "run"]
+__all__ = [
+    "BAD_INPUT",
+    "CANNOT_RUN",
+    "Options",
+    "Outcome",
+    "Progress",
+    "SearchPlan",
+    "Store",
+    "compare",
+    "load_run",
+    "plan",
+    "run",
+    "run_query",
+]
 
 
 def run(good: str, bad: str, *, options: Options | None = None, progress: Progress | None = None) -> Outcome:

@@ -46,6 +46,8 @@ class Job:
         self.min_effect = math.log1p(options.min_effect / 100)
         self.catalog = Catalog(self.cache, gpu=self.device != "cpu", more_wheels=options.wheels)
         cleanup.enter_context(self.catalog.client)
+        if options.repo and ":" not in options.repo and not Path(options.repo).expanduser().is_dir():
+            progress.say(f"There is no folder {options.repo}, so no commit can be built. Check --repo.")
         self.pythons = PythonChoice(self.catalog, options.python)
 
     @classmethod

@@ -1,5 +1,6 @@
 """Gathers the commands, and turns failures into exit statuses."""
 
+import io
 import signal
 import sys
 import traceback
@@ -14,7 +15,15 @@ from ort_bisect.errors import BAD_INPUT, CANNOT_RUN, ExitStatus
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="ort-bisect")
 def app() -> None:
-    """Find the ONNX Runtime release or commit that made your pipeline slower, and why."""
+    """Find the ONNX Runtime release or commit that made your pipeline slower, and why.
+
+    \b
+    Examples:
+      ort-bisect run v1.13.1 v1.14.0 -w model.onnx
+      ort-bisect compare 1.20.1 1.21.0 -- python serve.py
+      ort-bisect diff good.json bad.json
+      ort-bisect bundle regression.zip
+    """
 
 
 for command in (*search.COMMANDS, *profiles.COMMANDS, *sharing.COMMANDS, *maintenance.COMMANDS):
@@ -24,6 +33,8 @@ for command in (*search.COMMANDS, *profiles.COMMANDS, *sharing.COMMANDS, *mainte
 def main() -> NoReturn:
     # Unwinding removes scratch files and cancels a cluster's builds, which dying on the spot would not.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = app(standalone_mode=False)
     except SystemExit as stopped:
