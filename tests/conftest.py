@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -14,6 +15,9 @@ from ort_bisect.progress import Progress
 from ort_builds.catalog import wheel_for
 
 ROOT = Path(__file__).parent.parent
+
+# A background job starts with Ctrl-C ignored, and would hand that on to the processes that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -133,15 +133,18 @@ def test_plan_weighs_commits_and_builds_nothing(product, history):
     assert "Expect" in product("plan", "1.20.1", "1.21.0", "--device", "cpu", *history.options).stdout
 
 
-def test_a_budget_that_ends_on_the_old_release_branch_convicts_nobody(product, history):
+@pytest.mark.parametrize("builds", [3, 6])
+def test_a_budget_that_ends_on_the_old_release_branch_blames_nothing_there(product, history, builds):
     history.add("slow")
     history.release("1.20.1", "fast", message="Mend it (#5)")
     history.add(*["slow"] * 8)
-    history.add("fast", message="Mend it (#5)")
-    history.add("fast", "slow")
-    history.release("1.21.0", "slow")
-    result = product.json("run", "1.20.1", "1.21.0", "--max-builds=6", *history.options, *PRINTS_SPEED)
-    assert (result["verdict"], gaps(result)) == ("range", [("1.20.1", "1.21.0")])
+    before = history.add("fast", message="Mend it (#5)") + history.add("fast")
+    after = history.add("slow") + history.release("1.21.0", "slow")
+    result = product.json("run", "1.20.1", "1.21.0", "--max-builds", builds, *history.options, *PRINTS_SPEED)
+    ((older, newer),) = gaps(result)
+    assert result["verdict"] == "range"
+    assert older in ["1.20.1", *before]
+    assert newer in ["1.21.0", *after]
 
 
 def test_a_repository_that_cannot_be_opened_still_gives_the_release_range(product):

@@ -152,7 +152,10 @@ class Narrowing:
         for step in steps:
             older, newer = step.found.gap
             if newer - older > 1 or not step.found.confirmed:
-                located.append(replace(step, note=wording.commit_range(self.lab, step.found, commits, changes)))
+                undone = [changes[at] for at in range(older, newer) if changes[at] == path[at]]
+                # A range that may hold only the undoing of a fix which both releases have is no answer.
+                if all((route.counterpart(self.job, commit, path) or 0) <= newer for commit in undone):
+                    located.append(replace(step, note=wording.commit_range(self.lab, step.found, commits, changes)))
             elif changes[older] == path[newer]:
                 located.append(replace(step, culprit=path[newer]))
             else:
