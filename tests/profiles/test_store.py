@@ -22,7 +22,7 @@ from ort_profiles.records import RunSetup, Sample
 from ort_profiles.runs import add_sample, start_run
 from ort_profiles.store import Store
 with Store.open(Path(sys.argv[1])) as store:
-    run = start_run(store, RunSetup("run", "question", "a", "b", "time", "ns", "cpu", [], {}, {}, []))
+    run = start_run(store, RunSetup("run", "a", "b", "time", "ns", "cpu", [], {}, {}, []))
     for block in range(int(sys.argv[2])):
         add_sample(store, run, Sample("a", block, "search", 0, 1))
         print(block, flush=True)

@@ -12,10 +12,9 @@ from ort_bisect.sharing.models import load_model, randomise_weights
 from ort_bisect.sharing.redaction import without_local_details
 from ort_harness.workload import Overrides, load_plan
 from ort_profiles.errors import BadData
-from ort_profiles.records import Result, Step
-from ort_profiles.runs import finish_run, load_run, start_run
+from ort_profiles.runs import load_run
 from ort_profiles.store import Store
-from recordings import DATA, NSIGHT_BAD, NSIGHT_GOOD, SETUP, Cli, edited
+from recordings import DATA, NSIGHT_BAD, NSIGHT_GOOD, Cli, edited
 from stored_run import PRIVATE, store_run
 
 PLANTED = (b"planted-fake-secret-7f3a9c", b"example-host", b"example-user")
@@ -187,10 +186,10 @@ def test_external_weights_come_along(tmp_path):
     assert [numpy_helper.to_array(tensor).tolist() for tensor in whole.graph.initializer] == weights
 
 
-def test_an_error_quoted_in_a_verdict_is_not_shared(cli, tmp_path):
-    result = Result("regression", f"On 1.14.0, stage 'a' raised {PRIVATE}.", [Step("1.13.1", "1.14.0", None, None)])
-    with Store.open(cli.db) as store:
-        finish_run(store, start_run(store, replace(SETUP, command="compare", metric="crash")), result)
+def test_an_error_quoted_in_a_verdict_is_not_shared(cli, product, tmp_path):
+    program = f"import importlib.metadata as m; assert m.version('onnxruntime') != '1.14.0', {PRIVATE!r}"
+    options = ["--metric=crash", "--device=cpu", "--db", cli.db, "--", "python", "-c", program]
+    assert PRIVATE in product("compare", "1.13.1", "1.14.0", *options, status=1).stdout
     cli("bundle", tmp_path / "out.zip")
     assert leaks(unzipped(tmp_path / "out.zip"), [PRIVATE.encode()]) == []
     assert b"fails on 1.14.0" in unzipped(tmp_path / "out.zip")["issue.md"]
