@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ort_builds.cache import Cache
 from ort_builds.errors import BadCandidate, Unavailable
-from ort_builds.source.packages import conda_prefix
+from ort_builds.source.packages import conda_python
 from ort_builds.wheels import PYTHON_VERSIONS, PythonVersion
 
 _PROBE = "import ctypes, mmap, platform, sys; print(platform.python_version(), sys.abiflags, sys.executable, sep='\\n')"
@@ -52,12 +52,12 @@ def find_python(version: PythonVersion, cache: Cache, exactly: str | None = None
         if python and f"{python.full_version}.".startswith(f"{wanted}."):
             return python
     try:
-        prefix = conda_prefix([f"python={wanted}", f"python_abi * *_cp{name.replace('.', '')}"], cache)
+        installed = conda_python(wanted, cache)
     except Unavailable as error:
         raise Unavailable(f"this machine has no Python {wanted}, and {error}. Name one with --python.") from None
-    python = _probe(prefix / "bin" / f"python{name}")
+    python = _probe(installed)
     if not python:
-        raise Unavailable(f"the Python in {prefix} does not start. Name another with --python.")
+        raise Unavailable(f"the Python in {installed.parent.parent} does not start. Name another with --python.")
     return python
 
 

@@ -16,8 +16,9 @@ from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.history import Repository, bundles
 from ort_builds.source.builder import BuildOutcome
 from ort_builds.source.host import probe
+from ort_builds.source.packages import conda_python
 from ort_builds.source.recipe import Recipe
-from ort_builds.source.toolchain import Toolchain, conda_python
+from ort_builds.source.toolchain import Toolchain
 from ort_builds.source.workshop import Workshop
 
 MAX_LOG_BYTES = 8 * 2**20

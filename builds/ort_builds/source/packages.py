@@ -29,6 +29,12 @@ def conda_prefix(specs: Sequence[str], cache: Cache) -> Path:
     return cache.filled("toolchains", fingerprint(specs), install)
 
 
+def conda_python(version: str, cache: Cache) -> Path:
+    """`version` is such as 3.10 or 3.10.13. Naming the ABI keeps free-threaded builds out."""
+    major, minor = version.split(".")[:2]
+    return conda_prefix([f"python={version}", f"python_abi * *_cp{major}{minor}"], cache) / "bin" / "python"
+
+
 def virtual_environment(python: Path, requirements: Sequence[str], cache: Cache) -> Path:
     def install(prefix: Path) -> None:
         catalog = Catalog(cache, gpu=False)

@@ -10,7 +10,7 @@ from packaging.version import Version
 from ort_builds.cache import Cache
 from ort_builds.errors import Unavailable
 from ort_builds.source.host import Host, check_wrapper, probe, wrapper
-from ort_builds.source.packages import conda_prefix
+from ort_builds.source.packages import conda_prefix, conda_python
 from ort_builds.source.recipe import Recipe
 
 
@@ -128,10 +128,6 @@ def newest_gcc(recipe: Recipe) -> int:
 def gcc_major(version_line: str | None) -> int | None:
     found = re.match(r"\S+ \(.*?\) (\d+)\.\d+", version_line or "")
     return int(found[1]) if found else None
-
-
-def conda_python(version: str, cache: Cache) -> Path:
-    return conda_prefix([f"python={version}", f"python_abi * *_cp{version.replace('.', '')}"], cache) / "bin" / "python"
 
 
 def _python_with_headers(python: Path, outside: Host, wrapped_by: list[str], cache: Cache) -> tuple[Path, Host]:
