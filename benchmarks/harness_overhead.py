@@ -23,13 +23,13 @@ MODEL = ROOT / "tests" / "data" / "regressions" / "cnn_lrn_prelu.onnx"
 TAKE_TURNS = """
 import json, os, sys, time, pathlib, numpy as np
 from ort_harness.runner.pipeline import Pipeline
-from ort_harness.runner.pulse import FILE, Pulse
+from ort_harness.runner.heartbeat import FILE, Heartbeat
 from ort_harness.runner.stages import ModelStage, make_input
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 plan, folder = json.load(sys.stdin), pathlib.Path(sys.argv[1])
 (folder / FILE).write_bytes(bytes(16))
 stage = ModelStage(plan["stages"][0], {"plan": plan}, None)
-pipeline = Pipeline([stage], [Pulse(folder, 0)], 2)
+pipeline = Pipeline([stage], [Heartbeat(folder, 0)], 2)
 stage.hands_on = False
 feeds = {each["name"]: make_input(each) for each in stage.plan["inputs"]}
 turns = []

@@ -32,6 +32,8 @@ class Runtime:
     library: Path | None = None
     """The candidate's `libonnxruntime`."""
     library_folders: Sequence[Path] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """Added to the measured process's environment. The workload's own `env` wins over them."""
 
     @property
     def root(self) -> Path:
@@ -147,7 +149,8 @@ def _variables(plan: Plan, runtime: Runtime) -> dict[str, str]:
     # An inherited PYTHONPATH could put another onnxruntime or numpy first. A command may need it, and is checked.
     dropped = "PYTHONHOME" if plan.command else "PYTHON"
     env = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
-    env |= {"PYTHONHASHSEED": "0", **plan.env, "ORT_DISABLE_TELEMETRY": "1", "VIRTUAL_ENV": str(runtime.root)}
+    env |= {"PYTHONHASHSEED": "0", **runtime.variables, **plan.env}
+    env |= {"ORT_DISABLE_TELEMETRY": "1", "VIRTUAL_ENV": str(runtime.root)}
     _prepend(env, "PATH", [runtime.python.parent])
     _prepend(env, "LD_LIBRARY_PATH", runtime.library_folders)
     if runtime.library:

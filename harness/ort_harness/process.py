@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from ort_harness.errors import OutOfTime, ProcessHung
-from ort_harness.runner import pulse
+from ort_harness.runner import heartbeat
 
 KEPT_BYTES = 2**22
 WATCH_EVERY_SECONDS = 0.25
@@ -39,8 +39,8 @@ class Finished:
 def run_watched(
     command: Sequence[str], env: Mapping[str, str], cwd: str | None, folder: Path, stages: list[str], limits: Limits
 ) -> Finished:
-    pulse_file = folder / pulse.FILE
-    pulse_file.write_bytes(bytes(8 * pulse.WORDS * len(stages)))
+    heartbeat_file = folder / heartbeat.FILE
+    heartbeat_file.write_bytes(bytes(8 * heartbeat.WORDS * len(stages)))
     pipe = subprocess.PIPE
     with _process_group() as group:
         process = subprocess.Popen(
@@ -50,13 +50,13 @@ def run_watched(
         stdout, stderr = _Tail(process.stdout), _Tail(process.stderr)
         exit_watch = threading.Thread(target=process.wait, daemon=True)
         exit_watch.start()
-        last_pulse, last_change = b"", time.monotonic()
+        last_heartbeat, last_change = b"", time.monotonic()
         while exit_watch.is_alive():
-            now, beats = time.monotonic(), pulse_file.read_bytes()
+            now, beats = time.monotonic(), heartbeat_file.read_bytes()
             if now > limits.deadline:
                 raise OutOfTime
-            if beats != last_pulse:
-                last_pulse, last_change = beats, now
+            if beats != last_heartbeat:
+                last_heartbeat, last_change = beats, now
             if now - last_change > limits.silence:
                 raise ProcessHung(
                     f"{_at_work(beats, stages, '')} hung: no progress in {limits.silence:.0f} s. "
@@ -64,7 +64,7 @@ def run_watched(
                 )
             exit_watch.join(WATCH_EVERY_SECONDS)
     errors = stderr.text()
-    return Finished(process.returncode, stdout.text(), errors, _at_work(pulse_file.read_bytes(), stages, errors))
+    return Finished(process.returncode, stdout.text(), errors, _at_work(heartbeat_file.read_bytes(), stages, errors))
 
 
 def describe_exit(status: int, stderr: str) -> str:
@@ -81,7 +81,7 @@ def _at_work(beats: bytes, stages: list[str], stderr: str) -> str:
     if not stages:
         return "the command"
     words = memoryview(beats).cast("Q")
-    threads, counts = words[:: pulse.WORDS], words[1 :: pulse.WORDS]
+    threads, counts = words[:: heartbeat.WORDS], words[1 :: heartbeat.WORDS]
     faulted = re.search(r"Current thread 0x([0-9a-f]+)", stderr)
     names = [name for name, thread in zip(stages, threads, strict=True) if faulted and thread == int(faulted[1], 16)]
     names = names or [name for name, count in zip(stages, counts, strict=True) if count % 2]

@@ -15,7 +15,7 @@ from ort_profiles.text import printable
 from ort_profiles.units import size
 
 if TYPE_CHECKING:
-    from ort_builds.upkeep import Usage
+    from ort_builds.prune import Usage
 
 
 @click.command("doctor")
@@ -97,7 +97,7 @@ def cache_command(context: click.Context, as_json: bool) -> None:
 def list_command(as_json: bool) -> None:
     """Show what each section holds, and its size."""
     from ort_builds.cache import Cache
-    from ort_builds.upkeep import usage
+    from ort_builds.prune import usage
 
     cache = Cache.default()
     _print_usage(cache.root, usage(cache), "{size} in {root}", as_json)
@@ -118,7 +118,7 @@ def prune_command(sections: Sequence[str], everything: bool, older_than: float, 
       ort-bisect cache prune --all --dry-run
     """
     from ort_builds.cache import Cache
-    from ort_builds.upkeep import EASILY_REMADE, SECTIONS, prune
+    from ort_builds.prune import EASILY_REMADE, SECTIONS, prune
 
     cache = Cache.default()
     removed = prune(cache, [*sections, *SECTIONS] if everything else sections or EASILY_REMADE, older_than, dry_run)

@@ -12,7 +12,7 @@ from typing import Any
 
 import nvtx
 
-from .pulse import Pulse
+from .heartbeat import Heartbeat
 
 
 class StageFailed(Exception):
@@ -24,7 +24,7 @@ class StageFailed(Exception):
 class Pipeline:
     """The threads last from batch to batch, since ONNX Runtime warms up per thread."""
 
-    def __init__(self, stages: list[Any], pulses: list[Pulse], queue_depth: int) -> None:
+    def __init__(self, stages: list[Any], heartbeats: list[Heartbeat], queue_depth: int) -> None:
         self.starts = [array("q") for _ in stages]
         self.ends = [array("q") for _ in stages]
         self.last_item: dict[str, dict[str, Any]] = {}
@@ -33,8 +33,8 @@ class Pipeline:
         self._batches: queue.SimpleQueue[int] = queue.SimpleQueue()
         self._finished: queue.SimpleQueue[StageFailed | None] = queue.SimpleQueue()
         self._queues: list[queue.Queue[Any]] = [queue.Queue(queue_depth) for _ in stages[1:]]
-        for index, (stage, pulse) in enumerate(zip(stages, pulses)):
-            threading.Thread(target=self._work, args=(index, stage, pulse), daemon=True).start()
+        for index, (stage, heartbeat) in enumerate(zip(stages, heartbeats)):
+            threading.Thread(target=self._work, args=(index, stage, heartbeat), daemon=True).start()
 
     def run(self, items: int, enough: Callable[[], bool] = lambda: False, check_every: float | None = None) -> None:
         """Send `items` through, or fewer once `enough()`, and wait until the last has come out."""
@@ -58,12 +58,12 @@ class Pipeline:
                     break
             yield None
 
-    def _work(self, index: int, stage: Any, pulse: Pulse) -> None:
-        name, clock, beat = stage.plan["name"], time.perf_counter_ns, pulse.beat
+    def _work(self, index: int, stage: Any, heartbeat: Heartbeat) -> None:
+        name, clock, beat = stage.plan["name"], time.perf_counter_ns, heartbeat.beat
         starts, ends = self.starts[index], self.ends[index]
         receive = self._queues[index - 1].get if index else self._source().__next__
         send = self._queues[index].put if index < len(self._queues) else self._deliver
-        pulse.claim(threading.get_ident())
+        heartbeat.claim(threading.get_ident())
         try:
             while True:
                 item = receive()

@@ -15,8 +15,8 @@ import numpy as np
 import onnxruntime as ort
 
 from . import libraries, sessions
+from .heartbeat import Heartbeat
 from .pipeline import Pipeline, StageFailed
-from .pulse import Pulse
 from .stages import FunctionStage, ModelStage, to_host
 from .steady_state import time_per_item, waited_for_a_core, warmup_items
 
@@ -37,9 +37,9 @@ def _run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
     plan, effort = job["plan"], job["effort"]
     ort.set_seed(0)
     lacking = sessions.share_thread_pool(plan["global_thread_pool"]) if plan["global_thread_pool"] else []
-    pulses = [Pulse(folder, index) for index in range(len(plan["stages"]))]
-    stages = [_load(job, folder, index, pulse) for index, pulse in enumerate(pulses)]
-    pipeline = Pipeline(stages, pulses, plan["queue_depth"])
+    heartbeats = [Heartbeat(folder, index) for index in range(len(plan["stages"]))]
+    stages = [_load(job, folder, index, heartbeat) for index, heartbeat in enumerate(heartbeats)]
+    pipeline = Pipeline(stages, heartbeats, plan["queue_depth"])
 
     # The first item is the same in every process, whatever state a function keeps, so its outputs are compared.
     pipeline.run(1)
@@ -75,10 +75,10 @@ def _run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
     return result
 
 
-def _load(job: dict[str, Any], folder: Path, index: int, pulse: Pulse) -> Any:
+def _load(job: dict[str, Any], folder: Path, index: int, heartbeat: Heartbeat) -> Any:
     plan = job["plan"]["stages"][index]
-    pulse.claim(threading.get_ident())
-    pulse.beat()
+    heartbeat.claim(threading.get_ident())
+    heartbeat.beat()
     try:
         if plan["function"]:
             return FunctionStage(plan)
@@ -86,8 +86,8 @@ def _load(job: dict[str, Any], folder: Path, index: int, pulse: Pulse) -> Any:
     except Exception as error:
         raise StageFailed(plan["name"], error) from None
     finally:
-        pulse.claim(0)
-        pulse.beat()
+        heartbeat.claim(0)
+        heartbeat.beat()
 
 
 def _after(seconds: float) -> Any:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import mmap
 from pathlib import Path
 
-FILE = "pulse"
+FILE = "heartbeat"
 WORDS = 2
 """Per stage: its thread's id, and a count that is odd while the stage is at work."""
 
 
-class Pulse:
+class Heartbeat:
     def __init__(self, folder: Path, stage: int) -> None:
         with (folder / FILE).open("r+b") as file:
             self._words = memoryview(mmap.mmap(file.fileno(), 0)).cast("Q")[WORDS * stage : WORDS * (stage + 1)]
