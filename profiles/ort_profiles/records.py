@@ -70,6 +70,8 @@ class Step:
     """Later over earlier. None for `output` and `crash`."""
     interval: tuple[float, float] | None
     note: str = ""
+    stop: str | None = None
+    """Why the search did not narrow it further, as docs/reference.md lists. None for `compare`."""
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,8 @@ class RunSetup:
     """`python`, `numpy`, `threads`, `min_effect` and the like."""
     workloads: list[dict[str, Any]]
     """The runner's plan of the workload, and of `--bad-workload` if given. Holds local paths and variables."""
+    question: dict[str, Any] = field(default_factory=dict)
+    """The `candidates` and `options` that were given. May hold local paths. Empty in runs of schema 1."""
 
 
 @dataclass(frozen=True)

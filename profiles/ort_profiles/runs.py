@@ -11,7 +11,7 @@ from ort_profiles.errors import BadData
 from ort_profiles.records import Result, Run, RunSetup, Sample
 from ort_profiles.store import Store
 
-_JSON_COLUMNS = {"arguments", "machine", "settings", "workloads", "figures", "stages", "result"}
+_JSON_COLUMNS = {"arguments", "question", "machine", "settings", "workloads", "figures", "stages", "result"}
 
 
 def start_run(store: Store, setup: RunSetup) -> int:

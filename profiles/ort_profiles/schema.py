@@ -74,7 +74,11 @@ def _first_release(db: Database) -> None:
         db.execute(statement)
 
 
-MIGRATIONS: tuple[Callable[[Database], None], ...] = (_first_release,)
+def _question_as_options(db: Database) -> None:
+    db.execute("ALTER TABLE run ADD COLUMN question TEXT NOT NULL DEFAULT '{}'")
+
+
+MIGRATIONS: tuple[Callable[[Database], None], ...] = (_first_release, _question_as_options)
 VERSION = len(MIGRATIONS)
 
 
