@@ -1,25 +1,31 @@
 """The wheels that can be had without building: from the user's index, from `--wheels`, and from the cache."""
 
+import logging
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import httpx2
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
-from unearth import Link
-from unearth.collector import LinkCollectError, fetch_page, parse_html_page, parse_json_response
+from unearth import Link, PackageFinder
 
 from ort_builds.cache import Cache
-from ort_builds.downloads import download, open_client
+from ort_builds.credentials import without_credentials
+from ort_builds.downloads import describe_error, download, is_whole, open_client
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.index_config import IndexConfig
 from ort_builds.wheels import PythonVersion, Wheel
 
 # Nightlies had names of their own until October 2024.
 PACKAGES = {"cpu": ("onnxruntime", "ort-nightly"), "gpu": ("onnxruntime-gpu", "ort-nightly-gpu")}
+_UNREADABLE = (httpx2.HTTPError, httpx2.InvalidURL, ValueError)
+
+# unearth logs each page that is not there, with the token in its query.
+logging.getLogger("unearth").setLevel(logging.ERROR)
 
 
 class Catalog:
@@ -34,17 +40,25 @@ class Catalog:
         for folder in self.folders:
             if not folder.is_dir():
                 raise BadCandidate(f"there is no folder {folder}. Give --wheels a folder of wheels or an index's URL.")
+        for url in (self.config.index, *self.config.extra_indexes, *self._feeds):
+            _check_url(url)
         self.client = open_client(self.config, self._feeds)
 
     @cached_property
     def releases(self) -> dict[Version, list[Wheel]]:
-        """Oldest first, each with its wheels for this machine."""
+        """What a search visits: oldest first, each with its wheels for this machine."""
+        return {
+            version: wheels for version, wheels in self.nameable_releases.items() if not all(w.yanked for w in wheels)
+        }
+
+    @cached_property
+    def nameable_releases(self) -> dict[Version, list[Wheel]]:
+        """With the yanked ones, which pip too installs when they are named outright."""
         indexed = self._indexed(self.package)
         indexed += self._downloaded(self.package) if self.offline else []
         published = {wheel.version for wheel in indexed}
         # A commit's wheel bears a release's number too, so a given wheel stands in only for what the index lacks.
         given = [wheel for wheel in self._given if wheel.package == self.package and wheel.version not in published]
-        given.sort(key=lambda wheel: "manylinux" not in wheel.filename)
         releases: dict[Version, list[Wheel]] = {}
         for wheel in [*indexed, *given]:
             if wheel.has_release_number and wheel.pythons:
@@ -53,17 +67,23 @@ class Catalog:
 
     def prebuilt(self, python: PythonVersion) -> list[Wheel]:
         """The wheels of `--wheels` that are not releases, in the order of their versions."""
-        released = {wheel_for(wheels, python) for wheels in self.releases.values()}
-        names = {wheel.filename for wheel in released if wheel and wheel not in self._given}
-        others = [wheel for wheel in self._given if wheel not in released and wheel.filename not in names]
-        return sorted((wheel for wheel in others if python in wheel.pythons), key=lambda wheel: wheel.version)
+
+        def is_release(wheel: Wheel) -> bool:
+            wheels = self.nameable_releases.get(wheel.version, [])
+            if wheel not in wheels:
+                return any(wheel.filename == published.filename for published in wheels)
+            chosen = wheel_for(wheels, python)
+            # In a copy of the index, the release's wheel for other systems lies beside the one that pip takes.
+            return wheel == chosen or (wheel.is_portable and chosen is not None and _lie_together(wheel, chosen))
+
+        others = [wheel for wheel in self._given if python in wheel.pythons and not is_release(wheel)]
+        return sorted(others, key=lambda wheel: wheel.version)
 
     def newest(self, package: str, allowed: SpecifierSet, python: PythonVersion) -> Wheel:
         """A helper such as numpy. One that is already here wins, so that environments stay as they are."""
         for source in (self._in_folders, self._downloaded, self._indexed):
-            usable = [w for w in source(package) if allowed.contains(w.version, False) and python in w.pythons]
-            if usable:
-                return max(usable, key=lambda wheel: wheel.version)
+            if wheel := wheel_for([w for w in source(package) if allowed.contains(w.version, False)], python):
+                return wheel
         reason = f"the index cannot be used ({self.offline})" if self.offline else "the index has none"
         raise Unavailable(
             f"no wheel of {package}{allowed} for Python {python[0]}.{python[1]}: {reason}. "
@@ -71,12 +91,24 @@ class Catalog:
         )
 
     def fetch(self, wheel: Wheel, cancelled: threading.Event | None = None) -> Path:
+        """A cached copy is checked, and fetched again if it is damaged."""
         if wheel.path:
-            return wheel.path
+            return self.mended(wheel.path)
         assert wheel.url
         # Only what came from the user's index may later pass for a release.
         section = "prebuilt" if wheel in self._given else "downloads"
         return download(self.client, self.cache, wheel.url, sha256=wheel.sha256, section=section, cancelled=cancelled)
+
+    def mended(self, path: Path) -> Path:
+        """The wheel at `path`, fetched again if it is a download that has been damaged."""
+        section, wheel = path.parent.parent, Wheel.named(path.name)
+        if not wheel or section not in (self.cache.root / "downloads", self.cache.root / "prebuilt") or is_whole(path):
+            return path
+        for source in self._given if section.name == "prebuilt" else self._indexed(wheel.package):
+            if source.filename == path.name and source.url:
+                return self.fetch(source)
+        reason = f"the index cannot be used ({self.offline})" if self.offline else "the index no longer has it"
+        raise Unavailable(f"the cached {path.name} is damaged, and {reason}. Mend that, or remove {path.parent}.")
 
     @contextmanager
     def fetching_ahead(self, wheels: Sequence[Wheel]) -> Iterator[None]:
@@ -100,58 +132,74 @@ class Catalog:
         found = [wheel for package in packages for wheel in self._in_folders(package)]
         for feed in self._feeds:
             try:
-                pages = [self._page(f"{feed.rstrip('/')}/{package}/") for package in packages]
-                listed = [wheel for page in pages for wheel in page] or self._page(feed)
-            except (httpx2.HTTPError, LinkCollectError) as error:
-                raise Unavailable(f"cannot list {Link(feed).redacted}: {error}. Check the URL of --wheels.") from None
-            found += [wheel for wheel in listed if wheel.package in packages]
+                listed = [wheel for package in packages for wheel in self._listed(_page_of(feed, package), package)]
+                found += listed or [wheel for package in packages for wheel in self._listed(feed, package)]
+            except _UNREADABLE as error:
+                raise Unavailable(f"cannot list {_problem(feed, error)}. Check the URL of --wheels.") from None
         return found
 
     def _in_folders(self, package: str) -> list[Wheel]:
-        return _wheel_files([path for folder in self.folders for path in folder.rglob("*.whl")], package)
+        return _wheel_files((path for folder in self.folders for path in folder.rglob("*.whl")), package)
 
     def _downloaded(self, package: str) -> list[Wheel]:
-        return _wheel_files(list(self.cache.root.glob("downloads/*/*.whl")), package)
+        return _wheel_files(self.cache.root.glob("downloads/*/*.whl"), package)
 
     def _indexed(self, package: str) -> list[Wheel]:
         found = []
         for index in () if self.offline else (self.config.index, *self.config.extra_indexes):
-            url = index if "://" in index else Path(index).absolute().as_uri()
             try:
-                found += self._page(f"{url.rstrip('/')}/{package}/")
-            except (httpx2.HTTPError, LinkCollectError) as error:
+                found += self._listed(_page_of(index, package), package)
+            except _UNREADABLE as error:
                 if index == self.config.index:
-                    self.offline = f"{Link(url).redacted}: {error}"
-        folders = [Path(place.removeprefix("file://")) for place in self.config.find_links]
-        found += _wheel_files([path for folder in folders for path in folder.glob("*.whl")], package)
-        return [wheel for wheel in found if wheel.package == package]
+                    self.offline = _problem(index, error)
+        for place in self.config.find_links:
+            if "://" not in place or place.startswith("file:") or not self.offline:
+                with suppress(*_UNREADABLE):
+                    found += self._listed(place, package)
+        return found
 
-    def _page(self, url: str) -> list[Wheel]:
-        link = Link(url)
-        if link.is_file and link.file_path.is_dir():
-            if not (link.file_path / "index.html").exists():
-                return _wheel_files(list(link.file_path.glob("*.whl")), None)
-            link = Link.from_path(link.file_path / "index.html")
-        try:
-            page = fetch_page(self.client, link)  # type: ignore[arg-type]  # unearth's own client
-        except LinkCollectError as error:
-            if "(404)" in str(error):
-                return []
-            raise
-        links = parse_json_response(page) if "json" in page.content_type else parse_html_page(page)
-        wheels = (
-            Wheel.named(
-                each.filename, url=each.url_without_fragment, sha256=(each.hash_option or {}).get("sha256", [None])[0]
-            )
-            for each in links
-        )
+    def _listed(self, place: str, package: str) -> list[Wheel]:
+        """The wheels of a page or folder, for every Python."""
+        finder = PackageFinder(self.client, find_links=[place], ignore_compatibility=True)  # type: ignore[arg-type]
+        wheels = (_linked_wheel(found.link) for found in finder.find_all_packages(package, allow_yanked=True))
         return [wheel for wheel in wheels if wheel]
 
 
 def wheel_for(wheels: Sequence[Wheel], python: PythonVersion) -> Wheel | None:
-    return next((wheel for wheel in wheels if python in wheel.pythons), None)
+    """The one that pip would install on this machine. One release's wheels can come from different compilers."""
+    return max((w for w in wheels if python in w.pythons), key=lambda wheel: wheel.preference(python), default=None)
 
 
-def _wheel_files(paths: list[Path], package: str | None) -> list[Wheel]:
+def _linked_wheel(link: Link) -> Wheel | None:
+    if link.is_file:
+        return Wheel.named(link.filename, path=link.file_path, yanked=link.is_yanked)
+    sha256 = (link.hash_option or {}).get("sha256", [None])[0]
+    return Wheel.named(link.filename, url=link.url_without_fragment, sha256=sha256, yanked=link.is_yanked)
+
+
+def _wheel_files(paths: Iterable[Path], package: str) -> list[Wheel]:
     wheels = (Wheel.named(path.name, path=path) for path in sorted(paths))
-    return [wheel for wheel in wheels if wheel and package in (None, wheel.package)]
+    return [wheel for wheel in wheels if wheel and wheel.package == package]
+
+
+def _lie_together(one: Wheel, other: Wheel) -> bool:
+    return one.build == other.build and (one.path and one.path.parent) == (other.path and other.path.parent)
+
+
+def _page_of(index: str, package: str) -> str:
+    url = urlsplit(index if "://" in index else Path(index).absolute().as_uri())
+    return url._replace(path=f"{url.path.rstrip('/')}/{package}/", fragment="").geturl()
+
+
+def _problem(url: str, error: Exception) -> str:
+    return f"{without_credentials(url)}: {describe_error(error)}"
+
+
+def _check_url(url: str) -> None:
+    """The libraries' own errors would quote the part that they take for a port, which may be half a password."""
+    try:
+        _ = urlsplit(url).port
+    except ValueError:
+        raise BadCandidate(
+            f"{without_credentials(url)} is not a valid URL. In a password, write / as %2F, ? as %3F and # as %23."
+        ) from None

@@ -3,27 +3,62 @@
 import hashlib
 import ssl
 import threading
-from collections.abc import Sequence
+import zipfile
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import httpx2
+from boltons.fileutils import atomic_save
 from unearth import Link
 from unearth.auth import MultiDomainBasicAuth
 from unearth.fetchers import PyPIClient
 
-from ort_builds.cache import Cache, fingerprint
+from ort_builds.cache import Cache, file_sha256, fingerprint
+from ort_builds.credentials import without_credentials
 from ort_builds.errors import Unavailable
 from ort_builds.index_config import IndexConfig
 
 ATTEMPTS = 3
+_CHECKSUM = "sha256"
 
 
-def open_client(config: IndexConfig, more_indexes: Sequence[str] = ()) -> PyPIClient:
+class IndexClient(PyPIClient):
+    """unearth's finder passes over a source that it distrusts or cannot read, as if it were empty."""
+
+    def iter_secure_origins(self) -> Iterable[tuple[str, str, str]]:
+        """As for uv, an index that the user named may be plain HTTP."""
+        return [("*", "*", "*")]
+
+    def get(self, *arguments: Any, **options: Any) -> httpx2.Response:
+        response = super().get(*arguments, **options)
+        return response if response.status_code == httpx2.codes.NOT_FOUND else response.raise_for_status()
+
+
+def open_client(config: IndexConfig, more_indexes: Sequence[str] = ()) -> IndexClient:
     verify = ssl.create_default_context(cafile=config.certificate) if config.certificate else True
-    client = PyPIClient(trusted_hosts=config.trusted_hosts, verify=verify, timeout=httpx2.Timeout(180, connect=10))
+    client = IndexClient(trusted_hosts=config.trusted_hosts, verify=verify, timeout=httpx2.Timeout(180, connect=10))
     client.auth = MultiDomainBasicAuth(prompting=False, index_urls=[config.index, *config.extra_indexes, *more_indexes])
     client.follow_redirects = True
     return client
+
+
+def describe_error(error: Exception) -> str:
+    if isinstance(error, httpx2.HTTPStatusError):
+        return f"the server answered {error.response.status_code}"
+    return without_credentials(str(error)) or type(error).__name__
+
+
+def is_whole(path: Path, sha256: str | None = None) -> bool:
+    """Whether a downloaded file is still as it came."""
+    if not path.is_file():
+        return False
+    if not sha256 and path.with_name(_CHECKSUM).exists():
+        sha256 = path.with_name(_CHECKSUM).read_text(errors="replace")
+    if sha256:
+        return file_sha256(path) == sha256
+    # 0.1.0 kept no checksum.
+    return path.suffix != ".whl" or zipfile.is_zipfile(path)
 
 
 def download(
@@ -39,35 +74,28 @@ def download(
     folder = cache.entry(section, sha256[:16] if sha256 else fingerprint(link.split_auth()[1]))
     path = folder / Path(link.filename).name
     with cache.lock(folder):
-        problem = ""
+        if is_whole(path, sha256):
+            return path
+        folder.mkdir(exist_ok=True)
         for _ in range(ATTEMPTS):
-            if path.exists():
-                break
-            folder.mkdir(exist_ok=True)
-            part = folder / "part"
             try:
-                digest = _stream(client, url, part, cancelled)
-                if sha256 in (None, digest):
-                    part.replace(path)
-                problem = "its checksum is wrong"
-            except httpx2.HTTPStatusError as error:
-                problem = f"the server answered {error.response.status_code}"
+                _save(client, url, path, sha256, cancelled)
+                return path
             except httpx2.HTTPError as error:
-                problem = str(error) or type(error).__name__
-            finally:
-                part.unlink(missing_ok=True)
-    if not path.exists():
-        raise Unavailable(f"cannot download {path.name}: {problem}. Run the same command again when that is mended.")
-    return path
+                problem = describe_error(error)
+    raise Unavailable(f"cannot download {path.name}: {problem}. Run the same command again when that is mended.")
 
 
-def _stream(client: PyPIClient, url: str, target: Path, cancelled: threading.Event | None) -> str:
+def _save(client: PyPIClient, url: str, path: Path, sha256: str | None, cancelled: threading.Event | None) -> None:
     digest = hashlib.sha256()
-    with client.get_stream(url) as response, target.open("wb") as file:
+    with client.get_stream(url) as response, atomic_save(str(path), overwrite_part=True) as file:
+        assert file
         response.raise_for_status()
         for chunk in response.iter_bytes(2**20):
             if cancelled and cancelled.is_set():
                 raise Unavailable("the download was cancelled")
             digest.update(chunk)
             file.write(chunk)
-    return digest.hexdigest()
+        if sha256 not in (None, digest.hexdigest()):
+            raise httpx2.HTTPError("its checksum is wrong")
+        path.with_name(_CHECKSUM).write_text(digest.hexdigest())

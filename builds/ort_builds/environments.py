@@ -16,7 +16,7 @@ from ort_builds.cache import file_sha256, fingerprint
 from ort_builds.catalog import Catalog
 from ort_builds.child import child
 from ort_builds.errors import BadCandidate, Untestable
-from ort_builds.installer import InstallFailed, uv
+from ort_builds.installer import InstallFailed, install, uv
 from ort_builds.pythons import Python
 from ort_builds.wheels import Wheel
 
@@ -57,22 +57,42 @@ class Environments:
         return self._catalog.newest("numpy", SpecifierSet(",".join(asked) or allowed), self.python.version)
 
     def create(self, wheel: Path) -> Environment:
-        nvtx = self._catalog.newest("nvtx", SpecifierSet(">=0.2.11"), self.python.version)
-        basics = [self._catalog.fetch(each) for each in (self.numpy, nvtx)]
+        """An environment with a file that is missing, or has another size or time, is checked and made again."""
+        wheels = self._with_basics(wheel)
 
         def fill(root: Path) -> None:
             uv(self._catalog, "venv", "--no-project", "--python", self.python.path, root)
-            install = ("pip", "install", "--no-deps", "--python", root)
-            uv(self._catalog, *install, *(path.as_uri() for path in [wheel, *basics]))
+            options = ("--no-deps", "--python", root)
+            install(self._catalog, root, *options, *(path.as_uri() for path in wheels))
             if self._pins:
-                uv(self._catalog, *install, "-r", self._pins, use_index=True)
+                install(self._catalog, root, *options, "-r", self._pins, use_index=True)
             _compile_imports(Environment(root))
 
-        name = fingerprint(file_sha256(wheel), self.python, [path.name for path in basics], self._pins)
         try:
-            return Environment(self._catalog.cache.filled("environments", name, fill))
+            return Environment(self._catalog.cache.filled("environments", self._name(wheels), fill, checked=True))
         except InstallFailed as error:
             raise Untestable(f"{wheel.name} cannot be installed: {error}") from None
+
+    def repair(self, wheel: Path) -> bool:
+        """Read every file of the wheel's environment, and make it again, at the same path, if one is damaged.
+
+        Call this before blaming a candidate. True means that what was measured there says nothing about it.
+        """
+        wheel, cache = self._catalog.mended(wheel), self._catalog.cache
+        was_damaged = cache.discard_if_damaged(cache.entry("environments", self._name(self._with_basics(wheel))))
+        if was_damaged:
+            self.create(wheel)
+        return was_damaged
+
+    @cached_property
+    def _nvtx(self) -> Wheel:
+        return self._catalog.newest("nvtx", SpecifierSet(">=0.2.11"), self.python.version)
+
+    def _with_basics(self, wheel: Path) -> list[Path]:
+        return [wheel, self._catalog.fetch(self.numpy), self._catalog.fetch(self._nvtx)]
+
+    def _name(self, wheels: list[Path]) -> str:
+        return fingerprint(file_sha256(wheels[0]), self.python, [path.name for path in wheels], self._pins)
 
     @cached_property
     def _pins(self) -> Path | None:
@@ -100,9 +120,9 @@ class Environments:
             (folder / "pins.txt").write_text(pins)
 
         contents = [file_sha256(path) for path in paths.values() if path.is_file()]
-        name = fingerprint(lines, contents, self.python.version, self.numpy.version)
+        name = fingerprint(self.python.version, self.numpy.version, lines, contents)
         try:
-            return self._catalog.cache.filled("pins", name, fill) / "pins.txt"
+            return self._catalog.cache.filled("pins", name, fill, checked=True) / "pins.txt"
         except InstallFailed as error:
             raise BadCandidate(f"the workload's packages cannot be installed: {error} Check 'packages'.") from None
 

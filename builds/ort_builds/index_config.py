@@ -9,6 +9,7 @@ from pathlib import Path
 from platformdirs import PlatformDirs
 from unearth import PackageFinder
 
+from ort_builds.credentials import without_credentials
 from ort_builds.errors import BadCandidate
 
 
@@ -74,8 +75,9 @@ def _pip_files() -> dict[str, str]:
     parser = configparser.RawConfigParser(strict=False)
     try:
         parser.read(files, encoding="utf-8-sig")
-    except configparser.Error as error:
-        raise BadCandidate(f"pip's configuration cannot be read: {error}. Correct that file.") from None
+    except (configparser.Error, UnicodeDecodeError) as error:
+        problem = without_credentials(str(error))
+        raise BadCandidate(f"pip's configuration cannot be read: {problem}. Correct that file.") from None
     sections = [section for section in ("global", "install") if parser.has_section(section)]
     return {key.replace("_", "-"): value for section in sections for key, value in parser.items(section)}
 
@@ -88,7 +90,7 @@ def _uv_files() -> dict[str, str]:
     ):
         try:
             table = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.is_file() else {}
-        except tomllib.TOMLDecodeError as error:
+        except (ValueError, RecursionError) as error:
             raise BadCandidate(f"{path} is not valid TOML: {error}. Correct that file.") from None
         table |= table.get("pip", {})
         indexes = [index for index in table.get("index", []) if not index.get("explicit")]

@@ -1,5 +1,6 @@
-"""Lists and prunes the cache."""
+"""Lists and prunes what ort-bisect put into the cache, and nothing else."""
 
+import re
 import shutil
 import stat
 import time
@@ -9,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ort_builds.cache import Cache
+from ort_builds.cache import LOCKS, Cache, fingerprint
 from ort_builds.errors import BadCandidate
 
 SECTIONS = {
@@ -32,8 +33,15 @@ SECTIONS = {
 }
 EASILY_REMADE = ("checkouts", "environments", "transfers")
 """These come back with neither a build nor a download of a wheel."""
-_NEEDED_BY = {"toolchains": ("environments",), "clones": ("checkouts",)}
-_TRASH = ".pruned"
+_TRASH = ".pruned-"
+# Temporary files have no receipt. Nor, in the caches of 0.1.0, have these, which are known by what is in them.
+_TEMPORARY = re.compile(rf"transfers/(tmp\w{{8}}|[0-9a-f]{{32}}\.bundle)|\w+/{re.escape(_TRASH)}[0-9a-f]{{32}}")
+_SIGNS = {
+    "ccache/objects": "[0-9a-f]/[0-9a-f]",
+    "unpacked/uv": "CACHEDIR.TAG",
+    "workloads/cpu": "preprocess.onnx",
+    "workloads/gpu": "preprocess.onnx",
+}
 
 
 @dataclass(frozen=True)
@@ -45,35 +53,55 @@ class Usage:
 
 
 def usage(cache: Cache) -> list[Usage]:
-    found = {section: list((cache.root / section).glob("*")) for section in SECTIONS}
+    found = {section: _our_entries(cache, section) for section in SECTIONS}
     return [_usage(section, entries) for section, entries in found.items() if entries]
 
 
 def prune(cache: Cache, sections: Collection[str], older_than_days: float = 0, dry_run: bool = False) -> list[Usage]:
-    """Remove entries, and those that rely on them. Returns what went."""
+    """Remove the entries that were neither used nor changed for that long. Returns what went."""
     if unknown := [section for section in sections if section not in SECTIONS]:
         raise BadCandidate(f"the cache has no section '{unknown[0]}'. Name any of: {', '.join(SECTIONS)}.")
-    if not (cache.root / "locks").is_dir():  # Never a cache, whatever its folders are called.
+    if not (cache.root / LOCKS).is_dir():  # Never a cache, whatever its folders are called.
         return []
     with cache.exclusive():
         cutoff = time.time() - older_than_days * 86400
-        doomed = {name: [e for e in (cache.root / name).glob("*") if _changed_at(e) <= cutoff] for name in sections}
-        for needed, dependents in _NEEDED_BY.items():
-            if doomed.get(needed):
-                doomed |= {name: list((cache.root / name).glob("*")) for name in (needed, *dependents)}
+        doomed = {
+            section: [e for e in _our_entries(cache, section) if not (older_than_days and _changed_since(e, cutoff))]
+            for section in sections
+        }
+        # A checkout reads its clone's objects, so it goes with it, and first.
+        clones = tuple(fingerprint(clone) for clone in doomed.get("clones", ()))
+        orphans = [entry for entry in _our_entries(cache, "checkouts") if entry.name.startswith(clones)]
+        doomed = {"checkouts": sorted({*orphans, *doomed.pop("checkouts", ())}), **doomed}
         removed = [_usage(section, entries) for section, entries in doomed.items() if entries]
-        if not dry_run:
-            # Moved first, so that an interruption leaves no half-removed entry that looks complete.
-            for section in sorted(doomed, key=lambda name: name in _NEEDED_BY):
-                for entry in doomed[section]:
-                    entry.rename(cache.entry(_TRASH, uuid.uuid4().hex))
-            with suppress(FileNotFoundError):
-                shutil.rmtree(cache.root / _TRASH)
+        for entry in () if dry_run else (entry for entries in doomed.values() for entry in entries):
+            _remove(entry)
+            cache.receipt(entry).unlink(missing_ok=True)
     return removed
 
 
-def _changed_at(entry: Path) -> float:
-    return max(path.lstat().st_mtime for path in (entry, *entry.glob("*")))
+def _our_entries(cache: Cache, section: str) -> list[Path]:
+    def is_ours(entry: Path) -> bool:
+        place = f"{section}/{entry.name}"
+        return (
+            cache.receipt(entry.with_name(entry.name.removesuffix(".draft"))).exists()
+            or bool(_TEMPORARY.fullmatch(place))
+            or (place in _SIGNS and any(entry.glob(_SIGNS[place])))
+        )
+
+    return list(filter(is_ours, (cache.root / section).glob("*")))
+
+
+def _changed_since(entry: Path, moment: float) -> bool:
+    return entry.lstat().st_mtime > moment or any(path.lstat().st_mtime > moment for path in entry.rglob("*"))
+
+
+def _remove(entry: Path) -> None:
+    if entry.is_symlink() or not entry.is_dir():
+        entry.unlink()
+    else:
+        # Moved first, so that an interruption leaves no half-removed entry that looks complete.
+        shutil.rmtree(entry.rename(entry.with_name(_TRASH + uuid.uuid4().hex)))
 
 
 def _usage(section: str, entries: list[Path]) -> Usage:

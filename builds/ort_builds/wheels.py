@@ -2,12 +2,12 @@
 
 import re
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
 from packaging import tags
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.utils import BuildTag, InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
 from ort_builds.errors import BadCandidate
@@ -23,18 +23,26 @@ class Wheel:
     version: Version
     tags: frozenset[tags.Tag]
     path: Path | None = None
-    url: str | None = None
+    url: str | None = field(default=None, repr=False)
     sha256: str | None = None
+    build: BuildTag = ()
+    yanked: bool = False
 
     @classmethod
     def named(
-        cls, filename: str, *, path: Path | None = None, url: str | None = None, sha256: str | None = None
+        cls,
+        filename: str,
+        *,
+        path: Path | None = None,
+        url: str | None = None,
+        sha256: str | None = None,
+        yanked: bool = False,
     ) -> "Wheel | None":
         try:
-            package, version, _, wheel_tags = parse_wheel_filename(filename)
+            package, version, build, wheel_tags = parse_wheel_filename(filename)
         except InvalidWheelFilename:
             return None
-        return cls(filename, package, version, wheel_tags, path, url, sha256)
+        return cls(filename, package, version, wheel_tags, path, url, sha256, build, yanked)
 
     @classmethod
     def at(cls, path: Path) -> "Wheel":
@@ -50,7 +58,18 @@ class Wheel:
     @property
     def pythons(self) -> set[PythonVersion]:
         """The Pythons with which it runs on this machine."""
-        return {python for python in PYTHON_VERSIONS if self.tags & _supported_tags(python)}
+        return {python for python in PYTHON_VERSIONS if not self.tags.isdisjoint(_tag_ranks(python))}
+
+    @property
+    def is_portable(self) -> bool:
+        """A wheel for plain `linux` was built by the user: no index takes one."""
+        return not any(tag.platform.startswith("linux_") for tag in self.tags)
+
+    def preference(self, python: PythonVersion) -> tuple[bool, Version, bool, int, BuildTag]:
+        """Of the wheels that run with `python`, pip installs the one for which this is greatest."""
+        ranks = _tag_ranks(python)
+        best_tag = min(ranks[tag] for tag in self.tags if tag in ranks)
+        return not self.yanked, self.version, self.is_portable, -best_tag, self.build
 
     @property
     def has_release_number(self) -> bool:
@@ -58,9 +77,11 @@ class Wheel:
 
 
 @cache
-def _supported_tags(python: PythonVersion) -> frozenset[tags.Tag]:
+def _tag_ranks(python: PythonVersion) -> dict[tags.Tag, int]:
+    """The tags that this machine supports, the most specific first."""
     interpreter = f"cp{python[0]}{python[1]}"
-    return frozenset([*tags.cpython_tags(python, abis=[interpreter]), *tags.compatible_tags(python, interpreter)])
+    supported = [*tags.cpython_tags(python, abis=[interpreter]), *tags.compatible_tags(python, interpreter)]
+    return {tag: rank for rank, tag in enumerate(dict.fromkeys(supported))}
 
 
 def built_from(path: Path) -> str | None:

@@ -2,24 +2,45 @@
 
 import hashlib
 import os
+import platform
 import subprocess
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from ort_builds.cache import Cache
 from ort_builds.catalog import Catalog, wheel_for
+from ort_builds.credentials import without_credentials
 from ort_builds.cuda import cuda_requirements, linked_libraries
 from ort_builds.environments import Environments
-from ort_builds.errors import Unavailable
+from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.index_config import IndexConfig
 from ort_builds.pythons import find_python
 from ort_builds.wheels import built_from
 
 NAMES = [f"onnxruntime-{version}-py3-none-any.whl" for version in ("1.9.0", "1.10.0", "1.11.0.dev20220101")]
+OLD_SYSTEMS, NEW_SYSTEMS = (
+    f"onnxruntime-1.13.1-cp310-cp310-manylinux_2_{glibc}_{platform.machine()}.whl" for glibc in (17, 27)
+)
+
+
+class Index(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        self.send_error(403) if "private" in self.path else super().do_GET()
+
+    def log_message(self, *_):
+        pass
+
+
+def publish(folder, *names, attributes=""):
+    with (folder / "index.html").open("a") as page:
+        for name in names:
+            (folder / name).write_text(name)
+            page.write(f'<a href="{name}#sha256={hashlib.sha256(name.encode()).hexdigest()}" {attributes}>{name}</a>')
 
 
 @pytest.fixture
@@ -34,12 +55,8 @@ def no_settings(tmp_path, monkeypatch):
 def index(tmp_path, monkeypatch, no_settings):
     folder = tmp_path / "index" / "onnxruntime"
     folder.mkdir(parents=True)
-    links = []
-    for name in [*NAMES, "onnxruntime-1.12.0-cp310-cp310-win_amd64.whl"]:
-        (folder / name).write_text(name)
-        links.append(f'<a href="{name}#sha256={hashlib.sha256(name.encode()).hexdigest()}">{name}</a>')
-    (folder / "index.html").write_text("".join(links))
-    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder.parent))
+    publish(folder, *NAMES, "onnxruntime-1.12.0-cp310-cp310-win_amd64.whl")
+    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Index, directory=folder.parent))
     threading.Thread(target=server.serve_forever, daemon=True).start()
     server.folder, server.url = folder, f"http://127.0.0.1:{server.server_port}"
     monkeypatch.setenv("PIP_INDEX_URL", server.url)
@@ -78,6 +95,83 @@ def test_a_broken_download_is_never_kept(index, catalog, tmp_path):
     assert not list((tmp_path / "cache").glob("downloads/*/*"))
     (index.folder / wheel.filename).write_text(wheel.filename)
     assert mine.fetch(wheel).read_text() == wheel.filename
+
+
+@pytest.mark.parametrize("order", [(OLD_SYSTEMS, NEW_SYSTEMS), (NEW_SYSTEMS, OLD_SYSTEMS)])
+def test_the_wheel_is_the_one_that_pip_takes_whatever_is_cached(index, catalog, monkeypatch, order):
+    def chosen(source):
+        return wheel_for(source.releases[Version("1.13.1")], (3, 10))
+
+    publish(index.folder, *order)
+    online = catalog()
+    online.fetch(next(wheel for wheel in online.releases[Version("1.13.1")] if wheel.filename == OLD_SYSTEMS))
+    assert online.fetch(chosen(catalog())).name == NEW_SYSTEMS
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    assert chosen(catalog()).filename == NEW_SYSTEMS
+
+
+def test_a_copy_of_the_index_gives_the_same_wheel_and_no_nightly(index, catalog, monkeypatch):
+    publish(index.folder, OLD_SYSTEMS, NEW_SYSTEMS)
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    copy = catalog(str(index.folder))
+    assert wheel_for(copy.releases[Version("1.13.1")], (3, 10)).filename == NEW_SYSTEMS
+    assert [wheel.filename for wheel in copy.prebuilt((3, 10))] == [NAMES[2]]
+
+
+def test_what_is_yanked_serves_only_when_it_is_named(index, catalog):
+    publish(index.folder, OLD_SYSTEMS)
+    publish(index.folder, NEW_SYSTEMS, "onnxruntime-1.14.0-py3-none-any.whl", attributes='data-yanked=""')
+    mine = catalog()
+    assert list(map(str, mine.releases)) == ["1.9.0", "1.10.0", "1.13.1"]
+    assert wheel_for(mine.releases[Version("1.13.1")], (3, 10)).filename == OLD_SYSTEMS
+    assert mine.fetch(wheel_for(mine.nameable_releases[Version("1.14.0")], (3, 10))).exists()
+
+
+@pytest.mark.parametrize("damage", [lambda text: text[:9], str.upper], ids=["cut off", "changed"])
+def test_a_damaged_download_is_fetched_again(index, catalog, monkeypatch, damage):
+    mine = catalog()
+    listed = mine.releases[Version("1.9.0")][0]
+    path = mine.fetch(listed)
+    for wheel in (listed, mine.newest("onnxruntime", SpecifierSet(), (3, 10))):
+        path.write_text(damage(NAMES[0]))
+        assert mine.fetch(wheel).read_text() == NAMES[0]
+    path.write_text(damage(NAMES[0]))
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    with pytest.raises(Unavailable, match="is damaged, and the index cannot be used"):
+        catalog().fetch(catalog().releases[Version("1.9.0")][0])
+
+
+@pytest.mark.parametrize("path", ["private", "missing"])
+@pytest.mark.parametrize(
+    "url",
+    [
+        "http://me:SECRET@{host}/{path}",
+        "http://SECRET@{host}/{path}",
+        "http://me:SECRET/SECRET@{host}/{path}",
+        "http://{host}/{path}?token=SECRET",
+        "http://{host}/{path}#SECRET",
+    ],
+)
+def test_a_token_is_never_said(index, catalog, monkeypatch, caplog, url, path):
+    url, said = url.format(host=index.url.removeprefix("http://"), path=path), []
+    for feeds in ([url], []):
+        try:
+            mine = catalog(*feeds)
+            said += [str(mine.releases), mine.offline or ""]
+        except (Unavailable, BadCandidate) as error:
+            said.append(str(error))
+        monkeypatch.setenv("PIP_INDEX_URL", url)
+    assert "SECRET" not in f"{said} {caplog.text}"
+    assert path == "missing" or f"{index.url}/private" in said[0]
+
+
+def test_credentials_leave_a_sentence_and_the_rest_stays():
+    text = "cannot fetch `https://a:b@host/x?sig=a.b&c=d`: no. Try (http://host:80/r@v1#key), or file:///w?x."
+    assert without_credentials(text) == "cannot fetch `https://host/x`: no. Try (http://host:80/r@v1), or file:///w."
+
+
+def test_a_feed_may_have_a_token_in_its_query(index, catalog):
+    assert [wheel.filename for wheel in catalog(f"{index.url}/?token=1").prebuilt((3, 10))] == [NAMES[2]]
 
 
 def test_a_feed_gives_nightlies(index, catalog):

@@ -1,0 +1,36 @@
+"""A list of a folder's files, by which damage to it is found later."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+
+FILE = ".inventory"
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def take_inventory(folder: Path) -> None:
+    paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+    files = {
+        str(path.relative_to(folder)): [(found := path.stat()).st_size, found.st_mtime_ns, file_sha256(path)]
+        for path in paths
+        if path.is_file()
+    }
+    (folder / FILE).write_text(json.dumps(files))
+
+
+def is_intact(folder: Path, *, thoroughly: bool = False) -> bool:
+    """Files added since do not count. Unless `thoroughly`, only those whose time has changed are read."""
+    try:
+        for name, (size, changed_at, sha256) in json.loads((folder / FILE).read_bytes()).items():
+            found = (path := folder / name).stat()
+            must_read = thoroughly or found.st_mtime_ns != changed_at
+            if found.st_size != size or (must_read and file_sha256(path) != sha256):
+                return False
+    except (OSError, ValueError):
+        return False
+    return True
