@@ -1,26 +1,33 @@
 """Why one profile is slower than another."""
 
+import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 from ort_profiles.findings import (
     changed_setting,
     default_stream,
     graph_changed,
     lost_overlap,
+    lost_parallelism,
     provider_fallback,
     slower_kernel,
     slower_op,
+    slower_overall,
 )
-from ort_profiles.findings.comparison import Comparison
+from ort_profiles.findings.comparison import Comparison, change
+from ort_profiles.findings.likeness import why_not_comparable
 from ort_profiles.findings.side import LAUNCHING_PROVIDERS
 from ort_profiles.profiles import load_profile
 from ort_profiles.records import Finding
 from ort_profiles.slices import Kind, Profile
 from ort_profiles.store import Store
+from ort_profiles.units import duration
 
 FINDERS: tuple[Callable[[Comparison], Iterator[Finding]], ...] = (
     provider_fallback.find,
     lost_overlap.find,
+    lost_parallelism.find,
     default_stream.find,
     changed_setting.find,
     graph_changed.find,
@@ -28,6 +35,41 @@ FINDERS: tuple[Callable[[Comparison], Iterator[Finding]], ...] = (
     slower_op.find,
 )
 """Findings of equal cost keep this order, causes before their effects."""
+
+
+@dataclass(frozen=True)
+class Difference:
+    """All that two profiles say of each other. `dataclasses.asdict` of it is fit for JSON."""
+
+    summary: str
+    """Both totals, and whatever stands in for findings where there are none."""
+    good_ns: float
+    bad_ns: float
+    """Time per item; 0 for a profile that shows none."""
+    comparable: bool
+    findings: list[Finding]
+    notes: list[str]
+
+
+def difference(good: Profile, bad: Profile, *, measured_ratio: float | None = None) -> Difference:
+    comparison = Comparison(good, bad, measured_ratio)
+    before, after = comparison.good.time_per_item, comparison.bad.time_per_item
+    if obstacle := why_not_comparable(comparison):
+        totals = " and ".join(duration(total) if total else "an unknown time" for total in (before, after))
+        summary = (
+            f"Cannot compare these profiles: {obstacle}. An item takes {totals}. Profile the same work both times."
+        )
+        return Difference(summary, before, after, False, [], [])
+    findings = _findings(comparison)
+    summary = f"Time went {change(before, after)}." if before and after else "The profiles mark no items to time."
+    if not findings and before and after:
+        if before > slower_op.NOISE_RATIO * after:
+            summary += " The second profile is the faster: swap them to see why."
+        elif after > slower_op.NOISE_RATIO * before:
+            summary += " The samples do not bear that out."
+        else:
+            summary += f" No finding. One profile a side cannot tell less than {slower_op.NOISE_RATIO}x from noise."
+    return Difference(summary, before, after, True, findings, blind_spots(good, bad))
 
 
 def diff_profiles(store: Store, good: str, bad: str, *, measured_ratio: float | None = None) -> list[Finding]:
@@ -39,8 +81,7 @@ def diff(good: Profile, bad: Profile, *, measured_ratio: float | None = None) ->
 
     `measured_ratio` is bad's time over good's, where samples have measured it. It tells changes from noise.
     """
-    comparison = Comparison(good, bad, measured_ratio)
-    return sorted((finding for find in FINDERS for finding in find(comparison)), key=_importance, reverse=True)
+    return _findings(Comparison(good, bad, measured_ratio))
 
 
 def blind_spots(good: Profile, bad: Profile) -> list[str]:
@@ -56,6 +97,13 @@ def blind_spots(good: Profile, bad: Profile) -> list[str]:
             "overlap need Nsight Systems: `nsys profile -t cuda,nvtx`."
         )
     return notes
+
+
+def _findings(comparison: Comparison) -> list[Finding]:
+    found = sorted((finding for find in FINDERS for finding in find(comparison)), key=_importance, reverse=True)
+    # A change of unknown cost may explain it all.
+    explained = sum(max(0, finding.figures.get("cost_ns", math.inf)) for finding in found)
+    return [*found, *slower_overall.find(comparison)] if explained < comparison.slowdown / 3 else found
 
 
 def _importance(finding: Finding) -> tuple[bool, float]:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -36,11 +37,12 @@ def gather_timings(store: Store, batches: Iterable[Timings]) -> None:
     with store.transaction(lock=False) as db:
         db.execute("DROP TABLE IF EXISTS temp.gathered")
         db.execute("CREATE TEMP TABLE gathered (ts, dur, label, item, warmup)")
+        # `insert_all` handles each value in Python, which for a million rows takes longer than the rest of an import.
         for batch in batches:
             for start in range(0, len(batch), _ROWS_PER_INSERT):
                 rows = batch[start : start + _ROWS_PER_INSERT]
                 placeholders = ",".join(["(?,?,?,?,?)"] * len(rows))
-                db.conn.execute(f"INSERT INTO gathered VALUES {placeholders}", rows.view("<i8").tolist())
+                db.execute(f"INSERT INTO gathered VALUES {placeholders}", rows.view("<i8").tolist())
 
 
 def save_gathered(store: Store, heading: Heading, labels: Sequence[Label]) -> str:
@@ -60,10 +62,8 @@ def save_gathered(store: Store, heading: Heading, labels: Sequence[Label]) -> st
             "first_label": first_label,
         }
         profile_id = db.table("profile").insert(row).last_pk
-        db.conn.executemany(
-            f"INSERT INTO label (id, profile_id, {_LABEL_COLUMNS}) VALUES (?, ?{', ?' * len(Label._fields)})",
-            ((first_label + number, profile_id, *label) for number, label in enumerate(labels)),
-        )
+        label_rows = ((first_label + number, profile_id, *label) for number, label in enumerate(labels))
+        db.table("label").insert_all(chain([("id", "profile_id", *Label._fields)], label_rows))
         # SQLite numbers rows on from the highest id, but from 1 in an empty table: a placeholder makes that 0.
         db.execute("INSERT INTO timing VALUES (-1, 0, 0, 0, NULL, 0)")
         db.execute(

@@ -1,8 +1,11 @@
 """A user's own SQL, read-only."""
 
+import marshal
 import sqlite3
+import tempfile
+from array import array
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
 from ort_profiles import schema
@@ -13,6 +16,7 @@ from ort_profiles.store import Store
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 _READING_PRAGMAS = {"table_info", "table_xinfo", "table_list", "index_list", "index_info", "foreign_key_list"}
 _STEPS_BETWEEN_SIGNAL_CHECKS = 100_000
+_ROWS_PER_BATCH = 100
 
 
 class Rows(NamedTuple):
@@ -22,11 +26,28 @@ class Rows(NamedTuple):
 
 def run_query(store: Store, query: str, profile: str | None = None) -> Rows:
     """Under `profile`, `slice` and the views on it hold that profile alone, with ids from 0 in time order."""
-    with _only_profile(store, profile), _read_only(store.db.conn):
-        cursor = store.db.conn.execute(query)
-        if cursor.description is None:
-            raise BadData("The query is empty. Try: SELECT * FROM stage_time")
-        return Rows([column[0] for column in cursor.description], cursor.fetchall())
+    with stream_query(store, query, profile) as (columns, rows):
+        return Rows(columns, list(rows))
+
+
+@contextmanager
+def stream_query(
+    store: Store, query: str, profile: str | None = None
+) -> Iterator[tuple[list[str], Iterator[tuple[Any, ...]]]]:
+    """The columns and rows of `run_query`, in bounded memory.
+
+    Rows wait in a file. An open cursor would lock a running search out of the store for as long as a pager is open.
+    """
+    with tempfile.TemporaryFile() as waiting:
+        sizes = array("q")
+        with _only_profile(store, profile), _read_only(store.db.conn), closing(store.db.conn.execute(query)) as cursor:
+            if cursor.description is None:
+                raise BadData("The query is empty. Try: SELECT * FROM stage_time")
+            columns = [column[0] for column in cursor.description]
+            while batch := cursor.fetchmany(_ROWS_PER_BATCH):
+                sizes.append(waiting.write(marshal.dumps(batch)))
+        waiting.seek(0)
+        yield columns, (row for size in sizes for row in marshal.loads(waiting.read(size)))
 
 
 @contextmanager

@@ -25,9 +25,7 @@ def add_sample(store: Store, run_id: int, sample: Sample) -> None:
 
 def finish_run(store: Store, run_id: int, result: Result) -> None:
     with store.transaction() as db:
-        db.execute(
-            "UPDATE run SET verdict = ?, result = ? WHERE id = ?", [result.verdict, json.dumps(asdict(result)), run_id]
-        )
+        db.table("run").update(run_id, _encoded({"verdict": result.verdict, "result": asdict(result)}))
 
 
 def add_imported_run(store: Store, run: Run) -> int:
@@ -79,13 +77,14 @@ def _samples(store: Store, condition: str, parameter: object) -> list[Sample]:
 
 
 def _insert(store: Store, table: str, record: dict[str, Any]) -> int:
-    values = [json.dumps(value) if column in _JSON_COLUMNS else _storable(value) for column, value in record.items()]
     with store.transaction() as db:
-        cursor = db.execute(
-            f"INSERT INTO {table} ({', '.join(record)}) VALUES ({', '.join('?' * len(values))})", values
-        )
-    assert cursor.lastrowid is not None
-    return cursor.lastrowid
+        row_id = db.table(table).insert(_encoded(record)).last_pk
+    assert isinstance(row_id, int)
+    return row_id
+
+
+def _encoded(record: dict[str, Any]) -> dict[str, Any]:
+    return {name: json.dumps(value) if name in _JSON_COLUMNS else _storable(value) for name, value in record.items()}
 
 
 def _storable(value: object) -> object:

@@ -8,12 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from ort_profiles.diff import diff, diff_profiles
+from ort_profiles.diff import diff, diff_profiles, difference
 from ort_profiles.importing import import_profile, open_profile
 from ort_profiles.profiles import load_profile
 from ort_profiles.records import ProfileContext, ProfileFile, StageProviders
 from ort_profiles.store import Store
-from recordings import CPU, CUDA, DATA, NSIGHT_BAD, NSIGHT_GOOD, edited, event, node, session, write
+from ort_profiles.units import duration
+from recordings import CPU, CPU_PROFILE, CUDA, DATA, NSIGHT_BAD, NSIGHT_GOOD, edited, event, node, session, write
 
 RECORDED = Path(__file__).parent / "recorded"
 KERNELS = "CUPTI_ACTIVITY_KIND_KERNEL"
@@ -67,7 +68,7 @@ def test_launch_times_are_not_taken_for_slower_operators(cli):
     for release in ("1.13.1", "1.14.0"):
         cli("import", *DATA.glob(f"ort-profiles/gpu-{release}-*"), "--as", release)
     answer = cli.json("diff", "1.13.1", "1.14.0")
-    assert answer["findings"] == []
+    assert [finding["kind"] for finding in answer["findings"]] == ["slower-overall"]
     assert "Nsight" in answer["notes"][0]
 
 
@@ -110,7 +111,7 @@ def test_a_shorter_capture_of_the_same_thing_gives_no_finding(read, tmp_path):
     ],
 )
 def test_the_first_finding_names_what_is_responsible(read, name, good, bad, kind, responsible):
-    first = diff(*(read(RECORDED / f"{name}-{release}.json.gz") for release in (good, bad)))[0]
+    first = difference(*(read(RECORDED / f"{name}-{release}.json.gz") for release in (good, bad))).findings[0]
     assert first.kind == kind
     assert responsible in (
         [first.subject] if kind == "slower-op" else first.figures["added"] + first.figures["removed"]
@@ -121,6 +122,7 @@ def test_the_first_finding_names_what_is_responsible(read, name, good, bad, kind
 def test_an_unchanged_model_gives_no_finding_across_releases(read):
     for good, bad in permutations(map(read, DATA.glob("ort-profiles/cpu-*")), 2):
         assert diff(good, bad) == []
+        assert difference(good, bad).comparable
 
 
 def test_the_fastest_and_slowest_of_sixty_fresh_processes_give_no_finding(read, tmp_path):
@@ -156,6 +158,62 @@ def test_one_slower_node_among_many_of_its_type_is_found(model):
     nodes = [node(f"conv{number}", "Conv", 100) for number in range(20)]
     (finding,) = diff(model(*nodes), model(*nodes[1:], node("conv0", "Conv", 400)))
     assert finding.figures["node"] == "conv0"
+
+
+def stretched(profile, factor):
+    timings = profile.timings.copy()
+    timings["ts"] *= factor
+    timings["dur"] *= factor
+    return replace(profile, timings=timings)
+
+
+@pytest.mark.parametrize("path", [CPU_PROFILE, DATA / "ort-profiles/gpu-1.14.0-infer.json", NSIGHT_GOOD])
+@pytest.mark.parametrize("factor", [2, 3])
+def test_a_profile_with_every_time_stretched_is_slower(read, path, factor):
+    profile = read(path)
+    slower, faster = difference(profile, stretched(profile, factor)), difference(stretched(profile, factor), profile)
+    assert slower.findings
+    assert slower.bad_ns == pytest.approx(factor * slower.good_ns)
+    assert f"({factor}.00x)" in slower.summary
+    assert "the faster" in faster.summary
+
+
+def test_operators_that_slowed_alike_are_said_to(model):
+    good = model(node("c", "Conv", 1000), node("g", "Gemm", 1000))
+    (finding,) = diff(good, stretched(good, 2))
+    assert "All operators together went from 2 ms to 4 ms an item (2.00x), which is most of it" in finding.text
+    assert diff(good, stretched(good, 2), measured_ratio=1.0) == []
+
+
+def test_kernels_that_come_in_bursts_beside_the_ranges_are_compared(read, tmp_path):
+    script = f"UPDATE {KERNELS} SET correlationId = -1; DELETE FROM {KERNELS} WHERE start / 10000000 % 4"
+    bursts = read(edited(NSIGHT_GOOD, tmp_path / "p", script))
+    assert diff(bursts, stretched(bursts, 3))[0].kind == "slower-kernel"
+
+
+def test_unrelated_profiles_cannot_be_compared(read, tmp_path):
+    renamed = read(edited(NSIGHT_GOOD, tmp_path / "p", "DROP TABLE NVTX_EVENTS; UPDATE StringIds SET value = id"))
+    cpu, nsight, other_model = map(read, [CPU_PROFILE, NSIGHT_GOOD, RECORDED / "layernorm-1.26.0.json.gz"])
+    for good, bad in [(cpu, nsight), (cpu, other_model), (nsight, renamed)]:
+        answer = difference(good, bad)
+        assert (answer.comparable, answer.findings) == (False, [])
+        assert answer.summary.startswith("Cannot compare")
+        assert f"{duration(answer.good_ns)} and {duration(answer.bad_ns)}" in answer.summary
+
+
+def test_nameless_parallel_nodes_that_now_take_turns_are_no_new_nodes(read):
+    good, bad = (read(RECORDED / f"parallel_branches-{release}.json.gz") for release in ("1.13.1", "1.14.0"))
+    assert summary(difference(good, bad).findings) == [("lost-overlap", "node"), ("slower-overall", "item")]
+
+
+def test_nameless_nodes_are_counted_by_their_calls(model):
+    (finding,) = diff(model(*[node("", "Add", 100)] * 3), model(*(node(f"a{n}", "Add", 100) for n in range(5))))
+    assert "gained 2 Add" in finding.text
+
+
+def test_a_finding_that_exceeds_the_slowdown_is_not_called_all_of_it(model):
+    good, bad = (model(node("a", "Mod", one), node("b", "Add", other)) for one, other in ((1000, 6500), (19300, 1000)))
+    assert diff(good, bad)[0].text.endswith("adds 18.3 ms an item, more than the 12.8 ms that an item slowed.")
 
 
 def test_a_loop_is_not_blamed_for_its_body(read, tmp_path):
@@ -228,4 +286,4 @@ def test_stages_that_take_turns_on_the_cpu_are_lost_overlap(cli, tmp_path):
             import_profile(store, name, files)
         good, bad = load_profile(store, "together"), load_profile(store, "in turn")
     assert summary(diff(good, bad)) == [("lost-overlap", "stage")]
-    assert diff(good, replace(bad, one_clock=False)) == []
+    assert summary(diff(good, replace(bad, one_clock=False))) == [("slower-overall", "item")]

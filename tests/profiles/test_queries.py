@@ -1,11 +1,15 @@
 import csv
 import io
 import json
+import tracemalloc
 
 import numpy as np
 import pytest
 
-from recordings import CPU_PROFILE, DATA, NSIGHT_BAD, NSIGHT_GOOD, node, session, write
+from ort_profiles.query import stream_query
+from ort_profiles.runs import start_run
+from ort_profiles.store import Store
+from recordings import CPU_PROFILE, DATA, NSIGHT_BAD, NSIGHT_GOOD, SETUP, node, session, write
 
 DECILES = """SELECT decile, max(dur) AS dur FROM (
     SELECT dur, NTILE(10) OVER (ORDER BY dur) AS decile FROM slice WHERE name = 'model_run' AND id > 100
@@ -65,6 +69,18 @@ def test_sql_only_reads(cli, tmp_path, query):
     cli("sql", query.format(folder=tmp_path), status=2)
     assert cli.db.read_bytes() == before
     assert list(tmp_path.iterdir()) == [cli.db]
+
+
+def test_rows_stream_in_bounded_memory_and_lock_nobody_out(cli):
+    query = "WITH n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 30000) SELECT i, zeroblob(1000) FROM n"
+    tracemalloc.start()
+    try:
+        with Store.open(cli.db) as store, stream_query(store, query) as (_, rows), Store.open(cli.db) as other:
+            assert next(rows)[0] == start_run(other, SETUP) == 1
+            assert sum(1 for _ in rows) == 29_999
+        assert tracemalloc.get_traced_memory()[1] < 3_000_000
+    finally:
+        tracemalloc.stop()
 
 
 def test_json_keeps_every_column_and_value(cli):

@@ -29,8 +29,16 @@ class Operator:
         return Cost.total(node.cost for node in self.good), Cost.total(node.cost for node in self.bad)
 
     @cached_property
+    def gained(self) -> int:
+        """How many more nodes the bad side has."""
+        if any(not node.name for node in (*self.good, *self.bad)):
+            # Nameless nodes can be counted only by their calls, which a loop multiplies on both sides alike.
+            return round(self.costs[1].calls - self.costs[0].calls)
+        return len(self.bad) - len(self.good)
+
+    @cached_property
     def same_nodes(self) -> list[tuple[Node, Node]]:
-        earlier = {(node.name, node.provider): node for node in self.good}
+        earlier = {(node.name, node.provider): node for node in self.good if node.name}
         pairs = ((earlier.get((node.name, node.provider)), node) for node in self.bad)
         return [
             (good, bad) for good, bad in pairs if good and (good.shape == bad.shape or None in (good.shape, bad.shape))
@@ -121,6 +129,8 @@ class Comparison:
             return ""
         if not self.is_material(self.slowdown):
             return f" That adds {duration(cost)} an item, though an item is no slower overall."
+        if cost > (1 + MATERIAL) * self.slowdown:
+            return f" That adds {duration(cost)} an item, more than the {duration(self.slowdown)} that an item slowed."
         part = "all" if cost >= self.slowdown else f"{cost / self.slowdown:.0%}"
         return f" That adds {duration(cost)} an item, {part} of the slowdown."
 

@@ -18,15 +18,15 @@ _ADVICE = (
 
 def find(comparison: Comparison) -> Iterator[Finding]:
     for stage, operators in groupby(comparison.operators, lambda operator: operator.stage):
-        changed = [operator for operator in operators if len(operator.good) != len(operator.bad)]
+        changed = [operator for operator in operators if operator.gained]
         if changed:
             yield _finding(comparison, stage, changed)
 
 
 def _finding(comparison: Comparison, stage: str | None, changed: list[Operator]) -> Finding:
     changed.sort(key=lambda operator: -abs(operator.costs[1].median - operator.costs[0].median))
-    added = {each.op_type: len(each.bad) - len(each.good) for each in changed if len(each.bad) > len(each.good)}
-    removed = {each.op_type: len(each.good) - len(each.bad) for each in changed if len(each.bad) < len(each.good)}
+    added = {each.op_type: each.gained for each in changed if each.gained > 0}
+    removed = {each.op_type: -each.gained for each in changed if each.gained < 0}
     parts = (
         f"{verb} {listed((f'{count} {op_type}' for op_type, count in counts.items()), 6)}"
         for verb, counts in (("gained", added), ("lost", removed))

@@ -44,6 +44,7 @@ class Cost:
 @dataclass(frozen=True)
 class Node:
     name: str
+    """Empty for all the unnamed nodes of one type together, which 1.13 does not tell apart in parallel mode."""
     op_type: str
     provider: str
     shape: str | None
@@ -122,7 +123,19 @@ class Side:
 
     @cached_property
     def kernel_time(self) -> float:
-        return sum(Cost.total(kernels.values()).median for kernels in self.kernels.values())
+        return sum(Cost.total(own.values()).median * self._runs_per_item(stage) for stage, own in self.kernels.items())
+
+    @cached_property
+    def operator_time(self) -> float:
+        """Zero on a GPU, where nodes' times are launch times."""
+        if not all(node.is_timed for nodes in self.nodes.values() for node in nodes):
+            return 0
+        return sum(Cost.total(node.cost for node in nodes).median for nodes in self.nodes.values())
+
+    def _runs_per_item(self, stage: str | None) -> float:
+        """A capture's edges cut a few of any stage's runs. One that ran half as often, or less, is really rarer."""
+        share = len(self.spans[stage]) / self.items if stage in self.spans else 1
+        return share if share <= 0.5 else 1
 
     def _by_stage(self, timings: Timings) -> dict[str | None, Timings]:
         return dict(self.profile.grouped(timings, lambda label: label.stage))
@@ -149,6 +162,11 @@ def _cost(timings: Timings, items: NDArray[np.int64] | None, assumed_items: int)
 def _cost_by_clock(timings: Timings, item_starts: NDArray[np.int64]) -> Cost:
     """For work outside every stage. What a capture's edges cut from its stage then counts in one item, not in all."""
     by_item, _ = np.histogram(timings["ts"], item_starts, weights=timings["dur"].astype(np.float64))
+    edge = len(by_item) // 5
+    middle = by_item[edge : len(by_item) - edge]
+    if edge and middle.mean() > 2 * np.median(middle):
+        # The work comes in bursts that have nothing to do with these items, so their median would miss it.
+        by_item = middle.mean(keepdims=True)
     return Cost(by_item, len(timings) / len(item_starts))
 
 

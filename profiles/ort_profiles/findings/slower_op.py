@@ -19,7 +19,7 @@ def find(comparison: Comparison) -> Iterator[Finding]:
     for operator in comparison.operators:
         is_slower = partial(_is_slower, comparison, _drift(comparison, operator))
         pairs = [(good, bad) for good, bad in operator.same_nodes if bad.is_timed]
-        if operator.is_timed and len(operator.good) == len(operator.bad) and is_slower(*operator.costs):
+        if operator.is_timed and not operator.gained and is_slower(*operator.costs):
             (good, bad), nodes = operator.costs, len(operator.bad)
         else:
             pairs = [(good, bad) for good, bad in pairs if is_slower(good.cost, bad.cost)]
@@ -40,7 +40,7 @@ def _drift(comparison: Comparison, suspect: Operator) -> float:
     ratios = [
         other.costs[1].median / other.costs[0].median
         for other in comparison.operators
-        if other is not suspect and other.is_timed and len(other.good) == len(other.bad)
+        if other is not suspect and other.is_timed and not other.gained
         if other.costs[0].median > 5 * ORT_CLOCK_TICK_NS * other.costs[0].calls
     ]
     return min(max(min(ratios, default=1), 1), EXCUSED_DRIFT)
@@ -55,6 +55,7 @@ def _worst(pairs: list[tuple[Node, Node]], operator: Operator) -> Node:
 def _finding(comparison: Comparison, operator: Operator, good: Cost, bad: Cost, nodes: int, worst: Node) -> Finding:
     cost = bad.median - good.median
     which = f"node {worst.name}" if nodes == 1 else f"{nodes} nodes, most of all {worst.name}"
+    which = which if worst.name else "unnamed nodes"
     inputs = f" on {worst.shape}" if worst.shape else ""
     return comparison.finding(
         "slower-op",
