@@ -11,10 +11,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from ort_bisect.candidates.runtimes import Runtimes
-from ort_bisect.job import Job
+from ort_bisect.budget import Budget
+from ort_bisect.candidates.installer import Installer
+from ort_bisect.candidates.sources import open_sources
+from ort_bisect.notes import Notes
 from ort_bisect.options import Options
 from ort_bisect.progress import Progress
+from ort_harness.workload import Overrides, load_plan
 
 ROOT = Path(__file__).parent.parent
 MODEL = ROOT / "tests" / "data" / "regressions" / "cnn_lrn_prelu.onnx"
@@ -46,13 +49,14 @@ print(f"bare loop {np.median(bare) / 1e6:.3f} ms; the harness adds {np.median(ha
 
 
 def against_a_bare_loop(release: str) -> None:
-    with Job.start(Options(workload=MODEL, threads=1, device="cpu"), Progress()) as job:
-        (candidate,) = job.pythons.for_comparing([job.candidate(release)])
-        runtimes = Runtimes(job)
-        runtimes.prepare(candidate)
+    options = Options(device="cpu")
+    with open_sources(options, Progress(), Notes()) as sources, tempfile.TemporaryDirectory() as folder:
+        (target,) = sources.pythons.for_comparing([sources.candidate(release)])
+        runtime = Installer(sources, options, Budget(None, None), Progress()).runtime(target)
+        plan = load_plan(MODEL, Overrides(threads=1), builtin_folder=Path(folder), scratch=Path(folder))
         env = os.environ | {"PYTHONPATH": str(ROOT / "harness"), "ORT_DISABLE_TELEMETRY": "1"}
-        command = [runtimes[candidate].python, "-c", TAKE_TURNS, job.scratch]
-        subprocess.run(command, input=json.dumps(job.plans[0].as_json()), env=env, text=True, check=True)
+        command = [runtime.python, "-c", TAKE_TURNS, folder]
+        subprocess.run(command, input=json.dumps(plan.as_json()), env=env, text=True, check=True)
 
 
 def against_the_slowest_stage(release: str, *options: str) -> None:

@@ -8,11 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from ort_bisect.candidates.runtimes import Runtimes
-from ort_bisect.job import Job
+from ort_bisect.budget import Budget
+from ort_bisect.candidates.candidate import Target
+from ort_bisect.candidates.installer import Installer
+from ort_bisect.candidates.sources import open_sources
+from ort_bisect.notes import Notes
 from ort_bisect.options import Options
 from ort_bisect.progress import Progress
-from ort_builds.catalog import wheel_for
 
 ROOT = Path(__file__).parent.parent
 
@@ -73,8 +75,8 @@ def product(tmp_path):
 @pytest.fixture(scope="session")
 def official_wheel(shared_cache):
     def fetch(release, python=(3, 10)):
-        with Job.start(Options(device="cpu", command=["true"]), Progress()) as job:
-            return job.catalog.fetch(wheel_for(job.candidate(release).wheels, python))
+        with open_sources(Options(device="cpu"), Progress(), Notes()) as sources:
+            return sources.catalog.fetch(Target(sources.candidate(release), python).wheel)
 
     return fetch
 
@@ -82,10 +84,9 @@ def official_wheel(shared_cache):
 @pytest.fixture
 def runtime_of(own_machine_lock):
     def prepare(release, python="3.10"):
-        with Job.start(Options(device="cpu", python=python), Progress()) as job:
-            (candidate,) = job.pythons.for_comparing([job.candidate(release)])
-            runtimes = Runtimes(job)
-            runtimes.prepare(candidate)
-            return runtimes[candidate]
+        options = Options(device="cpu", python=python)
+        with open_sources(options, Progress(), Notes()) as sources:
+            (target,) = sources.pythons.for_comparing([sources.candidate(release)])
+            return Installer(sources, options, Budget(None, None), Progress()).runtime(target)
 
     return prepare

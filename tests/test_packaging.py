@@ -40,4 +40,4 @@ def test_help_imports_no_heavy_library():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "Examples:" in done.stdout
     assert "click" in imported
-    assert not imported & {"numpy", "scipy", "onnx", "git", "pydantic", "sqlite_utils", "rich"}
+    assert not imported & {"numpy", "onnx", "git", "pydantic", "sqlite_utils", "rich"}

@@ -14,6 +14,7 @@ class Budget:
     def __init__(self, max_builds: int | None, max_seconds: float | None) -> None:
         self.builds = 0
         self.deadline = math.inf if max_seconds is None else time.monotonic() + max_seconds
+        self.is_limited = max_builds is not None or max_seconds is not None
         self._max_builds = math.inf if max_builds is None else max_builds
 
     @property

@@ -46,4 +46,4 @@ class Options:
 
     db: Path = field(default_factory=lambda: Path(os.environ.get("ORT_BISECT_DB") or "ort-bisect.db"))
     arguments: Sequence[str] = ()
-    """The command line that these came from, kept so that a report can repeat it."""
+    """The command line that these came from, kept in the store as it was typed."""

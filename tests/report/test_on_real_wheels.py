@@ -6,10 +6,6 @@ import numpy as np
 import onnx
 import pytest
 
-from ort_bisect.candidates.runtimes import Runtimes
-from ort_bisect.job import Job
-from ort_bisect.options import Options
-from ort_bisect.progress import Progress
 from ort_harness.workload import Overrides, load_plan
 from ort_profiles.records import Result, Step
 from ort_profiles.runs import finish_run, start_run
@@ -20,12 +16,8 @@ MODELS = DATA / "regressions"
 
 
 @pytest.fixture
-def python(own_machine_lock):
-    with Job.start(Options(device="cpu", workload=MODELS / "lrn.onnx"), Progress()) as job:
-        (candidate,) = job.pythons.for_comparing([job.candidate("1.20.1")])
-        runtimes = Runtimes(job)
-        runtimes.prepare(candidate)
-        yield runtimes[candidate].python
+def python(runtime_of):
+    return runtime_of("1.20.1").python
 
 
 def store(cli, folder, workload, good="1.19.2", bad="1.20.0", metric="time"):

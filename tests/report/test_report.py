@@ -9,7 +9,7 @@ from selenium import webdriver
 from selenium.webdriver import ActionChains
 from selenium.webdriver.common.by import By
 
-from ort_bisect.report.timeline import MOST_SLICES
+from ort_bisect.share.report.timeline import MOST_SLICES
 from ort_profiles.records import Sample
 from ort_profiles.runs import add_sample, start_run
 from ort_profiles.store import Store

@@ -8,8 +8,8 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from ort_bisect.sharing.models import load_model, randomise_weights
-from ort_bisect.sharing.redaction import without_local_details
+from ort_bisect.share.models import load_model, randomise_weights
+from ort_bisect.share.redaction import without_local_details
 from ort_harness.workload import Overrides, load_plan
 from ort_profiles.errors import BadData
 from ort_profiles.runs import load_run

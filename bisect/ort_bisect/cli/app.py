@@ -4,12 +4,14 @@ import io
 import signal
 import sys
 import traceback
+from importlib import import_module
 from typing import NoReturn
 
 import click
 
-from ort_bisect.cli import maintenance, profiles, search, sharing
 from ort_bisect.errors import BAD_INPUT, CANNOT_RUN, ExitStatus
+
+COMMAND_MODULES = ("search", "profiles", "sharing", "maintenance")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -26,8 +28,9 @@ def app() -> None:
     """
 
 
-for command in (*search.COMMANDS, *profiles.COMMANDS, *sharing.COMMANDS, *maintenance.COMMANDS):
-    app.add_command(command)
+for module in COMMAND_MODULES:
+    for command in import_module(f"ort_bisect.cli.{module}").COMMANDS:
+        app.add_command(command)
 
 
 def main() -> NoReturn:

@@ -96,7 +96,7 @@ def diff_command(good: str, bad: str, db: Path, as_json: bool) -> None:
     """
     from rich.console import Console
 
-    from ort_bisect.results.findings_view import render_findings
+    from ort_bisect.cli.views import render_findings
     from ort_profiles.diff import blind_spots, diff
     from ort_profiles.importing import open_profile
 

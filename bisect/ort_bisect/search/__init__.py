@@ -3,7 +3,7 @@
 docs/search.md explains the method.
 """
 
-from ort_bisect.search.model import Block, Build, Conclusion, Found, Line, Measure, Observations, Purpose
+from ort_bisect.search.model import Answer, Block, Build, Conclusion, Found, Line, Measure, Observations, Purpose
 from ort_bisect.search.policy import decide
 
-__all__ = ["Block", "Build", "Conclusion", "Found", "Line", "Measure", "Observations", "Purpose", "decide"]
+__all__ = ["Answer", "Block", "Build", "Conclusion", "Found", "Line", "Measure", "Observations", "Purpose", "decide"]

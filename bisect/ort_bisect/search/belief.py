@@ -5,11 +5,11 @@ wobbles a little, as builds do. Levels are normal given the set of gaps with ste
 closed form. The empty set is "no step". Sets are summed over the likeliest one and all within a move of it.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr
 
 from ort_bisect.search.levels import Levels
 from ort_bisect.search.model import Floats, Gap, Line
@@ -31,10 +31,15 @@ class Belief:
 
     def chance_above(self, size: float) -> Floats:
         """For each gap, the chance that it holds a step larger than `size`."""
-        return np.asarray(self._chances @ (self._holds_step * ndtr((self._sizes - size) / self._errors)))
+        return self._chance_positive(self._sizes - size)
 
     def chance_below(self, size: float) -> Floats:
-        return np.asarray(self._chances @ (self._holds_step * ndtr((size - self._sizes) / self._errors)))
+        return self._chance_positive(size - self._sizes)
+
+    def _chance_positive(self, means: Floats) -> Floats:
+        normal = np.zeros(means.shape)
+        normal[self._holds_step] = [math.erfc(-z / math.sqrt(2)) / 2 for z in (means / self._errors)[self._holds_step]]
+        return self._chances @ normal
 
     def sizes(self) -> Floats:
         """For each gap, the size of its step, supposing that it has one."""

@@ -10,7 +10,7 @@ from functools import cache
 
 import numpy as np
 
-from ort_bisect.search.model import Floats
+from ort_bisect.search.model import Answer, Floats, Found, Gap
 
 PROOF = 100.0
 HINT = 8.0
@@ -43,6 +43,15 @@ class Judgement(Enum):
     TOO_NOISY = auto()
 
 
+ANSWERS = {
+    Judgement.WORSE: Answer.STEPS,
+    Judgement.SAME: Answer.NONE,
+    Judgement.BETTER: Answer.OPPOSITE,
+    Judgement.TOO_NOISY: Answer.NOISY,
+    Judgement.UNDECIDED: Answer.OUT_OF_BUDGET,
+}
+
+
 def judge(differences: Floats, min_effect: float, needed: float = PROOF, most_pairs: int = MOST_PAIRS) -> Judgement:
     """Worse means: shown to exceed half of `min_effect`, and estimated at `min_effect` or more."""
     pairs = len(differences)
@@ -67,6 +76,10 @@ def wealth(excesses: Floats) -> float:
     """The evidence that these lie above zero."""
     growth = np.log1p(_STAKES * np.tanh(excesses[:, None] / _SCALES)).sum(axis=0)
     return float(_SHARES @ np.exp(np.minimum(growth, 100)))
+
+
+def estimate(gap: Gap, differences: Floats) -> Found | None:
+    return Found(gap, centre(differences), interval(differences)) if len(differences) else None
 
 
 def centre(differences: Floats) -> float:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import entr
 
 from ort_bisect.search import evidence, probes
 from ort_bisect.search.belief import Belief, believe
@@ -68,21 +67,12 @@ class FigureSearch:
         return Measure(purpose, positions, 1 + len(self.seen.rounds(purpose, positions)) // 20)
 
     def _from_pairs(self, purpose: Purpose, positions: tuple[int, ...]) -> Found | None:
-        differences = self.sign * self._differences(purpose, positions)
-        if not len(differences):
-            return None
-        return Found((positions[0], positions[-1]), evidence.centre(differences), evidence.interval(differences))
+        return evidence.estimate((positions[0], positions[-1]), self.sign * self._differences(purpose, positions))
 
     def _without_steps(self, ends: Judgement) -> Action:
         if ends == Judgement.UNDECIDED and not self.seen.out_of_time:
             return self._more_pairs(Purpose.ENDS, self.ends)
-        answer = {
-            Judgement.WORSE: Answer.CREEP,
-            Judgement.SAME: Answer.NONE,
-            Judgement.BETTER: Answer.OPPOSITE,
-            Judgement.TOO_NOISY: Answer.NOISY,
-            Judgement.UNDECIDED: Answer.OUT_OF_BUDGET,
-        }[ends]
+        answer = Answer.CREEP if ends == Judgement.WORSE else evidence.ANSWERS[ends]
         return Conclusion(answer, self._from_pairs(Purpose.ENDS, self.ends))
 
     def _place_new_candidates(self) -> Measure | None:
@@ -158,7 +148,7 @@ class FigureSearch:
         # All of a candidate's few samples may have been outliers, which the normal model cannot know.
         far_share = np.mean(np.abs(self.levels.residuals) > max(size / 2, 3 * self.levels.spread))
         doubt = min(0.5, 1 - chance + far_share ** self._samples(gap))
-        doubt_in_bits = (entr(doubt) + entr(1 - doubt)) / math.log(2)
+        doubt_in_bits = probes.bits(np.array([doubt, 1 - doubt])).sum()
         # A block removes some share of the doubt. A build yields one bit, after blocks that work at the same rate.
         share = 1 - math.exp(-ROUNDS_PER_BLOCK * (size / self.levels.spread) ** 2 / 12) + 1e-9
         measuring = doubt_in_bits * share / BLOCK_PROCESSES

@@ -15,6 +15,7 @@ class Purpose(StrEnum):
     ENDS = "ends"
     SEARCH = "search"
     CONFIRM = "confirm"
+    COMPARE = "compare"
 
 
 @dataclass(frozen=True)
@@ -96,8 +97,6 @@ class Answer(StrEnum):
     NOISY = "noisy"
     OUT_OF_BUDGET = "out of budget"
     UNTESTABLE = "untestable"
-    UNFINISHED = "unfinished"
-    """A step was found, but it cannot be the cause, and the search beyond it came to no end."""
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,26 @@
 """Chooses which candidates inside a gap to build: those that tell the most for their cost."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import entr
 
 from ort_bisect.search.model import Build, Floats, Gap, Line, Observations
 
 FAILURES_BEFORE_GIVING_UP = 16
 BROKEN_SHARE = 0.1
 STRETCH_LENGTHS = np.array([0.5, 4, 16, 64, 256])
+
+
+def bits(chances: Floats) -> Floats:
+    """Each chance's term of the entropy."""
+    return -chances * np.log2(np.where(chances > 0, chances, 1))
+
+
+def expected_builds(weights: Sequence[float]) -> int:
+    """The entropy of the weights, and the two ends."""
+    return 2 + math.ceil(float(bits(np.array(weights) / sum(weights)).sum()) - 1e-9)
 
 
 def buildable(gap: Gap, seen: Observations) -> NDArray[np.intp]:
@@ -45,7 +55,7 @@ def best_cuts(line: Line, seen: Observations, gap: Gap, count: int, taken: Seque
         edges = np.sort(cuts)
         after = np.searchsorted(edges, options)
         low, at, high = below[edges[after - 1] - older], below[options - older], below[edges[after] - older]
-        gain = (entr(at - low) + entr(high - at) - entr(high - low) + 1e-12) * worth
+        gain = (bits(at - low) + bits(high - at) - bits(high - low) + 1e-12) * worth
         return int(options[np.argmax(np.where(edges[after] == options, -1, gain))])
 
     cuts: list[int] = []

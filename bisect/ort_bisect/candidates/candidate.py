@@ -1,0 +1,65 @@
+"""A release, a wheel file or a commit, and what it takes to run one."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from packaging.version import Version
+
+from ort_builds.catalog import Catalog, wheel_for
+from ort_builds.history import Commit
+from ort_builds.wheels import PythonVersion, Wheel
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    """A release without the `v`, a wheel's file name, or a full commit id."""
+    kind: str
+    version: Version | None = field(default=None, compare=False)
+    wheels: tuple[Wheel, ...] = ()
+    commit: Commit | None = None
+    built_for: tuple[str, ...] = ()
+    """The versions that choose a commit's compiler and CUDA. Only commits that agree here are built alike."""
+
+    @classmethod
+    def of_release(cls, version: Version, catalog: Catalog) -> "Candidate":
+        return cls(str(version), "release", version, tuple(catalog.releases[version]))
+
+    @classmethod
+    def of_wheel(cls, wheel: Wheel) -> "Candidate":
+        return cls(wheel.filename, "wheel", wheel.version, (wheel,))
+
+    @classmethod
+    def of_commit(cls, commit: Commit, version: Version | None = None) -> "Candidate":
+        return cls(commit.id, "commit", version, commit=commit)
+
+    def built_to_suit(self, ends: Iterable["Candidate"]) -> "Candidate":
+        return replace(self, built_for=tuple(str(end.version) for end in ends if end.version)) if self.commit else self
+
+    def __str__(self) -> str:
+        return self.name[:10] if self.commit else self.name
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What an environment must offer beside ONNX Runtime's Python package."""
+
+    packages: tuple[str, ...] = ()
+    runs_user_code: bool = False
+    tensorrt: bool = False
+    offers_library: bool = False
+    """Whether `libonnxruntime` goes on the loader's path, where there is one."""
+    builds_library: bool = False
+
+
+@dataclass(frozen=True)
+class Target:
+    """One environment to be made."""
+
+    candidate: Candidate
+    python: PythonVersion
+    needs: Needs = field(default_factory=Needs)
+
+    @property
+    def wheel(self) -> Wheel | None:
+        return wheel_for(self.candidate.wheels, self.python)

@@ -1,0 +1,72 @@
+"""The commits between two candidates: back along the old release's branch, along main, and out along the new one."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import pairwise
+
+from ort_bisect.candidates.candidate import Target
+from ort_bisect.candidates.sources import Sources
+from ort_builds.errors import BadCandidate, Unavailable
+from ort_builds.history import Commit, Repository
+from ort_builds.wheels import built_from
+
+
+@dataclass(frozen=True)
+class CommitPath:
+    repository: Repository
+    commits: list[Commit]
+    """With both ends."""
+
+    @property
+    def changes(self) -> list[Commit]:
+        """The commit that lies between each two neighbours: the later, or on the way back from a tag the earlier."""
+        return [later if earlier.id in later.parents else earlier for earlier, later in pairwise(self.commits)]
+
+    @property
+    def undone(self) -> list[Commit]:
+        """The commits that the way back leaves behind, such as fixes on the old release's branch."""
+        return [earlier for earlier, later in pairwise(self.commits) if earlier.id not in later.parents]
+
+    def between(self, first: Commit | None, last: Commit | None) -> "CommitPath":
+        """An end that is not on the path leaves that side as it is."""
+        start = self.commits.index(first) if first and first in self.commits else 0
+        end = self.commits.index(last) if last and last in self.commits else len(self.commits) - 1
+        return CommitPath(self.repository, self.commits[start : end + 1]) if start <= end else self
+
+    def return_of(self, part: "CommitPath") -> int | None:
+        """The last place beyond `part` at which a fix that it undoes arrives again."""
+        beyond = self.commits.index(part.commits[-1]) + 1
+        places = [
+            place
+            for place, (earlier, later) in enumerate(pairwise(self.commits[beyond - 1 :]), beyond)
+            if earlier.id in later.parents and any(self._brings_back(later, fix) for fix in part.undone)
+        ]
+        return max(places, default=None)
+
+    def _brings_back(self, commit: Commit, fix: Commit) -> bool:
+        titles = {re.sub(r"\s*\(#\d+\)$", "", each.subject) for each in (commit, fix)}
+        numbers = tuple(f"(#{number})" for number in self.repository.squashed_prs(fix))
+        return commit.id in fix.body or len(titles) == 1 or commit.subject.endswith(numbers)
+
+
+def commit_path(sources: Sources, good: Target, bad: Target) -> CommitPath:
+    return CommitPath(sources.repository, sources.repository.path(commit_of(sources, good), commit_of(sources, bad)))
+
+
+def commit_of(sources: Sources, target: Target) -> Commit:
+    """Raises `Unavailable` if it cannot be told."""
+    candidate, wheel, repository = target.candidate, target.wheel, sources.repository
+    if candidate.commit:
+        return candidate.commit
+    if candidate.kind == "release":
+        with suppress(Unavailable):
+            return repository.release_commit(candidate.name, None)
+    carried = built_from(sources.catalog.fetch(wheel)) if wheel else None
+    if candidate.kind == "wheel" and carried:
+        with suppress(BadCandidate):
+            return repository.resolve(carried)
+        raise Unavailable(f"the repository has no commit {carried}, from which {candidate} was built. Fetch it.")
+    if candidate.kind == "wheel" and wheel and not wheel.has_release_number:
+        raise Unavailable(f"{candidate} does not say which commit it was built from. Give that commit in its place.")
+    return repository.release_commit(str(candidate.version), carried)

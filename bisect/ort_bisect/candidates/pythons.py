@@ -1,0 +1,95 @@
+"""Gives candidates one Python, or as few as can be."""
+
+import sys
+from collections.abc import Sequence
+
+from ort_bisect.candidates.candidate import Candidate, Target
+from ort_bisect.errors import BadRequest
+from ort_builds.catalog import Catalog
+from ort_builds.errors import Unavailable
+from ort_builds.pythons import Python, chosen_python, find_python
+from ort_builds.wheels import PYTHON_VERSIONS, PythonVersion
+
+
+def dotted(version: PythonVersion) -> str:
+    return f"{version[0]}.{version[1]}"
+
+
+class PythonChoice:
+    def __init__(self, catalog: Catalog, asked: str | None) -> None:
+        self._catalog = catalog
+        self._asked = chosen_python(asked, catalog.cache) if asked else None
+        self._found = {self._asked.version: self._asked} if self._asked else {}
+
+    def interpreter(self, version: PythonVersion) -> Python:
+        if version not in self._found:
+            self._found[version] = find_python(version, self._catalog.cache)
+        return self._found[version]
+
+    def for_comparing(self, candidates: Sequence[Candidate]) -> list[Target]:
+        """One Python for all, or else each one's nearest to the others'."""
+        supported = [self._supported(candidate) for candidate in candidates]
+        if common := self._best(set.intersection(*supported)):
+            return [Target(candidate, common) for candidate in candidates]
+        oldest_limit = min(map(max, supported))
+        return [
+            Target(candidate, min(versions, key=lambda version: abs(version[1] - oldest_limit[1])))
+            for candidate, versions in zip(candidates, supported, strict=True)
+        ]
+
+    def for_searching(self, good: Candidate, between: Sequence[Candidate], bad: Candidate) -> list[Target]:
+        """The line from `good` to `bad`. Where no Python spans it, a release appears twice, once on each Python."""
+        line: list[Target] = []
+        rest = [good, *between, bad]
+        while True:
+            start = self._supported(rest[0])
+            for reach in range(len(rest) - 1, 0, -1):
+                runs_on = self._supported(bad) if reach == len(rest) - 1 else _wheel_pythons(rest[reach])
+                if python := self._best(start & runs_on):
+                    break
+            else:
+                raise BadRequest(f"{rest[0]} and {bad} share no Python. Give ends that were built for the same one.")
+            part = [rest[0], *(each for each in rest[1:reach] if python in _wheel_pythons(each)), rest[reach]]
+            line += [Target(candidate, python) for candidate in part]
+            if reach == len(rest) - 1:
+                return line
+            rest = rest[reach:]
+
+    def _supported(self, candidate: Candidate) -> set[PythonVersion]:
+        if candidate.commit:
+            return {self._asked.version} if self._asked else self._builds_with(candidate)
+        versions = _wheel_pythons(candidate)
+        if not versions:
+            raise BadRequest(f"{candidate} runs with no Python of 3.8 or newer on this machine. Give another wheel.")
+        if self._asked and self._asked.version not in versions:
+            raise BadRequest(
+                f"{candidate} has no wheel for Python {dotted(self._asked.version)}. "
+                f"Leave --python out, or choose from {', '.join(map(dotted, sorted(versions)))}."
+            )
+        return {self._asked.version} if self._asked else versions
+
+    def _builds_with(self, commit: Candidate) -> set[PythonVersion]:
+        """A commit is taken to support what the release before it did. Support for a new Python comes late."""
+        releases = self._catalog.releases if commit.version else {}
+        before = [wheels for version, wheels in releases.items() if commit.version and version < commit.version]
+        known = {python for wheel in before[-1] for python in wheel.pythons} if before else set()
+        return known or set(PYTHON_VERSIONS)
+
+    def _best(self, versions: set[PythonVersion]) -> PythonVersion | None:
+        """The newest that can be had."""
+        if versions == set(PYTHON_VERSIONS):
+            # Nothing is known to need one Python or another.
+            return sys.version_info[:2]
+        problem = None
+        for version in sorted(versions, reverse=True):
+            try:
+                return self.interpreter(version).version
+            except Unavailable as error:
+                problem = problem or error
+        if problem:
+            raise problem
+        return None
+
+
+def _wheel_pythons(candidate: Candidate) -> set[PythonVersion]:
+    return {python for wheel in candidate.wheels for python in wheel.pythons}

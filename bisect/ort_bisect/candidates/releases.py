@@ -1,0 +1,37 @@
+"""Lays out the releases between two ends."""
+
+from ort_bisect.candidates.candidate import Candidate, Target
+from ort_bisect.candidates.commit_path import CommitPath
+from ort_bisect.candidates.sources import Sources
+from ort_bisect.errors import BadRequest
+from ort_bisect.notes import Notes
+
+
+def release_line(sources: Sources, good_text: str, bad_text: str, notes: Notes) -> list[Target]:
+    """The two ends with the releases between them, each with its Python."""
+    ends = sources.candidate(good_text), sources.candidate(bad_text)
+    good, bad = (end.built_to_suit(ends) for end in ends)
+    if good == bad:
+        raise BadRequest(f"both ends are {good}. Give two candidates, or use `compare` to measure one against itself.")
+    if _is_reversed(sources, good, bad):
+        raise BadRequest(
+            f"{good} is newer than {bad}. Give the older first; to find where it got better, add --find-fix."
+        )
+    catalog, between = sources.catalog, []
+    if good.version and bad.version and not (good.commit and bad.commit):
+        # A commit bears the number of the release that it leads up to.
+        later = [v for v in catalog.releases if v > good.version or (good.commit and v == good.version)]
+        between = [Candidate.of_release(version, catalog) for version in later if version < bad.version]
+        if catalog.offline:
+            notes.add("The package index was not used, so only cached releases and those of --wheels were searched.")
+    line = sources.pythons.for_searching(good, between, bad)
+    if skipped := [each.name for each in between if all(target.candidate != each for target in line)]:
+        notes.add(f"Left out for want of a wheel for this Python: {', '.join(skipped)}.")
+    return line
+
+
+def _is_reversed(sources: Sources, good: Candidate, bad: Candidate) -> bool:
+    if good.commit and bad.commit:
+        path = CommitPath(sources.repository, sources.repository.path(good.commit, bad.commit))
+        return path.undone == path.changes
+    return bool(good.kind == bad.kind == "release" and good.version and bad.version and good.version > bad.version)

@@ -1,0 +1,91 @@
+"""Where candidates come from: the package index, the repository and this machine's Pythons."""
+
+import bisect
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from ort_bisect.candidates.candidate import Candidate
+from ort_bisect.candidates.pythons import PythonChoice
+from ort_bisect.errors import BadRequest
+from ort_bisect.notes import Notes
+from ort_bisect.options import Options
+from ort_bisect.progress import Progress
+from ort_builds.cache import Cache
+from ort_builds.catalog import Catalog
+from ort_builds.errors import BadCandidate, Unavailable
+from ort_builds.history import UPSTREAM, Repository
+from ort_builds.wheels import Wheel
+from ort_harness import gpu
+from ort_harness.session_settings import DEVICE_PROVIDERS
+
+RELEASE_NUMBER = re.compile(r"[vV]?(\d+\.\d+(\.\d+)?)")
+
+
+class Sources:
+    def __init__(self, options: Options, cache: Cache, progress: Progress, notes: Notes) -> None:
+        if options.device not in (None, *DEVICE_PROVIDERS):
+            raise BadRequest(f"there is no device '{options.device}'. Choose from: {', '.join(DEVICE_PROVIDERS)}.")
+        if options.repo and ":" not in options.repo and not Path(options.repo).expanduser().is_dir():
+            progress.say(f"There is no folder {options.repo}, so no commit can be built. Check --repo.")
+        self.device = options.device or ("cuda" if gpu.describe() else "cpu")
+        self.catalog = Catalog(cache, gpu=self.device != "cpu", more_wheels=options.wheels)
+        self.has_prebuilt = bool(options.wheels)
+        self.pythons = PythonChoice(self.catalog, options.python)
+        self._repo, self._progress, self._notes = options.repo, progress, notes
+
+    @cached_property
+    def repository(self) -> Repository:
+        self._progress.doing("opening the repository")
+        repository = Repository.open(self._repo or UPSTREAM, self.catalog.cache)
+        if repository.stale:
+            self._notes.add(f"The cached clone may be out of date: {repository.stale}.")
+        return repository
+
+    def candidate(self, text: str) -> Candidate:
+        """The repository is opened only for what is neither a release nor a wheel."""
+        text = text.strip()
+        if text.endswith(".whl"):
+            return Candidate.of_wheel(Wheel.at(Path(text).expanduser()))
+        if number := RELEASE_NUMBER.fullmatch(text):
+            version = Version(number[1])
+            for release in self.catalog.releases:
+                if release == version:
+                    return Candidate.of_release(release, self.catalog)
+            if self._repo:
+                with suppress(BadCandidate):
+                    return self._commit(text)
+            raise _no_such_release(version, self.catalog)
+        return self._commit(text)
+
+    def _commit(self, revision: str) -> Candidate:
+        commit = self.repository.resolve(revision)
+        try:
+            return Candidate.of_commit(commit, Version(self.repository.version_at(commit) or ""))
+        except InvalidVersion:
+            return Candidate.of_commit(commit)
+
+
+@contextmanager
+def open_sources(options: Options, progress: Progress, notes: Notes) -> Iterator[Sources]:
+    cache = Cache.default()
+    with cache.in_use():
+        sources = Sources(options, cache, progress, notes)
+        with sources.catalog.client:
+            yield sources
+
+
+def _no_such_release(version: Version, catalog: Catalog) -> Exception:
+    if catalog.offline:
+        return Unavailable(
+            f"{catalog.package} {version} is not in the cache, and the package index cannot be used "
+            f"({catalog.offline}). Mend that, or put the wheel in a folder and name that with --wheels."
+        )
+    releases = list(catalog.releases)
+    at = bisect.bisect(releases, version)
+    nearest = " or ".join(map(str, releases[max(0, at - 1) : at + 1])) or "--wheels"
+    return BadCandidate(f"the index has no release {version} of {catalog.package} for this machine. Try {nearest}.")

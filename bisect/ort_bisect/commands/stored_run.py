@@ -1,0 +1,84 @@
+"""A run in the store, from its question to its result."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ort_bisect.candidates.installer import Installer
+from ort_bisect.measure.change import Change, Goal
+from ort_bisect.measure.sampler import Sampler
+from ort_bisect.measure.trial import Trial
+from ort_bisect.progress import Progress
+from ort_bisect.question import Question
+from ort_bisect.verdict.levels import candidate_levels
+from ort_bisect.verdict.outcome import Outcome
+from ort_bisect.verdict.tables import about_stages_alone, side_by_side
+from ort_harness.machine import describe_machine
+from ort_harness.workload import describe_inputs
+from ort_profiles import runs
+from ort_profiles.records import Result, RunSetup, Sample
+from ort_profiles.store import Store
+
+
+def describe_run(
+    command: str, question: Question, goal: Goal, trials: Sequence[Trial], installer: Installer, progress: Progress
+) -> RunSetup:
+    """Tells the user too. The first two of `trials` are the run's good and bad."""
+    options, versions = question.options, [installer.versions(trial.target) for trial in trials]
+    plans = [workload.plan for workload in dict.fromkeys(trial.workload for trial in trials)]
+    settings = {
+        "workload": " and ".join(plan.name for plan in plans),
+        "package": installer.catalog.package,
+        **{name: ", ".join(dict.fromkeys(each[name] for each in versions)) for name in ("python", "numpy")},
+        "threads": "default" if options.threads is None else str(options.threads),
+        "min_effect": f"{goal.percent:g}",
+    }
+    progress.say(
+        "Device: {}. Workload: {workload}. Python {python}, numpy {numpy}.".format(installer.device, **settings)
+    )
+    for line in dict.fromkeys(line for plan in plans if not plan.builtin for line in describe_inputs(plan)):
+        progress.say(f"  input {line}")
+    return RunSetup(
+        command=command,
+        good=trials[0].label,
+        bad=trials[1].label,
+        metric=options.metric,
+        unit="" if goal.metric.yes_or_no else goal.metric.figures[0].unit,
+        device=installer.device,
+        arguments=list(options.arguments) or [command, *question.candidates],
+        machine=describe_machine(),
+        settings=settings,
+        workloads=[plan.as_json() for plan in plans],
+        question=question.as_json(),
+    )
+
+
+class StoredRun:
+    def __init__(self, store: Store, setup: RunSetup) -> None:
+        self._store, self._setup = store, setup
+        self.id = runs.start_run(store, setup)
+
+    def add_sample(self, sample: Sample) -> None:
+        runs.add_sample(self._store, self.id, sample)
+
+    def finish(self, result: Result, changes: Sequence[Change], sampler: Sampler) -> Outcome:
+        """Each change gets a table. The first is the one that the result describes."""
+        first, log = changes[0], sampler.log
+        comparisons = [side_by_side(change, log.samples) for change in changes]
+        steps = list(result.steps)
+        if steps and (alone := about_stages_alone(comparisons[0].rows)):
+            steps[0] = replace(steps[0], note=f"{alone} {steps[0].note}".strip())
+        for note in result.notes:
+            sampler.notes.add(note)
+        result = replace(
+            result,
+            steps=steps,
+            builds=sampler.budget.builds,
+            processes=len(log.samples),
+            notes=sampler.notes.texts,
+            candidates=candidate_levels(first.goal.metric, log),
+            sides=(first.good.label, first.bad.label),
+            profiles=first.profiles,
+        )
+        runs.finish_run(self._store, self.id, result)
+        setup = {name: getattr(self._setup, name) for name in ("metric", "device", "machine", "settings")}
+        return Outcome(**vars(result), **setup, run=self.id, comparisons=comparisons)

@@ -1,1 +1,0 @@
-"""What `run`, `compare` and `plan` do, step by step."""

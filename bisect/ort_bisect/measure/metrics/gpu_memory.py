@@ -1,0 +1,14 @@
+from ort_bisect.errors import BadRequest
+from ort_bisect.measure.metric import Metric
+from ort_bisect.measure.metrics import memory
+from ort_bisect.measure.workload import Workload
+
+
+class GpuMemory(Metric):
+    def suited_to(self, workload: Workload, *, on_gpu: bool) -> Metric:
+        if not on_gpu:
+            raise BadRequest("--metric gpu-memory needs a workload that runs on a GPU. Use --metric memory.")
+        return self
+
+
+METRIC = GpuMemory("peak GPU memory", memory.METRIC.effort, (memory.ON_GPU, memory.RESIDENT))

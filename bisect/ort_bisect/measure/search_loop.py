@@ -1,0 +1,128 @@
+"""Builds and measures what the pure search asks for on one line of trials, until it answers."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from ort_bisect.measure.change import Goal
+from ort_bisect.measure.sampler import Sampler
+from ort_bisect.measure.trial import Trial
+from ort_bisect.progress import rough_duration
+from ort_bisect.search import Block, Build, Line, Measure, Observations, Purpose, probes
+from ort_bisect.search.model import BUILD_COST, WHEEL_COST, Floats, Gap
+from ort_harness.errors import OutOfTime
+
+PROCESSES_PER_HALVING = 8
+PROCESSES_TO_CONFIRM = 16
+
+Result = TypeVar("Result")
+
+
+class SearchLoop:
+    def __init__(
+        self, sampler: Sampler, goal: Goal, trials: Sequence[Trial], weights: Sequence[float] | None = None
+    ) -> None:
+        self._sampler, self._log, self._metric, self._trials = sampler, sampler.log, goal.metric, trials
+        self._queue = next((sampler.installer.builds(each.target) for each in trials if each.candidate.commit), None)
+        self._expected_builds = probes.expected_builds(weights) if weights else None
+        seams = tuple(at for at in range(1, len(trials)) if trials[at].python != trials[at - 1].python)
+        self._line = Line(
+            weights=np.array(weights) if weights else np.ones(len(trials) - 1),
+            costs=self._costs(),
+            min_effect=goal.min_effect,
+            seams=seams if len(trials) > 2 else (),
+            yes_or_no=goal.metric.yes_or_no,
+            failure_rate=self._log.failure_rate(),
+            find_fix=goal.find_fix,
+        )
+        self._seen = Observations()
+        self._gaps: Sequence[Gap] = [(0, len(trials) - 1)]
+        self._downloads = ExitStack()
+
+    def run(
+        self, decide: Callable[[Line, Observations], Build | Measure | Result], essential: Sequence[Trial]
+    ) -> Result:
+        """It is an error if one of `essential` cannot be tested."""
+        joints = [self._trials[at] for seam in self._line.seams for at in (seam - 1, seam)]
+        try:
+            while True:
+                self._log.require([*essential, *joints])
+                self._observe()
+                action = decide(self._line, self._seen)
+                if not isinstance(action, Build | Measure):
+                    return action
+                try:
+                    self._build(action) if isinstance(action, Build) else self._measure(action)
+                except OutOfTime:
+                    self._seen.out_of_time = True
+        finally:
+            self._downloads.close()
+            if self._queue:
+                self._queue.keep_only([])
+
+    def _costs(self) -> Floats:
+        candidates, queue = [trial.candidate for trial in self._trials], self._queue
+        return np.array(
+            [BUILD_COST if queue and c.commit and not queue.outcome(c.name) else WHEEL_COST for c in candidates]
+        )
+
+    def _observe(self) -> None:
+        seen, queue = self._seen, self._queue
+        seen.untestable = {at for at, trial in enumerate(self._trials) if trial in self._log.untestable}
+        seen.out_of_time |= self._sampler.budget.seconds_left <= 0
+        if queue:
+            running = queue.builder.running()
+            seen.building = {at for at, trial in enumerate(self._trials) if trial.candidate.name in running}
+            seen.slots = queue.slots()
+            unbuilt = set(np.flatnonzero(self._line.costs > WHEEL_COST).tolist()) - seen.building
+            seen.unaffordable = set() if queue.can_afford_another() else unbuilt
+
+    def _build(self, action: Build) -> None:
+        self._gaps = action.gaps
+        self._show_outlook()
+        wanted = [self._trials[at] for at in action.positions]
+        self._sampler.prepare_any(wanted, self._expected_builds or len(wanted))
+        self._seen.ready |= {at for at in action.positions if self._trials[at] in self._log.ready}
+        self._line = replace(self._line, costs=self._costs())
+        if not wanted[0].candidate.commit:
+            self._download_ahead(action.positions[0], action.gaps[0])
+
+    def _download_ahead(self, position: int, gap: Gap) -> None:
+        """Whichever side of `position` the step is on, the next wheel is then on its way."""
+        halves = [(gap[0], position), (position, gap[1])] if gap[0] < position < gap[1] else []
+        cuts = [cut for half in halves for cut in probes.best_cuts(self._line, self._seen, half, 1)]
+        wheels = [wheel for cut in cuts if (wheel := self._trials[cut].target.wheel)]
+        self._downloads.close()
+        self._downloads.enter_context(self._sampler.installer.catalog.fetching_ahead(wheels))
+
+    def _measure(self, action: Measure) -> None:
+        if action.purpose != Purpose.SEARCH:
+            # Verdicts come from a quiet machine.
+            self._downloads.close()
+        if action.purpose == Purpose.CONFIRM:
+            self._gaps = [(action.positions[0], action.positions[-1])]
+        if action.purpose != Purpose.COMPARE:
+            self._show_outlook(confirming=action.purpose == Purpose.CONFIRM)
+        usable = self._seen.ready - self._seen.untestable or action.positions
+        reference = self._trials[max(usable) if self._line.find_fix else min(usable)]
+        for _ in range(action.blocks):
+            trials = [self._trials[at] for at in action.positions]
+            values = self._sampler.block(self._metric, trials, action.purpose, reference)
+            if values is None:
+                return
+            self._seen.blocks.append(Block(action.purpose, action.positions, values))
+
+    def _show_outlook(self, *, confirming: bool = False) -> None:
+        sizes = [newer - older for older, newer in self._gaps]
+        halvings = 0 if confirming else sum(math.ceil(math.log2(size)) for size in sizes)
+        processes = halvings * PROCESSES_PER_HALVING + len(sizes) * PROCESSES_TO_CONFIRM
+        seconds = processes * self._sampler.seconds_per_process()
+        if self._queue and halvings and self._trials[1].candidate.commit:
+            seconds += self._queue.builder.estimate_seconds(halvings) or 0
+        ranges = ", ".join(f"{self._trials[older]} to {self._trials[newer]}" for older, newer in self._gaps)
+        left = f"{sum(sizes)} candidate{'s' * (sum(sizes) > 1)} left"
+        self._sampler.progress.outlook(f"{'Confirming ' * confirming}{ranges}: {left}; about {rough_duration(seconds)}")

@@ -1,1 +1,0 @@
-"""Puts what was found into figures and words."""

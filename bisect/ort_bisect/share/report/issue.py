@@ -1,0 +1,63 @@
+"""The report as Markdown, under the headings and with the choices of upstream's performance issue form."""
+
+import html
+import re
+
+from markupsafe import Markup
+
+from ort_bisect.share.report.content import Content
+from ort_bisect.share.report.templating import load_template
+from ort_harness.plan import CPU, CUDA, TENSORRT
+from ort_profiles.slices import Label
+from ort_profiles.text import printable
+
+UNKNOWN = "Other / Unknown"
+_PROVIDERS = {CPU: "Default CPU", CUDA: "CUDA", TENSORRT: "TensorRT"}
+_QUANTIZED_OPERATOR = re.compile("QLinear|[Qq]uantize|Integer|NBits|^QGemm|^QAttention")
+_SIGNS = re.compile(r"[\\`*_\[\]|~#!$]|:(?=//)|(?<=www)\.|^[-+=]")
+
+
+def markdown_report(content: Content) -> str:
+    labels = [label for side in content.sides for label in side.profile.labels]
+    machine = content.run.setup.machine if content.run else {}
+    settings = content.sides[-1].profile.context.settings if content.sides else {}
+    return load_template("issue.md", _as_text).render(
+        content=content,
+        # One line in an indented code block, where Markdown reads no signs.
+        command=Markup(printable(content.command)),
+        machine=machine,
+        installation=_installation(content),
+        architecture=_architecture(machine.get("cpu", "")),
+        providers=_providers(content, labels),
+        libraries=", ".join(
+            f"{key.partition('.')[2]} {settings[key]}" for key in settings if key.startswith("library.")
+        ),
+        quantized=_quantized(labels),
+    )
+
+
+def _as_text(text: str) -> Markup:
+    escaped = _SIGNS.sub(r"\\\g<0>", html.escape(printable(text), quote=False))
+    # GitHub notifies whoever follows an @, even an escaped one, unless something invisible comes between.
+    return Markup(escaped.replace("@", "@&ZeroWidthSpace;"))
+
+
+def _installation(content: Content) -> str:
+    result = content.result
+    kinds = {each.kind for each in result.candidates if each.name in (result.sides or ())} if result else set()
+    return "Built from Source" if "commit" in kinds else "Released Package" if kinds == {"release"} else UNKNOWN
+
+
+def _architecture(cpu: str) -> str:
+    return "X64" if re.search("Intel|AMD|x86_64", cpu) else "ARM64" if re.search("aarch64|ARM", cpu) else UNKNOWN
+
+
+def _providers(content: Content, labels: list[Label]) -> str:
+    asked = {stage.providers[0] for plan in content.plans for stage in plan.stages if stage.providers}
+    seen = {label.provider or CUDA for label in labels if label.provider or label.device is not None}
+    return ", ".join(sorted({_PROVIDERS.get(name, UNKNOWN) for name in asked or seen})) or UNKNOWN
+
+
+def _quantized(labels: list[Label]) -> str:
+    operators = {label.op_type for label in labels if label.op_type}
+    return "Yes" if any(map(_QUANTIZED_OPERATOR.search, operators)) else "No" if operators else "Unknown"

@@ -1,0 +1,1 @@
+"""Puts changes into figures and words."""

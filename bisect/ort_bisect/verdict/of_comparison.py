@@ -1,0 +1,54 @@
+"""The verdict of `compare`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ort_bisect.measure.change import Change
+from ort_bisect.measure.trial_log import TrialLog
+from ort_bisect.search import Answer
+from ort_bisect.verdict import wording
+from ort_bisect.verdict.outcome import as_step, failure_notes
+from ort_profiles.records import Result
+
+VERDICTS_BY_WEIGHT = ("regression", "inconclusive", "improvement", "none")
+VERDICTS: dict[Answer | None, str] = {Answer.STEPS: "regression", Answer.OPPOSITE: "improvement", Answer.NONE: "none"}
+
+
+def ranked(changes: Sequence[Change]) -> list[Change]:
+    return sorted(changes, key=lambda each: (VERDICTS_BY_WEIGHT.index(_verdict(each)), -each.magnitude))
+
+
+def comparison_result(changes: Sequence[Change], log: TrialLog) -> Result:
+    steps = [as_step(each) for each in ranked(changes) if _verdict(each) in ("regression", "improvement")]
+    return Result(
+        verdict=_verdict(ranked(changes)[0]),
+        summary=" ".join(map(_sentence, changes)),
+        steps=sorted(steps, key=lambda step: -(step.ratio or 0)),
+        findings=[
+            replace(finding, text=f"{each.bad}: {finding.text}") if len(changes) > 1 else finding
+            for each in ranked(changes)
+            for finding in each.findings
+        ],
+        notes=failure_notes([each.bad for each in changes if each.is_step], log),
+    )
+
+
+def _verdict(change: Change) -> str:
+    verdict = VERDICTS.get(change.answer, "inconclusive")
+    if not _outputs_differ_too(change):
+        return verdict
+    # A faster wrong answer is no improvement. Two workloads, though, may be meant to give different answers.
+    if change.good.workload is change.bad.workload:
+        return "regression"
+    return "none" if verdict == "improvement" else verdict
+
+
+def _sentence(change: Change) -> str:
+    phrases = change.goal.metric.phrases
+    phrase = phrases.worse if change.is_step else phrases.better if change.answer == Answer.OPPOSITE else None
+    sentence = wording.fill(phrase, change) if phrase else wording.no_step(change)
+    return f"{sentence} Its outputs differ." if _outputs_differ_too(change) else sentence
+
+
+def _outputs_differ_too(change: Change) -> bool:
+    return not change.goal.metric.yes_or_no and any(each.kind == "output-changed" for each in change.findings)

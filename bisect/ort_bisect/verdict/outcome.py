@@ -1,0 +1,38 @@
+"""What `run` and `compare` return."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ort_bisect.errors import ExitStatus
+from ort_bisect.measure.change import Change
+from ort_bisect.measure.trial import Trial
+from ort_bisect.measure.trial_log import TrialLog
+from ort_bisect.verdict.tables import Comparison
+from ort_profiles.records import Result, Step
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome(Result):
+    """A result, with what it takes to show it. `dataclasses.asdict` of this is what `--json` prints."""
+
+    run: int
+    """Its id in the store."""
+    metric: str
+    device: str
+    machine: dict[str, str]
+    settings: dict[str, str]
+    comparisons: list[Comparison] = field(default_factory=list)
+
+    @property
+    def exit_status(self) -> ExitStatus:
+        statuses = {"regression": ExitStatus.REGRESSION, "inconclusive": ExitStatus.INCONCLUSIVE}
+        return statuses.get(self.verdict, ExitStatus.ANSWERED)
+
+
+def as_step(change: Change, note: str = "") -> Step:
+    names = change.good.candidate.name, change.bad.candidate.name
+    return Step(*names, change.ratio, change.interval, note, change.stop and change.stop.value)
+
+
+def failure_notes(trials: Sequence[Trial], log: TrialLog) -> list[str]:
+    return [f"On {trial}, {log.last_failure[trial]}." for trial in trials if trial in log.last_failure]
