@@ -11,12 +11,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from ort_bisect.budget import Budget
-from ort_bisect.candidates.installer import Installer
-from ort_bisect.candidates.sources import open_sources
-from ort_bisect.notes import Notes
+from ort_bisect.candidates.installer import open_installer
 from ort_bisect.options import Options
-from ort_bisect.progress import Progress
+from ort_bisect.progress import Notes, Progress
 from ort_harness.workload import Overrides, load_plan
 
 ROOT = Path(__file__).parent.parent
@@ -50,9 +47,9 @@ print(f"bare loop {np.median(bare) / 1e6:.3f} ms; the harness adds {np.median(ha
 
 def against_a_bare_loop(release: str) -> None:
     options = Options(device="cpu")
-    with open_sources(options, Progress(), Notes()) as sources, tempfile.TemporaryDirectory() as folder:
-        (target,) = sources.pythons.for_comparing([sources.candidate(release)])
-        runtime = Installer(sources, options, Budget(None, None), Progress()).runtime(target)
+    with open_installer(options, Progress(), Notes()) as installer, tempfile.TemporaryDirectory() as folder:
+        (target,) = installer.sources.pythons.for_comparing([installer.sources.candidate(release)])
+        runtime = installer.runtime(target)
         plan = load_plan(MODEL, Overrides(threads=1), builtin_folder=Path(folder), scratch=Path(folder))
         env = os.environ | {"PYTHONPATH": str(ROOT / "harness"), "ORT_DISABLE_TELEMETRY": "1"}
         command = [runtime.python, "-c", TAKE_TURNS, folder]

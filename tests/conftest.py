@@ -8,13 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from ort_bisect.budget import Budget
 from ort_bisect.candidates.candidate import Target
-from ort_bisect.candidates.installer import Installer
-from ort_bisect.candidates.sources import open_sources
-from ort_bisect.notes import Notes
+from ort_bisect.candidates.installer import open_installer
 from ort_bisect.options import Options
-from ort_bisect.progress import Progress
+from ort_bisect.progress import Notes, Progress
 
 ROOT = Path(__file__).parent.parent
 
@@ -75,8 +72,8 @@ def product(tmp_path):
 @pytest.fixture(scope="session")
 def official_wheel(shared_cache):
     def fetch(release, python=(3, 10)):
-        with open_sources(Options(device="cpu"), Progress(), Notes()) as sources:
-            return sources.catalog.fetch(Target(sources.candidate(release), python).wheel)
+        with open_installer(Options(device="cpu"), Progress(), Notes()) as installer:
+            return installer.catalog.fetch(Target(installer.sources.candidate(release), python).wheel)
 
     return fetch
 
@@ -84,9 +81,8 @@ def official_wheel(shared_cache):
 @pytest.fixture
 def runtime_of(own_machine_lock):
     def prepare(release, python="3.10"):
-        options = Options(device="cpu", python=python)
-        with open_sources(options, Progress(), Notes()) as sources:
-            (target,) = sources.pythons.for_comparing([sources.candidate(release)])
-            return Installer(sources, options, Budget(None, None), Progress()).runtime(target)
+        with open_installer(Options(device="cpu", python=python), Progress(), Notes()) as installer:
+            (target,) = installer.sources.pythons.for_comparing([installer.sources.candidate(release)])
+            return installer.runtime(target)
 
     return prepare

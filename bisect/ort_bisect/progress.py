@@ -50,6 +50,19 @@ class ConsoleProgress(Progress):
         self._outlook = text
 
 
+class Notes:
+    """The limits of an answer, and how to go on from it. They are printed with the verdict."""
+
+    def __init__(self) -> None:
+        self.texts: list[str] = []
+
+    def add(self, text: str) -> None:
+        """Said once, however often it is added. A quoted error may bring a full stop of its own."""
+        text = text[:-1] if text.endswith("..") else text
+        if text not in self.texts:
+            self.texts.append(text)
+
+
 def rough_duration(seconds: float) -> str:
     if seconds < 90:
         return f"{max(seconds, 1):.0f} s"

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentError, ArgumentParser
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +25,10 @@ class Question:
 def read_question(setup: RunSetup) -> Question:
     try:
         stored = setup.question or _of_schema_1(setup.arguments)
-        return msgspec.convert(stored, Question, strict=False, dec_hook=lambda _, path: Path(path))
+        question = msgspec.convert(stored, Question, strict=False, dec_hook=lambda _, path: Path(path))
     except (msgspec.ValidationError, ArgumentError) as error:
         raise BadData(f"The run's options cannot be read ({error}). Share its profiles with --profile.") from error
+    return Question(question.candidates, replace(question.options, device=setup.device, metric=setup.metric))
 
 
 def _of_schema_1(arguments: list[str]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Turns a candidate into an environment, by download or by build."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,8 +12,9 @@ from ort_bisect.candidates.candidate import Needs, Target
 from ort_bisect.candidates.sources import Sources
 from ort_bisect.errors import CannotMeasure
 from ort_bisect.options import Options
-from ort_bisect.progress import Progress
+from ort_bisect.progress import Notes, Progress
 from ort_builds import c_library, machine_lock
+from ort_builds.cache import Cache
 from ort_builds.cuda import cuda_folders
 from ort_builds.environments import Environments
 from ort_builds.errors import Untestable
@@ -25,22 +26,13 @@ from ort_harness.measure import Runtime
 
 
 class Installer:
-    def __init__(self, sources: Sources, options: Options, budget: Budget, progress: Progress) -> None:
-        if options.build_command is not None:
-            shapes_built_in = bool(options.build_in or options.build_flags or options.patches)
-            check_build_command(options.build_command, shapes_built_in=shapes_built_in)
-        if options.scheduler and not find_spec("distributed"):
-            raise CannotMeasure("--scheduler needs Dask. Install ort-bisect with its extra: pip install '.[cluster]'")
-        self.device, self.catalog = sources.device, sources.catalog
-        self._sources, self._options, self._budget, self._progress = sources, options, budget, progress
+    def __init__(self, sources: Sources, options: Options, progress: Progress, opened: ExitStack) -> None:
+        self.sources, self.device, self.catalog = sources, sources.device, sources.catalog
+        self.budget = Budget(options.max_builds, options.max_time)
+        self._options, self._progress, self._builders = options, progress, opened
         self._runtimes: dict[Target, Runtime] = {}
         self._environments: dict[tuple[PythonVersion, Needs], Environments] = {}
         self._queues: dict[BuildSettings, BuildQueue] = {}
-        self._builders = ExitStack()
-
-    def close(self) -> None:
-        """Cancels the builds that still run."""
-        self._builders.close()
 
     def obtain(self, targets: Sequence[Target], expected_builds: int) -> list[Target]:
         """Those that need no build; failing that, those whose builds end first. Empty if the budget allows none."""
@@ -54,7 +46,7 @@ class Installer:
     def builds(self, target: Target) -> BuildQueue:
         """The queue of every commit that is built like this one."""
         settings = BuildSettings(
-            python=self._sources.pythons.interpreter(target.python).path,
+            python=self.sources.pythons.interpreter(target.python).path,
             device=self.device,
             build_command=self._options.build_command,
             build_in=self._options.build_in,
@@ -65,7 +57,7 @@ class Installer:
         )
         if settings not in self._queues:
             builder = self._builders.enter_context(self._builder(settings))
-            self._queues[settings] = BuildQueue(builder, self._budget, self._progress)
+            self._queues[settings] = BuildQueue(builder, self.budget, self._progress)
         return self._queues[settings]
 
     def runtime(self, target: Target) -> Runtime:
@@ -117,16 +109,31 @@ class Installer:
     def _environments_for(self, target: Target) -> Environments:
         python, needs = key = target.python, target.needs
         if key not in self._environments:
-            interpreter = self._sources.pythons.interpreter(python)
+            interpreter = self.sources.pythons.interpreter(python)
             self._environments[key] = Environments(
                 self.catalog, interpreter, needs.packages, runs_user_code=needs.runs_user_code
             )
         return self._environments[key]
 
     def _builder(self, settings: BuildSettings) -> Builder:
-        repository, cache = self._sources.repository, self.catalog.cache
+        repository, cache = self.sources.repository, self.catalog.cache
         if not self._options.scheduler:
             return LocalBuilder(repository, settings, cache, self._progress.doing)
         from ort_builds.cluster import ClusterBuilder
 
         return ClusterBuilder(self._options.scheduler, repository, settings, cache, self._progress.say)
+
+
+@contextmanager
+def open_installer(options: Options, progress: Progress, notes: Notes) -> Iterator[Installer]:
+    """Leaving it cancels the builds that still run."""
+    if options.build_command is not None:
+        shapes_built_in = bool(options.build_in or options.build_flags or options.patches)
+        check_build_command(options.build_command, shapes_built_in=shapes_built_in)
+    if options.scheduler and not find_spec("distributed"):
+        raise CannotMeasure("--scheduler needs Dask. Install ort-bisect with its extra: pip install '.[cluster]'")
+    cache = Cache.default()
+    with cache.in_use(), ExitStack() as opened:
+        sources = Sources(options, cache, progress, notes)
+        opened.enter_context(sources.catalog.client)
+        yield Installer(sources, options, progress, opened)

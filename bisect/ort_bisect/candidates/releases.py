@@ -4,7 +4,7 @@ from ort_bisect.candidates.candidate import Candidate, Target
 from ort_bisect.candidates.commit_path import CommitPath
 from ort_bisect.candidates.sources import Sources
 from ort_bisect.errors import BadRequest
-from ort_bisect.notes import Notes
+from ort_bisect.progress import Notes
 
 
 def release_line(sources: Sources, good_text: str, bad_text: str, notes: Notes) -> list[Target]:

@@ -2,8 +2,7 @@
 
 import bisect
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -12,9 +11,8 @@ from packaging.version import InvalidVersion, Version
 from ort_bisect.candidates.candidate import Candidate
 from ort_bisect.candidates.pythons import PythonChoice
 from ort_bisect.errors import BadRequest
-from ort_bisect.notes import Notes
 from ort_bisect.options import Options
-from ort_bisect.progress import Progress
+from ort_bisect.progress import Notes, Progress
 from ort_builds.cache import Cache
 from ort_builds.catalog import Catalog
 from ort_builds.errors import BadCandidate, Unavailable
@@ -68,15 +66,6 @@ class Sources:
             return Candidate.of_commit(commit, Version(self.repository.version_at(commit) or ""))
         except InvalidVersion:
             return Candidate.of_commit(commit)
-
-
-@contextmanager
-def open_sources(options: Options, progress: Progress, notes: Notes) -> Iterator[Sources]:
-    cache = Cache.default()
-    with cache.in_use():
-        sources = Sources(options, cache, progress, notes)
-        with sources.catalog.client:
-            yield sources
 
 
 def _no_such_release(version: Version, catalog: Catalog) -> Exception:

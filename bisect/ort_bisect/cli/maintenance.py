@@ -5,12 +5,13 @@ import sys
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from ort_bisect.cli.options import json_option
+from ort_bisect.cli.options import TOOLCHAIN_OPTIONS, json_option, with_options
 from ort_bisect.errors import BadRequest, ExitStatus
+from ort_bisect.options import Options
 from ort_profiles.text import printable
 from ort_profiles.units import size
 
@@ -20,23 +21,8 @@ if TYPE_CHECKING:
 
 @click.command("doctor")
 @click.argument("releases", nargs=-1)
-@click.option("--device", type=click.Choice(["cpu", "cuda", "tensorrt"]), help="[default: cuda with a GPU, else cpu]")
-@click.option("--python", metavar="VERSION|PATH", help="The Python to build for.  [default: this one]")
-@click.option("--repo", metavar="PATH|URL", envvar="ORT_BISECT_REPO", show_envvar=True, help="An ORT clone or URL.")
-@click.option("--build-command", metavar="COMMAND", help="Your own build, in place of the built-in one.")
-@click.option("--build-in", metavar="COMMAND", help="A container or chroot for the built-in build.")
-@click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler whose workers to check.")
-@json_option
-def doctor_command(
-    releases: Sequence[str],
-    device: str | None,
-    python: str | None,
-    repo: str | None,
-    build_command: str | None,
-    build_in: str | None,
-    scheduler: str | None,
-    as_json: bool,
-) -> ExitStatus:
+@with_options(*TOOLCHAIN_OPTIONS, json_option)
+def doctor_command(releases: Sequence[str], as_json: bool, **given: Any) -> ExitStatus:
     """Check that this machine can measure and build. Ends with status 4 if it cannot.
 
     Name the RELEASES at the ends of a search to check the compiler and CUDA that their commits need.
@@ -56,15 +42,11 @@ def doctor_command(
     for release in releases:
         if not minor_version(release):
             raise BadRequest(f"'{release}' is not a release. Give doctor numbers such as 1.14.0.")
-    cache = Cache.default()
-    settings = BuildSettings(
-        chosen_python(python, cache).path if python else Path(sys.executable),
-        device or ("cuda" if gpu.describe() else "cpu"),
-        build_command,
-        build_in,
-        versions=tuple(releases),
-    )
-    checks = list(Doctor(cache, settings, repo, scheduler).checks())
+    cache, options = Cache.default(), Options(**given)
+    python = chosen_python(options.python, cache).path if options.python else Path(sys.executable)
+    device = options.device or ("cuda" if gpu.describe() else "cpu")
+    settings = BuildSettings(python, device, options.build_command, options.build_in, versions=tuple(releases))
+    checks = list(Doctor(cache, settings, options.repo, options.scheduler).checks())
     is_ready = all(check.status != "problem" for check in checks)
     if as_json:
         click.echo(json.dumps({"ready": is_ready, "checks": [asdict(check) for check in checks]}))

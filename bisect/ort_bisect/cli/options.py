@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -10,107 +11,64 @@ from ort_bisect.cli import values
 from ort_bisect.measure.metrics import NAMES
 from ort_bisect.options import Options
 
-db_option = click.option(
-    "--db",
-    type=click.Path(dir_okay=False, path_type=Path),
-    default="ort-bisect.db",
-    envvar="ORT_BISECT_DB",
-    show_default=True,
-    show_envvar=True,
-    help="The store.",
-)
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value on stdout.")
-
 Decorator = Callable[[Any], Any]
 FILE = click.Path(dir_okay=False, path_type=Path)
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
-WORKLOAD_OPTIONS: list[Decorator] = [
-    click.option("-w", "--workload", type=FILE, help="An .onnx model or a workload .toml.  [default: built-in]"),
-    click.option(
-        "--shape",
-        "shapes",
-        multiple=True,
-        callback=values.shapes,
-        metavar="NAME=1x3x224x224",
-        help="An input's shape, or a dynamic dimension's size.",
-    ),
-    click.option(
-        "--range",
-        "ranges",
-        multiple=True,
-        callback=values.ranges,
-        metavar="NAME=LOW:HIGH",
-        help="The range of an input's seeded values.",
-    ),
-    click.option(
-        "--threads", type=click.IntRange(0), metavar="N", help="Intra-op threads per session.  [default: ORT's own]"
-    ),
-    click.option(
-        "--package", "packages", multiple=True, metavar="REQUIREMENT", help="A package that the workload needs."
-    ),
-    click.option("--figure", metavar="REGEX", help="Read the number that the command prints, in place of its time."),
-    click.option("--higher-is-better", is_flag=True, help="That number is a rate, such as frames a second."),
-    click.option(
-        "--timeout", callback=values.duration, metavar="TIME", help="How long without progress counts as a hang."
-    ),
-    click.option(
-        "--device",
-        type=click.Choice(["cpu", "cuda", "tensorrt"], case_sensitive=False),
-        help="[default: cuda with an NVIDIA GPU, else cpu]",
-    ),
-    click.option(
-        "--metric",
-        default=Options.metric,
-        show_default=True,
-        metavar="NAME",
-        help=f"One of {', '.join(NAMES)}.",
-    ),
-    click.option(
-        "--min-effect",
-        default="5",
-        show_default=True,
-        callback=values.percentage,
-        metavar="PERCENT",
-        help="The smallest change that counts.",
-    ),
-    click.option("--max-time", callback=values.duration, metavar="TIME", help="A budget: seconds, or as in 90m or 8h."),
-    click.option("--max-builds", type=click.IntRange(0), metavar="N", help="A budget of source builds."),
+
+def option(usage: str, text: str, many: str = "", **settings: Any) -> Decorator:
+    """`usage` is as `--help` shows it; without a value it is a flag. One that may be repeated goes into `many`."""
+    *names, value = usage.split() if " " in usage else (usage, None)
+    settings |= {"metavar": value, "help": text, "show_default": "default" in settings, "show_envvar": True}
+    return click.option(*names, *filter(None, [many]), is_flag=not value, multiple=bool(many), **settings)
+
+
+db_option = option("--db FILE", "The store.", type=FILE, default="ort-bisect.db", envvar="ORT_BISECT_DB")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value on stdout.")
+
+WORKLOAD_OPTIONS = [
+    option("-w --workload FILE", "An .onnx model or a workload .toml.  [default: built-in]", type=FILE),
+    option("--shape NAME=1x3x224x224", "An input's shape, or one dimension's size.", "shapes", callback=values.shapes),
+    option("--range NAME=LOW:HIGH", "The range of an input's seeded values.", "ranges", callback=values.ranges),
+    option("--threads N", "Intra-op threads per session.  [default: ORT's own]", type=click.IntRange(0)),
+    option("--package REQUIREMENT", "A package that the workload needs.", "packages"),
+    option("--figure REGEX", "Read the number that the command prints, in place of its time."),
+    option("--higher-is-better", "That number is a rate, such as frames a second."),
+    option("--timeout TIME", "How long without progress counts as a hang.", callback=values.duration),
 ]
-CANDIDATE_OPTIONS: list[Decorator] = [
-    click.option(
-        "--python", metavar="VERSION|PATH", help="For every candidate.  [default: the newest both ends support]"
-    ),
-    click.option("--wheels", multiple=True, metavar="FOLDER|URL", help="More prebuilt wheels, such as nightlies."),
-    click.option(
-        "--archives", multiple=True, metavar="FILE|FOLDER|URL", help="Release archives, for C programs on old releases."
-    ),
-    click.option(
-        "--cuda-libs",
+MEASURING_OPTIONS = [
+    option("--metric NAME", f"One of {', '.join(NAMES)}.", default=Options.metric),
+    option("--min-effect PERCENT", "The smallest change that counts.", default="5", callback=values.percentage),
+    option("--max-time TIME", "A budget: seconds, or as in 90m or 8h.", callback=values.duration),
+    option("--max-builds N", "A budget of source builds.", type=click.IntRange(0)),
+    option("--wheels FOLDER|URL", "More prebuilt wheels, such as nightlies.", "wheels"),
+    option("--archives FILE|FOLDER|URL", "Release archives, for C programs on old releases.", "archives"),
+    option(
+        "--cuda-libs install|system",
+        "Install each release's CUDA libraries, or use this machine's.",
         type=click.Choice(["install", "system"]),
-        default="install",
-        show_default=True,
-        help="Install each release's CUDA libraries, or use this machine's.",
+        default=Options.cuda_libs,
     ),
-    click.option("--releases-only", is_flag=True, help="Stop at two adjacent releases."),
-    click.option(
-        "--repo",
-        envvar="ORT_BISECT_REPO",
-        show_envvar=True,
-        metavar="FOLDER|URL",
-        help="An ONNX Runtime clone.  [default: upstream]",
-    ),
-    click.option("--build-command", metavar="SHELL", help="Your own build, in place of the built-in one."),
-    click.option("--build-in", metavar="COMMAND", help="A container or chroot that the built-in build runs inside."),
-    click.option("--build-flag", "build_flags", multiple=True, metavar="FLAG", help="A further flag for build.py."),
-    click.option(
-        "--patch",
-        "patches",
-        multiple=True,
-        type=click.Path(exists=True, dir_okay=False, path_type=Path),
-        help="A patch for the built-in build to apply.",
-    ),
-    click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler to build on."),
+    option("--releases-only", "Stop at two adjacent releases."),
 ]
+TOOLCHAIN_OPTIONS = [
+    option(
+        "--device cpu|cuda|tensorrt",
+        "[default: cuda with an NVIDIA GPU, else cpu]",
+        type=click.Choice(["cpu", "cuda", "tensorrt"], case_sensitive=False),
+    ),
+    option("--python VERSION|PATH", "For every candidate.  [default: the newest that they support]"),
+    option("--repo FOLDER|URL", "An ONNX Runtime clone.  [default: upstream]", envvar="ORT_BISECT_REPO"),
+    option("--build-command SHELL", "Your own build, in place of the built-in one."),
+    option("--build-in COMMAND", "A container or chroot that the built-in build runs inside."),
+    option("--scheduler ADDRESS", "A Dask scheduler to build on."),
+]
+BUILD_OPTIONS = [
+    *TOOLCHAIN_OPTIONS,
+    option("--build-flag FLAG", "A further flag for build.py.", "build_flags"),
+    option("--patch FILE", "A patch for the built-in build to apply.", "patches", type=EXISTING_FILE),
+]
+RUN_OPTIONS = [*WORKLOAD_OPTIONS, *MEASURING_OPTIONS, *BUILD_OPTIONS, db_option, json_option]
 
 
 class TakesCommand(click.Command):
@@ -130,9 +88,4 @@ class TakesCommand(click.Command):
 
 
 def with_options(*options: Decorator) -> Decorator:
-    def decorate(function: Any) -> Any:
-        for option in reversed(options):
-            function = option(function)
-        return function
-
-    return decorate
+    return lambda function: reduce(lambda decorated, each: each(decorated), reversed(options), function)

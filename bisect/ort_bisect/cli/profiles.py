@@ -4,30 +4,22 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, astuple, fields
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
-from ort_bisect.cli.options import db_option, json_option
+from ort_bisect.cli.options import EXISTING_FILE, db_option, json_option, option
 from ort_bisect.errors import BadRequest
 from ort_profiles.text import printable
-from ort_profiles.units import duration
-
-if TYPE_CHECKING:
-    from ort_profiles.percentiles import Percentiles
-
-MOST_PERCENTILE_ROWS = 40
 
 csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print CSV on stdout.")
 
 
 @click.command("import")
-@click.argument("files", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("files", nargs=-1, required=True, type=EXISTING_FILE)
 @click.option("--as", "name", metavar="NAME", help="Make one profile of all the files, each ORT profile a stage.")
 @click.option("--stage", "stages", metavar="NAME", multiple=True, help="The stage of each file, in order.")
-@click.option(
-    "--warmup", type=click.IntRange(0), metavar="RUNS", help="How many runs are warm-up.  [default: detected]"
-)
+@option("--warmup RUNS", "How many runs are warm-up.  [default: detected]", type=click.IntRange(0))
 @db_option
 @json_option
 def import_command(
@@ -96,7 +88,7 @@ def diff_command(good: str, bad: str, db: Path, as_json: bool) -> None:
     """
     from rich.console import Console
 
-    from ort_bisect.cli.views import render_findings
+    from ort_bisect.cli.tables import render_findings
     from ort_profiles.diff import blind_spots, diff
     from ort_profiles.importing import open_profile
 
@@ -114,19 +106,11 @@ def diff_command(good: str, bad: str, db: Path, as_json: bool) -> None:
 @click.option("--profile", "profiles", metavar="NAME", multiple=True, help="Only this one; twice for side by side.")
 @click.option("--name", metavar="SLICE", help="Only slices of this name, such as model_run.")
 @click.option("--stage", metavar="NAME", help="Only this stage.")
-@click.option("--include-warmup", is_flag=True, help="Count session creation and warm-up runs too.")
+@click.option("--include-warmup", "warmup", is_flag=True, help="Count session creation and warm-up runs too.")
 @db_option
 @csv_option
 @json_option
-def percentiles_command(
-    profiles: Sequence[str],
-    name: str | None,
-    stage: str | None,
-    include_warmup: bool,
-    db: Path,
-    as_csv: bool,
-    as_json: bool,
-) -> None:
+def percentiles_command(profiles: Sequence[str], db: Path, as_csv: bool, as_json: bool, **only: Any) -> None:
     """Show how long slices take, by profile, stage and name. CSV and JSON are in nanoseconds.
 
     \b
@@ -134,54 +118,24 @@ def percentiles_command(
       ort-bisect percentiles --name model_run
       ort-bisect percentiles --profile old --profile new --stage infer
     """
-    from ort_bisect.cli.tables import print_csv, print_json_rows
+    from ort_bisect.cli.tables import print_csv, print_json_rows, print_percentiles, print_side_by_side
     from ort_profiles.percentiles import Percentiles, percentiles
     from ort_profiles.profiles import load_profile, profile_names
     from ort_profiles.store import Store
 
     with Store.open(db, create=False) as store:
-        rows = {
-            profile: percentiles(load_profile(store, profile), name=name, stage=stage, warmup=include_warmup)
-            for profile in profiles or profile_names(store)
-        }
+        rows = {name: percentiles(load_profile(store, name), **only) for name in profiles or profile_names(store)}
     every_row = [row for each in rows.values() for row in each]
-    if not every_row and (name or stage):
-        raise BadRequest(
-            "No slice matches. Leave out --name and --stage to see what there is"
-            + ("." if include_warmup else ", or add --include-warmup.")
-        )
+    if not every_row and (only["name"] or only["stage"]):
+        or_warmup = "" if only["warmup"] else ", or add --include-warmup"
+        raise BadRequest(f"No slice matches. Leave out --name and --stage to see what there is{or_warmup}.")
     if as_json or as_csv:
         print_rows = print_json_rows if as_json else print_csv
         print_rows([field.name for field in fields(Percentiles)], map(astuple, every_row))
     elif len(profiles) == len(rows) == 2:
-        _print_side_by_side(rows)
+        print_side_by_side(rows)
     else:
-        _print_percentiles(rows)
-
-
-def _print_percentiles(rows: dict[str, list["Percentiles"]]) -> None:
-    from ort_bisect.cli.tables import print_table
-
-    figures = ["p50", "p90", "p99", "max"]
-    for profile, own in rows.items():
-        click.echo(printable(f"Profile {profile}"))
-        cells = ([row.stage, row.name, row.count, *(duration(getattr(row, each)) for each in figures)] for row in own)
-        print_table(["stage", "name", "count", *figures], cells, figures=figures, most=MOST_PERCENTILE_ROWS)
-        click.echo()
-
-
-def _print_side_by_side(rows: dict[str, list["Percentiles"]]) -> None:
-    from ort_bisect.cli.tables import print_table
-
-    first, second = ({(row.stage, row.name, row.category): row for row in own} for own in rows.values())
-    figures = [f"{figure} {side}" for figure in ("p50", "p99") for side in "AB"]
-    cells = []
-    for key in first | second:
-        a, b = first.get(key), second.get(key)
-        times = [duration(getattr(row, figure)) if row else None for figure in ("p50", "p99") for row in (a, b)]
-        cells.append([*key[:2], *times, f"{b.p50 / a.p50:.2f}x" if a and b and a.p50 else None])
-    click.echo(printable("A is {}, B is {}".format(*rows)))
-    print_table(["stage", "name", *figures, "p50 B/A"], cells, figures=[*figures, "p50 B/A"], most=MOST_PERCENTILE_ROWS)
+        print_percentiles(rows)
 
 
 @click.command("sql")

@@ -4,30 +4,20 @@ from typing import Any
 
 import click
 
-from ort_bisect.cli.options import (
-    CANDIDATE_OPTIONS,
-    FILE,
-    WORKLOAD_OPTIONS,
-    Decorator,
-    TakesCommand,
-    db_option,
-    json_option,
-    with_options,
-)
-from ort_bisect.options import Options
+from ort_bisect.cli.options import FILE, RUN_OPTIONS, TakesCommand, option, with_options
 
-COMMON_OPTIONS: list[Decorator] = [*WORKLOAD_OPTIONS, *CANDIDATE_OPTIONS, db_option, json_option]
-SEARCH_OPTIONS: list[Decorator] = [
+search_options = with_options(
     click.argument("good"),
     click.argument("bad"),
-    click.option("--find-fix", is_flag=True, help="Look for where it got better. Give the older candidate first."),
+    option("--find-fix", "Look for where it got better. Give the older candidate first."),
     click.option("--evidence", nargs=2, metavar="GOOD BAD", help="Profiles that steer the search, named as for diff."),
-]
+    *RUN_OPTIONS,
+)
 
 
 @click.command(cls=TakesCommand)
-@with_options(*SEARCH_OPTIONS, *COMMON_OPTIONS)
-def run(good: str, bad: str, as_json: bool, **options: Any) -> int:
+@search_options
+def run(good: str, bad: str, **options: Any) -> int:
     """Find the release or commit that changed it, and why.
 
     GOOD and BAD are releases, wheel files, pull requests (pr/14719) or git revisions.
@@ -41,16 +31,14 @@ def run(good: str, bad: str, as_json: bool, **options: Any) -> int:
     from ort_bisect import api
     from ort_bisect.cli import views
 
-    return views.answer(api.run, [good, bad], Options(**options), views.show_outcome, as_json).exit_status
+    return views.answer(api.run, [good, bad], options).exit_status
 
 
 @click.command(cls=TakesCommand)
-@with_options(
-    click.argument("candidates", nargs=-1, required=True, metavar="GOOD BAD [MORE]..."),
-    click.option("--bad-workload", type=FILE, help="The workload of every candidate but the first."),
-    *COMMON_OPTIONS,
-)
-def compare(candidates: tuple[str, ...], as_json: bool, **options: Any) -> int:
+@click.argument("candidates", nargs=-1, required=True, metavar="GOOD BAD [MORE]...")
+@option("--bad-workload FILE", "The workload of every candidate but the first.", type=FILE)
+@with_options(*RUN_OPTIONS)
+def compare(candidates: tuple[str, ...], **options: Any) -> int:
     """Measure candidates side by side. Exits with 1 on a regression.
 
     \b
@@ -61,12 +49,12 @@ def compare(candidates: tuple[str, ...], as_json: bool, **options: Any) -> int:
     from ort_bisect import api
     from ort_bisect.cli import views
 
-    return views.answer(api.compare, candidates, Options(**options), views.show_outcome, as_json).exit_status
+    return views.answer(api.compare, candidates, options).exit_status
 
 
 @click.command(cls=TakesCommand)
-@with_options(*SEARCH_OPTIONS, *COMMON_OPTIONS)
-def plan(good: str, bad: str, as_json: bool, **options: Any) -> None:
+@search_options
+def plan(good: str, bad: str, **options: Any) -> None:
     """Show what a run would search and build. Builds nothing.
 
     \b
@@ -77,7 +65,7 @@ def plan(good: str, bad: str, as_json: bool, **options: Any) -> None:
     from ort_bisect import api
     from ort_bisect.cli import views
 
-    views.answer(api.plan, [good, bad], Options(**options), views.show_plan, as_json)
+    views.answer(api.plan, [good, bad], options)
 
 
 COMMANDS: list[click.Command] = [run, compare, plan]

@@ -6,27 +6,22 @@ from typing import Any
 
 import click
 
-from ort_bisect.cli.options import db_option, json_option
+from ort_bisect.cli.options import EXISTING_FILE, FILE, db_option, json_option, option, with_options
 from ort_profiles.text import printable
 from ort_profiles.units import size
 
-output_argument = click.argument("output", type=click.Path(dir_okay=False, path_type=Path))
-run_option = click.option(
-    "--run", "run_id", type=click.IntRange(1, 2**62), metavar="ID", help="This run, not the latest."
+selection_options = with_options(
+    click.argument("output", type=FILE),
+    click.option("--run", "run_id", type=click.IntRange(1, 2**62), metavar="ID", help="This run, not the latest."),
+    option("--profile NAME", "This profile; give it twice for good, then bad.", "names"),
+    option("--hide-names", "Replace the names of nodes and inner NVTX ranges."),
+    db_option,
+    json_option,
 )
-profile_option = click.option(
-    "--profile", "names", metavar="NAME", multiple=True, help="This profile; give it twice for good, then bad."
-)
-hide_names_option = click.option("--hide-names", is_flag=True, help="Replace the names of nodes and inner NVTX ranges.")
 
 
 @click.command("report")
-@output_argument
-@run_option
-@profile_option
-@hide_names_option
-@db_option
-@json_option
+@selection_options
 def report_command(output: Path, as_json: bool, **options: Any) -> None:
     """Write a report of the latest run, or of profiles. It is safe to share.
 
@@ -46,21 +41,15 @@ def report_command(output: Path, as_json: bool, **options: Any) -> None:
 
 
 @click.command("bundle")
-@output_argument
-@run_option
-@profile_option
-@click.option("--models", is_flag=True, help="Add your models, weights included.")
-@click.option("--random-weights", is_flag=True, help="Add them with random weights, if they still show the change.")
-@hide_names_option
-@click.option(
-    "--attach",
+@selection_options
+@option("--models", "Add your models, weights included.")
+@option("--random-weights", "Add them with random weights, if they still show the change.")
+@option(
+    "--attach FILE",
+    "Add a file unchecked. A raw Nsight file holds host names, paths and whole environments.",
     "attachments",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    multiple=True,
-    help="Add a file unchecked. A raw Nsight file holds host names, paths and whole environments.",
+    type=EXISTING_FILE,
 )
-@db_option
-@json_option
 def bundle_command(output: Path, as_json: bool, **options: Any) -> None:
     """Write one zip of the latest run, or of profiles, for `import` on another machine.
 

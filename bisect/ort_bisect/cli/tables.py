@@ -1,4 +1,4 @@
-"""Rows on stdout, as a table, CSV or JSON."""
+"""What the store holds, on stdout: rows as a table, CSV or JSON, percentiles and findings."""
 
 import csv
 import json
@@ -9,13 +9,17 @@ from itertools import islice
 
 import click
 from rich import box
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
+from ort_profiles.percentiles import Percentiles
+from ort_profiles.records import Finding
 from ort_profiles.text import printable
+from ort_profiles.units import duration
 
 MOST_TABLE_ROWS = 1000
+MOST_PERCENTILE_ROWS = 40
 _PIPE_WIDTH = 10_000
 _NARROWEST_TEXT = 10
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -41,6 +45,41 @@ def print_table(
     Console(width=None if Console().is_terminal and Console().width >= narrowest else _PIPE_WIDTH).print(table)
     if len(shown) > most:
         click.echo(f"These are the first {most} rows. --csv and --json give them all.", err=True)
+
+
+def print_percentiles(rows: dict[str, list[Percentiles]]) -> None:
+    figures = ["p50", "p90", "p99", "max"]
+    for profile, own in rows.items():
+        click.echo(printable(f"Profile {profile}"))
+        cells = ([row.stage, row.name, row.count, *(duration(getattr(row, each)) for each in figures)] for row in own)
+        print_table(["stage", "name", "count", *figures], cells, figures=figures, most=MOST_PERCENTILE_ROWS)
+        click.echo()
+
+
+def print_side_by_side(rows: dict[str, list[Percentiles]]) -> None:
+    first, second = ({(row.stage, row.name, row.category): row for row in own} for own in rows.values())
+    figures = [f"{figure} {side}" for figure in ("p50", "p99") for side in "AB"]
+    cells = []
+    for key in first | second:
+        a, b = first.get(key), second.get(key)
+        times = [duration(getattr(row, figure)) if row else None for figure in ("p50", "p99") for row in (a, b)]
+        cells.append([*key[:2], *times, f"{b.p50 / a.p50:.2f}x" if a and b and a.p50 else None])
+    click.echo(printable("A is {}, B is {}".format(*rows)))
+    print_table(["stage", "name", *figures, "p50 B/A"], cells, figures=[*figures, "p50 B/A"], most=MOST_PERCENTILE_ROWS)
+
+
+def render_findings(findings: Sequence[Finding]) -> RenderableType:
+    if not findings:
+        return Text("No finding: the profiles differ by no more than two runs of the same thing can.")
+    grid = Table.grid(padding=(0, 1))
+    grid.add_column(justify="right")
+    grid.add_column(overflow="fold")
+    for rank, finding in enumerate(findings, 1):
+        text = Text.assemble((printable(finding.kind), "bold"), ": ", printable(finding.text))
+        if finding.advice:
+            text.append(f"\n{printable(finding.advice)}", "dim")
+        grid.add_row(f"{rank}.", text)
+    return grid
 
 
 def print_csv(columns: Sequence[str], rows: Iterable[Row]) -> None:

@@ -1,10 +1,10 @@
-"""Outcomes, plans and findings in the terminal. Tables are Markdown, so that the text can be pasted into an issue."""
+"""Outcomes and plans in the terminal. Tables are Markdown, so that the text can be pasted into an issue."""
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, TypeVar
+from typing import Any, TypeVar
 
 import click
 from rich import box
@@ -12,43 +12,32 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from ort_bisect.options import Options
+from ort_bisect.api import Options, Outcome, SearchPlan
+from ort_bisect.cli.tables import render_findings
 from ort_bisect.progress import ConsoleProgress, rough_duration
-from ort_profiles.records import Finding
+from ort_bisect.verdict.tables import Comparison
 from ort_profiles.text import printable
 from ort_profiles.units import in_unit
 
-if TYPE_CHECKING:
-    from _typeshed import DataclassInstance
-
-    from ort_bisect.commands.plan import SearchPlan
-    from ort_bisect.verdict.outcome import Outcome
-    from ort_bisect.verdict.tables import Comparison
-
-Answer = TypeVar("Answer", bound="DataclassInstance")
+Answer = TypeVar("Answer", Outcome, SearchPlan)
 SHOWN_SUSPECTS = 15
 
 
-def answer(
-    command: Callable[..., Answer],
-    candidates: Sequence[str],
-    options: Options,
-    view: Callable[[Answer], Iterable[RenderableType]],
-    as_json: bool,
-) -> Answer:
+def answer(command: Callable[..., Answer], candidates: Sequence[str], options: dict[str, Any]) -> Answer:
     """Runs a command with its progress on stderr, and prints what it returns."""
+    as_json = options.pop("as_json")
     with ConsoleProgress() as progress:
-        answered = command(*candidates, options=options, progress=progress)
+        answered = command(*candidates, options=Options(**options), progress=progress)
     if as_json:
         click.echo(json.dumps(asdict(answered), indent=2))
     else:
         console = Console(width=None if sys.stdout.isatty() else 120)
-        for part in view(answered):
+        for part in _plan(answered) if isinstance(answered, SearchPlan) else _outcome(answered):
             console.print(part, soft_wrap=isinstance(part, Text) and not console.is_terminal)
     return answered
 
 
-def show_outcome(outcome: "Outcome") -> Iterator[RenderableType]:
+def _outcome(outcome: Outcome) -> Iterator[RenderableType]:
     yield Text.assemble((f"{outcome.verdict}: ", "bold"), printable(outcome.summary))
     for step in outcome.steps:
         if outcome.verdict == "culprit":
@@ -73,7 +62,7 @@ def show_outcome(outcome: "Outcome") -> Iterator[RenderableType]:
     )
 
 
-def show_plan(plan: "SearchPlan") -> Iterator[RenderableType]:
+def _plan(plan: SearchPlan) -> Iterator[RenderableType]:
     yield _text(f"Device {plan.device}, Python {' then '.join(plan.python)}.")
     for kind, names in (("Releases", plan.releases), ("Prebuilt wheels", plan.wheels)):
         if names:
@@ -88,21 +77,7 @@ def show_plan(plan: "SearchPlan") -> Iterator[RenderableType]:
     yield from map(_text, plan.notes)
 
 
-def render_findings(findings: Sequence[Finding]) -> RenderableType:
-    if not findings:
-        return Text("No finding: the profiles differ by no more than two runs of the same thing can.")
-    grid = Table.grid(padding=(0, 1))
-    grid.add_column(justify="right")
-    grid.add_column(overflow="fold")
-    for rank, finding in enumerate(findings, 1):
-        text = Text.assemble((printable(finding.kind), "bold"), ": ", printable(finding.text))
-        if finding.advice:
-            text.append(f"\n{printable(finding.advice)}", "dim")
-        grid.add_row(f"{rank}.", text)
-    return grid
-
-
-def _table(comparison: "Comparison") -> Table:
+def _table(comparison: Comparison) -> Table:
     table = Table("", box=box.MARKDOWN)
     for heading in (comparison.good, comparison.bad, "ratio", "95% interval"):
         table.add_column(_text(heading), justify="right", overflow="fold")

@@ -1,23 +1,19 @@
 """`plan`: what a run would search and build. It builds and measures nothing."""
 
 import math
-from contextlib import closing
 from dataclasses import dataclass, field, replace
 
-from ort_bisect.budget import Budget
 from ort_bisect.candidates.candidate import Candidate, Target
 from ort_bisect.candidates.commit_path import commit_path
-from ort_bisect.candidates.installer import Installer
+from ort_bisect.candidates.installer import open_installer
 from ort_bisect.candidates.prebuilt import prebuilt_between
 from ort_bisect.candidates.pythons import dotted
 from ort_bisect.candidates.releases import release_line
-from ort_bisect.candidates.sources import open_sources
 from ort_bisect.measure.change import Goal
 from ort_bisect.measure.workload import open_workloads
 from ort_bisect.narrow.weigher import given_evidence
-from ort_bisect.notes import Notes
 from ort_bisect.options import Options
-from ort_bisect.progress import Progress
+from ort_bisect.progress import Notes, Progress
 from ort_bisect.search.probes import expected_builds
 from ort_bisect.suspects import weigh
 from ort_builds.errors import Unavailable
@@ -48,11 +44,8 @@ class SearchPlan:
 
 def plan(good: str, bad: str, *, options: Options | None = None, progress: Progress | None = None) -> SearchPlan:
     options, progress, notes = options or Options(), progress or Progress(), Notes()
-    with (
-        open_sources(options, progress, notes) as sources,
-        closing(Installer(sources, options, Budget(None, None), progress)) as installer,
-        open_workloads(options, sources.device, sources.catalog.cache) as workloads,
-    ):
+    with open_installer(options, progress, notes) as installer, open_workloads(options, installer.sources) as workloads:
+        sources = installer.sources
         # What a run would refuse is refused here too.
         Goal.of(options, workloads, sources.device)
         line, evidence = release_line(sources, good, bad, notes), given_evidence(options) or []
@@ -73,14 +66,10 @@ def plan(good: str, bad: str, *, options: Options | None = None, progress: Progr
         # Releases and prebuilt wheels cut the range before anything is built.
         pieces = len({each.candidate.name for each in line}) - 1 + len(planned.wheels)
         builds = max(2, expected_builds([each.weight for each in suspects]) - int(math.log2(max(pieces, 1))))
-        first, seconds = (
-            Candidate.of_commit(path.commits[0]).built_to_suit([line[0].candidate, line[-1].candidate]),
-            None,
-        )
+        first = Candidate.of_commit(path.commits[0]).built_to_suit([line[0].candidate, line[-1].candidate])
+        target, seconds = Target(first, line[0].python, workloads[0].needs), None
         try:
-            seconds = installer.builds(Target(first, line[0].python, workloads[0].needs)).builder.estimate_seconds(
-                builds
-            )
+            seconds = installer.builds(target).builder.estimate_seconds(builds)
         except Unavailable as error:
             notes.add(f"Commits cannot be built here: {error}.")
         commits = [PlannedCommit(each.commit.id, each.weight, each.commit.subject, each.reason) for each in suspects]

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ort_bisect.commands.compare import compare
 from ort_bisect.errors import BadRequest
@@ -28,23 +29,12 @@ def check_random_weights(run: Run, models: Mapping[str, bytes], progress: Progre
         for name, model in models.items():
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_bytes(model)
-        workloads = []
-        for number, (name, plan) in enumerate(zip(WORKLOAD_FILES, read_plans(run.setup), strict=False)):
-            (folder / name).write_text(workload_toml(_with_models_of(plan, safe_plan(plan, number))), encoding="utf-8")
-            workloads.append(folder / name)
-        options = replace(
-            question.options,
-            workload=workloads[0],
-            bad_workload=workloads[1] if len(workloads) > 1 else None,
-            shapes={},
-            ranges={},
-            packages=(),
-            device=run.setup.device,
-            metric=run.setup.metric,
-            find_fix=False,
-            evidence=None,
-            db=folder / "check.db",
-        )
+        # The workload files hold what these options did.
+        given: dict[str, Any] = {"shapes": {}, "ranges": {}, "packages": ()}
+        for number, (option, plan) in enumerate(zip(WORKLOAD_FILES, read_plans(run.setup), strict=False)):
+            given[option] = folder / WORKLOAD_FILES[option]
+            given[option].write_text(workload_toml(_with_models_of(plan, safe_plan(plan, number))), encoding="utf-8")
+        options = replace(question.options, **given, find_fix=False, db=folder / "check.db")
         outcome = compare(*sides, options=options, progress=progress)
     if not (outcome.steps and _same_change(run.result.steps[0], outcome.steps[0], options.min_effect)):
         raise BadRequest(

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ort_bisect.errors import BadRequest
-from ort_bisect.measure.trial import Trial
-from ort_bisect.measure.trial_log import TrialLog
+from ort_bisect.measure.trial import Trial, TrialLog
 from ort_bisect.measure.workload import Workload
 from ort_harness.measure import Effort, Measurement
 
@@ -43,7 +42,9 @@ class Metric:
     noun: str
     effort: Effort
     figures: tuple[Figure, ...] = ()
-    """Its table's rows, its own figure first. Without any, a process is either good (0) or bad (1)."""
+    """Its table's rows, its own figures first. Without any, a process is either good (0) or bad (1)."""
+    summed: int = 1
+    """How many of the figures add up to its value."""
     phrases: Phrases = Phrases()  # noqa: RUF009
     higher_is_better: bool = False
     is_speed: bool = False
@@ -69,7 +70,7 @@ class Metric:
 
     def value(self, trial: Trial, measurement: Measurement, reference: Trial, log: TrialLog) -> float:
         """`reference` is the trial that is taken to be well."""
-        return measurement.figures.get(self.figures[0].key, 0)
+        return sum(measurement.figures.get(each.key, 0) for each in self.figures[: self.summed])
 
     def value_of_failure(self, trial: Trial, log: TrialLog) -> float | None:
         """For the trial's last failure. None if that says nothing about this metric."""

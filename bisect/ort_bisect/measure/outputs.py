@@ -1,8 +1,7 @@
 """Compares two trials' outputs, with the tolerance that their workloads call for."""
 
-from ort_bisect.measure.trial import Trial
-from ort_bisect.measure.trial_log import TrialLog
-from ort_bisect.notes import Notes
+from ort_bisect.measure.trial import Trial, TrialLog
+from ort_bisect.progress import Notes
 from ort_harness.measure import Measurement
 from ort_harness.outputs import HALF_PRECISION_TOLERANCE, TF32_TOLERANCE, OutputChange, Outputs, output_changes
 from ort_harness.plan import CPU

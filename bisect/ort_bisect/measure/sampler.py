@@ -6,18 +6,15 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 
-from ort_bisect.budget import Budget
 from ort_bisect.candidates.installer import Installer
 from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.outputs import changed_outputs
-from ort_bisect.measure.trial import Trial
-from ort_bisect.measure.trial_log import TrialLog
-from ort_bisect.notes import Notes
-from ort_bisect.progress import Progress
+from ort_bisect.measure.trial import Trial, TrialLog
+from ort_bisect.progress import Notes, Progress
 from ort_bisect.search.model import ROUNDS_PER_BLOCK, Floats, Purpose
 from ort_builds import machine_lock
 from ort_builds.errors import Untestable
@@ -32,19 +29,24 @@ TIMEOUT_IN_PROCESSES = 50
 UNLOADED = "The command did not load the candidates' ONNX Runtime. Is it linked statically, or run elsewhere?"
 
 
-@dataclass
 class Sampler:
-    installer: Installer
-    log: TrialLog
-    on_sample: Callable[[Sample], None]
-    budget: Budget
-    progress: Progress
-    notes: Notes
-    allow_fallback: bool = False
-    """Whether a trial that does not get its provider is measured all the same."""
-    _seconds: list[float] = field(default_factory=list)
-    _processes: Counter[Trial] = field(default_factory=Counter)
-    _blocks: int = 0
+    def __init__(
+        self,
+        installer: Installer,
+        named: Sequence[Trial],
+        on_sample: Callable[[Sample], None],
+        progress: Progress,
+        notes: Notes,
+        *,
+        allow_fallback: bool = False,
+    ) -> None:
+        """With `allow_fallback`, a trial that does not get its provider is measured all the same."""
+        self.installer, self.budget, self.log = installer, installer.budget, TrialLog(named)
+        self.progress, self.notes = progress, notes
+        self._on_sample, self._allow_fallback = on_sample, allow_fallback
+        self._seconds: list[float] = []
+        self._processes: Counter[Trial] = Counter()
+        self._blocks = 0
 
     def prepare_any(self, trials: Sequence[Trial], expected_builds: int) -> list[Trial]:
         """Those that are now ready or known to be untestable. Empty if the budget allows no build."""
@@ -130,7 +132,7 @@ class Sampler:
         complaint = measurement.complaint and f" ({measurement.complaint})"
         for stage, provider in missing_providers(trial.workload.plan, measurement.providers).items():
             problem = f"stage '{stage}' did not get {provider}{complaint}"
-            if not self.allow_fallback:
+            if not self._allow_fallback:
                 raise Untestable(problem)
             self.notes.add(f"On {trial}, {problem}.")
         for option in measurement.lacking:
@@ -149,4 +151,4 @@ class Sampler:
         stages = {name: StageTimes(**times) for name, times in measurement.stages.items()}
         sample = Sample(trial.label, self._blocks, purpose, time.time(), value, error, measurement.figures, stages)
         self.log.samples.append(sample)
-        self.on_sample(sample)
+        self._on_sample(sample)

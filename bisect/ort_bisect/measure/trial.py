@@ -1,14 +1,21 @@
-"""One thing that can be measured. An experiment is the same trial with another workload and suffix."""
+"""What can be measured, and what has been seen of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ort_bisect.candidates.candidate import Candidate, Target
+from ort_bisect.errors import BadRequest, CannotMeasure
 from ort_bisect.measure.workload import Workload
 from ort_builds.wheels import PythonVersion
+from ort_harness.errors import ProcessFailed
+from ort_harness.measure import Measurement
+from ort_profiles.records import Sample
 
 
 @dataclass(frozen=True)
 class Trial:
+    """An experiment is the same trial with another workload and suffix."""
+
     candidate: Candidate
     python: PythonVersion
     workload: Workload
@@ -29,3 +36,47 @@ class Trial:
 
     def __str__(self) -> str:
         return f"{self.candidate}{self.suffix}"
+
+
+class TrialLog:
+    def __init__(self, named: Sequence[Trial]) -> None:
+        self.named = named
+        """The trials that the user gave."""
+        self.laid_out = list(named)
+        """These and all that were placed between them, oldest first."""
+        self.ready: set[Trial] = set()
+        self.untestable: dict[Trial, Exception] = {}
+        self.samples: list[Sample] = []
+        self.first: dict[Trial, Measurement] = {}
+        """Each trial's first measurement, which has its outputs and settings."""
+        self.last_failure: dict[Trial, str] = {}
+        self.unstable_outputs: set[str] = set()
+        """Outputs that differ between two processes of one trial."""
+
+    def lay_out(self, trials: Sequence[Trial], before: Trial) -> None:
+        labels = [trial.label for trial in self.laid_out]
+        at = labels.index(before.label)
+        self.laid_out[at:at] = [trial for trial in trials if trial.label not in labels]
+
+    def failure_rate(self) -> float:
+        """For a yes-or-no metric: how often the trials that have been bad at all were bad."""
+        failing = {sample.candidate for sample in self.samples if sample.value == 1}
+        values = [sample.value or 0 for sample in self.samples if sample.candidate in failing]
+        return sum(values) / len(values) if values else 1
+
+    def require(self, trials: Sequence[Trial]) -> None:
+        """For trials without which there is no answer."""
+        for trial in trials:
+            error = self.untestable.get(trial)
+            if isinstance(error, ProcessFailed):
+                advice = "Check the workload, or use --metric crash if only one end fails"
+                if self.first.keys() - self.untestable.keys():
+                    advice = "To find where it began to fail, use --metric crash"
+                raise BadRequest(f"on {trial}, {str(error).rstrip('.')}. {advice}.")
+            if error:
+                raise CannotMeasure(f"cannot test {trial}: {str(error).rstrip('.')}. `ort-bisect doctor` may say more.")
+
+    def require_one_to_run(self, ends: Sequence[Trial]) -> None:
+        if all(end in self.last_failure and end not in self.first for end in ends):
+            failures = " ".join(f"On {end}, {self.last_failure[end].rstrip('.')}." for end in ends)
+            raise BadRequest(f"the workload fails on both ends. {failures} Mend the workload or its inputs.")

@@ -7,9 +7,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ort_bisect.candidates.candidate import Needs
+from ort_bisect.candidates.sources import Sources
 from ort_bisect.errors import BadRequest
 from ort_bisect.options import Options
-from ort_builds.cache import Cache
 from ort_harness.plan import TENSORRT, Plan
 from ort_harness.workload import Overrides, load_plan
 
@@ -24,10 +24,6 @@ class Workload:
     """Whether it yields ONNX Runtime's profiles, and keeps its warm-up out of Nsight's."""
     has_steady_outputs: bool = True
     """Whether its outputs are worth comparing when nobody asked. A timed program mostly prints its timings."""
-
-    @classmethod
-    def of(cls, plan: Plan) -> "Workload":
-        return _program(plan) if plan.command else _stages(plan)
 
 
 def _stages(plan: Plan) -> Workload:
@@ -45,14 +41,14 @@ def _program(plan: Plan) -> Workload:
 
 
 @contextmanager
-def open_workloads(options: Options, device: str, cache: Cache) -> Iterator[list[Workload]]:
+def open_workloads(options: Options, sources: Sources) -> Iterator[list[Workload]]:
     """That of `-w`, and that of `--bad-workload` if given. Their input files last until the block ends."""
     given = {each.name: getattr(options, each.name) for each in fields(Overrides) if hasattr(options, each.name)}
-    overrides = replace(Overrides(**given), device=device)
-    models = cache.entry("workloads", "cpu" if device == "cpu" else "gpu")
+    overrides = replace(Overrides(**given), device=sources.device)
+    models = sources.catalog.cache.entry("workloads", "cpu" if sources.device == "cpu" else "gpu")
     with TemporaryDirectory(prefix="ort-bisect-") as scratch:
         files = [options.workload, options.bad_workload] if options.bad_workload else [options.workload]
         plans = [load_plan(file, overrides, builtin_folder=models, scratch=Path(scratch)) for file in files]
         if len({(bool(plan.stages), bool(plan.figure), plan.higher_is_better) for plan in plans}) > 1:
             raise BadRequest("the two workloads give different kinds of figure. Make both stages, or both commands.")
-        yield [Workload.of(plan) for plan in plans]
+        yield [_program(plan) if plan.command else _stages(plan) for plan in plans]

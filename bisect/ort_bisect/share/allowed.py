@@ -3,37 +3,38 @@
 import re
 from dataclasses import asdict
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from ort_bisect.options import Options
 from ort_bisect.question import read_question
 from ort_bisect.share.redaction import HIDDEN, candidate_name, option_value, variable_value, without_local_details
-from ort_harness.plan import InputPlan, Plan, StagePlan
+from ort_harness.plan import Plan, StagePlan
 from ort_profiles.errors import BadData
 from ort_profiles.records import CandidateLevel, Result, Run, RunSetup, Sample, Step
 
 FAILED = "failed"
 UNTESTABLE = "could not be built or run"
-WORKLOAD_FILES = ("workload.toml", "bad-workload.toml")
+WORKLOAD_FILES = {"workload": "workload.toml", "bad_workload": "bad-workload.toml"}
 
 _MACHINE_FACTS = ("id", "os", "cpu", "cores", "memory", "gpu", "driver")
 _OPTIONS = ("min_effect", "threads", "python", "max_builds", "find_fix", "releases_only")
 _NUMBER_OR_FLAG = re.compile(r"[\d.]+|True")
 _INDEX_REQUIREMENT = re.compile(r"[\w.-]+(\[[\w,-]+\])?([<>=!~]=?[\w.*]+,?)*")
 
+Record = TypeVar("Record")
+
+
+def _only(record: Record, kept: str, **cleaned: object) -> Record:
+    """A record with the fields named in `kept` as they are, those of `cleaned`, and defaults for the rest."""
+    return type(record)(**{name: getattr(record, name) for name in kept.split()}, **cleaned)
+
 
 def safe_run(run: Run) -> Run:
     """Its findings and profiles are left for the caller to add."""
-    return Run(
-        id=run.id,
-        started_at=run.started_at,
-        setup=_safe_setup(run),
-        samples=[_safe_sample(sample) for sample in run.samples],
-        result=run.result and _safe_result(run.result),
-        imported=run.imported,
-    )
+    samples, result = [_safe_sample(sample) for sample in run.samples], run.result and _safe_result(run.result)
+    return _only(run, "id started_at imported", setup=_safe_setup(run), samples=samples, result=result)
 
 
 def without_suffix(label: str) -> str:
@@ -43,13 +44,11 @@ def without_suffix(label: str) -> str:
 
 def _safe_setup(run: Run) -> RunSetup:
     setup, (candidates, options) = run.setup, _safe_question(run)
-    return RunSetup(
-        command=setup.command,
+    return _only(
+        setup,
+        "command metric unit device",
         good=candidate_name(setup.good),
         bad=candidate_name(setup.bad),
-        metric=setup.metric,
-        unit=setup.unit,
-        device=setup.device,
         arguments=[setup.command, *candidates, *(word for each in options.items() for word in _as_arguments(*each))],
         question={"candidates": candidates, "options": options},
         machine={key: setup.machine[key] for key in _MACHINE_FACTS if key in setup.machine},
@@ -65,7 +64,7 @@ def _safe_question(run: Run) -> tuple[list[str], dict[str, Any]]:
     if setup.command == "compare" and run.result and len(run.result.candidates) > 2:
         labels = [candidate.name for candidate in run.result.candidates]
     options: dict[str, Any] = {"device": setup.device, "metric": setup.metric}
-    for name, file, plan in zip(("workload", "bad_workload"), WORKLOAD_FILES, read_plans(setup), strict=False):
+    for (name, file), plan in zip(WORKLOAD_FILES.items(), read_plans(setup), strict=False):
         options[name] = None if plan.builtin else file
     options |= {name: value for name in _OPTIONS if _NUMBER_OR_FLAG.fullmatch(str(value := getattr(given, name)))}
     unusual = {name: value for name, value in options.items() if value != getattr(Options, name)}
@@ -78,44 +77,29 @@ def _as_arguments(name: str, value: object) -> list[str]:
 
 
 def _safe_sample(sample: Sample) -> Sample:
-    return Sample(
-        candidate=candidate_name(sample.candidate),
-        block=sample.block,
-        purpose=sample.purpose,
-        taken_at=sample.taken_at,
-        value=sample.value,
-        error=sample.error and FAILED,
-        figures=sample.figures,
-        stages=sample.stages,
-    )
+    kept = "block purpose taken_at value figures stages"
+    return _only(sample, kept, candidate=candidate_name(sample.candidate), error=sample.error and FAILED)
 
 
 def _safe_result(result: Result) -> Result:
-    return Result(
-        verdict=result.verdict,
+    return _only(
+        result,
+        "verdict builds processes",
         summary=without_local_details(result.summary),
         steps=[_safe_step(step) for step in result.steps],
-        builds=result.builds,
-        processes=result.processes,
         candidates=[_safe_candidate(candidate) for candidate in result.candidates],
-        sides=result.sides and (candidate_name(result.sides[0]), candidate_name(result.sides[1])),
+        sides=result.sides and tuple(map(candidate_name, result.sides)),
     )
 
 
 def _safe_step(step: Step) -> Step:
-    ends = candidate_name(step.last_good), candidate_name(step.first_bad)
-    return Step(*ends, step.ratio, step.interval, without_local_details(step.note), step.stop)
+    good, bad = candidate_name(step.last_good), candidate_name(step.first_bad)
+    return _only(step, "ratio interval stop", last_good=good, first_bad=bad, note=without_local_details(step.note))
 
 
-def _safe_candidate(candidate: CandidateLevel) -> CandidateLevel:
-    return CandidateLevel(
-        name=candidate_name(candidate.name),
-        kind=candidate.kind,
-        subject=without_local_details(candidate.subject),
-        ratio=candidate.ratio,
-        interval=candidate.interval,
-        untestable=candidate.untestable and UNTESTABLE,
-    )
+def _safe_candidate(level: CandidateLevel) -> CandidateLevel:
+    name, subject = candidate_name(level.name), without_local_details(level.subject)
+    return _only(level, "kind ratio interval", name=name, subject=subject, untestable=level.untestable and UNTESTABLE)
 
 
 def read_plans(setup: RunSetup) -> list[Plan]:
@@ -128,18 +112,14 @@ def read_plans(setup: RunSetup) -> list[Plan]:
 def safe_plan(plan: Plan, number: int) -> Plan:
     """Models are named by their place in a bundle. Commands, functions and input files are only said to exist."""
     folder = "bad-models" if number else "models"
-    return Plan(
+    return _only(
+        plan,
+        "builtin queue_depth global_thread_pool timeout seconds tolerance",
         name=PurePosixPath(plan.name).name,
-        builtin=plan.builtin,
         stages=[_safe_stage(stage, f"{folder}/{_file_stem(plan, stage)}.onnx") for stage in plan.stages],
-        queue_depth=plan.queue_depth,
-        global_thread_pool=plan.global_thread_pool,
         command=[HIDDEN] if plan.command else [],
         env={name: variable_value(name, value) for name, value in plan.env.items()},
         packages=[package for package in plan.packages if _INDEX_REQUIREMENT.fullmatch(package)],
-        timeout=plan.timeout,
-        seconds=plan.seconds,
-        tolerance=plan.tolerance,
     )
 
 
@@ -149,25 +129,17 @@ def _file_stem(plan: Plan, stage: StagePlan) -> str:
 
 
 def _safe_stage(stage: StagePlan, model: str) -> StagePlan:
-    return StagePlan(
-        name=stage.name,
+    return _only(
+        stage,
+        "name outputs device_outputs providers io_binding",
         model=stage.model and model,
         function=stage.function and HIDDEN,
-        inputs=[
-            InputPlan(each.name, each.from_stage, each.from_output, each.file and HIDDEN, each.generated)
-            for each in stage.inputs
-        ],
-        outputs=stage.outputs,
-        device_outputs=stage.device_outputs,
-        providers=stage.providers,
+        inputs=[_only(i, "name from_stage from_output generated", file=i.file and HIDDEN) for i in stage.inputs],
         provider_options={provider: _safe_options(options) for provider, options in stage.provider_options.items()},
-        session_options={
-            key: value for key, value in stage.session_options.items() if option_value(key, str(value)) != HIDDEN
-        },
+        session_options=_safe_options(stage.session_options),
         config_entries=_safe_options(stage.config_entries),
-        io_binding=stage.io_binding,
     )
 
 
-def _safe_options(options: dict[str, str]) -> dict[str, str]:
-    return {key: value for key, value in options.items() if option_value(key, value) != HIDDEN}
+def _safe_options(options: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in options.items() if option_value(key, str(value)) != HIDDEN}

@@ -1,19 +1,23 @@
 """What goes into a bundle beside the run and its profiles."""
 
 import json
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from importlib.resources import files
 from pathlib import Path
 
 from ort_bisect.errors import BadRequest
 from ort_bisect.share.allowed import WORKLOAD_FILES, read_plans, safe_plan
 from ort_bisect.share.models import load_model, randomise_weights
+from ort_bisect.share.redaction import HIDDEN
 from ort_bisect.share.report.content import Content
 from ort_bisect.share.report.issue import markdown_report
 from ort_bisect.share.report.page import html_report
-from ort_bisect.share.repro import repro_files
 from ort_bisect.share.selection import Shared
 from ort_bisect.share.workload_file import workload_toml
 from ort_harness import builtin
+from ort_harness.measure import LAUNCHER, Effort
+from ort_harness.plan import Plan
 from ort_profiles.records import Run
 
 
@@ -23,8 +27,8 @@ def bundle_files(shared: Shared) -> dict[str, bytes]:
         "report.html": html_report(content),
         "issue.md": markdown_report(content),
         "findings.json": json.dumps({"findings": [asdict(finding) for finding in shared.findings]}, indent=1),
-        **{name: workload_toml(plan) for name, plan in zip(WORKLOAD_FILES, content.plans, strict=False)},
-        **repro_files(content.plans),
+        **{name: workload_toml(plan) for name, plan in zip(WORKLOAD_FILES.values(), content.plans, strict=False)},
+        **_repro_files(content.plans),
     }
     return {name: text.encode(errors="replace") for name, text in texts.items()} | _builtin_models(content)
 
@@ -42,6 +46,18 @@ def own_models(run: Run, *, random_weights: bool) -> dict[str, bytes]:
                     randomise_weights(model)
                 models[safe_stage.model] = model.SerializeToString()
     return models
+
+
+def _repro_files(plans: Sequence[Plan]) -> dict[str, str]:
+    """`repro.py`, its jobs and the harness's own runner. Nothing for a workload that has no model."""
+    if not (plans and all(any(stage.model for stage in plan.stages) for plan in plans)):
+        return {}
+    shown = [replace(plan, env={name: value for name, value in plan.env.items() if value != HIDDEN}) for plan in plans]
+    return {
+        "repro.py": files(__package__).joinpath("repro.py.txt").read_text(encoding="utf-8"),
+        "repro.json": json.dumps([{"plan": plan.as_json(), "effort": asdict(Effort())} for plan in shown], indent=1),
+        **{f"runner/{path.name}": path.read_text(encoding="utf-8") for path in sorted(LAUNCHER.parent.glob("*.py"))},
+    }
 
 
 def _builtin_models(content: Content) -> dict[str, bytes]:

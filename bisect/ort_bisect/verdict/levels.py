@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ort_bisect.measure.metric import Metric
-from ort_bisect.measure.trial_log import TrialLog
+from ort_bisect.measure.trial import TrialLog
 from ort_bisect.search import Block, Purpose
 from ort_bisect.search.levels import fit_levels
 from ort_bisect.search.model import ROUNDS_PER_BLOCK

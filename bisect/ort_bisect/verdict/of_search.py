@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ort_bisect.measure.change import Change, Stop
-from ort_bisect.measure.trial_log import TrialLog
+from ort_bisect.measure.trial import TrialLog
 from ort_bisect.search import Answer
 from ort_bisect.verdict import wording
 from ort_bisect.verdict.outcome import as_step, failure_notes

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 
 from ort_bisect.errors import ExitStatus
 from ort_bisect.measure.change import Change
-from ort_bisect.measure.trial import Trial
-from ort_bisect.measure.trial_log import TrialLog
+from ort_bisect.measure.trial import Trial, TrialLog
 from ort_bisect.verdict.tables import Comparison
 from ort_profiles.records import Result, Step
 

@@ -2,10 +2,8 @@ import re
 from dataclasses import replace
 
 from ort_bisect.measure.metric import BRIEF, Metric, Phrases
-from ort_bisect.measure.trial import Trial
-from ort_bisect.measure.trial_log import TrialLog
+from ort_bisect.measure.trial import Trial, TrialLog
 from ort_bisect.search.yes_or_no import PASSES_TO_CLEAR_THE_ENDS
-from ort_harness.measure import Measurement
 
 FAILS_TO_START = re.compile(r"^the process |ImportError|ModuleNotFoundError|error while loading shared libraries")
 PHRASES = Phrases(
@@ -20,9 +18,6 @@ PHRASES = Phrases(
 
 
 class Crash(Metric):
-    def value(self, trial: Trial, measurement: Measurement, reference: Trial, log: TrialLog) -> float:
-        return 0.0
-
     def value_of_failure(self, trial: Trial, log: TrialLog) -> float | None:
         """A wheel that cannot even be imported says nothing of the user's crash, unless that is their crash."""
         own, *named = (FAILS_TO_START.search(log.last_failure.get(each, "")) for each in (trial, *log.named))

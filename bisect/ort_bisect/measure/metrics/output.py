@@ -1,7 +1,6 @@
 from ort_bisect.measure.metric import BRIEF, Metric, Phrases
 from ort_bisect.measure.outputs import changed_outputs
-from ort_bisect.measure.trial import Trial
-from ort_bisect.measure.trial_log import TrialLog
+from ort_bisect.measure.trial import Trial, TrialLog
 from ort_harness.measure import Measurement
 
 PHRASES = Phrases(

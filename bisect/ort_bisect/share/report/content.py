@@ -160,17 +160,11 @@ class Content:
         if not self.comparison:
             rows = [[change.stage or "", change.name, duration(change.bad)] for change in changes]
             return Table(["Stage", what, "Per item"], rows, text_columns=2)
-        rows = [
-            [
-                change.stage or "",
-                change.name,
-                duration(change.good),
-                duration(change.bad),
-                ("+" if change.bad > change.good else "") + duration(change.bad - change.good),
-                _ratio(change.good, change.bad),
-            ]
-            for change in changes
-        ]
+        rows = []
+        for each in changes:
+            added = ("+" if each.bad > each.good else "") + duration(each.bad - each.good)
+            times = [duration(each.good), duration(each.bad), added]
+            rows.append([each.stage or "", each.name, *times, _ratio(each.good, each.bad)])
         return Table(["Stage", what, *self.names, "Change", "Ratio"], rows, text_columns=2)
 
     @cached_property

@@ -28,6 +28,11 @@ def chart(traces: list[dict[str, Any]], height: int, **layout: Any) -> Chart:
     return {"data": traces, "layout": defaults | layout}
 
 
+def series(name: str, colour: str, hover: list[str], **settings: Any) -> dict[str, Any]:
+    marker = {"color": colour, **settings.pop("marker", {})}
+    return {"name": name, "marker": marker, "hovertext": hover, "hoverinfo": "text", **settings}
+
+
 def axis(title: str = "", **settings: Any) -> dict[str, Any]:
     return {"title": {"text": title}, "automargin": True, "ticklabelstandoff": 4, "gridcolor": "#eef1f4", **settings}
 

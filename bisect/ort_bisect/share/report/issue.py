@@ -6,12 +6,13 @@ import re
 from markupsafe import Markup
 
 from ort_bisect.share.report.content import Content
-from ort_bisect.share.report.templating import load_template
+from ort_bisect.share.report.page import render
 from ort_harness.plan import CPU, CUDA, TENSORRT
 from ort_profiles.slices import Label
 from ort_profiles.text import printable
 
 UNKNOWN = "Other / Unknown"
+_BUILTIN = "The built-in pipeline of ort-bisect; its models are in the bundle."
 _PROVIDERS = {CPU: "Default CPU", CUDA: "CUDA", TENSORRT: "TensorRT"}
 _QUANTIZED_OPERATOR = re.compile("QLinear|[Qq]uantize|Integer|NBits|^QGemm|^QAttention")
 _SIGNS = re.compile(r"[\\`*_\[\]|~#!$]|:(?=//)|(?<=www)\.|^[-+=]")
@@ -21,19 +22,24 @@ def markdown_report(content: Content) -> str:
     labels = [label for side in content.sides for label in side.profile.labels]
     machine = content.run.setup.machine if content.run else {}
     settings = content.sides[-1].profile.context.settings if content.sides else {}
-    return load_template("issue.md", _as_text).render(
-        content=content,
-        # One line in an indented code block, where Markdown reads no signs.
-        command=Markup(printable(content.command)),
-        machine=machine,
-        installation=_installation(content),
-        architecture=_architecture(machine.get("cpu", "")),
-        providers=_providers(content, labels),
-        libraries=", ".join(
-            f"{key.partition('.')[2]} {settings[key]}" for key in settings if key.startswith("library.")
-        ),
-        quantized=_quantized(labels),
-    )
+    libraries = [f"{key.partition('.')[2]} {value}" for key, value in settings.items() if key.startswith("library.")]
+    is_builtin = any(plan.builtin for plan in content.plans)
+    form = {
+        "Urgency": Markup("_No response_"),
+        "Platform": "Linux" if machine else UNKNOWN,
+        "OS Version": machine.get("os", "Unknown"),
+        "ONNX Runtime Installation": _installation(content),
+        "ONNX Runtime Version or Commit ID": content.title,
+        "ONNX Runtime API": "Python" if any(plan.stages for plan in content.plans) else UNKNOWN,
+        "Architecture": _architecture(machine.get("cpu", "")),
+        "Execution Provider": _providers(content, labels),
+        "Execution Provider Library Version": ", ".join(libraries) or "Unknown",
+        "Model File": _BUILTIN if is_builtin else "Not attached.",
+        "Is this a quantized model?": _quantized(labels),
+    }
+    # The command is one line in an indented code block, where Markdown reads no signs.
+    command = Markup(printable(content.command))
+    return render("issue.md", _as_text, content=content, command=command, form=form)
 
 
 def _as_text(text: str) -> Markup:

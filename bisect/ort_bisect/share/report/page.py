@@ -1,12 +1,13 @@
 """The report as one HTML file that works offline."""
 
+from collections.abc import Callable
 from importlib.resources import files
 
 import msgspec
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ort_bisect.share.report.charts import changes_chart, metric_chart, times_chart
 from ort_bisect.share.report.content import Content
-from ort_bisect.share.report.templating import load_template
 from ort_bisect.share.report.timeline import timeline
 from ort_profiles.text import printable
 
@@ -19,9 +20,21 @@ def html_report(content: Content) -> str:
         "operators": changes_chart(content.operators, content.names),
         "kernels": changes_chart(content.kernels, content.names),
     }
-    return load_template("report.html", printable).render(
-        content=content,
-        # An interval may be unbounded, which msgspec writes as null and JSON has no other word for.
-        charts=msgspec.json.decode(msgspec.json.encode({name: chart for name, chart in charts.items() if chart})),
-        plotly=files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8"),
+    # An interval may be unbounded, which msgspec writes as null and JSON has no other word for.
+    drawn = msgspec.json.decode(msgspec.json.encode({name: chart for name, chart in charts.items() if chart}))
+    plotly = files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8")
+    return render("report.html", printable, content=content, charts=drawn, plotly=plotly)
+
+
+def render(name: str, escape: Callable[[str], str], **values: object) -> str:
+    """Every text that the template shows goes through `escape`, but not what its own macros made."""
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        autoescape=True,
+        finalize=lambda value: escape(value) if type(value) is str else value,
     )
+    return environment.get_template(name).render(values)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ort_bisect.share.report.drawing import BAD, Chart, axis, chart, named_ticks, plain
+from ort_bisect.share.report.drawing import BAD, Chart, axis, chart, named_ticks, plain, series
 from ort_profiles.findings.side import Side
 from ort_profiles.intervals import busy
 from ort_profiles.records import Finding
@@ -116,35 +116,22 @@ def _lanes(side: Side, window: Timings) -> dict[str, Timings]:
 
 
 def _traces(side: Side, lanes: Sequence[Timings], yaxis: str, suspects: set[str]) -> list[dict[str, Any]]:
-    bars: dict[str, list[tuple[int, int, int, str]]] = {}
+    bars: dict[str, list[tuple[int, float, float, str]]] = {}
     for lane, timings in enumerate(lanes):
         for ts, dur, number, item, _ in timings.tolist():
             label = side.profile.labels[number]
             about = f"<br>{plain(label.stage, 40)}, item {item}" if label.stage else ""
             hover = f"{plain(label.name.removesuffix(NODE_SUFFIX), 90)}<br>{duration(dur)}{about}"
             is_suspect = label.kind in (Kind.NODE, Kind.KERNEL) and {label.name, label.op_type} & suspects
-            bars.setdefault(_SUSPECT if is_suspect else label.kind, []).append((lane, ts, dur, hover))
-    return [
-        {
-            "type": "bar",
-            "orientation": "h",
-            "name": name,
-            "legendgroup": name,
-            "yaxis": yaxis,
-            "y": [lane for lane, *_ in bars[kind]],
-            "base": [ts / 1e6 for _, ts, _, _ in bars[kind]],
-            "x": [dur / 1e6 for _, _, dur, _ in bars[kind]],
-            "width": height,
-            "marker": {
-                "color": colour,
-                "line": {"color": "white" if kind in (Kind.STAGE, Kind.RUN) else colour, "width": 0.5},
-            },
-            "hovertext": [hover for *_, hover in bars[kind]],
-            "hoverinfo": "text",
-        }
-        for kind, (name, colour, height) in _STYLES.items()
-        if kind in bars
-    ]
+            bars.setdefault(_SUSPECT if is_suspect else label.kind, []).append((lane, ts / 1e6, dur / 1e6, hover))
+    traces = []
+    for kind, (name, colour, height) in _STYLES.items():
+        if kind in bars:
+            rows, starts, lengths, hovers = zip(*bars[kind], strict=True)
+            edge = {"line": {"color": "white" if kind in (Kind.STAGE, Kind.RUN) else colour, "width": 0.5}}
+            style = {"type": "bar", "orientation": "h", "width": height, "marker": edge, "legendgroup": name}
+            traces.append(series(name, colour, list(hovers), yaxis=yaxis, y=rows, base=starts, x=lengths, **style))
+    return traces
 
 
 def _title(text: str, top: float) -> dict[str, Any]:
