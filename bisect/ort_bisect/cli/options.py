@@ -17,8 +17,10 @@ EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 def option(usage: str, text: str, many: str = "", **settings: Any) -> Decorator:
-    """`usage` is as `--help` shows it; without a value it is a flag. One that may be repeated goes into `many`."""
+    """`usage` is as `--help` shows it: a flag, a NAME or some|choices. One that may be repeated goes into `many`."""
     *names, value = usage.split() if " " in usage else (usage, None)
+    if value and value.islower():
+        settings["type"] = click.Choice(value.split("|"), case_sensitive=False)
     settings |= {"metavar": value, "help": text, "show_default": "default" in settings, "show_envvar": True}
     return click.option(*names, *filter(None, [many]), is_flag=not value, multiple=bool(many), **settings)
 
@@ -43,20 +45,11 @@ MEASURING_OPTIONS = [
     option("--max-builds N", "A budget of source builds.", type=click.IntRange(0)),
     option("--wheels FOLDER|URL", "More prebuilt wheels, such as nightlies.", "wheels"),
     option("--archives FILE|FOLDER|URL", "Release archives, for C programs on old releases.", "archives"),
-    option(
-        "--cuda-libs install|system",
-        "Install each release's CUDA libraries, or use this machine's.",
-        type=click.Choice(["install", "system"]),
-        default=Options.cuda_libs,
-    ),
+    option("--cuda-libs install|system", "Install each release's CUDA libraries, or use yours.", default="install"),
     option("--releases-only", "Stop at two adjacent releases."),
 ]
 TOOLCHAIN_OPTIONS = [
-    option(
-        "--device cpu|cuda|tensorrt",
-        "[default: cuda with an NVIDIA GPU, else cpu]",
-        type=click.Choice(["cpu", "cuda", "tensorrt"], case_sensitive=False),
-    ),
+    option("--device cpu|cuda|tensorrt", "[default: cuda with an NVIDIA GPU, else cpu]"),
     option("--python VERSION|PATH", "For every candidate.  [default: the newest that they support]"),
     option("--repo FOLDER|URL", "An ONNX Runtime clone.  [default: upstream]", envvar="ORT_BISECT_REPO"),
     option("--build-command SHELL", "Your own build, in place of the built-in one."),

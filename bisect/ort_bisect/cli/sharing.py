@@ -47,7 +47,7 @@ def report_command(output: Path, as_json: bool, **options: Any) -> None:
 @option(
     "--attach FILE",
     "Add a file unchecked. A raw Nsight file holds host names, paths and whole environments.",
-    "attachments",
+    "attach",
     type=EXISTING_FILE,
 )
 def bundle_command(output: Path, as_json: bool, **options: Any) -> None:
@@ -72,7 +72,7 @@ def bundle_command(output: Path, as_json: bool, **options: Any) -> None:
     click.echo(f"Wrote {output} ({size(output.stat().st_size)}), which holds:")
     for name, count in sorted(files.items()):
         click.echo(f"  {size(count):>8}  {printable(name)}")
-    click.echo(f"Left out{', except from what you attached' * bool(options['attachments'])}: {', '.join(left_out)}.")
+    click.echo(f"Left out{', except from what you attached' * bool(options['attach'])}: {', '.join(left_out)}.")
 
 
 COMMANDS: list[click.Command] = [report_command, bundle_command]

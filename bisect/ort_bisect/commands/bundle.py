@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from ort_bisect.commands.random_weights import check_random_weights
 from ort_bisect.errors import BadRequest
@@ -15,25 +16,16 @@ from ort_profiles.store import Store
 
 
 def bundle(
-    output: Path,
-    db: Path,
-    run_id: int | None,
-    names: Sequence[str],
-    progress: Progress,
-    *,
-    models: bool,
-    random_weights: bool,
-    hide_names: bool,
-    attachments: Sequence[Path],
+    output: Path, db: Path, progress: Progress, models: bool, random_weights: bool, attach: Sequence[Path], **which: Any
 ) -> tuple[dict[str, int], list[str]]:
-    """The size of each file inside, and what was left out."""
-    if hide_names and (models or random_weights):
+    """Returns the size of each file inside, and what was left out. `which` holds the arguments of `select`."""
+    if (hide_names := which["hide_names"]) and (models or random_weights):
         raise BadRequest("Models hold their nodes' names. Give either --hide-names or the models.")
-    attached = {f"attached/{path.name}": path for path in attachments}
-    if len(attached) < len(attachments):
+    attached = {f"attached/{path.name}": path for path in attach}
+    if len(attached) < len(attach):
         raise BadRequest("Two attached files have the same name. Rename one.")
     with Store.open(db, create=False) as store:
-        shared = select(store, run_id, names, hide_names=hide_names)
+        shared = select(store, **which)
         run = load_run(store, shared.run.id) if shared.run else None
     if (models or random_weights) and run is None:
         raise BadRequest("Only a run knows its models. Choose one with --run, or add files with --attach.")

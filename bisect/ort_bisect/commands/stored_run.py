@@ -32,9 +32,8 @@ def describe_run(
         "threads": "default" if options.threads is None else str(options.threads),
         "min_effect": f"{goal.percent:g}",
     }
-    progress.say(
-        "Device: {}. Workload: {workload}. Python {python}, numpy {numpy}.".format(installer.device, **settings)
-    )
+    workload, python, numpy = settings["workload"], settings["python"], settings["numpy"]
+    progress.say(f"Device: {installer.device}. Workload: {workload}. Python {python}, numpy {numpy}.")
     for line in dict.fromkeys(line for plan in plans if not plan.builtin for line in describe_inputs(plan)):
         progress.say(f"  input {line}")
     return RunSetup(

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
-from ort_bisect.measure.change import Change, Goal
+from ort_bisect.measure.change import Change, Goal, Stop
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.search_loop import SearchLoop
 from ort_bisect.measure.trial import Trial
@@ -24,7 +25,8 @@ class Searcher:
         """The steps on the line, largest first. Without any, one change from end to end that says why."""
 
         def part(gap: tuple[int, int], answer: Answer, size: Found | None = None) -> Change:
-            return Change(change.goal, line[gap[0]], line[gap[1]], answer, size, within=change)
+            stop = Stop.UNCONFIRMED if size and not size.confirmed else Stop.CREEP if answer == Answer.CREEP else None
+            return Change(change.goal, line[gap[0]], line[gap[1]], answer, size, within=change, stop=stop)
 
         ends = [line[0], line[-1]]
         self.log.lay_out(line, before=change.bad)
@@ -37,6 +39,8 @@ class Searcher:
         # Outputs are judged against an end's own, so a change the other way is that end differing from itself.
         is_noise = conclusion.answer == Answer.OPPOSITE and change.goal.metric.is_about_outputs
         steps = [part(found.gap, Answer.STEPS, found) for found in conclusion.steps]
+        for step in (step for step in steps if step.is_open):
+            self.sampler.progress.say(f"Found a step from {step.good} to {step.bad}")
         return steps or [part((0, -1), Answer.NOISY if is_noise else conclusion.answer, conclusion.ends)]
 
     def compare(self, goal: Goal, trials: Sequence[Trial]) -> list[Change]:
@@ -54,5 +58,4 @@ class Searcher:
 
     def _compare_outcomes(self, pair: Change) -> Change:
         (found,) = self.search(pair, [pair.good, pair.bad], needs_ends=True)
-        was_cut_short = found.size and not found.size.confirmed
-        return Change(pair.goal, pair.good, pair.bad, Answer.OUT_OF_BUDGET) if was_cut_short else found
+        return replace(pair, answer=Answer.OUT_OF_BUDGET) if found.stop == Stop.UNCONFIRMED else found

@@ -15,7 +15,6 @@ from ort_builds.history import Commit
 NO_STEP = (Answer.NONE, Answer.OPPOSITE)
 STOPS: dict[Answer | None, Stop] = {
     **dict.fromkeys(NO_STEP, Stop.ONLY_IN_WHEELS),
-    Answer.CREEP: Stop.CREEP,
     Answer.NOISY: Stop.NOISY,
     Answer.UNTESTABLE: Stop.CANNOT_BUILD,
     Answer.OUT_OF_BUDGET: Stop.OUT_OF_BUDGET,
@@ -88,12 +87,12 @@ class CommitSearch:
         part = path.between(change.good.candidate.commit, change.bad.candidate.commit)
         broken = _commits(part, [trial for trial in line if trial in self._log.untestable])
         working = _commits(part, [trial for trial in line if trial in self._log.ready - self._log.untestable.keys()])
-        if change.answer in NO_STEP and {part.commits[0], part.commits[-1]} & set(broken):
+        if change.stop:
+            stop = change.stop
+        elif change.answer in NO_STEP and {part.commits[0], part.commits[-1]} & set(broken):
             stop = Stop.BROKEN_ENDS
         elif not change.is_step:
             stop = STOPS[change.answer]
-        elif change.size and not change.size.confirmed:
-            stop = Stop.UNCONFIRMED
         elif len(part.changes) == 1:
             stop = Stop.CULPRIT
         elif self._budget.is_limited and len(broken) < len(part.changes) - 1:

@@ -11,7 +11,6 @@ from ort_bisect.measure.change import Change, Stop
 from ort_bisect.measure.searcher import Searcher
 from ort_bisect.measure.trial import Trial
 from ort_bisect.measure.workload import Workload
-from ort_bisect.search import Answer
 from ort_builds.errors import BadCandidate, Unavailable
 
 
@@ -29,10 +28,7 @@ def over_releases(searcher: Searcher, whole: Change, line: Sequence[Trial], *, i
     """Two commits have no releases between them, and are left for the search of commits to measure."""
     if whole.is_between_commits:
         return [whole]
-    changes = [replace(each, stop=_stop(each, is_last)) for each in searcher.search(whole, line, needs_ends=True)]
-    for step in (each for each in changes if each.is_open):
-        searcher.sampler.progress.say(f"Found a step from {step.good} to {step.bad}")
-    return changes
+    return [_with_stop(each, is_last) for each in searcher.search(whole, line, needs_ends=True)]
 
 
 def with_commits(sources: Sources, change: Change) -> Change:
@@ -44,11 +40,7 @@ def with_commits(sources: Sources, change: Change) -> Change:
         return replace(change, problem=str(error))
 
 
-def _stop(change: Change, is_last: bool) -> Stop | None:
-    if not change.is_step:
-        return Stop.CREEP if change.answer == Answer.CREEP else None
-    if change.size and not change.size.confirmed:
-        return Stop.UNCONFIRMED
-    if change.good.python != change.bad.python:
-        return Stop.PYTHON
-    return Stop.RELEASES_ONLY if is_last else None
+def _with_stop(change: Change, is_last: bool) -> Change:
+    if change.is_open and change.good.python != change.bad.python:
+        return replace(change, stop=Stop.PYTHON)
+    return replace(change, stop=Stop.RELEASES_ONLY) if change.is_open and is_last else change

@@ -5,7 +5,7 @@ negative, whatever the noise looks like. A gambler who bets a part of their weal
 game, and by Ville's inequality ever multiplies it by k with a chance of at most 1/k. Wealth is the evidence against c.
 """
 
-from enum import Enum, auto
+from enum import Enum
 from functools import cache
 
 import numpy as np
@@ -35,21 +35,14 @@ _STAKES, _SCALES, _SHARES = np.array(
 
 
 class Judgement(Enum):
-    WORSE = auto()
-    SAME = auto()
+    """Its value is the answer for two candidates that stay so judged."""
+
+    WORSE = Answer.STEPS
+    SAME = Answer.NONE
     """Shown not to be worse by the smallest effect that counts."""
-    BETTER = auto()
-    UNDECIDED = auto()
-    TOO_NOISY = auto()
-
-
-ANSWERS = {
-    Judgement.WORSE: Answer.STEPS,
-    Judgement.SAME: Answer.NONE,
-    Judgement.BETTER: Answer.OPPOSITE,
-    Judgement.TOO_NOISY: Answer.NOISY,
-    Judgement.UNDECIDED: Answer.OUT_OF_BUDGET,
-}
+    BETTER = Answer.OPPOSITE
+    UNDECIDED = Answer.OUT_OF_BUDGET
+    TOO_NOISY = Answer.NOISY
 
 
 def judge(differences: Floats, min_effect: float, needed: float = PROOF, most_pairs: int = MOST_PAIRS) -> Judgement:

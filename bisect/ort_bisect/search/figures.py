@@ -72,7 +72,7 @@ class FigureSearch:
     def _without_steps(self, ends: Judgement) -> Action:
         if ends == Judgement.UNDECIDED and not self.seen.out_of_time:
             return self._more_pairs(Purpose.ENDS, self.ends)
-        answer = Answer.CREEP if ends == Judgement.WORSE else evidence.ANSWERS[ends]
+        answer = Answer.CREEP if ends == Judgement.WORSE else ends.value
         return Conclusion(answer, self._from_pairs(Purpose.ENDS, self.ends))
 
     def _place_new_candidates(self) -> Measure | None:

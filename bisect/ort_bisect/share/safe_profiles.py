@@ -16,15 +16,8 @@ from ort_profiles.slices import Kind, Label, Profile
 _FACTS = re.compile(r"gpu|driver|cpus|library\.\w+")
 _NODE_EVENT = re.compile(r"(.*?)(_kernel_time|_fence_before|_fence_after|)", re.DOTALL)
 
-
-class Aliases:
-    """Gives a name the same alias on every side, so that nodes still match."""
-
-    def __init__(self) -> None:
-        self._numbers: dict[str, int] = {}
-
-    def of(self, name: str, prefix: str) -> str:
-        return f"{prefix}_{self._numbers.setdefault(name, len(self._numbers) + 1)}"
+Aliases = dict[str, int]
+"""A name has the same number on every side, so that nodes still match."""
 
 
 def safe_profile(profile: Profile, aliases: Aliases | None) -> Profile:
@@ -32,11 +25,9 @@ def safe_profile(profile: Profile, aliases: Aliases | None) -> Profile:
     labels = [_safe_label(label, aliases) for label in profile.labels]
     settings = {key: _safe_setting(key, value) for key, value in profile.context.settings.items()}
     context = replace(profile.context, candidate=candidate_name(profile.context.candidate), settings=settings)
-    digest = (
-        profile.digest
-        if labels == profile.labels
-        else hashlib.sha256(repr((profile.digest, labels)).encode()).hexdigest()
-    )
+    digest = profile.digest
+    if labels != profile.labels:
+        digest = hashlib.sha256(repr((digest, labels)).encode()).hexdigest()
     return replace(profile, name=_unless_path(profile.name), digest=digest, context=context, labels=labels)
 
 
@@ -52,14 +43,14 @@ def _unless_path(name: str) -> str:
 
 def _safe_label(label: Label, aliases: Aliases | None) -> Label:
     name = label.name
-    if aliases and label.category == "Node" and (parts := _NODE_EVENT.fullmatch(name)):
-        name = aliases.of(parts[1], "node") + parts[2]
+    if aliases is not None and label.category == "Node" and (parts := _NODE_EVENT.fullmatch(name)):
+        name = f"node_{aliases.setdefault(parts[1], len(aliases) + 1)}{parts[2]}"
     elif label.kind == Kind.RANGE:
-        name = aliases.of(name, "range") if aliases else without_local_details(name)
+        name = without_local_details(name) if aliases is None else f"range_{aliases.setdefault(name, len(aliases) + 1)}"
     elif label.kind == Kind.STAGE:
         name = _unless_path(name)
     # A provider that compiles a subgraph names its operator after the model's graph.
-    is_compiled = aliases and label.op_type and label.op_type in label.name and "_graph_" in label.op_type
+    is_compiled = aliases is not None and label.op_type and label.op_type in label.name and "_graph_" in label.op_type
     return label._replace(
         name=without_home_path(name),
         stage=label.stage and _unless_path(label.stage),

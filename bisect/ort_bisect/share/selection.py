@@ -30,12 +30,11 @@ class Shared:
         """Then the findings say what gets worse on going back."""
         return self.run is not None and read_question(self.run.setup).options.find_fix
 
-    def side_samples(self) -> list[list[Sample]]:
+    def side_samples(self) -> list[tuple[Sample, ...]]:
         """The good and the bad side's samples, from the rounds that hold both."""
-        sides = self.run and self.run.result and self.run.result.sides
-        return (
-            [list(side) for side in zip(*paired(self.run.samples, *sides), strict=True)] if self.run and sides else []
-        )
+        if not (self.run and self.run.result and self.run.result.sides):
+            return []
+        return list(zip(*paired(self.run.samples, *self.run.result.sides), strict=True))
 
 
 def select(store: Store, run_id: int | None = None, names: Sequence[str] = (), *, hide_names: bool = False) -> Shared:
@@ -47,7 +46,7 @@ def select(store: Store, run_id: int | None = None, names: Sequence[str] = (), *
     run = None if names else load_run(store, run_id)
     if run and run.result and run.result.profiles:
         names = run.result.profiles
-    aliases = Aliases() if hide_names else None
+    aliases: Aliases | None = {} if hide_names else None
     stored = [load_profile(store, name) for name in names]
     profiles = [safe_profile(profile, aliases) for profile in stored]
     if run is None:

@@ -6,7 +6,7 @@ The clues get a fixed part of the whole. That bounds what they can cost when the
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -35,27 +35,7 @@ class Suspect:
 
 def weigh(repo: Repository, commits: Sequence[Commit], device: str, findings: Sequence[Finding]) -> list[Suspect]:
     """Each commit is weighed by its own change. Where a path runs backwards, that is the change being undone."""
-    return weigh_changes(commits, repo.changed_paths(commits), device, find_clues(repo, commits, device, findings))
-
-
-def find_clues(
-    repo: Repository, commits: Sequence[Commit], device: str, findings: Sequence[Finding]
-) -> list[tuple[Clue, float]]:
-    """Each with its importance: the part of the slowdown that it explains, or else by its rank."""
-    folders = [f"onnxruntime/{name}" for name in _SOURCE_FOLDERS + (() if device == "cpu" else _GPU_SOURCE_FOLDERS)]
-
-    def sources(words: Sequence[str]) -> dict[str, str]:
-        pattern = "|".join(word for word in words if re.fullmatch(r"\w+", word))
-        ends = (*commits[:1], *commits[-1:]) if pattern else ()
-        return {path: text for end in ends for path, text in repo.files_matching(end, pattern, folders).items()}
-
-    clues = [(clue, finding) for finding in findings[:MAX_FINDINGS] if (clue := clue_for(finding, sources))]
-    return [(clue, min(1, max(0, finding.share or 1 / rank))) for rank, (clue, finding) in enumerate(clues, 1)]
-
-
-def weigh_changes(
-    commits: Sequence[Commit], changed: Mapping[str, Sequence[str]], device: str, clues: Sequence[tuple[Clue, float]]
-) -> list[Suspect]:
+    changed, clues = repo.changed_paths(commits), _find_clues(repo, commits, device, findings)
     reaching = [[path for path in changed[commit.id] if reaches_wheel(path, device)] for commit in commits]
     even = [1 if paths else OUT_OF_REACH for paths in reaching]
     reasons = [
@@ -78,6 +58,21 @@ def weigh_changes(
     per_even = (1 - sum(pointed)) / (sum(even) or 1)
     weights = [share * per_even + extra for share, extra in zip(even, pointed, strict=True)]
     return [Suspect(*fields) for fields in zip(commits, weights, reasons, strict=True)]
+
+
+def _find_clues(
+    repo: Repository, commits: Sequence[Commit], device: str, findings: Sequence[Finding]
+) -> list[tuple[Clue, float]]:
+    """Each with its importance: the part of the slowdown that it explains, or else by its rank."""
+    folders = [f"onnxruntime/{name}" for name in _SOURCE_FOLDERS + (() if device == "cpu" else _GPU_SOURCE_FOLDERS)]
+
+    def sources(words: Sequence[str]) -> dict[str, str]:
+        pattern = "|".join(word for word in words if re.fullmatch(r"\w+", word))
+        ends = (*commits[:1], *commits[-1:]) if pattern else ()
+        return {path: text for end in ends for path, text in repo.files_matching(end, pattern, folders).items()}
+
+    clues = [(clue, finding) for finding in findings[:MAX_FINDINGS] if (clue := clue_for(finding, sources))]
+    return [(clue, min(1, max(0, finding.share or 1 / rank))) for rank, (clue, finding) in enumerate(clues, 1)]
 
 
 def _fits(clue: Clue, commits: Sequence[Commit], reaching: Sequence[list[str]], device: str) -> list[tuple[float, str]]:

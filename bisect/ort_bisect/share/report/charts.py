@@ -42,9 +42,7 @@ def metric_chart(run: Run) -> Chart | None:
     ]
     ticks = named_ticks([plain(short_name(each.name), 30) for each in candidates])
     xaxis = axis(range=[-0.5, len(candidates) - 0.5], **ticks)
-    return chart(
-        traces, 320, xaxis=xaxis, yaxis=axis(plain(title, 45)), shapes=list(_steps(run.result)), showlegend=True
-    )
+    return chart(traces, 320, xaxis=xaxis, yaxis=axis(plain(title, 45)), shapes=list(_steps(run.result)))
 
 
 def times_chart(content: Content) -> Chart | None:
@@ -63,7 +61,7 @@ def times_chart(content: Content) -> Chart | None:
         hover, heights = list(map(duration, medians.values())), [median / 1e6 for median in medians.values()]
         traces.append(series(plain(name, 40), colour, hover, y=heights, error_y=whiskers, **_BARS))
     names = [plain(stage, 25) + (" alone" if what == "alone" else "") for stage, what in keys]
-    return chart(traces, 280, xaxis=axis(**named_ticks(names)), yaxis=axis("ms an item"), showlegend=True)
+    return chart(traces, 280, xaxis=axis(**named_ticks(names)), yaxis=axis("ms an item"))
 
 
 def changes_chart(changes: Sequence[TimePerItem], names: Sequence[str]) -> Chart | None:
@@ -76,7 +74,7 @@ def changes_chart(changes: Sequence[TimePerItem], names: Sequence[str]) -> Chart
         hover = [f"{plain(each.name)}<br>{duration(time)}" for each, time in zip(changes, times, strict=True)]
         traces.append(series(plain(name, 40), colour, hover, x=[t / 1e6 for t in times], orientation="h", **_BARS))
     yaxis = axis(autorange="reversed", **named_ticks([plain(change.name, 40) for change in changes]))
-    return chart(traces, 100 + 30 * len(changes), xaxis=axis("ms an item"), yaxis=yaxis, showlegend=True)
+    return chart(traces, 100 + 30 * len(changes), xaxis=axis("ms an item"), yaxis=yaxis)
 
 
 def _samples_chart(run: Run) -> Chart | None:
@@ -86,7 +84,7 @@ def _samples_chart(run: Run) -> Chart | None:
         return None
     names, values = list(dict.fromkeys(name for name, _ in samples)), [value for _, value in samples]
     places, hover = [names.index(name) for name, _ in samples], [in_unit(value, run.setup.unit) for value in values]
-    dots = series("", GOOD, hover, x=places, y=values, mode="markers", marker={"opacity": 0.6})
+    dots = series("", GOOD, hover, x=places, y=values, mode="markers", marker={"opacity": 0.6}, showlegend=False)
     xaxis = axis("each process, by candidate", **named_ticks([plain(short_name(name), 30) for name in names]))
     return chart([dots], 320, xaxis=xaxis, yaxis=axis(plain(f"{run.setup.metric} {run.setup.unit}")))
 

@@ -23,6 +23,7 @@ def chart(traces: list[dict[str, Any]], height: int, **layout: Any) -> Chart:
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#1f2933"},
         "legend": {"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom"},
         "modebar": {"bgcolor": "rgba(0, 0, 0, 0)"},
+        "showlegend": True,
         "hovermode": "closest",
     }
     return {"data": traces, "layout": defaults | layout}

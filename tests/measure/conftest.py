@@ -1,0 +1,104 @@
+"""The real installer, sampler and search, over builds and processes that take no time."""
+
+from contextlib import ExitStack, nullcontext
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from packaging.version import Version
+
+from ort_bisect.candidates.candidate import Candidate, Needs
+from ort_bisect.candidates.installer import Installer
+from ort_bisect.measure import sampler
+from ort_bisect.measure.change import Goal
+from ort_bisect.measure.searcher import Searcher
+from ort_bisect.measure.trial import Trial
+from ort_bisect.measure.workload import Workload
+from ort_bisect.options import Options
+from ort_bisect.progress import Notes, Progress
+from ort_builds.errors import Untestable
+from ort_harness.measure import Measurement, Runtime
+from ort_harness.plan import Plan
+
+
+class InstantBuilder:
+    def __init__(self, slots):
+        self.slots = lambda: slots
+        self.started, self.built = [], []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.started.clear()
+
+    def cached(self, commit):
+        return None
+
+    def estimate_seconds(self, builds):
+        return None
+
+    def start(self, commit):
+        self.started.append(commit)
+
+    def running(self):
+        return set(self.started)
+
+    def cancel(self, commit):
+        self.started.remove(commit)
+
+    def wait(self):
+        self.built.append(self.started.pop(0))
+        return [SimpleNamespace(commit=self.built[-1])]
+
+
+class World:
+    """By candidate, `behaviour` holds a time, an error that its processes raise, a function of the plan that gives
+    either, or None for one that cannot be installed."""
+
+    def __init__(self):
+        self.behaviour, self.samples, self.notes = {}, [], Notes()
+        self.workload = Workload(Plan("simulated"), Needs())
+
+    def trial(self, candidate, python=(3, 10)):
+        return Trial(candidate, python, self.workload)
+
+    def releases(self, *behaviours):
+        """1.0, 1.1 and so on."""
+        names = [f"1.{minor}" for minor in range(len(behaviours))]
+        self.behaviour |= dict(zip(names, behaviours, strict=True))
+        return [self.trial(Candidate(name, "release", Version(name))) for name in names]
+
+    def start(self, named, *, slots=1, allow_fallback=False, **options):
+        options, self.builder = Options(**options), InstantBuilder(slots)
+        self.sources = SimpleNamespace(
+            device="cpu",
+            catalog=SimpleNamespace(fetching_ahead=nullcontext),
+            pythons=SimpleNamespace(interpreter=lambda version: SimpleNamespace(path=Path(str(version)))),
+        )
+        installer = Installer(self.sources, options, Progress(), ExitStack())
+        installer._builder, installer._install = lambda settings: self.builder, self._install
+        self.goal = Goal.of(options, [self.workload], "cpu")
+        self.sampler = sampler.Sampler(
+            installer, named, self.samples.append, Progress(), self.notes, allow_fallback=allow_fallback
+        )
+        self.log, self.searcher = self.sampler.log, Searcher(self.sampler)
+
+    def _install(self, target):
+        if self.behaviour[target.candidate.name] is None:
+            raise Untestable("it does not build")
+        return Runtime(Path(target.candidate.name))
+
+    def measure(self, plan, runtime, effort, limits, *, inspect):
+        does = self.behaviour[runtime.python.name]
+        does = does(plan) if callable(does) else does
+        if isinstance(does, Exception):
+            raise does
+        return does if isinstance(does, Measurement) else Measurement({"time": does})
+
+
+@pytest.fixture
+def world(monkeypatch):
+    world = World()
+    monkeypatch.setattr(sampler, "measure", world.measure)
+    return world

@@ -1,0 +1,76 @@
+from collections import Counter
+
+import pytest
+
+from ort_bisect.errors import BadRequest, CannotMeasure
+from ort_bisect.measure.change import Change
+from ort_bisect.search import Answer
+from ort_harness.errors import OutOfTime, ProcessFailed
+
+
+def search(world, *behaviours, **options):
+    line = world.releases(*behaviours)
+    world.start([line[0], line[-1]], **options)
+    return world.searcher.search(Change(world.goal, line[0], line[-1]), line, needs_ends=True)
+
+
+def summary(changes):
+    return [(str(each.good), str(each.bad), each.answer, each.ratio and round(each.ratio, 2)) for each in changes]
+
+
+def test_steps_come_largest_first_and_most_trials_are_never_installed(world):
+    changes = search(world, *[10] * 9, *[13] * 14, *[26] * 9)
+    assert summary(changes) == [("1.22", "1.23", Answer.STEPS, 2), ("1.8", "1.9", Answer.STEPS, 1.3)]
+    assert len(world.log.ready) < 16
+
+
+@pytest.mark.parametrize(("last", "answer"), [(10, Answer.NONE), (5, Answer.OPPOSITE)])
+def test_without_a_step_one_change_says_why(world, last, answer):
+    assert summary(search(world, 10, 10, last)) == [("1.0", "1.2", answer, last / 10)]
+
+
+def test_a_fix_is_found_when_it_is_asked_for(world):
+    assert summary(search(world, 10, 10, 5, 5, find_fix=True)) == [("1.1", "1.2", Answer.STEPS, 0.5)]
+
+
+def test_a_trial_that_cannot_be_installed_is_stepped_around(world):
+    assert summary(search(world, 10, 10, None, 20, 20)) == [("1.1", "1.3", Answer.STEPS, 2)]
+
+
+def test_a_reversal_is_set_aside(world):
+    assert summary(search(world, 10, 40, 20)) == [("1.0", "1.1", Answer.STEPS, 4)]
+    assert summary(world.searcher.asides) == [("1.1", "1.2", Answer.OPPOSITE, 0.5)]
+
+
+def test_a_crash_is_traced(world):
+    died = ProcessFailed("stage 'a' died")
+    assert summary(search(world, 10, 10, died, died, metric="crash")) == [("1.1", "1.2", Answer.STEPS, None)]
+
+
+@pytest.mark.parametrize(
+    ("ends", "metric", "error", "words"),
+    [
+        ((10, None), "time", CannotMeasure, "cannot test 1.1: it does not build"),
+        ((10, ProcessFailed("it died")), "time", BadRequest, "on 1.1, it died"),
+        ((ProcessFailed("it died"),) * 2, "crash", BadRequest, "fails on both ends"),
+    ],
+)
+def test_an_end_that_cannot_be_measured_is_an_error(world, ends, metric, error, words):
+    with pytest.raises(error, match=words):
+        search(world, *ends, metric=metric)
+
+
+def test_a_deadline_inside_a_process_ends_the_search_with_an_answer(world):
+    assert summary(search(world, 10, OutOfTime())) == [("1.0", "1.1", Answer.OUT_OF_BUDGET, None)]
+
+
+def test_compared_trials_share_blocks_until_each_is_settled(world):
+    trials = world.releases(10, 20, 10, 5)
+    world.start(trials)
+    assert summary(world.searcher.compare(world.goal, trials)) == [
+        ("1.0", "1.1", Answer.STEPS, 2),
+        ("1.0", "1.2", Answer.NONE, 1),
+        ("1.0", "1.3", Answer.OPPOSITE, 0.5),
+    ]
+    counts = Counter(sample.candidate for sample in world.samples)
+    assert counts["1.0"] == max(counts[name] for name in ("1.1", "1.2", "1.3"))
