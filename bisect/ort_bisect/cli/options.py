@@ -19,10 +19,12 @@ EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 def option(usage: str, text: str, many: str = "", **settings: Any) -> Decorator:
     """`usage` is as `--help` shows it: a flag, a NAME or some|choices. One that may be repeated goes into `many`."""
     *names, value = usage.split() if " " in usage else (usage, None)
-    if value and value.islower():
+    if not value:
+        settings["is_flag"] = True
+    elif value.islower():
         settings["type"] = click.Choice(value.split("|"), case_sensitive=False)
     settings |= {"metavar": value, "help": text, "show_default": "default" in settings, "show_envvar": True}
-    return click.option(*names, *filter(None, [many]), is_flag=not value, multiple=bool(many), **settings)
+    return click.option(*names, *filter(None, [many]), multiple=bool(many), **settings)
 
 
 db_option = option("--db FILE", "The store.", type=FILE, default="ort-bisect.db", envvar="ORT_BISECT_DB")
