@@ -24,7 +24,8 @@ TAKE_TURNS = """
 import json, os, sys, time, pathlib, numpy as np
 from ort_harness.runner.pipeline import Pipeline
 from ort_harness.runner.heartbeat import FILE, Heartbeat
-from ort_harness.runner.stages import ModelStage, make_input
+from ort_harness.runner.inputs import make_input
+from ort_harness.runner.stages import ModelStage
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 plan, folder = json.load(sys.stdin), pathlib.Path(sys.argv[1])
 (folder / FILE).write_bytes(bytes(16))

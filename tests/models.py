@@ -10,6 +10,9 @@ REGRESSIONS = Path(__file__).parent / "data" / "regressions"
 EXAMPLES = Path(__file__).parent.parent / "examples"
 # Tests need only tell large slowdowns from none, on a machine that is busy with other tests.
 ROUGHLY = ("--device", "cpu", "--min-effect", "60")
+# A program must load ONNX Runtime. This is the quickest way, for releases whose wheel holds the library.
+LOADING_ORT = "import ctypes, os; ctypes.CDLL(os.environ['ORT_DYLIB_PATH'])"
+LOADS_ORT = f'python -S -c "{LOADING_ORT}"'
 
 
 def write_model(path, graph, **weights):

@@ -1,12 +1,13 @@
 """The built-in workload: a video pipeline of three stages, sized for the device."""
 
-import tempfile
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
+from boltons.fileutils import atomic_save
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
@@ -41,9 +42,9 @@ def workload_table(device: str, folder: Path) -> dict[str, Any]:
     stages = []
     for name, model in models(device).items():
         path = folder / f"{name}.onnx"
-        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
+        with atomic_save(str(path), part_file=uuid.uuid4().hex) as file:
+            assert file
             file.write(model.SerializeToString())
-        Path(file.name).replace(path)
         stages.append({"name": name, "model": str(path), **settings})
     return {"stage": stages}
 

@@ -2,21 +2,27 @@
 
 import math
 import re
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 
 from ort_harness.errors import LibraryMissing, ProcessFailed, WrongLibrary
-from ort_harness.outputs import Outputs
+from ort_harness.failure import Failure
+from ort_harness.outputs import Output, Outputs
 
 ORT_BINARY = r"(?:libonnxruntime\.so[.\d]*|onnxruntime_pybind11_state[^/\n]*\.so)"
-NUMBER = re.compile(r"(?<![\w.])([-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|inf))(?![\w.])")
+NUMBER = re.compile(r"(?<![\w.])([-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|inf)))(?![\w.])")
+FEWEST_ROUNDED_DECIMALS = 3
+"""From 0.5 to 0.6 is a change, whether or not the program rounded them."""
+NEAR_ZERO = 4e-6
 
 
 def read_figure(pattern: str, stdout: str, stderr: str) -> float:
     matches = re.findall(pattern, stdout, re.MULTILINE) or re.findall(pattern, stderr, re.MULTILINE)
     if not matches:
-        raise ProcessFailed(f"the command printed nothing that matches '{pattern}'. It ended with {stdout[-200:]!r}")
+        text = f"the command printed nothing that matches '{pattern}'. It ended with {stdout[-200:]!r}"
+        raise ProcessFailed(text, Failure("exit 0", "no figure"))
     if not NUMBER.fullmatch(matches[-1].strip()) or not 0 < float(matches[-1]) < math.inf:
         raise ProcessFailed(f"the command's figure is '{matches[-1]}'. It must be a number above zero")
     return float(matches[-1])
@@ -26,10 +32,38 @@ def as_outputs(stdout: str) -> Outputs:
     """Fractions apart from the text around them, so that ordinary rounding passes."""
     parts = NUMBER.split(stdout)
     fractions = [index for index in range(1, len(parts), 2) if not parts[index].lstrip("+-").isdigit()]
-    values = np.array([float(parts[index]) for index in fractions], np.float32)
+    with np.errstate(over="ignore"):
+        values = np.array([float(parts[index]) for index in fractions], np.float32)
+    slack = np.array([_last_digit(parts[index]) for index in fractions], np.float64)
+    slack += NEAR_ZERO * min(1, np.abs(values[np.isfinite(values)]).max(initial=0))
+    labels = _labels(parts[::2])
+    quantities = np.unique([labels[index // 2] for index in fractions], return_inverse=True)[1]
     for index in fractions:
         parts[index] = " # "
-    return {"printed text": np.array(" ".join("".join(parts).split())), "printed numbers": values}
+    return {
+        "printed text": Output([np.array(" ".join("".join(parts).split()))]),
+        "printed numbers": Output([values], quantities=quantities, slack={values.shape: slack}),
+    }
+
+
+def _last_digit(number: str) -> float:
+    """One unit of it and a margin, since the least rounding can tip it."""
+    _, digits, exponent = Decimal(number).as_tuple()
+    if (
+        not isinstance(exponent, int)
+        or exponent > -FEWEST_ROUNDED_DECIMALS
+        or ("e" in number.lower() and len(digits) < 3)
+    ):
+        return 0
+    return 1.5 * 10.0**exponent
+
+
+def _labels(texts: list[str]) -> list[str]:
+    """For the number after each text, the last words before it. The numbers of one list share theirs."""
+    labels = [""]
+    for text in texts:
+        labels.append(" ".join(re.findall(r"[^\W\d]+", text)[-2:]) or labels[-1])
+    return labels[1:]
 
 
 def check_libraries(folder: Path, environment: Path, library: Path | None) -> bool:
@@ -47,3 +81,12 @@ def check_libraries(folder: Path, environment: Path, library: Path | None) -> bo
                 "or link it without a fixed RPATH (-Wl,--enable-new-dtags)"
             )
     return bool(loaded)
+
+
+def require_ort(loaded: bool, environment: Path) -> None:
+    """A program that ended well without the candidate's binaries has said nothing about them."""
+    if not loaded and any(environment.glob("lib/python*/site-packages/onnxruntime/capi/*.so*")):
+        raise WrongLibrary(
+            "the command never loaded the candidate's ONNX Runtime, so it cannot show a change. Start it with a plain "
+            "`python` or link it dynamically, on this machine, and let it inherit the LD_ variables"
+        )

@@ -1,5 +1,7 @@
 """Failures that a user can act on. Each message names the cause and the next step."""
 
+from ort_harness.failure import Failure
+
 
 class BadWorkload(Exception):
     """The workload file, or a file that it names, cannot be used."""
@@ -8,18 +10,22 @@ class BadWorkload(Exception):
 class ProcessFailed(Exception):
     """The workload raised, died or hung in one candidate's environment."""
 
+    def __init__(self, text: str, failure: Failure | None = None) -> None:
+        super().__init__(text)
+        self.failure = failure or Failure.saying("raised", text)
+
 
 class ProcessHung(ProcessFailed):
     pass
 
 
 class WrongLibrary(ProcessFailed):
-    """The user's program loaded an ONNX Runtime that is not the candidate's."""
+    """The user's program loaded an ONNX Runtime that is not the candidate's, or none."""
 
 
 class LibraryMissing(ProcessFailed):
     """The user's program asked for `libonnxruntime`, and the environment has none."""
 
 
-class OutOfTime(Exception):
-    """The caller's deadline passed, and the process was stopped."""
+class OutOfTime(BaseException):
+    """The caller's deadline passed. A signal may raise this anywhere, so like Ctrl-C it passes `except Exception`."""

@@ -2,13 +2,12 @@
 
 import math
 import re
-import zlib
 from collections.abc import Mapping
 
 import numpy as np
 
 from ort_harness.errors import BadWorkload
-from ort_harness.plan import Generated
+from ort_harness.plan import Generated, InputPlan
 from ort_harness.signature import Signature, Tensor
 from ort_harness.workload_file import Input
 
@@ -40,7 +39,21 @@ def generate(tensor: Tensor, given: Input, model: Signature, dims: Mapping[str, 
         low, high = math.ceil(low), math.floor(high)
         if not limits.min <= low <= high <= limits.max:
             raise BadWorkload(f"input '{tensor.name}' is {tensor.dtype}. Give it whole numbers that this type holds.")
-    return Generated(tensor.dtype, shape, low, high, (zlib.crc32(tensor.name.encode()) + seed) % 2**32)
+    return Generated(tensor.dtype, shape, low, high, seed if given.seed is None else given.seed)
+
+
+def like_counterpart(given: Input, tensor: Tensor, model: Signature, counterpart: InputPlan | None) -> Input:
+    """Leaves nothing to be chosen by an input's name that another workload's input has chosen by its own."""
+    made = counterpart.generated if counterpart else None
+    if not (counterpart and made and tensor.fits(Tensor(tensor.name, tensor.dtype, list(made.shape)))):
+        return given
+    settled: dict[str, object] = {"seed": made.seed if given.seed is None else given.seed}
+    if counterpart.name != tensor.name and made.dtype == tensor.dtype:
+        if given.shape is None:
+            settled["shape"] = made.shape
+        if given.range is None and given.value is None and tensor.name not in model.table_rows:
+            settled["range"] = (made.low, made.high)
+    return given.model_copy(update=settled)
 
 
 def _shape(tensor: Tensor, given: Input, dims: Mapping[str, int]) -> list[int]:

@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +18,23 @@ from ort_harness.workload_file import unknown
 Array = NDArray[Any]
 
 
-def read_data(path: Path, inputs: list[Tensor]) -> dict[str, Array]:
-    """The inputs in a `.npz` file or an ONNX test-data folder, by name."""
-    if path.is_dir():
-        folder = min(path.glob("test_data_set_*"), default=path)
-        files = sorted(folder.glob("input_*.pb"), key=lambda file: int(re.sub(r"\D", "", file.stem) or 0))
+def read_data_sets(path: Path, inputs: list[Tensor]) -> Iterator[dict[str, Array]]:
+    """The inputs in a `.npz` file, or in each set of an ONNX test-data folder, by name."""
+    if not path.is_dir():
+        yield _by_name(list(_read(path).items()), inputs, path)
+        return
+    for folder in sorted(filter(Path.is_dir, path.glob("test_data_set_*")), key=_number) or [path]:
+        files = sorted(folder.glob("input_*.pb"), key=_number)
         if not files:
-            raise BadWorkload(f"{path} holds no input_*.pb files. Name an ONNX test-data folder or a .npz file.")
-        arrays = [pair for file in files for pair in _read(file).items()]
-    else:
-        arrays = list(_read(path).items())
+            raise BadWorkload(f"{folder} holds no input_*.pb files. Name an ONNX test-data folder or a .npz file.")
+        yield _by_name([pair for file in files for pair in _read(file).items()], inputs, folder)
+
+
+def _number(path: Path) -> tuple[int, str]:
+    return int(re.sub(r"\D", "", path.stem) or 0), path.name
+
+
+def _by_name(arrays: list[tuple[str, Array]], inputs: list[Tensor], path: Path) -> dict[str, Array]:
     names = [tensor.name for tensor in inputs]
     by_name = {}
     for position, (name, array) in enumerate(arrays):

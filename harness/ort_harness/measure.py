@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import tempfile
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -13,11 +14,14 @@ import numpy as np
 from packaging.version import Version
 
 from ort_harness import command_output, gpu
+from ort_harness.engine_cache import with_engine_cache
 from ort_harness.errors import ProcessFailed
+from ort_harness.failure import Failure, describe_exit
 from ort_harness.gpu import Reading
-from ort_harness.outputs import Outputs
+from ort_harness.outputs import Output, Outputs
 from ort_harness.plan import Plan
-from ort_harness.process import Finished, Limits, describe_exit, run_watched
+from ort_harness.process import Finished, Limits, run_watched
+from ort_harness.rounding import Floats, likely_errors
 
 LAUNCHER = Path(__file__).parent / "runner" / "launch.py"
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OMP_WAIT_POLICY", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
@@ -51,6 +55,13 @@ class Effort:
     alone: bool = False
     """Whether to go on and time each stage with the others idle."""
     gpu_readings: bool = False
+    checked_items: int = 1
+    """How many items' outputs `inspect` collects. All are kept meanwhile, which would distort peak memory."""
+    kept_memory: bool = False
+    """Whether to end by closing the sessions, for the figure `kept_memory`: what is resident with one output kept."""
+
+
+OUTPUTS_EFFORT = Effort(seconds=0, most_items=1, checked_items=20)
 
 
 @dataclass(frozen=True)
@@ -68,6 +79,8 @@ class Measurement:
     loaded_ort: bool = True
     complaint: str = ""
     """What ONNX Runtime said about providers that it could not start."""
+    longest_silence: float = 0
+    """The most seconds that the process went without progress: a yardstick for calling another one hung."""
 
 
 def measure(
@@ -83,14 +96,13 @@ def measure(
     """`inspect` also collects outputs and checks options. A profile's files stay in the folder `profile_into`."""
     if plan.seconds and effort.seconds and not profile_into:
         effort = replace(effort, seconds=plan.seconds, most_seconds=max(effort.most_seconds, 2 * plan.seconds))
+    env = _variables(plan, runtime)
     job = {
-        "plan": plan.as_json(),
+        "plan": with_engine_cache(plan, runtime.root, env).as_json(),
         "effort": asdict(effort),
         "inspect": inspect,
         "profile": bool(profile_into),
-        "engine_folder": str(runtime.root / "tensorrt-engines"),
     }
-    env = _variables(plan, runtime)
     with tempfile.TemporaryDirectory(prefix="ort-bisect-") as scratch:
         folder = profile_into or Path(scratch)
         (folder / "job.json").write_text(json.dumps(job))
@@ -101,24 +113,44 @@ def measure(
         if plan.command:
             result = _command_result(plan, runtime, result, finished, folder)
         elif inspect:
-            with np.load(folder / "outputs.npz") as arrays:
-                names = json.loads((folder / "outputs.json").read_bytes())
-                result["outputs"] = dict(zip(names, arrays.values(), strict=True))
+            result["outputs"] = _read_outputs(folder)
     if readings:
         result["figures"]["gpu_memory"] = max(each.memory_bytes for each in readings) - readings[0].memory_bytes
     variables = {f"env.{name}": env[name] for name in THREAD_VARIABLES + GPU_VARIABLES if name in env}
     result["settings"] = result.get("settings", {}) | variables
-    return Measurement(**result, gpu=readings, complaint=_provider_complaint(finished))
+    complaint = _provider_complaint(finished)
+    return Measurement(**result, gpu=readings, complaint=complaint, longest_silence=finished.longest_silence)
+
+
+def _read_outputs(folder: Path) -> Outputs:
+    record = json.loads((folder / "outputs.json").read_bytes())
+    with (folder / "outputs.npy").open("rb") as file:
+        arrays = [np.load(file) for _ in range(record["arrays"])]
+    items, overwritten = record["items"], set(record["overwritten"])
+    slack: defaultdict[str, dict[tuple[int, ...], Floats]] = defaultdict(dict)
+    with np.load(folder / "sensitivity.npz") as errors:
+        for name, seen in zip(json.loads((folder / "sensitivity.json").read_bytes()), errors.values(), strict=True):
+            slack[name][seen.shape[1:]] = likely_errors(*seen.astype(np.float64))
+    return {
+        name: Output(
+            [arrays[item[name]] if name in item else None for item in items], name in overwritten, slack=slack[name]
+        )
+        for name in dict.fromkeys(name for item in items for name in item)
+    }
 
 
 def _result(folder: Path, finished: Finished) -> dict[str, Any]:
     path = folder / "result.json"
     result: dict[str, Any] = json.loads(path.read_bytes()) if path.exists() else {}
     if "error" in result:
-        raise ProcessFailed(result["error"])
+        raise ProcessFailed(result["error"], Failure.saying("raised", result.get("cause", result["error"])))
     if finished.status or not result:
-        raise ProcessFailed(f"{finished.at_work} {describe_exit(finished.status, finished.stderr)}")
+        raise _exit_failure(finished.at_work, finished.status, finished.stderr)
     return result
+
+
+def _exit_failure(subject: str, status: int, stderr: str) -> ProcessFailed:
+    return ProcessFailed(f"{subject} {describe_exit(status, stderr)}", Failure.of_exit(status, stderr))
 
 
 def _command_result(
@@ -126,7 +158,8 @@ def _command_result(
 ) -> dict[str, Any]:
     loaded_ort = command_output.check_libraries(folder, runtime.root, runtime.library)
     if result["status"]:
-        raise ProcessFailed(f"the command {describe_exit(result['status'], finished.stderr)}")
+        raise _exit_failure("the command", result["status"], finished.stderr)
+    command_output.require_ort(loaded_ort, runtime.root)
     figures = result["figures"]
     if plan.figure:
         figures["printed"] = command_output.read_figure(plan.figure, finished.stdout, finished.stderr)

@@ -1,17 +1,39 @@
 """Tells a changed output from ordinary rounding."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Outputs = dict[str, NDArray[Any]]
+from ort_harness.errors import BadWorkload
+from ort_harness.rounding import Floats, relative_differences
+
+Array = NDArray[Any]
 
 # Between releases, float32 results differ by up to 4e-6 and float16 results by up to 8e-3.
 TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-9}
 HALF_PRECISION_TOLERANCE = TOLERANCES["float16"]
 TF32_TOLERANCE = 1e-2
+
+
+@dataclass(frozen=True, eq=False)
+class Output:
+    """What one output held in one process."""
+
+    items: Sequence[Array | None]
+    """As each item gave it; None where an item gave none."""
+    overwritten: bool = False
+    """Whether an item's array changed afterwards, while the caller kept it."""
+    quantities: NDArray[np.intp] | None = None
+    """Numbers the values by what they measure, where that is known. Values are judged only by their own kind."""
+    slack: Mapping[tuple[int, ...], Floats] = field(default_factory=dict)
+    """By an item's shape, a difference in each value that is known to mean nothing."""
+
+
+Outputs = dict[str, Output]
 
 
 @dataclass(frozen=True)
@@ -20,45 +42,124 @@ class OutputChange:
     text: str
     figures: dict[str, float] = field(default_factory=dict)
     beyond_rounding: bool = True
+    unstable: bool = False
+    """Whether one side gives different results for items on which the other gives the same."""
 
 
 def output_changes(
-    before: Outputs, after: Outputs, tolerance: float | None = None, floor: float = 0
+    before: Mapping[str, Output], after: Mapping[str, Output], tolerance: float | None = None, floor: float = 0
 ) -> list[OutputChange]:
     """Every output that differs at all. `tolerance` replaces each type's own, and `floor` only raises it."""
-    changes = [OutputChange(name, "is missing") for name in before if name not in after]
-    changes += [OutputChange(name, "is new") for name in after if name not in before]
+    # A slow process checks fewer items.
+    count = min(max((len(output.items) for output in side.values()), default=1) for side in (before, after))
+    changes = [
+        OutputChange(name, text)
+        for one, other, text in ((before, after, "is missing"), (after, before, "is new"))
+        for name, output in one.items()
+        if name not in other and any(item is not None for item in output.items[:count])
+    ]
     for name in (name for name in before if name in after):
-        types = [side[name].dtype for side in (before, after)]
-        # Bytes are quantised values, which round. Wider integers are ids and counts, which do not.
-        rounds = types[0].kind == "f" or types[0].itemsize == 1
-        by_type = max(floor if rounds else 0, *(TOLERANCES.get(dtype.name, 0) for dtype in types))
-        if change := _change(name, before[name], after[name], by_type if tolerance is None else tolerance):
+        old, new = before[name], after[name]
+        if change := _change_over_items(name, old, new, partial(_change, name, (old, new), tolerance, floor)):
             changes.append(change)
     return changes
 
 
-def _change(name: str, old: NDArray[Any], new: NDArray[Any], tolerance: float) -> OutputChange | None:
+def require_comparable(before: Mapping[str, Output], after: Mapping[str, Output]) -> None:
+    """Call this before saying that outputs agree. It raises where they could not have differed."""
+    arrays = {
+        name: [item for side in (before, after) if name in side for item in side[name].items if item is not None]
+        for name in {**before, **after}
+    }
+    filled = {name: items for name, items in arrays.items() if not all(map(_is_blank, items))}
+    if not filled:
+        raise BadWorkload(
+            "there are no outputs to compare. Give inputs that yield some, or have the program print its results."
+        )
+    for name, items in filled.items():
+        if all(item.dtype.kind == "f" and not np.isfinite(item).any() for item in items):
+            raise BadWorkload(
+                f"output '{name}' is all NaN or infinite on both sides, so it cannot be compared. "
+                "Give inputs that the model can take, with --range or a file."
+            )
+
+
+def _is_blank(array: Array) -> bool:
+    return not array.size or (array.dtype.kind == "U" and bool(np.all(array == "")))
+
+
+def _change_over_items(
+    name: str, old: Output, new: Output, compare: Callable[[Array | None, Array | None], OutputChange | None]
+) -> OutputChange | None:
+    def differ(one: Array | None, other: Array | None) -> bool:
+        return bool((change := compare(one, other)) and change.beyond_rounding)
+
+    pairs = list(zip(old.items, new.items, strict=False))
+    # Equal items of one process are one array, so most pairs repeat an earlier one.
+    distinct = {(id(one), id(other)): number for number, (one, other) in reversed(list(enumerate(pairs)))}
+    changes = {number: change for number in sorted(distinct.values()) if (change := compare(*pairs[number]))}
+    first = next((number for number, change in changes.items() if change.beyond_rounding), None)
+    if first is None:
+        if old.overwritten != new.overwritten:
+            verb = "is" if new.overwritten else "is no longer"
+            return OutputChange(name, f"{verb} overwritten while the caller keeps it, by later items or their inputs")
+        return max(changes.values(), key=lambda change: change.figures.get("max", 0), default=None)
+    change = changes[first]
+    change = replace(change, text=f"{change.text}, first in item {first + 1}") if first else change
+    for steady, varying, words in ((0, 1, "is unstable"), (1, 0, "is no longer unstable")):
+        repeats = [pair[varying] for pair in pairs if pair[steady] is pairs[0][steady]]
+        if len(repeats) > 2 and sum(map(differ, repeats, repeats[1:])) > 1:
+            text = f"{words}: on one side, the same input gives other results from run to run. It {change.text}"
+            return replace(change, text=text, unstable=True)
+    return change
+
+
+def _change(
+    name: str,
+    outputs: tuple[Output, Output],
+    tolerance: float | None,
+    floor: float,
+    old: Array | None,
+    new: Array | None,
+) -> OutputChange | None:
+    if old is None or new is None:
+        return None if old is new else OutputChange(name, "is missing" if new is None else "is new")
     if old.shape != new.shape:
         return OutputChange(name, f"changed shape from {list(old.shape)} to {list(new.shape)}")
     if old.dtype.kind != new.dtype.kind:
         return OutputChange(name, f"changed type from {old.dtype} to {new.dtype}")
-    if np.array_equal(old, new, equal_nan=old.dtype.kind == "f"):
+    if np.array_equal(old, new, equal_nan=old.dtype.kind in "fc"):
         return None
     if old.dtype.kind not in "fiu":
         return OutputChange(name, f"differs in {np.count_nonzero(old != new):,} of {old.size:,} values")
-    is_whole = old.dtype.kind != "f"
-    old, new = old.astype(np.float64).ravel(), new.astype(np.float64).ravel()
     finite = np.isfinite(old) & np.isfinite(new)
     if not np.array_equal(old[~finite], new[~finite], equal_nan=True):
         counts = [np.count_nonzero(~np.isfinite(side)) for side in (old, new)]
         return OutputChange(name, f"has other NaN or infinite values: {counts[0]:,} before, {counts[1]:,} after")
-    old, new = old[finite], new[finite]
-    # Rounding errors scale with the terms of a sum, not with its result, so a value near zero is judged by the
-    # size of a typical value. The median keeps one huge value, such as a mask's -1e30, from hiding the rest.
-    sizes = np.maximum(np.abs(old), np.abs(new))
-    typical = min(np.sqrt(np.mean(sizes**2)), 1e3 * np.median(sizes[sizes > 0]))
-    relative = np.abs(new - old) / np.maximum(sizes, typical)
+    is_whole = old.dtype.kind != "f"
+    slack: Floats | float = 0
+    if tolerance is None:
+        # The smaller counts, or a side whose optimiser is at fault would excuse itself.
+        slack = np.minimum(outputs[0].slack.get(old.shape, 0), outputs[1].slack.get(old.shape, 0))
+        # Bytes are quantised values, which round. Wider integers are ids and counts, which do not.
+        rounds = not is_whole or old.itemsize == 1
+        tolerance = max(floor if rounds else 0, *(TOLERANCES.get(side.dtype.name, 0) for side in (old, new)))
+    old, new = (np.atleast_1d(np.where(finite, side, 0)).astype(np.float64) for side in (old, new))
+    with np.errstate(over="ignore", invalid="ignore"):
+        relative = _relative(old, new, outputs[0].quantities, tolerance)
+    if is_whole and tolerance * max(np.abs(old).max(), np.abs(new).max()) >= 1:
+        slack = np.maximum(slack, 1)  # One step of a quantised range.
     figures = {"max": float(relative.max()), "mean": float(relative.mean()), "median": float(np.median(relative))}
     text = "differs: relative difference " + ", ".join(f"{key} {value:.2g}" for key, value in figures.items())
-    return OutputChange(name, text, figures, beyond_rounding=figures["max"] > tolerance or (is_whole and not tolerance))
+    beyond = np.any(~(relative <= tolerance) & (np.abs(new - old) > slack)) or (is_whole and not tolerance)
+    return OutputChange(name, text, figures, beyond_rounding=bool(beyond))
+
+
+def _relative(old: Floats, new: Floats, quantities: NDArray[np.intp] | None, tolerance: float) -> Floats:
+    relative = np.zeros(old.shape)
+    if quantities is None:
+        return relative_differences(old, new, tolerance) if np.any(old != new) else relative
+    for quantity in np.unique(quantities[old != new]):
+        alike = quantities == quantity
+        relative[alike] = relative_differences(old[alike], new[alike], tolerance)
+    return relative

@@ -32,6 +32,8 @@ class InputPlan:
     from_output: str | None = None
     file: str | None = None
     generated: Generated | None = None
+    more_files: list[str] = field(default_factory=list)
+    """From the test-data sets after the first. Items take the sets in turn."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ class StagePlan:
     """Attributes of `SessionOptions`; an enum's value is its member's name."""
     config_entries: dict[str, str] = field(default_factory=dict)
     io_binding: bool = True
+    quantises: bool = False
+    """Whether the model rounds values to integers as it runs."""
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,27 @@
 """Starts the runner, watches it, and says which stage was at work when it hung or died."""
 
+import marshal
 import math
 import re
-import signal
 import subprocess
+import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 from ort_harness.errors import OutOfTime, ProcessHung
+from ort_harness.failure import Failure
 from ort_harness.runner import heartbeat
 
+SUPERVISOR = Path(__file__).with_name("supervisor.py")
 KEPT_BYTES = 2**22
 WATCH_EVERY_SECONDS = 0.25
+NOTABLE_SILENCE_SECONDS = 2
+STOPPING_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,8 @@ class Limits:
     """Seconds without progress after which the process counts as hung."""
     deadline: float = math.inf
     """On the clock of `time.monotonic`."""
+    on_silence: Callable[[str, float], None] = lambda at_work, seconds: None
+    """Told what is at work and for how long it has made no progress, a few times a second once that is notable."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,7 @@ class Finished:
     stderr: str
     at_work: str
     """Words for whatever was running at the end, such as `stage 'infer'`."""
+    longest_silence: float
 
 
 def run_watched(
@@ -41,40 +49,35 @@ def run_watched(
 ) -> Finished:
     heartbeat_file = folder / heartbeat.FILE
     heartbeat_file.write_bytes(bytes(8 * heartbeat.WORDS * len(stages)))
-    pipe = subprocess.PIPE
-    with _process_group() as group:
-        process = subprocess.Popen(
-            command, env=env, cwd=cwd, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, process_group=group
-        )
+    status_file = folder / "status"
+    with _supervised(command, env, cwd, status_file) as process:
         assert process.stdout and process.stderr
         stdout, stderr = _Tail(process.stdout), _Tail(process.stderr)
         exit_watch = threading.Thread(target=process.wait, daemon=True)
         exit_watch.start()
-        last_heartbeat, last_change = b"", time.monotonic()
+        last_beats, last_change, longest_silence = heartbeat_file.read_bytes(), time.monotonic(), 0.0
         while exit_watch.is_alive():
+            exit_watch.join(WATCH_EVERY_SECONDS)
             now, beats = time.monotonic(), heartbeat_file.read_bytes()
+            longest_silence = max(longest_silence, now - last_change)
+            if beats != last_beats:
+                last_beats, last_change = beats, now
+            silence = now - last_change
+            if not exit_watch.is_alive():
+                break
             if now > limits.deadline:
                 raise OutOfTime
-            if beats != last_heartbeat:
-                last_heartbeat, last_change = beats, now
-            if now - last_change > limits.silence:
+            if silence > limits.silence:
                 raise ProcessHung(
                     f"{_at_work(beats, stages, '')} hung: no progress in {limits.silence:.0f} s. "
-                    "If it only needs longer, raise --timeout"
+                    "If it only needs longer, raise --timeout",
+                    Failure("hang"),
                 )
-            exit_watch.join(WATCH_EVERY_SECONDS)
-    errors = stderr.text()
-    return Finished(process.returncode, stdout.text(), errors, _at_work(heartbeat_file.read_bytes(), stages, errors))
-
-
-def describe_exit(status: int, stderr: str) -> str:
-    # After its own first line, Python's fault handler lists the runner's frames, which tell the user nothing.
-    lines = stderr.partition("Fatal Python error")[0].strip().splitlines()
-    last_words = f": {lines[-1].strip()[-500:]}" if lines else ""
-    if status < 0:
-        name = signal.Signals(-status).name if -status in set(signal.Signals) else f"signal {-status}"
-        return f"died of {name} ({signal.strsignal(-status)}){last_words}"
-    return f"exited with status {status}{last_words}"
+            if silence > NOTABLE_SILENCE_SECONDS:
+                limits.on_silence(_at_work(beats, stages, ""), silence)
+    status, errors = int(status_file.read_text()) if status_file.exists() else process.returncode, stderr.text()
+    at_work = _at_work(heartbeat_file.read_bytes(), stages, errors)
+    return Finished(status, stdout.text(), errors, at_work, longest_silence)
 
 
 def _at_work(beats: bytes, stages: list[str], stderr: str) -> str:
@@ -89,10 +92,23 @@ def _at_work(beats: bytes, stages: list[str], stderr: str) -> str:
 
 
 @contextmanager
-def _process_group() -> Iterator[int]:
-    """A group that is killed when the block ends or this process dies: its leader waits on a pipe that we hold."""
-    with subprocess.Popen(["sh", "-c", "read _; kill -KILL 0"], stdin=subprocess.PIPE, process_group=0) as leader:
-        yield leader.pid
+def _supervised(
+    command: Sequence[str], env: Mapping[str, str], cwd: str | None, status_file: Path
+) -> Iterator["subprocess.Popen[bytes]"]:
+    """Whatever the command starts is killed when the block ends or this process dies."""
+    pipe = subprocess.PIPE
+    supervisor = [sys.executable, "-I", "-S", str(SUPERVISOR)]
+    process = subprocess.Popen(supervisor, stdin=pipe, stdout=pipe, stderr=pipe, process_group=0)
+    assert process.stdin
+    try:
+        with process.stdin:
+            marshal.dump((str(status_file), list(command), dict(env), cwd), process.stdin)
+            process.stdin.flush()
+            yield process
+    finally:
+        # A process that is stuck in a driver cannot be killed until it comes out.
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(STOPPING_SECONDS)
 
 
 class _Tail:
@@ -111,6 +127,6 @@ class _Tail:
         pipe.close()
 
     def text(self) -> str:
-        # A daemon that left the process group may hold the pipe open for ever.
+        # A daemon that runs as another user may hold the pipe open for ever.
         self._reader.join(timeout=1)
         return self._kept.decode(errors="replace")

@@ -1,10 +1,11 @@
 """What a model takes and gives, read without ONNX Runtime and without its external weights."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 from onnx import TensorProto
 
 from ort_harness.errors import BadWorkload
@@ -41,7 +42,8 @@ class Signature:
     """Initialisers that a caller may override."""
     table_rows: dict[str, int]
     """For an input that indexes an embedding table, that table's length."""
-    coarse_arithmetic: bool
+    half_precision: bool
+    quantises: bool
 
 
 def read_signature(path: Path) -> Signature:
@@ -68,9 +70,25 @@ def read_signature(path: Path) -> Signature:
             and node.input[0] in weights
             and not any(attribute.i for attribute in node.attribute)
         },
-        coarse_arithmetic=any(tensor.data_type in HALF_PRECISION for tensor in weights.values())
-        or any(node.op_type.endswith("QuantizeLinear") and node.op_type != "DequantizeLinear" for node in graph.node),
+        half_precision=any(tensor.data_type in HALF_PRECISION for tensor in weights.values()),
+        quantises=any(node.op_type.startswith(("Quantize", "DynamicQuantize")) for node in graph.node),
     )
+
+
+def external_files(path: Path) -> list[Path]:
+    """The files that hold a model's weights, those of its subgraphs, functions and constants included."""
+    model = onnx.load(path, format="protobuf", load_external_data=False)
+    return [path.parent / name for name in sorted(set(_locations(model)))]
+
+
+def _locations(message: Message) -> Iterator[str]:
+    if isinstance(message, TensorProto):
+        yield from (entry.value for entry in message.external_data if entry.key == "location")
+        return
+    for field, value in message.ListFields():
+        if field.message_type:
+            for inner in [value] if isinstance(value, Message) else value:
+                yield from _locations(inner)
 
 
 def _tensor(value: onnx.ValueInfoProto) -> Tensor:

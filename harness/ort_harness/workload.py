@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 
 from ort_harness import builtin, input_files, session_settings
 from ort_harness.errors import BadWorkload
-from ort_harness.generated_inputs import generate
+from ort_harness.generated_inputs import generate, like_counterpart
 from ort_harness.plan import InputPlan, Plan, StagePlan
 from ort_harness.signature import Signature, Tensor, read_signature
 from ort_harness.wiring import wire_named, wire_open
@@ -32,8 +33,13 @@ class Overrides:
     timeout: float | None = None
 
 
-def load_plan(source: Path | None, overrides: Overrides, *, builtin_folder: Path, scratch: Path) -> Plan:
-    """`builtin_folder` keeps the built-in models; `scratch` must last as long as the plan is run."""
+def load_plan(
+    source: Path | None, overrides: Overrides, *, builtin_folder: Path, scratch: Path, like: Plan | None = None
+) -> Plan:
+    """`builtin_folder` keeps the built-in models; `scratch` must last as long as the plan is run.
+
+    Give `like` the plan that this one will be compared with, so that inputs which were renamed or reordered stay equal.
+    """
     if source and not source.is_file():
         raise BadWorkload(f"there is no workload file {source}. Give an .onnx model or a .toml file.")
     is_builtin = not source and not overrides.command
@@ -49,7 +55,7 @@ def load_plan(source: Path | None, overrides: Overrides, *, builtin_folder: Path
     if workload.command and (overrides.threads is not None or overrides.shapes or overrides.ranges):
         raise BadWorkload("--threads, --shape and --range cannot reach into a command. Set them in the program.")
     folder = source.absolute().parent if source else Path.cwd()
-    planner = _Planner(workload, overrides, folder, Path(tempfile.mkdtemp(dir=scratch)))
+    planner = _Planner(workload, overrides, folder, Path(tempfile.mkdtemp(dir=scratch)), like)
     pool = workload.global_thread_pool
     return Plan(
         name=source.name if source else "built-in pipeline" if is_builtin else "command",
@@ -66,7 +72,7 @@ def load_plan(source: Path | None, overrides: Overrides, *, builtin_folder: Path
         timeout=workload.timeout,
         seconds=workload.seconds,
         tolerance=workload.tolerance,
-        coarse_arithmetic=any(model.coarse_arithmetic for model in planner.models),
+        coarse_arithmetic=any(model.half_precision or model.quantises for model in planner.models),
     )
 
 
@@ -80,7 +86,7 @@ def describe_inputs(plan: Plan) -> list[str]:
             elif made := each.generated:
                 origin = f"{made.dtype} {'x'.join(map(str, made.shape)) or 'scalar'} in [{made.low:g}, {made.high:g}]"
             else:
-                origin = "from a file"
+                origin = f"from {1 + len(each.more_files)} files in turn" if each.more_files else "from a file"
             lines.append(f"{stage.name}.{each.name}: {origin}")
     return lines
 
@@ -91,7 +97,10 @@ def _package(requirement: str, folder: Path) -> str:
 
 
 class _Planner:
-    def __init__(self, workload: Workload, overrides: Overrides, folder: Path, scratch: Path) -> None:
+    def __init__(
+        self, workload: Workload, overrides: Overrides, folder: Path, scratch: Path, like: Plan | None
+    ) -> None:
+        self.like = [stage for stage in like.stages if stage.model] if like else []
         self.workload, self.overrides, self.folder, self.scratch = workload, overrides, folder, scratch
         self.dims = workload.dims | {name: sizes[0] for name, sizes in overrides.shapes.items() if len(sizes) == 1}
         self.earlier: dict[str, list[Tensor] | None] = {}
@@ -138,37 +147,66 @@ class _Planner:
             config_entries={key: session_settings.as_text(value) for key, value in stage.config.items()},
             # IOBinding takes only numeric tensors.
             io_binding=stage.io_binding and all(t.dtype not in (None, "str") for t in model.inputs + model.outputs),
+            quantises=model.quantises,
         )
 
     def _inputs(self, stage: Stage, model: Signature) -> list[InputPlan]:
         tensors = {tensor.name: tensor for tensor in model.inputs + model.optional_inputs}
         for name in stage.inputs.keys() - tensors:
             raise BadWorkload(unknown("input", name, list(tensors)))
-        arrays = input_files.read_data(self._path(stage.data), list(tensors.values())) if stage.data else {}
-        for name, given in stage.inputs.items():
-            arrays.pop(name, None)
-            if given.file:
-                arrays[name] = input_files.read_one(self._path(given.file), name)
+        files = self._files(stage, tensors)
         wired = {
             name: wire_named(tensors[name], given.source, self.earlier)
             for name, given in stage.inputs.items()
             if given.source
         }
-        left_open = [tensor for tensor in model.inputs if tensor.name not in {*stage.inputs, *arrays}]
+        left_open = [tensor for tensor in model.inputs if tensor.name not in {*stage.inputs, *files}]
         wired |= wire_open(left_open, self.earlier, must_chain=left_open == model.inputs)
         plans: list[InputPlan] = []
-        for name, tensor in tensors.items():
-            if name in arrays:
-                file = self.scratch / f"{len(self.models)}-{len(plans)}.npy"
-                input_files.save_checked(arrays[name], tensor, file)
-                plans.append(InputPlan(name, file=str(file)))
+        for position, (name, tensor) in enumerate(tensors.items()):
+            if name in files:
+                plans.append(InputPlan(name, file=files[name][0], more_files=files[name][1:]))
             elif name in wired and (wired[name].from_output or name in stage.inputs or tensor.dims is None):
                 plans.append(wired[name])
             elif tensor in model.inputs or name in stage.inputs:
                 given = self._overridden(name, stage.inputs.get(name, Input()))
-                generated = generate(tensor, given, model, self.dims, self.workload.seed)
+                given = like_counterpart(given, tensor, model, self._counterpart(list(tensors), position))
+                # By place and not by name, so that equal models get equal inputs whatever they call them.
+                seed = (zlib.crc32(f"{len(self.models)}.{position}".encode()) + self.workload.seed) % 2**32
+                generated = generate(tensor, given, model, self.dims, seed)
                 plans.append(replace(wired.get(name, InputPlan(name)), generated=generated))
         return plans
+
+    def _files(self, stage: Stage, tensors: dict[str, Tensor]) -> dict[str, list[str]]:
+        """For each input that the user has saved, a checked `.npy` file from each test-data set."""
+        files: dict[str, list[str]] = {}
+
+        def save(name: str, array: input_files.Array) -> None:
+            own = files.setdefault(name, [])
+            own.append(str(self.scratch / f"{len(self.models)}-{list(tensors).index(name)}-{len(own)}.npy"))
+            input_files.save_checked(array, tensors[name], Path(own[-1]))
+
+        data_sets = input_files.read_data_sets(self._path(stage.data), list(tensors.values())) if stage.data else ()
+        for arrays in data_sets:
+            for name in arrays.keys() - stage.inputs:
+                save(name, arrays[name])
+        if len(set(map(len, files.values()))) > 1:
+            lacking = min(files, key=lambda name: len(files[name]))
+            raise BadWorkload(f"some test-data sets in {stage.data} lack input '{lacking}'. Give each the same inputs.")
+        for name, given in stage.inputs.items():
+            if given.file:
+                save(name, input_files.read_one(self._path(given.file), name))
+        return files
+
+    def _counterpart(self, names: list[str], position: int) -> InputPlan | None:
+        """The same input in the other workload: by name, or else by its place among those that have no namesake."""
+        if len(self.models) >= len(self.like) or "seed" in self.workload.model_fields_set:
+            return None
+        theirs = {each.name: each for each in self.like[len(self.models)].inputs}
+        renamed = zip(
+            (n for n in names if n not in theirs), (theirs[n] for n in theirs if n not in names), strict=False
+        )
+        return (theirs | dict(renamed)).get(names[position])
 
     def _overridden(self, name: str, given: Input) -> Input:
         shape = self.overrides.shapes.get(name)

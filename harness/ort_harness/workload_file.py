@@ -13,6 +13,10 @@ from ort_harness.errors import BadWorkload
 
 MAX_FILE_BYTES = 2**20
 MAX_STAGES = 256
+MAX_DEPTH = 32
+# The parser's time and memory grow with the square of a key's depth, so such a key must be found before it starts.
+DEEP_KEY = re.compile(rf"""(?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*){{{4 * MAX_DEPTH}}}""")
+_NO_BREAK_SPACE = re.compile(r"(?m)^[^\"'#\n]*[\u00a0\u202f]")
 
 Scalar = bool | int | float | str
 Count = Annotated[int, Field(ge=0)]
@@ -45,6 +49,7 @@ class Input(Table):
     shape: list[Count] | None = None
     range: tuple[Number, Number] | None = None
     value: Number | None = None
+    seed: Annotated[int, Field(ge=0, lt=2**32)] | None = None
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -140,7 +145,13 @@ class Workload(Table):
     @field_validator("command", mode="before")
     @classmethod
     def _split_words(cls, value: Any) -> Any:
-        return shlex.split(value) if isinstance(value, str) else value
+        if not isinstance(value, str):
+            return value
+        words = shlex.shlex(value, posix=True)
+        # A command that was copied from a web page may have no-break spaces.
+        words.whitespace += "\u00a0\u202f"
+        words.whitespace_split, words.commenters = True, ""
+        return list(words)
 
     @field_validator("figure")
     @classmethod
@@ -167,11 +178,23 @@ def read_table(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise BadWorkload(f"{path} is over 1 MiB. A workload is a short .toml file, or a model named *.onnx.")
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        table = None if DEEP_KEY.search(text) else tomllib.loads(text)
     except UnicodeDecodeError:
         raise BadWorkload(f"{path} is not UTF-8 text. Save it as UTF-8, or give a model named *.onnx.") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise BadWorkload(f"{path} is not valid TOML: {error}. Correct that line.") from None
+    except RecursionError:
+        table = None
+    except ValueError as error:
+        hint = "Its no-break spaces must be plain ones" if _NO_BREAK_SPACE.search(text) else "Correct that line"
+        raise BadWorkload(f"{path} is not valid TOML: {error}. {hint}.") from None
+    if table is None or _is_deeper(table, MAX_DEPTH):
+        raise BadWorkload(f"{path} nests keys or lists more than {MAX_DEPTH} deep. No setting needs that: remove them.")
+    return table
+
+
+def _is_deeper(value: object, depth: int) -> bool:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return any(depth == 0 or _is_deeper(each, depth - 1) for each in inner)
 
 
 def validate(table: dict[str, Any], origin: str) -> Workload:

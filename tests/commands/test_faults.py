@@ -7,12 +7,12 @@ import subprocess
 
 import pytest
 
-from models import gaps
+from models import LOADS_ORT, gaps
 from scratch_repo import eventually, is_gone, read_pid
 
 PAIR = ["1.20.1", "1.21.0", "--device", "cpu", "--python", "3.10", "--figure", r"(\d+)"]
 IS_NEW = '[ -d "$VIRTUAL_ENV"/lib/python3.10/site-packages/onnxruntime-1.21.0.dist-info ]'
-SPEED = f"{IS_NEW} && echo 150 || echo 100"
+SPEED = f"{LOADS_ORT}; {IS_NEW} && echo 150 || echo 100"
 
 
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)])
@@ -91,7 +91,7 @@ def test_a_full_disk_is_said_and_nothing_half_made_is_trusted(product, small_dis
 
 
 def test_a_wheel_that_cannot_be_imported_is_not_blamed_for_another_crash(product):
-    script = f"{IS_NEW} && exec python -c 'import gone'; ! {IS_NEW.replace('1.21.0', '1.21.1')}"
+    script = f"{LOADS_ORT}; {IS_NEW} && exec python -c 'import gone'; ! {IS_NEW.replace('1.21.0', '1.21.1')}"
     options = ["--device=cpu", "--python=3.10", "--releases-only", "--metric=crash"]
     assert gaps(product.json("run", "1.20.1", "1.21.1", *options, "--", "sh", "-c", script)) == [("1.20.1", "1.21.1")]
 

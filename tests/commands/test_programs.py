@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from models import EXAMPLES, gaps
+from models import EXAMPLES, LOADING_ORT, gaps
 
 MINOR = ["--device", "cpu", "--python", "3.10", "--figure", r"minor version (\d+)", "--min-effect", "2"]
 
@@ -66,10 +66,10 @@ def test_extra_packages_do_not_replace_the_candidate(product):
 
 
 @pytest.mark.parametrize(
-    ("metric", "cost"), [("time", "time.sleep(0.6 * new)"), ("memory", "b'x' * (40_000_000 * new)")]
+    ("metric", "cost"), [("time", "time.sleep(0.6 * new)"), ("memory", "b'x' * (80_000_000 * new)")]
 )
 def test_a_programs_time_and_memory_are_its_own(product, metric, cost):
-    program = f"import importlib.metadata as m, time; new = m.version('onnxruntime') == '1.21.0'; {cost}"
+    program = f"{LOADING_ORT}; import importlib.metadata as m, time; new = m.version('onnxruntime') == '1.21.0'; {cost}"
     options = ["--device=cpu", "--python=3.10", "--metric", metric, "--min-effect=50"]
     result = product.json("compare", "1.20.1", "1.21.0", *options, "--", "python", "-c", program, status=1)
     assert result["steps"][0]["ratio"] > 2

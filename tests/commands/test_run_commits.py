@@ -4,12 +4,13 @@ import zipfile
 
 import pytest
 
-from models import REGRESSIONS, ROUGHLY, brief_workload, gaps
+from models import LOADS_ORT, REGRESSIONS, ROUGHLY, brief_workload, gaps
 from scratch_repo import snapshot
 
 # Where timing is not what is tested, the wheel's number stands in for it, which is quicker.
 PRINTS_SPEED = [
     *("--device", "cpu", "--figure", r"(\d+)", "--", "sh", "-c"),
+    f"{LOADS_ORT}; "
     '[ -d "$VIRTUAL_ENV"/lib/python3.10/site-packages/onnxruntime-1.21.0.dist-info ] && echo 150 || echo 100',
 ]
 

@@ -62,7 +62,7 @@ def test_memory_is_traced(product):
 
 def test_a_range_that_no_python_spans_is_split_at_a_joint(product):
     is_bad = "importlib.metadata.version('onnxruntime') >= '1.24'"
-    program = f"import importlib.metadata, sys; print(sys.version_info.minor * (9 if {is_bad} else 1))"
+    program = f"import importlib.metadata, onnxruntime, sys; print(sys.version_info.minor * (9 if {is_bad} else 1))"
     result = product.json(
         "run", "1.14.0", "1.24.1", "--device=cpu", "--figure", r"(\d+)", "--", "python", "-c", program
     )

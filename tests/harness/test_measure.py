@@ -8,7 +8,7 @@ from models import write_model
 from ort_harness.errors import ProcessFailed
 from ort_harness.measure import Effort, measure
 from ort_harness.process import Limits
-from ort_harness.runner.steady_state import time_per_item, warmup_items
+from ort_harness.runner.steady_state import by_pass, time_per_item, warmup_items
 from ort_harness.workload import Overrides, load_plan
 from scratch_repo import eventually, is_gone
 
@@ -49,7 +49,7 @@ def check(inputs):
 
 
 def test_seeded_inputs_are_equal_across_candidates_and_in_range(run):
-    old, new = (run(DOUBLE + "inputs.x.range = [2, 3]", release=r).outputs["y"] for r in ("1.13.1", "1.20.1"))
+    old, new = (run(DOUBLE + "inputs.x.range = [2, 3]", release=r).outputs["y"].items[0] for r in ("1.13.1", "1.20.1"))
     assert np.array_equal(old, new)
     assert 4 <= old.min() < 4.1 < 5.9 < old.max() <= 6
 
@@ -59,7 +59,7 @@ def test_external_weights_and_text_tensors_work(run, tmp_path):
     path = write_model(tmp_path / "big.onnx", graph, w=np.array([2, 3], np.float32))
     onnx.save(onnx.load(path), path, save_as_external_data=True, size_threshold=0, location="weights")
     outputs = run('[[stage]]\nmodel = "big.onnx"\ninputs.x.value = 2\ninputs.t.value = 7').outputs
-    assert (outputs["y"].tolist(), outputs["u"].tolist()) == ([4, 6], ["7", "7"])
+    assert (outputs["y"].items[0].tolist(), outputs["u"].items[0].tolist()) == ([4, 6], ["7", "7"])
 
 
 def test_options_take_effect_or_are_reported_as_lacking(run):
@@ -101,6 +101,10 @@ def test_warm_up_is_cut_but_a_late_spike_is_not():
     durations[:30] *= np.linspace(4, 1.5, 30)
     durations[150] *= 35
     assert 30 <= warmup_items(durations) < 60
+
+
+def test_one_slow_test_data_set_of_three_counts():
+    assert time_per_item(by_pass(np.tile([100.0, 100, 1000], 7), warmup=1, data_sets=3)) == 400
 
 
 def test_a_recurring_cost_counts_but_a_spike_or_waiting_for_a_core_does_not():

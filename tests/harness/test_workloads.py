@@ -59,8 +59,35 @@ def test_inputs_come_from_files(plan_of, tmp_path, line):
     assert (loaded.dtype, loaded.tolist()) == (np.float32, values.tolist())
 
 
+def test_inputs_are_equal_whatever_their_names_and_order(plan_from, tmp_path):
+    def inputs(first, second, like=None):
+        graph = f"(int64[4] {first}, int64[4] {second}) => (int64[4] y) {{ y = Sub({first}, {second}) }}"
+        write_model(tmp_path / "m.onnx", graph)
+        plan = plan_from('[[stage]]\nmodel = "m.onnx"', like)
+        return plan, [each.generated for each in plan.stages[0].inputs]
+
+    plan, made = inputs("x", "z")
+    assert made[0] != made[1]
+    assert inputs("input", "other")[1] == made
+    assert inputs("z", "x", like=plan)[1] == made[::-1]
+    assert inputs("token_ids", "mask", like=plan)[1] == made
+
+
+def test_test_data_sets_must_hold_the_same_inputs(plan_of, tmp_path):
+    for number, name in enumerate(["s", "own"] * 2 + ["s"]):
+        (folder := tmp_path / "set" / f"test_data_set_{number // 2}").mkdir(parents=True, exist_ok=True)
+        values = np.ones(2 if name == "s" else 3, np.uint8)
+        onnx.save_tensor(onnx.numpy_helper.from_array(values, name), folder / f"input_{number % 2}.pb")
+    with pytest.raises(BadWorkload, match="lack input 'own'"):
+        plan_of(TWO + 'data = "set"')
+
+
 def test_a_file_as_windows_saves_it_gives_the_same_plan(plan_of):
     assert plan_of("\ufeff" + TWO.replace("\n", " \r\n")) == plan_of(TWO)
+
+
+def test_a_command_splits_at_no_break_spaces_outside_quotes(plan_of):
+    assert plan_of("command = \"python\u00a0a#1.py 'b\u00a0c'\"").command == ["python", "a#1.py", "b\u00a0c"]
 
 
 def test_options_may_be_spelt_as_ort_spells_them(plan_of):
@@ -87,8 +114,13 @@ def test_options_may_be_spelt_as_ort_spells_them(plan_of):
         (ONE, {"shapes": {"N": [10**11]}}, "smaller shape"),
         (ONE.replace("a.onnx", "w.toml"), {}, "not an ONNX model"),
         (ONE.replace("a.onnx", "gone.onnx"), {}, "cannot read the model"),
+        ("seconds =\u00a01", {}, "no-break spaces"),
         ("[[stage]", {}, "not valid TOML"),
-        ("a = " + "[" * 9000, {}, "not valid TOML"),
+        ("a = " + "[" * 9000, {}, "more than 32 deep"),
+        (ONE + "config" + ".a" * 3000 + " = 1", {}, "more than 32 deep"),
+        ("[stage" + ' . "a"' * 100_000 + "]", {}, "more than 32 deep"),
+        (ONE + "config = " + "{a.a.a.a.a.a.a.a.a.a = " * 200 + "1" + "}" * 200, {}, "more than 32 deep"),
+        ("seed = " + "9" * 5000, {}, "not valid TOML"),
         ("", {}, "give either"),
         ("command = 'x'\nfigure = 'no group'", {}, "brackets around the number"),
     ],

@@ -92,7 +92,7 @@ class World:
     def measure(self, plan, runtime, effort, limits, *, inspect):
         does = self.behaviour[runtime.python.name]
         does = does(plan) if callable(does) else does
-        if isinstance(does, Exception):
+        if isinstance(does, BaseException):
             raise does
         return does if isinstance(does, Measurement) else Measurement({"time": does})
 

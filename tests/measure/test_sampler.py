@@ -7,6 +7,7 @@ from ort_bisect.measure.metrics import NAMES, load_metric
 from ort_bisect.search import Purpose
 from ort_harness.errors import ProcessFailed, ProcessHung
 from ort_harness.measure import Measurement
+from ort_harness.outputs import Output
 from ort_harness.plan import CPU, CUDA, Plan, StagePlan
 
 
@@ -62,7 +63,9 @@ def test_a_failure_is_the_value_of_the_crash_metric(world):
 
 
 def test_outputs_are_judged_against_the_reference(world):
-    trials = world.releases(*(Measurement({}, outputs={"y": np.float32([value])}) for value in (1, 1.000001, 2)))
+    trials = world.releases(
+        *(Measurement({}, outputs={"y": Output([np.float32([value])])}) for value in (1, 1.000001, 2))
+    )
     assert block(world, trials, metric="output").tolist() == [[0, 0, 1], [0, 0, 1]]
 
 

@@ -187,7 +187,7 @@ def test_external_weights_come_along(tmp_path):
 
 
 def test_an_error_quoted_in_a_verdict_is_not_shared(cli, product, tmp_path):
-    program = f"import importlib.metadata as m; assert m.version('onnxruntime') != '1.14.0', {PRIVATE!r}"
+    program = f"import onnxruntime; assert onnxruntime.__version__ != '1.14.0', {PRIVATE!r}"
     options = ["--metric=crash", "--device=cpu", "--db", cli.db, "--", "python", "-c", program]
     assert PRIVATE in product("compare", "1.13.1", "1.14.0", *options, status=1).stdout
     cli("bundle", tmp_path / "out.zip")

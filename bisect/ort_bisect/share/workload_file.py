@@ -1,6 +1,5 @@
 """Writes a plan back as a workload file."""
 
-import zlib
 from typing import Any
 
 import tomli_w
@@ -14,7 +13,6 @@ def workload_toml(plan: Plan) -> str:
     table = {
         "command": plan.command,
         "packages": plan.packages,
-        "seed": _seed(plan),
         "queue_depth": plan.queue_depth,
         "seconds": plan.seconds,
         "timeout": plan.timeout,
@@ -24,14 +22,6 @@ def workload_toml(plan: Plan) -> str:
         "stage": [_stage(stage) for stage in plan.stages],
     }
     return tomli_w.dumps(_filled(table))
-
-
-def _seed(plan: Plan) -> int | None:
-    """An input's seed is the workload's plus a checksum of its name."""
-    inputs = (each for stage in plan.stages for each in stage.inputs)
-    return next(
-        ((each.generated.seed - zlib.crc32(each.name.encode())) % 2**32 for each in inputs if each.generated), None
-    )
 
 
 def _stage(stage: StagePlan) -> dict[str, Any]:
@@ -55,8 +45,8 @@ def _input(plan: InputPlan) -> dict[str, Any]:
     """An input that this leaves open is wired or generated as by default."""
     if plan.from_stage:
         return {"from": f"{plan.from_stage}.{plan.from_output}"} if plan.from_output else {}
-    if plan.generated:
-        return {"shape": plan.generated.shape, "range": [plan.generated.low, plan.generated.high]}
+    if made := plan.generated:
+        return {"shape": made.shape, "range": [made.low, made.high], "seed": made.seed}
     return {"file": plan.file} if plan.file and plan.file != HIDDEN else {}
 
 

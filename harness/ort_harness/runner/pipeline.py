@@ -17,8 +17,8 @@ from .heartbeat import Heartbeat
 
 class StageFailed(Exception):
     def __init__(self, stage: str, cause: BaseException) -> None:
-        message = "".join(traceback.format_exception_only(type(cause), cause)).strip()
-        super().__init__(f"stage '{stage}' raised {message}")
+        self.cause = "".join(traceback.format_exception_only(type(cause), cause)).strip()
+        super().__init__(f"stage '{stage}' raised {self.cause}")
 
 
 class Pipeline:

@@ -41,11 +41,6 @@ def open_session(plan: dict[str, Any], job: dict[str, Any], profile_prefix: Path
     if profile_prefix:
         options.enable_profiling, options.profile_file_prefix = True, str(profile_prefix)
     provider_options = [dict(plan["provider_options"].get(name, {})) for name in plan["providers"]]
-    if TENSORRT in plan["providers"]:
-        # Engines take minutes to build: a candidate's first process builds them, and the rest load them.
-        engines = {"trt_engine_cache_enable": "True", "trt_engine_cache_path": job["engine_folder"]}
-        index = plan["providers"].index(TENSORRT)
-        provider_options[index] = {**engines, **provider_options[index]}
 
     start = time.perf_counter_ns()
     session = ort.InferenceSession(plan["model"], options, plan["providers"], provider_options)
@@ -74,4 +69,6 @@ def settings(plan: dict[str, Any], session: Any) -> dict[str, str]:
     found.update(plan["config_entries"])
     for provider, values in session.get_provider_options().items():
         found.update({f"{provider}.{key}": value for key, value in values.items()})
+    # Each candidate has an engine folder of its own, which is no difference between them.
+    found.pop(f"{TENSORRT}.trt_engine_cache_path", None)
     return {f"{plan['name']}.{key}": value for key, value in found.items()}

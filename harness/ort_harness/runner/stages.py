@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import copy
 import importlib.util
+import itertools
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime as ort
 
+from .inputs import later_data_sets, make_input
+from .pipeline import StageFailed
 from .sessions import open_session
 
 
@@ -19,25 +25,20 @@ def to_host(value: Any) -> Any:
     return value.numpy() if value.is_tensor() else None
 
 
-def make_input(plan: dict[str, Any]) -> Any:
-    if plan["file"]:
-        return np.load(plan["file"])
-    made = plan["generated"]
-    random, dtype, shape = np.random.RandomState(made["seed"]), made["dtype"], made["shape"]
-    if dtype.startswith("float"):
-        return np.asarray(random.uniform(made["low"], made["high"], shape), dtype)
-    whole = random.randint(int(made["low"]), int(made["high"]) + 1, shape, dtype if "int" in dtype else "int64")
-    return np.asarray(whole).astype(dtype)
-
-
 class ModelStage:
     hands_on = True
     """Whether anyone reads its outputs. Fetching them costs a few percent of a small model's time."""
 
     def __init__(self, plan: dict[str, Any], job: dict[str, Any], profile_prefix: Path | None) -> None:
         self.plan = plan
+        later = later_data_sets(plan["inputs"])
+        self.data_sets = 1 + len(later)
+        self.waiting_bytes = sum(array.nbytes for arrays in later for array in arrays.values())
+        """The memory of the test-data sets that wait for their turn."""
         self.session, self.load_ns, self.lacking = open_session(plan, job, profile_prefix)
         self._own = {each["name"]: make_input(each) for each in plan["inputs"] if each["file"] or each["generated"]}
+        self._sets = [self._own, *({**self._own, **arrays} for arrays in later)]
+        self._turns = itertools.cycle(self._sets)
         self._wired = [each for each in plan["inputs"] if each["from_stage"]]
         self._binding = self.session.io_binding() if plan["io_binding"] else None
         provider = self.session.get_providers()[0]
@@ -49,6 +50,7 @@ class ModelStage:
         ]
 
     def __call__(self, item: dict[str, dict[str, Any]]) -> dict[str, Any]:
+        self._own = next(self._turns)
         feeds = self._feeds(item) if self._wired else self._own
         binding = self._binding
         if binding is None:
@@ -70,6 +72,41 @@ class ModelStage:
         self._binding = self.session.io_binding()
         return outputs
 
+    def vary_inputs(self, variant: int) -> None:
+        for each in self.plan["inputs"]:
+            if each["generated"]:
+                values = make_input(each, variant)
+                for inputs in self._sets:
+                    inputs[each["name"]] = values
+
+    @property
+    def replays_cuda_graph(self) -> bool:
+        """It then works only on the buffers that the graph was captured with."""
+        options = (pair for each in self.plan["provider_options"].values() for pair in each.items())
+        return any("cuda_graph" in key and value in ("1", "True") for key, value in options)
+
+    def host_feeds(self, item: dict[str, dict[str, Any]]) -> dict[str, Any]:
+        return {name: to_host(value) for name, value in self._feeds(item).items()}
+
+    @contextmanager
+    def plain_run(self, item: dict[str, dict[str, Any]]) -> Iterator[dict[str, Any]]:
+        """The last item again, as most programs run it: by `session.run`, from buffers that are then used anew."""
+        if self.replays_cuda_graph:
+            yield {}
+            return
+        feeds = copy.deepcopy(self.host_feeds(item))
+        try:
+            outputs = self.session.run(None, feeds)
+        except Exception as error:
+            raise StageFailed(self.plan["name"], error) from None
+        yield dict(zip(self.plan["outputs"], outputs))
+        for buffer in feeds.values():
+            if isinstance(buffer, np.ndarray) and buffer.dtype.kind in "biuf":
+                buffer[...] = buffer == 0
+
+    def close(self) -> None:
+        self.session = self._binding = None
+
     def _feeds(self, item: dict[str, dict[str, Any]]) -> dict[str, Any]:
         feeds = dict(self._own)
         for position, each in enumerate(self._wired):
@@ -89,7 +126,8 @@ class FunctionStage:
     """Calls `function(inputs)` with the previous stage's outputs by name, as numpy arrays."""
 
     session = None
-    load_ns = 0
+    load_ns = waiting_bytes = 0
+    data_sets = 1
 
     def __init__(self, plan: dict[str, Any]) -> None:
         self.plan = plan

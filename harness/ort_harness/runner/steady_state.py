@@ -30,6 +30,12 @@ def warmup_items(durations: Any) -> int:
     return cut if logs[:cut].mean() > logs[cut:].mean() else 1
 
 
+def by_pass(durations: Any, warmup: int, data_sets: int) -> Any:
+    """The mean item of each whole pass through the test-data sets, so that every set counts, slow or quick."""
+    passes = max(1, (len(durations) - warmup) // data_sets)
+    return np.reshape(durations[-passes * data_sets :], (passes, data_sets)).mean(axis=1)
+
+
 def time_per_item(durations: Any, burst: int = 1, waiting_share: float = 0.0) -> float:
     """The time per item, such that a cost which recurs counts, but a lone spike or a busy neighbour does not.
 

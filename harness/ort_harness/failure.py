@@ -1,0 +1,82 @@
+"""Tells whether two processes failed in the same way, so that a search can follow one failure across releases."""
+
+import re
+import signal
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+
+LEAST_LIKENESS = 0.85
+_LONGEST_MESSAGE = 2000
+_FEWEST_SHARED_WORDS = 6
+# What differs between releases, builds and processes while the failure stays the same. The order matters.
+_INCIDENTAL = re.compile(
+    r"""
+      \b(?:onnxruntime\.capi\.[\w.]+|RuntimeError):\ (?=\[ONNXRuntimeError\]|Error\ in\ execution)
+    | \[ONNXRuntimeError\]\ :\ \d+\ :\ \w+\ : | Error\ in\ execution: | Load\ model\ from\ .*?\ failed:
+    | Exception\ during\ initialization: | Non-zero\ status\ code\ returned\ while\ running | Status\ Message:
+    | \ Name:'.*?'(?=\ Status) | \[with\ [^\]]*\] | \x1b\[[\d;]*m
+    | \S+\.(?:cc|cpp|cu|h):\d+\ (?:[^()]*?::[^()\s]*\((?:[^()]|\([^()]*\))*\)(?:::<lambda.*?>)*(?:\ const)?|\w+)
+    | (?<![\w.])/\S+ | \b0x[0-9a-f]+ | \b(?=[a-z]*\d)[0-9a-f]{7,}\b | (?<![A-Za-z\d])\d+
+    """,
+    re.VERBOSE,
+)
+_LOG_LINE = re.compile(r"\[[VIW]:onnxruntime")
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: str
+    """`raised`, `hang`, a signal's name, or `exit` and a status."""
+    message: str = ""
+    """Its words, without paths, numbers, addresses, node names and C++ signatures."""
+    operator: str = ""
+    """The type of the node that failed, if ONNX Runtime says so."""
+
+    @classmethod
+    def saying(cls, kind: str, text: str) -> "Failure":
+        text = " ".join(text[:_LONGEST_MESSAGE].split())
+        operator = re.search(r"while running (\w+) node", text)
+        return cls(kind, " ".join(re.findall(r"\w+", _INCIDENTAL.sub(" ", text))), operator[1] if operator else "")
+
+    @classmethod
+    def of_exit(cls, status: int, stderr: str) -> "Failure":
+        if status > 128 and status - 128 in set(signal.Signals):
+            status = 128 - status  # A shell reports how its child died.
+        if status >= 0:
+            return cls.saying(f"exit {status}", last_words(stderr))
+        # Only an abort says why. Before any other signal stands whatever the program happened to print.
+        return cls.saying(signal_name(-status), last_words(stderr) if status == -signal.SIGABRT else "")
+
+    def is_like(self, other: "Failure") -> bool:
+        """Releases reword their messages a little, and add details to them."""
+        if (self.kind, self.operator) != (other.kind, other.operator):
+            return False
+        shorter, longer = sorted((self.message.split(), other.message.split()), key=len)
+        matcher = SequenceMatcher(None, shorter, longer, autojunk=False)
+        is_extended = matcher.find_longest_match().size == len(shorter) >= _FEWEST_SHARED_WORDS
+        return is_extended or matcher.ratio() >= LEAST_LIKENESS
+
+
+def last_words(stderr: str) -> str:
+    """The exception of Python's last traceback, whose message may have several lines, or else the last line."""
+    # After its own first line, Python's fault handler lists the runner's frames, which tell the user nothing.
+    lines = stderr.partition("Fatal Python error")[0].splitlines()
+    lines = [line for line in lines if line.strip() and not _LOG_LINE.search(line)]
+    frames = [number for number, line in enumerate(lines) if line.startswith('  File "')]
+    after_frames = lines[frames[-1] :] if frames else []
+    start = next((number for number, line in enumerate(after_frames) if not line.startswith(" ")), None)
+    if start is not None and re.match(r"[\w.]+(:|$)", after_frames[start]) and len(after_frames) - start <= 8:
+        return " ".join(" ".join(after_frames[start:]).split())
+    return lines[-1].strip() if lines else ""
+
+
+def describe_exit(status: int, stderr: str) -> str:
+    words = last_words(stderr)
+    said = f": {words if len(words) <= 700 else f'{words[:200]} … {words[-500:]}'}" if words else ""
+    if status < 0:
+        return f"died of {signal_name(-status)} ({signal.strsignal(-status)}){said}"
+    return f"exited with status {status}{said}"
+
+
+def signal_name(number: int) -> str:
+    return signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"

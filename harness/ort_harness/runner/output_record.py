@@ -1,0 +1,102 @@
+"""Saves what a process's first items give.
+
+They are the same in every process, whatever state a function or a random operator keeps.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import onnxruntime as ort
+
+from .pipeline import Pipeline
+from .stages import to_host
+
+FEWEST_ITEMS = 3
+MOST_BYTES = 2**28
+VARIANTS = 4
+"""Generated inputs repeat after this many items, which shows whether results do."""
+
+
+class Record:
+    """Writes each distinct array once, and keeps all of them to see whether they change later."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.bytes = 0
+        self._file = file
+        self._numbers: dict[Any, int] = {}
+        self._items: list[dict[str, int]] = []
+        self._kept: list[tuple[str, Any, Any]] = []
+
+    def add(self, item: dict[str, dict[str, Any]]) -> None:
+        self._items.append({})
+        for name, array, digest in self.keep(item, len(item) > 1):
+            if digest not in self._numbers:
+                self._numbers[digest] = len(self._numbers)
+                np.save(self._file, array)
+            self._items[-1][name] = self._numbers[digest]
+
+    def keep(self, item: dict[str, dict[str, Any]], name_stages: bool) -> list[tuple[str, Any, Any]]:
+        kept = [
+            (name, array, _digest(array))
+            for stage, outputs in item.items()
+            for output, value in outputs.items()
+            for name, array in _arrays(f"{stage}.{output}" if name_stages else output, value)
+        ]
+        self._kept += kept
+        self.bytes += sum(array.nbytes for _, array, _ in kept)
+        return kept
+
+    def as_json(self) -> dict[str, Any]:
+        overwritten = {name for name, array, digest in self._kept if _digest(array) != digest}
+        return {"arrays": len(self._numbers), "items": self._items, "overwritten": sorted(overwritten)}
+
+
+def record_outputs(pipeline: Pipeline, stages: list[Any], items: int, seconds: float, folder: Path) -> None:
+    """The first item has run. Where items are slow or large, fewer follow, but one for each test-data set at least."""
+    models, deadline = [stage for stage in stages if stage.session], time.monotonic() + seconds
+    fewest = 1 if items == 1 else max(FEWEST_ITEMS, *(stage.data_sets for stage in stages))
+    with (folder / "outputs.npy").open("wb") as file:
+        record = Record(file)
+        record.add(pipeline.last_item)
+        for number in range(1, max(items, fewest)):
+            if number >= fewest and (time.monotonic() > deadline or record.bytes > MOST_BYTES):
+                break
+            for stage in models:
+                stage.vary_inputs(number % VARIANTS)
+            pipeline.run(1)
+            record.add(pipeline.last_item)
+            for stage in models if number < FEWEST_ITEMS else ():
+                with stage.plain_run(pipeline.last_item) as outputs:
+                    record.keep({stage.plan["name"]: outputs}, len(stages) > 1)
+    (folder / "outputs.json").write_text(json.dumps(record.as_json()))
+    for stage in models if items > 1 else ():
+        stage.vary_inputs(0)
+
+
+def _arrays(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    # What stays on the device is judged by the stage that reads it.
+    if isinstance(value, ort.OrtValue) and value.is_tensor() and value.device_name() != "cpu":
+        return
+    value = to_host(value)
+    if isinstance(value, (dict, list, tuple)):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _arrays(f"{name}[{key}]", inner)
+    elif isinstance(value, np.ndarray):
+        yield name, value.astype(str) if value.dtype == object else value
+    elif isinstance(value, (int, float, str, np.generic)):
+        yield name, np.asarray(value)
+
+
+def _digest(array: Any) -> Any:
+    return (
+        array.dtype.str,
+        array.shape,
+        hashlib.sha256(np.ascontiguousarray(array).reshape(-1).view("u1").data).digest(),
+    )

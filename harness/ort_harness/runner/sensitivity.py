@@ -1,0 +1,64 @@
+"""Measures how far rounding alone moves the outputs of a model that quantises.
+
+One last bit can tip a quantised value by a whole step, and each later layer spreads that. So the inputs, nudged in
+their last bits, go through the graph with its optimisations off, which does the same sums in another order.
+"""
+
+from __future__ import annotations
+
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .pipeline import Pipeline
+from .sessions import TENSORRT, open_session
+
+FEWEST_ITEMS, MOST_ITEMS = 2, 12
+NUDGE = 1e-6
+
+
+def record_sensitivity(pipeline: Pipeline, stages: list[Any], job: dict[str, Any], folder: Path) -> None:
+    """For each output and shape, the largest difference and the largest size that were seen in each value."""
+    errors: dict[tuple[str, tuple[int, ...]], Any] = {}
+    for stage in stages:
+        if stage.plan["quantises"] and TENSORRT not in stage.plan["providers"] and not stage.replays_cuda_graph:
+            prefix = f"{stage.plan['name']}." if len(stages) > 1 else ""
+            for name, error in _errors(pipeline, stage, job):
+                key = prefix + name, error.shape
+                errors[key] = np.maximum(errors.get(key, 0), error)
+    (folder / "sensitivity.json").write_text(json.dumps([name for name, _ in errors]))
+    np.savez(folder / "sensitivity.npz", *errors.values())
+
+
+def _errors(pipeline: Pipeline, stage: Any, job: dict[str, Any]) -> Any:
+    options = {**stage.plan["session_options"], "graph_optimization_level": "ORT_DISABLE_ALL"}
+    deadline, unoptimised = time.monotonic() + job["effort"]["most_seconds"], None
+    for number in range(max(MOST_ITEMS, stage.data_sets)):
+        if number >= max(FEWEST_ITEMS, stage.data_sets) and time.monotonic() > deadline:
+            break
+        pipeline.run(1)
+        stage.vary_inputs(number)
+        feeds = stage.host_feeds(pipeline.last_item)
+        try:
+            unoptimised = unoptimised or open_session({**stage.plan, "session_options": options}, job, None)[0]
+            results = stage.session.run(None, feeds), unoptimised.run(None, {k: _nudged(v) for k, v in feeds.items()})
+        except Exception:
+            return  # Some graphs run only when they are optimised. Their outputs get the usual tolerance.
+        finally:
+            stage.vary_inputs(0)
+        for name, one, other in zip(stage.plan["outputs"], *results):
+            is_rounded = isinstance(one, np.ndarray) and (one.dtype.kind == "f" or one.dtype in (np.int8, np.uint8))
+            if is_rounded and one.shape == np.shape(other):
+                values = one.astype(np.float32)
+                yield name, np.nan_to_num(np.abs([values - other, values]), posinf=0)
+
+
+def _nudged(values: Any) -> Any:
+    """Whole numbers may be sizes or flags, and stay."""
+    if not isinstance(values, np.ndarray) or values.dtype != np.float32:
+        return values
+    factors = 1 + np.random.RandomState(0).uniform(-NUDGE, NUDGE, values.shape)
+    return np.where(values == np.round(values), values, values * factors).astype(np.float32)
