@@ -12,9 +12,10 @@ from typing import Literal
 from ort_builds.cache import Cache
 from ort_builds.catalog import Catalog
 from ort_builds.cluster import ClusterBuilder
+from ort_builds.credentials import without_credentials
 from ort_builds.errors import Unavailable
 from ort_builds.history import Repository
-from ort_builds.history.commands import run, without_credentials
+from ort_builds.history.commands import run
 from ort_builds.source import BuildSettings
 from ort_builds.source.flags import affordable_jobs
 from ort_builds.source.recipe import Recipe

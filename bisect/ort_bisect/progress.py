@@ -6,6 +6,7 @@ from rich.console import Console
 from rich.status import Status
 from rich.text import Text
 
+from ort_builds.credentials import without_credentials
 from ort_profiles.text import printable
 
 
@@ -37,7 +38,7 @@ class ConsoleProgress(Progress):
         self._status.stop()
 
     def say(self, text: str) -> None:
-        self._console.print(Text(printable(text)))
+        self._console.print(Text(printable(without_credentials(text))))
 
     def doing(self, text: str) -> None:
         self._status.update(Text.assemble(printable(text), "  ", (printable(self._outlook), "dim")))
@@ -58,7 +59,7 @@ class Notes:
 
     def add(self, text: str) -> None:
         """Said once, however often it is added. A quoted error may bring a full stop of its own."""
-        text = text[:-1] if text.endswith("..") else text
+        text = without_credentials(text[:-1] if text.endswith("..") else text)
         if text not in self.texts:
             self.texts.append(text)
 

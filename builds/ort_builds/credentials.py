@@ -3,8 +3,10 @@
 import re
 
 # A password may hold an unescaped slash. A port followed by a path with an @ in it is no password.
-_USERINFO = re.compile(r"(?<=://)(?:[^/\s:]*:(?!\d+/)\S*@|[^/\s]*@)")
-_QUERY_OR_FRAGMENT = re.compile(r"(://[^\s?#]*)[?#]\S*?(?=[.,:;)'`\"]*(?:\s|$))")
+# A URL that was taken for a file's path has lost one of its two slashes.
+_AFTER_SCHEME = r"(?:(?<=://)|(?<=http:/)(?!/)|(?<=https:/)(?!/))"
+_USERINFO = re.compile(_AFTER_SCHEME + r"(?:[^/\s:]*:(?!\d+/)\S*@|[^/\s]*@)")
+_QUERY_OR_FRAGMENT = re.compile(_AFTER_SCHEME + r"([^\s?#]*)[?#]\S*?(?=[.,:;)'`\"]*(?:\s|$))")
 
 
 def without_credentials(text: str) -> str:

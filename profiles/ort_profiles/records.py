@@ -75,6 +75,26 @@ class Step:
 
 
 @dataclass(frozen=True)
+class Row:
+    """One figure of two trials: the median of each, and later over earlier from interleaved pairs."""
+
+    name: str
+    unit: str
+    good: float
+    bad: float
+    ratio: float
+    interval: tuple[float, float] | None
+    alone: bool = False
+
+
+@dataclass(frozen=True)
+class Comparison:
+    good: str
+    bad: str
+    rows: list[Row]
+
+
+@dataclass(frozen=True)
 class Result:
     """`dataclasses.asdict` of this is what `--json` prints."""
 
@@ -92,6 +112,8 @@ class Result:
     """The two candidates that the stage times, findings and profiles describe."""
     profiles: tuple[str, str] | None = None
     """The names of their stored profiles."""
+    comparisons: list[Comparison] = field(default_factory=list)
+    """The tables that were printed. Empty in runs of schema 1."""
 
 
 @dataclass(frozen=True)
@@ -113,7 +135,8 @@ class RunSetup:
     settings: dict[str, str]
     """`python`, `numpy`, `threads`, `min_effect` and the like."""
     workloads: list[dict[str, Any]]
-    """The runner's plan of the workload, and of `--bad-workload` if given. Holds local paths and variables."""
+    """The runner's plan of the workload, and of `--bad-workload` if given, with `sha256` of its files by path.
+    Holds local paths and variables."""
     question: dict[str, Any] = field(default_factory=dict)
     """The `candidates` and `options` that were given. May hold local paths. Empty in runs of schema 1."""
 

@@ -10,6 +10,7 @@ from typing import NoReturn
 import click
 
 from ort_bisect.errors import BAD_INPUT, CANNOT_RUN, ExitStatus
+from ort_builds.credentials import without_credentials
 
 COMMAND_MODULES = ("search", "profiles", "sharing", "maintenance")
 
@@ -44,7 +45,9 @@ def main() -> NoReturn:
         # Commands return their status. click and rich exit with 1 on a closed pipe, which here means a regression.
         sys.exit(128 + signal.SIGPIPE if stopped.code == 1 else stopped.code)
     except click.ClickException as error:
-        error.show()
+        shown = io.StringIO()
+        error.show(shown)
+        click.echo(without_credentials(shown.getvalue()), err=True, nl=False)
         sys.exit(ExitStatus.BAD_INPUT)
     except (click.Abort, KeyboardInterrupt):
         _fail("interrupted. The same command resumes.", 128 + signal.SIGINT)
@@ -61,5 +64,5 @@ def main() -> NoReturn:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    click.echo(f"Error: {message}", err=True)
+    click.echo(f"Error: {without_credentials(message)}", err=True)
     sys.exit(status)

@@ -15,9 +15,9 @@ from rich.text import Text
 from ort_bisect.api import Options, Outcome, SearchPlan
 from ort_bisect.cli.tables import render_findings
 from ort_bisect.progress import ConsoleProgress, rough_duration
-from ort_bisect.verdict.tables import Comparison
+from ort_bisect.verdict.tables import as_text
+from ort_profiles.records import Comparison
 from ort_profiles.text import printable
-from ort_profiles.units import in_unit
 
 Answer = TypeVar("Answer", Outcome, SearchPlan)
 SHOWN_SUSPECTS = 15
@@ -78,14 +78,12 @@ def _plan(plan: SearchPlan) -> Iterator[RenderableType]:
 
 
 def _table(comparison: Comparison) -> Table:
-    table = Table("", box=box.MARKDOWN)
-    for heading in (comparison.good, comparison.bad, "ratio", "95% interval"):
+    headings, *rows = as_text(comparison)
+    table = Table(headings[0], box=box.MARKDOWN)
+    for heading in headings[1:]:
         table.add_column(_text(heading), justify="right", overflow="fold")
-    for row in comparison.rows:
-        interval = f"{row.interval[0]:.2f} to {row.interval[1]:.2f}" if row.interval else ""
-        table.add_row(
-            _text(row.name), in_unit(row.good, row.unit), in_unit(row.bad, row.unit), f"{row.ratio:.2f}", interval
-        )
+    for row in rows:
+        table.add_row(*map(_text, row))
     return table
 
 

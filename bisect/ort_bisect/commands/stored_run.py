@@ -9,14 +9,17 @@ from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
 from ort_bisect.progress import Progress
 from ort_bisect.question import Question
+from ort_bisect.share.measured_files import with_checksums
 from ort_bisect.verdict.levels import candidate_levels
 from ort_bisect.verdict.outcome import Outcome
 from ort_bisect.verdict.tables import about_stages_alone, side_by_side
+from ort_builds.credentials import without_credentials
 from ort_harness.machine import describe_machine
 from ort_harness.workload import describe_inputs
 from ort_profiles import runs
 from ort_profiles.records import Result, RunSetup, Sample
 from ort_profiles.store import Store
+from ort_profiles.text import map_texts
 
 
 def describe_run(
@@ -46,18 +49,20 @@ def describe_run(
         arguments=list(options.arguments) or [command, *question.candidates],
         machine=describe_machine(),
         settings=settings,
-        workloads=[plan.as_json() for plan in plans],
+        workloads=list(map(with_checksums, plans)),
         question=question.as_json(),
     )
 
 
 class StoredRun:
+    """Stores no token that a URL held."""
+
     def __init__(self, store: Store, setup: RunSetup) -> None:
         self._store, self._setup = store, setup
-        self.id = runs.start_run(store, setup)
+        self.id = runs.start_run(store, map_texts(without_credentials, setup))
 
     def add_sample(self, sample: Sample) -> None:
-        runs.add_sample(self._store, self.id, sample)
+        runs.add_sample(self._store, self.id, map_texts(without_credentials, sample))
 
     def finish(self, result: Result, changes: Sequence[Change], sampler: Sampler) -> Outcome:
         """Each change gets a table. The first is the one that the result describes."""
@@ -77,7 +82,9 @@ class StoredRun:
             candidates=candidate_levels(first.goal.metric, log),
             sides=(first.good.label, first.bad.label),
             profiles=first.profiles,
+            comparisons=comparisons,
         )
+        result = map_texts(without_credentials, result)
         runs.finish_run(self._store, self.id, result)
         setup = {name: getattr(self._setup, name) for name in ("metric", "device", "machine", "settings")}
-        return Outcome(**vars(result), **setup, run=self.id, comparisons=comparisons)
+        return Outcome(**vars(result), **setup, run=self.id)

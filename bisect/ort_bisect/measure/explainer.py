@@ -11,6 +11,7 @@ from ort_bisect.measure.outputs import on_gpu, output_findings
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
 from ort_bisect.search import Answer
+from ort_builds.credentials import without_credentials
 from ort_harness import gpu
 from ort_harness.capture import Capture, capture
 from ort_harness.errors import OutOfTime, ProcessFailed
@@ -20,6 +21,7 @@ from ort_profiles.importing import import_profile
 from ort_profiles.nsys import HOW_TO_GET_NSYS, find_nsys
 from ort_profiles.records import GpuReading, ProfileContext, ProfileFile, StageProviders
 from ort_profiles.store import Store
+from ort_profiles.text import map_texts
 
 CAPTURES_WITHOUT_NSIGHT = 3
 ABOUT_SPEED = ("slower-op", "slower-kernel")
@@ -102,7 +104,8 @@ class Explainer:
             files.append(ProfileFile(taken.nsight_export, warmup_runs=0 if trial.workload.has_own_profiles else None))
         context = ProfileContext(
             candidate=trial.label,
-            settings=measurement.settings | self._sampler.installer.versions(trial.target),
+            settings=map_texts(without_credentials, measurement.settings)
+            | self._sampler.installer.versions(trial.target),
             providers={s.name: StageProviders(s.providers, measurement.providers[s.name]) for s in stages if s.model},
             gpu=[GpuReading(**asdict(reading)) for reading in measurement.gpu],
         )

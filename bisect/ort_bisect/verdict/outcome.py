@@ -1,12 +1,11 @@
 """What `run` and `compare` return."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ort_bisect.errors import ExitStatus
 from ort_bisect.measure.change import Change
 from ort_bisect.measure.trial import Trial, TrialLog
-from ort_bisect.verdict.tables import Comparison
 from ort_profiles.records import Result, Step
 
 
@@ -20,7 +19,6 @@ class Outcome(Result):
     device: str
     machine: dict[str, str]
     settings: dict[str, str]
-    comparisons: list[Comparison] = field(default_factory=list)
 
     @property
     def exit_status(self) -> ExitStatus:

@@ -3,35 +3,14 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from ort_bisect.measure.change import Change
 from ort_bisect.measure.metric import Metric
 from ort_bisect.search import Purpose, evidence
-from ort_profiles.records import Sample
-from ort_profiles.units import duration
-
-
-@dataclass(frozen=True)
-class Row:
-    """One figure of two trials: the median of each, and later over earlier from interleaved pairs."""
-
-    name: str
-    unit: str
-    good: float
-    bad: float
-    ratio: float
-    interval: tuple[float, float] | None
-    alone: bool = False
-
-
-@dataclass(frozen=True)
-class Comparison:
-    good: str
-    bad: str
-    rows: list[Row]
+from ort_profiles.records import Comparison, Row, Sample
+from ort_profiles.units import duration, in_unit
 
 
 def by_block(samples: Sequence[Sample]) -> list[dict[str, list[Sample]]]:
@@ -57,6 +36,15 @@ def side_by_side(change: Change, samples: Sequence[Sample]) -> Comparison:
         for key in (key for key in before if key in after):
             values[key].append((before[key], after[key]))
     return Comparison(str(change.good), str(change.bad), [_row(*key, each) for key, each in values.items()])
+
+
+def as_text(comparison: Comparison) -> list[list[str]]:
+    """The headings, then the rows. The terminal and reports both show these."""
+    lines = [["", comparison.good, comparison.bad, "ratio", "95% interval"]]
+    for row in comparison.rows:
+        interval = f"{row.interval[0]:.2f} to {row.interval[1]:.2f}" if row.interval else ""
+        lines.append([row.name, in_unit(row.good, row.unit), in_unit(row.bad, row.unit), f"{row.ratio:.2f}", interval])
+    return lines
 
 
 def about_stages_alone(rows: Sequence[Row]) -> str:

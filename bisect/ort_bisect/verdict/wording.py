@@ -35,11 +35,11 @@ WHY_NO_NARROWER = {
 
 def size(change: Change) -> str:
     """Such as `1.31x (95% interval 1.28 to 1.34)`."""
-    spread = " (95% interval {} to {})".format(*map(_rounded, change.interval)) if change.interval else ""
-    return f"{_rounded(change.ratio)}x{spread}" if change.ratio else ""
+    spread = " (95% interval {} to {})".format(*map(rounded, change.interval)) if change.interval else ""
+    return f"{rounded(change.ratio)}x{spread}" if change.ratio else ""
 
 
-def _rounded(ratio: float) -> str:
+def rounded(ratio: float) -> str:
     return f"{ratio:.2f}" if ratio >= 0.5 else f"{ratio:#.2g}"
 
 
