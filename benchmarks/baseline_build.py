@@ -1,0 +1,70 @@
+"""What `git bisect` pays for a build: ONNX Runtime's own `build.py`, in one build folder, with ccache."""
+
+import json
+import os
+import resource
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from debian_source import git
+
+TIMER = """#!{python} -S
+import os, sys
+_, status, used = os.wait4(os.posix_spawnp("ccache", ["ccache", *sys.argv[1:]], os.environ), 0)
+with open({log!r}, "a") as log:
+    print(sys.argv[sys.argv.index("-o") + 1], used.ru_utime + used.ru_stime, file=log)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+TOOLS = ("cmake<4", "ninja", "numpy", "packaging", "setuptools<80", "wheel<0.46")
+
+
+def children_cpu_seconds() -> float:
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
+
+
+class Baseline:
+    def __init__(self, repo: Path, folder: Path, python: Path, flags=(), defines=(), variables=()) -> None:
+        self.folder, self.source, self.objects = folder, folder / "source", folder / "build" / "Release"
+        self.flags, self.defines = flags, defines
+        self.log = folder / "files.log"
+        tools = folder / "tools" / "bin"
+        self.env = os.environ | {"PATH": f"{tools}:{os.environ['PATH']}", "CCACHE_DIR": str(folder / "ccache")}
+        self.env |= {"PYTHONPATH": "", **dict(variables)}
+        if not self.source.exists():
+            subprocess.run([python, "-m", "venv", tools.parent], check=True)
+            subprocess.run([tools / "pip", "install", "--quiet", *TOOLS], check=True, stderr=subprocess.DEVNULL)
+            (folder / "timer").write_text(TIMER.format(python=Path(sys.executable).resolve(), log=str(self.log)))
+            (folder / "timer").chmod(0o755)
+            git(folder, "clone", "--quiet", "--shared", str(repo), "source")
+
+    def build(self, commit: str, steps=("--update", "--build", "--build_wheel")) -> dict:
+        """Its CPU seconds, and those of each object file. A commit that was built before is looked up."""
+        record = self.folder / f"{commit}.json"
+        if not record.exists():
+            git(self.source, "fetch", "--quiet", "--tags", "--force")
+            git(self.source, "checkout", "--quiet", "--detach", commit)
+            self.log.write_text("")
+            before = children_cpu_seconds()
+            with (self.folder / "build.log").open("w") as log:
+                subprocess.run(self._command(steps), cwd=self.source, env=self.env, stdout=log, stderr=log, check=True)
+            record.write_text(json.dumps({"seconds": children_cpu_seconds() - before, "files": self.file_seconds()}))
+            for wheel in self.objects.glob("dist/*.whl"):
+                (self.folder / commit).mkdir(exist_ok=True)
+                shutil.copy(wheel, self.folder / commit)
+        return json.loads(record.read_text())
+
+    def file_seconds(self) -> dict[str, float]:
+        return {name: float(seconds) for name, seconds in map(str.split, self.log.read_text().splitlines())}
+
+    def _command(self, steps) -> list:
+        defines = ["onnxruntime_BUILD_UNIT_TESTS=OFF", "FETCHCONTENT_TRY_FIND_PACKAGE_MODE=NEVER", *self.defines]
+        defines += [f"CMAKE_{language}_COMPILER_LAUNCHER={self.folder / 'timer'}" for language in ("C", "CXX", "CUDA")]
+        return [
+            *(self.folder / "tools/bin/python", "tools/ci_build/build.py", "--build_dir", self.objects.parent, *steps),
+            *("--config", "Release", "--enable_pybind", "--skip_tests", "--skip_submodule_sync", "--parallel", "2"),
+            *("--cmake_generator", "Ninja", "--compile_no_warning_as_error", "--allow_running_as_root", *self.flags),
+            *("--cmake_extra_defines", *defines),
+        ]
