@@ -19,7 +19,7 @@ from ort_builds.history.commands import run
 from ort_builds.source import BuildSettings
 from ort_builds.source.flags import affordable_jobs
 from ort_builds.source.recipe import Recipe
-from ort_builds.source.toolchain import CUDA_GENERATIONS, Toolchain
+from ort_builds.source.toolchain import Toolchain
 from ort_harness import gpu
 from ort_profiles.nsys import HOW_TO_GET_NSYS, find_nsys
 from ort_profiles.units import size
@@ -68,7 +68,8 @@ class Doctor:
     @cached_property
     def _recipe(self) -> Recipe:
         """Without a GPU to name an architecture, the rest can still be checked."""
-        return replace(Recipe.of(replace(self.settings, device="cpu")), device=self.settings.device)
+        settings = self.settings if gpu.describe() else replace(self.settings, device="cpu")
+        return replace(Recipe.of(settings), device=self.settings.device)
 
     @cached_property
     def _toolchain(self) -> Toolchain:
@@ -121,7 +122,7 @@ class Doctor:
         if toolchain.gcc_package:
             found = f"{toolchain.host.cxx} does not suit these commits" if toolchain.host.cxx else "no C++ compiler"
             return "note", f"{found}. GCC {toolchain.gcc_package} will be installed from conda-forge."
-        toolchain.check(replace(self._recipe, device="cpu"))
+        replace(toolchain, recipe=replace(self._recipe, device="cpu")).check()
         return "ok", f"{toolchain.host.cxx}, {affordable_jobs(self.settings.device)} jobs at once"
 
     def _build_tools(self) -> Answer:
@@ -129,14 +130,13 @@ class Doctor:
         return "ok", f"CMake and Ninja will come from the index, and ccache from {ccache}"
 
     def _cuda(self) -> Answer:
-        images = "; ".join(f"{cuda.image} from ORT {cuda.since}" for cuda in CUDA_GENERATIONS)
-        images = f"Images for --build-in: {images}."
         if self.settings.device == "cpu":
-            return "note", f"not needed on the CPU. {images}"
-        self._toolchain.check(self._recipe)
-        if self._toolchain.cuda_packages:
-            return "note", f"{self._toolchain.cuda_packages[0]} will be installed from conda-forge. {images}"
-        return "ok", f"{self._toolchain.host.cuda} at {self._toolchain.host.cuda_home}. {images}"
+            return "ok", "not needed on the CPU"
+        toolchain = self._toolchain
+        toolchain.check()
+        if toolchain.cuda_package:
+            return "note", f"{toolchain.cuda_package} will be installed from conda-forge."
+        return "ok", f"{toolchain.host.cuda} at {toolchain.host.cuda_home}, with cuDNN {toolchain.host.cudnn}"
 
     def _cluster(self) -> Answer:
         if self.repo is None:

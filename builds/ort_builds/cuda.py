@@ -1,12 +1,15 @@
 """Installs the CUDA libraries that a wheel's providers link to."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.dynamic import DynamicSegment
 from elftools.elf.elffile import ELFFile
+from packaging.version import Version
 
+from ort_builds import tensorrt
 from ort_builds.cache import fingerprint
 from ort_builds.catalog import Catalog
 from ort_builds.environments import Environment
@@ -15,23 +18,29 @@ from ort_builds.installer import InstallFailed, uv
 
 LIBRARIES = ("cuda-runtime", "cuda-nvrtc", "cublas", "cufft", "curand")
 LAST_SUFFIXED_CUDA = 12
+FIRST_LISTED_TOOLKIT = Version("11.8")
 
 
-def cuda_requirements(linked: set[str], *, tensorrt: bool) -> list[str]:
-    """The packages that hold the libraries with these sonames."""
-    majors = {found[1]: int(found[2]) for name in linked if (found := re.match(r"lib(\w+)\.so\.(\d+)", name))}
-    cuda = majors.get("cudart") or majors.get("cublas")
+def cuda_requirements(linked: set[str], built_with: Mapping[str, str]) -> list[str]:
+    """The packages that hold the libraries with these sonames. `built_with` is a built wheel's toolchain."""
+    cuda = _major(linked, "cudart") or _major(linked, "cublas")
     if not cuda:
         return []
-    if cuda <= LAST_SUFFIXED_CUDA:
-        requirements = [f"nvidia-{name}-cu{cuda}" for name in LIBRARIES]
+    exact = Version(built_with.get("cuda", "0"))
+    if exact >= FIRST_LISTED_TOOLKIT or cuda > LAST_SUFFIXED_CUDA:
+        # Only this package knows which versions of the others belong together.
+        parts = "cudart,nvrtc,cublas,cufft,curand" + ",cupti" * bool(_major(linked, "cupti"))
+        requirements = [f"cuda-toolkit[{parts}]=={cuda}.{exact.minor}.*"]
     else:
-        # Without a suffix, only this package knows which versions of the others belong together.
-        requirements = [f"cuda-toolkit[cudart,nvrtc,cublas,cufft,curand]=={cuda}.0.*"]
-    requirements.append(f"nvidia-cudnn-cu{cuda}=={majors.get('cudnn', 8 if cuda == 11 else 9)}.*")
-    if tensorrt and (major := majors.get("nvinfer")):
-        requirements.append(f"tensorrt-cu{cuda}-libs=={major}.*" if major >= 10 else "nvidia-tensorrt==8.4.*")
-    return requirements
+        requirements = [f"nvidia-{name}-cu{cuda}" for name in LIBRARIES]
+    cudnn = built_with.get("cudnn") or _major(linked, "cudnn") or (8 if cuda == 11 else 9)
+    return [*requirements, f"nvidia-cudnn-cu{cuda}=={cudnn}.*"]
+
+
+def _major(linked: set[str], library: str) -> int | None:
+    return max(
+        (int(found[1]) for name in linked if (found := re.match(rf"lib{library}\.so\.(\d+)", name))), default=None
+    )
 
 
 def linked_libraries(environment: Environment) -> set[str]:
@@ -42,21 +51,33 @@ def linked_libraries(environment: Environment) -> set[str]:
     return linked
 
 
-def cuda_folders(environment: Environment, catalog: Catalog, *, tensorrt: bool) -> list[Path]:
+def cuda_folders(environment: Environment, catalog: Catalog, built_with: Mapping[str, str]) -> list[Path]:
     """The folders for the loader's path. Wheels of one CUDA generation share them."""
-    requirements = cuda_requirements(linked_libraries(environment), tensorrt=tensorrt)
-    if not requirements:
-        return []
+    requirements = cuda_requirements(linked_libraries(environment), built_with)
+    advice = "If this machine has them, add --cuda-libs system."
+    return _installed(requirements, environment, catalog, advice) if requirements else []
 
+
+def tensorrt_folders(environment: Environment, catalog: Catalog, ort: Version) -> list[Path]:
+    """Those of the TensorRT that this version was built with: the machine's, or else NVIDIA's Python package's."""
+    if folder := tensorrt.installed_folder(tensorrt.version_for(ort)):
+        return [folder]
+    linked = linked_libraries(environment)
+    cuda = _major(linked, "cudart") or _major(linked, "cublas") or 11
+    advice = tensorrt.how_to_install(ort, cuda)
+    if requirement := tensorrt.requirement(ort, cuda):
+        return _installed(["--no-deps", requirement], environment, catalog, advice)
+    raise Unavailable(advice)
+
+
+def _installed(requirements: list[str], environment: Environment, catalog: Catalog, advice: str) -> list[Path]:
     def fill(folder: Path) -> None:
         uv(catalog, "pip", "install", "--python", environment.root, "--target", folder, *requirements, use_index=True)
 
     try:
         folder = catalog.cache.filled("cuda", fingerprint(requirements), fill)
     except InstallFailed as error:
-        raise Unavailable(
-            f"cannot install {' '.join(requirements)}: {error} If this machine has them, add --cuda-libs system."
-        ) from None
+        raise Unavailable(f"cannot install {' '.join(requirements)}: {error} {advice}") from None
     return sorted({path.parent for path in folder.rglob("lib*.so.*")})
 
 

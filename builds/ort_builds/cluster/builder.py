@@ -5,21 +5,22 @@ Bundles and wheels travel only inside `start` and `wait`, so never while this ma
 
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 from ort_builds.cache import Cache, file_sha256
 from ort_builds.cluster import worker
 from ort_builds.cluster.connection import POLL_SECONDS, Connection, WorkerLost
-from ort_builds.cluster.crew import Crew
+from ort_builds.cluster.workers import Workers
 from ort_builds.errors import Unavailable
 from ort_builds.history import Repository, bundles
 from ort_builds.history.commands import GitFailed
+from ort_builds.source.build_cache import BuildCache
 from ort_builds.source.builder import BuildOutcome, BuildSettings
 from ort_builds.source.estimate import seconds_per_build
-from ort_builds.source.ledger import Ledger
 from ort_builds.source.recipe import Recipe
 
 ATTEMPTS = 3
@@ -28,11 +29,11 @@ CHUNK_BYTES = 32 * 2**20
 
 
 @dataclass
-class _Job:
+class _Order:
     commit: str
     attempts: int = 0
     worker: str = ""
-    """Empty while the job waits for one."""
+    """Empty while the order waits for one."""
     task: Any = None
     is_pilot: bool = False
     """Started before any build had ended."""
@@ -48,72 +49,81 @@ class ClusterBuilder:
         self._recipe = Recipe.of(settings)
         self._cache = cache
         self._on_progress = on_progress
-        self._jobs: dict[str, _Job] = {}
+        self._orders: dict[str, _Order] = {}
         self._any_ended = False
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             self._connection = Connection(self._address)
             stack.callback(self._connection.close)
-            self._crew = Crew(self._connection, self._repo, self._recipe, self._python)
+            self._cluster = Workers(self._connection, self._repo, self._recipe, self._python)
             self._workers()
-            self._ledger = Ledger(self._cache, self._recipe.key(self._crew.toolchain))
+            self._builds = BuildCache(self._cache, self._recipe.kind(self._cluster.toolchain))
             stack.pop_all()
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._jobs.clear()
+        self._orders.clear()
         self._connection.close()  # The scheduler cancels what a departed client asked for.
 
+    def kind(self) -> str:
+        return self._builds.kind
+
     def slots(self) -> int:
-        ours = {job.worker for job in self._jobs.values()}
-        return max(1, sum(idle or address in ours for address, idle in self._crew.muster().items()))
+        ours = {order.worker for order in self._orders.values()}
+        return max(1, sum(idle or address in ours for address, idle in self._cluster.accepted().items()))
 
     def refusals(self) -> list[str]:
         """Why workers are left out. Each is also logged as a warning, once."""
-        return list(self._crew.refusals.values())
+        return list(self._cluster.refusals.values())
 
     def cached(self, commit_id: str) -> BuildOutcome | None:
-        return self._ledger.find(commit_id)
+        return self._builds.find(commit_id, self._recipe.operators)
+
+    def require(self, kernels: Collection[str]) -> None:
+        self._recipe = self._recipe.requiring(kernels)
+
+    def libraries(self) -> list[Path]:
+        return []
 
     def estimate_seconds(self, builds: int) -> float | None:
-        each = seconds_per_build(self._recipe, self._ledger)
+        each = seconds_per_build(self._recipe, self._builds)
         return None if each is None else each * -(-builds // self.slots())
 
     def start(self, commit_id: str) -> None:
-        self._jobs.setdefault(commit_id, _Job(commit_id, is_pilot=not self._any_ended))
+        self._orders.setdefault(commit_id, _Order(commit_id, is_pilot=not self._any_ended))
         self._place(self._workers())
 
     def running(self) -> set[str]:
-        return set(self._jobs)
+        return set(self._orders)
 
     def cancel(self, commit_id: str) -> None:
-        job = self._jobs.pop(commit_id, None)
-        if job and job.task:
-            self._connection.cancel(job.task)
+        order = self._orders.pop(commit_id, None)
+        if order and order.task:
+            self._connection.cancel(order.task)
 
     def wait(self) -> list[BuildOutcome]:
-        while self._jobs:
+        while self._orders:
             workers = self._workers()
-            outcomes = [outcome for job in list(self._jobs.values()) if (outcome := self._collect(job, workers))]
+            outcomes = [outcome for order in list(self._orders.values()) if (outcome := self._collect(order, workers))]
             for outcome in outcomes:
                 self.cancel(outcome.commit)
             self._place(workers)
             if outcomes:
                 self._any_ended = True
                 # Broken commits fail sooner than sound ones build, so the first round is heard out.
-                if not any(job.is_pilot for job in self._jobs.values()):
-                    self._ledger.check_hope()
+                if not any(order.is_pilot for order in self._orders.values()):
+                    self._builds.check_hope()
                 return outcomes
             time.sleep(POLL_SECONDS)
         return []
 
     def _workers(self) -> dict[str, bool]:
-        if workers := self._crew.muster():
+        if workers := self._cluster.accepted():
             return workers
         self._on_progress("waiting for a Dask worker")
         deadline = time.monotonic() + NO_WORKER_SECONDS
-        while not (workers := self._crew.muster()):
+        while not (workers := self._cluster.accepted()):
             if time.monotonic() > deadline:
                 raise Unavailable(f"the scheduler at {self._address} has no worker. Start one and run this again.")
             time.sleep(POLL_SECONDS)
@@ -121,21 +131,21 @@ class ClusterBuilder:
 
     def _place(self, workers: dict[str, bool]) -> None:
         """One build to a worker, which uses all its cores. Workers busy with others' tasks come last."""
-        taken = {job.worker for job in self._jobs.values()}
-        free = [address for address in workers if address not in taken and address in self._crew.benches]
-        waiting = [job for job in self._jobs.values() if not job.worker and not self.cached(job.commit)]
-        for job, address in zip(waiting, sorted(free, key=lambda address: not workers[address]), strict=False):
-            bench = self._crew.benches[address]
+        taken = {order.worker for order in self._orders.values()}
+        free = [address for address in workers if address not in taken and address in self._cluster.setups]
+        waiting = [order for order in self._orders.values() if not order.worker and not self.cached(order.commit)]
+        for order, address in zip(waiting, sorted(free, key=lambda address: not workers[address]), strict=False):
+            setup = self._cluster.setups[address]
             try:
-                self._send_source(address, bench.repo, job.commit)
+                self._send_source(address, setup.repo, order.commit)
             except WorkerLost:
                 continue
             except (GitFailed, OSError) as error:
-                self._crew.refuse(address, f"it cannot be given the source: {error}")
+                self._cluster.refuse(address, f"it cannot be given the source: {error}")
                 continue
-            job.task = self._connection.submit(address, worker.build, bench, self._recipe, job.commit)
-            job.worker = address
-            self._on_progress(f"building {job.commit[:10]} on {self._crew.names[address]}")
+            order.task = self._connection.submit(address, worker.build, setup, self._recipe, order.commit)
+            order.worker = address
+            self._on_progress(f"building {order.commit[:10]} on {self._cluster.names[address]}")
 
     def _send_source(self, address: str, theirs: Repository, commit_id: str) -> None:
         tips = self._connection.call(address, worker.tips_unless_present, theirs, commit_id)
@@ -147,48 +157,46 @@ class ClusterBuilder:
                 self._connection.call(address, worker.append, theirs, name, chunk)
             self._connection.call(address, worker.unbundle, theirs, name, shallow)
 
-    def _collect(self, job: _Job, workers: dict[str, bool]) -> BuildOutcome | None:
-        if not job.worker:
-            return self.cached(job.commit)
-        if job.worker in workers and not job.task.done():
+    def _collect(self, order: _Order, workers: dict[str, bool]) -> BuildOutcome | None:
+        if not order.worker:
+            return self.cached(order.commit)
+        if order.worker in workers and not order.task.done():
             return None
         try:
-            parcel = self._connection.result(job.worker, job.task)
+            parcel = self._connection.result(order.worker, order.task)
         except (WorkerLost, worker.Abandoned):
-            return self._retry(
-                job, BuildOutcome(job.commit, None, None, "its worker was lost", None, 0, transient=True)
-            )
+            return self._retry(order, BuildOutcome(order.commit, error="its worker was lost", transient=True))
         except (Unavailable, OSError, RuntimeError) as error:
             self._connection.workers()  # Raises if it is the scheduler that was lost.
-            self._crew.refuse(job.worker, str(error))
-            self._release(job)
+            self._cluster.refuse(order.worker, str(error))
+            self._release(order)
             return None
-        with self._cache.lock(self._ledger.folder(job.commit)):
-            outcome = self.cached(job.commit) or self._unpack(parcel)
+        with self._cache.lock(self._builds.folder(order.commit)):
+            outcome = self.cached(order.commit) or self._unpack(parcel)
             if outcome.transient:
-                return self._retry(job, outcome)
-            self._ledger.add(outcome)
+                return self._retry(order, outcome)
+            self._builds.add(outcome)
         return outcome
 
     def _unpack(self, parcel: worker.Parcel) -> BuildOutcome:
         theirs = parcel.outcome
-        folder = self._ledger.empty_folder(theirs.commit)
-        wheel, library, log = (path and folder / path.name for path in (theirs.wheel, theirs.library, theirs.log))
-        for path in filter(None, (wheel, library, log)):
+        folder = self._builds.empty_folder(theirs.commit)
+        wheel, log = (path and folder / path.name for path in (theirs.wheel, theirs.log))
+        for path in filter(None, (wheel, log)):
             path.write_bytes(parcel.files[path.name])
             if file_sha256(path) != parcel.sha256[path.name]:
-                return BuildOutcome(theirs.commit, None, None, f"{path.name} arrived damaged", None, 0, transient=True)
-        return replace(theirs, wheel=wheel, library=library, log=log)
+                return BuildOutcome(theirs.commit, error=f"{path.name} arrived damaged", transient=True)
+        return replace(theirs, wheel=wheel, log=log)
 
-    def _retry(self, job: _Job, failure: BuildOutcome) -> BuildOutcome | None:
-        job.attempts += 1
-        if job.attempts == ATTEMPTS:
-            self._ledger.add(failure)
+    def _retry(self, order: _Order, failure: BuildOutcome) -> BuildOutcome | None:
+        order.attempts += 1
+        if order.attempts == ATTEMPTS:
+            self._builds.add(failure)
             return failure
-        self._on_progress(f"{job.commit[:10]} on {self._crew.names[job.worker]}: {failure.error}; trying again")
-        self._release(job)
+        self._on_progress(f"{order.commit[:10]} on {self._cluster.names[order.worker]}: {failure.error}; trying again")
+        self._release(order)
         return None
 
-    def _release(self, job: _Job) -> None:
-        self._connection.cancel(job.task)
-        job.worker, job.task = "", None
+    def _release(self, order: _Order) -> None:
+        self._connection.cancel(order.task)
+        order.worker, order.task = "", None

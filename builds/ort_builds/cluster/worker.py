@@ -14,12 +14,12 @@ from tempfile import TemporaryDirectory
 from ort_builds.cache import Cache
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.history import Repository, bundles
+from ort_builds.source.build_commit import CommitBuild
 from ort_builds.source.builder import BuildOutcome
 from ort_builds.source.host import probe
 from ort_builds.source.packages import conda_python
 from ort_builds.source.recipe import Recipe
 from ort_builds.source.toolchain import Toolchain
-from ort_builds.source.workshop import Workshop
 
 MAX_LOG_BYTES = 8 * 2**20
 
@@ -29,7 +29,7 @@ class Abandoned(Exception):
 
 
 @dataclass(frozen=True)
-class Bench:
+class Setup:
     """A worker's own toolchain and repository. The paths are the worker's."""
 
     toolchain: Toolchain
@@ -44,14 +44,14 @@ class Parcel:
     sha256: dict[str, str]
 
 
-async def prepare(recipe: Recipe, python: Path, python_version: str, url: str | None, name: str) -> Bench:
-    def prepare_here() -> Bench:
+async def prepare(recipe: Recipe, python: Path, python_version: str, url: str | None, name: str) -> Setup:
+    def prepare_here() -> Setup:
         cache = Cache.default()
         toolchain = Toolchain.choose(recipe, _same_python(python, python_version, cache), cache)
         repo = None
         with suppress(Unavailable, BadCandidate):  # A bundle then brings what the URL did not.
             repo = Repository.open(url, cache) if url else None
-        return Bench(toolchain, repo or bundles.receiver(name, cache), version("ort-bisect"))
+        return Setup(toolchain, repo or bundles.receiver(name, cache), version("ort-bisect"))
 
     return await asyncio.to_thread(prepare_here)
 
@@ -73,7 +73,7 @@ async def unbundle(repo: Repository, name: str, shallow: str) -> None:
         bundle.unlink()
 
 
-def build(bench: Bench, recipe: Recipe, commit_id: str) -> Parcel:
+def build(setup: Setup, recipe: Recipe, commit_id: str) -> Parcel:
     from distributed import get_worker
 
     worker = get_worker()
@@ -84,10 +84,10 @@ def build(bench: Bench, recipe: Recipe, commit_id: str) -> Parcel:
         if task.state != "executing" or worker.status.name in ("closing", "closed"):
             raise Abandoned
 
-    cache = bench.repo.cache
+    cache = setup.repo.cache
     with cache.in_use(), TemporaryDirectory(dir=cache.entry("transfers", "")) as folder:
-        outcome = Workshop(bench.repo, recipe, bench.toolchain, lambda _: None, watch).build(commit_id, Path(folder))
-        files = {path.name: path.read_bytes() for path in (outcome.wheel, outcome.library) if path}
+        outcome = CommitBuild(setup.repo, recipe, setup.toolchain, lambda _: None, watch).run(commit_id, Path(folder))
+        files = {outcome.wheel.name: outcome.wheel.read_bytes()} if outcome.wheel else {}
         if outcome.log:
             with outcome.log.open("rb") as log:
                 log.seek(max(0, log.seek(0, os.SEEK_END) - MAX_LOG_BYTES))

@@ -4,6 +4,8 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from boltons.fileutils import atomic_save
+
 from ort_builds.history.commands import GitFailed, query, run
 
 ANSWER_SECONDS = 30
@@ -82,6 +84,5 @@ def _promises_blobs(git_dir: Path, remote: str) -> bool:
 
 
 def _write(path: Path, content: bytes) -> None:
-    draft = path.with_suffix(".draft")
-    draft.write_bytes(content)
-    draft.replace(path)
+    with atomic_save(str(path), overwrite_part=True) as file:
+        file.write(content)

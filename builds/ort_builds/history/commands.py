@@ -1,10 +1,12 @@
-"""Two ways to call git: `query` reads what is on disk, and `run` may write or reach a server."""
+"""Runs git, unattended."""
 
 import os
 import re
 import shutil
 import subprocess
+import textwrap
 from pathlib import Path
+from typing import Any
 
 from ort_builds.child import child
 from ort_builds.errors import Unavailable
@@ -39,41 +41,39 @@ def environment() -> dict[str, str]:
 
 
 def query(git_dir: Path, *arguments: str) -> str:
-    _require_git()
+    """Reads only what is on disk."""
+    return run(Path("/"), f"--git-dir={git_dir.absolute()}", *arguments, GIT_NO_LAZY_FETCH="1").removesuffix("\n")
+
+
+def run(folder: Path, *arguments: str, stdin: str = "", timeout: float | None = None, **variables: str) -> str:
+    if not shutil.which("git"):
+        raise Unavailable("git is needed to search commits. Install it, or give --releases-only.")
     import git  # Fails on import where git is missing, and searches over releases do without it.
 
-    try:
-        output = git.Git().execute(
-            ["git", f"--git-dir={git_dir}", *arguments],
-            env=_UNATTENDED | {"GIT_NO_LAZY_FETCH": "1"},
-            with_extended_output=False,
-            as_process=False,
-            stdout_as_string=False,
-        )
-    except git.GitCommandError as error:
-        raise GitFailed(without_credentials(error.stderr.strip())) from None
-    assert isinstance(output, bytes)
-    return output.decode(errors="replace")
+    def start(command: list[str], stdin: Any, **options: Any) -> Any:
+        started = git.Git().execute(command, istream=stdin, as_process=True, **options)
+        process, started.proc = started.proc, None  # Its wrapper would end the process when collected.
+        return process
 
-
-def run(folder: Path, *arguments: str, stdin: str = "", timeout: float | None = None) -> str:
-    _require_git()
-    command = ["git", *(word for setting in _SETTINGS for word in ("-c", setting)), *arguments]
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with child(command, cwd=folder, env=environment(), encoding="utf-8", errors="replace", **pipes) as process:
+    # GitPython can add variables, and cannot remove any.
+    command = ["env", *(f"--unset={name}" for name in _REPOSITORY_VARIABLES), "git", "-C", str(folder.absolute())]
+    command += [*(word for setting in _SETTINGS for word in ("-c", setting)), *arguments]
+    with child(command, start, stdin=subprocess.PIPE, env=_UNATTENDED | variables) as process:
         try:
-            output, errors = process.communicate(stdin, timeout)
+            output, errors = process.communicate(stdin.encode(), timeout)
         except subprocess.TimeoutExpired:
             raise GitFailed(f"no answer in {timeout:g} seconds") from None
     if process.returncode:
-        raise GitFailed(without_credentials(" ".join(errors.split())) or f"git ended with {process.returncode}")
-    return str(output)
+        raise GitFailed(_cause(errors.decode(errors="replace")) or f"git ended with {process.returncode}")
+    return str(output.decode(errors="replace"))
+
+
+def _cause(printed: str) -> str:
+    """Git repeats an error for each file and each retry, and adds hints."""
+    lines = without_credentials(printed).splitlines()
+    errors = [line for line in lines if line.startswith(("fatal:", "error:"))] or lines
+    return " ".join(textwrap.shorten(line, 200) for line in list(dict.fromkeys(errors))[:2])
 
 
 def without_credentials(text: str) -> str:
     return re.sub(r"(?<=://)[^/\s]+@", "", text)
-
-
-def _require_git() -> None:
-    if not shutil.which("git"):
-        raise Unavailable("git is needed to search commits. Install it, or give --releases-only.")

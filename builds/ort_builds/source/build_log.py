@@ -1,14 +1,20 @@
 """Reads a build's log: how far it has come, why it failed, and whose fault that is."""
 
 import re
+import textwrap
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TextIO
 
-MAX_ERROR_LENGTH = 400
+MAX_ERROR_LENGTH = 500
 
 # Most telling first. Build tools repeat the compiler's failure in their own words, and echo commands that hold "error".
 _ERRORS = [
-    re.compile(r":\d+(:\d+)?: (fatal )?error:|\(\d+\): (catastrophic )?error|undefined reference to|^CMake Error"),
+    re.compile(
+        r":\d+(:\d+)?: (fatal )?error:|\(\d+\): (catastrophic )?error|undefined reference to|cannot find -l"
+        r"|^nvcc fatal|^CMake Error(?!.*(Build step for|CMake step for))"
+    ),
     re.compile(r"^(?!.*(CalledProcessError|subcommand failed))(.*\b(error|fatal|ERROR)\b\]?\s?[:-]|[\w.]+Error: )"),
     re.compile(r"(?<![\w=-])(error|Error|ERROR|FAILED|failed|not found)\b"),
 ]
@@ -21,6 +27,7 @@ _MACHINE_FAULT = re.compile(
 )
 _OUT_OF_MEMORY = re.compile(r"memory|Killed|signal 9")
 _KILLED = {sign * signal + offset for signal in (1, 2, 9, 15) for sign, offset in ((1, 128), (-1, 0))}
+_CMAKE_PLACE = re.compile(r"^CMake Error at (?:.*/)?([^/]+:\d+) \(\w+\):")
 
 
 @dataclass(frozen=True)
@@ -32,30 +39,50 @@ class Diagnosis:
     def out_of_memory(self) -> bool:
         return self.transient and bool(_OUT_OF_MEMORY.search(self.error))
 
+    @property
+    def is_about_linking(self) -> bool:
+        return bool(re.search(r"undefined reference|multiple definition|\bld\b|collect2|nvlink", self.error))
 
-def diagnose(log: Path, offset: int, status: int) -> Diagnosis:
-    first: dict[int, str] = {}
-    last = fault = ""
-    wants_detail = False
-    with log.open(errors="replace") as file:
-        file.seek(offset)
-        while raw := file.readline(10_000):
-            if not (line := re.sub(r"\x1b\[[0-9;]*[mK]|[\x00-\x1f]", "", raw).strip()):
-                continue
-            last = line
-            if wants_detail:
-                first[0] += f" {line}"
-                wants_detail = False
-            if not fault and _MACHINE_FAULT.search(line):
-                fault = line
-            for rank, pattern in enumerate(_ERRORS):
-                if rank not in first and pattern.search(line):
-                    first[rank] = line
-                    wants_detail |= rank == 0 and line.startswith("CMake Error") and line.endswith(":")
+
+def diagnose(log: Path, offset: int, status: int, source: Path) -> Diagnosis:
     if status in _KILLED:
         return Diagnosis(f"the build was killed (status {status})", transient=True)
+    first: dict[int, str] = {}
+    last = fault = ""
+    with log.open(errors="replace") as file:
+        file.seek(offset)
+        for last in _messages(file):
+            if not fault and _MACHINE_FAULT.search(last):
+                fault = last
+            for rank, pattern in enumerate(_ERRORS):
+                if rank not in first and pattern.search(last):
+                    first[rank] = last
     error = fault or (first[min(first)] if first else f"the build ended with status {status}: {last}".rstrip(": "))
-    return Diagnosis(error[:MAX_ERROR_LENGTH], transient=bool(fault))
+    error = re.sub(rf"({re.escape(str(source))}|(\.\./)+source)/", "", error).replace(f"{source.parent}/", "")
+    return Diagnosis(textwrap.shorten(error, MAX_ERROR_LENGTH, placeholder=" ..."), transient=bool(fault))
+
+
+def _messages(log: TextIO) -> Iterator[str]:
+    """Lines, except that an error of CMake's comes as one, with the indented lines that give its cause."""
+    cmake: list[str] = []
+    while raw := log.readline(10_000):
+        line = re.sub(r"\x1b\[[0-9;]*[mK]|[\x00-\x1f]", "", raw)
+        if cmake and line[:1].strip():
+            yield _cmake_error(cmake)
+            cmake = []
+        if cmake or line.startswith("CMake Error"):
+            cmake += [line.strip()] if line.strip() and len(cmake) < 200 else []
+        elif line.strip():
+            yield line.strip()
+    if cmake:
+        yield _cmake_error(cmake)
+
+
+def _cmake_error(lines: list[str]) -> str:
+    """Where it quotes the log of a test compile, the compiler's own error is the cause."""
+    heading, *text = lines
+    quoted = next((line for line in text if _ERRORS[0].search(line)), None)
+    return " ".join([_CMAKE_PLACE.sub(r"CMake Error at \1:", heading), *([quoted] if quoted else text)])
 
 
 def progress(log: Path) -> float | None:

@@ -1,8 +1,11 @@
 """What a search needs from whatever builds its commits."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, Self
+
+from ort_builds.source.record import BuildRecord
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,12 @@ class BuildSettings:
     shared_library: bool = False
     versions: tuple[str, ...] = ()
     """The ORT versions at the ends of the search. One compiler and one CUDA are chosen to suit them all."""
+    gpu_architecture: str | None = None
+    """As the user typed it. None for this machine's GPUs."""
+    operators: frozenset[str] | None = None
+    """Builds are lean, and hold the kernels of these. None for full builds."""
+    times_loading: bool = False
+    """Whether the code that makes a session is measured too."""
 
 
 @dataclass(frozen=True)
@@ -24,13 +33,15 @@ class BuildOutcome:
     """A wheel, or the first real error."""
 
     commit: str
-    wheel: Path | None
-    library: Path | None
-    error: str | None
-    log: Path | None
-    seconds: float
+    wheel: Path | None = None
+    record: BuildRecord | None = None
+    error: str | None = None
+    log: Path | None = None
+    seconds: float = 0
     transient: bool = False
     """The machine was at fault, so a later command should try again."""
+    needs_full_build: bool = False
+    """It failed for being lean."""
 
 
 class Builder(Protocol):
@@ -38,10 +49,19 @@ class Builder(Protocol):
 
     def __exit__(self, *error: object) -> None: ...
 
+    def kind(self) -> str:
+        """Names the builds that compare with each other."""
+
     def slots(self) -> int:
         """How many builds can run at once, those now running included."""
 
     def cached(self, commit_id: str) -> BuildOutcome | None: ...
+
+    def require(self, kernels: Collection[str]) -> None:
+        """From now on, a lean build that lacks any of these is made again."""
+
+    def libraries(self) -> list[Path]:
+        """Folders on this machine with the libraries that its wheels were linked against, where it has them."""
 
     def estimate_seconds(self, builds: int) -> float | None:
         """The wall time of that many more builds. None where nothing is known."""

@@ -16,18 +16,31 @@ from packaging.version import Version
 
 from ort_builds.cache import Cache, file_sha256, fingerprint
 from ort_builds.errors import Unavailable, Untestable
-from ort_builds.history.commands import GitFailed, run
-from ort_builds.source import rot
+from ort_builds.history.commands import GitFailed
+from ort_builds.source.archives import HASH_MISMATCH, Archives
 from ort_builds.source.build_log import diagnose
 from ort_builds.source.checkout import Checkout
+from ort_builds.source.edits import replace_in
 from ort_builds.source.flags import affordable_jobs, build_flags, known_flags
 from ort_builds.source.host import wrapper
+from ort_builds.source.inputs import Inputs
+from ort_builds.source.lean.build import LeanBuild, NeedsFullBuild
+from ort_builds.source.lean.stand_ins import watch_lookups
+from ort_builds.source.ninja import BuildFolder
 from ort_builds.source.packages import conda_prefix, virtual_environment
 from ort_builds.source.recipe import Recipe, minor_version
 from ort_builds.source.shell import Shell, StepFailed
 from ort_builds.source.toolchain import Toolchain, gcc_major, newest_gcc
 
 SCRIPT = "tools/ci_build/build.py"
+
+
+@dataclass(frozen=True)
+class Made:
+    wheels: list[Path]
+    libraries: list[Path]
+    left_out: frozenset[str] = frozenset()
+    inputs: Inputs | None = None
 
 
 @dataclass(frozen=True)
@@ -38,36 +51,64 @@ class BuiltInBuild:
     cache: Cache
     on_progress: Callable[[str], None]
 
-    def run(self, shell: Shell) -> tuple[list[Path], list[Path]]:
-        """The wheels and the shared libraries that it made."""
+    def run(self, shell: Shell) -> Made:
         source = self.checkout.source
         if not (source / SCRIPT).exists():
             raise Untestable(f"the commit has no {SCRIPT}. If this is not ONNX Runtime's layout, give --build-command")
         self._apply_patches()
         # The commit id would go into a header that most files include.
-        rot.replace_in(source / "cmake" / "onnxruntime_config.h.in", "@ORT_(BUILD_INFO|GIT_COMMIT)@", "ort-bisect")
+        replace_in(source / "cmake" / "onnxruntime_config.h.in", "@ORT_(BUILD_INFO|GIT_COMMIT)@", "ort-bisect")
+        if self.recipe.is_lean and self._compiles and not watch_lookups(source):
+            raise NeedsFullBuild("its kernel registry is written in an unknown way")
         python, variables, ccache = self._install_tools()
         inside = [*wrapper(self.recipe.build_in), str(self.toolchain.python)] if self.recipe.build_in else []
         shell = replace(shell, inside=inside, variables=variables)
         known = self._known_flags(shell, python)
-        jobs = affordable_jobs(self.recipe.device)
+        jobs, mark = affordable_jobs(self.recipe.device), self._dependencies_mark()
+        overridden = re.findall(r"FETCHCONTENT_SOURCE_DIR_(\w+)", " ".join(self.recipe.flags))
+        archives = Archives(source, self.cache, frozenset(name.lower() for name in overridden))
         while True:
-            rot.use_remade_archives(source, self.cache)
-            build_dir = self._empty_build_dir()
+            archives.use_kept()
+            build_dir = self._empty_build_dir(keep_dependencies=mark.exists())
+            script = [python, SCRIPT, *build_flags(self.recipe, known, build_dir, jobs, variables, ccache)]
             try:
-                shell.run(
-                    [python, SCRIPT, *build_flags(self.recipe, known, build_dir, jobs, variables, ccache)], source
-                )
-                break
+                made = self._build(script, BuildFolder(build_dir / "Release", source, shell), jobs)
             except StepFailed as failure:
-                if jobs > 1 and diagnose(shell.log, failure.offset, failure.status).out_of_memory:
+                if jobs > 1 and diagnose(shell.log, failure.offset, failure.status, source).out_of_memory:
                     jobs //= 2
                     self.on_progress(f"out of memory; trying again with {jobs} jobs")
-                elif not self._mend_archives(shell.log):
+                elif not (HASH_MISMATCH in shell.log.read_text(errors="replace") and archives.remake_changed()):
                     raise
-        self._dependencies_mark().touch()
+            else:
+                mark.touch()
+                return made
+            finally:
+                archives.keep_downloads(build_dir)
+
+    def _build(self, script: list[str | Path], folder: BuildFolder, jobs: int) -> Made:
+        source, shell = folder.source, folder.shell
+        shell.run([*script[:2], "--update", *script[2:]], source)
+        statements, configured = folder.read() if (folder.path / "build.ninja").exists() else ([], [])
+        built, left_out = configured, frozenset[str]()
+        if self.recipe.is_lean and configured:
+            lessons = self.cache.entry("ccache", f"unjoinable-{self.checkout.root.name}.json")
+            lean = LeanBuild(folder, statements, configured, self.recipe, jobs, lessons)
+            left_out, built = lean.prepare(), lean.edges
+        try:
+            shell.run([*script[:2], "--build", *script[2:]], source)
+        except StepFailed as failure:
+            diagnosis = diagnose(shell.log, failure.offset, failure.status, source)
+            if built is not configured and not diagnosis.transient and diagnosis.is_about_linking:
+                raise NeedsFullBuild(diagnosis.error) from None
+            raise
+        build_dir = folder.path.parent
         wheels = [wheel for wheel in build_dir.rglob("*.whl") if "_deps" not in wheel.relative_to(build_dir).parts]
-        return wheels, list(build_dir.glob("*/libonnxruntime.so*"))
+        inputs = folder.inputs(configured, built) if configured else None
+        return Made(wheels, list(build_dir.glob("*/libonnxruntime.so*")), left_out, inputs)
+
+    @property
+    def _compiles(self) -> bool:
+        return (self.checkout.source / "cmake" / "CMakeLists.txt").exists()
 
     def _known_flags(self, shell: Shell, python: Path) -> set[str]:
         with suppress(StepFailed):
@@ -79,27 +120,28 @@ class BuiltInBuild:
 
     def _apply_patches(self) -> None:
         copy = self.checkout.root / "applying.patch"
+        apply = ["apply", *(f"--exclude={folder}/*" for folder in self.checkout.unread_folders)]
         for name, content in self.recipe.patches:
             copy.write_bytes(content)
             with suppress(GitFailed):
-                run(self.checkout.source, "apply", "--reverse", "--check", str(copy))
+                self.checkout.git(*apply, "--reverse", "--check", str(copy))
                 continue  # The commit already holds this change.
             try:
-                run(self.checkout.source, "apply", str(copy))
+                self.checkout.git(*apply, str(copy))
             except GitFailed as error:
                 raise Untestable(f"the patch {name} does not apply: {error}") from None
 
     def _install_tools(self) -> tuple[Path, dict[str, str], bool]:
         """The build's Python, its variables, and whether it has ccache. A commit without CMake compiles nothing."""
-        host = self.toolchain.host
-        compiles = (self.checkout.source / "cmake" / "CMakeLists.txt").exists()
+        host, compiles = self.toolchain.host, self._compiles
         variables = {"ORT_DISABLE_TELEMETRY": "1", "CMAKE_POLICY_VERSION_MINIMUM": "3.5"}
         if compiles:
-            self.toolchain.check(self.recipe)
+            self.toolchain.check()
             variables |= self.toolchain.install(self.cache)
         if not self.toolchain.gcc_package and (gcc_major(host.cxx) or 0) > newest_gcc(self.recipe):
             variables["CXXFLAGS"] = f"{host.variables.get('CXXFLAGS', '')} -include cstdint".strip()
-        environment = virtual_environment(self.toolchain.python, self._requirements(compiles), self.cache)
+        python = self.toolchain.build_python(self.cache)
+        environment = virtual_environment(python, self._requirements(compiles), self.cache)
         folders = [str(environment / "bin"), host.path]
         ccache = bool(host.ccache)
         if compiles and not ccache:
@@ -114,8 +156,11 @@ class BuiltInBuild:
             "CCACHE_MAXSIZE": "20G",
             "CCACHE_BASEDIR": str(self.checkout.root),
             "CCACHE_COMPILERCHECK": "content",
+            "CCACHE_DEPEND": "1",
+            "CCACHE_INODECACHE": "1",
             # Files that were just checked out or generated look as if they were still being written.
-            "CCACHE_SLOPPINESS": "include_file_ctime,include_file_mtime",
+            # The other two are what ccache asks for with precompiled headers.
+            "CCACHE_SLOPPINESS": "include_file_ctime,include_file_mtime,pch_defines,time_macros",
         }
         return environment / "bin" / "python", variables, ccache
 
@@ -129,12 +174,11 @@ class BuiltInBuild:
         least = re.search(r"(?i)cmake_minimum_required\(\s*VERSION\s+(\d+)", self._read("cmake/CMakeLists.txt"))
         return [*requirements, "ninja", "cmake" if least and int(least[1]) >= 4 else "cmake>=3.31,<4"]
 
-    def _empty_build_dir(self) -> Path:
+    def _empty_build_dir(self, *, keep_dependencies: bool) -> Path:
         """Only downloaded dependencies stay, and only after a build that succeeded with the same ones."""
         build_dir = self.checkout.root / "build"
-        keep = self._dependencies_mark().exists()
         for path in [*build_dir.glob("*"), *build_dir.glob("*/*")]:
-            if keep and (path.name == "_deps" or (path / "_deps").is_dir()):
+            if keep_dependencies and (path.name == "_deps" or (path / "_deps").is_dir()):
                 continue
             if path.is_dir() and not path.is_symlink():
                 shutil.rmtree(path)
@@ -147,13 +191,8 @@ class BuiltInBuild:
         cmake = self.checkout.source / "cmake"
         files = sorted([*cmake.glob("deps.txt"), *cmake.glob("external/*.cmake"), *cmake.glob("patches/**/*")])
         checksums = [file_sha256(file) for file in files if file.is_file()]
-        key = self.recipe.key(self.toolchain.identity(self.recipe.device))
+        key = self.recipe.kind(self.toolchain.identity())
         return self.checkout.root / "build" / f"dependencies-{fingerprint(key, checksums)}"
-
-    def _mend_archives(self, log: Path) -> bool:
-        with log.open(errors="replace") as lines:
-            mismatch = any(rot.HASH_MISMATCH in line for line in lines)
-        return mismatch and rot.remake_archives(self.checkout.source, self.cache)
 
     def _read(self, path: str) -> str:
         file = self.checkout.source / path

@@ -2,7 +2,7 @@
 
 import itertools
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,25 +12,42 @@ from filelock import Timeout
 from ort_builds.cache import Cache, fingerprint
 from ort_builds.history import Repository, clones
 from ort_builds.history.commands import GitFailed, query, run
+from ort_builds.source.recipe import Recipe
+from ort_builds.source.submodules import update_submodules
+
+UNREAD_FOLDERS = ("csharp", "java", "js", "objectivec", "rust", "winml", "docs", "onnxruntime/test/testdata")
+_FLAGS_THAT_READ_THEM = ("--build_csharp", "--build_nuget", "--build_java", "--build_nodejs", "--use_winml")
+_READ_AFTER_ALL = ("/docs/Privacy.md", "/docs/python/README.rst")
+_TEST_DATA = ("onnx", "ort", "pb", "bin", "npy", "npz", "mp3", "png", "jpg")
 
 
 @dataclass(frozen=True)
 class Checkout:
     root: Path
+    recipe: Recipe
 
     @property
     def source(self) -> Path:
         return self.root / "source"
 
-    def switch(self, repo: Repository, commit_id: str) -> None:
-        """Leave exactly the commit's files and submodules, whatever the last build did or however it died."""
+    @property
+    def unread_folders(self) -> Sequence[str]:
+        """Nobody knows what the user's own build command reads."""
+        reads_all = self.recipe.build_command or set(self.recipe.flags) & set(_FLAGS_THAT_READ_THEM)
+        return () if reads_all else UNREAD_FOLDERS
+
+    def switch(self, repo: Repository, commit_id: str) -> list[str]:
+        """Leave the commit's files that a build reads, whatever the last build did or however it died.
+
+        Returns what went wrong with submodules, which the build may do without.
+        """
         if self.source.exists():
             with suppress(GitFailed, FileNotFoundError):
                 return self._switch(repo, commit_id)
             shutil.rmtree(self.source)
         return self._switch(repo, commit_id)
 
-    def _switch(self, repo: Repository, commit_id: str) -> None:
+    def _switch(self, repo: Repository, commit_id: str) -> list[str]:
         git_dir = self.source / ".git"
         if not git_dir.exists():
             run(self.root, "init", "--quiet", self.source.name)
@@ -40,31 +57,35 @@ class Checkout:
         if "origin" not in clones.remotes(git_dir):
             # Submodules may give their URL relative to this one.
             query(git_dir, "config", "remote.origin.url", str(repo.names_dir).removesuffix("/.git"))
-        self._git("-c", "core.autocrlf=false", "checkout", "--quiet", "--force", "--detach", commit_id)
-        self._git("clean", "-ffdxq")
-        if (self.source / ".gitmodules").exists():
-            self._update_submodules(repo)
+        (git_dir / "info").mkdir(exist_ok=True)
+        (git_dir / "info" / "sparse-checkout").write_text("".join(f"{line}\n" for line in self._patterns()))
+        settings = [
+            "-c",
+            "core.autocrlf=false",
+            "-c",
+            "core.sparseCheckout=true",
+            "-c",
+            "core.sparseCheckoutCone=false",
+        ]
+        self.git(*settings, "checkout", "--quiet", "--force", "--detach", commit_id)
+        self.git("clean", "-ffdxq")
+        if not (self.source / ".gitmodules").exists():
+            return []
+        return update_submodules(self.git, self.source, repo, self.recipe)
 
-    def _update_submodules(self, repo: Repository) -> None:
-        # Local submodules are as trusted as the build script that is about to run.
-        update = ["-c", "protocol.file.allow=always", "submodule", "--quiet", "update", "--init", "--force"]
-        self._git("submodule", "--quiet", "sync", "--recursive")
-        theirs = repo.names_dir / "modules"
-        if local := [config.parent for config in theirs.rglob("config") if (config.parent / "objects").is_dir()]:
-            urls = [word for path in local for word in ("-c", f"submodule.{path.relative_to(theirs)}.url={path}")]
-            with suppress(GitFailed):  # The user's copies save a download where they hold the commit.
-                self._git(*urls, *update)
-            self._git("submodule", "--quiet", "sync")
-        self._git(*update, "--recursive", "--jobs=4")
-        self._git("submodule", "--quiet", "foreach", "--recursive", "git clean -ffdxq")
+    def _patterns(self) -> list[str]:
+        if not self.unread_folders:
+            return ["/*"]
+        test_data = [f"!/*/**/test/**/*.{ending}" for ending in _TEST_DATA]
+        return ["/*", *(f"!/{folder}/**" for folder in self.unread_folders), *test_data, *_READ_AFTER_ALL]
 
-    def _git(self, *arguments: str) -> None:
+    def git(self, *arguments: str) -> str:
         # Named outright, or git would climb from a damaged checkout into whatever repository holds the cache.
-        run(self.source, "--git-dir=.git", *arguments)
+        return run(self.source, "--git-dir=.git", *arguments)
 
 
 @contextmanager
-def free_checkout(repo: Repository, cache: Cache) -> Iterator[Checkout]:
+def free_checkout(repo: Repository, recipe: Recipe, cache: Cache) -> Iterator[Checkout]:
     for number in itertools.count():
         root = cache.entry("checkouts", f"{fingerprint(repo.git_dir)}-{number}")
         try:
@@ -73,5 +94,5 @@ def free_checkout(repo: Repository, cache: Cache) -> Iterator[Checkout]:
             continue
         with held:
             root.mkdir(exist_ok=True)
-            yield Checkout(root)
+            yield Checkout(root, recipe)
         return

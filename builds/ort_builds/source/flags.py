@@ -32,26 +32,30 @@ def build_flags(
     if recipe.shared_library:
         needed += ["--build_shared_lib"]
 
-    helpful = [["--update"], ["--build"], ["--skip_tests"], ["--skip_submodule_sync"], ["--parallel", str(jobs)]]
+    helpful = [["--skip_tests"], ["--skip_submodule_sync"], ["--parallel", str(jobs)]]
     helpful += [["--cmake_generator", "Ninja"], ["--compile_no_warning_as_error"], ["--allow_running_as_root"]]
     helpful += [["--no_telemetry"], *[["--use_cache"]] * ccache, *[["--nvcc_threads", "1"]] * gpu]
     if gpu and "CUDA_VERSION" in variables:
         helpful += [["--cuda_version", variables["CUDA_VERSION"]]]
 
-    defines = ["onnxruntime_BUILD_UNIT_TESTS=OFF"]
+    # From 1.14 on, dependencies would prefer the machine's protobuf, abseil or re2 to the commit's own.
+    defines = ["onnxruntime_BUILD_UNIT_TESTS=OFF", "FETCHCONTENT_TRY_FIND_PACKAGE_MODE=NEVER"]
+    if recipe.is_lean:
+        defines += ["FLATBUFFERS_BUILD_FLATC=OFF"]
     if "--compile_no_warning_as_error" not in known:
         defines += ["onnxruntime_DEV_MODE=OFF"]
     if ccache:
         defines += [f"CMAKE_{language}_COMPILER_LAUNCHER=ccache" for language in ("C", "CXX", "CUDA")]
-    if recipe.gpu_architecture:
-        defines += [f"CMAKE_CUDA_ARCHITECTURES={recipe.gpu_architecture}"]
+    if recipe.gpu_architectures:
+        defines += [f"CMAKE_CUDA_ARCHITECTURES={';'.join(map(str, recipe.gpu_architectures))}"]
 
-    # Old scripts keep only the last --cmake_extra_defines, so the user's join ours.
+    # Old scripts keep only the last --cmake_extra_defines, so the user's join ours, and replace those of their names.
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--cmake_extra_defines", nargs="*", action="extend", default=[])
     theirs, other_flags = parser.parse_known_args(recipe.flags)
     if theirs.cmake_extra_defines or "--cmake_extra_defines" in known:
-        needed += ["--cmake_extra_defines", *defines, *theirs.cmake_extra_defines]
+        by_name = {re.split("[:=]", define)[0]: define for define in (*defines, *theirs.cmake_extra_defines)}
+        needed += ["--cmake_extra_defines", *by_name.values()]
     return [*needed, *(word for flag in helpful if flag[0] in known for word in flag), *other_flags]
 
 

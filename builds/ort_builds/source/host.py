@@ -27,7 +27,10 @@ class Host:
     """The user set CXX."""
     variables: dict[str, str]
     ccache: str | None
+    git: str | None
     cuda: str | None
+    cudnn: str | None
+    cupti: bool
     cuda_home: str | None
     cudnn_home: str | None
     tensorrt_home: str | None

@@ -1,17 +1,18 @@
 """Builds one commit at a time, on this machine."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property
+from pathlib import Path
 from typing import Self
 
 from ort_builds.cache import Cache
 from ort_builds.history import Repository
+from ort_builds.source.build_cache import BuildCache
+from ort_builds.source.build_commit import CommitBuild
 from ort_builds.source.builder import BuildOutcome, BuildSettings
 from ort_builds.source.estimate import seconds_per_build
-from ort_builds.source.ledger import Ledger
 from ort_builds.source.recipe import Recipe
 from ort_builds.source.toolchain import Toolchain
-from ort_builds.source.workshop import Workshop
 
 
 class LocalBuilder:
@@ -31,14 +32,23 @@ class LocalBuilder:
     def __exit__(self, *error: object) -> None:
         self._started.clear()
 
+    def kind(self) -> str:
+        return self._builds.kind
+
     def slots(self) -> int:
         return 1
 
     def cached(self, commit_id: str) -> BuildOutcome | None:
-        return self._ledger.find(commit_id)
+        return self._builds.find(commit_id, self._recipe.operators)
+
+    def require(self, kernels: Collection[str]) -> None:
+        self._recipe = self._recipe.requiring(kernels)
+
+    def libraries(self) -> list[Path]:
+        return self._toolchain.libraries(self._cache)
 
     def estimate_seconds(self, builds: int) -> float | None:
-        each = seconds_per_build(self._recipe, self._ledger)
+        each = seconds_per_build(self._recipe, self._builds)
         return None if each is None else each * builds
 
     def start(self, commit_id: str) -> None:
@@ -55,13 +65,13 @@ class LocalBuilder:
         if not self._started:
             return []
         commit_id = self._started.pop(0)
-        with self._cache.lock(self._ledger.folder(commit_id)):
+        with self._cache.lock(self._builds.folder(commit_id)):
             outcome = self.cached(commit_id)
             if not outcome:
-                workshop = Workshop(self._repo, self._recipe, self._toolchain, self._on_progress)
-                outcome = workshop.build(commit_id, self._ledger.empty_folder(commit_id))
-                self._ledger.add(outcome)
-        self._ledger.check_hope()
+                build = CommitBuild(self._repo, self._recipe, self._toolchain, self._on_progress)
+                outcome = build.run(commit_id, self._builds.empty_folder(commit_id))
+                self._builds.add(outcome)
+        self._builds.check_hope()
         return [outcome]
 
     @cached_property
@@ -69,5 +79,5 @@ class LocalBuilder:
         return Toolchain.choose(self._recipe, self._python, self._cache)
 
     @cached_property
-    def _ledger(self) -> Ledger:
-        return Ledger(self._cache, self._recipe.key(self._toolchain.identity(self._recipe.device)))
+    def _builds(self) -> BuildCache:
+        return BuildCache(self._cache, self._recipe.kind(self._toolchain.identity()))

@@ -1,19 +1,22 @@
 """Everything that the user asks of a build, in a form that can be sent to another machine."""
 
 import os
+import re
 import shlex
+from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
 from ort_builds.cache import file_sha256, fingerprint
-from ort_builds.errors import BadCandidate, Unavailable
+from ort_builds.errors import BadCandidate
 from ort_builds.source.builder import BuildSettings
+from ort_builds.source.cuda_versions import parse_architectures, this_gpu
 
-REVISION = 1
-"""Raise this when a change to the built-in build changes its wheels."""
+REVISION = 2
+"""Raise this when a change to how commits are built changes their wheels."""
 
 
 @dataclass(frozen=True)
@@ -26,8 +29,12 @@ class Recipe:
     flags: tuple[str, ...] = ()
     patches: tuple[tuple[str, bytes], ...] = ()
     shared_library: bool = False
-    gpu_architecture: str | None = None
+    gpu_architectures: tuple[int, ...] = ()
+    driver: int | None = None
+    """Unknown where the builds are for another machine."""
     versions: tuple[Version, ...] = ()
+    operators: frozenset[str] | None = None
+    times_loading: bool = False
 
     @classmethod
     def of(cls, settings: BuildSettings) -> "Recipe":
@@ -36,23 +43,40 @@ class Recipe:
                 settings.build_command, shapes_built_in=bool(settings.build_in or settings.flags or settings.patches)
             )
             return cls(settings.device, settings.build_command, _script_checksums(settings.build_command))
+        architectures, driver = _gpu(settings)
         return cls(
             settings.device,
             build_in=settings.build_in,
             flags=settings.flags,
             patches=tuple((patch.name, _read_patch(patch)) for patch in settings.patches),
             shared_library=settings.shared_library,
-            gpu_architecture=None if settings.device == "cpu" else _gpu_architecture(settings.flags),
+            gpu_architectures=architectures,
+            driver=driver,
             versions=tuple(sorted(filter(None, map(minor_version, settings.versions)))),
+            operators=settings.operators,
+            times_loading=settings.times_loading and settings.operators is not None,
         )
 
-    def key(self, toolchain: dict[str, str]) -> str:
-        """Names the wheels that compare with each other. `versions` shapes them only through the toolchain."""
+    @property
+    def is_lean(self) -> bool:
+        return self.operators is not None
+
+    @property
+    def profiles_cuda(self) -> bool:
+        return "--enable_cuda_profiling" in self.flags
+
+    def requiring(self, kernels: Collection[str]) -> "Recipe":
+        return self if self.operators is None else replace(self, operators=self.operators | set(kernels))
+
+    def kind(self, toolchain: dict[str, str]) -> str:
+        """Names the wheels that compare with each other.
+
+        `versions` and `driver` shape them only through the toolchain. Which kernels are left out changes no other.
+        """
         patches = [content for _, content in self.patches]
-        built_in = (REVISION, self.build_in, self.flags, patches, self.shared_library, self.gpu_architecture)
-        return fingerprint(
-            self.device, toolchain, (self.build_command, self.scripts) if self.build_command else built_in
-        )
+        built_in = (self.build_in, self.flags, patches, self.shared_library, self.gpu_architectures)
+        build = (self.build_command, self.scripts) if self.build_command else built_in
+        return fingerprint(REVISION, self.device, toolchain, build, self.is_lean, self.times_loading)
 
 
 def check_build_command(command: str, *, shapes_built_in: bool) -> None:
@@ -98,14 +122,9 @@ def _read_patch(patch: Path) -> bytes:
         raise BadCandidate(f"cannot read the patch {patch}: {error.strerror}.") from None
 
 
-def _gpu_architecture(flags: tuple[str, ...]) -> str | None:
-    if any("CMAKE_CUDA_ARCHITECTURES=" in flag for flag in flags):
-        return None
-    import pynvml
-
-    try:
-        pynvml.nvmlInit()
-        gpus = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(pynvml.nvmlDeviceGetCount())]
-        return ";".join(sorted({"{}{}".format(*pynvml.nvmlDeviceGetCudaComputeCapability(gpu)) for gpu in gpus}))
-    except pynvml.NVMLError as error:
-        raise Unavailable(f"there is no NVIDIA GPU here to build for ({error}). Give --device cpu.") from None
+def _gpu(settings: BuildSettings) -> tuple[tuple[int, ...], int | None]:
+    if settings.device == "cpu":
+        return (), None
+    if defined := [flag.partition("=")[2] for flag in settings.flags if flag.startswith("CMAKE_CUDA_ARCHITECTURES=")]:
+        return tuple(sorted(map(int, re.findall(r"\d+", defined[-1])))), None
+    return (parse_architectures(settings.gpu_architecture), None) if settings.gpu_architecture else this_gpu()

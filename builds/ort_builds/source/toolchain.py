@@ -5,34 +5,18 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from ort_builds.cache import Cache
+from ort_builds import tensorrt
+from ort_builds.cache import Cache, fingerprint
 from ort_builds.errors import Unavailable
+from ort_builds.source.cuda_home import cuda_home, cuda_packages
+from ort_builds.source.cuda_versions import Cuda, fitting_cudas
 from ort_builds.source.host import Host, check_wrapper, probe, wrapper
 from ort_builds.source.packages import conda_prefix, conda_python
 from ort_builds.source.recipe import Recipe
 
-
-@dataclass(frozen=True)
-class CudaGeneration:
-    since: Version
-    major: int
-    newest_gcc: int
-    image: str
-    packages: tuple[str, ...] = ()
-
-
-_CUDA_PACKAGES = ("cuda-nvcc", "cuda-libraries-dev", "cudnn=9")
-CUDA_GENERATIONS = (
-    CudaGeneration(Version("1.12"), 11, 11, "nvidia/cuda:11.8.0-cudnn8-devel-ubuntu22.04"),
-    CudaGeneration(
-        Version("1.19"), 12, 13, "nvidia/cuda:12.6.3-cudnn-devel-ubuntu22.04", ("cuda-version=12.6", *_CUDA_PACKAGES)
-    ),
-    CudaGeneration(
-        Version("1.27"), 13, 15, "nvidia/cuda:13.0.0-cudnn-devel-ubuntu24.04", ("cuda-version=13.0", *_CUDA_PACKAGES)
-    ),
-)
 OLDEST_GCC = 11
 """Every release from 1.12 on compiles with it."""
 _NEWEST_GCC_BEFORE = {Version("1.17"): 12, Version("1.21"): 13, Version("1.23"): 14}
@@ -40,84 +24,124 @@ _NEWEST_GCC_BEFORE = {Version("1.17"): 12, Version("1.21"): 13, Version("1.23"):
 
 @dataclass(frozen=True)
 class Toolchain:
+    recipe: Recipe
     python: Path
     host: Host
     gcc_package: int | None = None
     """The major version to take from conda-forge, in place of the host's compiler."""
-    cuda_packages: tuple[str, ...] = ()
+    cuda_package: Cuda | None = None
+    """What to take from conda-forge, in place of the host's CUDA."""
 
     @classmethod
     def choose(cls, recipe: Recipe, python: Path, cache: Cache) -> "Toolchain":
-        """Looks only. `packages` says what would be installed."""
+        """Downloads nothing. Raises `Unavailable` if no CUDA fits."""
         host = probe(python, [], cache)
         if recipe.build_command:
-            return cls(python, host)
-        python, host = _python_with_headers(python, host, wrapper(recipe.build_in), cache)
+            return cls(recipe, python, host)
         if recipe.build_in:
-            return cls(python, host)
-        cuda = cuda_generation(recipe) if recipe.device != "cpu" else None
-        has_cuda = cuda and host.cudnn_home and (host.cuda or "").startswith(f"{cuda.major}.")
-        newest = min(newest_gcc(recipe), cuda.newest_gcc if cuda else 99)
-        suits = host.compiler_chosen or OLDEST_GCC <= (gcc_major(host.cxx) or 0) <= newest
-        return cls(python, host, None if suits else OLDEST_GCC, cuda.packages if cuda and not has_cuda else ())
+            return cls(recipe, *_inside(python, host, wrapper(recipe.build_in), cache))
 
-    def identity(self, device: str) -> dict[str, str]:
+        def suits(newest: int) -> bool:
+            return host.compiler_chosen or OLDEST_GCC <= (gcc_major(host.cxx) or 0) <= min(newest, newest_gcc(recipe))
+
+        if recipe.device == "cpu":
+            return cls(recipe, python, host, None if suits(99) else OLDEST_GCC)
+        cudas = fitting_cudas(recipe.versions, recipe.gpu_architectures, recipe.driver)
+        # conda-forge's GCC cannot read a cuDNN that apt installed, so the host's CUDA needs the host's compiler.
+        if any(_is_on_host(cuda, host, recipe) and suits(cuda.newest_gcc) for cuda in cudas):
+            return cls(recipe, python, host)
+        for cuda in cudas:
+            if cuda.installable:
+                return cls(recipe, python, host, None if suits(cuda.newest_gcc) else OLDEST_GCC, cuda)
+        raise Unavailable(
+            f"NVIDIA driver {recipe.driver} or this GPU is too old for any CUDA that can be installed. "
+            f"Update the driver, or set CUDA_HOME and CUDNN_HOME to {cudas[-1]}"
+        )
+
+    def identity(self) -> dict[str, str]:
         """What must be equal for two wheels to compare."""
-        host = self.host
+        host, cuda = self.host, self.cuda_package
         compilers = {"cc": host.cc, "c++": host.cxx, "gcc": host.gcc, "g++": host.gxx}
+        libraries = {"cuda": cuda.version, "cudnn": cuda.cudnn} if cuda else {"cuda": host.cuda, "cudnn": host.cudnn}
         parts = {
             "platform": host.platform,
             "python": host.python,
             **({"c++": f"GCC {self.gcc_package} from conda-forge"} if self.gcc_package else compilers),
-            "cuda": None if device == "cpu" else self._cuda(),
+            **({} if self.recipe.device == "cpu" else libraries),
             **host.variables,
         }
         return {name: value for name, value in parts.items() if value}
 
     def packages(self) -> list[str]:
-        compilers = [f"{name}_{_conda_platform()}={self.gcc_package}" for name in ("gcc", "gxx")]
-        return [*(compilers if self.gcc_package else ()), *self.cuda_packages]
+        """What `install` takes from conda-forge."""
+        return [*self._gcc_packages(), *self._cuda_packages()]
 
-    def check(self, recipe: Recipe) -> None:
+    def check(self) -> None:
         """Raise `Unavailable` if ORT cannot be compiled even with `packages`."""
+        recipe, host = self.recipe, self.host
         where = "inside --build-in" if recipe.build_in else "on this machine"
-        if not (self.host.cxx or self.gcc_package):
+        if not (host.cxx or self.gcc_package):
             raise Unavailable(f"no C++ compiler runs {where}. Install g++, or set CXX to one that works.")
-        if recipe.device == "cpu":
-            return
-        cuda = cuda_generation(recipe)
-        fits = self.host.cuda and (recipe.build_in or self.host.cuda.startswith(f"{cuda.major}."))
-        if not (self.cuda_packages or (fits and self.host.cudnn_home)):
+        if not host.git:
+            raise Unavailable(f"there is no git {where}, and CMake needs it to fetch dependencies. Install it there.")
+        if recipe.device != "cpu" and not (self.cuda_package or (host.cuda and host.cudnn)):
+            cuda = fitting_cudas(recipe.versions, recipe.gpu_architectures, recipe.driver)[0]
             raise Unavailable(
-                f"these commits need CUDA {cuda.major} and cuDNN's headers, which are not {where}. "
-                f"Set CUDA_HOME and CUDNN_HOME, or give --build-in a container of {cuda.image}."
+                f"nvcc and cuDNN's headers are not {where}. Install {cuda} there, or leave out --build-in."
             )
-        if recipe.device == "tensorrt" and not self.host.tensorrt_home:
-            raise Unavailable(f"TensorRT's headers are not {where}. Set TENSORRT_HOME to its folder.")
+        if recipe.device == "tensorrt" and not host.tensorrt_home:
+            raise Unavailable(
+                f"TensorRT's headers are not {where}. Unpack NVIDIA's archive of TensorRT "
+                f"{tensorrt.version_for(max(recipe.versions, default=Version('99')))} for CUDA "
+                f"{self.identity()['cuda'].split('.')[0]}, and set TENSORRT_HOME to its folder."
+            )
+
+    def build_python(self, cache: Cache) -> Path:
+        """conda-forge's GCC sees none of the machine's headers, such as the `pyconfig.h` of Debian's Python."""
+        is_usable = self.host.python_headers and not self.gcc_package
+        return self.python.resolve() if is_usable else conda_python(self.host.python, cache)
 
     def install(self, cache: Cache) -> dict[str, str]:
         """The variables that make a build use this toolchain."""
         homes = {"CUDA": self.host.cuda_home, "CUDNN": self.host.cudnn_home, "TENSORRT": self.host.tensorrt_home}
+        if self.cuda_package:
+            homes |= dict.fromkeys(("CUDA", "CUDNN"), str(cuda_home(self._cuda_packages(), cache)))
         variables = {f"{name}_HOME": home for name, home in homes.items() if home}
-        if cuda := re.search(r"\d+\.\d+", self._cuda() or ""):
+        if cuda := re.match(r"\d+\.\d+", self.identity().get("cuda", "")):
             variables["CUDA_VERSION"] = cuda[0]
-        if not self.packages():
-            return variables
-        prefix = conda_prefix(self.packages(), cache)
         if self.gcc_package:
-            compiler = f"{prefix}/bin/{platform.machine()}-conda-linux-gnu"
+            compiler = f"{conda_prefix(self._gcc_packages(), cache)}/bin/{platform.machine()}-conda-linux-gnu"
             variables |= {"CC": f"{compiler}-gcc", "CXX": f"{compiler}-g++", "CUDAHOSTCXX": f"{compiler}-g++"}
-        if self.cuda_packages:
-            variables |= {"CUDA_HOME": str(prefix), "CUDNN_HOME": str(prefix)}
         return variables
 
-    def _cuda(self) -> str | None:
-        return self.cuda_packages[0] if self.cuda_packages else self.host.cuda
+    def libraries(self, cache: Cache) -> list[Path]:
+        """The folders of the libraries that its wheels are linked against. A container's cannot be reached."""
+        if self.recipe.build_command or self.recipe.build_in:
+            return []
+        variables = self.install(cache) if self.recipe.device != "cpu" else {}
+        homes = dict.fromkeys(home for name, home in variables.items() if name.endswith("_HOME"))
+        parts = ("lib64", "lib", "extras/CUPTI/lib64", f"lib/{platform.machine()}-linux-gnu")
+        folders = [folder for home in homes for part in parts if (folder := Path(home, part)).is_dir()]
+        return [*folders, *([self._cxx_runtime(cache)] if self.gcc_package else [])]
 
+    def _cxx_runtime(self, cache: Cache) -> Path:
+        """Else numpy would load the machine's, which may be too old."""
+        prefix = conda_prefix(self._gcc_packages(), cache)
 
-def cuda_generation(recipe: Recipe) -> CudaGeneration:
-    newest = max(recipe.versions, default=CUDA_GENERATIONS[-1].since)
-    return next((cuda for cuda in reversed(CUDA_GENERATIONS) if cuda.since <= newest), CUDA_GENERATIONS[0])
+        def link(folder: Path) -> None:
+            folder.mkdir()
+            for name in ("libstdc++.so.6", "libgcc_s.so.1"):
+                (folder / name).symlink_to(prefix / "lib" / name)
+
+        return cache.filled("toolchains", fingerprint("runtime", prefix), link)
+
+    def _gcc_packages(self) -> list[str]:
+        machine = "linux-64" if platform.machine() == "x86_64" else f"linux-{platform.machine()}"
+        compilers = [f"{name}_{machine}={self.gcc_package}" for name in ("gcc", "gxx")]
+        return [*compilers, f"sysroot_{machine}<=2.28"] if self.gcc_package else []
+
+    def _cuda_packages(self) -> list[str]:
+        return cuda_packages(self.cuda_package, profiling=self.recipe.profiles_cuda) if self.cuda_package else []
 
 
 def newest_gcc(recipe: Recipe) -> int:
@@ -130,18 +154,22 @@ def gcc_major(version_line: str | None) -> int | None:
     return int(found[1]) if found else None
 
 
-def _python_with_headers(python: Path, outside: Host, wrapped_by: list[str], cache: Cache) -> tuple[Path, Host]:
-    """The user's Python if a build can use it, else the same version in the cache, where a container sees it."""
+def _is_on_host(cuda: Cuda, host: Host, recipe: Recipe) -> bool:
+    if not (host.cuda and host.cudnn) or (recipe.profiles_cuda and not host.cupti):
+        return False
+    cudnn = Version(host.cudnn)
+    drops_gpu = cudnn >= Version("9.11") and min(recipe.gpu_architectures, default=75) < 75
+    return host.cuda in SpecifierSet(cuda.also) and cudnn.major == Version(cuda.cudnn).major and not drops_gpu
+
+
+def _inside(python: Path, outside: Host, wrapped_by: list[str], cache: Cache) -> tuple[Path, Host]:
+    """The user's Python if the container has it too, else the same version in the cache, which the container sees."""
     python = python.resolve()
     try:
-        host = probe(python, wrapped_by, cache) if wrapped_by else outside
+        host = probe(python, wrapped_by, cache)
         if host.python == outside.python and host.python_headers:
             return python, host
     except Unavailable:
         check_wrapper(wrapped_by, cache)
     python = conda_python(outside.python, cache)
     return python, probe(python, wrapped_by, cache)
-
-
-def _conda_platform() -> str:
-    return "linux-64" if platform.machine() == "x86_64" else f"linux-{platform.machine()}"

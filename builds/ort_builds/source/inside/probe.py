@@ -31,10 +31,17 @@ def home(header: str, *folders: Optional[str]) -> Optional[str]:
     return None
 
 
+def cudnn_version(folder: Optional[str]) -> Optional[str]:
+    for header in Path(folder).glob("include/**/cudnn_version*.h") if folder else ():
+        return ".".join(re.findall(r"#define CUDNN_(?:MAJOR|MINOR) +(\d+)", header.read_text())) or None
+    return None
+
+
 def main() -> None:
     nvcc = shutil.which("nvcc")
     beside_nvcc = str(Path(nvcc).resolve().parent.parent) if nvcc else None
     cuda_home = home("cuda_runtime.h", os.environ.get("CUDA_HOME"), beside_nvcc, "/usr/local/cuda", "/usr")
+    cudnn_home = home("cudnn.h", os.environ.get("CUDNN_HOME"), cuda_home, "/usr")
     host = {
         "platform": " ".join((platform.machine(), *platform.libc_ver())),
         "python": "{}.{}".format(*sys.version_info),
@@ -47,10 +54,15 @@ def main() -> None:
         "compiler_chosen": bool(os.environ.get("CXX")),
         "variables": {name: os.environ[name] for name in SHAPING_VARIABLES if os.environ.get(name)},
         "ccache": shutil.which("ccache"),
+        "git": shutil.which("git"),
         "cuda": version(shlex.quote(f"{cuda_home}/bin/nvcc"), r"(?<=, V)[\d.]+") if cuda_home else None,
+        "cudnn": cudnn_version(cudnn_home),
+        "cupti": bool(home("cupti.h", cuda_home, f"{cuda_home}/extras/CUPTI")),
         "cuda_home": cuda_home,
-        "cudnn_home": home("cudnn.h", os.environ.get("CUDNN_HOME"), cuda_home, "/usr"),
-        "tensorrt_home": home("NvInfer.h", os.environ.get("TENSORRT_HOME"), cuda_home, "/usr"),
+        "cudnn_home": cudnn_home,
+        "tensorrt_home": home(
+            "NvInfer.h", *reversed(os.environ.get("TENSORRT_HOME", "").split(":")), cuda_home, "/usr"
+        ),
     }
     print(json.dumps(host))
 

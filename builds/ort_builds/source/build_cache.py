@@ -5,27 +5,31 @@ import re
 import shutil
 import statistics
 from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
+
+from boltons.fileutils import atomic_save
 
 from ort_builds.cache import Cache, file_sha256
 from ort_builds.errors import Unavailable
 from ort_builds.source.builder import BuildOutcome
+from ort_builds.source.record import read_record
 
 ALIKE_FAILURES = 3
 _RECORD = "outcome.json"
 
 
-class Ledger:
+class BuildCache:
     """A failure is written down only once the recipe has built something. Until then it may be the recipe's."""
 
-    def __init__(self, cache: Cache, key: str) -> None:
+    def __init__(self, cache: Cache, kind: str) -> None:
         self._cache = cache
-        self._key = key
+        self.kind = kind
         self._seen: dict[str, BuildOutcome] = {}
 
     def folder(self, commit_id: str) -> Path:
-        return self._cache.entry("builds", f"{self._key}-{commit_id}")
+        return self._cache.entry("builds", f"{self.kind}-{commit_id}")
 
     def empty_folder(self, commit_id: str) -> Path:
         """The caller holds the folder's lock."""
@@ -34,11 +38,13 @@ class Ledger:
         folder.mkdir()
         return folder
 
-    def find(self, commit_id: str) -> BuildOutcome | None:
+    def find(self, commit_id: str, kernels: Collection[str] | None) -> BuildOutcome | None:
+        """A lean build counts only if it holds `kernels`."""
         if commit_id not in self._seen:
             with suppress(OSError, ValueError, KeyError):
                 self._seen[commit_id] = _read(commit_id, self.folder(commit_id))
-        return self._seen.get(commit_id)
+        outcome = self._seen.get(commit_id)
+        return None if outcome and outcome.record and not outcome.record.holds(kernels or ()) else outcome
 
     def add(self, outcome: BuildOutcome) -> None:
         self._seen[outcome.commit] = outcome
@@ -49,7 +55,7 @@ class Ledger:
 
     def check_hope(self) -> None:
         """Raise `Unavailable` if builds keep failing alike and none ever succeeded."""
-        failures = [outcome for outcome in self._seen.values() if outcome.error]
+        failures = [outcome for outcome in self._seen.values() if outcome.error and not outcome.needs_full_build]
         alike = Counter(re.sub(r"\b[0-9a-f]{7,}\b|\d+", "", outcome.error or "") for outcome in failures)
         if max(alike.values(), default=0) >= ALIKE_FAILURES and not self._ever_built():
             last = failures[-1]
@@ -71,25 +77,25 @@ class Ledger:
         return bool(self._records())
 
     def _records(self) -> list[Path]:
-        return list((self._cache.root / "builds").glob(f"{self._key}-*/{_RECORD}"))
+        return list((self._cache.root / "builds").glob(f"{self.kind}-*/{_RECORD}"))
 
 
 def _write(outcome: BuildOutcome, folder: Path) -> None:
     fields = {
         "wheel": outcome.wheel and outcome.wheel.name,
-        "library": outcome.library and outcome.library.name,
-        "sha256": {path.name: file_sha256(path) for path in (outcome.wheel, outcome.library) if path},
+        "sha256": outcome.wheel and file_sha256(outcome.wheel),
         "error": outcome.error,
         "seconds": outcome.seconds,
+        "needs_full_build": outcome.needs_full_build,
     }
-    draft = folder / f"{_RECORD}.draft"
-    draft.write_text(json.dumps(fields))
-    draft.replace(folder / _RECORD)
+    with atomic_save(str(folder / _RECORD), overwrite_part=True) as file:
+        file.write(json.dumps(fields).encode())
 
 
 def _read(commit_id: str, folder: Path) -> BuildOutcome:
     fields = json.loads((folder / _RECORD).read_text())
-    if any(file_sha256(folder / name) != checksum for name, checksum in fields["sha256"].items()):
+    name, checksum = fields.pop("wheel"), fields.pop("sha256")
+    wheel = folder / name if name else None
+    if wheel and file_sha256(wheel) != checksum:
         raise ValueError(f"{folder} is damaged")
-    wheel, library = (fields[name] and folder / fields[name] for name in ("wheel", "library"))
-    return BuildOutcome(commit_id, wheel, library, fields["error"], folder / "build.log", fields["seconds"])
+    return BuildOutcome(commit_id, wheel, wheel and read_record(wheel), log=folder / "build.log", **fields)

@@ -17,37 +17,36 @@ from ort_builds.source.recipe import Recipe
 from ort_builds.source.toolchain import Toolchain
 
 
-class Crew:
+class Workers:
     def __init__(self, connection: Connection, repo: Repository, recipe: Recipe, python: Path) -> None:
         self._connection = connection
-        self._recipe = recipe
         name = fingerprint(socket.gethostname(), repo.git_dir)
         self._request = (recipe, python, probe(python, [], repo.cache).python, bundles.source_url(repo), name)
         self.refusals: dict[str, str] = {}
-        self.benches: dict[str, worker.Bench] = {}
+        self.setups: dict[str, worker.Setup] = {}
         self.names: dict[str, str] = {}
         self.toolchain: dict[str, str] = {}
         """This machine's, so that builds made here compare too. If it cannot build, that of most workers."""
         with suppress(Unavailable):
             local = Toolchain.choose(recipe, python, repo.cache)
-            identity = local.identity(recipe.device)
+            identity = local.identity()
             if "c++" in identity and (recipe.device == "cpu" or "cuda" in identity):
                 self.toolchain = identity
 
-    def muster(self) -> dict[str, bool]:
+    def accepted(self) -> dict[str, bool]:
         """Whether each accepted worker is idle, by address. Raises `Unavailable` if every worker is refused."""
         present = self._connection.workers()
         newcomers = {
-            address: bench for address in present if address not in self.names and (bench := self._meet(address))
+            address: setup for address in present if address not in self.names and (setup := self._meet(address))
         }
-        identities = {address: bench.toolchain.identity(self._recipe.device) for address, bench in newcomers.items()}
+        identities = {address: setup.toolchain.identity() for address, setup in newcomers.items()}
         if identities and not self.toolchain:
             self.toolchain = dict(Counter(tuple(each.items()) for each in identities.values()).most_common(1)[0][0])
-        for address, bench in newcomers.items():
-            theirs = identities[address] | {"ort-bisect": bench.release}
+        for address, setup in newcomers.items():
+            theirs = identities[address] | {"ort-bisect": setup.release}
             ours = self.toolchain | {"ort-bisect": version("ort-bisect")}
             if theirs == ours:
-                self.benches[address] = bench
+                self.setups[address] = setup
             else:
                 self.refuse(
                     address, f"its toolchain differs, so its wheels would not compare ({_contrast(theirs, ours)})"
@@ -55,18 +54,18 @@ class Crew:
         if present and all(address in self.refusals for address in present):
             reasons = "; ".join(self.refusals[address] for address in present)
             raise Unavailable(f"no worker can build: {reasons}. Mend that, or leave out --scheduler.")
-        return {address: idle for address, idle in present.items() if address in self.benches}
+        return {address: idle for address, idle in present.items() if address in self.setups}
 
     def refuse(self, address: str, reason: str) -> None:
-        self.benches.pop(address, None)
+        self.setups.pop(address, None)
         self.refusals[address] = f"worker {self.names[address]} is refused: {reason.rstrip('.')}"
         logging.getLogger(__name__).warning("%s.", self.refusals[address])
 
-    def _meet(self, address: str) -> worker.Bench | None:
+    def _meet(self, address: str) -> worker.Setup | None:
         name = self._connection.name(address)
         self.names[address] = address if name == address else f"{name} ({address})"
         try:
-            bench: worker.Bench = self._connection.call(address, worker.prepare, *self._request)
+            setup: worker.Setup = self._connection.call(address, worker.prepare, *self._request)
         except WorkerLost:
             del self.names[address]
         except (ImportError, AttributeError, TypeError) as error:
@@ -75,7 +74,7 @@ class Crew:
             self._connection.workers()  # Raises if it is the scheduler that was lost.
             self.refuse(address, str(error))
         else:
-            return bench
+            return setup
         return None
 
 

@@ -14,9 +14,11 @@ from ort_builds.history import Repository
 from ort_builds.history.commands import GitFailed
 from ort_builds.source import build_log
 from ort_builds.source.builder import BuildOutcome
-from ort_builds.source.built_in import BuiltInBuild
+from ort_builds.source.built_in import BuiltInBuild, Made
 from ort_builds.source.checkout import Checkout, free_checkout
+from ort_builds.source.lean.build import NeedsFullBuild
 from ort_builds.source.recipe import Recipe
+from ort_builds.source.record import BuildRecord, stamp
 from ort_builds.source.shell import Shell, StepFailed
 from ort_builds.source.toolchain import Toolchain
 
@@ -24,7 +26,7 @@ FULL_DISK_BYTES = 10 * 2**20
 
 
 @dataclass(frozen=True)
-class Workshop:
+class CommitBuild:
     repo: Repository
     recipe: Recipe
     toolchain: Toolchain
@@ -32,27 +34,32 @@ class Workshop:
     watch: Callable[[], None] = lambda: None
     """Called often. If it raises, the build is killed."""
 
-    def build(self, commit_id: str, folder: Path) -> BuildOutcome:
-        """Leave the wheel, the library and the log in `folder`, which is empty."""
+    def run(self, commit_id: str, folder: Path) -> BuildOutcome:
+        """Leave the wheel and the log in `folder`, which is empty."""
         cache = self.repo.cache
-        outcome = BuildOutcome(commit_id, None, None, None, folder / "build.log", 0)
+        outcome = BuildOutcome(commit_id, log=folder / "build.log")
         shell = Shell(cache, folder / "build.log", self._watcher(commit_id, folder / "build.log"))
         shell.log.touch()
         waiting = f"{commit_id[:10]} waits for timing on this machine to end"
-        with machine_lock.building(lambda: self.on_progress(waiting)), free_checkout(self.repo, cache) as checkout:
+        with (
+            machine_lock.building(lambda: self.on_progress(waiting)),
+            free_checkout(self.repo, self.recipe, cache) as checkout,
+        ):
             self.watch()
             self.on_progress(f"building {commit_id[:10]}")
             started = time.monotonic()
             try:
-                checkout.switch(self.repo, commit_id)
-                wheels, libraries = self._make(commit_id, checkout, shell)
-                wheel = Path(shutil.copy(_the_wheel(wheels), folder))
-                library = Path(shutil.copy(libraries[0], folder / "libonnxruntime.so")) if libraries else None
-                outcome = replace(outcome, wheel=wheel, library=library)
+                unfetched = checkout.switch(self.repo, commit_id)
+                made = self._make(commit_id, checkout, shell)
+                wheel, record = Path(shutil.copy(_the_wheel(made.wheels), folder)), self._record(commit_id, made)
+                stamp(wheel, record, next(iter(made.libraries), None))
+                outcome = replace(outcome, wheel=wheel, record=record)
             except StepFailed as failure:
-                diagnosis = build_log.diagnose(shell.log, failure.offset, failure.status)
-                error = diagnosis.error.replace(f"{checkout.source}/", "").replace("../../source/", "")
-                outcome = replace(outcome, error=error, transient=diagnosis.transient)
+                diagnosis = build_log.diagnose(shell.log, failure.offset, failure.status, checkout.source)
+                error = "; ".join([diagnosis.error, *unfetched[:1]])
+                outcome = replace(outcome, error=error, transient=diagnosis.transient or bool(unfetched))
+            except NeedsFullBuild as error:
+                outcome = replace(outcome, error=f"it cannot be built lean: {error}", needs_full_build=True)
             except Untestable as error:
                 outcome = replace(outcome, error=str(error))
             except GitFailed as error:
@@ -61,7 +68,23 @@ class Workshop:
             raise Unavailable(f"the disk of {cache.root} is full. Run `ort-bisect cache prune`, or make room.")
         return replace(outcome, seconds=time.monotonic() - started)
 
-    def _make(self, commit_id: str, checkout: Checkout, shell: Shell) -> tuple[list[Path], list[Path]]:
+    def _record(self, commit_id: str, made: Made) -> BuildRecord:
+        recipe, toolchain = self.recipe, self.toolchain.identity()
+        return BuildRecord(
+            commit_id,
+            recipe.kind(toolchain),
+            recipe.device,
+            toolchain,
+            list(recipe.flags),
+            [name for name, _ in recipe.patches],
+            list(recipe.gpu_architectures),
+            recipe.times_loading,
+            None if recipe.operators is None else sorted(recipe.operators),
+            made.left_out,
+            made.inputs,
+        )
+
+    def _make(self, commit_id: str, checkout: Checkout, shell: Shell) -> Made:
         if not self.recipe.build_command:
             return BuiltInBuild(self.recipe, self.toolchain, checkout, self.repo.cache, self.on_progress).run(shell)
         wheel_dir = checkout.root / "wheel"
@@ -75,7 +98,7 @@ class Workshop:
             "ORT_BISECT_DEVICE": self.recipe.device,
         }
         replace(shell, variables=variables).run(["sh", "-c", self.recipe.build_command], checkout.source)
-        return list(wheel_dir.glob("*.whl")), list(wheel_dir.glob("libonnxruntime.so*"))
+        return Made(list(wheel_dir.glob("*.whl")), list(wheel_dir.glob("libonnxruntime.so*")))
 
     def _watcher(self, commit_id: str, log: Path) -> Callable[[], None]:
         told = 0

@@ -1,0 +1,37 @@
+"""Installs CUDA from conda-forge, and lays it out as NVIDIA's installer does, which is where ONNX Runtime looks."""
+
+from pathlib import Path
+
+from ort_builds.cache import Cache, fingerprint
+from ort_builds.source.cuda_versions import Cuda
+from ort_builds.source.packages import conda_prefix
+
+PARTS = (
+    *("cuda-nvcc-impl", "cuda-cudart-dev", "cuda-cudart-static", "cuda-driver-dev", "cuda-nvrtc-dev"),
+    *("cuda-profiler-api", "libcublas-dev", "libcufft-dev", "libcurand-dev", "libcusparse-dev"),
+)
+
+
+def cuda_packages(cuda: Cuda, *, profiling: bool) -> list[str]:
+    return [f"cuda-version={cuda.version}", f"cudnn={cuda.cudnn}", *PARTS, *["cuda-cupti-dev"] * profiling]
+
+
+def cuda_home(packages: list[str], cache: Cache) -> Path:
+    prefix = conda_prefix(packages, cache)
+
+    def lay_out(home: Path) -> None:
+        (target,) = prefix.glob("targets/*")
+        parts = {
+            "include": [*target.glob("include/*"), *prefix.glob("include/cudnn*")],
+            "lib64": [*target.glob("lib/*"), *prefix.glob("lib/libcudnn*")],
+        }
+        (home / "extras" / "CUPTI").mkdir(parents=True)
+        for name in ("bin", "nvvm", "targets"):
+            (home / name).symlink_to(prefix / name)
+        for name, files in parts.items():
+            (home / name).mkdir()
+            (home / "extras" / "CUPTI" / name).symlink_to(home / name)
+            for file in files:
+                (home / name / file.name).symlink_to(file)
+
+    return cache.filled("toolchains", fingerprint("cuda-home", prefix), lay_out)

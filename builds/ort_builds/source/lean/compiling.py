@@ -1,0 +1,116 @@
+"""Says how each source file of a lean build is compiled: joined with others, with a precompiled header, or as it is."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ort_builds.cache import fingerprint
+from ort_builds.source.lean import joining
+from ort_builds.source.ninja import BuildFolder, Edge, shell_word
+
+FOLDER = "lean"
+UNTIMED_FLAGS = "-O0 -w"
+_CORE = ("core/framework/op_kernel.h", "core/framework/tensorprotoutils.h", "core/graph/graph_viewer.h")
+_HEADERS = {
+    "onnxruntime_framework": (*_CORE, "core/framework/execution_provider.h"),
+    "onnxruntime_providers": (*_CORE, "core/util/math_cpuonly.h", "core/platform/threadpool.h"),
+    "onnxruntime_session": (*_CORE, "core/session/inference_session.h"),
+    "onnxruntime_providers_cuda": ("core/providers/shared_library/provider_api.h", "core/providers/cuda/cuda_kernel.h"),
+}
+"""By target: what most of its files include."""
+
+
+@dataclass
+class Compiling:
+    folder: BuildFolder
+    text: Callable[[Edge], str]
+    is_untimed: Callable[[Edge], bool]
+    alone: set[str] = field(default_factory=set)
+    """Sources that failed beside others."""
+    plain: set[str] = field(default_factory=set)
+    """Sources that failed alone too, and get the command that CMake gave them."""
+
+    def name(self, edge: Edge) -> str:
+        """The same in every checkout."""
+        path = edge.inputs[0]
+        return self.folder.in_repository(path) or path.removeprefix(f"{self.folder.path}/")
+
+    def edges(self, sources: Iterable[Edge]) -> tuple[list[Edge], dict[str, list[Edge]]]:
+        """The edges that compile `sources`, and for each of their outputs the sources that it stands for."""
+        made: dict[str, Edge] = {}
+        holds: dict[str, list[Edge]] = {}
+        to_join: dict[tuple[str, ...], dict[str, Edge]] = defaultdict(dict)
+        for source in sources:
+            edge, name = source, self.name(source)
+            is_free = source.rule.startswith("CXX") and name not in self.plain
+            shares_headers = is_free and not joining.depends_on_macros(self.text(source))
+            if is_free and self.is_untimed(source):
+                if shares_headers and name not in self.alone:
+                    to_join[source.target, source.variables["FLAGS"], source.variables.get("DEFINES", "")][name] = (
+                        source
+                    )
+                    continue
+                edge = _with_flags(source, UNTIMED_FLAGS)
+            elif shares_headers and (header := self._header(source)):
+                made[header.output] = header
+                edge = _with_flags(source, f"-fpch-preprocess -include {header.inputs[0]}")
+                edge = replace(edge, implicit=[*edge.implicit, header.output])
+            made[edge.output], holds[edge.output] = edge, [source]
+        for key, alike in to_join.items():
+            for number, names in joining.groups({name: self.text(edge) for name, edge in alike.items()}).items():
+                members = [alike[name] for name in names]
+                edge = self._joined(f"{key[0]}-{self._short(key[1:])}-{number}", members)
+                made[edge.output], holds[edge.output] = edge, members
+        return list(made.values()), holds
+
+    def learn_from(self, members: list[Edge], printed: str) -> bool:
+        """Step back from what made these fail. False if nothing did but their own code."""
+        names = {self.name(edge) for edge in members}
+        if len(names) > 1:
+            errors = "\n".join(re.findall(r"(?m)^.*error.*$", printed))
+            blamed = [{name for name in names if f"{name}:" in text} for text in (errors, printed)]
+            self.alone |= blamed[0] or blamed[1] or names
+            return True
+        is_new = members[0].rule.startswith("CXX") and not names <= self.plain
+        self.plain |= names
+        return is_new
+
+    def _joined(self, name: str, members: list[Edge]) -> Edge:
+        path = self.write(f"{name}.cc", "".join(f'#include "{self._relative(edge)}"\n' for edge in members))
+        edge = _with_flags(compile_like(members[0], path, f"{path}.o"), UNTIMED_FLAGS)
+        # Some of the members are generated.
+        return replace(edge, implicit=[member.inputs[0] for member in members])
+
+    def _header(self, source: Edge) -> Edge | None:
+        if source.target not in _HEADERS or f"{source.target}.h" in self.plain:
+            return None
+        flags = [source.variables.get(name, "") for name in ("FLAGS", "DEFINES", "INCLUDES")]
+        text = "".join(f'#if __has_include("{h}")\n#include "{h}"\n#endif\n' for h in _HEADERS[source.target])
+        path = self.write(f"{source.target}-{self._short(flags)}.h", text)
+        return _with_flags(compile_like(source, path, f"{path}.gch"), "-x c++-header")
+
+    def write(self, name: str, text: str) -> str:
+        """Returns its path from the build folder. An unchanged file keeps its time, so Ninja leaves it alone."""
+        path = self.folder.path / FOLDER / name
+        path.parent.mkdir(exist_ok=True)
+        if not path.exists() or path.read_text() != text:
+            path.write_text(text)
+        return f"{FOLDER}/{name}"
+
+    def _relative(self, edge: Edge) -> str:
+        return os.path.relpath(Path(self.folder.path, edge.inputs[0]), self.folder.path / FOLDER)
+
+    def _short(self, flags: Iterable[str]) -> str:
+        return fingerprint([text.replace(str(self.folder.source.parent), "") for text in flags])[:6]
+
+
+def compile_like(model: Edge, source: str, output: str) -> Edge:
+    variables = model.variables | {"DEP_FILE": shell_word(f"{output}.d"), "OBJECT_FILE_DIR": FOLDER}
+    return replace(model, outputs=[output], inputs=[source], implicit=[], variables=variables)
+
+
+def _with_flags(edge: Edge, flags: str) -> Edge:
+    return replace(edge, variables=edge.variables | {"FLAGS": f"{edge.variables['FLAGS']} {flags}"})

@@ -1,0 +1,57 @@
+"""Rewrites the edges that link, for the objects that a lean build has."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+from ort_builds.source.ninja import Edge
+
+MAIN = ""
+
+
+def library_of(edge: Edge) -> str:
+    """A provider that is loaded at run time has symbols of its own. All other code ends in the main library."""
+    return edge.target if re.fullmatch(r"onnxruntime_providers_(cuda|tensorrt)", edge.target) else MAIN
+
+
+def link_edges(
+    edges: Sequence[Edge],
+    objects: Mapping[str, str | None],
+    untimed: Collection[str],
+    stand_ins: Mapping[str, list[str]],
+) -> list[Edge]:
+    """`objects` says which object takes the place of each of CMake's. `stand_ins` has more inputs by library.
+
+    Of an inline function, the linker keeps the first copy that it meets. So optimised objects are linked before any
+    others, or code that is timed could end up calling an unoptimised copy.
+    """
+    programs = {edge.output for edge in edges if "EXECUTABLE_LINKER" in edge.rule}
+    rewritten, timed_archives, split_off = [], set(), {}
+    for edge in edges:
+        inputs = list(dict.fromkeys(filter(None, (objects.get(path, path) for path in edge.inputs))))
+        if edge.output == "all":
+            inputs = [path for path in inputs if path not in programs]
+        if "STATIC_LIBRARY_LINKER" in edge.rule and (timed := [path for path in inputs if path not in untimed]):
+            timed_archives.add(edge.output)
+            if rest := [path for path in inputs if path in untimed]:
+                split_off[edge.output] = name = edge.output.removesuffix(".a") + "-untimed.a"
+                rewritten.append(
+                    replace(edge, outputs=[name], inputs=rest, variables=edge.variables | {"TARGET_FILE": name})
+                )
+            inputs = timed
+        rewritten.append(replace(edge, inputs=inputs))
+    for index, edge in enumerate(rewritten):
+        if "LINK_LIBRARIES" in edge.variables and re.search("_(SHARED|MODULE)_LIBRARY_LINKER", edge.rule):
+            libraries = edge.variables["LINK_LIBRARIES"]
+            own = list(dict.fromkeys(word for word in libraries.split() if word in timed_archives))
+            more = [split_off[name] for name in own if name in split_off]
+            is_linked = library_of(edge) != MAIN or "libonnxruntime_framework.a" in own
+            extra = stand_ins.get(library_of(edge), []) if is_linked else []
+            words = [*extra, *_group(own), *_group([libraries, *more])]
+            variables = edge.variables | {"LINK_LIBRARIES": " ".join(words)}
+            rewritten[index] = replace(edge, implicit=[*edge.implicit, *more, *extra], variables=variables)
+    return rewritten
+
+
+def _group(archives: list[str]) -> list[str]:
+    return ["-Wl,--start-group", *archives, "-Wl,--end-group"] if archives else []
