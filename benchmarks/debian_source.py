@@ -70,7 +70,9 @@ def _download(folder: Path) -> Path:
     targets = subprocess.check_output(["apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian"])
     mirror = next(uri for uri in targets.decode().split() if "security" not in uri)
     (folder / "lists" / "partial").mkdir(parents=True, exist_ok=True)
-    (folder / "sources.list").write_text("".join(f"{kind} {mirror} {SUITE} main contrib\n" for kind in ("deb", "deb-src")))
+    (folder / "sources.list").write_text(
+        "".join(f"{kind} {mirror} {SUITE} main contrib\n" for kind in ("deb", "deb-src"))
+    )
     places = {"Etc::SourceList": "sources.list", "Etc::SourceParts": "none", "State::Lists": "lists", "Cache": ""}
     apt = ["apt-get", "-qq", *(f"-oDir::{name}={folder / path}" for name, path in places.items())]
     sources = ["source", "--download-only", "--only-source", "onnxruntime", *PACKAGES.values()]

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import psutil
 
+from ort_builds.source import record
+
 PACK = f'{shlex.quote(sys.executable)} -m zipfile -c "$ORT_BISECT_WHEEL_DIR/any-0-py3-none-any.whl" *'
 
 
@@ -52,7 +54,9 @@ class ScratchRepo:
 def contents(wheel: Path | None) -> dict[str, str]:
     assert wheel
     with zipfile.ZipFile(wheel) as archive:
-        return {name: archive.read(name).decode() for name in archive.namelist() if not name.endswith("/")}
+        return {
+            name: archive.read(name).decode() for name in archive.namelist() if not name.endswith(("/", record.FILE))
+        }
 
 
 def snapshot(folder: Path) -> dict[Path, bytes]:

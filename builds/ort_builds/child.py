@@ -8,7 +8,7 @@ from typing import Any
 
 @contextmanager
 def child(
-    command: Sequence[str], start: Callable[..., Any] = subprocess.Popen, **options: Any
+    command: Sequence[str], start: Callable[..., Any] = subprocess.Popen, /, **options: Any
 ) -> Iterator["subprocess.Popen[Any]"]:
     """Run `command` in a process group that is killed when the block ends or this process dies."""
     # The group's leader waits for end-of-file on a pipe that only this process holds.

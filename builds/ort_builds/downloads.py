@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import httpx2
-from boltons.fileutils import atomic_save
 from unearth import Link
 from unearth.auth import MultiDomainBasicAuth
 from unearth.fetchers import PyPIClient
@@ -17,6 +16,7 @@ from unearth.fetchers import PyPIClient
 from ort_builds.cache import Cache, file_sha256, fingerprint
 from ort_builds.credentials import without_credentials
 from ort_builds.errors import Unavailable
+from ort_builds.files import replacing
 from ort_builds.index_config import IndexConfig
 
 ATTEMPTS = 3
@@ -88,8 +88,7 @@ def download(
 
 def _save(client: PyPIClient, url: str, path: Path, sha256: str | None, cancelled: threading.Event | None) -> None:
     digest = hashlib.sha256()
-    with client.get_stream(url) as response, atomic_save(str(path), overwrite_part=True) as file:
-        assert file
+    with client.get_stream(url) as response, replacing(path) as file:
         response.raise_for_status()
         for chunk in response.iter_bytes(2**20):
             if cancelled and cancelled.is_set():

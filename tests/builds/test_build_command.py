@@ -3,6 +3,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -143,7 +144,17 @@ def test_an_interrupted_build_leaves_no_process_and_no_wheel(scratch, scratch_ca
         ("FAILED: k.o\ng++ -Werror k.cc\nk.cc:7:2: error: first\nk.cc:9:2: error: second", "k.cc:7:2: error: first"),
         (
             "-- Test A - Failed\nCMake Error at a.txt:3 (find):\n  No Eigen.\nmore",
-            "CMake Error at a.txt:3 (find): No Eigen.",
+            "CMake Error at a.txt:3: No Eigen.",
+        ),
+        (
+            f"CMake Error at /{'long/' * 90}Find.cmake:7 (message):\n  Could NOT find\n\n  cuDNN 8.\nCall Stack:\n  x",
+            "CMake Error at Find.cmake:7: Could NOT find cuDNN 8.",
+        ),
+        (
+            "CMake Error at T.cmake:5 (message):\n  It fails with:\n"
+            + "    cc -c a.c\n" * 90
+            + "    ld: cannot find -lz",
+            "CMake Error at T.cmake:5: ld: cannot find -lz",
         ),
         ("fatal: not a git repository\nk.cu(12): error: bad", "k.cu(12): error: bad"),
         (
@@ -155,4 +166,4 @@ def test_an_interrupted_build_leaves_no_process_and_no_wheel(scratch, scratch_ca
 )
 def test_the_first_real_error_is_picked(tmp_path, log, error):
     (tmp_path / "log").write_text(log)
-    assert diagnose(tmp_path / "log", 0, 1).error == error
+    assert diagnose(tmp_path / "log", 0, 1, Path("/source")).error == error

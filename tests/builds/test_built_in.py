@@ -3,18 +3,15 @@
 import json
 import os
 import shlex
-import sys
-from dataclasses import replace
+import shutil
 from pathlib import Path
 
 import pytest
-from packaging.version import Version
 
 from ort_builds.cache import Cache
 from ort_builds.errors import Unavailable
-from ort_builds.source import toolchain
+from ort_builds.source import archives
 from ort_builds.source.flags import build_flags
-from ort_builds.source.host import probe
 from ort_builds.source.recipe import Recipe
 from scratch_repo import ScratchRepo, contents
 
@@ -27,6 +24,10 @@ for flag in "--build_dir --config --parallel".split():
     parser.add_argument(flag)
 parser.add_argument("--cmake_extra_defines", nargs="+")
 args = parser.parse_args()
+if not args.build:
+    sys.exit()
+for moving in pathlib.Path("cmake").glob("external/eigen.cmake"):
+    zipfile.ZipFile(moving.read_text().split('"')[1]).extractall("python")
 for deps in pathlib.Path("cmake").glob("deps.txt"):
     _, url, sha1 = deps.read_text().strip().split(";")
     if not os.path.exists(url) or hashlib.sha1(pathlib.Path(url).read_bytes()).hexdigest() != sha1:
@@ -68,7 +69,7 @@ def test_each_commit_gets_the_flags_that_it_knows(scratch, new_builder, build):
     assert call(old)["mine"] and call(old)["config"] == "Release"
     assert {"onnxruntime_BUILD_UNIT_TESTS=OFF", "A=b c"} <= set(call(old)["cmake_extra_defines"])
     assert call(old)["build_dir"] == call(new)["build_dir"]
-    assert old.library.read_text() == "library"
+    assert contents(old.wheel)["onnxruntime/capi/libonnxruntime.so"] == "library"
 
 
 def test_a_script_whose_help_is_broken_still_builds(scratch, new_builder, build):
@@ -113,6 +114,30 @@ def test_an_archive_whose_hash_changed_is_remade_from_its_commit(scratch, new_bu
     assert contents(outcome.wheel)["core.h"] == "pinned"
 
 
+def test_a_moving_branch_of_eigen_is_pinned(scratch, new_builder, build, tmp_path, monkeypatch):
+    eigen = ScratchRepo(tmp_path / "eigen.git")
+    monkeypatch.setitem(archives.PINNED_BRANCHES, "3.4", eigen.commit({"core.h": "pinned"}))
+    eigen.commit({"core.h": "later"})
+    url = f"{eigen.serve().removesuffix('.git')}/-/archive/3.4/eigen-3.4.zip"
+    files = {"cmake/external/eigen.cmake": f"# file:///gone/-/archive/3.4/e.zip\nFetchContent_Declare(eigen URL {url})"}
+    assert contents(build(new_builder(), scratch.commit(OLD | files)).wheel)["core.h"] == "pinned"
+
+
+def test_only_what_a_build_reads_is_fetched(scratch, new_builder, build, tmp_path):
+    for name in ("emsdk", "optional", "skipped", "onnx"):
+        ScratchRepo(tmp_path / name).commit({f"{name}.h": name})
+        scratch.git("submodule", "--quiet", "add", f"../{name}", f"python/{name}")
+    scratch.git("config", "submodule.python/skipped.update", "none")
+    unread = {"onnxruntime/test/testdata/a.txt": "1", "onnxruntime/test/python/b.onnx": "2", "js/c.js": "3"}
+    commit = scratch.commit(OLD | unread)
+    for path in unread:
+        blob = scratch.git("rev-parse", f"HEAD:{path}")
+        (scratch.folder / ".git" / "objects" / blob[:2] / blob[2:]).unlink()
+    for folder in (tmp_path / "optional", scratch.folder / ".git/modules/python/optional"):
+        shutil.rmtree(folder)
+    assert [name for name in contents(build(new_builder(), commit).wheel) if name.endswith(".h")] == ["onnx.h"]
+
+
 def test_build_in_need_not_pass_on_variables_or_the_folder(scratch, new_builder, build):
     wrapper = shlex.join(["env", "--ignore-environment", "--chdir=/", f"PATH={os.defpath}", "INSIDE=a b"])
     assert call(build(new_builder(build_in=wrapper), scratch.commit(OLD)))["inside"] == "a b"
@@ -130,34 +155,18 @@ def test_a_missing_compiler_stops_at_once(scratch, new_builder, build, monkeypat
         build(new_builder(), scratch.commit(OLD | {"cmake/CMakeLists.txt": ""}))
 
 
-@pytest.mark.parametrize(
-    ("gcc", "versions", "device", "packages"),
-    [
-        (14, ("1.21", "1.22"), "cpu", []),
-        (14, ("1.16", "1.22"), "cpu", ["gcc", "gxx"]),
-        (9, ("1.21", "1.22"), "cpu", ["gcc", "gxx"]),
-        (12, ("1.20", "1.21"), "cuda", ["cuda-version=12.6"]),
-        (12, ("1.13", "1.14"), "cuda", ["gcc", "gxx"]),
-    ],
-)
-def test_one_toolchain_suits_both_ends(scratch_cache, monkeypatch, gcc, versions, device, packages):
-    python = Path(sys.executable)
-    host = probe(python, [], scratch_cache)
-    host = replace(
-        host, cxx=f"c++ (Debian {gcc}.2.0-1) {gcc}.2.0", compiler_chosen=False, cuda=None, python_headers=True
+def test_the_users_defines_replace_ours():
+    recipe = Recipe("cpu", flags=("--cmake_extra_defines", "FETCHCONTENT_TRY_FIND_PACKAGE_MODE:STRING=OPT_IN"))
+    ours, theirs = (
+        build_flags(r, {"--cmake_extra_defines"}, Path("/b"), 2, {}, False) for r in (Recipe("cpu"), recipe)
     )
-    monkeypatch.setattr(toolchain, "probe", lambda *_: host)
-    recipe = Recipe(device, versions=tuple(map(Version, versions)))
-    chosen = toolchain.Toolchain.choose(recipe, python, scratch_cache)
-    assert [name.split("_")[0] for name in chosen.packages()][: len(packages) or None] == packages
-    if versions[-1] == "1.14":
-        with pytest.raises(Unavailable, match=r"CUDA 11.*--build-in.*cudnn8"):
-            chosen.check(recipe)
+    assert [flag for flag in ours if "FIND_PACKAGE" in flag] == ["FETCHCONTENT_TRY_FIND_PACKAGE_MODE=NEVER"]
+    assert [flag for flag in theirs if "FIND_PACKAGE" in flag] == ["FETCHCONTENT_TRY_FIND_PACKAGE_MODE:STRING=OPT_IN"]
 
 
 def test_a_gpu_build_is_for_this_architecture_only():
     homes = {"CUDA_HOME": "/cuda", "CUDNN_HOME": "/cudnn", "TENSORRT_HOME": "/trt"}
-    recipe = Recipe("tensorrt", gpu_architecture="86")
+    recipe = Recipe("tensorrt", gpu_architectures=(86,))
     flags = " ".join(build_flags(recipe, {"--cmake_extra_defines"}, Path("/b"), 2, homes, ccache=True))
     assert "--use_cuda --cuda_home /cuda --cudnn_home /cudnn --use_tensorrt --tensorrt_home /trt" in flags
     assert "CMAKE_CUDA_COMPILER_LAUNCHER=ccache CMAKE_CUDA_ARCHITECTURES=86" in flags

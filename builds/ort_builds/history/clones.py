@@ -4,8 +4,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from boltons.fileutils import atomic_save
-
+from ort_builds.files import replacing
 from ort_builds.history.commands import GitFailed, query, run
 
 ANSWER_SECONDS = 30
@@ -84,5 +83,5 @@ def _promises_blobs(git_dir: Path, remote: str) -> bool:
 
 
 def _write(path: Path, content: bytes) -> None:
-    with atomic_save(str(path), overwrite_part=True) as file:
+    with replacing(path) as file:
         file.write(content)

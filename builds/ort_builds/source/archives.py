@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from boltons.fileutils import atomic_save
-
 from ort_builds.cache import Cache, fingerprint
+from ort_builds.files import replacing
 from ort_builds.history.commands import run
 from ort_builds.source.edits import replace_in
 
@@ -63,14 +62,14 @@ class Archives:
                 if path.name == url.rpartition("/")[2] and not kept.exists() and _sha1(path) == checksum:
                     with (
                         self.cache.lock(kept),
-                        atomic_save(str(kept), overwrite_part=True) as copy,
+                        replacing(kept) as copy,
                         path.open("rb") as file,
                     ):
                         shutil.copyfileobj(file, copy)
 
     def remake_changed(self) -> bool:
         """Make the commit's GitLab archives from git, which checks them by commit id. Says whether any is new."""
-        return any([self._remake(url) for url, _ in self._listed() if _GITLAB.fullmatch(url)])
+        return sum(self._remake(url) for url, _ in self._listed() if _GITLAB.fullmatch(url)) > 0
 
     def _remake(self, url: str) -> bool:
         gitlab, archive = _GITLAB.fullmatch(url), self._remade(url)

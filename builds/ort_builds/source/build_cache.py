@@ -9,10 +9,9 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from boltons.fileutils import atomic_save
-
 from ort_builds.cache import Cache, file_sha256
 from ort_builds.errors import Unavailable
+from ort_builds.files import replacing
 from ort_builds.source.builder import BuildOutcome
 from ort_builds.source.record import read_record
 
@@ -88,7 +87,7 @@ def _write(outcome: BuildOutcome, folder: Path) -> None:
         "seconds": outcome.seconds,
         "needs_full_build": outcome.needs_full_build,
     }
-    with atomic_save(str(folder / _RECORD), overwrite_part=True) as file:
+    with replacing(folder / _RECORD) as file:
         file.write(json.dumps(fields).encode())
 
 

@@ -70,7 +70,7 @@ class BuiltInBuild:
         while True:
             archives.use_kept()
             build_dir = self._empty_build_dir(keep_dependencies=mark.exists())
-            script = [python, SCRIPT, *build_flags(self.recipe, known, build_dir, jobs, variables, ccache)]
+            script = [str(python), SCRIPT, *build_flags(self.recipe, known, build_dir, jobs, variables, ccache)]
             try:
                 made = self._build(script, BuildFolder(build_dir / "Release", source, shell), jobs)
             except StepFailed as failure:
@@ -85,7 +85,7 @@ class BuiltInBuild:
             finally:
                 archives.keep_downloads(build_dir)
 
-    def _build(self, script: list[str | Path], folder: BuildFolder, jobs: int) -> Made:
+    def _build(self, script: list[str], folder: BuildFolder, jobs: int) -> Made:
         source, shell = folder.source, folder.shell
         shell.run([*script[:2], "--update", *script[2:]], source)
         statements, configured = folder.read() if (folder.path / "build.ninja").exists() else ([], [])
@@ -154,8 +154,8 @@ class BuiltInBuild:
             "PATH": os.pathsep.join(folders),
             "CCACHE_DIR": str(self.cache.entry("ccache", "objects")),
             "CCACHE_MAXSIZE": "20G",
-            "CCACHE_BASEDIR": str(self.checkout.root),
             "CCACHE_COMPILERCHECK": "content",
+            # With no base folder: a hit from another checkout would name that one's files as its inputs.
             "CCACHE_DEPEND": "1",
             "CCACHE_INODECACHE": "1",
             # Files that were just checked out or generated look as if they were still being written.

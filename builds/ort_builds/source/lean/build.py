@@ -8,8 +8,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from boltons.fileutils import atomic_save
-
+from ort_builds.files import replacing
 from ort_builds.source.build_log import diagnose
 from ort_builds.source.lean import kernels, stand_ins
 from ort_builds.source.lean.compiling import Compiling, compile_like
@@ -18,6 +17,8 @@ from ort_builds.source.lean.untimed import is_untimed
 from ort_builds.source.ninja import BuildFolder, Edge, shell_word
 from ort_builds.source.recipe import Recipe
 from ort_builds.source.shell import StepFailed
+
+GOAL = "lean-objects"
 
 
 class NeedsFullBuild(Exception):
@@ -38,10 +39,8 @@ class LeanBuild:
         assert recipe.operators is not None
         self._folder, self._asked, self._jobs, self._lessons = folder, recipe.operators, jobs, lessons
         self._configured = configured
-        self._statements = [
-            *statements,
-            f"rule SYMBOLS\n  command = {shell_word(folder.setting('CMAKE_NM'))} -Pg $in > $out",
-        ]
+        lister = f"{shell_word(folder.setting('CMAKE_NM'))} -Pg $in > $out"
+        self._statements = [*statements, f"rule SYMBOLS\n  command = {lister}\n  description = Listing symbols"]
         self._read: Callable[[str], str] = cache(self._read_file)
         full_protobuf = folder.setting("onnxruntime_USE_FULL_PROTOBUF") == "ON"
 
@@ -80,8 +79,8 @@ class LeanBuild:
         if lost := sorted((operators | functions) & self._asked):
             raise NeedsFullBuild(f"the source file of {lost[0]} was not found")
         self._compile({name: self._stand_ins(name, symbols, operators) for name, symbols in missing.items()})
-        with atomic_save(str(self._lessons), overwrite_part=True, text_mode=True) as file:
-            json.dump([sorted(self._compiling.alone), sorted(self._compiling.plain)], file)
+        with replacing(self._lessons) as file:
+            file.write(json.dumps([sorted(self._compiling.alone), sorted(self._compiling.plain)]).encode())
         return frozenset(operators | set(filter(kernels.is_function, functions)))
 
     def _take_missing(self) -> bool:
@@ -124,9 +123,8 @@ class LeanBuild:
         """Compile ONNX Runtime's own objects and list their symbols. Given stand-ins, compile the dependencies too."""
         while True:
             holds, listings = self._write(more)
-            goals = [*listings.values(), *(self._linked_objects(holds) if more else ())]
             try:
-                self._folder.ninja(f"-j{self._jobs}", "-k0", "--", *goals)
+                self._folder.ninja(f"-j{self._jobs}", "-k0", GOAL)
                 break
             except StepFailed as failure:
                 if not self._step_back(failure, holds):
@@ -150,7 +148,8 @@ class LeanBuild:
         own = [output for output in self._linked_objects(holds) if holds[output][0].target.startswith("onnxruntime")]
         listings = {output: f"{output}.symbols" for output in own}
         listing = [Edge([name], "SYMBOLS", [output]) for output, name in listings.items()]
-        self._folder.write(self._statements, [*self.edges, *listing])
+        goal = Edge([GOAL], "phony", [*listings.values(), *(self._linked_objects(holds) if more else ())])
+        self._folder.write(self._statements, [*self.edges, *listing, goal])
         return holds, listings
 
     def _linked_objects(self, holds: dict[str, list[Edge]]) -> list[str]:

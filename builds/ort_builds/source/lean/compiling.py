@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,6 +13,7 @@ from ort_builds.source.ninja import BuildFolder, Edge, shell_word
 
 FOLDER = "lean"
 UNTIMED_FLAGS = "-O0 -w"
+MOST_FAILURES = 2
 _CORE = ("core/framework/op_kernel.h", "core/framework/tensorprotoutils.h", "core/graph/graph_viewer.h")
 _HEADERS = {
     "onnxruntime_framework": (*_CORE, "core/framework/execution_provider.h"),
@@ -32,6 +33,7 @@ class Compiling:
     """Sources that failed beside others."""
     plain: set[str] = field(default_factory=set)
     """Sources that failed alone too, and get the command that CMake gave them."""
+    _failures: Counter[str] = field(default_factory=Counter)
 
     def name(self, edge: Edge) -> str:
         """The same in every checkout."""
@@ -43,27 +45,32 @@ class Compiling:
         made: dict[str, Edge] = {}
         holds: dict[str, list[Edge]] = {}
         to_join: dict[tuple[str, ...], dict[str, Edge]] = defaultdict(dict)
+
+        def add(edge: Edge, *members: Edge) -> None:
+            made[edge.output], holds[edge.output] = edge, list(members)
+
         for source in sources:
-            edge, name = source, self.name(source)
-            is_free = source.rule.startswith("CXX") and name not in self.plain
-            shares_headers = is_free and not joining.depends_on_macros(self.text(source))
-            if is_free and self.is_untimed(source):
-                if shares_headers and name not in self.alone:
-                    to_join[source.target, source.variables["FLAGS"], source.variables.get("DEFINES", "")][name] = (
-                        source
-                    )
-                    continue
-                edge = _with_flags(source, UNTIMED_FLAGS)
-            elif shares_headers and (header := self._header(source)):
+            name = self.name(source)
+            if not source.rule.startswith("CXX"):
+                add(source, source)
+            elif self.is_untimed(source):
+                flags = (source.variables["FLAGS"], source.variables.get("DEFINES", ""))
+                to_join[source.target, *flags][name] = source
+            elif name not in self.plain and (header := self._header(source)):
                 made[header.output] = header
                 edge = _with_flags(source, f"-fpch-preprocess -include {header.inputs[0]}")
-                edge = replace(edge, implicit=[*edge.implicit, header.output])
-            made[edge.output], holds[edge.output] = edge, [source]
-        for key, alike in to_join.items():
+                add(replace(edge, implicit=[*edge.implicit, header.output]), source)
+            else:
+                add(source, source)
+        for (target, *settings), alike in to_join.items():
             for number, names in joining.groups({name: self.text(edge) for name, edge in alike.items()}).items():
-                members = [alike[name] for name in names]
-                edge = self._joined(f"{key[0]}-{self._short(key[1:])}-{number}", members)
-                made[edge.output], holds[edge.output] = edge, members
+                apart = {
+                    n for n in names if n in self.alone | self.plain or joining.depends_on_macros(self.text(alike[n]))
+                }
+                for name in apart:
+                    add(alike[name] if name in self.plain else _with_flags(alike[name], UNTIMED_FLAGS), alike[name])
+                if members := [alike[name] for name in names if name not in apart]:
+                    add(self._joined(f"{target}-{self._short(settings)}-{number}", members), *members)
         return list(made.values()), holds
 
     def learn_from(self, members: list[Edge], printed: str) -> bool:
@@ -72,20 +79,27 @@ class Compiling:
         if len(names) > 1:
             errors = "\n".join(re.findall(r"(?m)^.*error.*$", printed))
             blamed = [{name for name in names if f"{name}:" in text} for text in (errors, printed)]
-            self.alone |= blamed[0] or blamed[1] or names
+            # After a few tries, the rest cost less alone than another failure would.
+            self._failures.update(names)
+            is_hopeless = max(self._failures[name] for name in names) > MOST_FAILURES
+            self.alone |= names if is_hopeless else blamed[0] or blamed[1] or names
             return True
         is_new = members[0].rule.startswith("CXX") and not names <= self.plain
         self.plain |= names
         return is_new
 
     def _joined(self, name: str, members: list[Edge]) -> Edge:
-        path = self.write(f"{name}.cc", "".join(f'#include "{self._relative(edge)}"\n' for edge in members))
+        path = self.write(
+            f"{name}.cc", "".join(joining.include(self._relative(edge), self.text(edge)) for edge in members)
+        )
         edge = _with_flags(compile_like(members[0], path, f"{path}.o"), UNTIMED_FLAGS)
         # Some of the members are generated.
         return replace(edge, implicit=[member.inputs[0] for member in members])
 
     def _header(self, source: Edge) -> Edge | None:
         if source.target not in _HEADERS or f"{source.target}.h" in self.plain:
+            return None
+        if joining.depends_on_macros(self.text(source)):
             return None
         flags = [source.variables.get(name, "") for name in ("FLAGS", "DEFINES", "INCLUDES")]
         text = "".join(f'#if __has_include("{h}")\n#include "{h}"\n#endif\n' for h in _HEADERS[source.target])

@@ -15,6 +15,7 @@ _OWN_NAME = re.compile(
                  | (?!using\b|typedef\b|namespace\b|template\b|return\b)
                    (?:[A-Za-z_][^(=;{\n]*?[\s*&>])?(?<!::)(?![A-Z_\d]+\()([A-Za-z_]\w*)\s*(?:\(|\[|=|\{) )"""
 )
+_HEADER = re.compile(r"(?m)^#\s*include\s(?!.*\.inc\b)")
 
 
 def groups(texts: Mapping[str, str]) -> dict[int, list[str]]:
@@ -37,7 +38,14 @@ def groups(texts: Mapping[str, str]) -> dict[int, list[str]]:
     return members
 
 
+def include(path: str, text: str) -> str:
+    """The lines that add a file to its group. Some of protobuf's open a set of macros, and leave it open."""
+    opened = re.findall(r"(?m)^#include (.*_def\.inc.)", text)
+    is_left_open = len(opened) > len(re.findall(r"(?m)^#include .*_undef\.inc", text))
+    return f'#include "{path}"\n' + (f"#include {opened[0].replace('_def.', '_undef.')}\n" if is_left_open else "")
+
+
 def depends_on_macros(text: str) -> bool:
     """Whether it sets a macro for its headers to see, which they would not if they had been read before."""
-    before_last_include = text[: max(0, text.rfind("\n#include"))]
+    before_last_include = text[: max((found.start() for found in _HEADER.finditer(text)), default=0)]
     return bool(re.search(r"(?m)^\s*#\s*(define|undef)\s+(?!NO_IMPORT_ARRAY|PY_ARRAY_|NPY_)", before_last_include))

@@ -95,7 +95,7 @@ def operators_of(symbols: Iterable[str]) -> set[str]:
 
 
 def wanted_functions(library: Library, asked: Collection[str]) -> set[str]:
-    """Undefined symbols, other than registrations, that must be found. `asked` may name some that only a bridge uses."""
+    """Undefined symbols, other than registrations, to be found. `asked` may name some that only a bridge uses."""
     used = library.used_by_kernels()
     return {
         symbol

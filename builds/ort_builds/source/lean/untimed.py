@@ -18,7 +18,12 @@ _LOADING_FILES = re.compile(
     )""",
     re.VERBOSE,
 )
-_USE_REGULAR_EXPRESSIONS = {"Tokenizer", "RegexFullMatch"}
+_QUANTISED = r"Q[A-Z].*|.*(Quant|Integer|NBits|Q4|Bnb4).*"
+_SERVES_ONLY = {
+    r"re2 ": r"Tokenizer|RegexFullMatch",
+    r"onnxruntime_mlas .*/(s?q(4|nbit|gemm|dw)|hqnbit|convsym)[^/]*\.cpp": _QUANTISED,
+}
+"""Code, by target and path, that only these operators run."""
 
 
 def is_untimed(
@@ -27,6 +32,7 @@ def is_untimed(
     """`path` is the source's in the repository, if it is there."""
     if _BUILD_TOOLS.fullmatch(target) and not (full_protobuf and target == "libprotobuf" and times_loading):
         return True
-    if target == "re2":
-        return _USE_REGULAR_EXPRESSIONS.isdisjoint(operators)
+    for code, users in _SERVES_ONLY.items():
+        if re.match(code, f"{target} {path}"):
+            return not any(re.fullmatch(users, operator) for operator in operators)
     return not times_loading and bool(_LOADING_TARGETS.fullmatch(target) or _LOADING_FILES.match(path or ""))

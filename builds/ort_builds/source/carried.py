@@ -1,0 +1,109 @@
+"""Builds that were made on one machine, carried in a folder, and measured on another."""
+
+import shutil
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import msgspec
+
+from ort_builds.files import replacing
+from ort_builds.source.builder import BuildOutcome
+from ort_builds.source.record import BuildRecord, read_record
+from ort_builds.wheels import PythonVersion, Wheel
+
+FAILURE_ENDING = ".failed.json"
+
+
+@dataclass(frozen=True)
+class _Failure:
+    """Without it, a search would ask for this commit for ever."""
+
+    commit: str
+    kind: str
+    error: str
+
+
+def pack(outcome: BuildOutcome, kind: str, folder: Path) -> Path | None:
+    """Returns the file that it wrote. A failure that was the machine's fault is not the commit's to carry."""
+    label = f"{outcome.commit[:10]}_{kind[:6]}"
+    if outcome.wheel:
+        # All commits of a release cycle give one file name, so the label goes where a wheel's build number does.
+        name, version, *tags = outcome.wheel.name.split("-")
+        path = folder / "-".join([name, version, f"0g{label}", *tags[-3:]])
+        with outcome.wheel.open("rb") as wheel, replacing(path) as copy:
+            shutil.copyfileobj(wheel, copy)
+        return path
+    if outcome.transient:
+        return None
+    path = folder / f"{label}{FAILURE_ENDING}"
+    with replacing(path) as file:
+        file.write(msgspec.json.encode(_Failure(outcome.commit, kind, outcome.error or "")))
+    return path
+
+
+class CarriedBuilds:
+    """The builds of one kind in `--wheels`, as a builder that can make no more."""
+
+    def __init__(self, outcomes: dict[str, BuildOutcome], example: BuildOutcome) -> None:
+        assert example.record and example.wheel
+        self.outcomes = outcomes
+        self.record: BuildRecord = example.record
+        self.pythons: set[PythonVersion] = Wheel.at(example.wheel).pythons
+        self.required: set[str] = set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        pass
+
+    def kind(self) -> str:
+        return self.record.kind
+
+    def slots(self) -> int:
+        return 0
+
+    def cached(self, commit_id: str) -> BuildOutcome | None:
+        outcome = self.outcomes.get(commit_id)
+        return None if outcome and outcome.record and not outcome.record.holds(self.required) else outcome
+
+    def require(self, kernels: Collection[str]) -> None:
+        self.required.update(kernels)
+
+    def libraries(self) -> list[Path]:
+        return []
+
+    def estimate_seconds(self, builds: int) -> float | None:
+        return None
+
+    def start(self, commit_id: str) -> None:
+        raise AssertionError("it has no slot")
+
+    def running(self) -> set[str]:
+        return set()
+
+    def cancel(self, commit_id: str) -> None:
+        pass
+
+    def wait(self) -> list[BuildOutcome]:
+        return []
+
+
+def unpack(folders: Iterable[Path], devices: Collection[str]) -> list[CarriedBuilds]:
+    """One for each kind of build in these folders that runs on one of `devices`."""
+    outcomes: dict[str, dict[str, BuildOutcome]] = {}
+    examples: dict[str, BuildOutcome] = {}
+    for folder in folders:
+        for path in folder.rglob(f"*{FAILURE_ENDING}"):
+            with suppress(msgspec.DecodeError):
+                failure = msgspec.json.decode(path.read_bytes(), type=_Failure)
+                outcome = BuildOutcome(failure.commit, error=failure.error)
+                outcomes.setdefault(failure.kind, {}).setdefault(failure.commit, outcome)
+        for path in sorted(folder.rglob("*.whl")):
+            if (record := read_record(path)) and record.device in devices:
+                examples[record.kind] = BuildOutcome(record.commit, path, record)
+                outcomes.setdefault(record.kind, {})[record.commit] = examples[record.kind]
+    return [CarriedBuilds(outcomes[kind], example) for kind, example in examples.items()]

@@ -1,0 +1,113 @@
+"""Which compiler and libraries are chosen. Nothing is installed here; benchmarks/gpu_search.py does that."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from packaging.version import Version
+
+from ort_builds import tensorrt
+from ort_builds.cuda import cuda_requirements
+from ort_builds.errors import BadCandidate, Unavailable
+from ort_builds.source import toolchain
+from ort_builds.source.cuda_versions import parse_architectures
+from ort_builds.source.host import probe
+from ort_builds.source.recipe import Recipe
+
+V100, H100, BLACKWELL = 70, 90, 120
+
+
+@pytest.fixture
+def choose(scratch_cache, monkeypatch):
+    python = Path(sys.executable)
+    bare = replace(probe(python, [], scratch_cache), compiler_chosen=False, cuda=None, cudnn=None, cupti=False)
+
+    def chosen(ends, gpu=None, driver=580, gcc=12, flags=(), **host):
+        cxx = gcc and f"c++ (Debian {gcc}.2.0-1) {gcc}.2.0"
+        monkeypatch.setattr(toolchain, "probe", lambda *_: replace(bare, cxx=cxx, **host))
+        device, versions = "cuda" if gpu else "cpu", tuple(map(Version, ends.split()))
+        recipe = Recipe(device, flags=flags, gpu_architectures=(gpu,) if gpu else (), driver=driver, versions=versions)
+        return toolchain.Toolchain.choose(recipe, python, scratch_cache)
+
+    return chosen
+
+
+@pytest.mark.parametrize(
+    ("gcc", "ends", "installed"), [(14, "1.21 1.22", None), (14, "1.16 1.22", 11), (9, "1.21", 11)]
+)
+def test_one_compiler_suits_both_ends(choose, gcc, ends, installed):
+    assert choose(ends, gcc=gcc).gcc_package == installed
+
+
+@pytest.mark.parametrize(
+    ("ends", "gpu", "driver", "gcc", "cuda", "installed_gcc"),
+    [
+        ("1.13 1.14", H100, 580, None, "CUDA 12.1 with cuDNN 8.9", 11),
+        ("1.17 1.18", V100, 535, 13, "CUDA 12.1 with cuDNN 8.9", 11),
+        ("1.18 1.19", H100, 535, 12, "CUDA 12.1 with cuDNN 8.9", None),
+        ("1.20 1.21", V100, 535, 13, "CUDA 12.6 with cuDNN 9.10", None),
+        ("1.21 1.22", BLACKWELL, 570, 14, "CUDA 12.8 with cuDNN 9.10", None),
+        ("1.26 1.27", H100, 580, 13, "CUDA 13.0 with cuDNN 9.12", None),
+        ("1.26 1.27", H100, 550, 13, "CUDA 12.8 with cuDNN 9.10", None),
+        ("1.27 1.28", V100, 580, 13, "CUDA 12.8 with cuDNN 9.10", None),
+    ],
+)
+def test_a_driver_is_enough(choose, ends, gpu, driver, gcc, cuda, installed_gcc):
+    chosen = choose(ends, gpu, driver, gcc)
+    chosen.check()
+    assert (str(chosen.cuda_package), chosen.gcc_package) == (cuda, installed_gcc)
+
+
+@pytest.mark.parametrize(
+    ("ends", "gpu", "driver", "why"),
+    [
+        ("1.13 1.14", BLACKWELL, 580, "architecture 35 to 90"),
+        ("1.22 1.23", H100, 470, "driver 525"),
+        ("1.13 1.14", V100, 470, "too old"),
+        ("1.14 1.27", H100, 580, "closer ends"),
+    ],
+)
+def test_where_nothing_fits_that_is_said(choose, ends, gpu, driver, why):
+    with pytest.raises(Unavailable, match=why):
+        choose(ends, gpu, driver)
+
+
+def test_the_machines_cuda_is_used_only_with_all_that_it_needs(choose):
+    has = {"cuda": "11.8.89", "cudnn": "8.9"}
+    assert choose("1.13 1.14", H100, gcc=11, **has).packages() == []
+    assert choose("1.13 1.14", H100, gcc=13, **has).cuda_package
+    assert choose("1.13 1.14", H100, gcc=11, cuda="11.6.1", cudnn="8.9").cuda_package
+    assert choose("1.13 1.14", H100, gcc=11, cuda="12.2.1", cudnn="9.1").cuda_package
+    assert "cuda-cupti-dev" in choose("1.14", H100, gcc=11, flags=("--enable_cuda_profiling",), **has).packages()
+
+
+def test_a_build_needs_git(choose):
+    with pytest.raises(Unavailable, match="no git"):
+        choose("1.14", git=None).check()
+
+
+def test_architectures_are_read_as_people_write_them():
+    assert parse_architectures("9.0") == parse_architectures("sm_90") == parse_architectures("90") == (90,)
+    assert parse_architectures("12.0, 80") == (80, 120)
+    with pytest.raises(BadCandidate, match="compute_cap"):
+        parse_architectures("H100")
+
+
+def test_a_built_wheel_gets_the_libraries_that_it_was_built_against():
+    assert cuda_requirements({"libcudart.so.12", "libcudnn.so.8"}, {"cuda": "12.1", "cudnn": "8.9"}) == [
+        "cuda-toolkit[cudart,nvrtc,cublas,cufft,curand]==12.1.*",
+        "nvidia-cudnn-cu12==8.9.*",
+    ]
+
+
+def test_each_release_gets_its_tensorrt(tmp_path, monkeypatch):
+    assert tensorrt.requirement(Version("1.20.1"), 12) == "tensorrt-cu12-libs==10.4.*"
+    assert tensorrt.requirement(Version("1.14.0"), 11) is None
+    assert "TensorRT 8.5" in tensorrt.how_to_install(Version("1.14.0"), 11)
+    for version in ("8.4.3", "8.5.1"):
+        (tmp_path / version / "lib").mkdir(parents=True)
+        (tmp_path / version / "lib" / f"libnvinfer.so.{version}").touch()
+    monkeypatch.setenv("TENSORRT_HOME", f"{tmp_path}/8.4.3:{tmp_path}/8.5.1")
+    found = [tensorrt.installed_folder(tensorrt.version_for(Version(release))) for release in ("1.13.1", "1.14.0")]
+    assert found == [tmp_path / "8.4.3/lib", tmp_path / "8.5.1/lib"]
