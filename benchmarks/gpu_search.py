@@ -14,6 +14,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import tomli_w
+
 import debian_source
 from baseline_build import children_cpu_seconds
 from debian_source import git
@@ -59,10 +61,12 @@ def build(folder: Path, python: str, architecture: str) -> None:
     repo = debian_source.repository(folder)
     if not git(repo, "tag", "--list", ENDS[1]):
         plant(repo)
+    workload = folder / "pipeline.toml"
+    workload.write_text(tomli_w.dumps(builtin.workload_table("cuda", folder)))
     options = ["--repo", repo, "--out", folder / "builds", "--device", "cuda", "--gpu-arch", architecture]
     for number in range(len(COMMITS)):
         before = children_cpu_seconds()
-        subprocess.run([*PRODUCT, "build", f"gpu-{number}", *options, "--python", python, "-w", "built-in"])
+        subprocess.run([*PRODUCT, "build", f"gpu-{number}", *options, "--python", python, "-w", workload])
         print(f"gpu-{number}: {children_cpu_seconds() - before:.0f} CPU s", flush=True)
     if not (folder / "history").exists():
         git(repo, "config", "uploadpack.allowFilter", "true")

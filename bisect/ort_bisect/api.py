@@ -1,5 +1,6 @@
 """ort-bisect from Python. Each function does what the command of its name does, and raises where that exits."""
 
+from ort_bisect.commands.build import BuiltFolder, build
 from ort_bisect.commands.compare import compare
 from ort_bisect.commands.plan import SearchPlan, plan
 from ort_bisect.commands.run import run
@@ -14,11 +15,13 @@ from ort_profiles.store import Store
 __all__ = [
     "BAD_INPUT",
     "CANNOT_RUN",
+    "BuiltFolder",
     "Options",
     "Outcome",
     "Progress",
     "SearchPlan",
     "Store",
+    "build",
     "compare",
     "load_run",
     "plan",

@@ -1,4 +1,4 @@
-"""Everything that shapes a `run`, `compare` or `plan`, other than the candidates."""
+"""Everything that shapes a `run`, `compare`, `plan` or `build`, other than the candidates."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -41,6 +41,10 @@ class Options:
     build_in: str | None = None
     build_flags: Sequence[str] = ()
     patches: Sequence[Path] = ()
+    gpu_arch: str | None = None
+    full_builds: bool = False
+    operators: Sequence[str] = ()
+    between: tuple[str, str] | None = None
     evidence: tuple[str, str] | None = None
     scheduler: str | None = None
 

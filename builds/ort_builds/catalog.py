@@ -18,6 +18,7 @@ from ort_builds.credentials import without_credentials
 from ort_builds.downloads import describe_error, download, is_whole, open_client
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.index_config import IndexConfig
+from ort_builds.record import read_record
 from ort_builds.wheels import PythonVersion, Wheel
 
 # Nightlies had names of their own until October 2024.
@@ -130,6 +131,8 @@ class Catalog:
     def _given(self) -> list[Wheel]:
         packages = (self.package, self._nightly_package)
         found = [wheel for package in packages for wheel in self._in_folders(package)]
+        # Those that ort-bisect built stand for their commits.
+        found = [wheel for wheel in found if not (wheel.path and read_record(wheel.path))]
         for feed in self._feeds:
             try:
                 listed = [wheel for package in packages for wheel in self._listed(_page_of(feed, package), package)]

@@ -11,6 +11,7 @@ from packaging.utils import BuildTag, InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
 from ort_builds.errors import BadCandidate
+from ort_builds.record import read_record
 
 PythonVersion = tuple[int, int]
 PYTHON_VERSIONS = [(3, minor) for minor in range(8, 25)]
@@ -85,7 +86,9 @@ def _tag_ranks(python: PythonVersion) -> dict[tags.Tag, int]:
 
 
 def built_from(path: Path) -> str | None:
-    """The abbreviated commit id that wheels carry from 1.17 on."""
+    """The commit id in a wheel that ort-bisect built, or the abbreviated one that others carry from 1.17 on."""
+    if record := read_record(path):
+        return record.commit
     try:
         with zipfile.ZipFile(path) as archive:
             for name in archive.namelist():

@@ -63,7 +63,7 @@ def call(outcome):
 
 
 def test_each_commit_gets_the_flags_that_it_knows(scratch, new_builder, build):
-    builder = new_builder(flags=("--mine", "--cmake_extra_defines", "A=b c"), shared_library=True)
+    builder = new_builder(flags=("--mine", "--cmake_extra_defines", "A=b c"))
     old, new = (build(builder, scratch.commit(files)) for files in (OLD, NEW))
     assert call(new)["no_telemetry"] and call(new)["allow_running_as_root"]
     assert call(old)["mine"] and call(old)["config"] == "Release"

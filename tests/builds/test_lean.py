@@ -12,7 +12,7 @@ import pytest
 import miniature
 from miniature import CPU, FILES, HEADER, REGISTRY, kernel
 from ort_builds.cache import Cache
-from ort_builds.source.inputs import compiled_shares, same_wheel
+from ort_builds.inputs import compiled_shares, same_wheel
 
 CONV = frozenset({"Conv"})
 

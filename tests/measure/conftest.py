@@ -17,6 +17,7 @@ from ort_bisect.measure.workload import Workload
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
 from ort_builds.errors import Untestable
+from ort_builds.source import BuildOutcome
 from ort_harness.measure import Measurement, Runtime
 from ort_harness.plan import Plan
 
@@ -31,6 +32,12 @@ class InstantBuilder:
 
     def __exit__(self, *error):
         self.started.clear()
+
+    def require(self, kernels):
+        pass
+
+    def options(self):
+        return []
 
     def cached(self, commit):
         return None
@@ -49,7 +56,7 @@ class InstantBuilder:
 
     def wait(self):
         self.built.append(self.started.pop(0))
-        return [SimpleNamespace(commit=self.built[-1])]
+        return [BuildOutcome(self.built[-1])]
 
 
 class World:
@@ -69,15 +76,20 @@ class World:
         self.behaviour |= dict(zip(names, behaviours, strict=True))
         return [self.trial(Candidate(name, "release", Version(name))) for name in names]
 
+    def new_builder(self):
+        return InstantBuilder(1)
+
     def start(self, named, *, slots=1, allow_fallback=False, **options):
         options, self.builder = Options(**options), InstantBuilder(slots)
         self.sources = SimpleNamespace(
             device="cpu",
+            carried={},
+            carried_kind=lambda commits, python: None,
             catalog=SimpleNamespace(fetching_ahead=nullcontext),
             pythons=SimpleNamespace(interpreter=lambda version: SimpleNamespace(path=Path(str(version)))),
         )
         installer = Installer(self.sources, options, Progress(), ExitStack())
-        installer._builder, installer._install = lambda settings: self.builder, self._install
+        installer.builds._builder, installer._install = lambda settings: self.builder, self._install
         self.goal = Goal.of(options, [self.workload], "cpu")
         self.sampler = sampler.Sampler(
             installer, named, self.samples.append, Progress(), self.notes, allow_fallback=allow_fallback

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from ort_bisect.candidates.builds import ELSEWHERE
 from ort_bisect.candidates.candidate import Candidate
 from ort_bisect.candidates.commit_path import CommitPath
 from ort_bisect.measure.change import Change, Stop
@@ -13,6 +14,7 @@ from ort_bisect.verdict.of_search import search_result
 from ort_builds.errors import Unavailable
 from ort_builds.history import Commit, Repository
 from ort_builds.wheels import Wheel
+from ort_harness.errors import ProcessFailed
 
 REPOSITORY = Repository(Path(), Path(), None, None)
 
@@ -33,12 +35,15 @@ def release_step(world, *, is_last=False, times=(10, 20), **options):
     return step
 
 
-def over_commits(world, *changes):
-    return CommitSearch(world.searcher, lambda change, path: [1] * len(path.changes)).narrow(changes)
+def over_commits(world, *changes, suspect=None):
+    def weights(change, path):
+        return [len(path.changes) * 2 if commit.id == suspect else 1 for commit in path.changes]
+
+    return CommitSearch(world.searcher, weights).narrow(changes)
 
 
-def narrowed(world, path, **options):
-    return over_commits(world, replace(release_step(world, **options), path=path))
+def narrowed(world, path, suspect=None, **options):
+    return over_commits(world, replace(release_step(world, **options), path=path), suspect=suspect)
 
 
 def summary(changes):
@@ -68,7 +73,7 @@ def test_a_step_between_releases_comes_down_to_its_commit(world, slots):
         ([10, 10, None, 20], {}, ("m1", "m3"), Stop.BROKEN_COMMITS, "one of 2 commits: m2 m2; m3 m3. 1 of them"),
         ([10, None, 20], {}, ("1.0", "1.1"), Stop.BROKEN_COMMITS, "1 of them cannot be built"),
         ([10, 20], {"max_builds": 1}, ("1.0", "1.1"), Stop.OUT_OF_BUDGET, "The budget ran out"),
-        ([10] * 7 + [20] * 2, {"max_builds": 3}, ("m4", "m8"), Stop.OUT_OF_BUILDS, "builds are kept"),
+        ([10] * 5 + [20] * 12, {"max_builds": 2}, ("m4", "m8"), Stop.OUT_OF_BUILDS, "builds are kept"),
         ([10 * 1.02**n for n in range(8)], {}, ("1.0", "1.1"), Stop.CREEP, "Over its 7 commits it is a slow creep"),
     ],
 )
@@ -78,6 +83,32 @@ def test_a_search_that_names_no_commit_says_why(world, main, options, ends, stop
     (step,) = result(world, changes).steps
     assert step.stop == stop.value
     assert words in step.note
+
+
+@pytest.mark.parametrize("local_speed", [1, 0.7, 3])
+def test_a_suspect_and_its_parent_that_differ_by_the_whole_step_are_the_answer(world, local_speed):
+    changes = narrowed(world, path_of(world, [10 * local_speed] * 20 + [20 * local_speed] * 13), suspect="m20")
+    assert summary(changes) == [("m19", "m20", Stop.CULPRIT)]
+    assert sorted(world.builder.built) == ["m19", "m20"]
+
+
+@pytest.mark.parametrize("local_speed", [1, 0.7, 0.5, 2, 3])
+@pytest.mark.parametrize("culprit", [1, 9, 32])
+def test_builds_that_resemble_the_wrong_wheel_or_neither_still_give_the_culprit(world, local_speed, culprit):
+    path = path_of(world, [10 * local_speed] * culprit + [20 * local_speed] * (33 - culprit))
+    assert summary(narrowed(world, path, suspect="m20")) == [(f"m{culprit - 1}", f"m{culprit}", Stop.CULPRIT)]
+
+
+def test_a_suspect_that_is_a_part_of_the_step_does_not_end_the_search(world):
+    changes = narrowed(world, path_of(world, [10] * 8 + [12] * 12 + [20] * 13), suspect="m20")
+    assert summary(changes) == [("m19", "m20", Stop.CULPRIT), ("m7", "m8", Stop.CULPRIT)]
+
+
+def test_a_failure_is_traced_without_building_the_ends(world):
+    failure = ProcessFailed("stage 'a' died")
+    changes = narrowed(world, path_of(world, [1] * 20 + [failure] * 13), "m20", times=(1, failure), metric="crash")
+    assert summary(changes) == [("m19", "m20", Stop.CULPRIT)]
+    assert sorted(world.builder.built) == ["m19", "m20"]
 
 
 def test_a_step_that_has_stopped_is_not_built(world):
@@ -93,7 +124,10 @@ def test_a_machine_that_cannot_build_leaves_the_releases_and_says_what_to_mend(w
     world.builder.start = refuse
     changes = over_commits(world, step)
     assert summary(changes) == [("1.0", "1.1", Stop.CANNOT_BUILD)]
-    assert result(world, changes).notes == ["To go on to the commits, mend this: there is no compiler."]
+    assert result(world, changes).notes == [
+        f"{ELSEWHERE}: ort-bisect build m0 m1 --out builds",
+        "To go on to the commits, mend this: there is no compiler.",
+    ]
 
 
 def test_a_fix_that_only_the_old_release_has_is_blamed_for_its_absence(world):

@@ -9,6 +9,8 @@ from ort_builds.catalog import Catalog, wheel_for
 from ort_builds.history import Commit
 from ort_builds.wheels import PythonVersion, Wheel
 
+CHEAPEST, FULL = "", "full"
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -20,6 +22,8 @@ class Candidate:
     commit: Commit | None = None
     built_for: tuple[str, ...] = ()
     """The versions that choose a commit's compiler and CUDA. Only commits that agree here are built alike."""
+    way: str = CHEAPEST
+    """How a commit is built: lean where that can be, `FULL`, or else the kind of its build in `--wheels`."""
 
     @classmethod
     def of_release(cls, version: Version, catalog: Catalog) -> "Candidate":
@@ -33,8 +37,9 @@ class Candidate:
     def of_commit(cls, commit: Commit, version: Version | None = None) -> "Candidate":
         return cls(commit.id, "commit", version, commit=commit)
 
-    def built_to_suit(self, ends: Iterable["Candidate"]) -> "Candidate":
-        return replace(self, built_for=tuple(str(end.version) for end in ends if end.version)) if self.commit else self
+    def built_to_suit(self, ends: Iterable["Candidate"], way: str = CHEAPEST) -> "Candidate":
+        versions = tuple(str(end.version) for end in ends if end.version)
+        return replace(self, built_for=versions, way=way) if self.commit else self
 
     def __str__(self) -> str:
         return self.name[:10] if self.commit else self.name
@@ -49,7 +54,9 @@ class Needs:
     tensorrt: bool = False
     offers_library: bool = False
     """Whether `libonnxruntime` goes on the loader's path, where there is one."""
-    builds_library: bool = False
+    models: tuple[str, ...] = ()
+    """Those whose kernels a build must hold. Without any, nobody knows which are run."""
+    times_loading: bool = False
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 from ort_bisect.candidates.candidate import Target
@@ -22,6 +23,12 @@ class CommitPath:
     def changes(self) -> list[Commit]:
         """The commit that lies between each two neighbours: the later, or on the way back from a tag the earlier."""
         return [later if earlier.id in later.parents else earlier for earlier, later in pairwise(self.commits)]
+
+    @cached_property
+    def changed_paths(self) -> list[list[str]]:
+        """Of each of `changes`."""
+        by_commit = self.repository.changed_paths(self.commits)
+        return [by_commit[commit.id] for commit in self.changes]
 
     @property
     def undone(self) -> list[Commit]:

@@ -5,9 +5,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from ort_bisect.budget import Budget
-from ort_bisect.candidates.build_queue import BuildQueue
+from ort_bisect.candidates.builds import Builds
 from ort_bisect.candidates.candidate import Needs, Target
 from ort_bisect.candidates.sources import Sources
 from ort_bisect.errors import CannotMeasure
@@ -15,12 +16,13 @@ from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
 from ort_builds import c_library, machine_lock
 from ort_builds.cache import Cache
-from ort_builds.cuda import cuda_folders
-from ort_builds.environments import Environments
+from ort_builds.cuda import cuda_folders, tensorrt_folders
+from ort_builds.environments import Environment, Environments
 from ort_builds.errors import Untestable
-from ort_builds.source import Builder, BuildSettings, LocalBuilder
+from ort_builds.record import read_record
+from ort_builds.source.lean.stand_ins import REPORT_VARIABLE
 from ort_builds.source.recipe import check_build_command
-from ort_builds.wheels import PythonVersion
+from ort_builds.wheels import PythonVersion, Wheel
 from ort_harness import gpu
 from ort_harness.measure import Runtime
 
@@ -29,36 +31,17 @@ class Installer:
     def __init__(self, sources: Sources, options: Options, progress: Progress, opened: ExitStack) -> None:
         self.sources, self.device, self.catalog = sources, sources.device, sources.catalog
         self.budget = Budget(options.max_builds, options.max_time)
-        self._options, self._progress, self._builders = options, progress, opened
+        self.builds = Builds(sources, options, self.budget, progress, opened)
+        self._options, self._progress = options, progress
+        self._left_out = Path(opened.enter_context(TemporaryDirectory(prefix="ort-bisect-")), "left-out")
         self._runtimes: dict[Target, Runtime] = {}
         self._environments: dict[tuple[PythonVersion, Needs], Environments] = {}
-        self._queues: dict[BuildSettings, BuildQueue] = {}
 
     def obtain(self, targets: Sequence[Target], expected_builds: int) -> list[Target]:
         """Those that need no build; failing that, those whose builds end first. Empty if the budget allows none."""
         if at_hand := [each for each in targets if not each.candidate.commit or each in self._runtimes]:
             return at_hand
-        queue = self.builds(targets[0])
-        alike = [each for each in targets if self.builds(each) is queue]
-        queue.build_any([each.candidate.name for each in alike], expected_builds)
-        return [each for each in alike if queue.outcome(each.candidate.name)]
-
-    def builds(self, target: Target) -> BuildQueue:
-        """The queue of every commit that is built like this one."""
-        settings = BuildSettings(
-            python=self.sources.pythons.interpreter(target.python).path,
-            device=self.device,
-            build_command=self._options.build_command,
-            build_in=self._options.build_in,
-            flags=tuple(self._options.build_flags),
-            patches=tuple(self._options.patches),
-            shared_library=target.needs.builds_library,
-            versions=target.candidate.built_for,
-        )
-        if settings not in self._queues:
-            builder = self._builders.enter_context(self._builder(settings))
-            self._queues[settings] = BuildQueue(builder, self.budget, self._progress)
-        return self._queues[settings]
+        return self.builds.obtain(targets, expected_builds)
 
     def runtime(self, target: Target) -> Runtime:
         """Of a target that was obtained. The first call installs it, and may raise `Untestable`."""
@@ -79,28 +62,54 @@ class Installer:
         library = c_library.library_from_archive(candidate.version, archives, self.catalog, gpu=self.device != "cpu")
         self._runtimes[target] = self._with_library(self._runtimes[target], library)
 
+    def kernels_missed(self) -> set[str]:
+        """What the last process needed and its lean build lacks. If any, that process says nothing of its commit."""
+        names = set(self._left_out.read_text().split()) if self._left_out.exists() else set()
+        self._left_out.unlink(missing_ok=True)
+        return names
+
+    def add_kernels(self, target: Target, kernels: set[str]) -> None:
+        """Raises `Untestable` if the build cannot be made again."""
+        lacks = f"its lean build lacks {', '.join(sorted(kernels))}"
+        if not target.candidate.commit:
+            raise Untestable(f"{lacks}. Build it again with this workload, or with --full-builds")
+        del self._runtimes[target]
+        self.builds.add_kernels(target, kernels)
+        if not self.builds.obtain([target], 1):
+            raise Untestable(f"{lacks}. {self.builds.elsewhere([target])}")
+        self.runtime(target)
+
     def _install(self, target: Target) -> Runtime:
         self._progress.doing(f"installing {target.candidate}")
-        wheel, library = self._files(target)
+        wheel = self._wheel(target)
         with machine_lock.building():
-            environment, folders = self._environments_for(target).create(wheel), []
-            if self._options.cuda_libs != "system" and self.device != "cpu" and gpu.describe():
-                self._progress.doing(f"installing the CUDA libraries of {target.candidate}")
-                tensorrt = self.device == "tensorrt" or target.needs.tensorrt
-                folders = cuda_folders(environment, self.catalog, tensorrt=tensorrt)
-        runtime = Runtime(environment.python, None, folders)
-        library = library or next(iter(environment.binaries("libonnxruntime.so*")), None)
+            environment = self._environments_for(target).create(wheel)
+            folders = self._library_folders(target, wheel, environment)
+        runtime = Runtime(environment.python, None, folders, {REPORT_VARIABLE: str(self._left_out)})
+        library = next(iter(environment.binaries("libonnxruntime.so*")), None)
         return self._with_library(runtime, library) if library and target.needs.offers_library else runtime
 
-    def _files(self, target: Target) -> tuple[Path, Path | None]:
-        """The wheel, and the C library if one was built beside it."""
+    def _wheel(self, target: Target) -> Path:
         if target.wheel:
-            return self.catalog.fetch(target.wheel), None
-        built = self.builds(target).outcome(target.candidate.name)
+            return self.catalog.fetch(target.wheel)
+        built = self.builds.outcome(target)
         assert built
         if not built.wheel:
             raise Untestable(f"it does not build: {built.error}" + (f" (log: {built.log})" if built.log else ""))
-        return built.wheel, built.library
+        return built.wheel
+
+    def _library_folders(self, target: Target, wheel: Path, environment: Environment) -> list[Path]:
+        """A built wheel runs on the libraries that it was built against: the very files, or else their versions."""
+        folders = self.builds.queue(target).builder.libraries() if target.candidate.commit else []
+        if self._options.cuda_libs == "system" or self.device == "cpu" or not gpu.describe():
+            return folders
+        self._progress.doing(f"installing the CUDA libraries of {target.candidate}")
+        if not any(any(folder.glob("libcudart.so*")) for folder in folders):
+            record = read_record(wheel)
+            folders += cuda_folders(environment, self.catalog, record.toolchain if record else {})
+        if self.device == "tensorrt" or target.needs.tensorrt:
+            folders += tensorrt_folders(environment, self.catalog, Wheel.at(wheel).version)
+        return folders
 
     def _with_library(self, runtime: Runtime, library: Path) -> Runtime:
         folders = [*c_library.loader_folders(library, self.catalog.cache), *runtime.library_folders]
@@ -114,14 +123,6 @@ class Installer:
                 self.catalog, interpreter, needs.packages, runs_user_code=needs.runs_user_code
             )
         return self._environments[key]
-
-    def _builder(self, settings: BuildSettings) -> Builder:
-        repository, cache = self.sources.repository, self.catalog.cache
-        if not self._options.scheduler:
-            return LocalBuilder(repository, settings, cache, self._progress.doing)
-        from ort_builds.cluster import ClusterBuilder
-
-        return ClusterBuilder(self._options.scheduler, repository, settings, cache, self._progress.say)
 
 
 @contextmanager

@@ -16,8 +16,9 @@ def dotted(version: PythonVersion) -> str:
 
 
 class PythonChoice:
-    def __init__(self, catalog: Catalog, asked: str | None) -> None:
-        self._catalog = catalog
+    def __init__(self, catalog: Catalog, asked: str | None, preferred: set[PythonVersion]) -> None:
+        """`preferred` are those for which builds are at hand."""
+        self._catalog, self._preferred = catalog, preferred
         self._asked = chosen_python(asked, catalog.cache) if asked else None
         self._found = {self._asked.version: self._asked} if self._asked else {}
 
@@ -73,10 +74,11 @@ class PythonChoice:
         releases = self._catalog.releases if commit.version else {}
         before = [wheels for version, wheels in releases.items() if commit.version and version < commit.version]
         known = {python for wheel in before[-1] for python in wheel.pythons} if before else set()
-        return known or set(PYTHON_VERSIONS)
+        return known | self._preferred if known else set(PYTHON_VERSIONS)
 
     def _best(self, versions: set[PythonVersion]) -> PythonVersion | None:
         """The newest that can be had."""
+        versions = versions & self._preferred or versions
         if versions == set(PYTHON_VERSIONS):
             # Nothing is known to need one Python or another.
             return sys.version_info[:2]

@@ -10,7 +10,7 @@ from ort_bisect.progress import Notes
 def release_line(sources: Sources, good_text: str, bad_text: str, notes: Notes) -> list[Target]:
     """The two ends with the releases between them, each with its Python."""
     ends = sources.candidate(good_text), sources.candidate(bad_text)
-    good, bad = (end.built_to_suit(ends) for end in ends)
+    good, bad = sources.built_alike(ends, ends)
     if good == bad:
         raise BadRequest(f"both ends are {good}. Give two candidates, or use `compare` to measure one against itself.")
     if _is_reversed(sources, good, bad):

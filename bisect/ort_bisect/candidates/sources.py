@@ -2,13 +2,14 @@
 
 import bisect
 import re
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from ort_bisect.candidates.candidate import Candidate
+from ort_bisect.candidates.candidate import CHEAPEST, Candidate
 from ort_bisect.candidates.pythons import PythonChoice
 from ort_bisect.errors import BadRequest
 from ort_bisect.options import Options
@@ -17,7 +18,8 @@ from ort_builds.cache import Cache
 from ort_builds.catalog import Catalog
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.history import UPSTREAM, Repository
-from ort_builds.wheels import Wheel
+from ort_builds.source.carried import unpack
+from ort_builds.wheels import PythonVersion, Wheel
 from ort_harness import gpu
 from ort_harness.session_settings import DEVICE_PROVIDERS
 
@@ -33,7 +35,11 @@ class Sources:
         self.device = options.device or ("cuda" if gpu.describe() else "cpu")
         self.catalog = Catalog(cache, gpu=self.device != "cpu", more_wheels=options.wheels)
         self.has_prebuilt = bool(options.wheels)
-        self.pythons = PythonChoice(self.catalog, options.python)
+        devices = ("cuda", "tensorrt") if self.device == "cuda" else (self.device,)
+        self.carried = {each.kind(): each for each in unpack(self.catalog.folders, devices)}
+        """The builds in `--wheels`, by kind."""
+        preferred = {python for each in self.carried.values() for python in each.pythons}
+        self.pythons = PythonChoice(self.catalog, options.python, preferred)
         self._repo, self._progress, self._notes = options.repo, progress, notes
 
     @cached_property
@@ -59,6 +65,24 @@ class Sources:
                     return self._commit(text)
             raise _no_such_release(version, self.catalog)
         return self._commit(text)
+
+    def commit(self, text: str) -> Candidate:
+        """A release stands for the commit that it was built from."""
+        number = RELEASE_NUMBER.fullmatch(text.strip())
+        return self._commit(f"v{number[1]}" if number else text.strip())
+
+    def carried_kind(self, commits: Collection[str], python: PythonVersion | None = None) -> str | None:
+        """The kind of build in `--wheels` that has the most of these commits."""
+        usable = {kind: each for kind, each in self.carried.items() if not python or python in each.pythons}
+        counts = {kind: len(each.outcomes.keys() & commits) for kind, each in usable.items()}
+        return max((kind for kind in counts if counts[kind]), key=counts.__getitem__, default=None)
+
+    def built_alike(self, candidates: Sequence[Candidate], ends: Sequence[Candidate]) -> list[Candidate]:
+        """The commits among them come from `--wheels` if it has them all."""
+        commits = {each.name for each in candidates if each.commit}
+        kind = self.carried_kind(commits)
+        way = kind if kind and commits <= self.carried[kind].outcomes.keys() else CHEAPEST
+        return [each.built_to_suit(ends, way) for each in candidates]
 
     def _commit(self, revision: str) -> Candidate:
         commit = self.repository.resolve(revision)

@@ -47,3 +47,7 @@ def ranges(_context: click.Context, _option: click.Parameter, texts: tuple[str, 
             raise click.BadParameter(f"'{text}' is no range. Write it as in x=0.1:10, low first.")
         found[name] = (low, high)
     return found
+
+
+def names(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> list[str]:
+    return " ".join(texts).replace(",", " ").split()

@@ -12,14 +12,14 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from ort_bisect.api import Options, Outcome, SearchPlan
+from ort_bisect.api import BuiltFolder, Options, Outcome, SearchPlan
 from ort_bisect.cli.tables import render_findings
 from ort_bisect.progress import ConsoleProgress, rough_duration
 from ort_bisect.verdict.tables import as_text
 from ort_profiles.records import Comparison
 from ort_profiles.text import printable
 
-Answer = TypeVar("Answer", Outcome, SearchPlan)
+Answer = TypeVar("Answer", Outcome, SearchPlan, BuiltFolder)
 SHOWN_SUSPECTS = 15
 
 
@@ -32,7 +32,7 @@ def answer(command: Callable[..., Answer], candidates: Sequence[str], options: d
         click.echo(json.dumps(asdict(answered), indent=2))
     else:
         console = Console(width=None if sys.stdout.isatty() else 120)
-        for part in _plan(answered) if isinstance(answered, SearchPlan) else _outcome(answered):
+        for part in _VIEWS[type(answered)](answered):
             console.print(part, soft_wrap=isinstance(part, Text) and not console.is_terminal)
     return answered
 
@@ -69,12 +69,28 @@ def _plan(plan: SearchPlan) -> Iterator[RenderableType]:
             yield _text(f"{kind} ({len(names)}): {', '.join(names)}")
     if plan.commits:
         duration = f", about {rough_duration(plan.hours * 3600)}" if plan.hours else "; their time is not yet known"
-        yield _text(f"Commits: {len(plan.commits)}. Expect {plan.builds} builds, the two ends included{duration}.")
+        yield _text(f"Commits: {len(plan.commits)}. Expect {plan.builds} builds{duration}.")
         table = Table("commit", "weight", "subject", "why", box=box.MARKDOWN)
         for each in sorted(plan.commits, key=lambda each: -each.weight)[:SHOWN_SUSPECTS]:
             table.add_row(each.commit[:10], f"{each.weight:.2%}", _text(each.subject), _text(each.reason))
         yield table
     yield from map(_text, plan.notes)
+
+
+def _built(folder: BuiltFolder) -> Iterator[RenderableType]:
+    for each in folder.builds:
+        how = f"{'lean' if each.lean else 'full'}, {rough_duration(each.seconds)}"
+        yield _text(
+            f"{each.commit[:10]} " + (f"{each.wheel} ({how})" if each.wheel else f"does not build: {each.error}")
+        )
+    yield _text(f"To measure them, give `run` or `compare` the folder: --wheels {folder.folder}", "dim")
+
+
+_VIEWS: dict[type, Callable[[Any], Iterator[RenderableType]]] = {
+    Outcome: _outcome,
+    SearchPlan: _plan,
+    BuiltFolder: _built,
+}
 
 
 def _table(comparison: Comparison) -> Table:

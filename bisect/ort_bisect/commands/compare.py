@@ -43,7 +43,7 @@ def _trials(sources: Sources, texts: Sequence[str], workloads: Sequence[Workload
     named = [sources.candidate(text) for text in texts]
     commits = [candidate for candidate in named if candidate.commit]
     trials: list[Trial] = []
-    for number, target in enumerate(sources.pythons.for_comparing([c.built_to_suit(commits) for c in named]), 1):
+    for number, target in enumerate(sources.pythons.for_comparing(sources.built_alike(named, commits)), 1):
         is_repeat = any(earlier.candidate.name == target.candidate.name for earlier in trials)
         suffix = " (bad workload)" if len(workloads) > 1 and number == 2 else f" ({number})"
         trials.append(Trial(target.candidate, target.python, workloads[-1 if trials else 0], suffix * is_repeat))

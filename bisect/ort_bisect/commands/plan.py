@@ -37,7 +37,7 @@ class SearchPlan:
     wheels: list[str] = field(default_factory=list)
     commits: list[PlannedCommit] = field(default_factory=list)
     builds: int = 0
-    """How many to expect for one step, the two ends included."""
+    """How many to expect for one step, all included."""
     hours: float | None = None
     notes: list[str] = field(default_factory=list)
 
@@ -65,11 +65,12 @@ def plan(good: str, bad: str, *, options: Options | None = None, progress: Progr
         suspects = weigh(path.repository, path.changes, sources.device, evidence) if path.changes else []
         # Releases and prebuilt wheels cut the range before anything is built.
         pieces = len({each.candidate.name for each in line}) - 1 + len(planned.wheels)
-        builds = max(2, expected_builds([each.weight for each in suspects]) - int(math.log2(max(pieces, 1))))
+        weights, has_ends = [each.weight for each in suspects], bool(line[0].candidate.commit)
+        builds = max(2, expected_builds(weights, with_ends=has_ends) - int(math.log2(max(pieces, 1))))
         first = Candidate.of_commit(path.commits[0]).built_to_suit([line[0].candidate, line[-1].candidate])
         target, seconds = Target(first, line[0].python, workloads[0].needs), None
         try:
-            seconds = installer.builds(target).builder.estimate_seconds(builds)
+            seconds = installer.builds.queue(target).builder.estimate_seconds(builds)
         except Unavailable as error:
             notes.add(f"Commits cannot be built here: {error}.")
         commits = [PlannedCommit(each.commit.id, each.weight, each.commit.subject, each.reason) for each in suspects]

@@ -74,6 +74,8 @@ class Change:
     working: Sequence[Commit] = ()
     broken: Sequence[Commit] = ()
     """Of the path's commits, those whose builds ran, and those that could not be built or run."""
+    next_builds: str = ""
+    """How to make, on another machine, the builds that the search had to do without."""
     findings: Sequence[Finding] = ()
     profiles: tuple[str, str] | None = None
 

@@ -19,6 +19,7 @@ from ort_profiles.diff import diff_profiles
 from ort_profiles.errors import BadData
 from ort_profiles.importing import import_profile
 from ort_profiles.nsys import HOW_TO_GET_NSYS, find_nsys
+from ort_profiles.profiles import load_profile
 from ort_profiles.records import GpuReading, ProfileContext, ProfileFile, StageProviders
 from ort_profiles.store import Store
 from ort_profiles.text import map_texts
@@ -53,6 +54,11 @@ class Explainer:
         leading = [each for each in found if each.kind == "provider-fallback" or about_speed]
         ordered = [*leading, *outputs, *(each for each in found if each not in leading)]
         return replace(change, findings=ordered, profiles=profiles)
+
+    def operators(self, change: Change) -> set[str]:
+        """Those that its profiles show, which are the ones left after optimisation."""
+        profiles = [load_profile(self._store, name) for name in change.profiles or ()]
+        return {label.op_type for profile in profiles for label in profile.labels if label.op_type}
 
     @cached_property
     def _nsys(self) -> Path | None:

@@ -51,6 +51,8 @@ class Metric:
     """Whether slower stages, operators and kernels can explain it."""
     is_about_outputs: bool = False
     is_profiled: bool = True
+    times_loading: bool = False
+    """Whether lean builds must optimise the code that makes a session."""
 
     @property
     def yes_or_no(self) -> bool:

@@ -29,6 +29,11 @@ TIMEOUT_IN_PROCESSES = 50
 UNLOADED = "The command did not load the candidates' ONNX Runtime. Is it linked statically, or run elsewhere?"
 
 
+class _KernelsMissed(Exception):
+    def __init__(self, trial: Trial, kernels: set[str]) -> None:
+        self.trial, self.kernels = trial, kernels
+
+
 class Sampler:
     def __init__(
         self,
@@ -67,6 +72,17 @@ class Sampler:
 
     def block(self, metric: Metric, trials: Sequence[Trial], purpose: Purpose, reference: Trial) -> Floats | None:
         """Badness by round and trial. None if one of them proved untestable."""
+        while True:
+            try:
+                return self._block(metric, trials, purpose, reference)
+            except _KernelsMissed as missed:
+                try:
+                    self.installer.add_kernels(missed.trial.target, missed.kernels)
+                except Untestable as error:
+                    self._give_up(missed.trial, error)
+                    return None
+
+    def _block(self, metric: Metric, trials: Sequence[Trial], purpose: Purpose, reference: Trial) -> Floats | None:
         self._blocks += 1
         values = np.empty((ROUNDS_PER_BLOCK, len(trials)))
         order = [(row, column) for row in values for column in random.sample(range(len(trials)), len(trials))]
@@ -120,6 +136,9 @@ class Sampler:
         except LibraryMissing:
             self.installer.add_library(trial.target)
             return self._measure(metric, trial, purpose)
+        finally:
+            if kernels := self.installer.kernels_missed():
+                raise _KernelsMissed(trial, kernels)
         self._seconds.append(time.monotonic() - started)
         self._check_ran_as_asked(trial, measurement)
         first = self.log.first.setdefault(trial, measurement)

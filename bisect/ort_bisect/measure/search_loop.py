@@ -8,31 +8,42 @@ from typing import TypeVar
 
 import numpy as np
 
+from ort_bisect.candidates.build_queue import Survey
+from ort_bisect.candidates.commit_path import CommitPath
 from ort_bisect.measure.change import Goal
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
 from ort_bisect.progress import rough_duration
 from ort_bisect.search import Block, Build, Line, Measure, Observations, Purpose, probes
-from ort_bisect.search.model import BUILD_COST, WHEEL_COST, Floats, Gap
+from ort_bisect.search.model import IDLE_WEIGHT, WHEEL_COST, Gap, build_cost
 from ort_harness.errors import OutOfTime
 
 PROCESSES_PER_HALVING = 8
 PROCESSES_TO_CONFIRM = 16
+BUILDS_TO_ASK_FOR = 3
 
 Result = TypeVar("Result")
 
 
 class SearchLoop:
     def __init__(
-        self, sampler: Sampler, goal: Goal, trials: Sequence[Trial], weights: Sequence[float] | None = None
+        self,
+        sampler: Sampler,
+        goal: Goal,
+        trials: Sequence[Trial],
+        weights: Sequence[float] | None = None,
+        path: CommitPath | None = None,
     ) -> None:
         self._sampler, self._log, self._metric, self._trials = sampler, sampler.log, goal.metric, trials
-        self._queue = next((sampler.installer.builds(each.target) for each in trials if each.candidate.commit), None)
-        self._expected_builds = probes.expected_builds(weights) if weights else None
+        builds, self._path = sampler.installer.builds, path
+        self._queue = next((builds.queue(each.target) for each in trials if each.candidate.commit), None)
+        has_ends = bool(trials[0].candidate.commit)
+        self._expected_builds = probes.expected_builds(weights, with_ends=has_ends) if weights else None
+        self._weights = np.array(weights) if weights else np.ones(len(trials) - 1)
         seams = tuple(at for at in range(1, len(trials)) if trials[at].python != trials[at - 1].python)
         self._line = Line(
-            weights=np.array(weights) if weights else np.ones(len(trials) - 1),
-            costs=self._costs(),
+            weights=self._weights,
+            costs=np.full(len(trials), WHEEL_COST),
             min_effect=goal.min_effect,
             seams=seams if len(trials) > 2 else (),
             yes_or_no=goal.metric.yes_or_no,
@@ -42,6 +53,7 @@ class SearchLoop:
         self._seen = Observations()
         self._gaps: Sequence[Gap] = [(0, len(trials) - 1)]
         self._downloads = ExitStack()
+        self._price()
 
     def run(
         self, decide: Callable[[Line, Observations], Build | Measure | Result], essential: Sequence[Trial]
@@ -64,11 +76,27 @@ class SearchLoop:
             if self._queue:
                 self._queue.keep_only([])
 
-    def _costs(self) -> Floats:
-        candidates, queue = [trial.candidate for trial in self._trials], self._queue
-        return np.array(
-            [BUILD_COST if queue and c.commit and not queue.outcome(c.name) else WHEEL_COST for c in candidates]
-        )
+    def next_builds(self, decide: Callable[[Line, Observations], object]) -> list[Trial]:
+        """After a run that had to do without some builds: those that it would make next."""
+        unlimited = replace(self._seen, unaffordable=set(), out_of_time=False, slots=BUILDS_TO_ASK_FOR)
+        action = decide(self._line, unlimited) if self._seen.unaffordable else None
+        positions = action.positions if isinstance(action, Build) else ()
+        return [self._trials[at] for at in positions if at in self._seen.unaffordable]
+
+    def _price(self) -> None:
+        """A commit costs what it would compile, and weighs next to nothing if it changes no file that builds read."""
+        if not self._queue:
+            return
+        survey = self._queue.survey(self._path) if self._path else Survey()
+        commits = {trial.candidate.name: at for at, trial in enumerate(self._trials) if trial.candidate.commit}
+        costs, weights = np.full(len(self._trials), WHEEL_COST), self._weights.astype(float)
+        for commit, at in commits.items():
+            if not self._queue.outcome(commit):
+                costs[at] = build_cost(survey.compiled_share.get(commit, 1))
+            if commit in survey.idle:
+                weights[at - 1] *= IDLE_WEIGHT
+        self._seen.same = {commits[commit]: commits[built] for commit, built in survey.same.items()}
+        self._line = replace(self._line, costs=costs, weights=weights)
 
     def _observe(self) -> None:
         seen, queue = self._seen, self._queue
@@ -78,7 +106,7 @@ class SearchLoop:
             running = queue.builder.running()
             seen.building = {at for at, trial in enumerate(self._trials) if trial.candidate.name in running}
             seen.slots = queue.slots()
-            unbuilt = set(np.flatnonzero(self._line.costs > WHEEL_COST).tolist()) - seen.building
+            unbuilt = set(np.flatnonzero(self._line.costs > WHEEL_COST).tolist()) - seen.building - seen.ready
             seen.unaffordable = set() if queue.can_afford_another() else unbuilt
 
     def _build(self, action: Build) -> None:
@@ -87,7 +115,7 @@ class SearchLoop:
         wanted = [self._trials[at] for at in action.positions]
         self._sampler.prepare_any(wanted, self._expected_builds or len(wanted))
         self._seen.ready |= {at for at in action.positions if self._trials[at] in self._log.ready}
-        self._line = replace(self._line, costs=self._costs())
+        self._price()
         if not wanted[0].candidate.commit:
             self._download_ahead(action.positions[0], action.gaps[0])
 

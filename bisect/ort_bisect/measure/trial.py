@@ -1,9 +1,9 @@
 """What can be measured, and what has been seen of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ort_bisect.candidates.candidate import Candidate, Target
+from ort_bisect.candidates.candidate import FULL, Candidate, Target
 from ort_bisect.errors import BadRequest, CannotMeasure
 from ort_bisect.measure.workload import Workload
 from ort_builds.wheels import PythonVersion
@@ -33,6 +33,10 @@ class Trial:
 
     def with_candidate(self, candidate: Candidate, suffix: str = "") -> "Trial":
         return Trial(candidate, self.python, self.workload, suffix)
+
+    def built_in_full(self, suffix: str = "") -> "Trial":
+        candidate = replace(self.candidate, way=FULL) if self.candidate.commit else self.candidate
+        return self.with_candidate(candidate, self.suffix + suffix)
 
     def __str__(self) -> str:
         return f"{self.candidate}{self.suffix}"

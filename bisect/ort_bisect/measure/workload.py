@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from ort_bisect.candidates.candidate import Needs
 from ort_bisect.candidates.sources import Sources
 from ort_bisect.errors import BadRequest
+from ort_bisect.measure.metrics import load_metric
 from ort_bisect.options import Options
 from ort_harness.plan import TENSORRT, Plan
 from ort_harness.workload import Overrides, load_plan
@@ -26,15 +27,16 @@ class Workload:
     """Whether its outputs are worth comparing when nobody asked. A timed program mostly prints its timings."""
 
 
-def _stages(plan: Plan) -> Workload:
+def _stages(plan: Plan, *, times_loading: bool) -> Workload:
     runs_user_code = any(stage.function for stage in plan.stages)
     tensorrt = any(TENSORRT in stage.providers for stage in plan.stages)
-    return Workload(plan, Needs(tuple(plan.packages), runs_user_code, tensorrt))
+    models = tuple(stage.model for stage in plan.stages if stage.model)
+    needs = Needs(tuple(plan.packages), runs_user_code, tensorrt, models=models, times_loading=times_loading)
+    return Workload(plan, needs)
 
 
 def _program(plan: Plan) -> Workload:
-    is_python = Path(plan.command[0]).name.startswith("python")
-    needs = Needs(tuple(plan.packages), runs_user_code=True, offers_library=True, builds_library=not is_python)
+    needs = Needs(tuple(plan.packages), runs_user_code=True, offers_library=True)
     return Workload(
         plan, needs, ("p99", "load"), {"time": "run time"}, has_own_profiles=False, has_steady_outputs=False
     )
@@ -51,4 +53,5 @@ def open_workloads(options: Options, sources: Sources) -> Iterator[list[Workload
         plans = [load_plan(file, overrides, builtin_folder=models, scratch=Path(scratch)) for file in files]
         if len({(bool(plan.stages), bool(plan.figure), plan.higher_is_better) for plan in plans}) > 1:
             raise BadRequest("the two workloads give different kinds of figure. Make both stages, or both commands.")
-        yield [_program(plan) if plan.command else _stages(plan) for plan in plans]
+        times_loading = load_metric(options.metric).times_loading
+        yield [_program(plan) if plan.command else _stages(plan, times_loading=times_loading) for plan in plans]

@@ -1,18 +1,24 @@
 """Narrows changes to the commits that made them, or says why it cannot."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
-from ort_bisect.candidates.candidate import Candidate
+from ort_bisect.candidates.candidate import CHEAPEST, FULL, Candidate
 from ort_bisect.candidates.commit_path import CommitPath
 from ort_bisect.measure.change import Change, Stop
 from ort_bisect.measure.searcher import Searcher
 from ort_bisect.measure.trial import Trial
 from ort_bisect.search import Answer
+from ort_bisect.search.known_step import decide_known_step
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.history import Commit
 
 NO_STEP = (Answer.NONE, Answer.OPPOSITE)
+WHEELS_SHARE = 1e-6
+"""The weight between a wheel and its own commit, beside the others'."""
+SUFFIXES = {CHEAPEST: " (built here)", FULL: " (full build)"}
+"""They tell a commit's later build from an earlier one that was made in another way."""
 STOPS: dict[Answer | None, Stop] = {
     **dict.fromkeys(NO_STEP, Stop.ONLY_IN_WHEELS),
     Answer.NOISY: Stop.NOISY,
@@ -21,54 +27,110 @@ STOPS: dict[Answer | None, Stop] = {
 }
 
 
+@dataclass(frozen=True)
+class Manner:
+    """How every commit of one search is built."""
+
+    ends: Sequence[Candidate]
+    way: str
+    suffix: str = ""
+
+    def trial(self, change: Change, commit: Commit) -> Trial:
+        return change.good.with_candidate(Candidate.of_commit(commit).built_to_suit(self.ends, self.way), self.suffix)
+
+
 class CommitSearch:
     def __init__(self, searcher: Searcher, weights: Callable[[Change, CommitPath], list[float]]) -> None:
         self._searcher, self._weights = searcher, weights
-        self._log, self._budget, self._installer = searcher.log, searcher.sampler.budget, searcher.sampler.installer
+        self._log, self._budget = searcher.log, searcher.sampler.budget
+        self._builds, self._sources = searcher.sampler.installer.builds, searcher.sampler.installer.sources
 
     def narrow(self, changes: Sequence[Change]) -> list[Change]:
         narrowed = [each for change in changes for each in self._narrow(change)]
         whole = changes[0].within
         # Wheels from elsewhere may differ from local builds for reasons of their own. Then they were no guide.
         if whole and whole.is_between_commits and not all(each.is_between_commits for each in narrowed):
-            return self._narrow(whole) if self._installer.builds(whole.good.target).can_afford_another() else narrowed
+            return self._narrow(whole) if self._builds.queue(whole.good.target).can_afford_another() else narrowed
         return narrowed
 
     def _narrow(self, change: Change) -> list[Change]:
-        path = change.path
         if not change.is_open:
             return [change]
-        if not path:
+        if not change.path:
             return [replace(change, stop=Stop.NO_COMMITS)]
+        if not change.path.changes:
+            return [replace(change, stop=Stop.SAME_COMMIT)]
         ends = change.good.candidate, change.bad.candidate
         if change.answer is None:
-            return self._locate(change, path, ends, needs_ends=True)
-        if not path.changes:
-            return [replace(change, stop=Stop.SAME_COMMIT)]
+            way = change.good.candidate.way
+        else:
+            way = self._sources.carried_kind({each.id for each in change.path.commits}, change.good.python) or CHEAPEST
+        return self._with_builds(change, Manner(ends, way))
+
+    def _with_builds(self, change: Change, manner: Manner) -> list[Change]:
+        """What carried builds leave open is built here, and what lean builds leave open is built in full."""
+        results = []
+        for found in self._attempt(change, manner):
+            way = self._next_way(found, manner)
+            if way is None:
+                results.append(found)
+                continue
+            narrowest = replace(found, stop=None) if found.is_step else change
+            further = self._with_builds(narrowest, Manner(manner.ends, way, SUFFIXES[way]))
+            is_stuck = bool(found.next_builds) and further[0].path == narrowest.path and not further[0].culprit
+            results += [replace(found, problem=further[0].problem)] if is_stuck else further
+        return results
+
+    def _next_way(self, found: Change, manner: Manner) -> str | None:
+        if manner.way == FULL:
+            return None
+        if manner.way != CHEAPEST:
+            return CHEAPEST if found.next_builds or (found.is_step and found.stop == Stop.ONLY_IN_WHEELS) else None
+        is_unseen = found.is_step and found.stop == Stop.ONLY_IN_WHEELS
+        if is_unseen and found.path and self._builds.is_lean(manner.trial(found, found.path.commits[0]).target):
+            return FULL
+        return None if self._builds.are_alike([found.good.target, found.bad.target]) else FULL
+
+    def _attempt(self, change: Change, manner: Manner) -> list[Change]:
+        path = change.path
+        assert path
+        if change.answer is None:
+            return self._locate(change, path, manner, needs_ends=True)
         if self._budget.seconds_left <= 0:
             return [replace(change, stop=Stop.OUT_OF_BUDGET)]
         try:
-            found = self._locate(change, path, ends)
+            found = self._locate(change, path, manner)
         except (Unavailable, BadCandidate) as error:
             return [replace(change, stop=Stop.CANNOT_BUILD, problem=str(error))]
         narrower = [replace(each, within=change) for each in found if each.culprit or each.path != path]
-        first = found[0]
-        return narrower or [replace(change, stop=first.stop, working=first.working, broken=first.broken)]
+        why = {name: getattr(found[0], name) for name in ("stop", "working", "broken", "problem", "next_builds")}
+        return narrower or [replace(change, **why)]
 
-    def _locate(
-        self, change: Change, path: CommitPath, ends: Sequence[Candidate], *, needs_ends: bool = False
-    ) -> list[Change]:
-        """Every commit is built to suit `ends`. Without a step, the one change that is returned spans the path."""
-        line = [_trial(change, commit, ends) for commit in path.commits]
-        searched = self._searcher.search(change, line, self._weights(change, path), needs_ends=needs_ends)
+    def _locate(self, change: Change, path: CommitPath, manner: Manner, *, needs_ends: bool = False) -> list[Change]:
+        """Without a step, the one change that is returned spans the path."""
+        line, weights = [manner.trial(change, commit) for commit in path.commits], self._weights(change, path)
+        searched = self._without_ends(change, path, line, weights)
+        searched = searched or self._searcher.search(change, line, weights, path, needs_ends=needs_ends)
         found = [self._with_stop(each, path, line) for each in searched]
         if not found[0].is_step:
             return found
-        located = {(each.good, each.bad): each for step in found for each in self._unless_undone(step, path, ends)}
+        located = {(each.good, each.bad): each for step in found for each in self._unless_undone(step, path, manner)}
         unfinished = Change(change.goal, line[0], line[-1], Answer.OUT_OF_BUDGET, path=path, stop=Stop.UNFINISHED)
         return list(located.values()) or [unfinished]
 
-    def _unless_undone(self, step: Change, path: CommitPath, ends: Sequence[Candidate]) -> list[Change]:
+    def _without_ends(self, change: Change, path: CommitPath, line: list[Trial], weights: list[float]) -> list[Change]:
+        """The wheels that showed the step stand in for the ends. Empty if that gives no answer."""
+        if not change.size or len(path.changes) < 2:
+            return []
+        edge, policy = [WHEELS_SHARE * sum(weights)], partial(decide_known_step, change.size)
+        (found,) = self._searcher.search(
+            change, [change.good, *line, change.bad], [*edge, *weights, *edge], path, policy=policy
+        )
+        if found.answer == Answer.OUT_OF_BUDGET:
+            return [replace(found, good=line[0], bad=line[-1])]
+        return [found] if found.is_step else []
+
+    def _unless_undone(self, step: Change, path: CommitPath, manner: Manner) -> list[Change]:
         """Leaving the old release's branch undoes its fixes. One that the new release has too explains nothing."""
         if not step.path or not (back := path.return_of(step.path)):
             return [step]
@@ -77,33 +139,39 @@ class CommitSearch:
         after = path.between(path.commits[back], None)
         before = path.between(step.path.commits[-1], path.commits[back - 1])
         for part in (part for part in (after, before) if part.changes):
-            good, bad = (_trial(step, part.commits[end], ends) for end in (0, -1))
-            found = self._locate(Change(step.goal, good, bad), part, ends)
+            good, bad = (manner.trial(step, part.commits[end]) for end in (0, -1))
+            found = self._locate(Change(step.goal, good, bad), part, manner)
             if found[0].answer not in NO_STEP:
                 return [each for each in found if each.is_step]
         return [step]
 
     def _with_stop(self, change: Change, path: CommitPath, line: Sequence[Trial]) -> Change:
-        part = path.between(change.good.candidate.commit, change.bad.candidate.commit)
+        queue, part = (
+            self._builds.queue(line[0].target),
+            path.between(change.good.candidate.commit, change.bad.candidate.commit),
+        )
+        if change.is_step:
+            # Commits that give the same wheel as one of the two are on its side.
+            same = queue.survey(part).same
+            first, last = ([c for c in part.commits if same.get(c.id, c.id) == part.commits[end].id] for end in (0, -1))
+            part = part.between(first[-1], last[0])
         broken = _commits(part, [trial for trial in line if trial in self._log.untestable])
         working = _commits(part, [trial for trial in line if trial in self._log.ready - self._log.untestable.keys()])
         if change.stop:
             stop = change.stop
         elif change.answer in NO_STEP and {part.commits[0], part.commits[-1]} & set(broken):
             stop = Stop.BROKEN_ENDS
+        elif queue.problem and not change.is_step:
+            stop = Stop.CANNOT_BUILD
         elif not change.is_step:
             stop = STOPS[change.answer]
         elif len(part.changes) == 1:
             stop = Stop.CULPRIT
-        elif self._budget.is_limited and len(broken) < len(part.changes) - 1:
+        elif (self._budget.is_limited or change.next_builds) and len(broken) < len(part.changes) - 1:
             stop = Stop.OUT_OF_BUILDS
         else:
             stop = Stop.BROKEN_COMMITS
-        return replace(change, path=part, stop=stop, working=working, broken=broken)
-
-
-def _trial(change: Change, commit: Commit, ends: Sequence[Candidate]) -> Trial:
-    return change.good.with_candidate(Candidate.of_commit(commit).built_to_suit(ends))
+        return replace(change, path=part, stop=stop, working=working, broken=broken, problem=queue.problem)
 
 
 def _commits(part: CommitPath, trials: Sequence[Trial]) -> list[Commit]:

@@ -9,6 +9,7 @@ from ort_bisect.measure.change import Change
 from ort_bisect.measure.explainer import Explainer
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.options import Options
+from ort_bisect.search import Purpose
 from ort_bisect.suspects import weigh
 from ort_harness.errors import OutOfTime
 from ort_profiles.diff import diff
@@ -38,7 +39,12 @@ class Weigher:
             return self.given or []
         unbuilt = [end for end in (change.good, change.bad) if end not in self.sampler.log.ready]
         # On a cluster, building the ends first would cost a whole round.
-        if unbuilt and self.sampler.installer.builds(unbuilt[0].target).slots() == 1:
+        if unbuilt and self.sampler.installer.builds.queue(unbuilt[0].target).slots() == 1:
             with suppress(OutOfTime):
                 self.sampler.prepare_all(unbuilt, further_builds=(len(path.changes) - 1).bit_length())
-        return self.explainer.explain(change).findings
+                if self.sampler.log.ready.issuperset(unbuilt):
+                    # A lean build is profiled only once a process has shown that it lacks nothing.
+                    self.sampler.block(change.goal.metric, [change.good, change.bad], Purpose.ENDS, change.good)
+        explained = self.explainer.explain(change)
+        self.sampler.installer.builds.expect(self.explainer.operators(explained))
+        return explained.findings

@@ -55,6 +55,8 @@ class Observations:
     """How many builds can run at once."""
     unaffordable: set[int] = field(default_factory=set)
     """Candidates that the budget leaves no room to build."""
+    same: dict[int, int] = field(default_factory=dict)
+    """For a commit that would give the same wheel as a built one, the position of that one."""
     out_of_time: bool = False
 
     def rounds(self, purpose: Purpose, positions: tuple[int, ...]) -> Floats:
@@ -118,5 +120,13 @@ Action = Build | Measure | Conclusion
 ROUNDS_PER_BLOCK = 2
 WHEEL_COST = 5.0
 """In processes: about what it takes to download and install a wheel."""
+LEAST_SHARE_OF_A_BUILD = 0.25
+"""Of a cold build's cost, what one costs that compiles nothing: configuring, linking and measuring it."""
 BUILD_COST = 200.0
 """A real build costs more, but a higher price would buy certainty that the model is too rough to deliver."""
+IDLE_WEIGHT = 0.01
+"""Scales the weight of a commit that changes no file which the builds so far have read. Another build may read it."""
+
+
+def build_cost(compiled_share: float) -> float:
+    return BUILD_COST * (LEAST_SHARE_OF_A_BUILD + (1 - LEAST_SHARE_OF_A_BUILD) * compiled_share)

@@ -8,7 +8,7 @@ from ort_bisect.search.yes_or_no import decide_yes_or_no
 
 def decide(line: Line, seen: Observations) -> Action:
     """Where an end of the line is untestable, the outermost candidate that works stands in for it."""
-    known = sorted(({0, len(line.costs) - 1} | seen.ready) - seen.untestable)
+    known = sorted(({seen.same.get(end, end) for end in (0, len(line.costs) - 1)} | seen.ready) - seen.untestable)
     joints = [position for seam in line.seams for position in (seam - 1, seam)]
     ends = (*known[:1], *joints, *known[1:][-1:])
     if missing := [position for position in ends if position not in seen.ready]:
@@ -17,6 +17,8 @@ def decide(line: Line, seen: Observations) -> Action:
         gap = (0, len(line.costs) - 1)
         return probes.choose_builds(line, seen, [gap], missing) if seen.slots > 1 else Build(tuple(missing), (gap,))
     if len(known) < 2:
+        if seen.same and not seen.untestable:
+            return Conclusion(Answer.NONE)
         is_spent = seen.out_of_time or seen.unaffordable
         return _further_out(line, seen, known) or Conclusion(Answer.OUT_OF_BUDGET if is_spent else Answer.UNTESTABLE)
     action = decide_yes_or_no(line, seen, ends) if line.yes_or_no else FigureSearch(line, seen, ends).decide()

@@ -18,9 +18,9 @@ def bits(chances: Floats) -> Floats:
     return -chances * np.log2(np.where(chances > 0, chances, 1))
 
 
-def expected_builds(weights: Sequence[float]) -> int:
-    """The entropy of the weights, and the two ends."""
-    return 2 + math.ceil(float(bits(np.array(weights) / sum(weights)).sum()) - 1e-9)
+def expected_builds(weights: Sequence[float], *, with_ends: bool) -> int:
+    """The entropy of the weights. Without the ends, a culprit still takes two builds."""
+    return max(2, 2 * with_ends + math.ceil(float(bits(np.array(weights) / sum(weights)).sum()) - 1e-9))
 
 
 def buildable(gap: Gap, seen: Observations) -> NDArray[np.intp]:
@@ -30,7 +30,7 @@ def buildable(gap: Gap, seen: Observations) -> NDArray[np.intp]:
     if len(broken) >= FAILURES_BEFORE_GIVING_UP and {older + 1, newer - 1} <= broken:
         return np.array([], np.intp)
     inside = np.arange(older + 1, newer)
-    ruled_out = broken | seen.unaffordable
+    ruled_out = broken | seen.unaffordable | seen.same.keys()
     return inside[~np.isin(inside, list(ruled_out))] if ruled_out else inside
 
 

@@ -15,6 +15,7 @@ def search_result(changes: Sequence[Change], asides: Sequence[Change], log: Tria
     """`changes` are steps, largest first, or else the one change that says why there is none."""
     first, *others = changes
     findings, notes = list(first.findings), list(wording.asides(asides))
+    notes += [each.next_builds for each in changes if each.next_builds and not each.culprit]
     if first.answer not in (Answer.STEPS, Answer.CREEP):
         verdict = "none" if first.answer in (Answer.NONE, Answer.OPPOSITE) else "inconclusive"
         return Result(verdict, wording.no_step(first), findings=findings, notes=notes)
@@ -46,7 +47,7 @@ def _remainders(steps: Sequence[Change]) -> Iterator[str]:
 
 def _step_notes(steps: Sequence[Change], log: TrialLog) -> Iterator[str]:
     for step in steps:
-        if step.problem:
+        if step.problem and not step.culprit:
             yield f"To go on to the commits, mend this: {step.problem}."
         failing, end = (step.good, log.named[0]) if step.goal.find_fix else (step.bad, log.named[-1])
         fail_alike = log.last_failure.get(failing) == log.last_failure.get(end)

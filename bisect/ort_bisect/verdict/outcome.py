@@ -28,6 +28,8 @@ class Outcome(Result):
 
 def as_step(change: Change, note: str = "") -> Step:
     names = change.good.candidate.name, change.bad.candidate.name
+    if change.path and change.is_between_commits:
+        names = change.path.commits[0].id, change.path.commits[-1].id
     return Step(*names, change.ratio, change.interval, note, change.stop and change.stop.value)
 
 

@@ -82,7 +82,7 @@ def step(change: Change) -> str:
     changed = fill(phrases.fixed if change.goal.find_fix else phrases.changed, change)
     if not culprit:
         return f"From {change.good} to {change.bad}, {changed}."
-    preposition = "With" if culprit == change.bad.candidate.commit else "Without"
+    preposition = "Without" if change.path and change.path.undone else "With"
     return f'{preposition} commit {culprit.id[:10]}, "{culprit.subject}", {changed}.'
 
 
@@ -94,7 +94,10 @@ def step_note(change: Change) -> str:
             "That commit is in the history of the first end and not of the second, like a fix on a release branch. "
         )
         numbers = ", ".join(f"#{number}" for number in change.path.repository.squashed_prs(culprit))
-        return (undone * bool(change.path.undone) + (numbers and f"It squashes the pull requests {numbers}.")).strip()
+        squashes = numbers and f"It squashes the pull requests {numbers}. "
+        twins = f"It is the only commit from {change.good} to {change.bad} that changes a file which their builds read."
+        is_own_pair = change.path.commits == [change.good.candidate.commit, change.bad.candidate.commit]
+        return (undone * bool(change.path.undone) + squashes + ("" if is_own_pair else twins)).strip()
     commits = change.path.changes if change.path else []
     listed = ": " + "; ".join(f"{c.id[:10]} {c.subject}" for c in commits) if len(commits) <= LISTED_COMMITS else ""
     broken = f" {len(change.broken)} of them cannot be built or run; mend that (--patch or --build-command) to go on."

@@ -20,8 +20,8 @@ from ort_builds.history import Repository, bundles
 from ort_builds.history.commands import GitFailed
 from ort_builds.source.build_cache import BuildCache
 from ort_builds.source.builder import BuildOutcome, BuildSettings
-from ort_builds.source.estimate import seconds_per_build
-from ort_builds.source.recipe import Recipe
+from ort_builds.source.estimate import seconds_for
+from ort_builds.source.recipe import Recipe, operator_option
 
 ATTEMPTS = 3
 NO_WORKER_SECONDS = 60
@@ -69,6 +69,9 @@ class ClusterBuilder:
     def kind(self) -> str:
         return self._builds.kind
 
+    def options(self) -> list[str]:
+        return [*self._recipe.options(self._cluster.toolchain["python"]), *operator_option(self._recipe.operators)]
+
     def slots(self) -> int:
         ours = {order.worker for order in self._orders.values()}
         return max(1, sum(idle or address in ours for address, idle in self._cluster.accepted().items()))
@@ -87,8 +90,7 @@ class ClusterBuilder:
         return []
 
     def estimate_seconds(self, builds: int) -> float | None:
-        each = seconds_per_build(self._recipe, self._builds)
-        return None if each is None else each * -(-builds // self.slots())
+        return seconds_for(-(-builds // self.slots()), self._recipe, self._builds)
 
     def start(self, commit_id: str) -> None:
         self._orders.setdefault(commit_id, _Order(commit_id, is_pilot=not self._any_ended))

@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import statistics
 from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
@@ -12,8 +11,8 @@ from pathlib import Path
 from ort_builds.cache import Cache, file_sha256
 from ort_builds.errors import Unavailable
 from ort_builds.files import replacing
+from ort_builds.record import read_record
 from ort_builds.source.builder import BuildOutcome
-from ort_builds.source.record import read_record
 
 ALIKE_FAILURES = 3
 _RECORD = "outcome.json"
@@ -39,7 +38,7 @@ class BuildCache:
 
     def find(self, commit_id: str, kernels: Collection[str] | None) -> BuildOutcome | None:
         """A lean build counts only if it holds `kernels`."""
-        if commit_id not in self._seen:
+        if commit_id not in self._seen and (self._cache.root / "builds" / f"{self.kind}-{commit_id}").exists():
             with suppress(OSError, ValueError, KeyError):
                 self._seen[commit_id] = _read(commit_id, self.folder(commit_id))
         outcome = self._seen.get(commit_id)
@@ -63,14 +62,13 @@ class BuildCache:
                 f"See {last.log}, mend the build, and run the same command again."
             )
 
-    def typical_seconds(self) -> float | None:
+    def longest_seconds(self) -> float | None:
         seconds = []
-        for record in sorted(self._records(), key=lambda path: path.stat().st_mtime):
+        for record in self._records():
             with suppress(OSError, ValueError, KeyError):
                 fields = json.loads(record.read_text())
                 seconds += [fields["seconds"]] if fields["wheel"] else []
-        # The first build filled the compiler cache.
-        return statistics.fmean(seconds[1:] or seconds) if seconds else None
+        return max(seconds, default=None)
 
     def _ever_built(self) -> bool:
         return bool(self._records())

@@ -12,13 +12,13 @@ from ort_builds import machine_lock
 from ort_builds.errors import Unavailable, Untestable
 from ort_builds.history import Repository
 from ort_builds.history.commands import GitFailed
+from ort_builds.record import BuildRecord, stamp
 from ort_builds.source import build_log
 from ort_builds.source.builder import BuildOutcome
 from ort_builds.source.built_in import BuiltInBuild, Made
 from ort_builds.source.checkout import Checkout, free_checkout
 from ort_builds.source.lean.build import NeedsFullBuild
 from ort_builds.source.recipe import Recipe
-from ort_builds.source.record import BuildRecord, stamp
 from ort_builds.source.shell import Shell, StepFailed
 from ort_builds.source.toolchain import Toolchain
 
@@ -75,10 +75,7 @@ class CommitBuild:
             recipe.kind(toolchain),
             recipe.device,
             toolchain,
-            list(recipe.flags),
-            [name for name, _ in recipe.patches],
-            list(recipe.gpu_architectures),
-            recipe.times_loading,
+            recipe.options(toolchain["python"]),
             None if recipe.operators is None else sorted(recipe.operators),
             made.left_out,
             made.inputs,

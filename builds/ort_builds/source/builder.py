@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, Self
 
-from ort_builds.source.record import BuildRecord
+from ort_builds.record import BuildRecord
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,6 @@ class BuildSettings:
     build_in: str | None = None
     flags: tuple[str, ...] = ()
     patches: tuple[Path, ...] = ()
-    shared_library: bool = False
     versions: tuple[str, ...] = ()
     """The ORT versions at the ends of the search. One compiler and one CUDA are chosen to suit them all."""
     gpu_architecture: str | None = None
@@ -51,6 +50,9 @@ class Builder(Protocol):
 
     def kind(self) -> str:
         """Names the builds that compare with each other."""
+
+    def options(self) -> list[str]:
+        """Those of `ort-bisect build` that give builds of its kind."""
 
     def slots(self) -> int:
         """How many builds can run at once, those now running included."""

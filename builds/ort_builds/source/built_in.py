@@ -17,13 +17,13 @@ from packaging.version import Version
 from ort_builds.cache import Cache, file_sha256, fingerprint
 from ort_builds.errors import Unavailable, Untestable
 from ort_builds.history.commands import GitFailed
+from ort_builds.inputs import Inputs
 from ort_builds.source.archives import HASH_MISMATCH, Archives
 from ort_builds.source.build_log import diagnose
 from ort_builds.source.checkout import Checkout
 from ort_builds.source.edits import replace_in
 from ort_builds.source.flags import affordable_jobs, build_flags, known_flags
 from ort_builds.source.host import wrapper
-from ort_builds.source.inputs import Inputs
 from ort_builds.source.lean.build import LeanBuild, NeedsFullBuild
 from ort_builds.source.lean.stand_ins import watch_lookups
 from ort_builds.source.ninja import BuildFolder

@@ -10,8 +10,9 @@ from typing import Self
 import msgspec
 
 from ort_builds.files import replacing
+from ort_builds.record import BuildRecord, read_record
 from ort_builds.source.builder import BuildOutcome
-from ort_builds.source.record import BuildRecord, read_record
+from ort_builds.source.recipe import operator_option
 from ort_builds.wheels import PythonVersion, Wheel
 
 FAILURE_ENDING = ".failed.json"
@@ -62,6 +63,10 @@ class CarriedBuilds:
 
     def kind(self) -> str:
         return self.record.kind
+
+    def options(self) -> list[str]:
+        operators = self.record.operators
+        return [*self.record.options, *operator_option(None if operators is None else {*operators, *self.required})]
 
     def slots(self) -> int:
         return 0

@@ -4,13 +4,18 @@ from ort_builds.source.build_cache import BuildCache
 from ort_builds.source.flags import affordable_jobs
 from ort_builds.source.recipe import Recipe
 
-COLD_CPU_CORE_SECONDS = 2400
-GPU_FACTOR = 6
-"""A guess, which the first finished build replaces."""
+COLD_CPU_SECONDS = {("cpu", True): 800, ("cpu", False): 3000, ("gpu", True): 1400, ("gpu", False): 9000}
+"""By device, and whether it is lean. docs/lean-builds.md has the measurements."""
+LATER_SHARE = 0.5
+"""What each further build of a search compiles again, on average."""
 
 
-def seconds_per_build(recipe: Recipe, builds: BuildCache) -> float | None:
-    measured = builds.typical_seconds()
-    if measured is not None or recipe.build_command:
-        return measured
-    return COLD_CPU_CORE_SECONDS * (1 if recipe.device == "cpu" else GPU_FACTOR) / affordable_jobs(recipe.device)
+def seconds_for(count: int, recipe: Recipe, builds: BuildCache) -> float | None:
+    """The wall time of that many more builds, one after another."""
+    cold = builds.longest_seconds()
+    if recipe.build_command:
+        return cold and cold * count
+    if cold:
+        return cold * LATER_SHARE * count
+    cold = COLD_CPU_SECONDS["cpu" if recipe.device == "cpu" else "gpu", recipe.is_lean] / affordable_jobs(recipe.device)
+    return cold * (1 + LATER_SHARE * (count - 1))

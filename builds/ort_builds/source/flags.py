@@ -29,10 +29,8 @@ def build_flags(
         needed += ["--use_cuda", *_homes(variables, "CUDA_HOME", "CUDNN_HOME")]
     if recipe.device == "tensorrt":
         needed += ["--use_tensorrt", *_homes(variables, "TENSORRT_HOME")]
-    if recipe.shared_library:
-        needed += ["--build_shared_lib"]
 
-    helpful = [["--skip_tests"], ["--skip_submodule_sync"], ["--parallel", str(jobs)]]
+    helpful = [["--build_shared_lib"], ["--skip_tests"], ["--skip_submodule_sync"], ["--parallel", str(jobs)]]
     helpful += [["--cmake_generator", "Ninja"], ["--compile_no_warning_as_error"], ["--allow_running_as_root"]]
     helpful += [["--no_telemetry"], *[["--use_cache"]] * ccache, *[["--nvcc_threads", "1"]] * gpu]
     if gpu and "CUDA_VERSION" in variables:

@@ -10,8 +10,8 @@ from ort_builds.history import Repository
 from ort_builds.source.build_cache import BuildCache
 from ort_builds.source.build_commit import CommitBuild
 from ort_builds.source.builder import BuildOutcome, BuildSettings
-from ort_builds.source.estimate import seconds_per_build
-from ort_builds.source.recipe import Recipe
+from ort_builds.source.estimate import seconds_for
+from ort_builds.source.recipe import Recipe, operator_option
 from ort_builds.source.toolchain import Toolchain
 
 
@@ -35,6 +35,9 @@ class LocalBuilder:
     def kind(self) -> str:
         return self._builds.kind
 
+    def options(self) -> list[str]:
+        return [*self._recipe.options(self._toolchain.host.python), *operator_option(self._recipe.operators)]
+
     def slots(self) -> int:
         return 1
 
@@ -48,8 +51,7 @@ class LocalBuilder:
         return self._toolchain.libraries(self._cache)
 
     def estimate_seconds(self, builds: int) -> float | None:
-        each = seconds_per_build(self._recipe, self._builds)
-        return None if each is None else each * builds
+        return seconds_for(builds, self._recipe, self._builds)
 
     def start(self, commit_id: str) -> None:
         if commit_id not in self._started:

@@ -28,7 +28,6 @@ class Recipe:
     build_in: str | None = None
     flags: tuple[str, ...] = ()
     patches: tuple[tuple[str, bytes], ...] = ()
-    shared_library: bool = False
     gpu_architectures: tuple[int, ...] = ()
     driver: int | None = None
     """Unknown where the builds are for another machine."""
@@ -49,7 +48,6 @@ class Recipe:
             build_in=settings.build_in,
             flags=settings.flags,
             patches=tuple((patch.name, _read_patch(patch)) for patch in settings.patches),
-            shared_library=settings.shared_library,
             gpu_architectures=architectures,
             driver=driver,
             versions=tuple(sorted(filter(None, map(minor_version, settings.versions)))),
@@ -68,15 +66,37 @@ class Recipe:
     def requiring(self, kernels: Collection[str]) -> "Recipe":
         return self if self.operators is None else replace(self, operators=self.operators | set(kernels))
 
+    def options(self, python: str) -> list[str]:
+        """Those of `ort-bisect build` that ask for it, but for the operators."""
+        versions = [str(version) for version in (*self.versions[:1], *self.versions[-1:])]
+        named = {
+            "--device": self.device,
+            "--gpu-arch": ",".join(map(str, self.gpu_architectures)),
+            "--python": python,
+            "--metric": "load" * self.times_loading,
+            "--build-command": self.build_command,
+            "--build-in": self.build_in,
+        }
+        return [
+            *(word for name, value in named.items() if value for word in (name, value)),
+            *(["--between", *versions] if versions else []),
+            *(f"--build-flag={flag}" for flag in self.flags),
+            *(f"--patch={name}" for name, _ in self.patches),
+        ]
+
     def kind(self, toolchain: dict[str, str]) -> str:
         """Names the wheels that compare with each other.
 
         `versions` and `driver` shape them only through the toolchain. Which kernels are left out changes no other.
         """
         patches = [content for _, content in self.patches]
-        built_in = (self.build_in, self.flags, patches, self.shared_library, self.gpu_architectures)
+        built_in = (self.build_in, self.flags, patches, self.gpu_architectures)
         build = (self.build_command, self.scripts) if self.build_command else built_in
         return fingerprint(REVISION, self.device, toolchain, build, self.is_lean, self.times_loading)
+
+
+def operator_option(operators: Collection[str] | None) -> list[str]:
+    return [] if operators is None else ["--operators", ",".join(sorted(operators))]
 
 
 def check_build_command(command: str, *, shapes_built_in: bool) -> None:

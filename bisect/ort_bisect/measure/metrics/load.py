@@ -1,3 +1,3 @@
 from ort_bisect.measure.metric import BRIEF, Figure, Metric
 
-METRIC = Metric("load time", BRIEF, (Figure("load", "load", "ns"),))
+METRIC = Metric("load time", BRIEF, (Figure("load", "load", "ns"),), times_loading=True)

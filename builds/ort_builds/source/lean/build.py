@@ -42,15 +42,9 @@ class LeanBuild:
         lister = f"{shell_word(folder.setting('CMAKE_NM'))} -Pg $in > $out"
         self._statements = [*statements, f"rule SYMBOLS\n  command = {lister}\n  description = Listing symbols"]
         self._read: Callable[[str], str] = cache(self._read_file)
-        full_protobuf = folder.setting("onnxruntime_USE_FULL_PROTOBUF") == "ON"
-
-        def untimed(edge: Edge) -> bool:
-            path = folder.in_repository(edge.inputs[0])
-            return is_untimed(
-                edge.target, path, self._asked, times_loading=recipe.times_loading, full_protobuf=full_protobuf
-            )
-
-        self._compiling = Compiling(folder, self._text, untimed)
+        self._compiling = Compiling(
+            folder, self._text, lambda edge: is_untimed(edge.target, folder.in_repository(edge.inputs[0]) or "", recipe)
+        )
         with suppress(OSError, ValueError):
             self._compiling.alone, self._compiling.plain = map(set, json.loads(lessons.read_text()))
         self._sources = [edge for edge in self._configured if edge.compiles]
@@ -88,7 +82,7 @@ class LeanBuild:
         before = sum(len(library.left_out) for library in self._libraries.values())
         files_read = cache(self._folder.files_read)
         # A provider calls the CPU's code through a bridge, under the same names.
-        asked = self._asked.union(*(each.used_by_kernels() for name, each in self._libraries.items() if name != MAIN))
+        asked = self._asked.union(*(each.used_by_kernels for name, each in self._libraries.items() if name != MAIN))
         for library in self._libraries.values():
             found = set()
             for operator in kernels.operators_of(library.undefined) & self._asked:
@@ -132,7 +126,11 @@ class LeanBuild:
         for output, listing in listings.items():
             if output not in self._listed:
                 self._listed.add(output)
-                self._libraries[library_of(holds[output][0])].add(output, (self._folder.path / listing).read_text())
+                symbols, is_bridge = (
+                    (self._folder.path / listing).read_text(),
+                    kernels.is_bridge(holds[output][0].inputs[0]),
+                )
+                self._libraries[library_of(holds[output][0])].add(output, symbols, is_bridge=is_bridge)
 
     def _write(self, more: dict[str, tuple[Edge, str]]) -> tuple[dict[str, list[Edge]], dict[str, str]]:
         """Returns the sources of each object, and for ONNX Runtime's own objects the file that lists their symbols."""
@@ -176,7 +174,7 @@ class LeanBuild:
         changed = []
         for output, printed in failed:
             if output.endswith(".gch"):
-                self._compiling.plain.add(f"{Path(output).name.rpartition('-')[0]}.h")
+                self._compiling.plain.add(Path(output).stem)
             changed.append(
                 output.endswith(".gch") or (output in holds and self._compiling.learn_from(holds[output], printed))
             )

@@ -3,12 +3,13 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ort_builds.cache import fingerprint
 from ort_builds.source.lean import joining
+from ort_builds.source.lean.kernels import is_bridge
 from ort_builds.source.ninja import BuildFolder, Edge, shell_word
 
 FOLDER = "lean"
@@ -18,10 +19,11 @@ _CORE = ("core/framework/op_kernel.h", "core/framework/tensorprotoutils.h", "cor
 _HEADERS = {
     "onnxruntime_framework": (*_CORE, "core/framework/execution_provider.h"),
     "onnxruntime_providers": (*_CORE, "core/util/math_cpuonly.h", "core/platform/threadpool.h"),
-    "onnxruntime_session": (*_CORE, "core/session/inference_session.h"),
     "onnxruntime_providers_cuda": ("core/providers/shared_library/provider_api.h", "core/providers/cuda/cuda_kernel.h"),
 }
 """By target: what most of its files include."""
+_BORROWS_FROM = {"onnxruntime_session": "onnxruntime_framework", "onnxruntime_pybind11_state": "onnxruntime_framework"}
+"""A header takes as long to precompile as several files do. GCC reads the text instead where its flags do not fit."""
 
 
 @dataclass
@@ -40,7 +42,7 @@ class Compiling:
         path = edge.inputs[0]
         return self.folder.in_repository(path) or path.removeprefix(f"{self.folder.path}/")
 
-    def edges(self, sources: Iterable[Edge]) -> tuple[list[Edge], dict[str, list[Edge]]]:
+    def edges(self, sources: Sequence[Edge]) -> tuple[list[Edge], dict[str, list[Edge]]]:
         """The edges that compile `sources`, and for each of their outputs the sources that it stands for."""
         made: dict[str, Edge] = {}
         holds: dict[str, list[Edge]] = {}
@@ -56,7 +58,7 @@ class Compiling:
             elif self.is_untimed(source):
                 flags = (source.variables["FLAGS"], source.variables.get("DEFINES", ""))
                 to_join[source.target, *flags][name] = source
-            elif name not in self.plain and (header := self._header(source)):
+            elif name not in self.plain and (header := self._header(source, sources)):
                 made[header.output] = header
                 edge = _with_flags(source, f"-fpch-preprocess -include {header.inputs[0]}")
                 add(replace(edge, implicit=[*edge.implicit, header.output]), source)
@@ -64,7 +66,8 @@ class Compiling:
                 add(source, source)
         for (target, *settings), alike in to_join.items():
             for number, names in joining.groups({name: self.text(edge) for name, edge in alike.items()}).items():
-                apart = {
+                # What only a bridge uses is left out, so its symbols must be told from the others'.
+                apart = {n for n in names if is_bridge(n)} | {
                     n for n in names if n in self.alone | self.plain or joining.depends_on_macros(self.text(alike[n]))
                 }
                 for name in apart:
@@ -96,15 +99,14 @@ class Compiling:
         # Some of the members are generated.
         return replace(edge, implicit=[member.inputs[0] for member in members])
 
-    def _header(self, source: Edge) -> Edge | None:
-        if source.target not in _HEADERS or f"{source.target}.h" in self.plain:
+    def _header(self, source: Edge, sources: Sequence[Edge]) -> Edge | None:
+        target = _BORROWS_FROM.get(source.target, source.target)
+        if target not in _HEADERS or f"{target}.h" in self.plain or joining.depends_on_macros(self.text(source)):
             return None
-        if joining.depends_on_macros(self.text(source)):
-            return None
-        flags = [source.variables.get(name, "") for name in ("FLAGS", "DEFINES", "INCLUDES")]
-        text = "".join(f'#if __has_include("{h}")\n#include "{h}"\n#endif\n' for h in _HEADERS[source.target])
-        path = self.write(f"{source.target}-{self._short(flags)}.h", text)
-        return _with_flags(compile_like(source, path, f"{path}.gch"), "-x c++-header")
+        text = "".join(f'#if __has_include("{h}")\n#include "{h}"\n#endif\n' for h in _HEADERS[target])
+        path = self.write(f"{target}.h", text)
+        model = next(edge for edge in sources if edge.target == target and edge.rule.startswith("CXX"))
+        return _with_flags(compile_like(model, path, f"{path}.gch"), "-x c++-header")
 
     def write(self, name: str, text: str) -> str:
         """Returns its path from the build folder. An unchanged file keeps its time, so Ninja leaves it alone."""

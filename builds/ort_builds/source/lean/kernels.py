@@ -9,7 +9,7 @@ _KERNEL_FILE = re.compile(r"onnxruntime/(contrib_ops/(cpu|cuda)/|core/providers/
 _LISTS_KERNELS = "BuildKernelCreateInfo<void>"
 _REGISTRATION = re.compile(r"21BuildKernelCreateInfoI.*?k[A-Za-z]+ExecutionProvider_(\w+?)_k[A-Z]\w*?Domain")
 EMPTY_REGISTRATION = "21BuildKernelCreateInfoIvE"
-BRIDGES = ("cpu_provider_shared.cc", "provider_bridge_ort.cc", "provider_bridge_provider.cc")
+_BRIDGES = ("cpu_provider_shared.cc", "provider_bridge_ort.cc", "provider_bridge_provider.cc")
 """These offer much of the CPU's kernels to other providers, whether or not any calls them."""
 
 
@@ -41,21 +41,20 @@ class Library:
     defined: set[str] = field(default_factory=set)
     users: dict[str, set[str]] = field(default_factory=dict)
     """By symbol of ONNX Runtime's own: the objects that use it and do not define it."""
+    used_by_kernels: set[str] = field(default_factory=set)
 
-    def add(self, name: str, listing: str) -> None:
+    def add(self, name: str, listing: str, *, is_bridge: bool) -> None:
         """`listing` is what `nm -P` says of a compiled object."""
         for symbol, kind in re.findall(r"(?m)^(_Z\S*?11onnxruntime\S*) (\w)", listing):
             if kind == "U":
                 self.users.setdefault(symbol, set()).add(name)
+                self.used_by_kernels.update(() if is_bridge else [symbol])
             elif kind not in "wv":
                 self.defined.add(symbol)
 
     @property
     def undefined(self) -> set[str]:
         return self.users.keys() - self.defined
-
-    def used_by_kernels(self) -> set[str]:
-        return {symbol for symbol, users in self.users.items() if not all(_is_bridge(user) for user in users)}
 
     def files_registering(self, operator: str, *, is_missing: bool) -> list[str]:
         """The likeliest of the files that are left. Less likely ones count only if a registration `is_missing`."""
@@ -96,7 +95,7 @@ def operators_of(symbols: Iterable[str]) -> set[str]:
 
 def wanted_functions(library: Library, asked: Collection[str]) -> set[str]:
     """Undefined symbols, other than registrations, to be found. `asked` may name some that only a bridge uses."""
-    used = library.used_by_kernels()
+    used = library.used_by_kernels
     return {
         symbol
         for symbol in library.undefined
@@ -104,8 +103,8 @@ def wanted_functions(library: Library, asked: Collection[str]) -> set[str]:
     }
 
 
-def _is_bridge(object_file: str) -> bool:
-    return object_file.removesuffix(".o").endswith(BRIDGES)
+def is_bridge(path: str) -> bool:
+    return path.endswith(_BRIDGES)
 
 
 def _stem(path: str) -> str:

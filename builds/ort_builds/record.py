@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from ort_builds.source.inputs import Inputs
+from ort_builds.inputs import Inputs
 
 FILE = "ort-bisect-build.json"
 LIBRARY = "onnxruntime/capi/libonnxruntime.so"
@@ -21,15 +21,17 @@ class BuildRecord:
     """Equal for wheels that were built alike."""
     device: str
     toolchain: dict[str, str]
-    flags: list[str]
-    patches: list[str]
-    gpu_architectures: list[int]
-    times_loading: bool = False
+    options: list[str]
+    """Those of `ort-bisect build` that give another of its kind, but for the operators."""
     operators: list[str] | None = None
     """What a lean build was asked to hold."""
     left_out: frozenset[str] = frozenset()
     """The operators and functions that it lacks."""
     inputs: Inputs | None = field(default=None, repr=False)
+
+    @property
+    def is_lean(self) -> bool:
+        return self.operators is not None
 
     def holds(self, kernels: Collection[str]) -> bool:
         return self.left_out.isdisjoint(kernels)

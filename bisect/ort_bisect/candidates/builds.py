@@ -1,0 +1,107 @@
+"""Chooses who builds a commit, and how: lean or in full, here, on a cluster, or already on another machine."""
+
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+
+from ort_bisect.budget import Budget
+from ort_bisect.candidates.build_queue import BuildQueue
+from ort_bisect.candidates.candidate import FULL, Target
+from ort_bisect.candidates.operators import model_operators
+from ort_bisect.candidates.sources import Sources
+from ort_bisect.options import Options
+from ort_bisect.progress import Progress
+from ort_builds.errors import Unavailable
+from ort_builds.source import Builder, BuildOutcome, BuildSettings, LocalBuilder
+
+ELSEWHERE = "To build on another machine, run this there and give its folder here with --wheels"
+
+
+class Builds:
+    def __init__(
+        self, sources: Sources, options: Options, budget: Budget, progress: Progress, opened: ExitStack
+    ) -> None:
+        self._sources, self._options, self._budget, self._progress = sources, options, budget, progress
+        self._opened = opened
+        self._queues: dict[BuildSettings | str, BuildQueue] = {}
+        self._expected: set[str] = set()
+
+    def queue(self, target: Target) -> BuildQueue:
+        """That of every commit that is to be built like this one."""
+        carried = self._sources.carried.get(target.candidate.way)
+        key = target.candidate.way if carried else self._settings(target)
+        if key not in self._queues:
+            builder = carried or self._opened.enter_context(self._builder(self._settings(target)))
+            others = [] if carried else list(self._sources.carried.values())
+            self._queues[key] = BuildQueue(builder, self._budget, self._progress, others)
+            self._queues[key].require(self._expected)
+        return self._queues[key]
+
+    def expect(self, operators: Collection[str]) -> None:
+        """Lean builds that are made from now on hold these too."""
+        self._expected.update(operators)
+
+    def obtain(self, targets: Sequence[Target], expected: int) -> list[Target]:
+        """Those whose builds end first. Empty if none can be made."""
+        queue = self._maker(targets[0])
+        alike = [each for each in targets if self._maker(each) is queue]
+        queue.build_any([each.candidate.name for each in alike], expected)
+        if any(self._maker(each) is not queue for each in alike):
+            return self.obtain([each for each in alike if self._maker(each) is not queue], 1)
+        return [each for each in alike if self.outcome(each)]
+
+    def outcome(self, target: Target) -> BuildOutcome | None:
+        return self._maker(target).outcome(target.candidate.name)
+
+    def add_kernels(self, target: Target, kernels: Collection[str]) -> None:
+        self._maker(target).add_kernels(target.candidate.name, kernels)
+
+    def is_lean(self, target: Target) -> bool:
+        return self._settings(target).operators is not None
+
+    def are_alike(self, targets: Sequence[Target]) -> bool:
+        """Not if one had to be built in full among lean ones."""
+        return len({self._maker(each) for each in targets if each.candidate.commit}) < 2
+
+    def check_able(self, targets: Sequence[Target]) -> None:
+        """Raises `Unavailable` if one of these is unbuilt because this machine cannot build."""
+        unbuilt = [each for each in targets if each.candidate.commit and not self.outcome(each)]
+        if unbuilt and (problem := self.queue(unbuilt[0]).problem):
+            raise Unavailable(f"{problem}. {self.elsewhere(unbuilt)}")
+
+    def elsewhere(self, targets: Sequence[Target]) -> str:
+        return f"{ELSEWHERE}: {self.queue(targets[0]).command([each.candidate.name for each in targets])}"
+
+    def _maker(self, target: Target) -> BuildQueue:
+        """Its queue, or that of full builds if it has failed for being lean."""
+        queue = self.queue(target)
+        outcome = queue.outcome(target.candidate.name)
+        if outcome and outcome.needs_full_build:
+            return self.queue(replace(target, candidate=replace(target.candidate, way=FULL)))
+        return queue
+
+    def _settings(self, target: Target) -> BuildSettings:
+        options, models = self._options, target.needs.models
+        is_lean = (models or options.operators) and not (options.full_builds or options.build_command)
+        return BuildSettings(
+            python=self._sources.pythons.interpreter(target.python).path,
+            device=self._sources.device,
+            build_command=options.build_command,
+            build_in=options.build_in,
+            flags=tuple(options.build_flags),
+            patches=tuple(options.patches),
+            versions=target.candidate.built_for,
+            gpu_architecture=options.gpu_arch,
+            operators=frozenset(options.operators).union(*map(model_operators, models))
+            if is_lean and target.candidate.way != FULL
+            else None,
+            times_loading=target.needs.times_loading,
+        )
+
+    def _builder(self, settings: BuildSettings) -> Builder:
+        repository, cache = self._sources.repository, self._sources.catalog.cache
+        if not self._options.scheduler:
+            return LocalBuilder(repository, settings, cache, self._progress.doing)
+        from ort_builds.cluster import ClusterBuilder
+
+        return ClusterBuilder(self._options.scheduler, repository, settings, cache, self._progress.say)

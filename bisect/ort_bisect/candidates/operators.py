@@ -1,0 +1,34 @@
+"""The operators whose kernels a lean build starts with. One that turns out to be missing is added later."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+import onnx
+
+_OFTEN_BECOMES = {
+    "Conv": ("FusedConv", "ReorderInput", "ReorderOutput"),
+    "MatMul": ("Gemm", "FusedGemm", "FusedMatMul"),
+    "Gemm": ("FusedGemm",),
+    "Sigmoid": ("QuickGelu",),
+    "Erf": ("Gelu", "BiasGelu"),
+    "Pow": ("LayerNormalization", "SimplifiedLayerNormalization", "SkipLayerNormalization"),
+    "LayerNormalization": ("SkipLayerNormalization",),
+    "DynamicQuantizeLinear": ("DynamicQuantizeMatMul", "MatMulIntegerToFloat"),
+}
+
+
+@cache
+def model_operators(path: str) -> frozenset[str]:
+    """With those that optimisers commonly put in their place."""
+    model = onnx.load(path, load_external_data=False)
+    nodes = [*model.graph.node, *(node for function in model.functions for node in function.node)]
+    own = set(_operators(nodes))
+    return frozenset(own.union(*(_OFTEN_BECOMES.get(operator, ()) for operator in own)))
+
+
+def _operators(nodes: Iterable[onnx.NodeProto]) -> Iterator[str]:
+    for node in nodes:
+        yield node.op_type
+        for attribute in node.attribute:
+            for graph in (attribute.g, *attribute.graphs):
+                yield from _operators(graph.node)
