@@ -35,6 +35,8 @@ add_library(boost_mp11 INTERFACE)
 add_library(Boost::mp11 ALIAS boost_mp11)
 target_include_directories(boost_mp11 INTERFACE include)
 """
+# Debian's cuDNN frontend is newer than upstream's, and has another name for this option.
+CUDA_DEFINES = ("CUDNN_FRONTEND_BUILD_TESTS=OFF",)
 # Debian has Eigen 3.4.0, which is older than the commit that upstream pins.
 EIGEN_PATCH = "debian/patches/disable-propagate-nan-in-eigen3.patch"
 

@@ -64,6 +64,7 @@ def build(folder: Path, python: str, architecture: str) -> None:
     workload = folder / "pipeline.toml"
     workload.write_text(tomli_w.dumps(builtin.workload_table("cuda", folder)))
     options = ["--repo", repo, "--out", folder / "builds", "--device", "cuda", "--gpu-arch", architecture]
+    options += [f"--build-flag={flag}" for flag in ("--cmake_extra_defines", *debian_source.CUDA_DEFINES)]
     for number in range(len(COMMITS)):
         before = children_cpu_seconds()
         subprocess.run([*PRODUCT, "build", f"gpu-{number}", *options, "--python", python, "-w", workload])

@@ -105,4 +105,4 @@ def _unpacked(archive: Path, cache: Cache) -> Path:
                     with (folder / name).open("wb") as file:
                         shutil.copyfileobj(content, file)
 
-    return cache.filled("libraries", file_sha256(archive)[:16], fill)
+    return cache.filled("libraries", file_sha256(archive)[:16], fill, checked=True)

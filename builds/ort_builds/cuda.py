@@ -14,7 +14,7 @@ from ort_builds.cache import fingerprint
 from ort_builds.catalog import Catalog
 from ort_builds.environments import Environment
 from ort_builds.errors import Unavailable
-from ort_builds.installer import InstallFailed, uv
+from ort_builds.installer import InstallFailed, install
 
 LIBRARIES = ("cuda-runtime", "cuda-nvrtc", "cublas", "cufft", "curand")
 LAST_SUFFIXED_CUDA = 12
@@ -72,10 +72,10 @@ def tensorrt_folders(environment: Environment, catalog: Catalog, ort: Version) -
 
 def _installed(requirements: list[str], environment: Environment, catalog: Catalog, advice: str) -> list[Path]:
     def fill(folder: Path) -> None:
-        uv(catalog, "pip", "install", "--python", environment.root, "--target", folder, *requirements, use_index=True)
+        install(catalog, folder, "--python", environment.root, "--target", folder, *requirements, use_index=True)
 
     try:
-        folder = catalog.cache.filled("cuda", fingerprint(requirements), fill)
+        folder = catalog.cache.filled("cuda", fingerprint(requirements), fill, checked=True)
     except InstallFailed as error:
         raise Unavailable(f"cannot install {' '.join(requirements)}: {error} {advice}") from None
     return sorted({path.parent for path in folder.rglob("lib*.so.*")})

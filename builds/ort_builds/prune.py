@@ -19,7 +19,7 @@ SECTIONS = {
     "checkouts": "work trees and build folders",
     "clones": "git repositories",
     "toolchains": "Pythons, compilers and build tools",
-    "archives": "dependencies remade from git",
+    "archives": "archives of the builds' dependencies",
     "downloads": "wheels from the index",
     "prebuilt": "wheels from --wheels",
     "environments": "installed candidates",

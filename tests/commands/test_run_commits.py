@@ -59,7 +59,11 @@ def test_a_slowdown_only_in_the_official_wheels_convicts_nobody(product, history
     history.add(*["fast"] * 5)
     history.release("1.21.0", "fast")
     result = product.json("run", "1.20.1", "1.21.0", *history.options, *PRINTS_SPEED)
-    assert (result["verdict"], gaps(result), result["builds"]) == ("range", [("1.20.1", "1.21.0")], 2)
+    assert (result["verdict"], gaps(result), result["steps"][0]["stop"]) == (
+        "range",
+        [("1.20.1", "1.21.0")],
+        "only-in-wheels",
+    )
     assert "only in the official" in result["steps"][0]["note"]
 
 

@@ -1,7 +1,6 @@
 """Runs git, unattended."""
 
 import os
-import re
 import shutil
 import subprocess
 import textwrap
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ort_builds.child import child
+from ort_builds.credentials import without_credentials
 from ort_builds.errors import Unavailable
 
 # Set inside git hooks and aliases, where they would point our commands at the user's repository.
@@ -73,7 +73,3 @@ def _cause(printed: str) -> str:
     lines = without_credentials(printed).splitlines()
     errors = [line for line in lines if line.startswith(("fatal:", "error:"))] or lines
     return " ".join(textwrap.shorten(line, 200) for line in list(dict.fromkeys(errors))[:2])
-
-
-def without_credentials(text: str) -> str:
-    return re.sub(r"(?<=://)[^/\s]+@", "", text)

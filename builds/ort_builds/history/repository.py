@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ort_builds.cache import Cache, fingerprint
+from ort_builds.credentials import without_credentials
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.history import clones
-from ort_builds.history.commands import GitFailed, query, run, without_credentials
+from ort_builds.history.commands import GitFailed, query, run
 
 UPSTREAM = "https://github.com/microsoft/onnxruntime.git"
 
