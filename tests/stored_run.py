@@ -5,6 +5,7 @@ from pathlib import Path
 
 import onnx
 
+from ort_bisect.share.measured_files import with_checksums
 from ort_harness.plan import Plan
 from ort_harness.workload import Overrides, load_plan
 from ort_profiles.diff import diff_profiles
@@ -41,7 +42,7 @@ def store_run(db: Path, folder: Path, subject: str = "Speed up LRN") -> Plan:
     (home / "service.toml").write_text(WORKLOAD)
     plan = load_plan(home / "service.toml", Overrides(), builtin_folder=folder, scratch=folder)
     arguments = ["run", GOOD, BAD, "-w", f"{home}/service.toml", "--min-effect=7", "--build-command", PRIVATE]
-    setup = replace(SETUP, good=GOOD, bad=BAD, arguments=arguments, workloads=[plan.as_json()])
+    setup = replace(SETUP, good=GOOD, bad=BAD, arguments=arguments, workloads=[with_checksums(plan)])
     with Store.open(db) as store:
         run_id = start_run(store, setup)
         add_sample(store, run_id, Sample("1.20.2", 0, "search", 1, None, error=f"cannot load {PRIVATE}"))

@@ -78,17 +78,24 @@ def read_signature(path: Path) -> Signature:
 def external_files(path: Path) -> list[Path]:
     """The files that hold a model's weights, those of its subgraphs, functions and constants included."""
     model = onnx.load(path, format="protobuf", load_external_data=False)
-    return [path.parent / name for name in sorted(set(_locations(model)))]
+    return sorted({path.parent / place["location"] for _, place in external_tensors(model)})
 
 
-def _locations(message: Message) -> Iterator[str]:
-    if isinstance(message, TensorProto):
-        yield from (entry.value for entry in message.external_data if entry.key == "location")
-        return
-    for field, value in message.ListFields():
-        if field.message_type:
-            for inner in [value] if isinstance(value, Message) else value:
-                yield from _locations(inner)
+def external_tensors(model: onnx.ModelProto) -> Iterator[tuple[TensorProto, dict[str, str]]]:
+    """Each with its `location`, and its `offset` and `length` if it has them."""
+    for message in messages(model):
+        if isinstance(message, TensorProto) and message.data_location == TensorProto.EXTERNAL:
+            yield message, {"location": ""} | {entry.key: entry.value for entry in message.external_data}
+
+
+def messages(message: Message) -> Iterator[Message]:
+    """The message and all inside it: subgraphs, functions and attributes too."""
+    yield message
+    if not isinstance(message, TensorProto):  # Listing a tensor's fields would copy its weights.
+        for field, value in message.ListFields():
+            if field.message_type:
+                for inner in [value] if isinstance(value, Message) else value:
+                    yield from messages(inner)
 
 
 def _tensor(value: onnx.ValueInfoProto) -> Tensor:

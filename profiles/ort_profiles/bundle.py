@@ -30,6 +30,17 @@ MAX_JSON_BYTES = 128 << 20
 MAX_FILES = 1000
 _LIMITS = f"{MAX_BYTES >> 30} GiB unpacked, {MAX_JSON_BYTES >> 20} MiB for a JSON file and {MAX_FILES} files"
 _BATCH_BYTES = 50_000 * TIMING.itemsize
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    sqlite3.IntegrityError,
+    msgspec.MsgspecError,
+    EOFError,
+    KeyError,
+    OverflowError,
+    RuntimeError,
+    ValueError,
+)
 
 Record = TypeVar("Record")
 
@@ -90,6 +101,15 @@ def is_bundle(path: Path) -> bool:
         return file.read(2) == b"PK"
 
 
+def is_whole_bundle(path: Path) -> bool:
+    """Whether it is as `write_bundle` left it, with nothing added or edited."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return bool(_verified_manifest(archive, path))
+    except (BadData, *_DAMAGE):
+        return False
+
+
 def import_bundle(store: Store, path: Path) -> Imported:
     """Add all of the bundle's run and profiles to the store, or nothing. No file is unpacked or run."""
     try:
@@ -99,17 +119,7 @@ def import_bundle(store: Store, path: Path) -> Imported:
             manifest = _verified_manifest(archive, path)
             with store.transaction():
                 return _import(store, archive, manifest)
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        sqlite3.IntegrityError,
-        msgspec.MsgspecError,
-        EOFError,
-        KeyError,
-        OverflowError,
-        RuntimeError,
-        ValueError,
-    ) as error:
+    except _DAMAGE as error:
         raise BadData(f"{path} is damaged or is not a bundle ({str(error)[:300]!r}). Ask for it again.") from error
 
 

@@ -2,10 +2,12 @@ import csv
 import io
 import json
 import tracemalloc
+from contextlib import redirect_stdout
 
 import numpy as np
 import pytest
 
+from ort_bisect.cli.app import app
 from ort_profiles.query import stream_query
 from ort_profiles.runs import start_run
 from ort_profiles.store import Store
@@ -96,3 +98,16 @@ def test_names_stay_text(cli, tmp_path):
         assert "=cmd|[red]x[/blue]\\x1b[2J" in cli(*arguments).out
     assert cli("sql", "SELECT op_type, -1 FROM operator_time", "--csv").out.endswith("'=cmd|[red]x[/blue]\\x1b[2J,-1\n")
     assert cli.value("SELECT max(op_type) FROM slice") == name
+
+
+@pytest.mark.parametrize("form", ["--csv", "--json"])
+def test_printed_rows_are_not_held_in_memory(cli, tmp_path, form):
+    cli("import", CPU_PROFILE)
+    cli("sql", "SELECT 1", form)
+    query = "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 5000) SELECT i, hex(zeroblob(1000)) FROM n"
+    with (tmp_path / "rows").open("w") as rows, redirect_stdout(rows):
+        tracemalloc.start()
+        app(["sql", query, form, "--db", str(cli.db)], standalone_mode=False)
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    assert peak < 2e6 < 1e7 < (tmp_path / "rows").stat().st_size

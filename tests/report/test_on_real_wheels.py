@@ -1,3 +1,6 @@
+import html
+import re
+import shutil
 import subprocess
 import zipfile
 from dataclasses import replace
@@ -5,12 +8,18 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import pytest
+from markdown_it import MarkdownIt
+from onnx import helper
 
+from ort_bisect import api
+from ort_bisect.share.measured_files import with_checksums
+from ort_bisect.verdict.tables import as_text
 from ort_harness.workload import Overrides, load_plan
 from ort_profiles.records import Result, Step
 from ort_profiles.runs import finish_run, start_run
 from ort_profiles.store import Store
 from recordings import DATA, SETUP
+from shared_files import leaks, unzipped
 
 MODELS = DATA / "regressions"
 
@@ -23,7 +32,7 @@ def python(runtime_of):
 def store(cli, folder, workload, good="1.19.2", bad="1.20.0", metric="time"):
     plan = load_plan(workload, Overrides(), builtin_folder=folder / "built-in", scratch=folder)
     arguments = ["run", good, bad, "--releases-only"]
-    setup = replace(SETUP, good=good, bad=bad, metric=metric, arguments=arguments, workloads=[plan.as_json()])
+    setup = replace(SETUP, good=good, bad=bad, metric=metric, arguments=arguments, workloads=[with_checksums(plan)])
     with Store.open(cli.db) as opened:
         result = Result("range", "It changed.", [Step(good, bad, None, None)], sides=(good, bad))
         finish_run(opened, start_run(opened, setup), result)
@@ -69,3 +78,36 @@ def test_nothing_is_written_if_they_do_not(cli, tmp_path):
     store(cli, tmp_path, MODELS / "layernorm.onnx", "1.20.1", "1.20.1", metric="output")
     assert "does not show" in cli("bundle", tmp_path / "out.zip", "--random-weights", status=2).err
     assert not (tmp_path / "out.zip").exists()
+
+
+def test_a_model_named_with_paths_runs_from_its_bundle(cli, tmp_path, python):
+    x, y = (helper.make_tensor_value_info(f"/tank/acme/{name}", 1, [8]) for name in ("clip", "result"))
+    graph = helper.make_graph([helper.make_node("Relu", [x.name], [y.name], "/mnt/acme/Relu")], "g", [x], [y])
+    onnx.save(helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 13)]), tmp_path / "m.onnx")
+    store(cli, tmp_path, tmp_path / "m.onnx")
+    assert "ms an item" in reproduce(cli, tmp_path, python, "--models").stdout
+    assert leaks(unzipped(tmp_path / "out.zip"), [b"acme"]) == []
+
+
+def test_a_fix_found_through_the_api_is_reported_as_it_was_answered(cli, tmp_path):
+    model = shutil.copy(MODELS / "cumsum_ax0.onnx", tmp_path)
+    (tmp_path / "w.toml").write_text(
+        'seconds = 0.02\nenv.HUB = "https://me:Zq7x@localhost/"\n[[stage]]\nmodel = "cumsum_ax0.onnx"'
+    )
+    given = {"device": "cpu", "threads": 1, "python": "3.10", "min_effect": 100, "db": cli.db}
+    options = api.Options(workload=tmp_path / "w.toml", find_fix=True, releases_only=True, **given)
+    outcome = api.run("1.19.2", "1.20.0", options=options)
+    assert b"Zq7x" not in cli.db.read_bytes()
+
+    cli("bundle", tmp_path / "out.zip", "--models")
+    files = unzipped(tmp_path / "out.zip")
+    assert b"Going back to 1.19.2: CumSum slowed" in files["report.html"]
+    assert b"run 1.19.2 1.20.0 " in files["issue.md"] and b"--find-fix" in files["issue.md"]
+    said = [outcome.summary, *outcome.notes, *(text for each in outcome.findings for text in (each.text, each.advice))]
+    said += ["".join(cells) for cells in as_text(outcome.comparisons[0])]
+    for page in (files["report.html"].decode(), MarkdownIt().enable("table").render(files["issue.md"].decode())):
+        shown = html.unescape(re.sub(r"<.*?>|\n", "", page.partition("<script")[0]))
+        assert [text for text in said if text not in shown] == []
+
+    shutil.copy(MODELS / "lrn.onnx", model)
+    assert "has changed since" in cli("bundle", tmp_path / "out.zip", "--models", status=2).err

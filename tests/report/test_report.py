@@ -164,3 +164,20 @@ def test_the_trace_has_every_slice_on_tracks_that_nest(cli, tmp_path):
         ends = [later for later in open_ends.get(each["tid"], []) if later > start]
         assert end <= min(ends, default=end)
         open_ends[each["tid"]] = [*ends, end]
+
+
+def test_diff_and_the_report_give_both_totals_or_cannot_compare(cli, tmp_path):
+    for name, dur in (("once", 100), ("thrice", 302)):
+        cli("import", write(tmp_path / f"{name}.json", session([[node("n", "Relu", dur)]] * 9)))
+    cli("import", NSIGHT_BAD)
+    for other, words in (
+        ("thrice", "from 102 µs to 304 µs an item"),
+        ("once", "(1.00x)"),
+        ("1.14.0", "Cannot compare"),
+    ):
+        summary = cli.json("diff", "once", other)["summary"]
+        assert words in summary
+        assert cli("diff", "once", other).out.startswith(summary)
+        cli("report", tmp_path / "r.md", "--profile=once", f"--profile={other}")
+        assert summary in (tmp_path / "r.md").read_text()
+    assert "Ratio" not in (tmp_path / "r.md").read_text()

@@ -1,4 +1,3 @@
-import io
 import json
 import zipfile
 from dataclasses import replace
@@ -8,34 +7,16 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from ort_bisect.share.models import load_model, randomise_weights
-from ort_bisect.share.redaction import without_local_details
+from ort_bisect.share.models import randomise_weights
 from ort_harness.workload import Overrides, load_plan
 from ort_profiles.errors import BadData
 from ort_profiles.runs import load_run
 from ort_profiles.store import Store
 from recordings import DATA, NSIGHT_BAD, NSIGHT_GOOD, Cli, edited
+from shared_files import everything_shared, leaks, unzipped
 from stored_run import PRIVATE, store_run
 
 PLANTED = (b"planted-fake-secret-7f3a9c", b"example-host", b"example-user")
-
-
-def unzipped(path):
-    with zipfile.ZipFile(path) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
-
-
-def everything_shared(cli, folder, *options):
-    cli("bundle", folder / "out.zip", *options)
-    files = unzipped(folder / "out.zip")
-    for name in ("out.html", "out.md", "out.json"):
-        cli("report", folder / name, *options)
-        files[name] = (folder / name).read_bytes()
-    return files
-
-
-def leaks(files, secrets):
-    return [(name, secret) for name, data in files.items() for secret in secrets if secret in name.encode() + data]
 
 
 def test_what_nsight_recorded_of_the_host_is_not_shared(cli, tmp_path):
@@ -59,20 +40,6 @@ def test_nothing_local_in_a_run_is_shared_and_settings_are(cli, tmp_path):
     for kept in (b"intra_op_num_threads = 1", b'OMP_NUM_THREADS = "3"', b"allow_spinning"):
         assert kept in files["workload.toml"]
     assert b"ort-bisect run 1.20.1 1.21.0 --device cpu -w workload.toml --min-effect 7" in files["issue.md"]
-
-
-@pytest.mark.parametrize(
-    ("text", "shared"),
-    [
-        ("cannot open /opt/my models/a.onnx today", "cannot open (hidden) today"),
-        ("see 'C:\\Users\\me\\a.txt'", "see '(hidden)'"),
-        ("from https://me:pw@example.org/simple now", "from (hidden) now"),
-        ("~/clips and more", "(hidden) and more"),
-        ("pr/14719 is 1.5x slower in load / run, 2 ms/item", "pr/14719 is 1.5x slower in load / run, 2 ms/item"),
-    ],
-)
-def test_paths_are_taken_out_of_free_text(text, shared):
-    assert without_local_details(text) == shared
 
 
 def test_hidden_names_leave_the_findings_standing(cli, tmp_path):
@@ -133,17 +100,6 @@ def test_raw_files_go_in_only_when_attached(cli, tmp_path):
     assert {name for name, _ in leaks(unzipped(tmp_path / "out.zip"), PLANTED)} == {"attached/1.14.0.sqlite"}
 
 
-def test_no_recording_or_store_is_overwritten(cli, tmp_path):
-    cli("import", NSIGHT_BAD)
-    (tmp_path / "profile.json").write_text("[]")
-    before = cli.db.read_bytes()
-    cli("bundle", cli.db, status=2)
-    cli("report", tmp_path / "profile.json", status=2)
-    assert ".html" in cli("report", tmp_path / "report.pdf", status=2).err
-    assert "no folder" in cli("report", tmp_path / "absent/report.html", status=2).err
-    assert (cli.db.read_bytes(), (tmp_path / "profile.json").read_text()) == (before, "[]")
-
-
 def test_random_weights_replace_every_weight_and_keep_shapes():
     secret = np.arange(1, 13, dtype=np.float32) * 0.37
 
@@ -178,14 +134,6 @@ def test_a_model_that_learnt_in_attributes_is_refused():
         randomise_weights(helper.make_model(helper.make_graph([trees], "g", [], [])))
 
 
-def test_external_weights_come_along(tmp_path):
-    original = onnx.load(DATA / "regressions/cnn_lrn.onnx")
-    weights = [numpy_helper.to_array(tensor).tolist() for tensor in original.graph.initializer]
-    onnx.save(original, tmp_path / "m.onnx", save_as_external_data=True, location="weights.bin")
-    whole = onnx.load(io.BytesIO(load_model(tmp_path / "m.onnx").SerializeToString()))
-    assert [numpy_helper.to_array(tensor).tolist() for tensor in whole.graph.initializer] == weights
-
-
 def test_an_error_quoted_in_a_verdict_is_not_shared(cli, product, tmp_path):
     program = f"import onnxruntime; assert onnxruntime.__version__ != '1.14.0', {PRIVATE!r}"
     options = ["--metric=crash", "--device=cpu", "--db", cli.db, "--", "python", "-c", program]
@@ -193,3 +141,4 @@ def test_an_error_quoted_in_a_verdict_is_not_shared(cli, product, tmp_path):
     cli("bundle", tmp_path / "out.zip")
     assert leaks(unzipped(tmp_path / "out.zip"), [PRIVATE.encode()]) == []
     assert b"fails on 1.14.0" in unzipped(tmp_path / "out.zip")["issue.md"]
+    assert b"On 1.14.0, the command exited with status 1: (hidden)." in unzipped(tmp_path / "out.zip")["issue.md"]

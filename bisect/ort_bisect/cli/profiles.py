@@ -89,16 +89,17 @@ def diff_command(good: str, bad: str, db: Path, as_json: bool) -> None:
     from rich.console import Console
 
     from ort_bisect.cli.tables import render_findings
-    from ort_profiles.diff import blind_spots, diff
+    from ort_profiles.diff import difference
     from ort_profiles.importing import open_profile
 
-    profiles = open_profile(db, good), open_profile(db, bad)
-    findings, notes = diff(*profiles), blind_spots(*profiles)
+    found = difference(open_profile(db, good), open_profile(db, bad))
     if as_json:
-        click.echo(json.dumps({"findings": [asdict(finding) for finding in findings], "notes": notes}))
+        click.echo(json.dumps(asdict(found)))
         return
-    Console().print(render_findings(findings))
-    for note in notes:
+    click.echo(found.summary)
+    if found.findings:
+        Console().print(render_findings(found.findings))
+    for note in found.notes:
         click.echo(f"Note: {note}")
 
 
@@ -155,12 +156,11 @@ def sql_command(query: str, profile: str | None, db: Path, as_csv: bool, as_json
       ort-bisect sql "SELECT avg(dur) FROM slice WHERE name = 'model_run' AND NOT warmup" --profile new
     """
     from ort_bisect.cli.tables import print_csv, print_json_rows, print_table
-    from ort_profiles.query import run_query
+    from ort_profiles.query import stream_query
     from ort_profiles.store import Store
 
-    with Store.open(db, create=False) as store:
-        answer = run_query(store, query, profile)
-    (print_json_rows if as_json else print_csv if as_csv else print_table)(*answer)
+    with Store.open(db, create=False) as store, stream_query(store, query, profile) as answer:
+        (print_json_rows if as_json else print_csv if as_csv else print_table)(*answer)
 
 
 @click.command("list")

@@ -1,14 +1,18 @@
 """Commands that write something to give to others."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ort_bisect.cli.options import EXISTING_FILE, FILE, db_option, json_option, option, with_options
 from ort_profiles.text import printable
 from ort_profiles.units import size
+
+if TYPE_CHECKING:
+    from ort_bisect.share.selection import Selection
 
 selection_options = with_options(
     click.argument("output", type=FILE),
@@ -22,7 +26,9 @@ selection_options = with_options(
 
 @click.command("report")
 @selection_options
-def report_command(output: Path, as_json: bool, **options: Any) -> None:
+def report_command(
+    output: Path, db: Path, run_id: int | None, names: Sequence[str], as_json: bool, **options: Any
+) -> None:
     """Write a report of the latest run, or of profiles. It is safe to share.
 
     OUTPUT's ending chooses the format: .html is one page that works offline, .md fits upstream's performance issue
@@ -35,9 +41,11 @@ def report_command(output: Path, as_json: bool, **options: Any) -> None:
       ort-bisect report trace.json --profile old --profile new
     """
     from ort_bisect.commands.report import report
+    from ort_bisect.share.selection import select
 
-    report(output, **options)
-    click.echo(json.dumps({"path": str(output)}) if as_json else f"Wrote {output} ({size(output.stat().st_size)})")
+    selection = select(db, run_id, names)
+    report(output, selection, **options)
+    click.echo(json.dumps(_written(output, selection)) if as_json else f"{_wrote(output, selection)}.")
 
 
 @click.command("bundle")
@@ -50,10 +58,13 @@ def report_command(output: Path, as_json: bool, **options: Any) -> None:
     "attach",
     type=EXISTING_FILE,
 )
-def bundle_command(output: Path, as_json: bool, **options: Any) -> None:
+def bundle_command(
+    output: Path, db: Path, run_id: int | None, names: Sequence[str], as_json: bool, **options: Any
+) -> None:
     """Write one zip of the latest run, or of profiles, for `import` on another machine.
 
-    Unless you ask, it holds no weights, input data, environment values, host or user names, or local paths.
+    OUTPUT is the zip to write. Unless you ask, it holds no weights, input data, host or user names, local paths, or
+    values of options and variables that are not known to be harmless.
 
     \b
     Examples:
@@ -63,16 +74,27 @@ def bundle_command(output: Path, as_json: bool, **options: Any) -> None:
     """
     from ort_bisect.commands.bundle import bundle
     from ort_bisect.progress import ConsoleProgress
+    from ort_bisect.share.selection import select
 
+    selection = select(db, run_id, names)
     with ConsoleProgress() as progress:
-        files, left_out = bundle(output, progress=progress, **options)
+        files, left_out = bundle(output, selection, progress, **options)
     if as_json:
-        click.echo(json.dumps({"path": str(output), "files": files}))
+        click.echo(json.dumps(_written(output, selection) | {"files": files}))
         return
-    click.echo(f"Wrote {output} ({size(output.stat().st_size)}), which holds:")
+    click.echo(f"{_wrote(output, selection)}. It holds:")
     for name, count in sorted(files.items()):
         click.echo(f"  {size(count):>8}  {printable(name)}")
     click.echo(f"Left out{', except from what you attached' * bool(options['attach'])}: {', '.join(left_out)}.")
+
+
+def _wrote(output: Path, selection: "Selection") -> str:
+    return printable(f"Wrote {output} ({size(output.stat().st_size)}) from {selection}")
+
+
+def _written(output: Path, selection: "Selection") -> dict[str, object]:
+    profiles = [profile.name for profile in selection.profiles]
+    return {"path": str(output), "run": selection.run and selection.run.id, "profiles": profiles}
 
 
 COMMANDS: list[click.Command] = [report_command, bundle_command]

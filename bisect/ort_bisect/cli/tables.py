@@ -69,8 +69,6 @@ def print_side_by_side(rows: dict[str, list[Percentiles]]) -> None:
 
 
 def render_findings(findings: Sequence[Finding]) -> RenderableType:
-    if not findings:
-        return Text("No finding: the profiles differ by no more than two runs of the same thing can.")
     grid = Table.grid(padding=(0, 1))
     grid.add_column(justify="right")
     grid.add_column(overflow="fold")
@@ -92,8 +90,10 @@ def print_json_rows(columns: Sequence[str], rows: Iterable[Row]) -> None:
     keys = [
         name if name not in columns[:at] else f"{name}:{columns[:at].count(name)}" for at, name in enumerate(columns)
     ]
-    lines = [json.dumps(dict(zip(keys, map(_json_cell, row), strict=True))) for row in rows]
-    click.echo("[" + ",\n ".join(lines) + "]")
+    lines = (json.dumps(dict(zip(keys, map(_json_cell, row), strict=True))) for row in rows)
+    sys.stdout.write("[")
+    sys.stdout.writelines(f",\n {line}" if position else line for position, line in enumerate(lines))
+    click.echo("]")
 
 
 def _widest(column: Column) -> int:

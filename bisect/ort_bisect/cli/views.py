@@ -16,6 +16,7 @@ from ort_bisect.api import BuiltFolder, Options, Outcome, SearchPlan
 from ort_bisect.cli.tables import render_findings
 from ort_bisect.progress import ConsoleProgress, rough_duration
 from ort_bisect.verdict.tables import as_text
+from ort_bisect.verdict.wording import NO_FINDING
 from ort_profiles.records import Comparison
 from ort_profiles.text import printable
 
@@ -48,7 +49,7 @@ def _outcome(outcome: Outcome) -> Iterator[RenderableType]:
     if not any(comparison.rows for comparison in outcome.comparisons):
         yield ""
     if outcome.findings or (outcome.profiles and outcome.steps):
-        yield from (render_findings(outcome.findings), "")
+        yield from (render_findings(outcome.findings) if outcome.findings else NO_FINDING, "")
     yield from map(_text, outcome.notes)
     machine, settings = outcome.machine, outcome.settings
     hardware = f"{machine['cpu']}, {machine['cores']} cores"

@@ -1,7 +1,7 @@
 """Checks that models with random weights still show what the run found."""
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,14 +10,13 @@ from ort_bisect.commands.compare import compare
 from ort_bisect.errors import BadRequest
 from ort_bisect.progress import Progress
 from ort_bisect.question import Question, read_question
-from ort_bisect.share.allowed import WORKLOAD_FILES, read_plans, safe_plan, without_suffix
-from ort_bisect.share.redaction import HIDDEN
+from ort_bisect.share.allowed import WORKLOAD_FILES, read_plans, without_suffix
 from ort_bisect.share.workload_file import workload_toml
 from ort_harness.plan import Plan
 from ort_profiles.records import Run, Step
 
 
-def check_random_weights(run: Run, models: Mapping[str, bytes], progress: Progress) -> None:
+def check_random_weights(run: Run, shared: Sequence[Plan], models: Mapping[str, bytes], progress: Progress) -> None:
     """Compare the run's two sides again, with the run's options, on the models as the bundle will hold them."""
     if not (run.result and run.result.steps and run.result.sides):
         progress.say("The run found no change, so there is nothing to check the random weights against.")
@@ -31,9 +30,9 @@ def check_random_weights(run: Run, models: Mapping[str, bytes], progress: Progre
             (folder / name).write_bytes(model)
         # The workload files hold what these options did.
         given: dict[str, Any] = {"shapes": {}, "ranges": {}, "packages": ()}
-        for number, (option, plan) in enumerate(zip(WORKLOAD_FILES, read_plans(run.setup), strict=False)):
+        for option, plan, safe_plan in zip(WORKLOAD_FILES, read_plans(run.setup), shared, strict=False):
             given[option] = folder / WORKLOAD_FILES[option]
-            given[option].write_text(workload_toml(_with_models_of(plan, safe_plan(plan, number))), encoding="utf-8")
+            given[option].write_text(workload_toml(_with_models_of(plan, safe_plan)), encoding="utf-8")
         options = replace(question.options, **given, find_fix=False, db=folder / "check.db")
         outcome = compare(*sides, options=options, progress=progress)
     if not (outcome.steps and _same_change(run.result.steps[0], outcome.steps[0], options.min_effect)):
@@ -49,8 +48,9 @@ def _with_models_of(plan: Plan, shared: Plan) -> Plan:
     stages = [
         replace(
             stage,
+            name=safe_stage.name,
             model=stage.model if plan.builtin else safe_stage.model,
-            inputs=[replace(each, file=each.file and HIDDEN) for each in stage.inputs],
+            inputs=safe_stage.inputs,
         )
         for stage, safe_stage in zip(plan.stages, shared.stages, strict=True)
     ]

@@ -1,7 +1,7 @@
 """What of a run may leave. Each record is built anew from the fields that are allowed, so a new field stays out."""
 
 import re
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import PurePosixPath
 from typing import Any, TypeVar
 
@@ -9,18 +9,21 @@ import msgspec
 
 from ort_bisect.options import Options
 from ort_bisect.question import read_question
-from ort_bisect.share.redaction import HIDDEN, candidate_name, option_value, variable_value, without_local_details
+from ort_bisect.share.harmless_options import is_harmless
+from ort_bisect.share.redaction import HIDDEN, Redactor, candidate_name
 from ort_harness.plan import Plan, StagePlan
 from ort_profiles.errors import BadData
 from ort_profiles.records import CandidateLevel, Result, Run, RunSetup, Sample, Step
+from ort_profiles.text import map_texts
 
 FAILED = "failed"
 UNTESTABLE = "could not be built or run"
 WORKLOAD_FILES = {"workload": "workload.toml", "bad_workload": "bad-workload.toml"}
 
 _MACHINE_FACTS = ("id", "os", "cpu", "cores", "memory", "gpu", "driver")
-_OPTIONS = ("min_effect", "threads", "python", "max_builds", "find_fix", "releases_only")
-_NUMBER_OR_FLAG = re.compile(r"[\d.]+|True")
+_SETTINGS = ("workload", "package", "python", "numpy", "threads", "min_effect")
+_OPTIONS = "min_effect threads python max_builds find_fix releases_only gpu_arch full_builds operators between"
+_PLAIN_ARGUMENT = re.compile(r"\w[\w.,;:+-]*|pr/\d+")
 _INDEX_REQUIREMENT = re.compile(r"[\w.-]+(\[[\w,-]+\])?([<>=!~]=?[\w.*]+,?)*")
 
 Record = TypeVar("Record")
@@ -31,10 +34,11 @@ def _only(record: Record, kept: str, **cleaned: object) -> Record:
     return type(record)(**{name: getattr(record, name) for name in kept.split()}, **cleaned)
 
 
-def safe_run(run: Run) -> Run:
-    """Its findings and profiles are left for the caller to add."""
+def safe_run(run: Run, redactor: Redactor) -> Run:
+    """Its sentences and profiles are left for the caller to add."""
     samples, result = [_safe_sample(sample) for sample in run.samples], run.result and _safe_result(run.result)
-    return _only(run, "id started_at imported", setup=_safe_setup(run), samples=samples, result=result)
+    safe = _only(run, "id started_at imported", setup=_safe_setup(run), samples=samples, result=result)
+    return map_texts(redactor.name, safe)
 
 
 def without_suffix(label: str) -> str:
@@ -52,8 +56,8 @@ def _safe_setup(run: Run) -> RunSetup:
         arguments=[setup.command, *candidates, *(word for each in options.items() for word in _as_arguments(*each))],
         question={"candidates": candidates, "options": options},
         machine={key: setup.machine[key] for key in _MACHINE_FACTS if key in setup.machine},
-        settings={key: PurePosixPath(value).name if "/" in value else value for key, value in setup.settings.items()},
-        workloads=[asdict(safe_plan(plan, number)) for number, plan in enumerate(read_plans(setup))],
+        settings={key: value if key in _SETTINGS else HIDDEN for key, value in setup.settings.items()},
+        workloads=[asdict(_safe_plan(plan, number)) for number, plan in enumerate(read_plans(setup))],
     )
 
 
@@ -66,13 +70,21 @@ def _safe_question(run: Run) -> tuple[list[str], dict[str, Any]]:
     options: dict[str, Any] = {"device": setup.device, "metric": setup.metric}
     for (name, file), plan in zip(WORKLOAD_FILES.items(), read_plans(setup), strict=False):
         options[name] = None if plan.builtin else file
-    options |= {name: value for name in _OPTIONS if _NUMBER_OR_FLAG.fullmatch(str(value := getattr(given, name)))}
-    unusual = {name: value for name, value in options.items() if value != getattr(Options, name)}
+    options |= {name: vars(given)[name] for name in _OPTIONS.split() if _is_plain(vars(given).get(name, ""))}
+    unusual = {name: value for name, value in options.items() if value not in (getattr(Options, name), [])}
     return [candidate_name(without_suffix(label)) for label in labels], unusual
+
+
+def _is_plain(value: object) -> bool:
+    return all(_PLAIN_ARGUMENT.fullmatch(str(each)) for each in (value if isinstance(value, list | tuple) else [value]))
 
 
 def _as_arguments(name: str, value: object) -> list[str]:
     option = "-w" if name == "workload" else f"--{name.replace('_', '-')}"
+    if isinstance(value, tuple):
+        return [option, *value]
+    if isinstance(value, list):
+        return [word for each in value for word in (option, each)]
     return [option] if value is True else [option, f"{value:g}" if isinstance(value, float) else str(value)]
 
 
@@ -84,8 +96,8 @@ def _safe_sample(sample: Sample) -> Sample:
 def _safe_result(result: Result) -> Result:
     return _only(
         result,
-        "verdict builds processes",
-        summary=without_local_details(result.summary),
+        "verdict builds processes comparisons",
+        summary="",
         steps=[_safe_step(step) for step in result.steps],
         candidates=[_safe_candidate(candidate) for candidate in result.candidates],
         sides=result.sides and tuple(map(candidate_name, result.sides)),
@@ -94,12 +106,13 @@ def _safe_result(result: Result) -> Result:
 
 def _safe_step(step: Step) -> Step:
     good, bad = candidate_name(step.last_good), candidate_name(step.first_bad)
-    return _only(step, "ratio interval stop", last_good=good, first_bad=bad, note=without_local_details(step.note))
+    return _only(step, "ratio interval stop", last_good=good, first_bad=bad)
 
 
 def _safe_candidate(level: CandidateLevel) -> CandidateLevel:
-    name, subject = candidate_name(level.name), without_local_details(level.subject)
-    return _only(level, "kind ratio interval", name=name, subject=subject, untestable=level.untestable and UNTESTABLE)
+    return _only(
+        level, "kind ratio interval", name=candidate_name(level.name), untestable=level.untestable and UNTESTABLE
+    )
 
 
 def read_plans(setup: RunSetup) -> list[Plan]:
@@ -109,7 +122,7 @@ def read_plans(setup: RunSetup) -> list[Plan]:
         raise BadData(f"The run's workload cannot be read ({error}). Share its profiles with --profile.") from error
 
 
-def safe_plan(plan: Plan, number: int) -> Plan:
+def _safe_plan(plan: Plan, number: int) -> Plan:
     """Models are named by their place in a bundle. Commands, functions and input files are only said to exist."""
     folder = "bad-models" if number else "models"
     return _only(
@@ -118,7 +131,7 @@ def safe_plan(plan: Plan, number: int) -> Plan:
         name=PurePosixPath(plan.name).name,
         stages=[_safe_stage(stage, f"{folder}/{_file_stem(plan, stage)}.onnx") for stage in plan.stages],
         command=[HIDDEN] if plan.command else [],
-        env={name: variable_value(name, value) for name, value in plan.env.items()},
+        env=_safe_options(plan.env, "env."),
         packages=[package for package in plan.packages if _INDEX_REQUIREMENT.fullmatch(package)],
     )
 
@@ -141,5 +154,23 @@ def _safe_stage(stage: StagePlan, model: str) -> StagePlan:
     )
 
 
-def _safe_options(options: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in options.items() if option_value(key, str(value)) != HIDDEN}
+def _safe_options(options: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    return {key: value if is_harmless(prefix + key, value) else HIDDEN for key, value in options.items()}
+
+
+def runnable(plan: Plan) -> Plan:
+    """A shared plan without the options and variables whose values are hidden."""
+
+    def shown(options: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in options.items() if value != HIDDEN}
+
+    stages = [
+        replace(
+            stage,
+            provider_options={provider: shown(options) for provider, options in stage.provider_options.items()},
+            session_options=shown(stage.session_options),
+            config_entries=shown(stage.config_entries),
+        )
+        for stage in plan.stages
+    ]
+    return replace(plan, stages=stages, env=shown(plan.env))

@@ -2,14 +2,13 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from importlib.resources import files
 from pathlib import Path
 
 from ort_bisect.errors import BadRequest
-from ort_bisect.share.allowed import WORKLOAD_FILES, read_plans, safe_plan
-from ort_bisect.share.models import load_model, randomise_weights
-from ort_bisect.share.redaction import HIDDEN
+from ort_bisect.share.allowed import WORKLOAD_FILES, read_plans, runnable
+from ort_bisect.share.models import load_model, randomise_weights, redact_model
 from ort_bisect.share.report.content import Content
 from ort_bisect.share.report.issue import markdown_report
 from ort_bisect.share.report.page import html_report
@@ -21,27 +20,31 @@ from ort_harness.plan import Plan
 from ort_profiles.records import Run
 
 
-def bundle_files(shared: Shared) -> dict[str, bytes]:
-    content = Content(shared)
+def bundle_files(shared: Shared, own: dict[str, bytes]) -> dict[str, bytes]:
+    """`own` holds the user's models, if they go in."""
+    content = Content(shared, has_models=bool(own))
+    plans = list(map(runnable, content.plans))
     texts = {
-        "report.html": html_report(content),
-        "issue.md": markdown_report(content),
         "findings.json": json.dumps({"findings": [asdict(finding) for finding in shared.findings]}, indent=1),
-        **{name: workload_toml(plan) for name, plan in zip(WORKLOAD_FILES.values(), content.plans, strict=False)},
-        **_repro_files(content.plans),
+        **{name: workload_toml(plan) for name, plan in zip(WORKLOAD_FILES.values(), plans, strict=False)},
+        **_repro_files(plans),
     }
-    return {name: text.encode(errors="replace") for name, text in texts.items()} | _builtin_models(content)
+    reports = {"report.html": html_report(content), "issue.md": markdown_report(content)}
+    return (
+        reports | {name: text.encode(errors="replace") for name, text in texts.items()} | _builtin_models(content) | own
+    )
 
 
-def own_models(run: Run, *, random_weights: bool) -> dict[str, bytes]:
+def own_models(run: Run, shared: Shared, *, random_weights: bool) -> dict[str, bytes]:
     """The user's models, by their place in the bundle."""
     if run.imported:
         raise BadRequest("This run came in a bundle, so its models are not on this machine. Leave out that option.")
     models = {}
-    for number, plan in enumerate(read_plans(run.setup)):
-        for stage, safe_stage in zip(plan.stages, safe_plan(plan, number).stages, strict=True):
+    for stored, plan, safe_plan in zip(run.setup.workloads, read_plans(run.setup), shared.plans, strict=False):
+        for stage, safe_stage in zip(plan.stages, safe_plan.stages, strict=True):
             if stage.model and safe_stage.model and not plan.builtin:
-                model = load_model(Path(stage.model))
+                model = load_model(Path(stage.model), stored)
+                redact_model(model, shared.redactor)
                 if random_weights:
                     randomise_weights(model)
                 models[safe_stage.model] = model.SerializeToString()
@@ -52,10 +55,9 @@ def _repro_files(plans: Sequence[Plan]) -> dict[str, str]:
     """`repro.py`, its jobs and the harness's own runner. Nothing for a workload that has no model."""
     if not (plans and all(any(stage.model for stage in plan.stages) for plan in plans)):
         return {}
-    shown = [replace(plan, env={name: value for name, value in plan.env.items() if value != HIDDEN}) for plan in plans]
     return {
         "repro.py": files(__package__).joinpath("repro.py.txt").read_text(encoding="utf-8"),
-        "repro.json": json.dumps([{"plan": plan.as_json(), "effort": asdict(Effort())} for plan in shown], indent=1),
+        "repro.json": json.dumps([{"plan": plan.as_json(), "effort": asdict(Effort())} for plan in plans], indent=1),
         **{f"runner/{path.name}": path.read_text(encoding="utf-8") for path in sorted(LAUNCHER.parent.glob("*.py"))},
     }
 

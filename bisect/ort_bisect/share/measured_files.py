@@ -1,14 +1,13 @@
 """Ties a run to the very files that it measured."""
 
 import hashlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import onnx
-from google.protobuf.message import Message
 
 from ort_harness.plan import Plan
+from ort_harness.signature import external_tensors
 from ort_profiles.errors import BadData
 
 CHECKSUMS = "sha256"
@@ -19,7 +18,7 @@ def with_checksums(plan: Plan) -> dict[str, Any]:
     """The plan as the store keeps it. Each file is read once."""
     checksums: dict[str, str] = {}
     stages = [] if plan.builtin else plan.stages
-    others = {Path(each.file) for stage in stages for each in stage.inputs if each.file}
+    others = {Path(file) for s in stages for each in s.inputs if each.file for file in (each.file, *each.more_files)}
     for model in {Path(stage.model) for stage in stages if stage.model}:
         content = model.read_bytes()
         checksums[str(model)] = hashlib.sha256(content).hexdigest()
@@ -43,20 +42,3 @@ def read_measured(path: Path, workload: dict[str, Any]) -> bytes:
     if hashlib.sha256(content).hexdigest() != workload[CHECKSUMS].get(str(path)):
         raise BadData(f"{path} has changed since the run measured it. {_NEXT_STEP}")
     return content
-
-
-def external_tensors(model: onnx.ModelProto) -> Iterator[tuple[onnx.TensorProto, dict[str, str]]]:
-    """Each with its `location`, and its `offset` and `length` if it has them."""
-    for message in messages(model):
-        if isinstance(message, onnx.TensorProto) and message.data_location == onnx.TensorProto.EXTERNAL:
-            yield message, {"location": ""} | {entry.key: entry.value for entry in message.external_data}
-
-
-def messages(message: Message) -> Iterator[Message]:
-    """The message and all inside it: subgraphs, functions and attributes too."""
-    yield message
-    if not isinstance(message, onnx.TensorProto):  # Listing a tensor's fields would copy its weights.
-        for field, value in message.ListFields():
-            if field.message_type:
-                for inner in [value] if isinstance(value, Message) else value:
-                    yield from messages(inner)

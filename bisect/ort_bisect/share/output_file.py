@@ -1,6 +1,7 @@
-"""Opens the file that a report or bundle goes into. It is written whole or not at all."""
+"""Opens the file that a report or bundle goes into. It is written whole, and over nothing of the user's."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,14 +10,46 @@ from typing import IO
 from boltons.fileutils import atomic_save
 
 from ort_bisect.errors import BadRequest
+from ort_bisect.share.report.seal import is_sealed
+from ort_bisect.share.report.trace import is_trace
+from ort_profiles.bundle import is_whole_bundle
+
+_LARGEST_REPORT = 64 << 20
+# The page and the Markdown of the first release, which had no seal.
+_FIRST_REPORTS = (
+    rb'<!DOCTYPE html>\n<html lang="en">\n<head>\n(<meta .*\n){3}<link .*\n<title>ort-bisect: (?s:.*)</html>\n',
+    rb"### Describe the issue\n\n.+\n(\n|\|.*\n|\d+\. \*\*.*\n|"
+    rb"(The findings say what|The two profiles share no|On a GPU, ORT's|No stage is slower when) .*\n)*"
+    rb"### To reproduce\n\n    ort-bisect .*\n\n(The bundle's `repro.py` sets up .*\n\n)?"
+    rb"### Urgency\n\n_No response_\n\n(### .*\n\n.+\n\n){8}"
+    rb"### Model File\n\n(Not attached\.|The built-in pipeline .*)\n\n### Is this a quantized model\?\n\n\w+\n",
+)
 
 
 @contextmanager
-def open_output(path: Path, db: Path) -> Iterator[IO[bytes]]:
-    if not path.parent.is_dir():
-        raise BadRequest(f"There is no folder {path.parent}. Make it, or choose another place for {path.name}.")
-    if path.exists() and path.samefile(db):
-        raise BadRequest(f"{path} is the store. Choose another name for the output.")
-    with atomic_save(str(path), part_file=f".ort-bisect-{os.getpid()}.part", overwrite_part=True) as file:
+def open_output(path: Path) -> Iterator[IO[bytes]]:
+    target = Path(os.path.realpath(path))
+    if not target.parent.is_dir():
+        raise BadRequest(f"There is no folder {target.parent}. Make it, or choose another place for {path.name}.")
+    _require_ours(path)
+    with atomic_save(str(target), part_file=f".ort-bisect-{os.getpid()}.part", overwrite_part=True) as file:
         assert file
         yield file
+        # A check of random weights can take hours.
+        _require_ours(path)
+
+
+def _require_ours(path: Path) -> None:
+    if path.exists() and not (path.is_file() and (is_trace(path) or is_whole_bundle(path) or _is_report(path))):
+        raise BadRequest(
+            f"{path} exists, and is not a report or bundle as ort-bisect wrote it. It was left as it is: "
+            "name a new file to write."
+        )
+
+
+def _is_report(path: Path) -> bool:
+    """An empty file counts, since that is what `mktemp` makes and it holds nothing to lose."""
+    if path.stat().st_size > _LARGEST_REPORT:
+        return False
+    content = path.read_bytes()
+    return not content or is_sealed(content) or any(re.fullmatch(form, content) for form in _FIRST_REPORTS)

@@ -2,19 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from statistics import median
+from time import localtime, strftime
 
 from ort_bisect.errors import BadRequest
 from ort_bisect.question import read_question
-from ort_bisect.share.allowed import safe_run
-from ort_bisect.share.redaction import HIDDEN
-from ort_bisect.share.safe_profiles import Aliases, safe_profile
+from ort_bisect.share.allowed import read_plans, safe_run
+from ort_bisect.share.private_values import redactor_for
+from ort_bisect.share.redaction import HIDDEN, Redactor
+from ort_bisect.share.safe_profiles import safe_profiles
+from ort_bisect.share.safe_wording import with_wording
 from ort_bisect.verdict.tables import paired
-from ort_profiles.diff import diff
+from ort_harness.plan import Plan
+from ort_profiles.diff import diff, difference
 from ort_profiles.profiles import load_profile, profile_names
 from ort_profiles.records import Finding, Run, Sample
 from ort_profiles.runs import list_runs, load_run
-from ort_profiles.slices import NODE_SUFFIX, Profile
+from ort_profiles.slices import Profile
 from ort_profiles.store import Store
 
 
@@ -24,6 +29,12 @@ class Shared:
     profiles: list[Profile]
     """The good side's and the bad side's come first."""
     findings: list[Finding]
+    redactor: Redactor
+    """For the models that go with them."""
+
+    @property
+    def plans(self) -> list[Plan]:
+        return read_plans(self.run.setup) if self.run else []
 
     @property
     def finds_fix(self) -> bool:
@@ -37,44 +48,54 @@ class Shared:
         return list(zip(*paired(self.run.samples, *self.run.result.sides), strict=True))
 
 
-def select(store: Store, run_id: int | None = None, names: Sequence[str] = (), *, hide_names: bool = False) -> Shared:
+@dataclass(frozen=True)
+class Selection:
+    """A run and profiles as the store holds them."""
+
+    run: Run | None
+    profiles: list[Profile]
+
+    def __str__(self) -> str:
+        if self.run is None:
+            return f"the profile{'s' * (len(self.profiles) > 1)} {' and '.join(each.name for each in self.profiles)}"
+        setup, result = self.run.setup, self.run.result
+        workload = f" of {setup.settings['workload']}" if "workload" in setup.settings else ""
+        started = strftime("%Y-%m-%d %H:%M", localtime(min(max(0, self.run.started_at), 2**33)))
+        facts = [f"{setup.command} {setup.good} {setup.bad}", setup.metric + workload, started]
+        facts += [result.verdict if result else "unfinished"] + ["imported"] * self.run.imported
+        return f"run {self.run.id} ({', '.join(facts)})"
+
+    def shared(self, *, hide_names: bool) -> Shared:
+        redactor = redactor_for(self.run, self.profiles)
+        profiles = safe_profiles(self.profiles, redactor, hide_names=hide_names)
+        if self.run is None:
+            return Shared(None, profiles, difference(*profiles[:2]).findings if len(profiles) > 1 else [], redactor)
+        run = safe_run(self.run, redactor)
+        if self.run.result is None:
+            return Shared(run, profiles, [], redactor)
+        result = with_wording(run, self.run.result, redactor)
+        findings = _found_again(Shared(run, profiles, result.findings, redactor)) if hide_names else result.findings
+        result = replace(result, findings=findings, profiles=(profiles[0].name, profiles[1].name) if profiles else None)
+        return Shared(replace(run, result=result), profiles, findings, redactor)
+
+
+def select(db: Path, run_id: int | None, names: Sequence[str]) -> Selection:
     """The named profiles, or that run, or the latest run; in a store with no run, its last two profiles."""
     if run_id is not None and names:
         raise BadRequest("Give either --run or --profile.")
-    if run_id is None and not names and not list_runs(store):
-        names = profile_names(store)[-2:]
-    run = None if names else load_run(store, run_id)
-    if run and run.result and run.result.profiles:
-        names = run.result.profiles
-    aliases: Aliases | None = {} if hide_names else None
-    stored = [load_profile(store, name) for name in names]
-    profiles = [safe_profile(profile, aliases) for profile in stored]
-    if run is None:
-        return Shared(None, profiles, diff(*profiles[:2]) if len(profiles) > 1 else [])
-
-    shared = Shared(safe_run(run), profiles, [])
-    if not (run.result and shared.run and shared.run.result):
-        return shared
-    findings = run.result.findings
-    if hide_names or _quote_what_is_hidden(findings, stored, profiles):
-        findings = _found_again(shared, findings, hide_names)
-    pair = (profiles[0].name, profiles[1].name) if profiles else None
-    result = replace(shared.run.result, findings=findings, profiles=pair)
-    return Shared(replace(shared.run, result=result), profiles, findings)
+    with Store.open(db, create=False) as store:
+        if run_id is None and not names and not list_runs(store):
+            names = profile_names(store)[-2:]
+        run = None if names else load_run(store, run_id)
+        if run and run.result and run.result.profiles:
+            names = run.result.profiles
+        return Selection(run, [load_profile(store, name) for name in names])
 
 
-def _quote_what_is_hidden(findings: list[Finding], stored: list[Profile], safe: list[Profile]) -> bool:
-    def texts(profiles: list[Profile]) -> set[str]:
-        names = {label.name.removesuffix(NODE_SUFFIX) for profile in profiles for label in profile.labels}
-        return names | {value for profile in profiles for value in profile.context.settings.values()}
-
-    return any(hidden in finding.text for hidden in texts(stored) - texts(safe) for finding in findings)
-
-
-def _found_again(shared: Shared, stored: list[Finding], hide_names: bool) -> list[Finding]:
-    outputs = [finding for finding in stored if finding.kind == "output-changed"]
-    if hide_names:
-        outputs = [Finding(each.kind, HIDDEN, each.text.replace(each.subject, HIDDEN), each.advice) for each in outputs]
+def _found_again(shared: Shared) -> list[Finding]:
+    """From the profiles with their names hidden."""
+    outputs = [finding for finding in shared.findings if finding.kind == "output-changed"]
+    outputs = [Finding(each.kind, HIDDEN, each.text.replace(each.subject, HIDDEN), each.advice) for each in outputs]
     direction = -1 if shared.finds_fix else 1
     times = [[each.figures["time"] for each in side if each.figures.get("time")] for side in shared.side_samples()]
     ratio = (median(times[1]) / median(times[0])) ** direction if times and all(times) else None

@@ -18,7 +18,7 @@ def workload_toml(plan: Plan) -> str:
         "timeout": plan.timeout,
         "tolerance": plan.tolerance,
         "global_thread_pool": pool and dict(zip(("intra_op", "inter_op"), pool, strict=False)),
-        "env": {name: value for name, value in plan.env.items() if value != HIDDEN},
+        "env": plan.env,
         "stage": [_stage(stage) for stage in plan.stages],
     }
     return tomli_w.dumps(_filled(table))

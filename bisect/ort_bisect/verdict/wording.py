@@ -10,6 +10,7 @@ LESS_NOISE = (
 )
 MORE_BUDGET = "Raise --max-builds or --max-time."
 FIND_PARTS = "Lower --min-effect to find its parts."
+NO_FINDING = "No finding: the profiles do not show why."
 LISTED_COMMITS = 10
 
 WHY_NO_NARROWER = {

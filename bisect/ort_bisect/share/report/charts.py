@@ -9,6 +9,7 @@ from ort_bisect.measure.metrics import NAMES, load_metric
 from ort_bisect.measure.metrics.time import TIME
 from ort_bisect.share.report.content import Content, TimePerItem, short_name
 from ort_bisect.share.report.drawing import BAD, GOOD, MUTED, Chart, axis, chart, named_ticks, plain, series
+from ort_bisect.verdict.wording import rounded
 from ort_profiles.records import CandidateLevel, Result, Run
 from ort_profiles.units import duration, in_unit
 
@@ -93,7 +94,7 @@ def _steps(result: Result) -> Iterator[dict[str, object]]:
     places = {candidate.name: at for at, candidate in enumerate(result.candidates)}
     for step in result.steps:
         if len({step.last_good, step.first_bad} & places.keys()) == 2:
-            label = {"text": "step" if step.ratio is None else f"{step.ratio:.2f}x", "textposition": "top center"}
+            label = {"text": "step" if step.ratio is None else f"{rounded(step.ratio)}x", "textposition": "top center"}
             yield {"x0": places[step.last_good], "x1": places[step.first_bad], "label": label, **_BAND, **_SHADE}
 
 

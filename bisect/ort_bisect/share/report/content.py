@@ -11,10 +11,10 @@ import numpy as np
 from ort_bisect.measure.metric import PRINTED
 from ort_bisect.measure.metrics import NAMES, load_metric
 from ort_bisect.measure.metrics.time import TIME
-from ort_bisect.share.allowed import read_plans
 from ort_bisect.share.selection import Shared
-from ort_harness.plan import Plan
-from ort_profiles.diff import blind_spots
+from ort_bisect.verdict.tables import as_text
+from ort_bisect.verdict.wording import NO_FINDING, rounded
+from ort_profiles.diff import blind_spots, difference
 from ort_profiles.findings.comparison import Comparison
 from ort_profiles.findings.side import Cost, Side
 from ort_profiles.records import GpuReading, Sample
@@ -44,13 +44,14 @@ class TimePerItem:
 
 
 class Content:
-    def __init__(self, shared: Shared) -> None:
-        self.shared = shared
-        self.run, self.findings = shared.run, shared.findings
+    def __init__(self, shared: Shared, *, has_models: bool = False) -> None:
+        self.shared, self.has_models = shared, has_models
+        self.run, self.findings, self.plans = shared.run, shared.findings, shared.plans
         self.result = shared.run.result if shared.run else None
         self.comparison = Comparison(shared.profiles[0], shared.profiles[1]) if len(shared.profiles) > 1 else None
         self.sides = [self.comparison.good, self.comparison.bad] if self.comparison else [*map(Side, shared.profiles)]
-        self.plans: list[Plan] = read_plans(shared.run.setup) if shared.run else []
+        self.difference = difference(*shared.profiles[:2]) if self.comparison and not self.run else None
+        self.is_comparable = not self.difference or self.difference.comparable
 
     @cached_property
     def names(self) -> list[str]:
@@ -68,29 +69,32 @@ class Content:
     def verdict(self) -> str:
         if self.run:
             return self.result.summary if self.result else "This run did not finish: the same command resumes it."
-        times = [side.time_per_item for side in self.sides]
-        if len(times) == 2 and all(times):
-            return (
-                f"In these profiles an item takes {duration(times[1])} in {self.names[1]} and {duration(times[0])} in "
-                f"{self.names[0]}: {times[1] / times[0]:.2f} times as long."
-            )
-        return " ".join(
-            f"In {name} an item takes {duration(time)}." if time else f"{name} marks no items."
-            for name, time in zip(self.names, times, strict=True)
-        )
+        if self.difference:
+            return self.difference.summary
+        time = self.sides[0].time_per_item
+        return f"In {self.names[0]} an item takes {duration(time)}." if time else f"{self.names[0]} marks no items."
 
     @property
     def reason(self) -> str:
         if self.findings:
             return f"Going back to {self.names[0]}: " * self.shared.finds_fix + self.findings[0].text
-        return "The profiles show no change beyond what noise can make." if self.comparison else ""
+        return NO_FINDING if self.result and self.result.steps and self.comparison else ""
 
     @property
     def notes(self) -> list[str]:
-        steps = [step.note for step in self.result.steps if step.note] if self.result else []
-        if self.shared.finds_fix and self.findings:
-            steps.append(f"The findings say what gets worse on going back from {self.names[1]} to {self.names[0]}.")
-        return steps + (blind_spots(*self.shared.profiles[:2]) if self.comparison else [])
+        if not self.result:
+            return self.difference.notes if self.difference else []
+        notes = [step.note for step in self.result.steps if step.note] + self.result.notes
+        # Bundles of the first release have no notes.
+        if self.shared.finds_fix and self.findings and not self.result.notes:
+            notes.append(f"The findings say what gets worse on going back from {self.names[1]} to {self.names[0]}.")
+        return list(dict.fromkeys(notes + (blind_spots(*self.shared.profiles[:2]) if self.comparison else [])))
+
+    @cached_property
+    def comparisons(self) -> list[Table]:
+        """The tables that the terminal printed."""
+        texts = [as_text(each) for each in (self.result.comparisons if self.result else []) if each.rows]
+        return [Table(lines[0], lines[1:]) for lines in texts]
 
     @property
     def command(self) -> str:
@@ -106,12 +110,12 @@ class Content:
             [
                 step.last_good,
                 f"{step.first_bad} {subjects.get(step.first_bad, '')}".strip(),
-                "" if step.ratio is None else f"{step.ratio:.2f}x",
-                "{:.2f} to {:.2f}".format(*step.interval) if step.interval else "",
+                "" if step.ratio is None else f"{rounded(step.ratio)}x",
+                " to ".join(map(rounded, step.interval)) if step.interval else "",
             ]
             for step in (self.result.steps if self.result else ())
         ]
-        return Table(["Before", "After", "Ratio", "Interval"], rows, text_columns=2)
+        return Table(["Before", "After", "Ratio", "95% interval"], rows, text_columns=2)
 
     @cached_property
     def side_times(self) -> list[dict[tuple[str, str], float]]:
@@ -125,16 +129,25 @@ class Content:
 
     @cached_property
     def times(self) -> Table:
+        """What the terminal's tables lack. Beside those it has no ratios, which another estimator would give."""
         sides, rows = self.side_times, []
-        for stage, figure in self.time_keys:
+        has_ratios = len(sides) == 2 and self.is_comparable and not self.comparisons
+        for stage, figure in (key for key in self.time_keys if not self._was_printed(*key)):
             values = [side.get((stage, figure)) for side in sides]
             unit = _FIGURES[figure].unit if figure in _FIGURES else "ns"
-            ratio = [_ratio(values[0], values[1])] if len(values) == 2 else []
+            ratio = [_ratio(values[0], values[1])] if has_ratios else []
             rows.append([stage, figure, *("" if value is None else in_unit(value, unit) for value in values), *ratio])
-        return Table(["Stage", "Figure", *self.names, *(["Ratio"] if len(sides) == 2 else [])], rows, text_columns=2)
+        return Table(["Stage", "Figure", *self.names, *["Ratio"] * has_ratios], rows, text_columns=2)
+
+    def _was_printed(self, stage: str, figure: str) -> bool:
+        rows = {"p50": f"{stage}, in the pipeline", "alone": f"{stage}, alone"}
+        row = _FIGURES[figure].row or figure if figure in _FIGURES else rows.get(figure)
+        return any(cells[0] == row for table in self.comparisons[:1] for cells in table.rows)
 
     @cached_property
     def operators(self) -> list[TimePerItem]:
+        if not self.is_comparable:
+            return []
         if not self.comparison:
             return _largest(
                 TimePerItem(stage, op_type, 0, Cost.total(n.cost for n in nodes if n.op_type == op_type).median)
@@ -149,6 +162,8 @@ class Content:
 
     @cached_property
     def kernels(self) -> list[TimePerItem]:
+        if not self.is_comparable:
+            return []
         alone = ((stage, dict[str, Cost](), costs) for side in self.sides for stage, costs in side.kernels.items())
         return _largest(
             TimePerItem(stage, name, *(side[name].median if name in side else 0 for side in (good, bad)))

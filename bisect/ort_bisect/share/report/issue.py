@@ -18,7 +18,7 @@ _QUANTIZED_OPERATOR = re.compile("QLinear|[Qq]uantize|Integer|NBits|^QGemm|^QAtt
 _SIGNS = re.compile(r"[\\`*_\[\]|~#!$]|:(?=//)|(?<=www)\.|^[-+=]")
 
 
-def markdown_report(content: Content) -> str:
+def markdown_report(content: Content) -> bytes:
     labels = [label for side in content.sides for label in side.profile.labels]
     machine = content.run.setup.machine if content.run else {}
     settings = content.sides[-1].profile.context.settings if content.sides else {}
@@ -34,7 +34,7 @@ def markdown_report(content: Content) -> str:
         "Architecture": _architecture(machine.get("cpu", "")),
         "Execution Provider": _providers(content, labels),
         "Execution Provider Library Version": ", ".join(libraries) or "Unknown",
-        "Model File": _BUILTIN if is_builtin else "Not attached.",
+        "Model File": _BUILTIN if is_builtin else "In the bundle." if content.has_models else "Not attached.",
         "Is this a quantized model?": _quantized(labels),
     }
     # The command is one line in an indented code block, where Markdown reads no signs.

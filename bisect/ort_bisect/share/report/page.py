@@ -8,11 +8,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ort_bisect.share.report.charts import changes_chart, metric_chart, times_chart
 from ort_bisect.share.report.content import Content
+from ort_bisect.share.report.seal import sealed
 from ort_bisect.share.report.timeline import timeline
 from ort_profiles.text import printable
 
 
-def html_report(content: Content) -> str:
+def html_report(content: Content) -> bytes:
     charts = {
         "metric": metric_chart(content.run) if content.run else None,
         "timeline": timeline(content.sides, content.names, content.findings) if content.sides else None,
@@ -26,7 +27,7 @@ def html_report(content: Content) -> str:
     return render("report.html", printable, content=content, charts=drawn, plotly=plotly)
 
 
-def render(name: str, escape: Callable[[str], str], **values: object) -> str:
+def render(name: str, escape: Callable[[str], str], **values: object) -> bytes:
     """Every text that the template shows goes through `escape`, but not what its own macros made."""
     environment = Environment(
         loader=PackageLoader(__package__),
@@ -37,4 +38,4 @@ def render(name: str, escape: Callable[[str], str], **values: object) -> str:
         autoescape=True,
         finalize=lambda value: escape(value) if type(value) is str else value,
     )
-    return environment.get_template(name).render(values)
+    return sealed(environment.get_template(name).render(values).encode(errors="replace"))

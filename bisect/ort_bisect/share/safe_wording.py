@@ -1,0 +1,49 @@
+"""A result's sentences as they may be shared: the verdict, its notes and the findings."""
+
+from dataclasses import replace
+
+from ort_bisect.share.harmless_options import is_harmless_setting
+from ort_bisect.share.public_words import words_in
+from ort_bisect.share.redaction import Redactor
+from ort_profiles.findings import changed_setting
+from ort_profiles.records import Finding, Result, Run
+from ort_profiles.text import map_texts
+
+
+def with_wording(safe: Run, stored: Result, redactor: Redactor) -> Result:
+    """`safe` is the run without its sentences."""
+    assert safe.result
+    steps = zip(safe.result.steps, stored.steps, strict=True)
+    candidates = zip(safe.result.candidates, stored.candidates, strict=True)
+    result = replace(
+        safe.result,
+        steps=[replace(step, note=redactor.quoting_names(own.note)) for step, own in steps],
+        candidates=[replace(each, subject=redactor.text(own.subject)) for each, own in candidates],
+        findings=[_safe_finding(finding, redactor) for finding in stored.findings],
+    )
+    texts = [candidate.name[:10] for candidate in result.candidates] + [safe.setup.good[:10], safe.setup.bad[:10]]
+    shared = words_in(repr((texts, safe.setup, result.steps, result.candidates, result.comparisons)))
+    summary, *notes = (redactor.own_words(text, shared) for text in (stored.summary, *stored.notes))
+    return replace(result, summary=summary, notes=notes)
+
+
+def _safe_finding(finding: Finding, redactor: Redactor) -> Finding:
+    if finding.kind == changed_setting.KIND:
+        finding = _without_private_values(finding, redactor)
+    subject, figures = map_texts(redactor.name, (finding.subject, finding.figures))
+    text, advice = redactor.quoting_names(finding.text), redactor.quoting_names(finding.advice)
+    return Finding(finding.kind, subject, text, advice, finding.share, figures)
+
+
+def _without_private_values(finding: Finding, redactor: Redactor) -> Finding:
+    """A short value cannot be found by its look, so it is found by its place."""
+    option, good, bad = (str(finding.figures.get(key, "")) for key in ("option", "good", "bad"))
+    if all(is_harmless_setting(option, value, []) for value in (good, bad)):
+        return finding
+    before, after = (redactor.option_value(option, value) for value in (good, bad))
+    return replace(
+        finding,
+        text=finding.text.replace(f"from {good} to {bad}", f"from {before} to {after}"),
+        advice=finding.advice.replace(f"to {good} ", f"to {before} "),
+        figures=finding.figures | {"good": before, "bad": after},
+    )

@@ -1,0 +1,140 @@
+"""Private values, paths and people's names, wherever they are repeated."""
+
+import json
+import re
+from dataclasses import replace
+
+import pytest
+
+from ort_bisect.share.redaction import Redactor
+from ort_harness.plan import Plan, StagePlan
+from ort_profiles.diff import diff_profiles
+from ort_profiles.importing import import_profile
+from ort_profiles.records import ProfileContext, ProfileFile, Result, Sample
+from ort_profiles.runs import add_sample, finish_run, start_run
+from ort_profiles.store import Store
+from recordings import CUDA, SETUP, Cli, node, session, write
+from shared_files import everything_shared, leaks
+
+
+def store_sides(cli, folder, name="n", options=({}, {}), notes=(), error=None, **setup):
+    plans = [
+        Plan("w", stages=[StagePlan("infer", "m.onnx", config_entries=each, provider_options={CUDA: each})], env=each)
+        for each in options
+    ]
+    with Store.open(cli.db) as store:
+        run_id = start_run(store, replace(SETUP, workloads=[plan.as_json() for plan in plans], **setup))
+        add_sample(store, run_id, Sample("1.13.2", 0, "search", 0, None, error))
+        for side, dur, given in zip(("good", "bad"), (100, 900), options, strict=True):
+            file = ProfileFile(write(folder / f"{side}.json", session([[node(name, "Conv", dur)]] * 9)), "infer")
+            settings = {f"infer.{where}{key}": value for key, value in given.items() for where in ("", f"{CUDA}.")}
+            import_profile(store, side, [file], context=ProfileContext(side, settings), run_id=run_id)
+        findings = diff_profiles(store, "good", "bad")
+        finish_run(
+            store,
+            run_id,
+            Result("range", "It changed.", findings=findings, notes=list(notes), profiles=("good", "bad")),
+        )
+
+
+@pytest.mark.parametrize("source", [(), ("--profile=good", "--profile=bad")], ids=["run", "profiles"])
+def test_only_harmless_options_show_their_values(cli, tmp_path, source):
+    keys = ("my.apikey", "ep.accessToken", "decryptionKey", "innocent", "vendor.device_id")
+    sides = [
+        {key: f"Zq{side}x{key[-3:]}" for key in keys} | {"pin": f"739{side}", "use_tf32": side} for side in ("0", "1")
+    ]
+    store_sides(cli, tmp_path, options=sides, notes=["1.13.1 lacks the option innocent=Zq0xent, and ran without it."])
+    files = everything_shared(cli, tmp_path, *source)
+    assert leaks(files, (b"Zq0x", b"Zq1x", b"to 7390", b"to 7391", b'"7390"', b'"7391"')) == []
+    texts = [finding["text"] for finding in json.loads(files["findings.json"])["findings"]]
+    assert {"use_tf32 changed from 0 to 1.", "my.apikey changed from (hidden) to (hidden 2)."} <= set(texts)
+    assert source or b"hidden" not in files["workload.toml"] + files["repro.json"]
+
+
+@pytest.mark.parametrize(
+    ("name", "shared"),
+    [
+        ("/mnt/acme/export/Conv_3", "redacted1/Conv_3"),
+        ("/root/acme.py:12", "redacted1"),
+        ("/tank7/acme/layer.0/MatMul", "redacted1/layer.0/MatMul"),
+        ("/net/filer/acme/Add", "redacted1/Add"),
+        ("/model/acme/weights.onnx", "redacted1"),
+        ("fused /srv/my acme clips/a_nchwc", "fused redacted1_nchwc"),
+        ("Conv_/zfs/acme", "Conv_redacted1"),
+        ("scope/home/acme/Relu", "scoperedacted1/Relu"),
+        ("D:\\acme\\net.onnx", "redacted1"),
+        ("\\\\filer\\acme", "redacted1"),
+        ("~acme/clips", "redacted1"),
+        ("s3://acme/m", "redacted1/m"),
+        *((name, name) for name in ("/encoder/layer.0/mixer/MatMul", "/mine/Gemm", "/Add_1", "tower/dense/BiasAdd")),
+        *((name, name) for name in ("/model.22/cv2.0/Conv_output_0_nchwc", "/down_blocks.0/resnets.1/Conv", "a / b")),
+    ],
+)
+def test_a_path_leaves_a_name_and_a_modules_scope_stays(name, shared):
+    assert Redactor().name(name) == shared
+
+
+@pytest.mark.parametrize(
+    ("text", "shared"),
+    [
+        ("cannot open /opt/my models/a.onnx today", "cannot open (hidden) today"),
+        ("see 'C:\\Users\\me\\a.txt'", "see '(hidden)'"),
+        ("from https://me:pw@example.org/simple now", "from (hidden) now"),
+        ("~/clips and more", "(hidden) and more"),
+        ("nodes /fc/Gemm, /zfs/acme/b slowed", "nodes /fc/Gemm, (hidden) slowed"),
+        ("pr/14719 is 1.5x slower in load / run, 2 ms/item", "pr/14719 is 1.5x slower in load / run, 2 ms/item"),
+    ],
+)
+def test_paths_are_taken_out_of_free_text(text, shared):
+    assert Redactor().text(text) == shared
+
+
+@pytest.mark.parametrize("name", ["/mnt/acme corp/Conv", "/tank/acme/" + "deep/" * 40 + "Conv"], ids=["short", "cut"])
+def test_a_finding_loses_the_path_and_keeps_its_figures(cli, tmp_path, name):
+    store_sides(cli, tmp_path, name)
+    files = everything_shared(cli, tmp_path)
+    assert leaks(files, (b"acme", b"corp", b"/mnt/")) == []
+    assert b"from 100 \xc2\xb5s to 900 \xc2\xb5s an item (9.00x)" in files["issue.md"]
+
+
+def test_nobodys_name_leaves_in_a_profiles_name(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("LOGNAME", "gwendolyn")
+    for name, dur in (("Gwendolyn_old", 100), ("okonkwo-new-1.14.0", 900)):
+        cli("import", write(tmp_path / f"{name}.json", session([[node("gwendolyn_conv", "Conv", dur)]] * 9)))
+    files = everything_shared(cli, tmp_path)
+    assert leaks(files, (b"wendolyn", b"okonkwo")) == []
+    theirs = Cli(tmp_path / "theirs.db").json("import", tmp_path / "out.zip")["profiles"]
+    assert [re.sub(r"redacted\d+", "", row["name"]) for row in theirs] == ["_old", "-new-1.14.0"]
+
+
+def test_every_note_is_shared_up_to_what_it_quotes(cli, tmp_path):
+    whole = [
+        "Part of it is undone from 1.13.1 to 1.14.0: 0.071x (95% interval 0.069 to 0.075).",
+        "Left out for want of a wheel for this Python: 1.12.0, 1.12.1.",
+        "On 1.14.0, stage 'infer' died of SIGSEGV (Segmentation fault).",
+    ]
+    error = "the command exited with status 1: the token is 4711"
+    cut = {
+        f"On 1.13.2, {error}.": "On 1.13.2, the command exited with status 1: (hidden).",
+        "No profiles could be had: no record 12 of Okonkwo.": "No profiles could be had: (hidden).",
+        "It did not get it (failure 100: on gpu07acme).": "It did not get it (hidden).",
+        "The build log is in /srv/home of acme.": "The build log is in (hidden) of (hidden).",
+    }
+    store_sides(cli, tmp_path, notes=[*whole, *cut], error=error)
+    files = everything_shared(cli, tmp_path)
+    assert json.loads(files["run.json"])["result"]["notes"] == [*whole, *cut.values()]
+    assert all(whole[0].encode() in files[name] for name in ("out.md", "out.html"))
+
+
+def test_an_unknown_setting_and_a_build_flag_stay_out(cli, tmp_path):
+    question = {"candidates": [], "options": {"build_flags": ["--licence=Zq9x"]}}
+    store_sides(cli, tmp_path, "Zq9x", question=question, settings={"python": "3.10", "later": "Zq8x"})
+    assert leaks(everything_shared(cli, tmp_path), (b"Zq9x", b"Zq8x")) == []
+
+
+def test_a_token_in_a_url_that_was_taken_for_a_file_is_not_printed(cli):
+    url = "https://me:Zq7x@localhost/good.json?sig=Zq7x"
+    for arguments in (["import", url], ["diff", url, url]):
+        printed = cli(*arguments, status=2).err
+        assert "localhost" in printed
+        assert "Zq7x" not in printed
