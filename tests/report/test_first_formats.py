@@ -46,7 +46,7 @@ def test_stored_options_come_back_as_they_were_given():
         workload=Path("m.onnx"), device="cpu", shapes={"x": [1]}, ranges={"": (0, 1)}, evidence=("a", "b")
     )
     options = replace(
-        options, command=[], packages=[], wheels=[], archives=[], build_flags=[], patches=[], arguments=[]
+        options, command=[], packages=[], wheels=[], archives=[], build_flags=[], patches=[], operators=[], arguments=[]
     )
     question = Question(["1.13.1", "1.14.0"], options)
     assert read_question(replace(SETUP, question=question.as_json())) == question

@@ -126,10 +126,13 @@ def test_every_note_is_shared_up_to_what_it_quotes(cli, tmp_path):
     assert all(whole[0].encode() in files[name] for name in ("out.md", "out.html"))
 
 
-def test_an_unknown_setting_and_a_build_flag_stay_out(cli, tmp_path):
-    question = {"candidates": [], "options": {"build_flags": ["--licence=Zq9x"]}}
+def test_an_unknown_setting_and_a_build_flag_stay_out_and_other_options_go_in(cli, tmp_path):
+    harmless = {"gpu_arch": "90", "full_builds": True, "operators": ["Conv", "Relu"]}
+    question = {"candidates": [], "options": {"build_flags": ["--licence=Zq9x"], **harmless}}
     store_sides(cli, tmp_path, "Zq9x", question=question, settings={"python": "3.10", "later": "Zq8x"})
-    assert leaks(everything_shared(cli, tmp_path), (b"Zq9x", b"Zq8x")) == []
+    files = everything_shared(cli, tmp_path)
+    assert leaks(files, (b"Zq9x", b"Zq8x")) == []
+    assert b"--gpu-arch 90 --full-builds --operators Conv,Relu" in files["issue.md"]
 
 
 def test_a_token_in_a_url_that_was_taken_for_a_file_is_not_printed(cli):

@@ -22,8 +22,8 @@ WORKLOAD_FILES = {"workload": "workload.toml", "bad_workload": "bad-workload.tom
 
 _MACHINE_FACTS = ("id", "os", "cpu", "cores", "memory", "gpu", "driver")
 _SETTINGS = ("workload", "package", "python", "numpy", "threads", "min_effect")
-_OPTIONS = "min_effect threads python max_builds find_fix releases_only gpu_arch full_builds operators between"
-_PLAIN_ARGUMENT = re.compile(r"\w[\w.,;:+-]*|pr/\d+")
+_OPTIONS = "min_effect threads python max_builds find_fix releases_only gpu_arch full_builds operators"
+_PLAIN_ARGUMENT = re.compile(r"\w[\w.,;:+-]*")
 _INDEX_REQUIREMENT = re.compile(r"[\w.-]+(\[[\w,-]+\])?([<>=!~]=?[\w.*]+,?)*")
 
 Record = TypeVar("Record")
@@ -70,21 +70,19 @@ def _safe_question(run: Run) -> tuple[list[str], dict[str, Any]]:
     options: dict[str, Any] = {"device": setup.device, "metric": setup.metric}
     for (name, file), plan in zip(WORKLOAD_FILES.items(), read_plans(setup), strict=False):
         options[name] = None if plan.builtin else file
-    options |= {name: vars(given)[name] for name in _OPTIONS.split() if _is_plain(vars(given).get(name, ""))}
+    options |= {name: value for name in _OPTIONS.split() if _is_plain(value := getattr(given, name))}
     unusual = {name: value for name, value in options.items() if value not in (getattr(Options, name), [])}
     return [candidate_name(without_suffix(label)) for label in labels], unusual
 
 
 def _is_plain(value: object) -> bool:
-    return all(_PLAIN_ARGUMENT.fullmatch(str(each)) for each in (value if isinstance(value, list | tuple) else [value]))
+    return all(_PLAIN_ARGUMENT.fullmatch(str(each)) for each in (value if isinstance(value, list) else [value]))
 
 
 def _as_arguments(name: str, value: object) -> list[str]:
     option = "-w" if name == "workload" else f"--{name.replace('_', '-')}"
-    if isinstance(value, tuple):
-        return [option, *value]
     if isinstance(value, list):
-        return [word for each in value for word in (option, each)]
+        return [option, ",".join(value)]
     return [option] if value is True else [option, f"{value:g}" if isinstance(value, float) else str(value)]
 
 
