@@ -20,10 +20,13 @@ lint: .venv/.dev
 bench: .venv/.bench
 	$(BIN)/python benchmarks/accuracy.py $(ARGS)
 
-.PHONY: real-build builds-needed cluster-rounds
+.PHONY: gpu-search search-compute builds-needed cluster-rounds
 
-real-build:
-	benchmarks/real_build.sh "$$FOLDER" $(ARGS)
+gpu-search: .venv/.installed
+	$(BIN)/python benchmarks/gpu_search.py "$$FOLDER" $(ARGS)
+
+search-compute: .venv/.installed
+	$(BIN)/python benchmarks/search_compute.py "$$FOLDER" "$$REPO" "$$GOOD" "$$BAD" $(ARGS)
 
 builds-needed cluster-rounds: .venv/.installed
 	$(BIN)/python benchmarks/$(subst -,_,$@).py "$$REPO" "$$GOOD" "$$BAD" $(ARGS)

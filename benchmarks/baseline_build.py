@@ -6,9 +6,14 @@ import resource
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from debian_source import git
+from ort_builds.cache import Cache
+from ort_builds.inputs import Inputs, Steps, Unit, compiled_shares
+from ort_builds.source.ninja import BuildFolder
+from ort_builds.source.shell import Shell
 
 TIMER = """#!{python} -S
 import os, sys
@@ -45,7 +50,7 @@ class Baseline:
         record = self.folder / f"{commit}.json"
         if not record.exists():
             git(self.source, "fetch", "--quiet", "--tags", "--force")
-            git(self.source, "checkout", "--quiet", "--detach", commit)
+            git(self.source, "checkout", "--quiet", "--force", "--detach", commit)
             self.log.write_text("")
             before = children_cpu_seconds()
             with (self.folder / "build.log").open("w") as log:
@@ -55,6 +60,18 @@ class Baseline:
                 (self.folder / commit).mkdir(exist_ok=True)
                 shutil.copy(wheel, self.folder / commit)
         return json.loads(record.read_text())
+
+    def inputs(self, seconds: dict[str, float]) -> Inputs:
+        """What the compiler read for each object file, with the CPU seconds of a cold build."""
+        shell = Shell(Cache(self.folder / "cache"), self.folder / "inputs.log", variables={"PATH": self.env["PATH"]})
+        folder = BuildFolder(self.objects, self.source, shell)
+        edges = folder.read()[1]
+        inputs, timed = (
+            folder.inputs(edges, edges),
+            {name.replace(str(self.source), ""): s for name, s in seconds.items()},
+        )
+        units = {name: Unit(timed.get(name, 0), unit.reads) for name, unit in inputs.units.items()}
+        return replace(inputs, units=units)
 
     def file_seconds(self) -> dict[str, float]:
         return {name: float(seconds) for name, seconds in map(str.split, self.log.read_text().splitlines())}
@@ -68,3 +85,15 @@ class Baseline:
             *("--cmake_generator", "Ninja", "--compile_no_warning_as_error", "--allow_running_as_root", *self.flags),
             *("--cmake_extra_defines", *defines),
         ]
+
+
+def bisect_seconds(steps: Steps, culprit: int, inputs: Inputs, cold: float, overhead: float) -> float:
+    """What `git bisect` would take to find the commit at position `culprit`. It trusts the two ends."""
+    compiling = sum(unit.seconds for unit in inputs.units.values())
+    good, bad, built, seconds = 0, len(steps), {}, 0.0
+    while bad - good > 1:
+        middle = (good + bad) // 2
+        seconds += overhead + compiling * compiled_shares(steps, built)[middle] if built else cold
+        built[middle] = inputs
+        good, bad = (good, middle) if middle >= culprit else (middle, bad)
+    return seconds

@@ -1,12 +1,15 @@
-"""How many builds the real search needs on a real history, with evidence that helps, is absent or misleads.
+"""How many builds the real search needs from two releases, with evidence that helps, is absent or misleads.
 
 Culprits are drawn by this file's own rules, which are rougher than the product's and share no code with them.
 """
 
 import argparse
+import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,15 +17,23 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import onnx.defs
 
+from baseline_build import bisect_seconds
+from ort_bisect.search import Block, Conclusion, Found, Measure, Observations
+from ort_bisect.search.known_step import decide_known_step
+from ort_bisect.search.model import IDLE_WEIGHT, ROUNDS_PER_BLOCK, build_cost
 from ort_bisect.suspects import weigh
 from ort_builds.cache import Cache
 from ort_builds.history import Repository
+from ort_builds.inputs import Inputs, Steps, Unit, compiled_shares, same_wheel
+from ort_builds.record import read_record
 from ort_profiles.diff import diff
 from ort_profiles.importing import open_profile
 from ort_profiles.records import Finding
-from simulation import World, flat_line, normal, search, stepped
+from search_compute import read_baseline
+from simulation import World, flat_line, normal, stepped
 
 SLOWDOWN, NOISE = 1.3, 0.02
+KERNEL_SECONDS = 10
 AFFECTS_CPU_WHEEL = re.compile(
     r"include/|cmake/|onnxruntime/(contrib_ops/cpu/|python/onnxruntime_"
     r"|core/(common|framework|graph|mlas|optimizer|platform|session|util|providers/cpu)/)"
@@ -45,12 +56,14 @@ FILES_OF_OTHER_NAMES = {
 class History:
     """The commits of BAD that GOOD lacks. Commit `n` lies between positions `n` and `n + 1` of the search's line."""
 
-    def __init__(self, options: argparse.Namespace, cache: Path) -> None:
-        self.repo = Repository.open(options.repo, Cache(cache))
+    def __init__(self, options: argparse.Namespace, folder: Path) -> None:
+        self.repo = Repository.open(options.repo, Cache(folder))
         path = self.repo.path(self.repo.resolve(options.good), self.repo.resolve(options.bad))
         self.commits = [commit for before, commit in pairwise(path) if before.id in commit.parents]
         self.paths = list(self.repo.changed_paths(self.commits).values())
-        self.culprits = [n for n, paths in enumerate(self.paths) if any(map(AFFECTS_CPU_WHEEL.match, paths))]
+        self.inputs = read_record(options.lean).inputs if options.lean else None
+        matters = self.inputs.changed_by if self.inputs else lambda paths: any(map(AFFECTS_CPU_WHEEL.match, paths))
+        self.culprits = [n for n, paths in enumerate(self.paths) if matters(paths)]
 
     def weights(self, findings: Sequence[Finding] = (), device: str = "cpu") -> np.ndarray:
         return np.array([suspect.weight for suspect in weigh(self.repo, self.commits, device, findings)])
@@ -64,12 +77,57 @@ class History:
                     changes[operator].add(number)
         return {operator: sorted(numbers) for operator, numbers in sorted(changes.items())}
 
-    def trial(self, weights: np.ndarray, culprit: int, random: np.random.Generator, slots: int = 1) -> World:
-        world = World(stepped(len(weights), {culprit + 1: SLOWDOWN}), normal(NOISE)(random))
-        conclusion = search(flat_line(len(weights), weights=weights), world, random, slots=slots)
-        if [step.gap for step in conclusion.steps] != [(culprit, culprit + 1)]:
+    def trial(self, weights: np.ndarray, culprit: int, random: np.random.Generator, slots: int = 1) -> "Trial":
+        """From two wheels that show the step, which lie at the ends of the search's line."""
+        levels = stepped(len(weights), {culprit + 1: SLOWDOWN})
+        trial = Trial(World(np.pad(levels, 1, "edge"), normal(NOISE)(random)), self.paths, self._inputs_with(culprit))
+        conclusion = trial.search(np.pad(weights, 1, constant_values=1e-6), random, slots)
+        if [step.gap[0] <= culprit + 1 < step.gap[1] for step in conclusion.steps] != [True]:
             print(f"missed {self.commits[culprit].id}: {conclusion}")
-        return world
+        return trial
+
+    def _inputs_with(self, culprit: int) -> Inputs | None:
+        """A workload that a kernel slows has that kernel in its build."""
+        if not self.inputs:
+            return None
+        more = [path for path in self.paths[culprit] if KERNEL_FILE.match(path)][:1]
+        if self.inputs.changed_by(self.paths[culprit]) or not more:
+            return self.inputs
+        units = self.inputs.units | {"kernel": Unit(KERNEL_SECONDS, [len(self.inputs.files)])}
+        return Inputs([*self.inputs.files, *more], units, self.inputs.whole_folders)
+
+
+@dataclass
+class Trial:
+    """Drives the real search with the prices that the product gives it. Builds side by side take equally long."""
+
+    world: World
+    paths: Steps
+    inputs: Inputs | None
+    shares: list[float] = field(default_factory=list)
+    """The part of a cold build that each build compiled."""
+    rounds: int = 0
+
+    def search(self, weights: np.ndarray, random: np.random.Generator, slots: int) -> Conclusion:
+        last, step = len(weights), Found((0, 1), math.log(SLOWDOWN), None)
+        seen, shares = Observations(slots=slots, ready={0, last}), np.ones(last + 1)
+        line = flat_line(last, weights=weights)
+        while not isinstance(action := decide_known_step(step, line, seen), Conclusion):
+            if isinstance(action, Measure):
+                for _ in range(action.blocks):
+                    values = [[self.world.sample(at) for at in action.positions] for _ in range(ROUNDS_PER_BLOCK)]
+                    seen.blocks.append(Block(action.purpose, action.positions, np.array(values)))
+                continue
+            self.rounds += 1
+            self.shares += [shares[at] for at in action.positions[:slots]]
+            seen.ready.update(action.positions[:slots])
+            if self.inputs:
+                built = {at - 1: self.inputs for at in seen.ready - {0, last}}
+                shares = np.pad(compiled_shares(self.paths, built), 1)
+                seen.same = {at + 1: twin + 1 for at, twin in same_wheel(self.paths, built).items()}
+                idle = np.pad([not self.inputs.changed_by(paths) for paths in self.paths], 1)
+                line = replace(line, costs=build_cost(shares), weights=weights * np.where(idle, IDLE_WEIGHT, 1))
+        return action
 
 
 def history_parser(description: str) -> argparse.ArgumentParser:
@@ -77,6 +135,7 @@ def history_parser(description: str) -> argparse.ArgumentParser:
     parser.add_argument("repo", help="a clone of ONNX Runtime")
     parser.add_argument("good")
     parser.add_argument("bad")
+    parser.add_argument("--lean", type=Path, metavar="WHEEL", help="a lean build, for the files that builds read")
     return parser
 
 
@@ -84,19 +143,25 @@ def report(title: str, counts: Sequence[int]) -> None:
     print(f"{title}: mean {np.mean(counts):.2f}, worst {max(counts)}, {len(counts)} searches", flush=True)
 
 
-def planted(history: History, random: np.random.Generator) -> None:
+def planted(history: History, options: argparse.Namespace, random: np.random.Generator) -> None:
     changes = history.kernel_changes()
     print(f"{len(history.commits)} commits, {len(history.culprits)} can affect the wheel, {len(changes)} operators")
-    steered = {operator: history.weights([Finding("slower-op", operator, "", share=1)]) for operator in changes}
-    pairs = [(operator, culprit) for operator, culprits in changes.items() for culprit in culprits]
-    report("evidence names its operator", [history.trial(steered[op], culprit, random).builds for op, culprit in pairs])
-    plain = history.weights()
-    report("no evidence", [history.trial(plain, culprit, random).builds for culprit in history.culprits])
-    misled = []
-    for culprit in history.culprits * 2:
-        innocent = random.choice([operator for operator, culprits in changes.items() if culprit not in culprits])
-        misled.append(history.trial(steered[innocent], culprit, random).builds)
-    report("evidence misleads", misled)
+    steered = cache(lambda operator: history.weights([Finding("slower-op", operator, "", share=1)] if operator else []))
+    innocent = [str(random.choice([op for op in changes if each not in changes[op]])) for each in history.culprits]
+    cases = {
+        "evidence names its operator": [(op, culprit) for op, culprits in changes.items() for culprit in culprits],
+        "no evidence": [("", culprit) for culprit in history.culprits],
+        "evidence misleads": list(zip(innocent, history.culprits, strict=True)),
+    }
+    for title, pairs in cases.items():
+        pairs = [pairs[at] for at in random.permutation(len(pairs))[: options.searches]]
+        trials = [history.trial(steered(operator), culprit, random) for operator, culprit in pairs]
+        report(title, [len(trial.shares) for trial in trials])
+        if options.baseline and history.inputs:
+            baseline, (cold, overhead) = read_baseline(options.baseline), options.seconds
+            ours = np.mean([sum(overhead + (cold - overhead) * share for share in trial.shares) for trial in trials])
+            theirs = np.mean([bisect_seconds(history.paths, culprit + 1, *baseline) for _, culprit in pairs])
+            print(f"  {ours:.0f} CPU s against git bisect's {theirs:.0f}: {theirs / ours:.1f} times less", flush=True)
 
 
 def known(history: History, profiles: Sequence[str], revision: str, random: np.random.Generator) -> None:
@@ -106,23 +171,26 @@ def known(history: History, profiles: Sequence[str], revision: str, random: np.r
         weights = history.weights(evidence, "cuda")
         rank, last = 1 + np.sum(weights > weights[culprit]), np.sum(weights >= weights[culprit])
         print(f"{title} {[finding.kind for finding in evidence]}: rank {rank} to {last}, weight {weights[culprit]:.3f}")
-        report("  builds", [history.trial(weights, culprit, random).builds for _ in range(20)])
+        report("  builds", [len(history.trial(weights, culprit, random).shares) for _ in range(20)])
 
 
 def main() -> None:
     parser = history_parser(__doc__)
     parser.add_argument("--evidence", nargs=2, metavar=("GOOD", "BAD"), help="CUDA profiles of a known regression")
     parser.add_argument("--culprit", metavar="REVISION", help="its culprit, to rank in place of planted ones")
+    parser.add_argument("--searches", type=int, help="at most this many of each kind")
+    parser.add_argument("--baseline", type=Path, help="the baseline.json of search_compute.py, to compare CPU time")
+    parser.add_argument("--seconds", type=float, nargs=2, metavar=("COLD", "WARM"), help="the CPU time of lean builds")
     options = parser.parse_args()
     if bool(options.evidence) != bool(options.culprit):
         parser.error("--evidence and --culprit go together")
     random = np.random.default_rng(0)
-    with TemporaryDirectory() as cache:
-        history = History(options, Path(cache))
+    with TemporaryDirectory() as folder:
+        history = History(options, Path(folder))
         if options.evidence:
             known(history, options.evidence, options.culprit, random)
         else:
-            planted(history, random)
+            planted(history, options, random)
 
 
 if __name__ == "__main__":

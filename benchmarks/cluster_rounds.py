@@ -1,4 +1,4 @@
-"""How many rounds of builds the real search needs with several workers and no evidence, the two ends included."""
+"""How many rounds of builds the real search needs with several workers and no evidence, from two releases."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,8 +17,8 @@ def main() -> None:
         history = History(options, Path(cache))
         weights = history.weights()
         for workers in options.workers:
-            worlds = [history.trial(weights, culprit, random, workers) for culprit in history.culprits]
-            report(f"rounds with {workers} workers", [world.rounds_of_builds for world in worlds])
+            trials = [history.trial(weights, culprit, random, workers) for culprit in history.culprits]
+            report(f"rounds with {workers} workers", [trial.rounds for trial in trials])
 
 
 if __name__ == "__main__":

@@ -60,6 +60,8 @@ def repository(folder: Path) -> Path:
         line = f"{name};{archive.as_uri()};{hashlib.sha1(archive.read_bytes()).hexdigest()}"
         listed = re.sub(rf"(?m)^{name};.*", line, listed)
     (draft / "cmake" / "deps.txt").write_text(listed)
+    # Debian leaves out the example models, and the build fails if there is none to copy.
+    (draft / "onnxruntime" / "python" / "datasets" / "mul_1.onnx").touch()
     git(draft, "init", "--quiet", "--initial-branch=main")
     git(draft, "add", "--all", "--force")
     git(draft, "commit", "--quiet", "--message=Import Debian's source")

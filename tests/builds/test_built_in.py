@@ -1,4 +1,4 @@
-"""The built-in build, on a stand-in for ORT's `build.py`. benchmarks/real_build.py compiles the real one."""
+"""The built-in build, on a stand-in for ORT's `build.py`. benchmarks/search_compute.py compiles the real one."""
 
 import json
 import os

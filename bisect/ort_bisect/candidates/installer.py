@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from ort_bisect.budget import Budget
 from ort_bisect.candidates.builds import Builds
 from ort_bisect.candidates.candidate import Needs, Target
+from ort_bisect.candidates.operators import surely_needed
 from ort_bisect.candidates.sources import Sources
 from ort_bisect.errors import CannotMeasure
 from ort_bisect.options import Options
@@ -64,7 +65,7 @@ class Installer:
 
     def kernels_missed(self) -> set[str]:
         """What the last process needed and its lean build lacks. If any, that process says nothing of its commit."""
-        names = set(self._left_out.read_text().split()) if self._left_out.exists() else set()
+        names = surely_needed(self._left_out.read_text().split()) if self._left_out.exists() else set()
         self._left_out.unlink(missing_ok=True)
         return names
 

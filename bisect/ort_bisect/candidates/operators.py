@@ -26,6 +26,18 @@ def model_operators(path: str) -> frozenset[str]:
     return frozenset(own.union(*(_OFTEN_BECOMES.get(operator, ()) for operator in own)))
 
 
+def surely_needed(missed: Iterable[str]) -> set[str]:
+    """Without its kernel, an operator that is a function turns into others, which a full build never runs."""
+    needed = set()
+    for name in missed:
+        needed.add(name)
+        if onnx.defs.has(name):
+            schema = onnx.defs.get_schema(name)
+            if schema.has_function or schema.has_context_dependent_function:
+                break
+    return needed
+
+
 def _operators(nodes: Iterable[onnx.NodeProto]) -> Iterator[str]:
     for node in nodes:
         yield node.op_type
