@@ -69,9 +69,7 @@ class Benchmark:
             files = {name.replace(str(self.baseline.source), ""): s for name, s in real["files"].items()}
             summed, took = sum(inputs.units[name].seconds for name in units), sum(files.get(name, 0) for name in units)
             overheads.append(real["seconds"] - took)
-            print(
-                f"rebuild of {len(units)} files: summed {summed:.0f} s, took {took:.0f} + {overheads[-1]:.0f} s"
-            )
+            print(f"rebuild of {len(units)} files: summed {summed:.0f} s, took {took:.0f} + {overheads[-1]:.0f} s")
         model = {"inputs": inputs, "cold": cold["seconds"], "overhead": min(overheads)}
         (self.folder / "baseline.json").write_bytes(msgspec.json.encode(model))
         print(f"of the cold build, {compiling:.0f} s is compiling")

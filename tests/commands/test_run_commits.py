@@ -102,7 +102,7 @@ def test_prebuilt_wheels_are_placed_by_their_commits_and_save_builds(product, hi
                 target.writestr(f"{info}/{name}", source.read(f"{info}/{name}"))
             target.writestr(f"{info}/RECORD", "")
     result = product.json("run", "1.20.1", "1.21.0", "--wheels", product.folder, *history.options, *PRINTS_SPEED)
-    assert (gaps(result), result["builds"]) == ([(commits[20], commits[21])], 3)
+    assert (gaps(result), result["builds"]) == ([(commits[20], commits[21])], 2)
 
 
 def test_a_release_and_a_commit_can_be_the_ends(product, history):

@@ -36,7 +36,7 @@ class InstantBuilder:
     def require(self, kernels):
         pass
 
-    def options(self):
+    def options(self, kernels):
         return []
 
     def cached(self, commit):

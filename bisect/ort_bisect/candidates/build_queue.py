@@ -1,6 +1,5 @@
 """Gets commits built by one recipe, within the budget."""
 
-import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
@@ -94,12 +93,6 @@ class BuildQueue:
             {ids[at]: ids[twin] for at, twin in same_wheel(steps, built).items()},
             dict(zip(ids, compiled_shares(steps, built), strict=True)),
             {ids[at] for at, paths in enumerate(steps, 1) if not any(i.changed_by(paths) for i in built.values())},
-        )
-
-    def command(self, commits: Sequence[str]) -> str:
-        """What makes these builds on another machine."""
-        return shlex.join(
-            ["ort-bisect", "build", *(c[:10] for c in commits), "--out", "builds", *self.builder.options()]
         )
 
     def _wait(self) -> None:

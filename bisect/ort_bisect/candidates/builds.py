@@ -1,5 +1,6 @@
 """Chooses who builds a commit, and how: lean or in full, here, on a cluster, or already on another machine."""
 
+import shlex
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -34,7 +35,8 @@ class Builds:
             builder = carried or self._opened.enter_context(self._builder(self._settings(target)))
             others = [] if carried else list(self._sources.carried.values())
             self._queues[key] = BuildQueue(builder, self._budget, self._progress, others)
-            self._queues[key].require(self._expected)
+            if not carried:
+                builder.require(self._expected)
         return self._queues[key]
 
     def expect(self, operators: Collection[str]) -> None:
@@ -70,7 +72,9 @@ class Builds:
             raise Unavailable(f"{problem}. {self.elsewhere(unbuilt)}")
 
     def elsewhere(self, targets: Sequence[Target]) -> str:
-        return f"{ELSEWHERE}: {self.queue(targets[0]).command([each.candidate.name for each in targets])}"
+        options = self.queue(targets[0]).builder.options(self._expected)
+        command = ["ort-bisect", "build", *(str(each.candidate) for each in targets), "--out", "builds", *options]
+        return f"{ELSEWHERE}: {shlex.join(command)}"
 
     def _maker(self, target: Target) -> BuildQueue:
         """Its queue, or that of full builds if it has failed for being lean."""

@@ -105,10 +105,10 @@ class Installer:
         if self._options.cuda_libs == "system" or self.device == "cpu" or not gpu.describe():
             return folders
         self._progress.doing(f"installing the CUDA libraries of {target.candidate}")
-        if not any(any(folder.glob("libcudart.so*")) for folder in folders):
+        if not _hold(folders, "libcudart"):
             record = read_record(wheel)
             folders += cuda_folders(environment, self.catalog, record.toolchain if record else {})
-        if self.device == "tensorrt" or target.needs.tensorrt:
+        if (self.device == "tensorrt" or target.needs.tensorrt) and not _hold(folders, "libnvinfer"):
             folders += tensorrt_folders(environment, self.catalog, Wheel.at(wheel).version)
         return folders
 
@@ -124,6 +124,10 @@ class Installer:
                 self.catalog, interpreter, needs.packages, runs_user_code=needs.runs_user_code
             )
         return self._environments[key]
+
+
+def _hold(folders: Sequence[Path], library: str) -> bool:
+    return any(any(folder.glob(f"{library}.so*")) for folder in folders)
 
 
 @contextmanager

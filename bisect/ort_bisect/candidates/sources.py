@@ -35,9 +35,9 @@ class Sources:
         self.device = options.device or ("cuda" if gpu.describe() else "cpu")
         self.catalog = Catalog(cache, gpu=self.device != "cpu", more_wheels=options.wheels)
         self.has_prebuilt = bool(options.wheels)
-        devices = ("cuda", "tensorrt") if self.device == "cuda" else (self.device,)
-        self.carried = {each.kind(): each for each in unpack(self.catalog.folders, devices)}
-        """The builds in `--wheels`, by kind."""
+        self._given = [path for folder in self.catalog.folders for path in folder.rglob("*")]
+        self.carried = unpack(self._given, self.device)
+        """By kind, the builds in `--wheels` and among the wheels that were named."""
         preferred = {python for each in self.carried.values() for python in each.pythons}
         self.pythons = PythonChoice(self.catalog, options.python, preferred)
         self._repo, self._progress, self._notes = options.repo, progress, notes
@@ -54,7 +54,10 @@ class Sources:
         """The repository is opened only for what is neither a release nor a wheel."""
         text = text.strip()
         if text.endswith(".whl"):
-            return Candidate.of_wheel(Wheel.at(Path(text).expanduser()))
+            wheel = Wheel.at(path := Path(text).expanduser().absolute())
+            self._given.append(path)
+            self.carried = unpack(self._given, self.device)
+            return Candidate.of_wheel(wheel)
         if number := RELEASE_NUMBER.fullmatch(text):
             version = Version(number[1])
             for release in self.catalog.releases:

@@ -69,8 +69,11 @@ class ClusterBuilder:
     def kind(self) -> str:
         return self._builds.kind
 
-    def options(self) -> list[str]:
-        return [*self._recipe.options(self._cluster.toolchain["python"]), *operator_option(self._recipe.operators)]
+    def options(self, kernels: Collection[str]) -> list[str]:
+        return [
+            *self._recipe.options(self._cluster.toolchain["python"]),
+            *operator_option(self._recipe.operators, kernels),
+        ]
 
     def slots(self) -> int:
         ours = {order.worker for order in self._orders.values()}

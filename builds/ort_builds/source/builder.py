@@ -51,8 +51,8 @@ class Builder(Protocol):
     def kind(self) -> str:
         """Names the builds that compare with each other."""
 
-    def options(self) -> list[str]:
-        """Those of `ort-bisect build` that give builds of its kind."""
+    def options(self, kernels: Collection[str]) -> list[str]:
+        """Those of `ort-bisect build` that give builds of its kind, which hold `kernels` too."""
 
     def slots(self) -> int:
         """How many builds can run at once, those now running included."""

@@ -1,7 +1,8 @@
 """Builds that were made on one machine, carried in a folder, and measured on another."""
 
 import shutil
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,9 +65,8 @@ class CarriedBuilds:
     def kind(self) -> str:
         return self.record.kind
 
-    def options(self) -> list[str]:
-        operators = self.record.operators
-        return [*self.record.options, *operator_option(None if operators is None else {*operators, *self.required})]
+    def options(self, kernels: Collection[str]) -> list[str]:
+        return [*self.record.options, *operator_option(self.record.operators, {*self.required, *kernels})]
 
     def slots(self) -> int:
         return 0
@@ -97,18 +97,16 @@ class CarriedBuilds:
         return []
 
 
-def unpack(folders: Iterable[Path], devices: Collection[str]) -> list[CarriedBuilds]:
-    """One for each kind of build in these folders that runs on one of `devices`."""
-    outcomes: dict[str, dict[str, BuildOutcome]] = {}
+def unpack(files: Collection[Path], device: str) -> dict[str, CarriedBuilds]:
+    """By kind, the builds among these files that run on `device`."""
+    outcomes: dict[str, dict[str, BuildOutcome]] = defaultdict(dict)
     examples: dict[str, BuildOutcome] = {}
-    for folder in folders:
-        for path in folder.rglob(f"*{FAILURE_ENDING}"):
-            with suppress(msgspec.DecodeError):
-                failure = msgspec.json.decode(path.read_bytes(), type=_Failure)
-                outcome = BuildOutcome(failure.commit, error=failure.error)
-                outcomes.setdefault(failure.kind, {}).setdefault(failure.commit, outcome)
-        for path in sorted(folder.rglob("*.whl")):
-            if (record := read_record(path)) and record.device in devices:
-                examples[record.kind] = BuildOutcome(record.commit, path, record)
-                outcomes.setdefault(record.kind, {})[record.commit] = examples[record.kind]
-    return [CarriedBuilds(outcomes[kind], example) for kind, example in examples.items()]
+    for path in (path for path in files if path.name.endswith(FAILURE_ENDING)):
+        with suppress(msgspec.DecodeError):
+            failure = msgspec.json.decode(path.read_bytes(), type=_Failure)
+            outcomes[failure.kind][failure.commit] = BuildOutcome(failure.commit, error=failure.error)
+    for path in sorted(path for path in files if path.suffix == ".whl"):
+        record = read_record(path)
+        if record and (record.device == device or (record.device, device) == ("tensorrt", "cuda")):
+            examples[record.kind] = outcomes[record.kind][record.commit] = BuildOutcome(record.commit, path, record)
+    return {kind: CarriedBuilds(outcomes[kind], example) for kind, example in examples.items()}

@@ -35,8 +35,8 @@ class LocalBuilder:
     def kind(self) -> str:
         return self._builds.kind
 
-    def options(self) -> list[str]:
-        return [*self._recipe.options(self._toolchain.host.python), *operator_option(self._recipe.operators)]
+    def options(self, kernels: Collection[str]) -> list[str]:
+        return [*self._recipe.options(self._toolchain.host.python), *operator_option(self._recipe.operators, kernels)]
 
     def slots(self) -> int:
         return 1

@@ -97,15 +97,15 @@ class BuildFolder:
         return read
 
     def inputs(self, as_configured: list[Edge], as_built: list[Edge]) -> Inputs:
-        read = self.files_read()
+        read, seconds = self.files_read(), dict(self._seconds())
         for edge in as_built:
-            if edge.output in read:
-                read[edge.output].update(filter(None, map(self.in_repository, edge.inputs)))
+            if edge.compiles and edge.output in seconds:
+                read.setdefault(edge.output, set()).update(filter(None, map(self.in_repository, edge.inputs)))
                 # The compiler does not list what it took from a precompiled header.
                 read[edge.output].update(*(read.get(header, ()) for header in edge.implicit))
         by_cmake = {self.in_repository(path) for e in as_configured if e.rule == "RERUN_CMAKE" for path in e.implicit}
         files = sorted(set().union(*read.values(), filter(None, by_cmake)))
-        positions, seconds = {path: position for position, path in enumerate(files)}, dict(self._seconds())
+        positions = {path: position for position, path in enumerate(files)}
         folders = {os.path.dirname(path) for path in files if path.endswith(SOURCES)}  # noqa: PTH120
         return Inputs(
             files,

@@ -95,8 +95,8 @@ class Recipe:
         return fingerprint(REVISION, self.device, toolchain, build, self.is_lean, self.times_loading)
 
 
-def operator_option(operators: Collection[str] | None) -> list[str]:
-    return [] if operators is None else ["--operators", ",".join(sorted(operators))]
+def operator_option(operators: Collection[str] | None, more: Collection[str]) -> list[str]:
+    return [] if operators is None else ["--operators", ",".join(sorted({*operators, *more}))]
 
 
 def check_build_command(command: str, *, shapes_built_in: bool) -> None:
