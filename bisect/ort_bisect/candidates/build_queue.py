@@ -105,4 +105,5 @@ class BuildQueue:
             builds = int(min(builds, self._budget.builds_left))
             seconds = self.builder.estimate_seconds(builds)
             duration = f", about {rough_duration(seconds)} in all" if seconds else "; their time is not yet known"
-            self._progress.say(f"Estimate: about {builds} builds{duration}. --max-builds and --max-time limit them.")
+            limits = " --max-builds and --max-time limit them." * (builds > 1)
+            self._progress.say(f"Estimate: about {builds} build{'s' * (builds > 1)}{duration}.{limits}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cache
+from typing import Any
 
 import onnx
 
@@ -32,7 +33,7 @@ def surely_needed(missed: Iterable[str]) -> set[str]:
     for name in missed:
         needed.add(name)
         if onnx.defs.has(name):
-            schema = onnx.defs.get_schema(name)
+            schema: Any = onnx.defs.get_schema(name)
             if schema.has_function or schema.has_context_dependent_function:
                 break
     return needed

@@ -1,6 +1,5 @@
 """Builds and measures what the pure search asks for on one line of trials, until it answers."""
 
-import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -146,7 +145,7 @@ class SearchLoop:
 
     def _show_outlook(self, *, confirming: bool = False) -> None:
         sizes = [newer - older for older, newer in self._gaps]
-        halvings = 0 if confirming else sum(math.ceil(math.log2(size)) for size in sizes)
+        halvings = 0 if confirming else sum(probes.halvings(self._line.weights[a:b]) for a, b in self._gaps)
         processes = halvings * PROCESSES_PER_HALVING + len(sizes) * PROCESSES_TO_CONFIRM
         seconds = processes * self._sampler.seconds_per_process()
         if self._queue and halvings and self._trials[1].candidate.commit:

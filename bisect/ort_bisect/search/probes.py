@@ -18,9 +18,14 @@ def bits(chances: Floats) -> Floats:
     return -chances * np.log2(np.where(chances > 0, chances, 1))
 
 
+def halvings(weights: Floats) -> int:
+    """The entropy of the weights."""
+    return math.ceil(float(bits(weights / weights.sum()).sum()) - 1e-9)
+
+
 def expected_builds(weights: Sequence[float], *, with_ends: bool) -> int:
-    """The entropy of the weights. Without the ends, a culprit still takes two builds."""
-    return max(2, 2 * with_ends + math.ceil(float(bits(np.array(weights) / sum(weights)).sum()) - 1e-9))
+    """Without the ends, a culprit still takes two builds."""
+    return max(2, 2 * with_ends + halvings(np.array(weights))) if weights else 2
 
 
 def buildable(gap: Gap, seen: Observations) -> NDArray[np.intp]:
