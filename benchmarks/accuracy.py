@@ -1,18 +1,20 @@
-"""How often the search is right, and at what cost, beside other tools. Prints the table of docs/search.md."""
+"""How often the search is right, and at what cost, beside other tools. Prints the tables of docs/search.md."""
 
 import argparse
 import math
 import os
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from itertools import product
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np
 
-import peers
-from ort_bisect.search.model import Answer
-from simulation import World, flat_line, normal, replay, search, stepped
+from ort_bisect.search.model import BUILD_COST, WHEEL_COST, Answer
+from simulation import FailingWorld, World, flat_line, normal, replay, search, stepped
 
 COMMITS = 600
 DRIFT = 0.05
@@ -29,7 +31,38 @@ CELLS = {
     "none / 2%": (1.0, normal(0.02)),
     "none / 2%, drift": (1.0, normal(0.02, drift=DRIFT)),
 }
-PEERS = {"plain bisection": peers.plain_bisection, "`asv find`": peers.asv_find, "git-bayesect": peers.bayesect}
+PEERS = {"plain bisection": "plain_bisection", "`asv find`": "asv_find", "git-bayesect": "bayesect"}
+RELEASES = 30
+
+
+@dataclass(frozen=True)
+class ComeAndGo:
+    """One change that lasts, and another over a random stretch. Sizes are ratios, or else rates of failure."""
+
+    candidates: int
+    lasting: float
+    passing: float | None
+    """None for a fault of another kind, which hides the one that is sought."""
+    is_failure: bool = False
+
+    @property
+    def can_be_told(self) -> bool:
+        """Among commits, two changes that look the same differ only in the builds that nobody made."""
+        return self.candidates == RELEASES or self.lasting != self.passing
+
+
+COME_AND_GO = {
+    "Releases: a 20% step lasts, a 20% step is undone": ComeAndGo(RELEASES, 1.2, 1.2),
+    "Releases: a 20% step lasts, a 50% step is undone": ComeAndGo(RELEASES, 1.2, 1.5),
+    "Releases: the same crash comes and goes": ComeAndGo(RELEASES, 1, 1, is_failure=True),
+    "Releases: the same crash, in 1 process of 20": ComeAndGo(RELEASES, 0.05, 0.05, is_failure=True),
+    "Releases: another crash comes and goes": ComeAndGo(RELEASES, 1, None, is_failure=True),
+    "Commits: a 20% step lasts, a 50% step is undone": ComeAndGo(COMMITS, 1.2, 1.5),
+    "Commits: a 50% step lasts, a 20% step is undone": ComeAndGo(COMMITS, 1.5, 1.2),
+    "Commits: another crash comes and goes": ComeAndGo(COMMITS, 1, None, is_failure=True),
+    "Commits: a 20% step lasts, a 20% step is undone": ComeAndGo(COMMITS, 1.2, 1.2),
+    "Commits: the same crash comes and goes": ComeAndGo(COMMITS, 1, 1, is_failure=True),
+}
 
 
 @dataclass(frozen=True)
@@ -50,7 +83,7 @@ def trial(tool: str, cell: str, seed: int) -> Trial:
     world = World(stepped(COMMITS, {culprit: ratio}), noise(world_random))
     covered = None
     if tool in PEERS:
-        answers = [PEERS[tool](world)]
+        answers = [getattr(import_module("peers"), PEERS[tool])(world)]
     else:
         conclusion = search(flat_line(COMMITS), world, order_random)
         answers = [s.gap[1] if s.confirmed and s.gap[1] - s.gap[0] == 1 else None for s in conclusion.steps]
@@ -62,24 +95,54 @@ def trial(tool: str, cell: str, seed: int) -> Trial:
     return Trial(answers == [truth], wrong, world.builds, world.processes, covered)
 
 
+def come_and_go_trial(name: str, seed: int) -> Trial:
+    """Right is the culprit alone, or the range around it that another fault hides."""
+    cell, random = COME_AND_GO[name], np.random.default_rng([len(CELLS) + list(COME_AND_GO).index(name), seed])
+    places = random.choice(np.arange(1, cell.candidates + 1), 3, replace=False).tolist()
+    # Where two changes that look the same overlap, no measurement can say which of them was undone.
+    culprit = max(places) if cell.lasting == cell.passing else places[0]
+    comes, goes = sorted(set(places) - {culprit})
+    positions = np.arange(cell.candidates + 1)
+    passing = (comes <= positions) & (positions < goes)
+    if cell.is_failure:
+        rates = cell.lasting * (positions >= culprit) + (cell.passing or 0) * passing
+        world = FailingWorld(rates, random.random, frozenset(() if cell.passing else range(comes, goes)))
+    else:
+        steps = {culprit: cell.lasting, comes: cell.passing, goes: 1 / cell.passing}
+        world = World(stepped(cell.candidates, steps), normal(0.02)(random))
+    are_releases = cell.candidates == RELEASES
+    kind = {"cost": WHEEL_COST if are_releases else BUILD_COST, "checks_later": are_releases}
+    line = flat_line(cell.candidates, yes_or_no=cell.is_failure, rarest_failure=0.05, **kind)
+    gaps = [step.gap for step in search(line, world, random).steps if step.confirmed]
+    wrong = any(not older < culprit <= newer for older, newer in gaps)
+    return Trial(len(gaps) == 1 and not wrong, wrong, world.builds, world.processes)
+
+
+def row(names: list[str], done: list[Trial]) -> str:
+    right, wrong, builds, processes = np.mean([[t.right, t.wrong, t.builds, t.processes] for t in done], 0)
+    shares = [f"{share:.1%}" for share in (right, wrong, abs(1 - right - wrong))]
+    return f"| {' | '.join([*names, *shares])} | {builds:.1f} | {processes:.0f} |"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=500)
-    trials = parser.parse_args().trials
-    print("| Step / noise | Tool | Right | Wrong | Undecided | Builds | Processes |\n|---|---|--:|--:|--:|--:|--:|")
-    covered = []
-    with ProcessPoolExecutor() as pool:
-        for cell in CELLS:
-            for tool in ("**ort-bisect**", *PEERS):
-                done = list(pool.map(trial, [tool] * trials, [cell] * trials, range(trials), chunksize=10))
+    parser.add_argument("--alone", action="store_true", help="leave out the other tools")
+    parser.add_argument("--come-and-go", action="store_true", help="only the second table")
+    arguments = parser.parse_args()
+    seeds, columns = range(arguments.trials), "Right | Wrong | Undecided | Builds | Processes |\n|---|"
+    with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        if not arguments.come_and_go:
+            print(f"| Step / noise | Tool | {columns}---|{'--:|' * 5}")
+            covered = []
+            for cell, tool in product(CELLS, ["**ort-bisect**", *([] if arguments.alone else PEERS)]):
+                done = list(pool.map(partial(trial, tool, cell), seeds, chunksize=10))
                 covered += [each.covered for each in done if each.covered is not None]
-                right, wrong, builds, processes = np.mean([[t.right, t.wrong, t.builds, t.processes] for t in done], 0)
-                shares = " | ".join(f"{share:.1%}" for share in (right, wrong, abs(1 - right - wrong)))
-                print(
-                    f"| {'' if tool in PEERS else cell} | {tool} | {shares} | {builds:.1f} | {processes:.0f} |",
-                    flush=True,
-                )
-    print(f"\nThe 95% interval covered the true ratio in {np.mean(covered):.1%} of {len(covered):,} trials.")
+                print(row(["" if tool in PEERS else cell, tool], done), flush=True)
+            print(f"\nThe 95% interval covered the true ratio in {np.mean(covered):.1%} of {len(covered):,} trials.\n")
+        print(f"| History | {columns}{'--:|' * 5}")
+        for name in COME_AND_GO:
+            print(row([name], list(pool.map(partial(come_and_go_trial, name), seeds, chunksize=10))), flush=True)
 
 
 if __name__ == "__main__":

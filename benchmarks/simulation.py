@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from ort_bisect.search import Block, Build, Conclusion, Line, Measure, Observations, decide
-from ort_bisect.search.model import BUILD_COST, ROUNDS_PER_BLOCK
+from ort_bisect.search.model import BUILD_COST, ROUNDS_PER_BLOCK, WHEEL_COST
 from ort_harness.runner.steady_state import time_per_item, warmup_items
 
 RECORDED_NOISE = Path(__file__).parent.parent / "tests" / "data" / "noise.csv.gz"
@@ -88,6 +88,14 @@ class World:
         return len(self.built - {0, len(self.levels) - 1})
 
 
+class FailingWorld(World):
+    """Its levels are each commit's rate of failure, and its errors are uniform from 0 to 1."""
+
+    def sample(self, position: int) -> float:
+        level_and_error = super().sample(position)
+        return float(level_and_error - self.levels[position] < self.levels[position])
+
+
 def stepped(commits: int, steps: dict[int, float]) -> np.ndarray:
     """The levels of a history in which each commit of `steps` multiplies the time by its ratio."""
     levels = np.zeros(commits + 1)
@@ -120,7 +128,7 @@ def search(
                 return conclusion
             case Build(positions):
                 world.rounds_of_builds += 1
-                for position in positions[:slots]:
+                for position in positions if line.costs.max() <= WHEEL_COST else positions[:slots]:
                     world.built.add(position)
                     (seen.untestable if position in world.broken else seen.ready).add(position)
             case Measure(purpose, positions, blocks):

@@ -9,13 +9,24 @@ from contextlib import contextmanager
 
 from ort_harness.errors import OutOfTime
 
+MOST_RESERVED = 0.25
+
 
 class Budget:
     def __init__(self, max_builds: int | None, max_seconds: float | None) -> None:
         self.builds = 0
-        self.deadline = math.inf if max_seconds is None else time.monotonic() + max_seconds
+        self.max_seconds = math.inf if max_seconds is None else max_seconds
         self.is_limited = max_builds is not None or max_seconds is not None
         self._max_builds = math.inf if max_builds is None else max_builds
+        self._end, self._reserved = time.monotonic() + self.max_seconds, 0.0
+
+    @property
+    def deadline(self) -> float:
+        return self._end - self._reserved
+
+    def reserve(self, seconds: float) -> None:
+        """Keeps this time back from the search, as far as that is fair to it."""
+        self._reserved = min(seconds, MOST_RESERVED * self.max_seconds)
 
     @property
     def builds_left(self) -> float:

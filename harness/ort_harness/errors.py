@@ -2,6 +2,8 @@
 
 from ort_harness.failure import Failure
 
+NO_STAGE = "the process"
+
 
 class BadWorkload(Exception):
     """The workload file, or a file that it names, cannot be used."""
@@ -13,6 +15,11 @@ class ProcessFailed(Exception):
     def __init__(self, text: str, failure: Failure | None = None) -> None:
         super().__init__(text)
         self.failure = failure or Failure.saying("raised", text)
+
+    def is_like(self, other: "ProcessFailed") -> bool:
+        """A process that dies before any stage is at work, as on import, has another fault than one that dies in it."""
+        outside_stages = {str(each).startswith(NO_STAGE) for each in (self, other)}
+        return len(outside_stages) == 1 and self.failure.is_like(other.failure)
 
 
 class ProcessHung(ProcessFailed):

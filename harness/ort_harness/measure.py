@@ -58,7 +58,7 @@ class Effort:
     checked_items: int = 1
     """How many items' outputs `inspect` collects. All are kept meanwhile, which would distort peak memory."""
     kept_memory: bool = False
-    """Whether to end by closing the sessions, for the figure `kept_memory`: what is resident with one output kept."""
+    """Whether to end by closing the sessions, for the figure `kept_memory`: what one item's outputs keep alive."""
 
 
 OUTPUTS_EFFORT = Effort(seconds=0, most_items=1, checked_items=20)
@@ -76,7 +76,6 @@ class Measurement:
     profiles: dict[str, dict[str, Any]] = field(default_factory=dict)
     """By stage: the `path`, `origin_ns` and `warmup_runs` of ONNX Runtime's profile."""
     gpu: list[Reading] = field(default_factory=list)
-    loaded_ort: bool = True
     complaint: str = ""
     """What ONNX Runtime said about providers that it could not start."""
     longest_silence: float = 0
@@ -163,7 +162,7 @@ def _command_result(
     figures = result["figures"]
     if plan.figure:
         figures["printed"] = command_output.read_figure(plan.figure, finished.stdout, finished.stderr)
-    return {"figures": figures, "outputs": command_output.as_outputs(finished.stdout), "loaded_ort": loaded_ort}
+    return {"figures": figures, "outputs": command_output.as_outputs(finished.stdout)}
 
 
 def _provider_complaint(finished: Finished) -> str:

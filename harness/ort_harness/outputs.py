@@ -1,5 +1,6 @@
 """Tells a changed output from ordinary rounding."""
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -108,10 +109,16 @@ def _change_over_items(
     change = replace(change, text=f"{change.text}, first in item {first + 1}") if first else change
     for steady, varying, words in ((0, 1, "is unstable"), (1, 0, "is no longer unstable")):
         repeats = [pair[varying] for pair in pairs if pair[steady] is pairs[0][steady]]
-        if len(repeats) > 2 and sum(map(differ, repeats, repeats[1:])) > 1:
+        is_varying = len(repeats) > 2 and sum(map(differ, repeats, repeats[1:])) > 1
+        if is_varying and not _goes_round([pair[varying] for pair in pairs]):
             text = f"{words}: on one side, the same input gives other results from run to run. It {change.text}"
             return replace(change, text=text, unstable=True)
     return change
+
+
+def _goes_round(items: Sequence[Array | None]) -> bool:
+    """As a stable output does when its inputs are taken in turn, though the other side may give one value for all."""
+    return any(all(map(operator.is_, items, items[period:])) for period in range(1, len(items) // 2 + 1))
 
 
 def _change(

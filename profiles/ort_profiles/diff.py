@@ -72,16 +72,19 @@ def difference(good: Profile, bad: Profile, *, measured_ratio: float | None = No
     return Difference(summary, before, after, True, findings, blind_spots(good, bad))
 
 
-def diff_profiles(store: Store, good: str, bad: str, *, measured_ratio: float | None = None) -> list[Finding]:
-    return diff(load_profile(store, good), load_profile(store, bad), measured_ratio=measured_ratio)
+def diff_profiles(store: Store, good: str, bad: str, **measured: float | None) -> list[Finding]:
+    return diff(load_profile(store, good), load_profile(store, bad), **measured)
 
 
-def diff(good: Profile, bad: Profile, *, measured_ratio: float | None = None) -> list[Finding]:
+def diff(
+    good: Profile, bad: Profile, *, measured_ratio: float | None = None, measured_slowdown: float | None = None
+) -> list[Finding]:
     """Findings, most important first.
 
     `measured_ratio` is bad's time over good's, where samples have measured it. It tells changes from noise.
+    `measured_slowdown`, in nanoseconds an item, is then the whole that the findings' costs are parts of.
     """
-    return _findings(Comparison(good, bad, measured_ratio))
+    return _findings(Comparison(good, bad, measured_ratio, measured_slowdown))
 
 
 def blind_spots(good: Profile, bad: Profile) -> list[str]:
@@ -103,7 +106,8 @@ def _findings(comparison: Comparison) -> list[Finding]:
     found = sorted((finding for find in FINDERS for finding in find(comparison)), key=_importance, reverse=True)
     # A change of unknown cost may explain it all.
     explained = sum(max(0, finding.figures.get("cost_ns", math.inf)) for finding in found)
-    return [*found, *slower_overall.find(comparison)] if explained < comparison.slowdown / 3 else found
+    is_unexplained = explained < comparison.as_measured(comparison.slowdown) / 3
+    return [*found, *slower_overall.find(comparison)] if is_unexplained else found
 
 
 def _importance(finding: Finding) -> tuple[bool, float]:

@@ -47,6 +47,9 @@ class CandidateLevel:
     interval: tuple[float, float] | None = None
     untestable: str | None = None
     """Why it could not be built or run. May hold local paths."""
+    wheel: str | None = None
+    """The name of the file that was measured."""
+    sha256: str | None = None
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Row:
-    """One figure of two trials: the median of each, and later over earlier from interleaved pairs."""
+    """One figure of two trials: the earlier's median, later over earlier from interleaved pairs, and their product."""
 
     name: str
     unit: str

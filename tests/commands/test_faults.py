@@ -84,7 +84,7 @@ def small_disk(tmp_path):
 
 
 def test_a_full_disk_is_said_and_nothing_half_made_is_trusted(product, small_disk):
-    arguments = ["compare", *PAIR, "--metric", "crash", "--", "python", "-c", "import onnxruntime; print(1)"]
+    arguments = ["compare", *PAIR, "--", "sh", "-c", f"{LOADS_ORT}; echo 1"]
     assert "No space left" in product(*arguments, status=4, ORT_BISECT_CACHE=str(small_disk)).stderr
     subprocess.run(["mount", "-o", "remount,size=1g", small_disk], check=True)
     assert product.json(*arguments, ORT_BISECT_CACHE=str(small_disk))["verdict"] == "none"

@@ -37,7 +37,7 @@ def ask(product):
 def test_the_1_14_regression_is_found_and_explained(ask):
     result, findings = ask("run", ["v1.13.1", "v1.14.0"])
     assert gaps(result) == [("1.13.1", "1.14.0")]
-    assert "No stage is slower when run alone" in result["steps"][0]["note"]
+    assert "lost when they run together" in result["steps"][0]["note"]
     assert result["findings"][0]["kind"] == "lost-overlap"
     assert "default-stream" in findings
     assert "slower-kernel" not in findings

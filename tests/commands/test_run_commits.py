@@ -112,17 +112,30 @@ def test_a_release_and_a_commit_can_be_the_ends(product, history):
     assert gaps(product.json("run", "1.20.1", "main", *history.options, *PRINTS_SPEED)) == [tuple(commits[:2])]
 
 
+@pytest.mark.parametrize(
+    ("command", "release", "tag_speed", "has_step"),
+    [("run", "1.21.0", "fast", True), ("compare", "1.20.1", "slow", False)],
+)
+def test_a_commit_is_judged_against_the_release_built_alike(product, history, command, release, tag_speed, has_step):
+    (tag,) = history.add(tag_speed)
+    history.release(release)
+    (commit,) = history.add("slow")
+    result = product.json(command, release, "main", *history.options, *PRINTS_SPEED, status=(0, 1))
+    assert gaps(result) == [(tag, commit)] * has_step
+
+
 def test_an_end_that_does_not_build_is_an_error(product, history):
     commits = history.add("fast", "slow", "broken")
     assert "does not build" in product("run", commits[0], "main", *history.options, *PRINTS_SPEED, status=4).stderr
 
 
 def test_compare_builds_a_proposed_fix(product, history):
-    history.add("slow")
+    history.add("fast")
+    history.release("1.20.1")
     history.add("fast", message="Mend it (#77)")
     result = product.json("compare", "1.20.1", "1.21.0", "pr/77", *history.options, *PRINTS_SPEED, status=1)
-    assert (gaps(result), result["builds"]) == ([("1.20.1", "1.21.0")], 1)
-    assert [each["ratio"] for each in result["candidates"]] == pytest.approx([1, 1.5, 1])
+    assert (gaps(result), result["builds"]) == ([("1.20.1", "1.21.0")], 2)
+    assert [each["ratio"] for each in result["candidates"]] == pytest.approx([1, 1.5, 1, 1])
 
 
 def test_plan_weighs_commits_and_builds_nothing(product, history):
@@ -159,6 +172,8 @@ def test_a_repository_that_cannot_be_opened_still_gives_the_release_range(produc
 
 
 def test_compare_judges_a_commits_outputs(product, history):
+    history.add("fast")
+    history.release("1.20.1")
     history.add("slow")
     options = ["-w", REGRESSIONS / "maxpool_ceil.onnx", "--metric=output", "--device=cpu", *history.options]
     assert product.json("compare", "1.20.1", "main", *options, status=1)["findings"][0]["kind"] == "output-changed"

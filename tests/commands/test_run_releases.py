@@ -88,7 +88,7 @@ def test_too_little_time_is_inconclusive(product):
         (["1.13.1", "1.14.0", "--metric", "speed"], 2, "Choose from"),
         (["1.13.1", "1.14.0", "--max-time", "soon"], 2, "no duration"),
         (["1.13.1", "1.14.0", "--", "no-such-program"], 2, "cannot start 'no-such-program'"),
-        (["1.20.1", "1.32.0", "--python=3.12", "-w", REGRESSIONS / "div_i32_zero.onnx", "--metric=crash"], 2, "SIGFPE"),
+        (["1.24.4", "1.25.0", "--python=3.13", "-w", REGRESSIONS / "div_i32_zero.onnx", "--metric=crash"], 2, "SIGFPE"),
     ],
 )
 def test_what_cannot_be_run_gets_a_clear_error(product, arguments, status, words):

@@ -1,5 +1,6 @@
 """The real installer, sampler and search, over builds and processes that take no time."""
 
+import math
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,14 +11,18 @@ from packaging.version import Version
 from ort_bisect.candidates.candidate import Candidate, Needs
 from ort_bisect.candidates.installer import Installer
 from ort_bisect.measure import sampler
-from ort_bisect.measure.change import Goal
+from ort_bisect.measure.change import Change, Goal
 from ort_bisect.measure.searcher import Searcher
 from ort_bisect.measure.trial import Trial
 from ort_bisect.measure.workload import Workload
+from ort_bisect.narrow.releases import over_releases
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
+from ort_bisect.verdict.of_search import search_result
 from ort_builds.errors import Untestable
 from ort_builds.source import BuildOutcome
+from ort_harness.errors import OutOfTime, ProcessHung
+from ort_harness.failure import Failure
 from ort_harness.measure import Measurement, Runtime
 from ort_harness.plan import Plan
 
@@ -61,11 +66,12 @@ class InstantBuilder:
 
 class World:
     """By candidate, `behaviour` holds a time, an error that its processes raise, a function of the plan that gives
-    either, or None for one that cannot be installed."""
+    either, or None for one that cannot be installed. An infinite time is a hang."""
 
     def __init__(self):
         self.behaviour, self.samples, self.notes = {}, [], Notes()
         self.workload = Workload(Plan("simulated"), Needs())
+        self.waits, self.most_processes = [], math.inf
 
     def trial(self, candidate, python=(3, 10)):
         return Trial(candidate, python, self.workload)
@@ -96,6 +102,13 @@ class World:
         )
         self.log, self.searcher = self.sampler.log, Searcher(self.sampler)
 
+    def run(self, *behaviours, **options):
+        """The verdict on these releases."""
+        line = self.releases(*behaviours)
+        self.start([line[0], line[-1]], **options)
+        self.changes = over_releases(self.searcher, Change(self.goal, line[0], line[-1]), line, is_last=True)
+        return search_result(self.changes, self.searcher.asides, self.log)
+
     def _install(self, target):
         if self.behaviour[target.candidate.name] is None:
             raise Untestable("it does not build")
@@ -104,6 +117,11 @@ class World:
     def measure(self, plan, runtime, effort, limits, *, inspect):
         does = self.behaviour[runtime.python.name]
         does = does(plan) if callable(does) else does
+        if len(self.samples) >= self.most_processes:
+            raise OutOfTime
+        if does == math.inf:
+            self.waits.append(limits.silence)
+            raise ProcessHung("it hung", Failure("hang"))
         if isinstance(does, BaseException):
             raise does
         return does if isinstance(does, Measurement) else Measurement({"time": does})

@@ -141,10 +141,19 @@ def test_a_fix_that_both_releases_have_is_not_blamed(world):
     assert summary(narrowed(world, path)) == [("m10", "m11", Stop.CULPRIT)]
 
 
+def test_a_commit_that_was_reverted_is_not_blamed(world):
+    path = path_of(
+        world, [10] * 3 + [20] * 10 + [10, 20, 20], subjects={"m3": "Fuse (#3)", "m13": 'Revert "Fuse" (#7)'}
+    )
+    assert summary(narrowed(world, path)) == [("m13", "m14", Stop.CULPRIT)]
+
+
 def test_what_the_commits_do_not_account_for_is_noted(world):
     changes = narrowed(world, path_of(world, [10, 12]))
     assert summary(changes) == [("m0", "m1", Stop.CULPRIT)]
-    assert result(world, changes).notes[0].startswith("From 1.0 to 1.1 the wheels differ by more, 2.00x")
+    assert result(world, changes).summary.endswith(
+        "From 1.0 to 1.1 it is 2.00x in all, which leaves 1.67x in smaller changes or in how the wheels were built."
+    )
 
 
 def test_two_commits_that_do_not_differ_give_none(world):

@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from accuracy import COME_AND_GO, come_and_go_trial
 from ort_bisect.search import Block, Observations, Purpose, decide, evidence
 from ort_bisect.search.model import WHEEL_COST, Answer
-from simulation import World, flat_line, normal, replay, search, stepped
+from simulation import FailingWorld, World, flat_line, normal, replay, search, stepped
 
 seeded = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 
@@ -53,11 +54,16 @@ def test_real_kinds_of_noise_neither_hide_a_step_nor_make_one(noise):
 
 
 def test_several_steps_come_largest_first_and_a_recovery_is_seen():
-    conclusion, _ = simulate(stepped(600, {100: 1.15, 250: 1.5, 500: 0.85}))
+    conclusion, _ = simulate(stepped(600, {100: 1.15, 250: 1.5, 500: 0.93}))
     assert gaps(conclusion) == [(249, 250), (99, 100)]
     assert [math.exp(found.change) for found in conclusion.steps] == pytest.approx([1.5, 1.15], rel=0.04)
     (reversal,) = conclusion.reversals
     assert reversal.gap[0] < 500 <= reversal.gap[1]
+
+
+@pytest.mark.parametrize("cell", [name for name, cell in COME_AND_GO.items() if cell.can_be_told])
+def test_what_comes_and_goes_is_never_named(cell):
+    assert all(come_and_go_trial(cell, seed).right for seed in range(4))
 
 
 def test_a_creep_has_no_culprit_even_beside_a_step():
@@ -114,13 +120,9 @@ def test_looking_after_every_pair_keeps_the_promised_risk():
 @pytest.mark.parametrize("rate", [1, 0.4])
 @pytest.mark.parametrize("find_fix", [False, True])
 def test_a_failure_is_traced_even_if_it_comes_only_now_and_then(rate, find_fix):
-    class Failing(World):
-        def sample(self, position):
-            return float(self.next_error() < rate * self.levels[position])
-
     for seed in range(15):
         random, culprit = np.random.default_rng(seed), 1 + 6 * seed
-        world = Failing((np.arange(101) >= culprit) != find_fix, random.random)
+        world = FailingWorld(rate * ((np.arange(101) >= culprit) != find_fix), random.random)
         conclusion = search(flat_line(100, yes_or_no=True, find_fix=find_fix), world, random)
         assert gaps(conclusion) == [(culprit - 1, culprit)]
 

@@ -27,7 +27,7 @@ class Candidate:
 
     @classmethod
     def of_release(cls, version: Version, catalog: Catalog) -> "Candidate":
-        return cls(str(version), "release", version, tuple(catalog.releases[version]))
+        return cls(str(version), "release", version, tuple(catalog.nameable_releases[version]))
 
     @classmethod
     def of_wheel(cls, wheel: Wheel) -> "Candidate":

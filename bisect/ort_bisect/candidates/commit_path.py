@@ -42,19 +42,32 @@ class CommitPath:
         return CommitPath(self.repository, self.commits[start : end + 1]) if start <= end else self
 
     def return_of(self, part: "CommitPath") -> int | None:
-        """The last place beyond `part` at which a fix that it undoes arrives again."""
+        """The last place beyond `part` at which a fix that it undoes arrives again, or its one commit is reverted."""
         beyond = self.commits.index(part.commits[-1]) + 1
         places = [
             place
             for place, (earlier, later) in enumerate(pairwise(self.commits[beyond - 1 :]), beyond)
-            if earlier.id in later.parents and any(self._brings_back(later, fix) for fix in part.undone)
+            if earlier.id in later.parents
+            and (any(self._brings_back(later, fix) for fix in part.undone) or _reverts(later, part))
         ]
         return max(places, default=None)
 
     def _brings_back(self, commit: Commit, fix: Commit) -> bool:
-        titles = {re.sub(r"\s*\(#\d+\)$", "", each.subject) for each in (commit, fix)}
+        titles = {_title(commit), _title(fix)}
         numbers = tuple(f"(#{number})" for number in self.repository.squashed_prs(fix))
         return commit.id in fix.body or len(titles) == 1 or commit.subject.endswith(numbers)
+
+
+def _reverts(commit: Commit, part: CommitPath) -> bool:
+    if len(part.changes) != 1 or part.undone:
+        return False
+    (change,) = part.changes
+    titles = tuple(f'Revert "{title}"' for title in (change.subject, _title(change)))
+    return f"reverts commit {change.id}" in commit.body or commit.subject.startswith(titles)
+
+
+def _title(commit: Commit) -> str:
+    return re.sub(r"\s*\(#\d+\)$", "", commit.subject)
 
 
 def commit_path(sources: Sources, good: Target, bad: Target) -> CommitPath:

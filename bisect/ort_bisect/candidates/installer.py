@@ -1,7 +1,7 @@
 """Turns a candidate into an environment, by download or by build."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -25,7 +25,10 @@ from ort_builds.source.lean.stand_ins import REPORT_VARIABLE
 from ort_builds.source.recipe import check_build_command
 from ort_builds.wheels import PythonVersion, Wheel
 from ort_harness import gpu
+from ort_harness.errors import OutOfTime
 from ort_harness.measure import Runtime
+
+WAITING = "Waiting for another search or build on this machine"
 
 
 class Installer:
@@ -33,6 +36,8 @@ class Installer:
         self.sources, self.device, self.catalog = sources, sources.device, sources.catalog
         self.budget = Budget(options.max_builds, options.max_time)
         self.builds = Builds(sources, options, self.budget, progress, opened)
+        self.wheels: dict[Target, Path] = {}
+        """The file that each was installed from."""
         self._options, self._progress = options, progress
         self._left_out = Path(opened.enter_context(TemporaryDirectory(prefix="ort-bisect-")), "left-out")
         self._runtimes: dict[Target, Runtime] = {}
@@ -47,8 +52,22 @@ class Installer:
     def runtime(self, target: Target) -> Runtime:
         """Of a target that was obtained. The first call installs it, and may raise `Untestable`."""
         if target not in self._runtimes:
-            self._runtimes[target] = self._install(target)
+            with self.budget.interrupting():
+                self._runtimes[target] = self._install(target)
         return self._runtimes[target]
+
+    def repair(self, target: Target) -> bool:
+        """Whether its environment was damaged. It is whole afterwards."""
+        return target in self.wheels and self._environments_for(target).repair(self.wheels[target])
+
+    @contextmanager
+    def waiting_for(self, lock: Callable[[Callable[[], None], float], AbstractContextManager[None]]) -> Iterator[None]:
+        """Holds one of the machine's locks. Raises `OutOfTime` if the budget ends first."""
+        try:
+            with lock(lambda: self._progress.say(WAITING), self.budget.deadline):
+                yield
+        except machine_lock.StillBusy:
+            raise OutOfTime from None
 
     def versions(self, target: Target) -> dict[str, str]:
         environments = self._environments_for(target)
@@ -82,8 +101,8 @@ class Installer:
 
     def _install(self, target: Target) -> Runtime:
         self._progress.doing(f"installing {target.candidate}")
-        wheel = self._wheel(target)
-        with machine_lock.building():
+        wheel = self.wheels[target] = self._wheel(target)
+        with self.waiting_for(machine_lock.building):
             environment = self._environments_for(target).create(wheel)
             folders = self._library_folders(target, wheel, environment)
         runtime = Runtime(environment.python, None, folders, {REPORT_VARIABLE: str(self._left_out)})

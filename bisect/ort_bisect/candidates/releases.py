@@ -1,5 +1,6 @@
 """Lays out the releases between two ends."""
 
+from ort_bisect.candidates.built_here import source_of
 from ort_bisect.candidates.candidate import Candidate, Target
 from ort_bisect.candidates.commit_path import CommitPath
 from ort_bisect.candidates.sources import Sources
@@ -27,7 +28,21 @@ def release_line(sources: Sources, good_text: str, bad_text: str, notes: Notes) 
     line = sources.pythons.for_searching(good, between, bad)
     if skipped := [each.name for each in between if all(target.candidate != each for target in line)]:
         notes.add(f"Left out for want of a wheel for this Python: {', '.join(skipped)}.")
-    return line
+    if bool(good.commit) == bool(bad.commit):
+        return line
+    direction = 1 if bad.commit else -1
+    return _with_stand_in(sources, line[::direction], notes)[::direction]
+
+
+def _with_stand_in(sources: Sources, line: list[Target], notes: Notes) -> list[Target]:
+    """For a line that ends in a commit. The wheel next to that is kept only where other wheels are judged by it."""
+    *others, nearest, commit = line
+    pair = source_of(sources, nearest, notes), commit.candidate
+    if pair[0].name == pair[1].name:
+        raise BadRequest(f"{commit.candidate} is the commit of {nearest.candidate}. Give that release in its place.")
+    kept = [nearest] if others and others[-1].python == nearest.python else []
+    ends = sorted(pair, key=lambda each: (bool(each.version), each.version))
+    return [*others, *kept, *(Target(each, commit.python) for each in sources.built_alike(pair, ends))]
 
 
 def _is_reversed(sources: Sources, good: Candidate, bad: Candidate) -> bool:

@@ -24,6 +24,7 @@ from ort_harness import gpu
 from ort_harness.session_settings import DEVICE_PROVIDERS
 
 RELEASE_NUMBER = re.compile(r"[vV]?(\d+\.\d+(\.\d+)?)")
+OLDEST_RELEASE = Version("1.12.0")
 
 
 class Sources:
@@ -60,9 +61,11 @@ class Sources:
             return Candidate.of_wheel(wheel)
         if number := RELEASE_NUMBER.fullmatch(text):
             version = Version(number[1])
-            for release in self.catalog.releases:
-                if release == version:
-                    return Candidate.of_release(release, self.catalog)
+            release = next((each for each in self.catalog.nameable_releases if each == version), None)
+            if release and release < OLDEST_RELEASE:
+                raise _too_old(release)
+            if release:
+                return Candidate.of_release(release, self.catalog)
             if self._repo:
                 with suppress(BadCandidate):
                     return self._commit(text)
@@ -95,12 +98,18 @@ class Sources:
             return Candidate.of_commit(commit)
 
 
+def _too_old(version: Version) -> Exception:
+    return BadCandidate(f"{version} is too old: ort-bisect supports {OLDEST_RELEASE} and newer. Start from there.")
+
+
 def _no_such_release(version: Version, catalog: Catalog) -> Exception:
     if catalog.offline:
         return Unavailable(
             f"{catalog.package} {version} is not in the cache, and the package index cannot be used "
             f"({catalog.offline}). Mend that, or put the wheel in a folder and name that with --wheels."
         )
+    if version < OLDEST_RELEASE:
+        return _too_old(version)
     releases = list(catalog.releases)
     at = bisect.bisect(releases, version)
     nearest = " or ".join(map(str, releases[max(0, at - 1) : at + 1])) or "--wheels"

@@ -1,13 +1,17 @@
 """`compare`: measures candidates side by side, each against the first."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from ort_bisect.candidates.built_here import source_of
+from ort_bisect.candidates.candidate import Target
 from ort_bisect.candidates.installer import open_installer
 from ort_bisect.candidates.sources import Sources
 from ort_bisect.commands.stored_run import StoredRun, describe_run
 from ort_bisect.errors import BadRequest
 from ort_bisect.measure.change import Goal
 from ort_bisect.measure.explainer import Explainer
+from ort_bisect.measure.first_to_run import naming_a_release_that_runs
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.searcher import Searcher
 from ort_bisect.measure.trial import Trial
@@ -27,7 +31,9 @@ def compare(*candidates: str, options: Options | None = None, progress: Progress
     if len(candidates) < 2:
         raise BadRequest("give two or more candidates. To compare two workloads, give one candidate twice.")
     with open_installer(options, progress, notes) as installer, open_workloads(options, installer.sources) as workloads:
-        goal, trials = Goal.of(options, workloads, installer.device), _trials(installer.sources, candidates, workloads)
+        goal = Goal.of(options, workloads, installer.device)
+        groups = _groups(installer.sources, candidates, workloads, notes)
+        trials = [trial for group in groups for trial in group]
         if len({trial.python for trial in trials}) > 1:
             notes.add("No one Python runs all of these candidates, so Python and numpy differ between them too.")
         setup = describe_run("compare", Question(candidates, options), goal, trials, installer, progress)
@@ -35,15 +41,27 @@ def compare(*candidates: str, options: Options | None = None, progress: Progress
         with Store.open(options.db) as store:
             stored = StoredRun(store, setup)
             sampler = Sampler(installer, trials, stored.add_sample, progress, notes, allow_fallback=True)
-            changes = list(map(Explainer(sampler, store, stored.id).explain, Searcher(sampler).compare(goal, trials)))
+            with naming_a_release_that_runs(sampler, []):
+                changes = [change for group in groups for change in Searcher(sampler).compare(goal, group)]
+            changes = Explainer(sampler, store, stored.id).conclude(changes, most_profiled=len(changes))
             return stored.finish(comparison_result(changes, sampler.log), ranked(changes), sampler)
 
 
-def _trials(sources: Sources, texts: Sequence[str], workloads: Sequence[Workload]) -> list[Trial]:
-    named = [sources.candidate(text) for text in texts]
-    commits = [candidate for candidate in named if candidate.commit]
+def _groups(sources: Sources, texts: Sequence[str], workloads: Sequence[Workload], notes: Notes) -> list[list[Trial]]:
+    """Wheels, and commits that are built alike. Each group is led by the first candidate, made in its way."""
+    first, *others = sources.pythons.for_comparing([sources.candidate(text) for text in texts])
+    wheels = [each for each in others if not (first.candidate.commit or each.candidate.commit)]
+    groups = [[first, *wheels]] if wheels else []
+    if to_build := [each for each in others if each not in wheels]:
+        commits = [source_of(sources, each, notes) for each in (first, *to_build)]
+        alike = zip(sources.built_alike(commits, commits), (first, *to_build), strict=True)
+        groups.append([replace(target, candidate=commit) for commit, target in alike])
+    return [_trials(group, workloads) for group in groups]
+
+
+def _trials(targets: Sequence[Target], workloads: Sequence[Workload]) -> list[Trial]:
     trials: list[Trial] = []
-    for number, target in enumerate(sources.pythons.for_comparing(sources.built_alike(named, commits)), 1):
+    for number, target in enumerate(targets, 1):
         is_repeat = any(earlier.candidate.name == target.candidate.name for earlier in trials)
         suffix = " (bad workload)" if len(workloads) > 1 and number == 2 else f" ({number})"
         trials.append(Trial(target.candidate, target.python, workloads[-1 if trials else 0], suffix * is_repeat))

@@ -20,8 +20,6 @@ from ort_bisect.verdict.of_search import search_result
 from ort_bisect.verdict.outcome import Outcome
 from ort_profiles.store import Store
 
-EXPLAINED_STEPS = 3
-
 
 def run(good: str, bad: str, *, options: Options | None = None, progress: Progress | None = None) -> Outcome:
     options, progress, notes = options or Options(), progress or Progress(), Notes()
@@ -39,11 +37,10 @@ def run(good: str, bad: str, *, options: Options | None = None, progress: Progre
             searcher, explainer = Searcher(sampler), Explainer(sampler, store, stored.id)
 
             changes = over_releases(searcher, Change(goal, ends[0], ends[1]), line, is_last=options.releases_only)
-            changes = [with_commits(sources, change) for change in changes]
+            changes = [with_commits(installer, change) for change in changes]
             changes = [step for change in changes for step in over_wheels(searcher, sources, change)]
             changes = CommitSearch(searcher, Weigher(sampler, explainer, evidence).weights).narrow(changes)
 
-            changes.sort(key=lambda change: -change.magnitude)
-            changes[:EXPLAINED_STEPS] = map(explainer.explain, changes[:EXPLAINED_STEPS])
+            changes = explainer.conclude(sorted(changes, key=lambda change: -change.magnitude), most_profiled=3)
 
             return stored.finish(search_result(changes, searcher.asides, sampler.log), changes, sampler)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from ort_bisect.candidates.installer import Installer
 from ort_bisect.measure.change import Change, Goal
@@ -10,14 +11,15 @@ from ort_bisect.measure.trial import Trial
 from ort_bisect.progress import Progress
 from ort_bisect.question import Question
 from ort_bisect.share.measured_files import with_checksums
-from ort_bisect.verdict.levels import candidate_levels
 from ort_bisect.verdict.outcome import Outcome
 from ort_bisect.verdict.tables import about_stages_alone, side_by_side
+from ort_builds.cache import file_sha256
 from ort_builds.credentials import without_credentials
 from ort_harness.machine import describe_machine
+from ort_harness.plan import Plan
 from ort_harness.workload import describe_inputs
 from ort_profiles import runs
-from ort_profiles.records import Result, RunSetup, Sample
+from ort_profiles.records import CandidateLevel, Result, RunSetup, Sample
 from ort_profiles.store import Store
 from ort_profiles.text import map_texts
 
@@ -32,7 +34,7 @@ def describe_run(
         "workload": " and ".join(plan.name for plan in plans),
         "package": installer.catalog.package,
         **{name: ", ".join(dict.fromkeys(each[name] for each in versions)) for name in ("python", "numpy")},
-        "threads": "default" if options.threads is None else str(options.threads),
+        "threads": ", ".join(dict.fromkeys(count for plan in plans for count in _threads(plan))),
         "min_effect": f"{goal.percent:g}",
     }
     workload, python, numpy = settings["workload"], settings["python"], settings["numpy"]
@@ -54,6 +56,11 @@ def describe_run(
     )
 
 
+def _threads(plan: Plan) -> list[str]:
+    counts = [stage.session_options.get("intra_op_num_threads") for stage in plan.stages if stage.model]
+    return [str(count or "default") for count in (plan.global_thread_pool or [])[:1] or counts or [None]]
+
+
 class StoredRun:
     """Stores no token that a URL held."""
 
@@ -67,7 +74,8 @@ class StoredRun:
     def finish(self, result: Result, changes: Sequence[Change], sampler: Sampler) -> Outcome:
         """Each change gets a table. The first is the one that the result describes."""
         first, log = changes[0], sampler.log
-        comparisons = [side_by_side(change, log.samples) for change in changes]
+        comparisons = [side_by_side(change, log) for change in changes]
+        wheels = {trial.label: sampler.installer.wheels.get(trial.target) for trial in log.ready}
         steps = list(result.steps)
         if steps and (alone := about_stages_alone(comparisons[0].rows)):
             steps[0] = replace(steps[0], note=f"{alone} {steps[0].note}".strip())
@@ -79,7 +87,7 @@ class StoredRun:
             builds=sampler.budget.builds,
             processes=len(log.samples),
             notes=sampler.notes.texts,
-            candidates=candidate_levels(first.goal.metric, log),
+            candidates=[_with_wheel(level, wheels.get(level.name)) for level in result.candidates],
             sides=(first.good.label, first.bad.label),
             profiles=first.profiles,
             comparisons=comparisons,
@@ -88,3 +96,7 @@ class StoredRun:
         runs.finish_run(self._store, self.id, result)
         setup = {name: getattr(self._setup, name) for name in ("metric", "device", "machine", "settings")}
         return Outcome(**vars(result), **setup, run=self.id)
+
+
+def _with_wheel(level: CandidateLevel, wheel: Path | None) -> CandidateLevel:
+    return replace(level, wheel=wheel.name, sha256=file_sha256(wheel)) if wheel and wheel.exists() else level

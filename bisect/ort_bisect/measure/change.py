@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from ort_bisect.candidates.commit_path import CommitPath
 from ort_bisect.errors import BadRequest
 from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.metrics import load_metric
-from ort_bisect.measure.trial import Trial
+from ort_bisect.measure.trial import Sides, Trial
 from ort_bisect.measure.workload import Workload
 from ort_bisect.options import Options
 from ort_bisect.search import Answer, Found
@@ -80,6 +80,13 @@ class Change:
     profiles: tuple[str, str] | None = None
 
     @property
+    def sides(self) -> Sides:
+        return Sides(self.bad, self.good) if self.goal.find_fix else Sides(self.good, self.bad)
+
+    def with_metric(self, metric: Metric) -> "Change":
+        return replace(self, goal=replace(self.goal, metric=metric))
+
+    @property
     def is_step(self) -> bool:
         return self.answer == Answer.STEPS
 
@@ -98,7 +105,7 @@ class Change:
 
     @property
     def magnitude(self) -> float:
-        return abs(self.size.change) if self.size else 0
+        return self.size.lasting if self.size else 0
 
     @property
     def ratio(self) -> float | None:

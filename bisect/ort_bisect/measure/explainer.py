@@ -1,5 +1,7 @@
 """Profiles the two sides of a change in runs of their own, stores the profiles, and says what differs."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
@@ -7,9 +9,10 @@ from tempfile import TemporaryDirectory
 
 from ort_bisect.measure.change import Change
 from ort_bisect.measure.metric import Metric
+from ort_bisect.measure.metrics.time import TIME
 from ort_bisect.measure.outputs import on_gpu, output_findings
 from ort_bisect.measure.sampler import Sampler
-from ort_bisect.measure.trial import Trial
+from ort_bisect.measure.trial import Trial, TrialLog
 from ort_bisect.search import Answer
 from ort_builds.credentials import without_credentials
 from ort_harness import gpu
@@ -29,17 +32,29 @@ ABOUT_SPEED = ("slower-op", "slower-kernel")
 NO_PROFILES = "A command's sessions cannot be profiled from outside. Turn on ORT's profiling in it, then use `diff`."
 
 
+def _slowdown(change: Change, log: TrialLog) -> float | None:
+    """In nanoseconds an item, as the verdict's table has it."""
+    if not change.ratio or TIME not in change.goal.metric.figures[:1]:
+        return None
+    return abs(change.ratio - 1) * log.typical(change.good, lambda sample: sample.figures.get(TIME.key))
+
+
 class Explainer:
     def __init__(self, sampler: Sampler, store: Store, run_id: int) -> None:
         self._sampler, self._log, self._notes = sampler, sampler.log, sampler.notes
         self._store, self._run_id = store, run_id
         self._profiles: dict[Trial, str] = {}
 
-    def explain(self, change: Change) -> Change:
+    def conclude(self, changes: Sequence[Change], most_profiled: int) -> list[Change]:
+        """Explains them in the time that was kept for this."""
+        self._sampler.budget.reserve(0)
+        return [self.explain(change, with_profiles=rank < most_profiled) for rank, change in enumerate(changes)]
+
+    def explain(self, change: Change, *, with_profiles: bool = True) -> Change:
         """The same change with its findings and profiles."""
         good, bad, metric = change.good, change.bad, change.goal.metric
-        outputs = output_findings(good, bad, self._log, self._notes, were_asked_about=metric.is_about_outputs)
-        if not self._profile(metric, [good, bad]):
+        outputs = output_findings(good, bad, metric, self._log, self._notes)
+        if not (with_profiles and self._profile(metric, [good, bad])):
             return replace(change, findings=outputs)
         profiles = names = self._profiles[good], self._profiles[bad]
         is_sought, ratio = change.answer in (None, Answer.STEPS, Answer.CREEP), change.ratio
@@ -48,7 +63,8 @@ class Explainer:
             names, ratio = (names[1], names[0]), ratio and 1 / ratio
         # Where the samples show no slowdown, one profile's operator times are noise.
         about_speed = is_sought and metric.is_speed
-        found = diff_profiles(self._store, *names, measured_ratio=ratio if about_speed else None)
+        measured = (ratio, _slowdown(change, self._log)) if about_speed else (None, None)
+        found = diff_profiles(self._store, *names, measured_ratio=measured[0], measured_slowdown=measured[1])
         found = [finding for finding in found if about_speed or finding.kind not in ABOUT_SPEED]
         # A change of device explains everything else. A changed output leads only where no slowdown needs explaining.
         leading = [each for each in found if each.kind == "provider-fallback" or about_speed]
@@ -79,9 +95,11 @@ class Explainer:
         captures: dict[Trial, list[Capture]] = {trial: [] for trial in trials if trial not in self._profiles}
         try:
             with TemporaryDirectory(prefix="ort-bisect-") as scratch:
-                with self._sampler.quiet_machine():
+                with suppress(OutOfTime), self._sampler.quiet_machine():
                     for trial in list(captures) * (1 if self._nsys or not metric.is_speed else CAPTURES_WITHOUT_NSIGHT):
-                        captures[trial].append(self._capture(trial, Path(scratch)))
+                        captures[trial].append(self._capture(metric, trial, Path(scratch)))
+                if not all(captures.values()):
+                    raise OutOfTime
                 for trial, taken in captures.items():
                     # Noise only ever adds time, so the fastest process is the cleanest.
                     self._profiles[trial] = self._save(trial, min(taken, key=lambda c: c.measurement.figures["time"]))
@@ -91,12 +109,14 @@ class Explainer:
             self._notes.add(f"No profiles could be had: {error}.")
         return all(trial in self._profiles for trial in trials)
 
-    def _capture(self, trial: Trial, scratch: Path) -> Capture:
+    def _capture(self, metric: Metric, trial: Trial, scratch: Path) -> Capture:
         sampler, first = self._sampler, self._log.first.get(trial)
         sampler.progress.doing(f"profiling {trial}")
         nsys = None if first and trial.workload.has_own_profiles and not on_gpu(first) else self._nsys
         runtime = sampler.installer.runtime(trial.target)
-        return capture(trial.workload.plan, runtime, sampler.limits(trial), scratch, nsys)
+        return capture(
+            trial.workload.plan, runtime, sampler.patience.limits(trial, metric.least_patience), scratch, nsys
+        )
 
     def _save(self, trial: Trial, taken: Capture) -> str:
         measurement, stages = taken.measurement, trial.workload.plan.stages

@@ -1,11 +1,12 @@
 """A metric owns its value, its effort, its table rows and its phrases. By default it is a number to keep low."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ort_bisect.errors import BadRequest
-from ort_bisect.measure.trial import Trial, TrialLog
+from ort_bisect.measure.trial import Sides, Trial, TrialLog
 from ort_bisect.measure.workload import Workload
 from ort_harness.measure import Effort, Measurement
 
@@ -53,6 +54,14 @@ class Metric:
     is_profiled: bool = True
     times_loading: bool = False
     """Whether lean builds must optimise the code that makes a session."""
+    second: "Metric | None" = None
+    """Followed in its place where the ends differ only in that."""
+    outputs: frozenset[str] | None = None
+    """The only outputs that count, once that is known."""
+    rarest_failure: float = 0.2
+    """For yes or no: the share of bad processes that `none` must exclude."""
+    least_patience: float = 60
+    """Seconds without progress before a process may count as hung."""
 
     @property
     def yes_or_no(self) -> bool:
@@ -68,11 +77,18 @@ class Metric:
         if key in workload.unknown_figures:
             raise BadRequest(f"only the program can know its {key}. Have it print that, and read it with --figure.")
         effort = replace(self.effort, gpu_readings=self.effort.gpu_readings and on_gpu)
-        return replace(self, noun=workload.figure_nouns.get(key, self.noun), effort=effort)
+        second = self.second and self.second.suited_to(workload, on_gpu=on_gpu)
+        return replace(self, noun=workload.figure_nouns.get(key, self.noun), effort=effort, second=second)
 
-    def value(self, trial: Trial, measurement: Measurement, reference: Trial, log: TrialLog) -> float:
-        """`reference` is the trial that is taken to be well."""
-        return sum(measurement.figures.get(each.key, 0) for each in self.figures[: self.summed])
+    def following(self, ill: Trial) -> "Metric":
+        """The same, for a search after the fault that this trial has."""
+        return self
+
+    def total(self, figures: Mapping[str, float]) -> float:
+        return sum(figures.get(each.key, 0) for each in self.figures[: self.summed])
+
+    def value(self, trial: Trial, measurement: Measurement, sides: Sides, log: TrialLog) -> float:
+        return self.total(measurement.figures)
 
     def value_of_failure(self, trial: Trial, log: TrialLog) -> float | None:
         """For the trial's last failure. None if that says nothing about this metric."""

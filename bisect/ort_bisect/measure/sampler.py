@@ -13,20 +13,21 @@ import numpy as np
 from ort_bisect.candidates.installer import Installer
 from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.outputs import changed_outputs
-from ort_bisect.measure.trial import Trial, TrialLog
+from ort_bisect.measure.patience import Patience
+from ort_bisect.measure.trial import Sides, Trial, TrialLog
 from ort_bisect.progress import Notes, Progress
 from ort_bisect.search.model import ROUNDS_PER_BLOCK, Floats, Purpose
 from ort_builds import machine_lock
 from ort_builds.errors import Untestable
-from ort_harness.errors import LibraryMissing, ProcessFailed, ProcessHung, WrongLibrary
+from ort_harness.errors import LibraryMissing, OutOfTime, ProcessFailed, ProcessHung, WrongLibrary
 from ort_harness.measure import Measurement, measure, missing_providers
-from ort_harness.process import Limits
 from ort_profiles.records import Sample, StageTimes
 
-FIRST_TIMEOUT_SECONDS = 1800
-SHORTEST_TIMEOUT_SECONDS = 60
-TIMEOUT_IN_PROCESSES = 50
-UNLOADED = "The command did not load the candidates' ONNX Runtime. Is it linked statically, or run elsewhere?"
+PROCESSES_FOR_THE_WHY = 10
+
+
+class _TooEarlyToTell(Exception):
+    """A process was silent before any other had shown how long that may last."""
 
 
 class _KernelsMissed(Exception):
@@ -47,10 +48,12 @@ class Sampler:
     ) -> None:
         """With `allow_fallback`, a trial that does not get its provider is measured all the same."""
         self.installer, self.budget, self.log = installer, installer.budget, TrialLog(named)
-        self.progress, self.notes = progress, notes
+        self.progress, self.notes, self.patience = progress, notes, Patience(self.budget, progress)
         self._on_sample, self._allow_fallback = on_sample, allow_fallback
         self._seconds: list[float] = []
         self._processes: Counter[Trial] = Counter()
+        self._checked: set[Trial] = set()
+        self._repaired: set[Trial] = set()
         self._blocks = 0
 
     def prepare_any(self, trials: Sequence[Trial], expected_builds: int) -> list[Trial]:
@@ -70,11 +73,13 @@ class Sampler:
         while trials and (settled := self.prepare_any(trials, len(trials) + further_builds)):
             trials = [trial for trial in trials if trial not in settled]
 
-    def block(self, metric: Metric, trials: Sequence[Trial], purpose: Purpose, reference: Trial) -> Floats | None:
-        """Badness by round and trial. None if one of them proved untestable."""
+    def block(
+        self, metric: Metric, trials: Sequence[Trial], purpose: Purpose, well: Trial, ill: Trial | None = None
+    ) -> Floats | None:
+        """Badness by round and trial. None if one of them proved untestable. `ill` is by default the last."""
         while True:
             try:
-                return self._block(metric, trials, purpose, reference)
+                return self._block(metric, trials, purpose, Sides(well, ill or trials[-1]))
             except _KernelsMissed as missed:
                 try:
                     self.installer.add_kernels(missed.trial.target, missed.kernels)
@@ -82,69 +87,94 @@ class Sampler:
                     self._give_up(missed.trial, error)
                     return None
 
-    def _block(self, metric: Metric, trials: Sequence[Trial], purpose: Purpose, reference: Trial) -> Floats | None:
+    def _block(self, metric: Metric, trials: Sequence[Trial], purpose: Purpose, sides: Sides) -> Floats | None:
         self._blocks += 1
         values = np.empty((ROUNDS_PER_BLOCK, len(trials)))
-        order = [(row, column) for row in values for column in random.sample(range(len(trials)), len(trials))]
+        turns = [(trials[at], row, at) for row in values for at in random.sample(range(len(trials)), len(trials))]
         with self.quiet_machine():
-            if metric.is_about_outputs and reference not in self.log.first:
-                self._sample(metric, reference, purpose, reference)
-            for row, column in order:
-                if reference not in self.log.untestable:
-                    row[column] = self._sample(metric, trials[column], purpose, reference)
-                if self.log.untestable.keys() & {reference, trials[column]}:
-                    return None
-        return values
+            for trial in (trial for trial in trials if trial not in self._checked):
+                if purpose in (Purpose.CONFIRM, Purpose.COMPARE) or metric.is_about_outputs:
+                    self._was_damaged(trial)
+            # Outputs are judged by those of both sides, so each first has a process that is no sample.
+            unseen = [side for side in dict.fromkeys(sides) if metric.is_about_outputs and side not in self.log.first]
+            turns[:0] = [(side, np.empty(1), -1) for side in unseen]
+            while turns and not self.log.untestable.keys() & {*trials, *unseen}:
+                trial, row, at = turns[0]
+                try:
+                    row[at] = self._sample(metric, trial, purpose, sides if at >= 0 else None)
+                    del turns[0]
+                except _TooEarlyToTell:
+                    turns.sort(key=lambda turn: (turn[2] >= 0, turn[0] == trial))
+        return None if self.log.untestable.keys() & {*trials, *unseen} else values
 
     def quiet_machine(self) -> AbstractContextManager[None]:
-        return machine_lock.timing(lambda: self.progress.say("Waiting for another search or build on this machine"))
+        return self.installer.waiting_for(machine_lock.timing)
 
     def seconds_per_process(self) -> float:
         return float(np.median(self._seconds)) if self._seconds else 1.0
 
-    def limits(self, trial: Trial) -> Limits:
-        """Once some trial has run, a hang need not be waited out for long."""
-        usual = max(SHORTEST_TIMEOUT_SECONDS, TIMEOUT_IN_PROCESSES * max(self._seconds, default=math.inf))
-        longest = max(FIRST_TIMEOUT_SECONDS, 3 * max(self._seconds, default=0))
-        return Limits(trial.workload.plan.timeout or min(usual, longest), self.budget.deadline)
-
-    def _sample(self, metric: Metric, trial: Trial, purpose: Purpose, reference: Trial, retries: int = 1) -> float:
+    def _sample(self, metric: Metric, trial: Trial, purpose: Purpose, sides: Sides | None, retries: int = 1) -> float:
         self.progress.doing(f"measuring {trial}, process {len(self.log.samples) + 1}")
         try:
             measurement = self._measure(metric, trial, purpose)
         except (Untestable, WrongLibrary) as error:
+            if self._was_damaged(trial):
+                return self._sample(metric, trial, purpose, sides, retries)
             return self._give_up(trial, Untestable(error))
         except ProcessFailed as failure:
-            self.log.last_failure[trial] = str(failure)
+            if isinstance(failure, ProcessHung) and not self.patience.is_hung(trial):
+                raise _TooEarlyToTell from None
+            if not any(map(failure.is_like, self.log.failures[trial])) and self._was_damaged(trial):
+                return self._sample(metric, trial, purpose, sides, retries)
+            self.log.failures[trial].append(failure)
             value = metric.value_of_failure(trial, self.log)
             self._record(trial, purpose, value, Measurement({}), str(failure))
             if value is not None:
                 return metric.badness(value)
             if retries and not isinstance(failure, ProcessHung):
-                return self._sample(metric, trial, purpose, reference, retries - 1)
+                return self._sample(metric, trial, purpose, sides, retries - 1)
             return self._give_up(trial, failure)
-        value = metric.value(trial, measurement, reference, self.log)
+        if not sides:
+            return math.nan
+        value = metric.value(trial, measurement, sides, self.log)
         self._record(trial, purpose, value, measurement)
         return metric.badness(value)
+
+    def _was_damaged(self, trial: Trial) -> bool:
+        """Checks its files before it is blamed, and repairs them. That is done once, in case it damages them itself."""
+        self._checked.add(trial)
+        if trial in self._repaired or not self.installer.repair(trial.target):
+            return False
+        self._repaired.add(trial)
+        self.progress.say(f"The cached files of {trial} were damaged, and have been made again.")
+        return True
 
     def _measure(self, metric: Metric, trial: Trial, purpose: Purpose) -> Measurement:
         effort = replace(metric.effort, alone=metric.effort.alone and purpose != Purpose.SEARCH)
         inspect = self._processes[trial] < 2 or metric.is_about_outputs
         runtime, started = self.installer.runtime(trial.target), time.monotonic()
         try:
-            measurement = measure(trial.workload.plan, runtime, effort, self.limits(trial), inspect=inspect)
+            limits = self.patience.limits(trial, metric.least_patience)
+            measurement = measure(trial.workload.plan, runtime, effort, limits, inspect=inspect)
         except LibraryMissing:
             self.installer.add_library(trial.target)
             return self._measure(metric, trial, purpose)
+        except OutOfTime:
+            if self.patience.silent:
+                self.notes.add(f"{self.patience.silent} when the time ran out. If that is a hang, set --timeout.")
+            raise
         finally:
             if kernels := self.installer.kernels_missed():
                 raise _KernelsMissed(trial, kernels)
         self._seconds.append(time.monotonic() - started)
+        self.patience.ended(measurement.longest_silence)
+        if metric.is_profiled and (trial.workload.has_own_profiles or self.installer.device != "cpu"):
+            self.budget.reserve(PROCESSES_FOR_THE_WHY * self.seconds_per_process())
         self._check_ran_as_asked(trial, measurement)
         first = self.log.first.setdefault(trial, measurement)
         self._processes[trial] += 1
-        if inspect and not metric.yes_or_no:
-            self.log.unstable_outputs |= {each.name for each in changed_outputs((trial, first), (trial, measurement))}
+        if inspect and (metric.is_about_outputs or not metric.yes_or_no):
+            self.log.unstable_outputs[trial] |= changed_outputs((trial, first), (trial, measurement))
         return measurement
 
     def _check_ran_as_asked(self, trial: Trial, measurement: Measurement) -> None:
@@ -156,8 +186,6 @@ class Sampler:
             self.notes.add(f"On {trial}, {problem}.")
         for option in measurement.lacking:
             self.notes.add(f"{trial} lacks the option {option}, and ran without it.")
-        if not measurement.loaded_ort:
-            self.notes.add(UNLOADED)
 
     def _give_up(self, trial: Trial, error: Exception) -> float:
         self.log.untestable[trial] = error

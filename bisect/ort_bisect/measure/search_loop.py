@@ -39,7 +39,9 @@ class SearchLoop:
         has_ends = bool(trials[0].candidate.commit)
         self._expected_builds = probes.expected_builds(weights, with_ends=has_ends) if weights else None
         self._weights = np.array(weights) if weights else np.ones(len(trials) - 1)
-        seams = tuple(at for at in range(1, len(trials)) if trials[at].python != trials[at - 1].python)
+        is_of_releases = not path and all(each.candidate.kind != "wheel" for each in trials[1:-1])
+        makes = [(each.python, is_of_releases and bool(each.candidate.commit)) for each in trials]
+        seams = tuple(at for at in range(1, len(trials)) if makes[at] != makes[at - 1])
         self._line = Line(
             weights=self._weights,
             costs=np.full(len(trials), WHEEL_COST),
@@ -47,7 +49,9 @@ class SearchLoop:
             seams=seams if len(trials) > 2 else (),
             yes_or_no=goal.metric.yes_or_no,
             failure_rate=self._log.failure_rate(),
+            rarest_failure=goal.metric.rarest_failure,
             find_fix=goal.find_fix,
+            checks_later=is_of_releases,
         )
         self._seen = Observations()
         self._gaps: Sequence[Gap] = [(0, len(trials) - 1)]
@@ -135,10 +139,11 @@ class SearchLoop:
         if action.purpose != Purpose.COMPARE:
             self._show_outlook(confirming=action.purpose == Purpose.CONFIRM)
         usable = self._seen.ready - self._seen.untestable or action.positions
-        reference = self._trials[max(usable) if self._line.find_fix else min(usable)]
+        ends = self._trials[min(usable)], self._trials[max(usable)]
+        well, ill = reversed(ends) if self._line.find_fix else ends
         for _ in range(action.blocks):
             trials = [self._trials[at] for at in action.positions]
-            values = self._sampler.block(self._metric, trials, action.purpose, reference)
+            values = self._sampler.block(self._metric, trials, action.purpose, well, ill)
             if values is None:
                 return
             self._seen.blocks.append(Block(action.purpose, action.positions, values))

@@ -6,6 +6,9 @@ from dataclasses import replace
 
 from ort_bisect.candidates.commit_path import CommitPath
 from ort_bisect.measure.change import Change, Goal, Stop
+from ort_bisect.measure.metric import Metric
+from ort_bisect.measure.output_steps import lasting_and_undone, with_outputs
+from ort_bisect.measure.outputs import outputs_to_follow, require_comparable_outputs
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.search_loop import SearchLoop
 from ort_bisect.measure.trial import Trial
@@ -14,12 +17,14 @@ from ort_bisect.search.model import Action
 from ort_bisect.search.side_by_side import decide_side_by_side
 from ort_harness.errors import OutOfTime
 
+Policy = Callable[[Line, Observations], Action]
+
 
 class Searcher:
     def __init__(self, sampler: Sampler) -> None:
         self.sampler, self.log = sampler, sampler.log
         self.asides: list[Change] = []
-        """What was seen beside the steps and not followed: reversals, creeps, and gaps that may hold a step."""
+        """What was seen beside the steps and not followed: undone steps, reversals, creeps, and gaps in doubt."""
 
     def search(
         self,
@@ -29,33 +34,102 @@ class Searcher:
         path: CommitPath | None = None,
         *,
         needs_ends: bool = False,
-        policy: Callable[[Line, Observations], Action] = decide,
+        policy: Policy = decide,
     ) -> list[Change]:
-        """The steps on the line, largest first. Without any, one change from end to end that says why."""
+        """The steps on the line that last. Without any, one change from end to end that says why."""
+        if needs_ends:
+            ill = line[0] if change.goal.find_fix else line[-1]
+            change = change.with_metric(change.goal.metric.following(ill))
+        found = self._search(change, line, weights, path, policy, needs_ends=needs_ends)
+        if needs_ends and (second := self._second_metric(found[0])):
+            return self.search(change.with_metric(second), line, weights, path, needs_ends=True)
+        if not (change.goal.metric.is_about_outputs and found[0].is_step):
+            return found
+        steps = self._with_other_outputs(found[0], line, weights, path, policy)
+        lasting, undone = lasting_and_undone(steps, self.log)
+        self.asides += undone
+        return lasting or [Change(change.goal, line[0], line[-1], Answer.NONE, within=change)]
 
+    def _search(
+        self,
+        change: Change,
+        line: Sequence[Trial],
+        weights: Sequence[float] | None,
+        path: CommitPath | None,
+        policy: Policy,
+        *,
+        needs_ends: bool = False,
+    ) -> list[Change]:
         def part(gap: tuple[int, int], answer: Answer, size: Found | None = None) -> Change:
             stop = Stop.UNCONFIRMED if size and not size.confirmed else Stop.CREEP if answer == Answer.CREEP else None
             return Change(change.goal, line[gap[0]], line[gap[1]], answer, size, change, stop=stop, next_builds=advice)
 
-        ends, builds = [line[0], line[-1]], self.sampler.installer.builds
+        ends, builds, metric = [line[0], line[-1]], self.sampler.installer.builds, change.goal.metric
         self.log.lay_out(line, before=change.bad)
         loop = SearchLoop(self.sampler, change.goal, line, weights, path)
         conclusion = loop.run(policy, ends if needs_ends else [])
         if needs_ends:
             if conclusion.answer == Answer.OUT_OF_BUDGET:
                 builds.check_able([end.target for end in ends])
+            if conclusion.answer == Answer.NONE and metric.is_about_outputs and self.log.first.keys() >= set(ends):
+                require_comparable_outputs(line[0], line[-1], self.log)
             self.log.require_one_to_run(ends)
         wanted = [trial.target for trial in loop.next_builds(policy)]
         advice = builds.elsewhere(wanted) if wanted else ""
+        self.asides += [part(found.gap, Answer.STEPS, found) for found in conclusion.undone]
         self.asides += [part(found.gap, Answer.OPPOSITE, found) for found in conclusion.reversals]
         self.asides += [part(found.gap, Answer.CREEP, found) for found in conclusion.creeps]
         self.asides += [part(gap, Answer.NOISY) for gap in conclusion.unsettled]
+        self.asides += [part(gap, Answer.OUT_OF_BUDGET) for gap in conclusion.unchecked]
         # Outputs are judged against an end's own, so a change the other way is that end differing from itself.
-        is_noise = conclusion.answer == Answer.OPPOSITE and change.goal.metric.is_about_outputs
+        is_noise = conclusion.answer == Answer.OPPOSITE and metric.is_about_outputs
         steps = [part(found.gap, Answer.STEPS, found) for found in conclusion.steps]
         for step in (step for step in steps if step.is_open):
             self.sampler.progress.say(f"Found a step from {step.good} to {step.bad}")
         return steps or [part((0, -1), Answer.NOISY if is_noise else conclusion.answer, conclusion.ends)]
+
+    def _with_other_outputs(
+        self,
+        step: Change,
+        line: Sequence[Trial],
+        weights: Sequence[float] | None,
+        path: CommitPath | None,
+        policy: Policy,
+    ) -> list[Change]:
+        """The step, and those beyond its well side. Empty if there are some, and `policy` can find only one."""
+        seen = [trial for trial in line if trial in self.log.first and trial not in self.log.untestable]
+        whole = Change(step.goal, seen[0], seen[-1]).sides
+        followed = outputs_to_follow(whole, step.goal.metric.outputs, self.log)
+        step, left = (
+            with_outputs(step, followed),
+            outputs_to_follow(whole._replace(ill=step.sides.well), followed, self.log),
+        )
+        if not left:
+            return [step]
+        if policy is not decide:
+            return []
+        first, last = sorted(map(line.index, (whole.well, step.sides.well)))
+        rest = with_outputs(Change(step.goal, line[first], line[last]), left)
+        line, weights = line[first : last + 1], weights and weights[first:last]
+        path = path and path.between(rest.good.candidate.commit, rest.bad.candidate.commit)
+        (found,) = self._search(rest, line, weights, path, policy)
+        if not found.is_step:
+            return [step, replace(rest, answer=Answer.STEPS, within=step.within, stop=Stop.UNCONFIRMED)]
+        return [step, *self._with_other_outputs(replace(found, within=step.within), line, weights, path, policy)]
+
+    def _second_metric(self, change: Change) -> Metric | None:
+        """Where the two do not differ as sought, and their first processes suggest that they do in another figure."""
+        second = change.goal.metric.second
+        if not (
+            second and change.answer in (Answer.NONE, Answer.OPPOSITE) and self.log.first.keys() >= {*change.sides}
+        ):
+            return None
+        figures = [self.log.first[side].figures for side in change.sides]
+        rises = [
+            each.badness(each.total(figures[1])) - each.badness(each.total(figures[0]))
+            for each in (second, change.goal.metric)
+        ]
+        return second if rises[0] - max(rises[1], 0) > change.goal.min_effect else None
 
     def compare(self, goal: Goal, trials: Sequence[Trial]) -> list[Change]:
         """From the first trial to each of the others."""
@@ -74,7 +148,15 @@ class Searcher:
         if goal.metric.yes_or_no:
             return [self._compare_outcomes(Change(goal, good, bad)) for bad in others]
         conclusions = SearchLoop(self.sampler, goal, trials).run(decide_side_by_side, trials)
-        return [Change(goal, good, bad, each.answer, each.ends) for bad, each in zip(others, conclusions, strict=True)]
+        changes = [
+            Change(goal, good, bad, each.answer, each.ends) for bad, each in zip(others, conclusions, strict=True)
+        ]
+        return [
+            self.compare(replace(goal, metric=second), [good, each.bad])[0]
+            if (second := self._second_metric(each))
+            else each
+            for each in changes
+        ]
 
     def _compare_outcomes(self, pair: Change) -> Change:
         (found,) = self.search(pair, [pair.good, pair.bad], needs_ends=True)

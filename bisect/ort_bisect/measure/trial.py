@@ -1,7 +1,10 @@
 """What can be measured, and what has been seen of it."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from statistics import median
+from typing import NamedTuple
 
 from ort_bisect.candidates.candidate import FULL, Candidate, Target
 from ort_bisect.errors import BadRequest, CannotMeasure
@@ -42,6 +45,19 @@ class Trial:
         return f"{self.candidate}{self.suffix}"
 
 
+class Sides(NamedTuple):
+    """The two trials that a yes-or-no metric judges others by."""
+
+    well: Trial
+    ill: Trial
+
+
+class EndFails(BadRequest):
+    def __init__(self, trial: Trial, cause: str, advice: str) -> None:
+        super().__init__(f"{cause} {advice}")
+        self.trial, self.cause = trial, cause
+
+
 class TrialLog:
     def __init__(self, named: Sequence[Trial]) -> None:
         self.named = named
@@ -53,8 +69,8 @@ class TrialLog:
         self.samples: list[Sample] = []
         self.first: dict[Trial, Measurement] = {}
         """Each trial's first measurement, which has its outputs and settings."""
-        self.last_failure: dict[Trial, str] = {}
-        self.unstable_outputs: set[str] = set()
+        self.failures: defaultdict[Trial, list[ProcessFailed]] = defaultdict(list)
+        self.unstable_outputs: defaultdict[Trial, set[str]] = defaultdict(set)
         """Outputs that differ between two processes of one trial."""
 
     def lay_out(self, trials: Sequence[Trial], before: Trial) -> None:
@@ -68,6 +84,14 @@ class TrialLog:
         values = [sample.value or 0 for sample in self.samples if sample.candidate in failing]
         return sum(values) / len(values) if values else 1
 
+    def typical(self, trial: Trial, figure: Callable[[Sample], float | None]) -> float:
+        values = [value for sample in self.samples if sample.candidate == trial.label and (value := figure(sample))]
+        return median(values) if values else 0
+
+    def fails_like(self, trial: Trial, other: Trial) -> bool:
+        """Whether its last failure is one that `other` has had."""
+        return any(own.is_like(theirs) for own in self.failures[trial][-1:] for theirs in self.failures[other])
+
     def require(self, trials: Sequence[Trial]) -> None:
         """For trials without which there is no answer."""
         for trial in trials:
@@ -76,11 +100,11 @@ class TrialLog:
                 advice = "Check the workload, or use --metric crash if only one end fails"
                 if self.first.keys() - self.untestable.keys():
                     advice = "To find where it began to fail, use --metric crash"
-                raise BadRequest(f"on {trial}, {str(error).rstrip('.')}. {advice}.")
+                raise EndFails(trial, f"on {trial}, {str(error).rstrip('.')}.", f"{advice}.")
             if error:
                 raise CannotMeasure(f"cannot test {trial}: {str(error).rstrip('.')}. `ort-bisect doctor` may say more.")
 
     def require_one_to_run(self, ends: Sequence[Trial]) -> None:
-        if all(end in self.last_failure and end not in self.first for end in ends):
-            failures = " ".join(f"On {end}, {self.last_failure[end].rstrip('.')}." for end in ends)
-            raise BadRequest(f"the workload fails on both ends. {failures} Mend the workload or its inputs.")
+        if all(self.failures[end] and end not in self.first for end in ends):
+            failures = " ".join(f"On {end}, {str(self.failures[end][-1]).rstrip('.')}." for end in ends)
+            raise EndFails(ends[0], f"the workload fails on both ends. {failures}", "Mend the workload or its inputs.")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -49,8 +50,9 @@ def open_workloads(options: Options, sources: Sources) -> Iterator[list[Workload
     overrides = replace(Overrides(**given), device=sources.device)
     models = sources.catalog.cache.entry("workloads", "cpu" if sources.device == "cpu" else "gpu")
     with TemporaryDirectory(prefix="ort-bisect-") as scratch:
-        files = [options.workload, options.bad_workload] if options.bad_workload else [options.workload]
-        plans = [load_plan(file, overrides, builtin_folder=models, scratch=Path(scratch)) for file in files]
+        load = partial(load_plan, overrides=overrides, builtin_folder=models, scratch=Path(scratch))
+        plans = [load(options.workload)]
+        plans += [load(options.bad_workload, like=plans[0])] if options.bad_workload else []
         if len({(bool(plan.stages), bool(plan.figure), plan.higher_is_better) for plan in plans}) > 1:
             raise BadRequest("the two workloads give different kinds of figure. Make both stages, or both commands.")
         times_loading = load_metric(options.metric).times_loading

@@ -120,7 +120,7 @@ class CommitSearch:
 
     def _without_ends(self, change: Change, path: CommitPath, line: list[Trial], weights: list[float]) -> list[Change]:
         """The wheels that showed the step stand in for the ends. Empty if that gives no answer."""
-        if not change.size or len(path.changes) < 2:
+        if not change.size or change.is_between_commits or len(path.changes) < 2:
             return []
         edge, policy = [WHEELS_SHARE * sum(weights)], partial(decide_known_step, change.size)
         (found,) = self._searcher.search(

@@ -1,17 +1,20 @@
 """Narrows a change to neighbouring releases, and finds the commits between those."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
 from ort_bisect.candidates.candidate import Target
 from ort_bisect.candidates.commit_path import commit_path
+from ort_bisect.candidates.installer import Installer
 from ort_bisect.candidates.pythons import dotted
-from ort_bisect.candidates.sources import Sources
 from ort_bisect.measure.change import Change, Stop
+from ort_bisect.measure.first_to_run import first_to_run, naming_a_release_that_runs
 from ort_bisect.measure.searcher import Searcher
-from ort_bisect.measure.trial import Trial
+from ort_bisect.measure.trial import EndFails, Trial
 from ort_bisect.measure.workload import Workload
 from ort_builds.errors import BadCandidate, Unavailable
+from ort_harness.errors import OutOfTime
 
 
 def as_trials(line: Sequence[Target], workload: Workload) -> list[Trial]:
@@ -26,21 +29,52 @@ def as_trials(line: Sequence[Target], workload: Workload) -> list[Trial]:
 
 def over_releases(searcher: Searcher, whole: Change, line: Sequence[Trial], *, is_last: bool) -> list[Change]:
     """Two commits have no releases between them, and are left for the search of commits to measure."""
-    if whole.is_between_commits:
+    if whole.is_between_commits and not is_last:
         return [whole]
-    return [_with_stop(each, is_last) for each in searcher.search(whole, line, needs_ends=True)]
+    with naming_a_release_that_runs(searcher.sampler, line):
+        try:
+            found = searcher.search(whole, line, needs_ends=True)
+        except EndFails:
+            if not (runnable := _from_first_to_run(searcher, whole, line)):
+                raise
+            found = searcher.search(replace(whole, good=runnable[0], bad=runnable[-1]), runnable, needs_ends=True)
+    return [_with_stop(each, is_last) for each in found]
 
 
-def with_commits(sources: Sources, change: Change) -> Change:
+def _from_first_to_run(searcher: Searcher, whole: Change, line: Sequence[Trial]) -> Sequence[Trial]:
+    """Where a failure is followed, and the end that should be without it has another."""
+    (well, ill), log, direction = whole.sides, searcher.log, -1 if whole.goal.find_fix else 1
+    if not log.failures[ill] or whole.goal.metric.value_of_failure(ill, log) is None:
+        return []
+    onward = line[::direction][1:]
+    first = first_to_run(searcher.sampler, well, onward)
+    if not first or first == ill:
+        log.require_one_to_run([line[0], line[-1]])
+        return []
+    log.untestable.setdefault(well, log.failures[well][-1])
+    which = "last" if whole.goal.find_fix else "first"
+    searcher.sampler.notes.add(f"The {which} release that runs the workload is {first}, so it stands in for {well}.")
+    return onward[onward.index(first) :][::direction]
+
+
+def with_commits(installer: Installer, change: Change) -> Change:
     if not change.is_open:
         return change
     try:
-        return replace(change, path=commit_path(sources, change.good.target, change.bad.target))
+        # Cloning takes minutes, and a step between releases is an answer without it.
+        with installer.budget.interrupting() if change.is_step else nullcontext():
+            return replace(change, path=commit_path(installer.sources, change.good.target, change.bad.target))
+    except OutOfTime:
+        return replace(change, problem="the time ran out. Raise --max-time")
     except (Unavailable, BadCandidate) as error:
         return replace(change, problem=str(error))
 
 
 def _with_stop(change: Change, is_last: bool) -> Change:
-    if change.is_open and change.good.python != change.bad.python:
+    if not change.is_open:
+        return change
+    if change.good.python != change.bad.python:
         return replace(change, stop=Stop.PYTHON)
-    return replace(change, stop=Stop.RELEASES_ONLY) if change.is_open and is_last else change
+    if bool(change.good.candidate.commit) != bool(change.bad.candidate.commit):
+        return replace(change, stop=Stop.SAME_COMMIT)
+    return replace(change, stop=Stop.RELEASES_ONLY) if is_last else change

@@ -1,12 +1,13 @@
 """The search for steps in a noisy figure, such as time or memory."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from ort_bisect.search import evidence, probes
+from ort_bisect.search import evidence, lasting, probes
 from ort_bisect.search.belief import Belief, believe
 from ort_bisect.search.evidence import Judgement
 from ort_bisect.search.levels import Levels, fit_levels
@@ -50,7 +51,7 @@ class FigureSearch:
             return self._without_steps(gate)
         if self.seen.out_of_time:
             return self._conclude()
-        return self._place_new_candidates() or self._narrow() or self._conclude()
+        return self._place_new_candidates() or self._narrow() or self._check_later() or self._conclude()
 
     def _differences(self, purpose: Purpose, positions: tuple[int, ...]) -> Floats:
         """Positions come in pairs, older first. Where there are seams, a round's pairs add up."""
@@ -110,7 +111,29 @@ class FigureSearch:
             if counts[index] > NEGLIGIBLE_CHANCE
             and (gap := self.belief.gaps[index])[1] not in self.line.seams
             and self._confirmation(gap) in (Judgement.UNDECIDED, Judgement.TOO_NOISY)
+            and not self._is_undone(gap)
         }
+
+    @cached_property
+    def falls(self) -> dict[Gap, float]:
+        """For the gaps that may hold a change the other way, the chance of that."""
+        there, counts = self.belief.chance_below(-self.effect / 2), self.belief.chance_below(-0.8 * self.effect)
+        return {
+            gap: float(there[index])
+            for index, gap in enumerate(self.belief.gaps)
+            if counts[index] > WORTH_MENTIONING and gap[1] not in self.line.seams
+        }
+
+    @cached_property
+    def rises(self) -> dict[Gap, Found]:
+        """The likely steps, each with what is undone of it."""
+        chances = zip(self.belief.gaps, self.belief.chance_above(self.effect / 2), strict=True)
+        likely = [gap for gap, chance in (*chances, *self.falls.items()) if chance > WORTH_CONFIRMING]
+        changes = [self._from_levels(gap) for gap in sorted(likely) if gap[1] not in self.line.seams]
+        return lasting.cancel_out(changes, self.sign, self.effect)
+
+    def _is_undone(self, gap: Gap) -> bool:
+        return gap in self.rises and not self.rises[gap].lasting
 
     def _narrow(self) -> Action | None:
         to_cut: list[Gap] = []
@@ -125,11 +148,36 @@ class FigureSearch:
                 to_cut.append(gap)
             elif self._samples(gap) < self._most_samples():
                 doubtful.append(gap)
+        doubtful += [gap for gap in self._undoing_in_doubt() if self._samples(gap) < SAMPLES_FOR_A_FURTHER_STEP]
+        to_cut += [
+            gap for gap in self._undoing_a_part() if gap not in doubtful and len(probes.buildable(gap, self.seen))
+        ]
         if to_cut:
             return probes.choose_builds(self.line, self.seen, to_cut)
         if doubtful:
-            return self._measure_around(max(doubtful, key=self.chances.__getitem__))
+            return self._measure_around(max(doubtful, key=lambda gap: self.chances.get(gap, 0)))
         return None
+
+    def _undoing_in_doubt(self) -> Iterator[Gap]:
+        """Falls that are not certain, and pairs of a rise and a fall that only their sizes tie together."""
+        for fall, chance in self.falls.items():
+            before = [rise for rise in self.rises.values() if rise.gap < fall]
+            if before and chance < SURE_ENOUGH_TO_REPORT:
+                yield fall
+            for rise in before:
+                if rise.undone and any(other.lasting for other in before if other.gap > rise.gap):
+                    yield from (rise.gap, fall)
+
+    def _undoing_a_part(self) -> list[Gap]:
+        """What seems to undo a part of a step may undo all of it, and hide the step that lasts."""
+        partly = [rise.gap for rise in self.rises.values() if rise.undone and rise.lasting]
+        return [
+            gap for gap, chance in self.falls.items() if chance > SURE_ENOUGH_TO_REPORT and partly and partly[0] < gap
+        ]
+
+    def _check_later(self) -> Action | None:
+        steps = self._confirmed()
+        return lasting.check_later(self.line, self.seen, steps[0]) if steps else None
 
     def _most_samples(self) -> int:
         """Once a step is confirmed, the mere chance of another gets about as many samples as that one took."""
@@ -137,7 +185,8 @@ class FigureSearch:
         return max(SAMPLES_FOR_A_FURTHER_STEP, *confirmed) if confirmed else MOST_SAMPLES
 
     def _confirmed(self) -> list[Gap]:
-        return [gap for gap in self.belief.gaps if self._confirmation(gap) == Judgement.WORSE]
+        """Those that last, oldest first."""
+        return [g for g in self.belief.gaps if self._confirmation(g) == Judgement.WORSE and not self._is_undone(g)]
 
     def _samples(self, gap: Gap) -> int:
         return int(min(self.levels.samples[self.measured.index(position)] for position in gap))
@@ -165,23 +214,40 @@ class FigureSearch:
 
     def _conclude(self) -> Action:
         steps = [found for gap in self._confirmed() if (found := self._from_pairs(Purpose.CONFIRM, gap))]
+        if steps and self.seen.out_of_time:
+            steps += [self._from_levels(gap) for gap, chance in self.chances.items() if chance > SURE_ENOUGH_TO_REPORT]
         if not steps:
             ends = self._judge_ends(evidence.PROOF)
+            if ends == Judgement.UNDECIDED and self.seen.out_of_time and self._levels_show_a_change():
+                ends = Judgement.WORSE
             if ends != Judgement.WORSE or not (self.chances or self.seen.out_of_time):
                 return self._without_steps(ends)
             steps = [self._honest_range()]
-        falls = self.belief.chance_below(-self.effect / 2) > SURE_ENOUGH_TO_REPORT
-        reversals = [self._from_levels(gap) for gap, fell in zip(self.belief.gaps, falls, strict=True) if fell]
+        steps = [self._with_undone_part(step) for step in steps]
+        reversals = [self._from_levels(gap) for gap, chance in self.falls.items() if chance > SURE_ENOUGH_TO_REPORT]
+        undone = [rise for rise in self.rises.values() if not rise.lasting and abs(rise.change) >= self.effect]
         possible = [gap for gap, chance in self.chances.items() if chance > WORTH_MENTIONING]
         unsettled = [gap for gap in possible if not any(s.gap[0] <= gap[0] < s.gap[1] for s in steps)]
         return Conclusion(
             Answer.STEPS,
             ends=self._from_pairs(Purpose.ENDS, self.ends),
-            steps=tuple(sorted(steps, key=lambda found: -self.sign * found.change)),
-            reversals=tuple(f for f in reversals if abs(f.change) >= self.effect and f.gap[1] not in self.line.seams),
-            creeps=self._creeps([found.gap for found in steps]),
+            steps=tuple(sorted(steps, key=lambda found: -found.lasting)),
+            undone=tuple(undone),
+            unchecked=lasting.unchecked(self.line, self.seen, min(step.gap for step in steps)),
+            reversals=tuple(found for found in reversals if abs(found.change) >= self.effect),
+            creeps=self._creeps([found.gap for found in (*steps, *undone, *reversals)]),
             unsettled=tuple(sorted(unsettled)),
         )
+
+    def _with_undone_part(self, step: Found) -> Found:
+        rise = self.rises.get(step.gap)
+        return replace(step, undone=abs(step.change / rise.change) * rise.undone) if rise and rise.lasting else step
+
+    def _levels_show_a_change(self) -> bool:
+        """The ends' own pairs stop at a hint. The samples that were taken to narrow it bear on them too."""
+        parts = [self.levels.difference(*part) for part in zip(self.ends[::2], self.ends[1::2], strict=True)]
+        changes, errors = zip(*parts, strict=True)
+        return bool(sum(changes) - 3 * math.hypot(*errors) > self.effect / 2)
 
     def _creeps(self, steps: list[Gap]) -> tuple[Found, ...]:
         breaks = sorted([*steps, *((seam - 1, seam) for seam in self.line.seams)])
@@ -191,9 +257,13 @@ class FigureSearch:
 
     def _honest_range(self) -> Found:
         """With nothing confirmed: a range over every gap that may hold the step."""
-        chances = self.belief.chance_above(self.effect / 2)
-        possible = [gap for gap, c in zip(self.belief.gaps, chances, strict=True) if c > 1 - SURE_ENOUGH_TO_REPORT]
-        is_explained = chances.sum() > SURE_ENOUGH_TO_REPORT
+        every = zip(self.belief.gaps, self.belief.chance_above(self.effect / 2), strict=True)
+        chances = {gap: chance for gap, chance in every if gap[1] not in self.line.seams and not self._is_undone(gap)}
+        # Beside a step that is certain, the slight chance of a further one elsewhere does not widen the range.
+        is_certain = max(chances.values(), default=0) > SURE_ENOUGH_TO_REPORT
+        least = WORTH_CONFIRMING if is_certain else 1 - SURE_ENOUGH_TO_REPORT
+        possible = [gap for gap, chance in chances.items() if chance > least]
+        is_explained = possible and sum(chances.values()) > SURE_ENOUGH_TO_REPORT
         return self._from_levels((possible[0][0], possible[-1][1]) if is_explained else (self.ends[0], self.ends[-1]))
 
     def _from_levels(self, gap: Gap) -> Found:

@@ -27,12 +27,17 @@ class Line:
     min_effect: float
     """As the logarithm of a ratio."""
     seams: tuple[int, ...] = ()
-    """Positions that repeat the candidate before them on another Python. A change there is not ONNX Runtime's."""
+    """Positions that repeat the candidate before them, on another Python or built in another way. A change there is
+    not in ONNX Runtime's source."""
     yes_or_no: bool = False
     """Whether values are 1 for a failure and 0 for none, and not figures."""
     failure_rate: float = 1
     """How often a candidate that fails has been seen to, on earlier lines."""
+    rarest_failure: float = 0.2
+    """The rate that the ends must exclude before the answer is `NONE`."""
     find_fix: bool = False
+    checks_later: bool = False
+    """Whether every candidate after a step is tried. Nothing less can show that none of them undoes it."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +94,14 @@ class Found:
     """Later minus earlier, in logarithms."""
     interval: tuple[float, float] | None
     confirmed: bool = True
+    undone: float = 0
+    """How much of its size a later change takes back."""
+    passes: int = 0
+    """Where no failure was found, in how many processes."""
+
+    @property
+    def lasting(self) -> float:
+        return abs(self.change) - self.undone
 
 
 class Answer(StrEnum):
@@ -106,9 +119,13 @@ class Conclusion:
     answer: Answer
     ends: Found | None = None
     steps: tuple[Found, ...] = ()
-    """Largest first."""
+    """Those that the last candidate still has, by how much of them it has."""
+    undone: tuple[Found, ...] = ()
+    """Steps that it no longer has."""
+    unchecked: tuple[Gap, ...] = ()
+    """Where a step may be undone, for all that there was time to see."""
     reversals: tuple[Found, ...] = ()
-    """Changes in the other direction. They are seen, but not narrowed or confirmed."""
+    """Changes in the other direction. They are seen, but not confirmed."""
     creeps: tuple[Found, ...] = ()
     """Stretches beside the steps that add up to a change, with no step in them."""
     unsettled: tuple[Gap, ...] = ()

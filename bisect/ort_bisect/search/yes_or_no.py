@@ -5,61 +5,66 @@ candidate must pass so many times that one which fails at the known rate would h
 """
 
 import math
+from itertools import pairwise
 
 import numpy as np
 
-from ort_bisect.search import probes
+from ort_bisect.search import lasting, probes
 from ort_bisect.search.model import Action, Answer, Conclusion, Found, Line, Measure, Observations, Purpose
 
-PASSES_TO_CLEAR_THE_ENDS = 30
+FEWEST_PASSES = 30
 RISK_WHILE_NARROWING = 0.05
 RISK_OF_A_VERDICT = 0.001
-MOST_RUNS = 400
+MOST_RUNS = 600
 
 
 def decide_yes_or_no(line: Line, seen: Observations, ends: tuple[int, ...]) -> Action:
+    """Of several changes it finds the last, which is the one that the newer end has."""
     failures, runs = np.zeros((2, len(line.costs)))
     for block in seen.blocks:
         failures[list(block.positions)] += block.values.sum(axis=0)
         runs[list(block.positions)] += len(block.values)
-    whole = (ends[0], ends[-1])
-    # From the end that should pass towards the end that should fail.
-    ordered = sorted(seen.ready - seen.untestable, reverse=line.find_fix)
-    passing_end, failing_end = ordered[0], ordered[-1]
+    whole, failing = (ends[0], ends[-1]), failures > 0
+    passing_end, failing_end = reversed(whole) if line.find_fix else whole
 
-    def measure(purpose: Purpose, *positions: int) -> Action:
-        return Conclusion(Answer.OUT_OF_BUDGET) if seen.out_of_time else Measure(purpose, tuple(sorted(positions)))
-
-    to_clear = min(max(PASSES_TO_CLEAR_THE_ENDS, _passes_needed(RISK_OF_A_VERDICT, line.failure_rate)), MOST_RUNS)
-    if not failures[failing_end] and runs[failing_end] < to_clear:
-        return measure(Purpose.ENDS, *(whole if not runs[passing_end] else [failing_end]))
-    if failures[passing_end]:
-        return Conclusion(Answer.NOISY if failures[failing_end] else Answer.OPPOSITE)
-    if not failures[failing_end]:
-        return Conclusion(Answer.NONE)
-
-    first_failing = next(position for position in ordered if failures[position])
-    last_passing = ordered[ordered.index(first_failing) - 1]
-    gap = (min(last_passing, first_failing), max(last_passing, first_failing))
-    # A candidate's first failure is what made it count as failing, so it says nothing of the rate.
-    failing = failures > 0
-    rate = ((failures[failing] - 1).sum() + 1) / ((runs[failing] - 1).sum() + 2)
-    enough = _passes_needed(RISK_WHILE_NARROWING, rate)
-    if seen.out_of_time:
-        cleared = [p for p in ordered[: ordered.index(first_failing)] if runs[p] >= enough]
-        edges = sorted([cleared[-1] if cleared else passing_end, first_failing])
-        return Conclusion(Answer.STEPS, steps=(Found((edges[0], edges[1]), 0, None, confirmed=False),))
-    if runs[last_passing] >= MOST_RUNS:
+    if not failing[failing_end]:
+        rarest = min(line.failure_rate, 1 if failing[passing_end] else line.rarest_failure)
+        to_clear = min(max(FEWEST_PASSES, _passes_needed(RISK_OF_A_VERDICT, rarest)), MOST_RUNS)
+        if runs[failing_end] < to_clear and not seen.out_of_time:
+            return Measure(Purpose.ENDS, (failing_end,) if runs[passing_end] else whole)
+        answer = Answer.OPPOSITE if failing[passing_end] else Answer.NONE
+        cleared = Found(whole, 0, None, passes=int(runs[failing_end]))
+        return Conclusion(answer if cleared.passes >= FEWEST_PASSES else Answer.OUT_OF_BUDGET, cleared)
+    if failing[passing_end]:
         return Conclusion(Answer.NOISY)
-    if len(probes.buildable(gap, seen)):
-        if runs[last_passing] < enough:
-            return measure(Purpose.SEARCH, last_passing)
-        return probes.choose_builds(line, seen, [gap])
-    fresh = seen.rounds(Purpose.CONFIRM, gap)
+
+    # A candidate's first failure is what made it count as failing, so it says nothing of the rate.
+    rate = ((failures[failing] - 1).sum() + 1) / ((runs[failing] - 1).sum() + 2)
+    unsure = [p for p in seen.ready if not failing[p] and runs[p] < _passes_needed(RISK_WHILE_NARROWING, rate)]
+    ordered = sorted(seen.ready - seen.untestable - (set(unsure) - set(whole) if seen.out_of_time else set()))
+    *earlier, gap = (gap for gap in pairwise(ordered) if failing[gap[0]] != failing[gap[1]])
     # If both failed at the same rate, each failure would be as likely on either side, whatever that rate is.
-    if fresh.sum() < math.log2(1 / RISK_OF_A_VERDICT):
-        return measure(Purpose.CONFIRM, *gap)
-    return Conclusion(Answer.STEPS, steps=(Found(gap, 0, None),))
+    is_confirmed = seen.rounds(Purpose.CONFIRM, gap).sum() >= math.log2(1 / RISK_OF_A_VERDICT)
+    if not seen.out_of_time:
+        if doubted := [position for position in ordered if position in unsure and position >= gap[0]]:
+            return Measure(Purpose.SEARCH, (doubted[-1],))
+        if len(probes.buildable(gap, seen)):
+            return probes.choose_builds(line, seen, [gap])
+        if not is_confirmed:
+            return Measure(Purpose.CONFIRM, gap) if runs[list(gap)].min() < MOST_RUNS else Conclusion(Answer.NOISY)
+        if later := lasting.check_later(line, seen, gap):
+            return later
+    return Conclusion(
+        Answer.STEPS,
+        steps=(Found(gap, 0, None, confirmed=bool(is_confirmed)),),
+        undone=tuple(Found(each, 0, None, confirmed=False) for each in earlier[::2]),
+        unchecked=lasting.unchecked(line, seen, gap),
+    )
+
+
+def excluded_rate(passes: int) -> float:
+    """A failure that comes this often would hardly have let so many processes pass."""
+    return float(1 - RISK_OF_A_VERDICT ** (1 / passes))
 
 
 def _passes_needed(risk: float, rate: float) -> float:

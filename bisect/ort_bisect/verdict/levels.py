@@ -1,9 +1,11 @@
 """Where each trial stands against the first, from all of a run's samples."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
+from ort_bisect.measure.change import Change
 from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.trial import TrialLog
 from ort_bisect.search import Block, Purpose
@@ -13,11 +15,18 @@ from ort_bisect.verdict.tables import by_block
 from ort_profiles.records import CandidateLevel
 
 
-def candidate_levels(metric: Metric, log: TrialLog) -> list[CandidateLevel]:
+def candidate_levels(changes: Sequence[Change], log: TrialLog) -> list[CandidateLevel]:
+    """The two trials of each change stand apart by that change's own ratio."""
+    metric = changes[0].goal.metric
     sampled = {sample.candidate for sample in log.samples}
     tried = [trial for trial in log.laid_out if trial in log.untestable or trial.label in sampled]
     places = {trial.label: place for place, trial in enumerate(tried) if trial not in log.untestable}
-    ratios = {} if metric.yes_or_no else _ratios(_whole_blocks(log, places))
+    bases = {places.get(change.good.label, 0) for change in changes if change.good in log.named}
+    ratios = {} if metric.yes_or_no else _ratios(_whole_blocks(metric, log, places), bases)
+    for change in sorted(changes, key=lambda change: places.get(change.good.label, 0)):
+        if change.ratio and (good := places.get(change.good.label, -1)) in ratios and change.bad.label in places:
+            start, (low, high) = ratios[good][0], change.interval or (change.ratio, change.ratio)
+            ratios[places[change.bad.label]] = (start * change.ratio, (start * low, start * high))
     return [
         CandidateLevel(
             trial.label,
@@ -31,18 +40,21 @@ def candidate_levels(metric: Metric, log: TrialLog) -> list[CandidateLevel]:
     ]
 
 
-def _whole_blocks(log: TrialLog, places: dict[str, int]) -> list[Block]:
+def _whole_blocks(metric: Metric, log: TrialLog, places: dict[str, int]) -> list[Block]:
     blocks = []
     for block in by_block(log.samples):
         whole = {places[name]: each for name, each in block.items() if name in places and len(each) == ROUNDS_PER_BLOCK}
         if len(whole) > 1:
-            values = np.log([[sample.value or 1 for sample in taken] for taken in whole.values()]).T
+            values = np.log([[metric.total(sample.figures) or 1 for sample in taken] for taken in whole.values()]).T
             blocks.append(Block(Purpose.SEARCH, tuple(whole), values))
     return blocks
 
 
-def _ratios(blocks: list[Block]) -> dict[int, tuple[float, tuple[float, float]]]:
-    """A local build is never timed beside a release, so each group that shares blocks counts from the place before."""
+def _ratios(blocks: list[Block], bases: set[int]) -> dict[int, tuple[float, tuple[float, float]]]:
+    """A local build is never timed beside a release, so each group that shares blocks counts from the place before.
+
+    One that starts at one of `bases` stands for the first candidate.
+    """
     groups: list[set[int]] = []
     for positions in (set(block.positions) for block in blocks):
         joined = positions.union(*(group for group in groups if group & positions))
@@ -51,6 +63,7 @@ def _ratios(blocks: list[Block]) -> dict[int, tuple[float, tuple[float, float]]]
     for members in sorted(sorted(group) for group in groups):
         levels = fit_levels([block for block in blocks if block.positions[0] in members], members)
         start = next((math.log(ratios[place][0]) for place in sorted(ratios, reverse=True) if place < members[0]), 0.0)
+        start = 0 if members[0] in bases else start
         for member in members:
             change, error = levels.difference(members[0], member)
             low, middle, high = (math.exp(start + change + sign * 1.96 * error) for sign in (-1, 0, 1))

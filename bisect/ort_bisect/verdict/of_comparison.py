@@ -7,6 +7,7 @@ from ort_bisect.measure.change import Change
 from ort_bisect.measure.trial import TrialLog
 from ort_bisect.search import Answer
 from ort_bisect.verdict import wording
+from ort_bisect.verdict.levels import candidate_levels
 from ort_bisect.verdict.outcome import as_step, failure_notes
 from ort_profiles.records import Result
 
@@ -30,6 +31,7 @@ def comparison_result(changes: Sequence[Change], log: TrialLog) -> Result:
             for finding in each.findings
         ],
         notes=failure_notes([each.bad for each in changes if each.is_step], log),
+        candidates=candidate_levels(changes, log),
     )
 
 

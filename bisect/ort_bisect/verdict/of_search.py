@@ -1,59 +1,75 @@
 """The verdict of `run`."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ort_bisect.measure.change import Change, Stop
-from ort_bisect.measure.trial import TrialLog
+from ort_bisect.measure.trial import Trial, TrialLog
 from ort_bisect.search import Answer
 from ort_bisect.verdict import wording
+from ort_bisect.verdict.levels import candidate_levels
 from ort_bisect.verdict.outcome import as_step, failure_notes
-from ort_profiles.records import Result
+from ort_profiles.records import CandidateLevel, Result
 
 
 def search_result(changes: Sequence[Change], asides: Sequence[Change], log: TrialLog) -> Result:
-    """`changes` are steps, largest first, or else the one change that says why there is none."""
+    """`changes` are the steps that last, largest first, or else the one change that says why there is none."""
     first, *others = changes
-    findings, notes = list(first.findings), list(wording.asides(asides))
+    findings, notes, levels = list(first.findings), list(wording.asides(asides)), candidate_levels(changes, log)
     notes += [each.next_builds for each in changes if each.next_builds and not each.culprit]
     if first.answer not in (Answer.STEPS, Answer.CREEP):
         verdict = "none" if first.answer in (Answer.NONE, Answer.OPPOSITE) else "inconclusive"
-        return Result(verdict, wording.no_step(first), findings=findings, notes=notes)
+        return Result(verdict, wording.no_step(first), findings=findings, notes=notes, candidates=levels)
     for step in others:
         findings += [replace(each, text=f"From {step.good} to {step.bad}: {each.text}") for each in step.findings]
     return Result(
         verdict="culprit" if first.culprit else "range",
-        summary=" ".join(map(wording.step, changes)),
+        summary=" ".join([*map(wording.step, changes), *_remainder(changes, levels, log)]),
         steps=[as_step(step, wording.step_note(step)) for step in changes],
         findings=findings,
-        notes=[*notes, *_remainders(changes), *_step_notes(changes, log)],
+        notes=[*notes, *_step_notes(changes, log), *_skipped(log)],
+        candidates=levels,
     )
 
 
-def _remainders(steps: Sequence[Change]) -> Iterator[str]:
-    """Where the steps that local builds show come to clearly less than the wheels around them."""
-
-    def bounds(change: Change) -> list[float]:
-        return [abs(end) for end in (change.size and change.size.interval) or [0]]
-
-    for wider in dict.fromkeys(step.within for step in steps if step.within and step.is_between_commits):
-        explained = sum(max(bounds(step)) for step in steps if step.within is wider)
-        if min(bounds(wider)) - explained > wider.goal.min_effect:
-            yield (
-                f"From {wider.good} to {wider.bad} the wheels differ by more, {wording.size(wider)}. "
-                "The rest is in smaller changes, or in how those wheels were built."
-            )
+def _remainder(steps: Sequence[Change], levels: Sequence[CandidateLevel], log: TrialLog) -> Iterator[str]:
+    """What is left of the ends' ratio, where the steps clearly do not account for it."""
+    (good, bad), ratios = log.named, [step.ratio for step in steps if step.ratio]
+    whole = next((level for level in levels if level.name == bad.label), None)
+    if not (ratios and whole and whole.ratio):
+        return
+    intervals = [each for each in (whole.interval, *(step.interval for step in steps)) if each]
+    left, doubt = whole.ratio / math.prod(ratios), math.hypot(*(math.log(high / low) / 2 for low, high in intervals))
+    if abs(math.log(left)) > max(steps[0].goal.min_effect, doubt):
+        is_more = (left > 1) == (ratios[0] > 1)
+        places = ["in smaller changes" if is_more else "in changes the other way"]
+        places += ["in the Python version"] * (good.python != bad.python)
+        is_built_here = {bool(each.candidate.commit) for each in (good, bad, *(step.bad for step in steps))}
+        places += ["in how the wheels were built"] * (len(is_built_here) > 1)
+        yield (
+            f"From {good} to {bad} it is {wording.rounded(whole.ratio)}x in all, which leaves "
+            f"{wording.rounded(left)}x {' or '.join(places)}."
+        )
 
 
 def _step_notes(steps: Sequence[Change], log: TrialLog) -> Iterator[str]:
     for step in steps:
         if step.problem and not step.culprit:
             yield f"To go on to the commits, mend this: {step.problem}."
-        failing, end = (step.good, log.named[0]) if step.goal.find_fix else (step.bad, log.named[-1])
-        fail_alike = log.last_failure.get(failing) == log.last_failure.get(end)
-        yield from failure_notes([failing] if fail_alike else [failing, end], log)
-    for trial in log.laid_out:
-        if trial in log.untestable and not trial.candidate.commit:
-            yield f"{trial} was skipped: {log.untestable[trial]}."
+        yield from failure_notes([step.sides.ill], log)
     if steps[0].stop == Stop.RELEASES_ONLY:
         yield "To search the commits in between, leave out --releases-only."
+
+
+def _skipped(log: TrialLog) -> Iterator[str]:
+    """Those that fail alike are named together. Commits that do not build are in their step's note."""
+    groups: list[list[Trial]] = []
+    for trial in (trial for trial in log.laid_out if trial in log.untestable):
+        if alike := [group for group in groups if log.fails_like(trial, group[0])]:
+            alike[0].append(trial)
+        elif log.failures[trial] or not trial.candidate.commit:
+            groups.append([trial])
+    for group in groups:
+        why = " for another fault" if log.failures[group[0]] else ""
+        yield f"{', '.join(map(str, group))} {'were' if group[1:] else 'was'} skipped{why}: {log.untestable[group[0]]}."

@@ -34,4 +34,6 @@ def as_step(change: Change, note: str = "") -> Step:
 
 
 def failure_notes(trials: Sequence[Trial], log: TrialLog) -> list[str]:
-    return [f"On {trial}, {log.last_failure[trial]}." for trial in trials if trial in log.last_failure]
+    """Each one's latest kind of failure, as it first showed: a hang is waited out for longest then."""
+    failed = {trial: failures for trial in trials if (failures := log.failures[trial])}
+    return [f"On {trial}, {next(filter(seen[-1].is_like, seen))}." for trial, seen in failed.items()]

@@ -1,9 +1,11 @@
 """The sentences of a verdict. What depends on the metric is in its phrases."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from ort_bisect.measure.change import Change, Stop
 from ort_bisect.search import Answer
+from ort_bisect.search.yes_or_no import RISK_OF_A_VERDICT, excluded_rate
 
 LESS_NOISE = (
     "Close other programs, try --threads 1, measure longer with the workload's `seconds`, or raise --min-effect."
@@ -47,7 +49,7 @@ def rounded(ratio: float) -> str:
 def fill(phrase: str, change: Change) -> str:
     """`well` is the side that should be without the fault, and `ill` the other."""
     metric, fixing = change.goal.metric, change.goal.find_fix
-    well, ill = (change.bad, change.good) if fixing else (change.good, change.bad)
+    (well, ill), passes = change.sides, change.size.passes if change.size else 0
     better, worse = ("faster", "slower") if metric.is_speed else ("better", "worse")
     return phrase.format(
         good=change.good,
@@ -62,6 +64,9 @@ def fill(phrase: str, change: Change) -> str:
         unsought=worse if fixing else better,
         flip="leave out --find-fix" if fixing else "add --find-fix",
         less_noise=LESS_NOISE,
+        passes=passes,
+        excluded_rate=f"{math.ceil(100 * excluded_rate(passes or 1))}%",
+        confidence=f"{1 - RISK_OF_A_VERDICT:.1%}",
     )
 
 
@@ -72,7 +77,7 @@ def no_step(change: Change) -> str:
         Answer.OPPOSITE: phrases.opposite,
         Answer.NOISY: phrases.noisy,
         Answer.UNTESTABLE: "Too few candidates from {good} to {bad} could be built and run.",
-        Answer.OUT_OF_BUDGET: "The budget ran out before {good} and {bad} could be told apart{measured}. "
+        Answer.OUT_OF_BUDGET: "The budget ran out before the samples of {good} and {bad} settled it{measured}. "
         + MORE_BUDGET,
     }
     return fill(by_answer[change.answer], change)
@@ -81,6 +86,9 @@ def no_step(change: Change) -> str:
 def step(change: Change) -> str:
     phrases, culprit = change.goal.metric.phrases, change.culprit
     changed = fill(phrases.fixed if change.goal.find_fix else phrases.changed, change)
+    if change.size and change.size.undone and change.size.lasting:
+        lasting = change.goal.metric.ratio(math.copysign(change.size.lasting, change.size.change))
+        changed += f", of which {rounded(lasting)}x lasts"
     if not culprit:
         return f"From {change.good} to {change.bad}, {changed}."
     preposition = "Without" if change.path and change.path.undone else "With"
@@ -114,8 +122,12 @@ def step_note(change: Change) -> str:
 def asides(changes: Sequence[Change]) -> Iterator[str]:
     for each in changes:
         where, flip = f"from {each.good} to {each.bad}", "without" if each.goal.find_fix else "with"
-        if each.answer == Answer.OPPOSITE:
-            yield f"Part of it is undone {where}: {size(each)}. A run {flip} --find-fix on those two finds where."
+        if each.is_step:
+            yield f"{step(each)} That is undone later."
+        elif each.answer == Answer.OUT_OF_BUDGET:
+            yield f"There was no time to try every release {where}. One of them may undo the step."
+        elif each.answer == Answer.OPPOSITE:
+            yield f"It changes the other way {where}: {size(each)}. A run {flip} --find-fix on those two finds where."
         elif each.answer == Answer.CREEP:
             yield f"It also creeps {where}, where no single step was found: {size(each)}."
     if places := [f"from {each.good} to {each.bad}" for each in changes if each.answer == Answer.NOISY]:

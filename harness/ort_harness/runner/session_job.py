@@ -70,7 +70,7 @@ def _run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
     if job["inspect"]:
         record_sensitivity(pipeline, stages, job, folder)
     if effort["kept_memory"]:
-        result["figures"]["kept_memory"] = _memory_with_outputs_kept(pipeline, stages)
+        result["figures"]["kept_memory"] = _memory_that_outputs_keep(pipeline, stages)
     return result
 
 
@@ -100,7 +100,7 @@ def _describe_sessions(job: dict[str, Any], stages: list[Any], warmup_runs: int,
     return {"settings": settings, "providers": providers, "profiles": profiles, "lacking": lacking}
 
 
-def _memory_with_outputs_kept(pipeline: Pipeline, stages: list[Any]) -> int:
+def _memory_that_outputs_keep(pipeline: Pipeline, stages: list[Any]) -> int:
     """An output that lies in its session's arena keeps all of that alive."""
     stages[-1].hands_on = True
     pipeline.run(1)
@@ -111,7 +111,9 @@ def _memory_with_outputs_kept(pipeline: Pipeline, stages: list[Any]) -> int:
     for stage in stages:
         if stage.session:
             stage.close()
-    return int(memory.in_use() - sum(stage.waiting_bytes for stage in stages))
+    with_outputs = memory.in_use()
+    pipeline.last_item = {}
+    return max(0, with_outputs - memory.in_use())
 
 
 def _load(job: dict[str, Any], folder: Path, index: int, heartbeat: Heartbeat) -> Any:

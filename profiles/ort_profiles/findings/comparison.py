@@ -50,9 +50,11 @@ class Operator:
 
 
 class Comparison:
-    def __init__(self, good: Profile, bad: Profile, measured_ratio: float | None = None) -> None:
+    def __init__(
+        self, good: Profile, bad: Profile, measured_ratio: float | None = None, measured_slowdown: float | None = None
+    ) -> None:
         self.good, self.bad = Side(good), Side(bad)
-        self.measured_ratio = measured_ratio
+        self.measured_ratio, self.measured_slowdown = measured_ratio, measured_slowdown
 
     @cached_property
     def stages(self) -> list[tuple[str | None, str | None]]:
@@ -93,6 +95,12 @@ class Comparison:
         """In nanoseconds per item."""
         return self.bad.time_per_item - self.good.time_per_item
 
+    def as_measured(self, cost: float) -> float:
+        """Profiling changes the times, so a cost keeps its share of the slowdown that the samples measured."""
+        if not (self.measured_slowdown and self.is_material(self.slowdown)):
+            return cost
+        return cost / self.slowdown * self.measured_slowdown
+
     def is_material(self, cost: float) -> bool:
         return cost > 0 and cost >= MATERIAL * self.good.time_per_item
 
@@ -118,7 +126,8 @@ class Comparison:
         """`cost` is the time per item that the change adds, where that is known."""
         share = None
         if cost is not None:
-            figures["cost_ns"] = round(cost)
+            is_all = self.slowdown <= cost <= (1 + MATERIAL) * self.slowdown
+            figures["cost_ns"] = round(self.as_measured(self.slowdown if is_all else cost))
             if self.is_material(self.slowdown) and cost > 0:
                 share = round(min(1.0, cost / self.slowdown), 3)
         return Finding(kind, subject, text, advice, share, figures)
@@ -127,12 +136,16 @@ class Comparison:
         """A sentence to end a finding's text with."""
         if cost <= 0:
             return ""
+        adds, whole = (duration(self.as_measured(each)) for each in (cost, self.slowdown))
         if not self.is_material(self.slowdown):
-            return f" That adds {duration(cost)} an item, though an item is no slower overall."
+            item = "a profiled item" if self.measured_slowdown else "an item"
+            return f" That adds {adds} an item, though {item} is no slower overall."
+        that = "With profiling off, that" if self.measured_slowdown else "That"
         if cost > (1 + MATERIAL) * self.slowdown:
-            return f" That adds {duration(cost)} an item, more than the {duration(self.slowdown)} that an item slowed."
-        part = "all" if cost >= self.slowdown else f"{cost / self.slowdown:.0%}"
-        return f" That adds {duration(cost)} an item, {part} of the slowdown."
+            return f" {that} adds {adds} an item, more than the {whole} that an item slowed."
+        if cost >= self.slowdown:
+            return f" {that} adds {whole} an item, all of the slowdown."
+        return f" {that} adds {adds} an item, {cost / self.slowdown:.0%} of the slowdown."
 
 
 def change(good: float, bad: float) -> str:

@@ -11,4 +11,4 @@ class GpuMemory(Metric):
         return self
 
 
-METRIC = GpuMemory("peak GPU memory", memory.METRIC.effort, (memory.ON_GPU, memory.RESIDENT))
+METRIC = GpuMemory("peak GPU memory", memory.PEAK_EFFORT, (memory.ON_GPU, memory.RESIDENT))

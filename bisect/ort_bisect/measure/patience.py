@@ -1,0 +1,59 @@
+"""How long a process may go without progress before it counts as hung, judged by the processes that ended."""
+
+from collections import Counter
+
+from ort_bisect.budget import Budget
+from ort_bisect.measure.trial import Trial
+from ort_bisect.progress import Progress
+from ort_harness.process import Limits
+
+FIRST_WAITS = (15, 90, 540, 1800)
+"""Seconds, while no process has ended. The other trials get their turn before the next longer wait."""
+PATIENT_FACTOR, HASTY_FACTOR = 50, 5
+LEAST_HASTY_SECONDS = 3
+SHARE_OF_BUDGET = 0.25
+SECONDS_BEFORE_SAYING = 5
+
+
+class Patience:
+    def __init__(self, budget: Budget, progress: Progress) -> None:
+        self.silent = ""
+        """What has made no progress for unusually long in the latest process, if anything."""
+        self._budget, self._progress = budget, progress
+        self._longest_silence: float | None = None
+        self._waits: Counter[Trial] = Counter()
+        self._hung: set[Trial] = set()
+        self._told: set[Trial] = set()
+
+    def ended(self, longest_silence: float) -> None:
+        self._longest_silence = max(longest_silence, self._longest_silence or 0)
+
+    def is_hung(self, trial: Trial) -> bool:
+        """After it ran into its limit. False if there is nothing yet to judge it by, so that it must be tried again."""
+        self._waits[trial] += 1
+        if self._longest_silence is None and not trial.workload.plan.timeout and self._waits[trial] < len(FIRST_WAITS):
+            return False
+        self._hung.add(trial)
+        return True
+
+    def limits(self, trial: Trial, least: float) -> Limits:
+        limit, self.silent = trial.workload.plan.timeout or self._seconds(trial, least), ""
+
+        def on_silence(at_work: str, seconds: float) -> None:
+            text = f"On {trial}, {at_work} has made no progress for {seconds:.0f} s"
+            self._progress.doing(text)
+            if seconds > max(SECONDS_BEFORE_SAYING, 2 * (self._longest_silence or 0)):
+                self.silent = text
+                if trial not in self._told:
+                    self._told.add(trial)
+                    self._progress.say(f"{text}. It is stopped at {limit:.0f} s; --timeout changes that.")
+
+        return Limits(limit, self._budget.deadline, on_silence)
+
+    def _seconds(self, trial: Trial, least: float) -> float:
+        if self._longest_silence is None:
+            return FIRST_WAITS[min(self._waits[trial], len(FIRST_WAITS) - 1)]
+        hasty = max(LEAST_HASTY_SECONDS, HASTY_FACTOR * self._longest_silence)
+        patient = max(least, PATIENT_FACTOR * self._longest_silence)
+        affordable = min(patient, FIRST_WAITS[-1], SHARE_OF_BUDGET * self._budget.max_seconds)
+        return hasty if trial in self._hung else max(hasty, affordable)

@@ -1,0 +1,52 @@
+"""Which steps the last candidate still has, and which a later change undoes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ort_bisect.search.model import Build, Found, Gap, Line, Observations
+
+CHECKED_AT_ONCE = 6
+
+
+def cancel_out(changes: Sequence[Found], sign: int, min_effect: float) -> dict[Gap, Found]:
+    """The rises among `changes`, which are oldest first, each with what is undone of it.
+
+    A fall undoes an earlier rise of its own size. Failing that, it takes from the latest rises.
+    """
+    rises: dict[Gap, Found] = {}
+    for change in changes:
+        size = sign * change.change
+        if size > 0:
+            rises[change.gap] = change
+            continue
+        latest_first = [rise for rise in reversed(rises.values()) if rise.lasting > 0]
+        twins = [r for r in latest_first if abs(r.lasting + size) < _tolerance(r, change, min_effect)]
+        for rise in twins[:1] or latest_first:
+            left = rise.lasting + size
+            is_gone = twins or left < min(min_effect, abs(rise.change) / 2)
+            rises[rise.gap], size = replace(rise, undone=abs(rise.change) - (0 if is_gone else left)), left
+            if size >= 0:
+                break
+    return rises
+
+
+def _tolerance(rise: Found, fall: Found, min_effect: float) -> float:
+    """By how much two sizes may differ and be the same. Noise never excuses more than a quarter."""
+    doubt = math.hypot(*((each.interval[1] - each.interval[0]) / 2 for each in (rise, fall) if each.interval))
+    return max(min_effect / 2, min(doubt, rise.lasting / 4))
+
+
+def unchecked(line: Line, seen: Observations, step: Gap) -> tuple[Gap, ...]:
+    return ((step[1], len(line.costs) - 1),) if _untried(line, seen, step) else ()
+
+
+def check_later(line: Line, seen: Observations, step: Gap) -> Build | None:
+    """The newest first, since the last change is the one that lasts."""
+    untried = [position for position in _untried(line, seen, step) if position not in seen.ready]
+    return Build(tuple(untried[:CHECKED_AT_ONCE]), ((untried[-1] - 1, untried[0]),)) if untried else None
+
+
+def _untried(line: Line, seen: Observations, step: Gap) -> list[int]:
+    later = set(range(step[1], len(line.costs))) if line.checks_later else set()
+    return sorted(later - seen.untestable - seen.unaffordable - set(seen.measured()), reverse=True)

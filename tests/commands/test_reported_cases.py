@@ -1,0 +1,51 @@
+"""Models and programs in the shape of public bug reports, on the releases that have those bugs."""
+
+import hashlib
+import shutil
+
+from models import REGRESSIONS, gaps, write_model
+
+CASES = REGRESSIONS.parent / "cases"
+QUICK = ["--releases-only", "--device=cpu", "--python=3.10"]
+
+
+def test_a_script_with_two_faults_is_traced_to_the_one_that_lasts(product):
+    shutil.copytree(CASES / "two-failures-script", product.folder, dirs_exist_ok=True)
+    result = product.json("run", "1.16.0", "1.17.0", *QUICK, "--metric=crash", "--", "python", "app.py")
+    assert gaps(result) == [("1.16.3", "1.17.0")]
+    assert any(note.startswith("1.16.0 was skipped for another fault") for note in result["notes"])
+
+
+def test_a_model_that_is_too_new_names_the_first_release_that_runs_it(product):
+    refused = product("run", "1.17.1", "1.18.1", *QUICK, "-w", CASES / "ir-too-new.onnx", status=2)
+    assert "The first release that runs it is 1.18.0" in refused.stderr
+
+
+def test_flipped_labels_are_found_and_no_other_output_is_named(product):
+    options = ["--releases-only", "--device=cpu", "--metric=output", "-w", CASES / "two-output-changes.onnx"]
+    result = product.json("run", "1.25.1", "1.26.0", *options)
+    assert [finding["text"].partition(":")[0] for finding in result["findings"]] == [
+        "Output 'label' differs",
+        "Output 'p' differs",
+    ]
+
+
+def test_outputs_that_keep_their_sessions_memory_are_found(product, official_wheel):
+    workload = product.write("w.toml", f"[[stage]]\nmodel = '{CASES / 'held-outputs.onnx'}'\nthreads = 1")
+    result = product.json("compare", "1.18.1", "1.19.0", *QUICK[1:], "--metric=memory", "-w", workload, status=1)
+    assert "outputs keep alive" in result["summary"]
+    assert result["settings"]["threads"] == "1"
+    wheel, measured = official_wheel("1.19.0"), result["candidates"][-1]
+    assert (measured["wheel"], measured["sha256"]) == (wheel.name, hashlib.sha256(wheel.read_bytes()).hexdigest())
+
+
+def test_equal_models_whose_inputs_are_renamed_and_reordered_agree(product):
+    graph = "(float[4] {}, float[4] {}) => (float[4] y) {{ y = Sub({}, b) }}"
+    good = write_model(product.folder / "good.onnx", graph.format("x", "b", "x"))
+    bad = write_model(product.folder / "bad.onnx", graph.format("b", "input", "input"))
+    workloads = ["-w", good, "--bad-workload", bad, "--metric=load", "--min-effect=900"]
+    assert product.json("compare", "1.20.1", "1.20.1", *QUICK[1:], *workloads)["findings"] == []
+
+
+def test_a_release_before_the_oldest_supported_is_refused(product):
+    assert "supports 1.12.0 and newer" in product("run", "1.11.1", "1.14.0", "--releases-only", status=2).stderr
