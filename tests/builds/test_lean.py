@@ -19,7 +19,9 @@ CONV = frozenset({"Conv"})
 
 @pytest.fixture(scope="module")
 def scratch_cache(tmp_path_factory):
-    return Cache(tmp_path_factory.mktemp("lean") / "my cäche")
+    link = tmp_path_factory.mktemp("home") / "link"
+    link.symlink_to(tmp_path_factory.mktemp("lean"))
+    return Cache(link / "my cäche")
 
 
 @contextmanager

@@ -102,7 +102,7 @@ class BuiltInBuild:
                 raise NeedsFullBuild(diagnosis.error) from None
             raise
         build_dir = folder.path.parent
-        wheels = [wheel for wheel in build_dir.rglob("*.whl") if "_deps" not in wheel.relative_to(build_dir).parts]
+        wheels = [*build_dir.glob("*/*.whl"), *build_dir.glob("*/dist/*.whl")]
         inputs = folder.inputs(configured, built) if configured else None
         return Made(wheels, list(build_dir.glob("*/libonnxruntime.so*")), left_out, inputs)
 

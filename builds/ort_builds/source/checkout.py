@@ -94,5 +94,6 @@ def free_checkout(repo: Repository, recipe: Recipe, cache: Cache) -> Iterator[Ch
             continue
         with held:
             root.mkdir(exist_ok=True)
-            yield Checkout(root, recipe)
+            # `build.py` resolves links, and the paths that the compiler reports must match ours.
+            yield Checkout(root.resolve(), recipe)
         return

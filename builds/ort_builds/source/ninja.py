@@ -88,21 +88,23 @@ class BuildFolder:
     def files_read(self) -> dict[str, set[str]]:
         """By object file: the repository's files that the compiler read for it."""
         self.shell.run(["sh", "-c", "ninja -t deps > files-read.txt"], self.path)
-        in_repository = cache(self.in_repository)
         read: dict[str, set[str]] = {}
         for entry in self._text("files-read.txt").split("\n\n"):
             heading, *lines = entry.split("\n    ")
             if "(VALID)" in heading:
-                read[heading.partition(": #deps")[0]] = set(filter(None, map(in_repository, lines)))
+                read[heading.partition(": #deps")[0]] = set(filter(None, map(self.in_repository, lines)))
         return read
 
-    def inputs(self, as_configured: list[Edge], as_built: list[Edge]) -> Inputs:
+    def inputs(self, as_configured: list[Edge], as_built: list[Edge]) -> Inputs | None:
+        """None if the compiler named no file of the repository, as it would if it saw them under another path."""
         read, seconds = self.files_read(), dict(self._seconds())
         for edge in as_built:
             if edge.compiles and edge.output in seconds:
                 read.setdefault(edge.output, set()).update(filter(None, map(self.in_repository, edge.inputs)))
                 # The compiler does not list what it took from a precompiled header.
                 read[edge.output].update(*(read.get(header, ()) for header in edge.implicit))
+        if not any(read.values()):
+            return None
         by_cmake = {self.in_repository(path) for e in as_configured if e.rule == "RERUN_CMAKE" for path in e.implicit}
         files = sorted(set().union(*read.values(), filter(None, by_cmake)))
         positions = {path: position for position, path in enumerate(files)}
@@ -123,8 +125,7 @@ class BuildFolder:
         )
 
     def in_repository(self, path: str) -> str | None:
-        whole, root = os.path.normpath(os.path.join(self.path, path.strip())), f"{self.source}/"  # noqa: PTH118
-        return whole.removeprefix(root) if whole.startswith(root) else None
+        return _inside(self.source, self.path, path)
 
     def _unit_name(self, output: str) -> str:
         """The same in every checkout. CMake puts the source's whole path into an object's."""
@@ -139,8 +140,15 @@ class BuildFolder:
         return (self.path / name).read_text(errors="surrogateescape")
 
 
+@cache
 def escape(path: str) -> str:
     return re.sub(r"\$(?!\{cmake_ninja_workdir\})|[ :]", r"$\g<0>", path)
+
+
+@cache
+def _inside(root: Path, start: Path, path: str) -> str | None:
+    whole = os.path.normpath(start / path.strip())
+    return whole.removeprefix(f"{root}/") if whole.startswith(f"{root}/") else None
 
 
 def shell_word(path: str | Path) -> str:

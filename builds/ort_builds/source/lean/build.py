@@ -41,6 +41,8 @@ class LeanBuild:
         self._configured = configured
         lister = f"{shell_word(folder.setting('CMAKE_NM'))} -Pg $in > $out"
         self._statements = [*statements, f"rule SYMBOLS\n  command = {lister}\n  description = Listing symbols"]
+        outputs = {output for edge in configured if edge.rule == "CUSTOM_COMMAND" for output in edge.outputs}
+        self._generated = outputs | {str(folder.path / output) for output in outputs}
         self._read: Callable[[str], str] = cache(self._read_file)
         self._compiling = Compiling(
             folder, self._text, lambda edge: is_untimed(edge.target, folder.in_repository(edge.inputs[0]) or "", recipe)
@@ -181,9 +183,9 @@ class LeanBuild:
         return bool(changed) and all(changed)
 
     def _text(self, edge: Edge) -> str:
-        return self._read(str(self._folder.path / edge.inputs[0]))
+        """Empty for a generated file, so that it is treated alike before and after it exists."""
+        return "" if edge.inputs[0] in self._generated else self._read(str(self._folder.path / edge.inputs[0]))
 
     def _read_file(self, path: str) -> str:
-        """Empty for a file that the build has yet to generate."""
         file = self._folder.source / path
         return file.read_text(errors="replace") if file.exists() else ""

@@ -3,6 +3,7 @@
 import re
 import zlib
 from collections.abc import Mapping
+from functools import cache
 
 BYTES_PER_GROUP = 250_000
 HEADER_BYTES = 6_000
@@ -29,13 +30,18 @@ def groups(texts: Mapping[str, str]) -> dict[int, list[str]]:
     members: dict[int, list[str]] = {}
     taken: dict[int, set[str]] = {}
     for name, text in sorted(texts.items()):
-        own = {"".join(found) for found in _OWN_NAME.findall(text)} - {"operator"}
+        own = _own_names(text)
         first = zlib.crc32(name.encode()) % count
         choices = [*range(first, count), *range(first), *range(count, count + len(texts))]
         number = next(number for number in choices if own.isdisjoint(taken.get(number, ())))
         members.setdefault(number, []).append(name)
         taken.setdefault(number, set()).update(own)
     return members
+
+
+@cache
+def _own_names(text: str) -> frozenset[str]:
+    return frozenset("".join(found) for found in _OWN_NAME.findall(text)) - {"operator"}
 
 
 def include(path: str, text: str) -> str:
@@ -45,7 +51,8 @@ def include(path: str, text: str) -> str:
     return f'#include "{path}"\n' + (f"#include {opened[0].replace('_def.', '_undef.')}\n" if is_left_open else "")
 
 
+@cache
 def depends_on_macros(text: str) -> bool:
     """Whether it sets a macro for its headers to see, which they would not if they had been read before."""
     before_last_include = text[: max((found.start() for found in _HEADER.finditer(text)), default=0)]
-    return bool(re.search(r"(?m)^\s*#\s*(define|undef)\s+(?!NO_IMPORT_ARRAY|PY_ARRAY_|NPY_)", before_last_include))
+    return bool(re.search(r"(?m)^ *# *(define|undef)\s+(?!NO_IMPORT_ARRAY|PY_ARRAY_|NPY_)", before_last_include))

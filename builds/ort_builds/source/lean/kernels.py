@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import PurePosixPath
 
 _KERNEL_FILE = re.compile(r"onnxruntime/(contrib_ops/(cpu|cuda)/|core/providers/(cpu|cuda)/(.*/|.*\.cu$))")
@@ -78,7 +79,9 @@ class Library:
         defines = re.compile(rf"(?m)^(?![\s/]).*\b{own}|\btemplate\s[^;]*\b{own}").search
         # Macros paste some names together, such as Impl_Add.
         spelling = re.compile(rf"\b{name}\b|\b{name.partition('_')[0]}_##").search
-        declared_in = tuple(_stem(path) for path, text in headers.items() if spelling(text))
+        declared_in = tuple(
+            _stem(path) for path, text in headers.items() if name.partition("_")[0] in text and spelling(text)
+        )
         scores = {
             path: 2 * bool(name in text and defines(text))
             + _stem(path).startswith(declared_in)
@@ -107,6 +110,7 @@ def is_bridge(path: str) -> bool:
     return path.endswith(_BRIDGES)
 
 
+@cache
 def _stem(path: str) -> str:
     return str(PurePosixPath(path).with_suffix(""))
 
