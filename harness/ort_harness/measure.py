@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from packaging.version import Version
 
-from ort_harness import command_output, gpu
+from ort_harness import command_output, gpu, page_cache
 from ort_harness.engine_cache import with_engine_cache
 from ort_harness.errors import ProcessFailed
 from ort_harness.failure import Failure, describe_exit
@@ -57,6 +57,8 @@ class Effort:
     gpu_readings: bool = False
     checked_items: int = 1
     """How many items' outputs `inspect` collects. All are kept meanwhile, which would distort peak memory."""
+    cold_libraries: bool = False
+    """Whether libraries are read from disk, so that resident memory does not depend on when they were installed."""
     kept_memory: bool = False
     """Whether to end by closing the sessions, for the figure `kept_memory`: what one item's outputs keep alive."""
 
@@ -95,6 +97,8 @@ def measure(
     """`inspect` also collects outputs and checks options. A profile's files stay in the folder `profile_into`."""
     if plan.seconds and effort.seconds and not profile_into:
         effort = replace(effort, seconds=plan.seconds, most_seconds=max(effort.most_seconds, 2 * plan.seconds))
+    if effort.cold_libraries:
+        page_cache.evict([*runtime.root.rglob("*.so*"), *filter(None, [runtime.library])])
     env = _variables(plan, runtime)
     job = {
         "plan": with_engine_cache(plan, runtime.root, env).as_json(),

@@ -79,7 +79,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Row:
-    """One figure of two trials: the earlier's median, later over earlier from interleaved pairs, and their product."""
+    """One figure of two trials: the earlier's level, later over earlier from interleaved pairs, and their product."""
 
     name: str
     unit: str

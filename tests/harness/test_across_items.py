@@ -5,6 +5,7 @@ import onnx
 import pytest
 
 from models import write_model
+from ort_harness import page_cache
 from ort_harness.measure import OUTPUTS_EFFORT, Effort, measure
 from ort_harness.outputs import HALF_PRECISION_TOLERANCE, output_changes
 from ort_harness.process import Limits
@@ -97,6 +98,16 @@ def test_saving_outputs_adds_nothing_to_peak_memory(run, tmp_path):
     write_model(tmp_path / "model.onnx", f"(float[{8 * MEGABYTE}] x) => (float[N] y) {{ y = Neg(x) }}")
     plain, inspected = (run(MODEL, "1.13.1", BRIEF, inspect).figures["memory"] for inspect in (False, True))
     assert inspected == pytest.approx(plain, abs=3 * MEGABYTE)
+
+
+def test_peak_memory_does_not_depend_on_how_the_libraries_came_into_the_page_cache(run, runtime_of, tmp_path):
+    write_model(tmp_path / "model.onnx", "(float[4] x) => (float[4] y) { y = Exp(x) }")
+    effort = Effort(seconds=0, most_items=5, cold_libraries=True)
+    before = run(MODEL, "1.20.1", effort).figures["memory"]
+    libraries = list(runtime_of("1.20.1").root.rglob("*.so"))
+    page_cache.evict(libraries)
+    assert all(library.read_bytes() for library in libraries)
+    assert run(MODEL, "1.20.1", effort).figures["memory"] == pytest.approx(before, abs=3 * MEGABYTE)
 
 
 def test_a_kept_output_that_holds_its_closed_session_shows(run, tmp_path):

@@ -1,5 +1,6 @@
 """An answer's figures agree with each other, and a spent budget still gives what is known."""
 
+import itertools
 import random
 import time
 
@@ -29,6 +30,13 @@ def test_the_headline_the_row_and_the_candidates_give_one_ratio(world, times, pr
     assert (row.ratio, row.interval) == (change.ratio, change.interval)
     assert row.bad / row.good == pytest.approx(row.ratio)
     assert levels[change.bad.label] / levels[change.good.label] == pytest.approx(row.ratio)
+
+
+def test_a_row_holds_figures_that_were_seen_where_processes_have_two_modes(world):
+    modes = itertools.cycle([110, 102, 110, 102, 110])
+    world.run(lambda plan: next(modes), 120)
+    (row,) = side_by_side(world.changes[0], world.log).rows
+    assert row.bad == pytest.approx(120, rel=0.005)
 
 
 def test_a_sum_of_figures_has_a_row_of_its_own(world):

@@ -40,11 +40,12 @@ def answer(command: Callable[..., Answer], candidates: Sequence[str], options: d
 
 def _outcome(outcome: Outcome) -> Iterator[RenderableType]:
     yield Text.assemble((f"{outcome.verdict}: ", "bold"), printable(outcome.summary))
-    for step in outcome.steps:
+    for number, step in enumerate(outcome.steps, 1):
         if outcome.verdict == "culprit":
             yield _text(f"The step is from {step.last_good} to {step.first_bad}.")
         if step.note:
-            yield _text(step.note)
+            which = f"Step {number}: " * (len(outcome.steps) > 1)
+            yield _text(which + step.note)
     yield from (_table(comparison) for comparison in outcome.comparisons if comparison.rows)
     if not any(comparison.rows for comparison in outcome.comparisons):
         yield ""

@@ -28,7 +28,7 @@ from ort_profiles.store import Store
 from ort_profiles.text import map_texts
 
 CAPTURES_WITHOUT_NSIGHT = 3
-ABOUT_SPEED = ("slower-op", "slower-kernel")
+ABOUT_SPEED = ("slower-op", "slower-kernel", "slower-overall")
 NO_PROFILES = "A command's sessions cannot be profiled from outside. Turn on ORT's profiling in it, then use `diff`."
 
 

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from statistics import median
 from typing import NamedTuple
+
+import numpy as np
 
 from ort_bisect.candidates.candidate import FULL, Candidate, Target
 from ort_bisect.errors import BadRequest, CannotMeasure
 from ort_bisect.measure.workload import Workload
+from ort_bisect.search import evidence
 from ort_builds.wheels import PythonVersion
 from ort_harness.errors import ProcessFailed
 from ort_harness.measure import Measurement
@@ -85,8 +87,9 @@ class TrialLog:
         return sum(values) / len(values) if values else 1
 
     def typical(self, trial: Trial, figure: Callable[[Sample], float | None]) -> float:
+        """By the estimator of ratios, which agrees with them where processes have two modes, as a median does not."""
         values = [value for sample in self.samples if sample.candidate == trial.label and (value := figure(sample))]
-        return median(values) if values else 0
+        return float(np.exp(evidence.centre(np.log(values)))) if values else 0
 
     def fails_like(self, trial: Trial, other: Trial) -> bool:
         """Whether its last failure is one that `other` has had."""

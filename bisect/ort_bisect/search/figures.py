@@ -159,13 +159,13 @@ class FigureSearch:
         return None
 
     def _undoing_in_doubt(self) -> Iterator[Gap]:
-        """Falls that are not certain, and pairs of a rise and a fall that only their sizes tie together."""
+        """Falls that are not certain, and those that might undo either of two rises, so that their sizes must tell."""
         for fall, chance in self.falls.items():
             before = [rise for rise in self.rises.values() if rise.gap < fall]
             if before and chance < SURE_ENOUGH_TO_REPORT:
                 yield fall
             for rise in before:
-                if rise.undone and any(other.lasting for other in before if other.gap > rise.gap):
+                if rise.undone and any(other.lasting for other in before if other is not rise):
                     yield from (rise.gap, fall)
 
     def _undoing_a_part(self) -> list[Gap]:
@@ -215,7 +215,8 @@ class FigureSearch:
     def _conclude(self) -> Action:
         steps = [found for gap in self._confirmed() if (found := self._from_pairs(Purpose.CONFIRM, gap))]
         if steps and self.seen.out_of_time:
-            steps += [self._from_levels(gap) for gap, chance in self.chances.items() if chance > SURE_ENOUGH_TO_REPORT]
+            sure = [self._from_levels(gap) for gap, chance in self.chances.items() if chance > SURE_ENOUGH_TO_REPORT]
+            steps += [found for found in sure if found.lasting >= self.effect]
         if not steps:
             ends = self._judge_ends(evidence.PROOF)
             if ends == Judgement.UNDECIDED and self.seen.out_of_time and self._levels_show_a_change():

@@ -5,7 +5,7 @@ from ort_bisect.measure.metric import BRIEF, Figure, Metric
 RESIDENT, ON_GPU = Figure("memory", "resident memory", "bytes"), Figure("gpu_memory", "GPU memory", "bytes")
 KEPT = Figure("kept_memory", "kept alive by outputs", "bytes")
 PEAK_EFFORT = replace(BRIEF, gpu_readings=True)
-EFFORT = replace(PEAK_EFFORT, kept_memory=True)
+EFFORT = replace(PEAK_EFFORT, cold_libraries=True, kept_memory=True)
 # What a program needs that closes a session, keeps its result, and makes the next.
 WITH_KEPT = Metric(
     "peak memory plus what a closed session's outputs keep alive",
