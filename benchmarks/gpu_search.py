@@ -41,6 +41,8 @@ COMMITS = [
     [(f"{CUDA}/nn/lrn.cc",)],
     [("onnxruntime/core/framework/data_transfer_manager.cc",)],
 ]
+BUILT = (0, 2, 3, 5, 7)
+"""The ends, the broken commit, the culprit, and the last before it that changes the wheel."""
 CULPRIT = "gpu-5"
 ENDS = ("gpu-0", f"gpu-{len(COMMITS) - 1}")
 PRODUCT = [sys.executable, "-m", "ort_bisect"]
@@ -65,7 +67,7 @@ def build(folder: Path, python: str, architecture: str) -> None:
     workload.write_text(tomli_w.dumps(builtin.workload_table("cuda", folder)))
     options = ["--repo", repo, "--out", folder / "builds", "--device", "cuda", "--gpu-arch", architecture]
     options += [f"--build-flag={flag}" for flag in ("--cmake_extra_defines", *debian_source.CUDA_DEFINES)]
-    for number in range(len(COMMITS)):
+    for number in BUILT:
         before = children_cpu_seconds()
         subprocess.run([*PRODUCT, "build", f"gpu-{number}", *options, "--python", python, "-w", workload])
         print(f"gpu-{number}: {children_cpu_seconds() - before:.0f} CPU s", flush=True)

@@ -109,7 +109,11 @@ def _safe_step(step: Step) -> Step:
 
 def _safe_candidate(level: CandidateLevel) -> CandidateLevel:
     return _only(
-        level, "kind ratio interval", name=candidate_name(level.name), untestable=level.untestable and UNTESTABLE
+        level,
+        "kind ratio interval sha256",
+        name=candidate_name(level.name),
+        wheel=level.wheel and candidate_name(level.wheel),
+        untestable=level.untestable and UNTESTABLE,
     )
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import median
 from time import localtime, strftime
 
 from ort_bisect.errors import BadRequest
@@ -97,6 +96,9 @@ def _found_again(shared: Shared) -> list[Finding]:
     outputs = [finding for finding in shared.findings if finding.kind == "output-changed"]
     outputs = [Finding(each.kind, HIDDEN, each.text.replace(each.subject, HIDDEN), each.advice) for each in outputs]
     direction = -1 if shared.finds_fix else 1
-    times = [[each.figures["time"] for each in side if each.figures.get("time")] for side in shared.side_samples()]
-    ratio = (median(times[1]) / median(times[0])) ** direction if times and all(times) else None
-    return outputs + (diff(*shared.profiles[::direction], measured_ratio=ratio) if shared.profiles else [])
+    tables = shared.run.result.comparisons if shared.run and shared.run.result else []
+    time = next((row for table in tables[:1] for row in table.rows[:1] if row.unit == "ns"), None)
+    if not shared.profiles:
+        return outputs
+    ratio, slowdown = (time.ratio**direction, abs(time.bad - time.good)) if time else (None, None)
+    return outputs + diff(*shared.profiles[::direction], measured_ratio=ratio, measured_slowdown=slowdown)

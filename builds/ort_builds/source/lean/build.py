@@ -68,7 +68,7 @@ class LeanBuild:
         self._compile({})
         while self._take_missing():
             self._compile({})
-        missing = {name: library.undefined for name, library in self._libraries.items()}
+        missing = {name: set(filter(kernels.is_own, library.undefined)) for name, library in self._libraries.items()}
         everything = set().union(*missing.values())
         operators = kernels.operators_of(everything)
         functions = {symbol for symbol in everything if not kernels.registered_operator(symbol)}

@@ -9,6 +9,8 @@ from pathlib import PurePosixPath
 _KERNEL_FILE = re.compile(r"onnxruntime/(contrib_ops/(cpu|cuda)/|core/providers/(cpu|cuda)/(.*/|.*\.cu$))")
 _LISTS_KERNELS = "BuildKernelCreateInfo<void>"
 _REGISTRATION = re.compile(r"21BuildKernelCreateInfoI.*?k[A-Za-z]+ExecutionProvider_(\w+?)_k[A-Z]\w*?Domain")
+_LISTED_SYMBOL = re.compile(r"(?m)^(_Z\d\S*|_Z\S*?11onnxruntime\S*) (\w)")
+"""In ONNX Runtime's namespace, or in none, as some of its CUDA helpers are."""
 EMPTY_REGISTRATION = "21BuildKernelCreateInfoIvE"
 _BRIDGES = ("cpu_provider_shared.cc", "provider_bridge_ort.cc", "provider_bridge_provider.cc")
 """These offer much of the CPU's kernels to other providers, whether or not any calls them."""
@@ -28,6 +30,11 @@ def names(symbol: str) -> tuple[str, ...]:
     return tuple(_scope(symbol)[0])
 
 
+def is_own(symbol: str) -> bool:
+    """Any other may be a dependency's."""
+    return names(symbol)[:1] == ("onnxruntime",)
+
+
 def is_function(symbol: str) -> bool:
     """A name that ends with its scope, and has no parameters after it, is a variable's."""
     return not symbol.startswith("_ZT") and bool(_scope(symbol)[1].removeprefix("E"))
@@ -41,12 +48,12 @@ class Library:
     """The text of the kernel files that are not compiled, by path."""
     defined: set[str] = field(default_factory=set)
     users: dict[str, set[str]] = field(default_factory=dict)
-    """By symbol of ONNX Runtime's own: the objects that use it and do not define it."""
+    """By symbol: the objects that use it and do not define it."""
     used_by_kernels: set[str] = field(default_factory=set)
 
     def add(self, name: str, listing: str, *, is_bridge: bool) -> None:
         """`listing` is what `nm -P` says of a compiled object."""
-        for symbol, kind in re.findall(r"(?m)^(_Z\S*?11onnxruntime\S*) (\w)", listing):
+        for symbol, kind in _LISTED_SYMBOL.findall(listing):
             if kind == "U":
                 self.users.setdefault(symbol, set()).add(name)
                 self.used_by_kernels.update(() if is_bridge else [symbol])

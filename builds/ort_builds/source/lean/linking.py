@@ -7,6 +7,8 @@ from dataclasses import replace
 from ort_builds.source.ninja import Edge
 
 MAIN = ""
+NO_UNDEFINED = "-Wl,--no-undefined,--ignore-unresolved-symbol=Provider_GetHost"
+"""A provider gets that one function from a library that is loaded before it."""
 
 
 def library_of(edge: Edge) -> str:
@@ -48,6 +50,8 @@ def link_edges(
             is_linked = library_of(edge) != MAIN or "libonnxruntime_framework.a" in own
             extra = stand_ins.get(library_of(edge), []) if is_linked else []
             words = [*extra, *_group(own), *_group([libraries, *more])]
+            # Otherwise a provider that lacks a function would link, and fail only on a GPU.
+            words += [NO_UNDEFINED] * (library_of(edge) != MAIN)
             variables = edge.variables | {"LINK_LIBRARIES": " ".join(words)}
             rewritten[index] = replace(edge, implicit=[*edge.implicit, *more, *extra], variables=variables)
     return rewritten
