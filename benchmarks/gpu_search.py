@@ -23,16 +23,16 @@ from ort_harness import builtin
 
 CUDA = "onnxruntime/core/providers/cuda"
 TRANSFER = f"{CUDA}/gpu_data_transfer.cc"
-DEFAULT_STREAM = "CUDA_RETURN_IF_ERROR(cudaMemcpy(dst_data, src_data, bytes, cudaMemcpyHostToDevice));"
-OWN_STREAM = """thread_local cudaStream_t own = nullptr;
-      if (!own) CUDA_RETURN_IF_ERROR(cudaStreamCreateWithFlags(&own, cudaStreamNonBlocking));
-      CUDA_RETURN_IF_ERROR(cudaMemcpyAsync(dst_data, src_data, bytes, cudaMemcpyHostToDevice, own));
-      return CUDA_CALL(cudaStreamSynchronize(own));"""
+OWN_STREAM = (
+    "cudaMemcpyAsync(dst_data, src_data, bytes, cudaMemcpyHostToDevice, static_cast<cudaStream_t>(stream.GetHandle()))"
+)
+DEFAULT_STREAM = "cudaMemcpy(dst_data, src_data, bytes, cudaMemcpyHostToDevice)"
 START = "namespace onnxruntime {"
 BROKEN = f"{START} undeclared type;"
 # Each is a file, and a text in it with its replacement. Without those, the edit changes nothing that runs.
+# The first makes the sessions' streams blocking, as they were in 1.14, so that the default stream holds them up.
 COMMITS = [
-    [(TRANSFER, DEFAULT_STREAM, OWN_STREAM), (f"{CUDA}/cuda_stream_handle.cc", "StreamNonBlocking", "StreamDefault")],
+    [(f"{CUDA}/cuda_stream_handle.cc", "StreamNonBlocking", "StreamDefault")],
     [(f"{CUDA}/cuda_allocator.cc",)],
     [(f"{CUDA}/cuda_stream_handle.cc", START, BROKEN)],
     [(f"{CUDA}/cuda_stream_handle.cc", BROKEN, START)],
@@ -90,6 +90,7 @@ def search(folder: Path, more: list[str]) -> None:
     history = folder / "history"
     options = ["--repo", history, "--wheels", folder / "builds", "--device", "cuda", "--max-builds", "0", *more]
     printed = subprocess.check_output([*PRODUCT, "run", *ENDS, "--json", *options], cwd=folder)
+    (folder / "result.json").write_bytes(printed)
     result = json.loads(printed)
     print(f"{result['verdict']}: {result['summary']}", *(step["note"] for step in result["steps"]), sep="\n")
     print(*(f"{finding['kind']}: {finding['text']}" for finding in result["findings"]), *result["notes"], sep="\n")
