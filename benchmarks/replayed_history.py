@@ -54,10 +54,7 @@ def replay(repo: Path, upstream: Path, good: str, bad: str) -> None:
     git(repo, "checkout", "--quiet", "--force", "-B", "replayed", "debian")
     git(repo, "tag", f"v{FIRST_RELEASE}")
     for number, paths in enumerate(changes):
-        files = [repo / path for path in paths if (repo / path).is_file()]
-        for file in files:
-            with file.open("a") as text:
-                text.write(_edit(file, number))
+        files = _edit_all(repo, paths, number)
         planted = [name for name, place in places.items() if place == number]
         for culprit in map(CULPRITS.get, planted):
             files.append(repo / culprit.file)
@@ -66,6 +63,22 @@ def replay(repo: Path, upstream: Path, good: str, bad: str) -> None:
         for name in planted:
             git(repo, "tag", name)
     git(repo, "tag", f"v{SECOND_RELEASE}")
+
+
+def replay_one(repo: Path, paths: list[str], tag: str) -> None:
+    """One commit's edits, on top of `culprits`."""
+    git(repo, "checkout", "--quiet", "--force", "--detach", "culprits")
+    _edit_all(repo, paths, 0)
+    git(repo, "commit", "--quiet", "--all", "--message=One change")
+    git(repo, "tag", tag)
+
+
+def _edit_all(repo: Path, paths: list[str], number: int) -> list[Path]:
+    files = [repo / path for path in paths if (repo / path).is_file()]
+    for file in files:
+        with file.open("a") as text:
+            text.write(_edit(file, number))
+    return files
 
 
 def _changed_paths(upstream: Path, good: str, bad: str) -> list[list[str]]:

@@ -23,10 +23,10 @@ from debian_source import git
 from ort_bisect.candidates.commit_path import CommitPath
 from ort_builds.cache import Cache
 from ort_builds.history import Repository
-from ort_builds.inputs import Inputs, compiled_shares
+from ort_builds.inputs import Inputs
 from ort_builds.pythons import chosen_python
 from ort_builds.record import read_record
-from replayed_history import CULPRITS, FIRST_RELEASE, SECOND_RELEASE, replay
+from replayed_history import CULPRITS, FIRST_RELEASE, SECOND_RELEASE, replay, replay_one
 
 MODELS = Path(__file__).resolve().parent.parent / "tests" / "data" / "regressions"
 TIMED_MODELS = ("lrn", "cnn_lrn", "cnn_lrn_prelu", "layernorm", "resize_nearest", "conv_silu", "clip_f16", "log")
@@ -57,19 +57,23 @@ class Benchmark:
         cold = self.baseline.build(path.commits[0].id)
         inputs, compiling = self.baseline.inputs(cold["files"]), sum(cold["files"].values())
         print(f"baseline, cold: {cold['seconds']:.0f} s")
-        shares = compiled_shares(path.changed_paths, {0: inputs})
-        further = min(range(len(shares)), key=lambda at: abs(shares[at] - 0.1))
-        rebuilds = {
-            "culprits": [culprit.file for culprit in CULPRITS.values()],
-            path.commits[further].id: [name for paths in path.changed_paths[:further] for name in paths],
-        }
+
+        def summed(paths: list[str]) -> float:
+            return sum(inputs.units[name].seconds for name in inputs.units_changed_by(paths))
+
+        sizeable = min(path.changed_paths, key=lambda paths: abs(summed(paths) - compiling / 20))
+        if not git(self.repo, "tag", "--list", "sizeable"):
+            replay_one(self.repo, sizeable, "sizeable")
+        rebuilds = {"culprits": [culprit.file for culprit in CULPRITS.values()], "sizeable": sizeable}
         overheads = []
         for revision, paths in rebuilds.items():
             real, units = self.baseline.build(git(self.repo, "rev-parse", revision)), inputs.units_changed_by(paths)
             files = {name.replace(str(self.baseline.source), ""): s for name, s in real["files"].items()}
-            summed, took = sum(inputs.units[name].seconds for name in units), sum(files.get(name, 0) for name in units)
+            took = sum(files.get(name, 0) for name in units)
             overheads.append(real["seconds"] - took)
-            print(f"rebuild of {len(units)} files: summed {summed:.0f} s, took {took:.0f} + {overheads[-1]:.0f} s")
+            print(
+                f"rebuild of {len(units)} files: summed {summed(paths):.0f} s, took {took:.0f} + {overheads[-1]:.0f} s"
+            )
         model = {"inputs": inputs, "cold": cold["seconds"], "overhead": min(overheads)}
         (self.folder / "baseline.json").write_bytes(msgspec.json.encode(model))
         print(f"of the cold build, {compiling:.0f} s is compiling")
@@ -104,7 +108,7 @@ class Benchmark:
         options = ["--repo", self.repo, "--out", self.folder / "alike", "--operators", ",".join(operators), "--json"]
         (built,) = json.loads(self._product("kernel", "build", commit, *options))["builds"]
         for name in TIMED_MODELS:
-            options = ["-w", MODELS / f"{name}.onnx", "--range=0.1:1", "--min-effect=3", "--max-time=90", "--json"]
+            options = ["-w", MODELS / f"{name}.onnx", "--range=0.1:1", "--min-effect=3", "--max-time=25", "--json"]
             result = json.loads(self._product("kernel", "compare", self.full_wheel("debian"), built["wheel"], *options))
             row = result["comparisons"][0]["rows"][0]
             changed = [finding["kind"] for finding in result["findings"]]

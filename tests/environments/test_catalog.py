@@ -230,7 +230,7 @@ def test_wheels_from_1_17_name_their_commit(official_wheel):
     ],
 )
 def test_cuda_packages_follow_what_the_wheel_links_to(linked, wanted):
-    assert wanted <= set(cuda_requirements(linked, tensorrt=False))
+    assert wanted <= set(cuda_requirements(linked, {}))
 
 
 def test_an_old_gpu_wheel_names_its_libraries_only_in_a_script():

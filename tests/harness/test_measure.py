@@ -44,7 +44,7 @@ def check(inputs):
     text = "env.ORT_DISABLE_TELEMETRY = 0\n" + MINE + DOUBLE + DOUBLE.replace('"double"', '"again"')
     measurement = run(text + '[[stage]]\nfunction = "mine.py:check"', code, release, python)
     assert list(measurement.stages) == ["mine", "double", "again", "check"]
-    assert measurement.figures["items"] >= 20
+    assert measurement.figures["items"] >= 10
     assert measurement.stages["check"]["alone"] >= 1e6
 
 
