@@ -89,11 +89,10 @@ class Baseline:
 
 def bisect_seconds(steps: Steps, culprit: int, inputs: Inputs, cold: float, overhead: float) -> float:
     """What `git bisect` would take to find the commit at position `culprit`. It trusts the two ends."""
-    compiling = sum(unit.seconds for unit in inputs.units.values())
     good, bad, built, seconds = 0, len(steps), {}, 0.0
     while bad - good > 1:
         middle = (good + bad) // 2
-        seconds += overhead + compiling * compiled_shares(steps, built)[middle] if built else cold
+        seconds += overhead + (cold - overhead) * compiled_shares(steps, built)[middle] if built else cold
         built[middle] = inputs
         good, bad = (good, middle) if middle >= culprit else (middle, bad)
     return seconds

@@ -136,6 +136,7 @@ def history_parser(description: str) -> argparse.ArgumentParser:
     parser.add_argument("good")
     parser.add_argument("bad")
     parser.add_argument("--lean", type=Path, metavar="WHEEL", help="a lean build, for the files that builds read")
+    parser.add_argument("--searches", type=int, help="at most this many of each kind")
     return parser
 
 
@@ -178,7 +179,6 @@ def main() -> None:
     parser = history_parser(__doc__)
     parser.add_argument("--evidence", nargs=2, metavar=("GOOD", "BAD"), help="CUDA profiles of a known regression")
     parser.add_argument("--culprit", metavar="REVISION", help="its culprit, to rank in place of planted ones")
-    parser.add_argument("--searches", type=int, help="at most this many of each kind")
     parser.add_argument("--baseline", type=Path, help="the baseline.json of search_compute.py, to compare CPU time")
     parser.add_argument("--seconds", type=float, nargs=2, metavar=("COLD", "WARM"), help="the CPU time of lean builds")
     options = parser.parse_args()

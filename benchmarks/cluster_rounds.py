@@ -15,9 +15,9 @@ def main() -> None:
     random = np.random.default_rng(0)
     with TemporaryDirectory() as cache:
         history = History(options, Path(cache))
-        weights = history.weights()
+        weights, culprits = history.weights(), random.permutation(history.culprits)[: options.searches]
         for workers in options.workers:
-            trials = [history.trial(weights, culprit, random, workers) for culprit in history.culprits]
+            trials = [history.trial(weights, culprit, random, workers) for culprit in culprits]
             report(f"rounds with {workers} workers", [trial.rounds for trial in trials])
 
 

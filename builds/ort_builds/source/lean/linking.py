@@ -49,11 +49,13 @@ def link_edges(
             more = [split_off[name] for name in own if name in split_off]
             is_linked = library_of(edge) != MAIN or "libonnxruntime_framework.a" in own
             extra = stand_ins.get(library_of(edge), []) if is_linked else []
-            words = [*extra, *_group(own), *_group([libraries, *more])]
+            late = [path for path in edge.inputs if path in untimed]
+            words = [*extra, *_group(own), *late, *_group([libraries, *more])]
             # Otherwise a provider that lacks a function would link, and fail only on a GPU.
             words += [NO_UNDEFINED] * (library_of(edge) != MAIN)
             variables = edge.variables | {"LINK_LIBRARIES": " ".join(words)}
-            rewritten[index] = replace(edge, implicit=[*edge.implicit, *more, *extra], variables=variables)
+            first, implicit = [path for path in edge.inputs if path not in late], [*edge.implicit, *late, *more, *extra]
+            rewritten[index] = replace(edge, inputs=first, implicit=implicit, variables=variables)
     return rewritten
 
 
