@@ -16,15 +16,19 @@ class Options:
     figure: str | None = None
     higher_is_better: bool = False
     packages: Sequence[str] = ()
+    packages_from: Path | None = None
+    data: Path | None = None
     shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     """By input name. The empty name stands for every generated input."""
     threads: int | None = None
     timeout: float | None = None
+    tolerance: float | None = None
 
     metric: str = "time"
     min_effect: float = 5.0
     find_fix: bool = False
+    no_remedies: bool = False
     max_builds: int | None = None
     max_time: float | None = None
     """In seconds."""

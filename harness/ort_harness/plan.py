@@ -54,6 +54,23 @@ class StagePlan:
     io_binding: bool = True
     quantises: bool = False
     """Whether the model rounds values to integers as it runs."""
+    disabled_optimizers: list[str] = field(default_factory=list)
+    custom_ops: list[str] = field(default_factory=list)
+    """Libraries of custom operators: absolute paths, or the import names of packages that hold one."""
+    callers: int = 1
+    """How many threads call the one session."""
+    reload_every: int | None = None
+    """The session is made anew after this many items."""
+
+
+@dataclass(frozen=True)
+class SessionChanges:
+    """Settings that are laid over those of every session of a program. The fields are `StagePlan`'s."""
+
+    session_options: dict[str, bool | int | str] = field(default_factory=dict)
+    config_entries: dict[str, str] = field(default_factory=dict)
+    provider_options: dict[str, dict[str, str]] = field(default_factory=dict)
+    disabled_optimizers: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -78,6 +95,9 @@ class Plan:
     tolerance: float | None = None
     coarse_arithmetic: bool = False
     """Whether a model computes in half precision or quantises, whatever its outputs' types."""
+    rate: float | None = None
+    """Items a second. None is as fast as they are taken."""
+    session_changes: SessionChanges | None = None
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -77,6 +77,23 @@ class Step:
     """Why the search did not narrow it further, as docs/reference.md lists. None for `compare`."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Remedy:
+    """Something that undid all or part of a regression, on samples taken for that purpose."""
+
+    kind: str
+    """`setting` or `release`."""
+    text: str
+    """What to do and what it gives, in a sentence."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    release: str | None = None
+    ratio: float | None
+    """The metric with it over that of the good side. None for `output` and `crash`."""
+    interval: tuple[float, float] | None
+    code: str = ""
+    """The lines to paste."""
+
+
 @dataclass(frozen=True)
 class Row:
     """One figure of two trials: the earlier's level, later over earlier from interleaved pairs, and their product."""
@@ -117,6 +134,8 @@ class Result:
     """The names of their stored profiles."""
     comparisons: list[Comparison] = field(default_factory=list)
     """The tables that were printed. Empty in runs of schema 1."""
+    remedies: list[Remedy] = field(default_factory=list)
+    """Best first."""
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from ort_bisect.options import Options
 Decorator = Callable[[Any], Any]
 FILE = click.Path(dir_okay=False, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+EXISTING_PATH = click.Path(exists=True, path_type=Path)
 
 
 def option(usage: str, text: str, many: str = "", **settings: Any) -> Decorator:
@@ -32,13 +33,16 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 
 WORKLOAD_OPTIONS = [
     option("-w --workload FILE", "An .onnx model or a workload .toml.  [default: built-in]", type=FILE),
+    option("--data PATH", "Real inputs: test-data sets, or .npz files, fed in turn.", type=EXISTING_PATH),
     option("--shape NAME=1x3x224x224", "An input's shape, or one dimension's size.", "shapes", callback=values.shapes),
     option("--range NAME=LOW:HIGH", "The range of an input's seeded values.", "ranges", callback=values.ranges),
     option("--threads N", "Intra-op threads per session.  [default: ORT's own]", type=click.IntRange(0)),
     option("--package REQUIREMENT", "A package that the workload needs.", "packages"),
+    option("--packages-from PATH", "A requirements, project or lock file, or an environment.", type=EXISTING_PATH),
     option("--figure REGEX", "Read the number that the command prints, in place of its time."),
     option("--higher-is-better", "That number is a rate, such as frames a second."),
     option("--timeout TIME", "How long without progress counts as a hang.", callback=values.duration),
+    option("--tolerance NUMBER", "How far outputs may differ.  [default: rounding]", type=click.FloatRange(0)),
 ]
 MEASURING_OPTIONS = [
     option("--metric NAME", f"One of {', '.join(NAMES)}.", default=Options.metric),
@@ -49,6 +53,7 @@ MEASURING_OPTIONS = [
     option("--archives FILE|FOLDER|URL", "Release archives, for C programs on old releases.", "archives"),
     option("--cuda-libs install|system", "Install each release's CUDA libraries, or use yours.", default="install"),
     option("--releases-only", "Stop at two adjacent releases."),
+    option("--no-remedies", "Do not try settings and later releases that may undo a regression."),
 ]
 TOOLCHAIN_OPTIONS = [
     option("--device cpu|cuda|tensorrt", "[default: cuda with an NVIDIA GPU, else cpu]"),
