@@ -4,8 +4,9 @@ import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ort_harness.effort import Effort
 from ort_harness.errors import ProcessFailed
-from ort_harness.measure import Effort, Measurement, Runtime, measure
+from ort_harness.measure import Measurement, Runtime, measure
 from ort_harness.plan import Plan
 from ort_harness.process import Limits
 

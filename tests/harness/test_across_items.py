@@ -6,7 +6,8 @@ import pytest
 
 from models import write_model
 from ort_harness import page_cache
-from ort_harness.measure import OUTPUTS_EFFORT, Effort, measure
+from ort_harness.effort import OUTPUTS_EFFORT, Effort
+from ort_harness.measure import measure
 from ort_harness.outputs import HALF_PRECISION_TOLERANCE, output_changes
 from ort_harness.process import Limits
 

@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 from models import write_model
+from ort_harness.effort import Effort
 from ort_harness.errors import OutOfTime, ProcessFailed, WrongLibrary
 from ort_harness.failure import Failure
-from ort_harness.measure import Effort, measure
+from ort_harness.measure import measure
 from ort_harness.process import Limits
 from scratch_repo import is_gone
 

@@ -5,8 +5,9 @@ import onnx
 import pytest
 
 from models import write_model
+from ort_harness.effort import Effort
 from ort_harness.errors import ProcessFailed
-from ort_harness.measure import Effort, measure
+from ort_harness.measure import measure
 from ort_harness.process import Limits
 from ort_harness.runner.steady_state import by_pass, time_per_item, warmup_items
 from ort_harness.workload import Overrides, load_plan

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from ort_bisect.errors import BadRequest
 from ort_bisect.measure.trial import Sides, Trial, TrialLog
 from ort_bisect.measure.workload import Workload
-from ort_harness.measure import Effort, Measurement
+from ort_harness.effort import Effort
+from ort_harness.measure import Measurement
 
 BRIEF = Effort(seconds=0, most_items=5)
 

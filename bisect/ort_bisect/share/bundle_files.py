@@ -15,7 +15,8 @@ from ort_bisect.share.report.page import html_report
 from ort_bisect.share.selection import Shared
 from ort_bisect.share.workload_file import workload_toml
 from ort_harness import builtin
-from ort_harness.measure import LAUNCHER, Effort
+from ort_harness.effort import Effort
+from ort_harness.measure import LAUNCHER
 from ort_harness.plan import Plan
 from ort_profiles.records import Run
 
