@@ -43,7 +43,13 @@ def open_session(plan: dict[str, Any], job: dict[str, Any], profile_prefix: Path
     provider_options = [dict(plan["provider_options"].get(name, {})) for name in plan["providers"]]
 
     start = time.perf_counter_ns()
-    session = ort.InferenceSession(plan["model"], options, plan["providers"], provider_options)
+    session = ort.InferenceSession(
+        plan["model"],
+        options,
+        plan["providers"],
+        provider_options,
+        disabled_optimizers=set(plan["disabled_optimizers"]),
+    )
     load_ns = time.perf_counter_ns() - start
     # Otherwise a failed run would silently go on with another provider.
     session.disable_fallback()
@@ -66,6 +72,8 @@ def settings(plan: dict[str, Any], session: Any) -> dict[str, str]:
     found = {key: str(getattr(options, key)) for key in (*REPORTED_OPTIONS, *ENUMS) if hasattr(options, key)}
     found = {key: value.rpartition(".")[2] for key, value in found.items()}
     found["io_binding"] = str(plan["io_binding"])
+    if plan["disabled_optimizers"]:
+        found["disabled_optimizers"] = ",".join(sorted(plan["disabled_optimizers"]))
     found.update(plan["config_entries"])
     for provider, values in session.get_provider_options().items():
         found.update({f"{provider}.{key}": value for key, value in values.items()})
