@@ -30,5 +30,8 @@ def _worded(step: Change, log: TrialLog) -> Change:
     metric = step.goal.metric
     if not (metric.outputs and metric.outputs <= log.unstable_outputs[step.sides.ill]):
         return step
-    phrases = metric.phrases._replace(changed="output became unstable", fixed="output became stable")
+    phrases = metric.phrases._replace(
+        changed="{bad} gives outputs for {workload} that change from run to run, unlike {good}",
+        fixed="{bad} gives the same outputs for {workload} on every run, unlike {good}",
+    )
     return step.with_metric(replace(metric, phrases=phrases))

@@ -42,8 +42,8 @@ def safe_run(run: Run, redactor: Redactor) -> Run:
 
 
 def without_suffix(label: str) -> str:
-    """The candidate that a label such as `1.23.2 (bad workload)` names."""
-    return re.sub(r" \([^()]*\)$", "", label)
+    """The candidate that a label such as `1.23.2 (int8.onnx)` names."""
+    return label.partition(" (")[0]
 
 
 def _safe_setup(run: Run) -> RunSetup:

@@ -1,17 +1,21 @@
 """A result's sentences as they may be shared: the verdict, its notes and the findings."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ort_bisect.share.harmless_options import is_harmless_setting
 from ort_bisect.share.public_words import words_in
 from ort_bisect.share.redaction import Redactor
+from ort_bisect.verdict.wording import A_PROGRAM, workload_name
+from ort_harness.plan import Plan
 from ort_profiles.findings import changed_setting
 from ort_profiles.records import Finding, Result, Run
 from ort_profiles.text import map_texts
 
 
-def with_wording(safe: Run, stored: Result, redactor: Redactor) -> Result:
-    """`safe` is the run without its sentences."""
+def with_wording(safe: Run, stored: Result, plans: Sequence[Plan], redactor: Redactor) -> Result:
+    """`safe` is the run without its sentences. No word of a command is shared, so neither is its script's name."""
     assert safe.result
     steps = zip(safe.result.steps, stored.steps, strict=True)
     candidates = zip(safe.result.candidates, stored.candidates, strict=True)
@@ -23,7 +27,10 @@ def with_wording(safe: Run, stored: Result, redactor: Redactor) -> Result:
     )
     texts = [candidate.name[:10] for candidate in result.candidates] + [safe.setup.good[:10], safe.setup.bad[:10]]
     shared = words_in(repr((texts, safe.setup, result.steps, result.candidates, result.comparisons)))
-    summary, *notes = (redactor.own_words(text, shared) for text in (stored.summary, *stored.notes))
+    sentences = [stored.summary, *stored.notes]
+    for name in (workload_name(plan) for plan in plans if plan.command):
+        sentences = [re.sub(rf"(?<= ){re.escape(name)}(?![\w/-])", A_PROGRAM, text) for text in sentences]
+    summary, *notes = (redactor.own_words(text, shared) for text in sentences)
     return replace(result, summary=summary, notes=notes)
 
 

@@ -72,7 +72,7 @@ class Selection:
         run = safe_run(self.run, redactor)
         if self.run.result is None:
             return Shared(run, profiles, [], redactor)
-        result = with_wording(run, self.run.result, redactor)
+        result = with_wording(run, self.run.result, read_plans(self.run.setup), redactor)
         findings = _found_again(Shared(run, profiles, result.findings, redactor)) if hide_names else result.findings
         result = replace(result, findings=findings, profiles=(profiles[0].name, profiles[1].name) if profiles else None)
         return Shared(replace(run, result=result), profiles, findings, redactor)

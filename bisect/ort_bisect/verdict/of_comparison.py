@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ort_bisect.measure.change import Change
+from ort_bisect.measure.change import Change, Goal
+from ort_bisect.measure.metrics.output import METRIC as OUTPUT
 from ort_bisect.measure.trial import TrialLog
 from ort_bisect.search import Answer
 from ort_bisect.verdict import wording
@@ -23,7 +24,7 @@ def comparison_result(changes: Sequence[Change], log: TrialLog) -> Result:
     steps = [as_step(each) for each in ranked(changes) if _verdict(each) in ("regression", "improvement")]
     return Result(
         verdict=_verdict(ranked(changes)[0]),
-        summary=" ".join(map(_sentence, changes)),
+        summary=" ".join(map(_sentence, ranked(changes))),
         steps=sorted(steps, key=lambda step: -(step.ratio or 0)),
         findings=[
             replace(finding, text=f"{each.bad}: {finding.text}") if len(changes) > 1 else finding
@@ -46,10 +47,13 @@ def _verdict(change: Change) -> str:
 
 
 def _sentence(change: Change) -> str:
-    phrases = change.goal.metric.phrases
-    phrase = phrases.worse if change.is_step else phrases.better if change.answer == Answer.OPPOSITE else None
-    sentence = wording.fill(phrase, change) if phrase else wording.no_step(change)
-    return f"{sentence} Its outputs differ." if _outputs_differ_too(change) else sentence
+    is_changed = change.answer in (Answer.STEPS, Answer.OPPOSITE)
+    sentence = f"{wording.changed(change)}." if is_changed else wording.no_step(change)
+    if not _outputs_differ_too(change):
+        return sentence
+    if change.is_step or _verdict(change) != "regression":
+        return f"{sentence} Its outputs differ."
+    return f"{wording.changed(replace(change, goal=Goal(OUTPUT, 0), answer=Answer.STEPS, size=None))}. {sentence}"
 
 
 def _outputs_differ_too(change: Change) -> bool:

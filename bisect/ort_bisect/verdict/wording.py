@@ -1,16 +1,22 @@
 """The sentences of a verdict. What depends on the metric is in its phrases."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from ort_bisect.measure.change import Change, Stop
 from ort_bisect.search import Answer
 from ort_bisect.search.yes_or_no import RISK_OF_A_VERDICT, excluded_rate
+from ort_harness.plan import Plan
 
 LESS_NOISE = (
     "Close other programs, try --threads 1, measure longer with the workload's `seconds`, or raise --min-effect."
 )
 MORE_BUDGET = "Raise --max-builds or --max-time."
+MORE_TIME = "Raise --max-time."
+A_PROGRAM = "the program"
 FIND_PARTS = "Lower --min-effect to find its parts."
 NO_FINDING = "No finding: the profiles do not show why."
 LISTED_COMMITS = 10
@@ -36,6 +42,31 @@ WHY_NO_NARROWER = {
 }
 
 
+@dataclass(frozen=True)
+class _Degree:
+    """Fills `{how:slower/faster}` with `5.6 times slower`, `2.3 times faster` or `no slower`."""
+
+    amount: str
+    is_higher: bool
+
+    def __format__(self, words: str) -> str:
+        higher, _, lower = words.partition("/")
+        return f"{self.amount} {higher if self.is_higher else lower}".strip()
+
+
+def workload_name(plan: Plan) -> str:
+    """A program is called after its script, or else its executable."""
+    if plan.builtin:
+        return "the built-in pipeline"
+    if not plan.command:
+        return plan.name
+    names = [PurePosixPath(word).name for word in plan.command]
+    for before, name in zip(["", *names], names, strict=False):
+        if re.fullmatch(r"\S+\.(py|sh)", name) or (before == "-m" and names[0].startswith("python")):
+            return name
+    return A_PROGRAM if re.fullmatch(r"python[\d.]*|(ba)?sh|env", names[0]) else names[0]
+
+
 def size(change: Change) -> str:
     """Such as `1.31x (95% interval 1.28 to 1.34)`."""
     spread = " (95% interval {} to {})".format(*map(rounded, change.interval)) if change.interval else ""
@@ -46,53 +77,82 @@ def rounded(ratio: float) -> str:
     return f"{ratio:.2f}" if ratio >= 0.5 else f"{ratio:#.2g}"
 
 
-def fill(phrase: str, change: Change) -> str:
-    """`well` is the side that should be without the fault, and `ill` the other."""
-    metric, fixing = change.goal.metric, change.goal.find_fix
-    (well, ill), passes = change.sides, change.size.passes if change.size else 0
-    better, worse = ("faster", "slower") if metric.is_speed else ("better", "worse")
+def times(ratio: float) -> str:
+    return f"{ratio:.2f}" if ratio < 2 else f"{ratio:.1f}" if ratio < 100 else f"{ratio:.0f}"
+
+
+def _fill(phrase: str, change: Change, how: str = "", bad: str = "", good: str = "") -> str:
+    """`how` goes with the direction that was sought. Without it, the measured size and direction are given."""
+    metric, (well, ill), passes = change.goal.metric, change.sides, change.size.passes if change.size else 0
+    names = [workload_name(trial.workload.plan) for trial in (change.good, change.bad)]
+    degree = _Degree(how.strip(), metric.higher_is_better == change.goal.find_fix)
+    if change.ratio and not how:
+        degree = _Degree(f"{times(max(change.ratio, 1 / change.ratio))} times", change.ratio > 1)
+    if names[0] != names[1]:
+        is_one_candidate = change.good.candidate == change.bad.candidate
+        bad, good = (
+            str(change.bad.candidate),
+            names[0] if is_one_candidate else f"{change.good.candidate} on {names[0]}",
+        )
     return phrase.format(
-        good=change.good,
-        bad=change.bad,
+        good=good or change.good,
+        bad=bad or change.bad,
         well=well,
         ill=ill,
+        workload=names[1],
         noun=metric.noun,
-        size=size(change),
-        measured=f": {metric.noun} is {size(change)}" if change.ratio else "",
-        min_effect=f"{change.goal.percent:g}",
-        sought="better" if fixing else "worse",
-        unsought=worse if fixing else better,
-        flip="leave out --find-fix" if fixing else "add --find-fix",
-        less_noise=LESS_NOISE,
+        how=degree,
         passes=passes,
         excluded_rate=f"{math.ceil(100 * excluded_rate(passes or 1))}%",
         confidence=f"{1 - RISK_OF_A_VERDICT:.1%}",
+        size=size(change),
+        measured="",
+        min_effect="",
+        sought="",
+        unsought="",
+        flip="",
+        less_noise="",
     )
 
 
+def changed(change: Change, bad: str = "", good: str = "") -> str:
+    """Such as `1.21.0 runs lrn.onnx 5.6 times slower than 1.20.1 (95% interval 5.4 to 5.8)`."""
+    phrases, ratio = change.goal.metric.phrases, change.ratio or 1
+    got_better = change.goal.find_fix != (change.answer == Answer.OPPOSITE)
+    text = _fill((got_better and phrases.fixed) or phrases.changed, change, bad=bad, good=good)
+    if not (change.ratio and change.interval):
+        return text
+    low, high = sorted(end if ratio > 1 else 1 / end for end in change.interval)
+    return f"{text} (95% interval {times(low)} to {times(high)})"
+
+
 def no_step(change: Change) -> str:
-    phrases = change.goal.metric.phrases
-    by_answer: dict[Answer | None, str] = {
-        Answer.NONE: phrases.same,
-        Answer.OPPOSITE: phrases.opposite,
-        Answer.NOISY: phrases.noisy,
-        Answer.UNTESTABLE: "Too few candidates from {good} to {bad} could be built and run.",
-        Answer.OUT_OF_BUDGET: "The budget ran out before the samples of {good} and {bad} settled it{measured}. "
-        + MORE_BUDGET,
-    }
-    return fill(by_answer[change.answer], change)
+    goal, phrases = change.goal, change.goal.metric.phrases
+    so_far = f": the ratio is {size(change)}" if change.ratio else ""
+    if change.answer == Answer.OPPOSITE:
+        return f"{changed(change)}. To find where that happened, {'leave out' if goal.find_fix else 'add'} --find-fix."
+    if change.answer == Answer.NONE and phrases.same:
+        return _fill(phrases.same, change)
+    if change.answer == Answer.NONE:
+        return f"{_fill(phrases.changed, change, 'no')}, to within {goal.percent:g}%{so_far}."
+    if change.answer == Answer.UNTESTABLE:
+        return f"Too few candidates from {change.good} to {change.bad} could be built and run."
+    whether = f"whether {_fill((goal.find_fix and phrases.fixed) or phrases.changed, change, ' ')}{so_far}."
+    if change.answer == Answer.OUT_OF_BUDGET:
+        is_built = change.good.candidate.commit or change.bad.candidate.commit
+        return f"The budget ran out before it was clear {whether} {MORE_BUDGET if is_built else MORE_TIME}"
+    return _fill(phrases.noisy, change) or f"The timings are too noisy to say {whether} {LESS_NOISE}"
 
 
 def step(change: Change) -> str:
-    phrases, culprit = change.goal.metric.phrases, change.culprit
-    changed = fill(phrases.fixed if change.goal.find_fix else phrases.changed, change)
+    if culprit := change.culprit:
+        preposition = "Without" if change.path and change.path.undone else "With"
+        text = changed(change, f'{preposition} commit {culprit.id[:10]}, "{culprit.subject}", ONNX Runtime', "before")
+    else:
+        text = changed(change)
     if change.size and change.size.undone and change.size.lasting:
-        lasting = change.goal.metric.ratio(math.copysign(change.size.lasting, change.size.change))
-        changed += f", of which {rounded(lasting)}x lasts"
-    if not culprit:
-        return f"From {change.good} to {change.bad}, {changed}."
-    preposition = "Without" if change.path and change.path.undone else "With"
-    return f'{preposition} commit {culprit.id[:10]}, "{culprit.subject}", {changed}.'
+        text += f", of which {times(math.exp(change.size.lasting))} times lasts"
+    return f"{text}."
 
 
 def step_note(change: Change) -> str:
