@@ -23,6 +23,10 @@ def read_data_sets(path: Path, inputs: list[Tensor]) -> Iterator[dict[str, Array
     if not path.is_dir():
         yield _by_name(list(_read(path).items()), inputs, path)
         return
+    if archives := sorted(path.glob("*.npz"), key=_number):
+        for archive in archives:
+            yield from read_data_sets(archive, inputs)
+        return
     for folder in sorted(filter(Path.is_dir, path.glob("test_data_set_*")), key=_number) or [path]:
         files = sorted(folder.glob("input_*.pb"), key=_number)
         if not files:

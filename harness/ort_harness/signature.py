@@ -44,6 +44,7 @@ class Signature:
     """For an input that indexes an embedding table, that table's length."""
     half_precision: bool
     quantises: bool
+    domains: set[str]
 
 
 def read_signature(path: Path) -> Signature:
@@ -72,6 +73,7 @@ def read_signature(path: Path) -> Signature:
         },
         half_precision=any(tensor.data_type in HALF_PRECISION for tensor in weights.values()),
         quantises=any(node.op_type.startswith(("Quantize", "DynamicQuantize")) for node in graph.node),
+        domains={node.domain for node in graph.node},
     )
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ort_harness import builtin, input_files, session_settings
+from ort_harness import builtin, custom_ops, input_files, session_settings
 from ort_harness.errors import BadWorkload
 from ort_harness.generated_inputs import generate, like_counterpart
 from ort_harness.plan import InputPlan, Plan, StagePlan
@@ -31,6 +31,9 @@ class Overrides:
     higher_is_better: bool = False
     packages: Sequence[str] = ()
     timeout: float | None = None
+    tolerance: float | None = None
+    data: Path | None = None
+    """For the first model."""
 
 
 def load_plan(
@@ -51,16 +54,21 @@ def load_plan(
     for key in ("command", "figure", "higher_is_better", "timeout"):
         if value := getattr(overrides, key):
             table[key] = value
+    if overrides.tolerance is not None:
+        table["tolerance"] = overrides.tolerance
     workload = validate(table, str(source or "the command line"))
-    if workload.command and (overrides.threads is not None or overrides.shapes or overrides.ranges):
-        raise BadWorkload("--threads, --shape and --range cannot reach into a command. Set them in the program.")
+    if workload.command and (overrides.threads is not None or overrides.shapes or overrides.ranges or overrides.data):
+        raise BadWorkload(
+            "--threads, --data, --shape and --range cannot reach into a command. Set them in the program."
+        )
     folder = source.absolute().parent if source else Path.cwd()
     planner = _Planner(workload, overrides, folder, Path(tempfile.mkdtemp(dir=scratch)), like)
-    pool = workload.global_thread_pool
+    stages, pool = planner.stages(), workload.global_thread_pool
+    packages = [_package(p, folder) for p in workload.packages] + [_package(p, Path()) for p in overrides.packages]
     return Plan(
         name=source.name if source else "built-in pipeline" if is_builtin else "command",
         builtin=is_builtin,
-        stages=planner.stages(),
+        stages=stages,
         queue_depth=workload.queue_depth,
         global_thread_pool=[pool.intra_op, pool.inter_op] if pool else None,
         command=workload.command,
@@ -68,11 +76,12 @@ def load_plan(
         figure=workload.figure,
         higher_is_better=workload.higher_is_better,
         env={name: session_settings.as_text(value) for name, value in workload.env.items()},
-        packages=[_package(p, folder) for p in workload.packages] + [_package(p, Path()) for p in overrides.packages],
+        packages=custom_ops.with_requirements(packages, planner.custom_ops),
         timeout=workload.timeout,
         seconds=workload.seconds,
         tolerance=workload.tolerance,
         coarse_arithmetic=any(model.half_precision or model.quantises for model in planner.models),
+        rate=workload.rate,
     )
 
 
@@ -105,6 +114,7 @@ class _Planner:
         self.dims = workload.dims | {name: sizes[0] for name, sizes in overrides.shapes.items() if len(sizes) == 1}
         self.earlier: dict[str, list[Tensor] | None] = {}
         self.models: list[Signature] = []
+        self.custom_ops: list[custom_ops.Library] = []
 
     def stages(self) -> list[StagePlan]:
         stages = []
@@ -134,6 +144,8 @@ class _Planner:
         path = self._path(str(stage.model))
         model = read_signature(path)
         inputs = self._inputs(stage, model)
+        libraries = custom_ops.libraries(stage.custom_ops, model.domains, self.folder)
+        self.custom_ops += libraries
         self.models.append(model)
         self.earlier[name] = model.outputs
         return StagePlan(
@@ -148,6 +160,10 @@ class _Planner:
             # IOBinding takes only numeric tensors.
             io_binding=stage.io_binding and all(t.dtype not in (None, "str") for t in model.inputs + model.outputs),
             quantises=model.quantises,
+            disabled_optimizers=stage.disabled_optimizers,
+            custom_ops=[library.name for library in libraries],
+            callers=stage.callers,
+            reload_every=stage.reload_every,
         )
 
     def _inputs(self, stage: Stage, model: Signature) -> list[InputPlan]:
@@ -186,13 +202,14 @@ class _Planner:
             own.append(str(self.scratch / f"{len(self.models)}-{list(tensors).index(name)}-{len(own)}.npy"))
             input_files.save_checked(array, tensors[name], Path(own[-1]))
 
-        data_sets = input_files.read_data_sets(self._path(stage.data), list(tensors.values())) if stage.data else ()
+        data = (None if self.models else self.overrides.data) or (stage.data and self._path(stage.data))
+        data_sets = input_files.read_data_sets(data, list(tensors.values())) if data else ()
         for arrays in data_sets:
             for name in arrays.keys() - stage.inputs:
                 save(name, arrays[name])
         if len(set(map(len, files.values()))) > 1:
             lacking = min(files, key=lambda name: len(files[name]))
-            raise BadWorkload(f"some test-data sets in {stage.data} lack input '{lacking}'. Give each the same inputs.")
+            raise BadWorkload(f"some test-data sets in {data} lack input '{lacking}'. Give each the same inputs.")
         for name, given in stage.inputs.items():
             if given.file:
                 save(name, input_files.read_one(self._path(given.file), name))

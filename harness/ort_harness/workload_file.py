@@ -13,12 +13,14 @@ from ort_harness.errors import BadWorkload
 
 MAX_FILE_BYTES = 2**20
 MAX_STAGES = 256
+MAX_CALLERS = 1024
 MAX_DEPTH = 32
 # The parser's time and memory grow with the square of a key's depth, so such a key must be found before it starts.
 DEEP_KEY = re.compile(rf"""(?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*){{{4 * MAX_DEPTH}}}""")
 _NO_BREAK_SPACE = re.compile(r"(?m)^[^\"'#\n]*[\u00a0\u202f]")
 
 Scalar = bool | int | float | str
+Name = Annotated[str, Field(min_length=1)]
 Count = Annotated[int, Field(ge=0)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Number = Annotated[float, Field(allow_inf_nan=False)]
@@ -79,7 +81,7 @@ class SessionOptions(Table):
 
 
 class Stage(Table):
-    name: Annotated[str, Field(min_length=1)] | None = None
+    name: Name | None = None
     model: str | None = None
     function: str | None = None
     data: str | None = None
@@ -90,8 +92,12 @@ class Stage(Table):
     session_options: SessionOptions = SessionOptions()
     config: dict[str, Scalar] = {}
     io_binding: bool = True
+    disabled_optimizers: list[Name] = []
+    custom_ops: list[Name] = []
+    callers: Annotated[int, Field(ge=1, le=MAX_CALLERS)] = 1
+    reload_every: Annotated[int, Field(ge=1)] | None = None
 
-    @field_validator("providers", mode="before")
+    @field_validator("providers", "disabled_optimizers", "custom_ops", mode="before")
     @classmethod
     def _accept_one(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
@@ -133,6 +139,7 @@ class Workload(Table):
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     queue_depth: Annotated[int, Field(ge=1)] = 2
     global_thread_pool: ThreadPool | None = None
+    rate: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     seconds: Seconds | None = None
     timeout: Seconds | None = None
     tolerance: Annotated[float, Field(ge=0)] | None = None
@@ -167,6 +174,8 @@ class Workload(Table):
     def _stages_or_command(self) -> Self:
         if bool(self.stages) == bool(self.command):
             raise ValueError("give either [[stage]] tables or a 'command'")
+        if self.rate and self.command:
+            raise ValueError("'rate' paces stages, and a command paces itself; remove it")
         if self.figure and not self.command:
             raise ValueError("'figure' reads what a command prints; give a command or remove it")
         if self.higher_is_better and not self.figure:

@@ -14,6 +14,7 @@ def workload_toml(plan: Plan) -> str:
         "command": plan.command,
         "packages": plan.packages,
         "queue_depth": plan.queue_depth,
+        "rate": plan.rate,
         "seconds": plan.seconds,
         "timeout": plan.timeout,
         "tolerance": plan.tolerance,
@@ -36,6 +37,10 @@ def _stage(stage: StagePlan) -> dict[str, Any]:
             "provider_options": stage.provider_options,
             "session_options": stage.session_options,
             "config": stage.config_entries,
+            "disabled_optimizers": stage.disabled_optimizers,
+            "custom_ops": [name for name in stage.custom_ops if name != HIDDEN],
+            "callers": stage.callers if stage.callers > 1 else None,
+            "reload_every": stage.reload_every,
             "inputs": _filled({each.name: _input(each) for each in stage.inputs}),
         }
     )

@@ -9,6 +9,29 @@ import numpy as np
 CHUNK_ELEMENTS = 2**14
 
 
+class OwnInputs:
+    """The inputs that a stage does not take from other stages."""
+
+    def __init__(self, plans: list[dict[str, Any]]) -> None:
+        self._plans = plans
+        later = later_data_sets(plans)
+        first = {each["name"]: make_input(each) for each in plans if each["file"] or each["generated"]}
+        self.items = [first, *({**first, **arrays} for arrays in later)]
+        """The feeds of each item. They are taken in turn, and then again."""
+        self.pass_length = len(self.items)
+        """So many items in a row hold the whole mix."""
+        self.waiting_bytes = sum(array.nbytes for arrays in later for array in arrays.values())
+        """The memory of the items that wait for their turn."""
+
+    def vary(self, variant: int) -> None:
+        """Give generated inputs other values."""
+        for each in self._plans:
+            if each["generated"]:
+                values = make_input(each, variant)
+                for feeds in self.items:
+                    feeds[each["name"]] = values
+
+
 def make_input(plan: dict[str, Any], variant: int = 0) -> Any:
     """Each `variant` of a generated input has other values."""
     if plan["file"]:
