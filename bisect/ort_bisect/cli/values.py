@@ -51,3 +51,11 @@ def ranges(_context: click.Context, _option: click.Parameter, texts: tuple[str, 
 
 def names(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> list[str]:
     return " ".join(texts).replace(",", " ").split()
+
+
+def values(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    """Whether each is numbers or text depends on the model's input."""
+    for text in texts:
+        if not re.match(r"[^=]+=", text):
+            raise click.BadParameter(f"'{text}' names no input. Write it as in shape=2,3,4, or sr=16000.")
+    return {name.strip(): value for name, _, value in (text.partition("=") for text in texts)}
