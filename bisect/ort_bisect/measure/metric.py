@@ -12,6 +12,8 @@ from ort_harness.effort import Effort
 from ort_harness.measure import Measurement
 
 BRIEF = Effort(seconds=0, most_items=5)
+RATIO_TO_ZERO = 1e5
+"""A ratio beyond this is one between zero and something."""
 
 
 class Figure(NamedTuple):
@@ -28,15 +30,16 @@ PRINTED = Figure("printed", "printed figure", "")
 
 
 class Phrases(NamedTuple):
-    """`verdict/wording.py` fills the braces."""
+    """`verdict/wording.py` fills the braces. `{how:higher/lower}` becomes `5.6 times higher` or `no higher`."""
 
-    changed: str = "{noun} changed by {size}"
-    fixed: str = "{noun} changed by {size}"
-    worse: str = "{bad} is worse than {good}{measured}."
-    better: str = "{bad} is better than {good}{measured}."
-    same: str = "{bad} is not {sought} than {good} by {min_effect}%{measured}."
-    opposite: str = "{bad} is {unsought} than {good}{measured}. To find where that happened, {flip}."
-    noisy: str = "Too noisy to say whether {bad} is {sought} than {good}{measured}. {less_noise}"
+    changed: str = "{bad} runs {workload} with {how:higher/lower} {noun} than {good}"
+    fixed: str = ""
+    """For yes or no, as are the next two: the change for the better."""
+    same: str = ""
+    noisy: str = ""
+
+
+PRINTED_PHRASES = Phrases("{bad} runs {workload} with a printed figure {how:higher/lower} than {good}")
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,16 @@ class Metric:
     times_loading: bool = False
     """Whether lean builds must optimise the code that makes a session."""
     second: "Metric | None" = None
-    """Followed in its place where the ends differ only in that."""
+    stand_ins: tuple["Metric", ...] = ()
+    """One of them is followed in its place where the ends differ only in that."""
+    glimpse_effort: Effort | None = None
+    """For a process that only has to tell the two sides of a large step apart, if less than `effort` will do."""
+    offset: float = 1e-12
+    """Added to each value before ratios are taken, so that zero has one, and noise around zero does not count."""
+    is_growth: bool = False
+    """Whether it is usually zero, and less than that is zero too."""
+    notable: float = 0
+    """The least difference that is worth a word when another metric was asked for."""
     outputs: frozenset[str] | None = None
     """The only outputs that count, once that is known."""
     rarest_failure: float = 0.2
@@ -68,27 +80,61 @@ class Metric:
     def yes_or_no(self) -> bool:
         return not self.figures
 
-    def suited_to(self, workload: Workload, *, on_gpu: bool) -> "Metric":
-        """Raises `BadRequest` if the workload cannot give it."""
+    @property
+    def is_printed(self) -> bool:
+        return self.figures == (PRINTED,)
+
+    def suited_to(self, workload: Workload, *, on_gpu: bool, figure_given: bool = False) -> "Metric":
+        """Raises `BadRequest` if the workload cannot give it.
+
+        A figure that the command prints stands in for any metric if `--figure` asks for it. That of a workload file
+        leaves peak memory to be measured, so that one file serves for both.
+        """
         if self.yes_or_no:
             return self
-        key, plan = self.figures[0].key, workload.plan
-        if plan.figure and self.figures[0].unit == "ns":
-            return replace(self, noun=PRINTED.name, figures=(PRINTED,), higher_is_better=plan.higher_is_better)
+        key, unit, plan = self.figures[0].key, self.figures[0].unit, workload.plan
+        if plan.figure and (figure_given or unit == "ns" or self.is_growth):
+            return Metric(
+                PRINTED.name,
+                self.effort,
+                (PRINTED,),
+                phrases=PRINTED_PHRASES,
+                higher_is_better=plan.higher_is_better,
+                is_speed=self.is_speed,
+                times_loading=self.times_loading,
+                is_growth=unit == "bytes",
+            )
         if key in workload.unknown_figures:
             raise BadRequest(f"only the program can know its {key}. Have it print that, and read it with --figure.")
-        effort = replace(self.effort, gpu_readings=self.effort.gpu_readings and on_gpu)
         second = self.second and self.second.suited_to(workload, on_gpu=on_gpu)
-        return replace(self, noun=workload.figure_nouns.get(key, self.noun), effort=effort, second=second)
+        suited = replace(self, noun=workload.figure_nouns.get(key, self.noun), second=second)
+        return suited if on_gpu else suited._without_gpu_readings()
+
+    def _without_gpu_readings(self) -> "Metric":
+        stand_ins = tuple(each._without_gpu_readings() for each in self.stand_ins)
+        return replace(self, effort=replace(self.effort, gpu_readings=False), stand_ins=stand_ins)
+
+    def stand_in(self, well: Mapping[str, float], ill: Mapping[str, float], min_effect: float) -> "Metric | None":
+        """The first in which the figures of two processes differ as sought, by more than they do in this one."""
+
+        def rise(metric: Metric) -> float:
+            return metric.badness(metric.total(ill)) - metric.badness(metric.total(well))
+
+        return next((each for each in self.stand_ins if rise(each) - max(rise(self), 0) > min_effect), None)
 
     def following(self, ill: Trial) -> "Metric":
         """The same, for a search after the fault that this trial has."""
         return self
 
     def total(self, figures: Mapping[str, float]) -> float:
-        return sum(figures.get(each.key, 0) for each in self.figures[: self.summed])
+        return max(0, sum(figures.get(each.key, 0) for each in self.figures[: self.summed]))
 
     def value(self, trial: Trial, measurement: Measurement, sides: Sides, log: TrialLog) -> float:
+        if self.is_printed and not self.is_growth and (printed := measurement.figures[PRINTED.key]) < 0:
+            raise BadRequest(
+                f"on {trial}, the command's figure is {printed:g}. Figures are compared by their ratio, so it must be "
+                "zero or more. If it is a growth in memory, use --metric leak."
+            )
         return self.total(measurement.figures)
 
     def value_of_failure(self, trial: Trial, log: TrialLog) -> float | None:
@@ -97,8 +143,12 @@ class Metric:
 
     def badness(self, value: float) -> float:
         """The value as the search reads it: higher is worse, and numbers are logarithms."""
-        return value if self.yes_or_no else math.log(value or 1) * (-1 if self.higher_is_better else 1)
+        return value if self.yes_or_no else math.log(value + self.offset) * (-1 if self.higher_is_better else 1)
 
     def ratio(self, difference: float) -> float:
         """Later over earlier, for a difference in badness."""
         return math.exp(-difference if self.higher_is_better else difference)
+
+    def by_levels(self, ratio: float) -> bool:
+        """Whether a change of this ratio says nothing, so that it must be given as the figures before and after."""
+        return self.is_growth or max(ratio, 1 / ratio) > RATIO_TO_ZERO

@@ -4,14 +4,11 @@ from ort_bisect.measure.metric import BRIEF, Metric, Phrases
 from ort_bisect.measure.trial import Trial, TrialLog
 
 PHRASES = Phrases(
-    changed="the workload began to fail",
-    fixed="the workload stopped failing",
-    worse="The workload fails on {bad} and runs on {good}.",
-    better="The workload fails on {good} and runs on {bad}.",
-    same="The workload runs on both {good} and {bad}: no failure in {passes} processes of {ill}. That excludes, with "
+    changed="{bad} fails to run {workload}, unlike {good}",
+    fixed="{bad} runs {workload} without failing, unlike {good}",
+    same="Both {good} and {bad} run {workload}: no failure in {passes} processes of {ill}. That excludes, with "
     "{confidence} confidence, a failure rate of {excluded_rate} or more.",
-    opposite="The workload fails on {well} and runs on {ill}. To find where that changed, {flip}.",
-    noisy="The workload fails too rarely, or on both ends, to say where that began. Make it fail reliably.",
+    noisy="{workload} fails too rarely, or on both ends, to say where that began. Make it fail reliably.",
 )
 
 
@@ -27,5 +24,5 @@ class Crash(Metric):
         return None if self.ill and log.failures[self.ill] and not log.fails_like(trial, self.ill) else 1.0
 
 
-EFFORT = replace(BRIEF, most_items=20)
+EFFORT = replace(BRIEF, most_items=20, leak_seconds=0)
 METRIC = Crash("outcome", EFFORT, phrases=PHRASES, is_profiled=False, rarest_failure=0.05, least_patience=15)

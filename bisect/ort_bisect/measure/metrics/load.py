@@ -1,3 +1,5 @@
-from ort_bisect.measure.metric import BRIEF, Figure, Metric
+from ort_bisect.measure.metric import BRIEF, Figure, Metric, Phrases
 
-METRIC = Metric("load time", BRIEF, (Figure("load", "load", "ns"),), times_loading=True)
+LOAD = Figure("load", "load", "ns")
+PHRASES = Phrases("{bad} loads {workload} {how:slower/faster} than {good}")
+METRIC = Metric("load time", BRIEF, (LOAD,), phrases=PHRASES, times_loading=True, notable=20e6)

@@ -1,17 +1,33 @@
+import math
 from dataclasses import replace
 
-from ort_bisect.measure.metric import BRIEF, Figure, Metric
+from ort_bisect.measure.metric import BRIEF, Figure, Metric, Phrases
+from ort_bisect.measure.metrics.leak import GROWTH
 
 RESIDENT, ON_GPU = Figure("memory", "resident memory", "bytes"), Figure("gpu_memory", "GPU memory", "bytes")
 KEPT = Figure("kept_memory", "kept alive by outputs", "bytes")
 PEAK_EFFORT = replace(BRIEF, gpu_readings=True)
-EFFORT = replace(PEAK_EFFORT, cold_libraries=True, kept_memory=True)
+EFFORT = replace(PEAK_EFFORT, cold_libraries=True, kept_memory=True, most_leak_seconds=math.inf)
 # What a program needs that closes a session, keeps its result, and makes the next.
 WITH_KEPT = Metric(
     "peak memory plus what a closed session's outputs keep alive",
     EFFORT,
     (RESIDENT, ON_GPU, KEPT),
-    3,
+    summed=3,
+    phrases=Phrases(
+        "{bad} runs {workload} with {how:more/less} memory, counting what a closed session's outputs keep alive, "
+        "than {good}"
+    ),
     is_profiled=False,
 )
-METRIC = Metric("peak memory", EFFORT, (RESIDENT, ON_GPU), summed=2, second=WITH_KEPT)
+METRIC = Metric(
+    "peak memory",
+    EFFORT,
+    (RESIDENT, ON_GPU),
+    summed=2,
+    phrases=Phrases("{bad} runs {workload} with {how:more/less} memory than {good}"),
+    second=WITH_KEPT,
+    stand_ins=(WITH_KEPT, GROWTH),
+    # Other metrics' processes find their libraries in the page cache, which moves this by up to 16 MB.
+    notable=20e6,
+)

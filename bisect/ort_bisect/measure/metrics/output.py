@@ -5,11 +5,9 @@ from ort_harness.effort import OUTPUTS_EFFORT
 from ort_harness.measure import Measurement
 
 PHRASES = Phrases(
-    changed="output changed",
-    fixed="output changed",
-    worse="The outputs of {bad} differ from those of {good}.",
-    same="The outputs of {good} and {bad} agree within rounding.",
-    noisy="The outputs change from run to run on one candidate. Seed the workload, or raise its `tolerance`.",
+    changed="{bad} gives other outputs for {workload} than {good}",
+    same="{bad} gives the same outputs for {workload} as {good}, within rounding.",
+    noisy="The outputs of {workload} change from run to run on one candidate. Seed the workload, or raise --tolerance.",
 )
 
 

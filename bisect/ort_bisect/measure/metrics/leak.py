@@ -1,0 +1,31 @@
+import math
+from dataclasses import replace
+
+from ort_bisect.measure.metric import BRIEF, Figure, Metric, Phrases
+
+LEAK = Figure("leak", "leaked per item", "bytes")
+KEPT = Figure("kept_leak", "kept alive by outputs, per item", "bytes")
+PAGE = 4096
+GROWTH = Metric(
+    "memory leaked per item",
+    replace(BRIEF, leak_seconds=0.4, most_leak_seconds=math.inf, leak_always=True),
+    (LEAK,),
+    phrases=Phrases("{bad} leaks {how:more/less} memory for each item of {workload} than {good}"),
+    offset=PAGE,
+    is_growth=True,
+    notable=PAGE,
+)
+# What a program loses that makes session after session, and keeps a result of each.
+WITH_KEPT = replace(
+    GROWTH,
+    noun="memory leaked per item, with what closed sessions' outputs keep alive",
+    effort=replace(GROWTH.effort, kept_memory=True),
+    figures=(LEAK, KEPT),
+    summed=2,
+    phrases=Phrases(
+        "{bad} leaks {how:more/less} memory for each item of {workload}, counting what a closed session's outputs "
+        "keep alive, than {good}"
+    ),
+    is_profiled=False,
+)
+METRIC = replace(GROWTH, effort=WITH_KEPT.effort, stand_ins=(WITH_KEPT,))
