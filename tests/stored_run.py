@@ -33,7 +33,7 @@ inputs.x.range = [0, 2]
 """
 
 
-def store_run(db: Path, folder: Path, subject: str = "Speed up LRN") -> Plan:
+def store_run(db: Path, folder: Path, subject: str = "Speed up LRN", metric="time", remedies=()) -> Plan:
     home = folder / f"home of {PRIVATE}"
     home.mkdir()
     model = onnx.load(DATA / "regressions/cnn_lrn.onnx")
@@ -42,7 +42,7 @@ def store_run(db: Path, folder: Path, subject: str = "Speed up LRN") -> Plan:
     (home / "service.toml").write_text(WORKLOAD)
     plan = load_plan(home / "service.toml", Overrides(), builtin_folder=folder, scratch=folder)
     arguments = ["run", GOOD, BAD, "-w", f"{home}/service.toml", "--min-effect=7", "--build-command", PRIVATE]
-    setup = replace(SETUP, good=GOOD, bad=BAD, arguments=arguments, workloads=[with_checksums(plan)])
+    setup = replace(SETUP, good=GOOD, bad=BAD, metric=metric, arguments=arguments, workloads=[with_checksums(plan)])
     with Store.open(db) as store:
         run_id = start_run(store, setup)
         add_sample(store, run_id, Sample("1.20.2", 0, "search", 1, None, error=f"cannot load {PRIVATE}"))
@@ -64,6 +64,7 @@ def store_run(db: Path, folder: Path, subject: str = "Speed up LRN") -> Plan:
                 CandidateLevel("1.20.2", "release", untestable=f"{PRIVATE} failed"),
                 CandidateLevel(BAD, "release", subject, ratio=1.19, interval=(1.15, 1.23)),
             ],
+            remedies=list(remedies),
             sides=(GOOD, BAD),
             profiles=(names[0], names[1]),
         )

@@ -18,7 +18,9 @@ class Options:
     packages: Sequence[str] = ()
     packages_from: Path | None = None
     data: Path | None = None
-    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    shapes: Mapping[str, Sequence[int | str]] = field(default_factory=dict)
+    """A size may be a range, as in `"16:256"`."""
+    values: Mapping[str, Sequence[float] | str] = field(default_factory=dict)
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     """By input name. The empty name stands for every generated input."""
     threads: int | None = None

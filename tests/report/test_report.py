@@ -10,7 +10,7 @@ from selenium.webdriver import ActionChains
 from selenium.webdriver.common.by import By
 
 from ort_bisect.share.report.timeline import MOST_SLICES
-from ort_profiles.records import Sample
+from ort_profiles.records import Remedy, Sample
 from ort_profiles.runs import add_sample, start_run
 from ort_profiles.store import Store
 from recordings import CPU_PROFILE, NSIGHT_BAD, NSIGHT_GOOD, SETUP, event, node, session, write
@@ -59,7 +59,7 @@ def boxes(browser, colour):
 def test_the_lost_overlap_is_plain_to_see_and_zooms(browser, cli, tmp_path):
     cli("import", NSIGHT_GOOD, NSIGHT_BAD)
     charts = show(browser, cli, tmp_path / "report.html")
-    assert list(charts) == ["timeline", "times", "kernels"]
+    assert list(charts) == ["kernels", "timeline", "times"]
     assert "from 82% to 0%" in browser.find_element(By.ID, "reason").text
     assert "stream 7, default" in charts["timeline"].text
 
@@ -83,12 +83,44 @@ def test_the_lost_overlap_is_plain_to_see_and_zooms(browser, cli, tmp_path):
 def test_a_run_shows_its_verdict_step_and_skipped_builds(browser, cli, tmp_path):
     store_run(cli.db, tmp_path, subject=MARKUP)
     charts = show(browser, cli, tmp_path / "report.html")
-    assert list(charts) == ["metric", "timeline", "times", "operators"]
+    assert list(charts) == ["operators", "metric", "timeline"]
     assert browser.find_element(By.ID, "verdict").text == "1.21.0 is 1.19 times slower than 1.20.1."
     assert browser.find_element(By.ID, "reason").text.startswith("LRN slowed")
     assert all(text in charts["metric"].text for text in ("1.20.2", "skipped", "1.19x"))
     assert len(charts["metric"].find_elements(By.CLASS_NAME, "yerror")) == 2
     assert browser.find_elements(By.CSS_SELECTOR, "img, a") == []
+
+
+def test_the_page_names_the_workload_and_leads_with_the_remedy(browser, cli, tmp_path):
+    code = 'session = ort.InferenceSession(model, disabled_optimizers={"<b>Fusion"})\nprint(1)'
+    remedy = Remedy(kind="setting", text="Turn it off.", ratio=1.01, interval=(1, 1.02), code=code)
+    store_run(cli.db, tmp_path, remedies=[remedy])
+    show(browser, cli, tmp_path / "report.html")
+    assert "service.toml" in browser.find_element(By.TAG_NAME, "h1").text
+    headings = [each.text for each in browser.find_elements(By.TAG_NAME, "h2")]
+    assert headings[:2] == ["What helps", "Operators that account for the change"]
+    assert browser.find_element(By.CSS_SELECTOR, "#remedies pre").text == code
+    cli("report", tmp_path / "issue.md")
+    blocks = [each.content for each in MarkdownIt().parse((tmp_path / "issue.md").read_text()) if each.tag == "code"]
+    assert blocks[0].strip() == code
+
+
+def test_a_speed_up_has_no_alarm_colour_and_tiny_nodes_stay_tiny(browser, cli, tmp_path):
+    for side, dur in (("old", 90_000), ("new", 30_000)):
+        nodes = [node("big", "Conv", dur), *(node(f"n{number}", "Relu", 2) for number in range(300))]
+        cli("import", write(tmp_path / f"{side}.json", session([nodes] * 9)))
+    show(browser, cli, tmp_path / "report.html")
+    assert "213, 94, 0" not in browser.execute_script("return document.querySelector('.chart').innerHTML")
+    assert "0, 158, 115" in browser.find_element(By.CLASS_NAME, "lead").value_of_css_property("border-left-color")
+    widths = sorted(right - left for left, right, _ in boxes(browser, "rgb(91, 127, 163)"))
+    assert widths[len(widths) // 2] < 0.1
+
+
+def test_a_report_on_load_time_does_not_chart_run_time(browser, cli, tmp_path):
+    store_run(cli.db, tmp_path, metric="load")
+    charts = show(browser, cli, tmp_path / "report.html")
+    assert list(charts) == ["metric"]
+    assert "load time" in charts["metric"].text
 
 
 def test_names_stay_text_in_the_page_and_its_charts(browser, cli, tmp_path):
@@ -104,7 +136,7 @@ def test_names_stay_text_in_the_page_and_its_charts(browser, cli, tmp_path):
 
 def test_one_profile_and_an_unfinished_run_have_reports(browser, cli, tmp_path):
     cli("import", CPU_PROFILE)
-    assert list(show(browser, cli, tmp_path / "one.html")) == ["timeline", "times", "operators"]
+    assert list(show(browser, cli, tmp_path / "one.html")) == ["operators", "timeline"]
     with Store.open(cli.db) as store:
         add_sample(store, start_run(store, SETUP), Sample("1.13.1", 0, "search", 0, 5e6))
     assert list(show(browser, cli, tmp_path / "cut.html")) == ["metric"]

@@ -15,9 +15,9 @@ from rich.text import Text
 from ort_bisect.api import BuiltFolder, Options, Outcome, SearchPlan
 from ort_bisect.cli.tables import render_findings
 from ort_bisect.progress import ConsoleProgress, rough_duration
-from ort_bisect.verdict.tables import as_text
+from ort_bisect.verdict.one_table import as_texts
 from ort_bisect.verdict.wording import NO_FINDING
-from ort_profiles.records import Comparison
+from ort_profiles.records import Remedy
 from ort_profiles.text import printable
 
 Answer = TypeVar("Answer", Outcome, SearchPlan, BuiltFolder)
@@ -39,18 +39,19 @@ def answer(command: Callable[..., Answer], candidates: Sequence[str], options: d
 
 
 def _outcome(outcome: Outcome) -> Iterator[RenderableType]:
-    yield Text.assemble((f"{outcome.verdict}: ", "bold"), printable(outcome.summary))
+    yield _text(outcome.summary, "bold")
     for number, step in enumerate(outcome.steps, 1):
         if outcome.verdict == "culprit":
             yield _text(f"The step is from {step.last_good} to {step.first_bad}.")
         if step.note:
             which = f"Step {number}: " * (len(outcome.steps) > 1)
             yield _text(which + step.note)
-    yield from (_table(comparison) for comparison in outcome.comparisons if comparison.rows)
-    if not any(comparison.rows for comparison in outcome.comparisons):
-        yield ""
+    tables = as_texts(outcome.comparisons, outcome.candidates)
+    yield from map(_table, tables)
+    yield from [""] * (not tables)
     if outcome.findings or (outcome.profiles and outcome.steps):
-        yield from (render_findings(outcome.findings) if outcome.findings else NO_FINDING, "")
+        yield from (_text("Why", "bold"), render_findings(outcome.findings) if outcome.findings else NO_FINDING, "")
+    yield from _remedies(outcome.remedies)
     yield from map(_text, outcome.notes)
     machine, settings = outcome.machine, outcome.settings
     hardware = f"{machine['cpu']}, {machine['cores']} cores"
@@ -62,6 +63,16 @@ def _outcome(outcome: Outcome) -> Iterator[RenderableType]:
         f"stored as run {outcome.run}.",
         "dim",
     )
+
+
+def _remedies(remedies: Sequence[Remedy]) -> Iterator[RenderableType]:
+    if remedies:
+        yield _text("What helps", "bold")
+    for rank, remedy in enumerate(remedies, 1):
+        yield from (_text(f"{rank}. {remedy.text}"), "")
+        if remedy.code:
+            yield from (_text(f"       {line}", "cyan") for line in remedy.code.splitlines())
+            yield ""
 
 
 def _plan(plan: SearchPlan) -> Iterator[RenderableType]:
@@ -95,8 +106,8 @@ _VIEWS: dict[type, Callable[[Any], Iterator[RenderableType]]] = {
 }
 
 
-def _table(comparison: Comparison) -> Table:
-    headings, *rows = as_text(comparison)
+def _table(lines: Sequence[Sequence[str]]) -> Table:
+    headings, *rows = lines
     table = Table(headings[0], box=box.MARKDOWN)
     for heading in headings[1:]:
         table.add_column(_text(heading), justify="right", overflow="fold")

@@ -129,7 +129,7 @@ def _safe_plan(plan: Plan, number: int) -> Plan:
     folder = "bad-models" if number else "models"
     return _only(
         plan,
-        "builtin queue_depth global_thread_pool timeout seconds tolerance",
+        "builtin queue_depth global_thread_pool timeout seconds tolerance rate",
         name=PurePosixPath(plan.name).name,
         stages=[_safe_stage(stage, f"{folder}/{_file_stem(plan, stage)}.onnx") for stage in plan.stages],
         command=[HIDDEN] if plan.command else [],
@@ -146,7 +146,8 @@ def _file_stem(plan: Plan, stage: StagePlan) -> str:
 def _safe_stage(stage: StagePlan, model: str) -> StagePlan:
     return _only(
         stage,
-        "name outputs device_outputs providers io_binding",
+        "name outputs device_outputs providers io_binding callers reload_every disabled_optimizers",
+        custom_ops=[each if each.isidentifier() else HIDDEN for each in stage.custom_ops],
         model=stage.model and model,
         function=stage.function and HIDDEN,
         inputs=[_only(i, "name from_stage from_output generated", file=i.file and HIDDEN) for i in stage.inputs],

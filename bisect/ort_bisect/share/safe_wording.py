@@ -10,7 +10,7 @@ from ort_bisect.share.redaction import Redactor
 from ort_bisect.verdict.wording import A_PROGRAM, workload_name
 from ort_harness.plan import Plan
 from ort_profiles.findings import changed_setting
-from ort_profiles.records import Finding, Result, Run
+from ort_profiles.records import Finding, Remedy, Result, Run
 from ort_profiles.text import map_texts
 
 
@@ -24,6 +24,7 @@ def with_wording(safe: Run, stored: Result, plans: Sequence[Plan], redactor: Red
         steps=[replace(step, note=redactor.quoting_names(own.note)) for step, own in steps],
         candidates=[replace(each, subject=redactor.text(own.subject)) for each, own in candidates],
         findings=[_safe_finding(finding, redactor) for finding in stored.findings],
+        remedies=[_safe_remedy(remedy, redactor) for remedy in stored.remedies],
     )
     texts = [candidate.name[:10] for candidate in result.candidates] + [safe.setup.good[:10], safe.setup.bad[:10]]
     shared = words_in(repr((texts, safe.setup, result.steps, result.candidates, result.comparisons)))
@@ -32,6 +33,18 @@ def with_wording(safe: Run, stored: Result, plans: Sequence[Plan], redactor: Red
         sentences = [re.sub(rf"(?<= ){re.escape(name)}(?![\w/-])", A_PROGRAM, text) for text in sentences]
     summary, *notes = (redactor.own_words(text, shared) for text in sentences)
     return replace(result, summary=summary, notes=notes)
+
+
+def _safe_remedy(remedy: Remedy, redactor: Redactor) -> Remedy:
+    return Remedy(
+        kind=remedy.kind,
+        text=redactor.quoting_names(remedy.text),
+        settings=map_texts(redactor.text, remedy.settings),
+        release=remedy.release,
+        ratio=remedy.ratio,
+        interval=remedy.interval,
+        code="\n".join(map(redactor.quoting_names, remedy.code.splitlines())),
+    )
 
 
 def _safe_finding(finding: Finding, redactor: Redactor) -> Finding:

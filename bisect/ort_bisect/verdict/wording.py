@@ -64,7 +64,7 @@ def workload_name(plan: Plan) -> str:
     for before, name in zip(["", *names], names, strict=False):
         if re.fullmatch(r"\S+\.(py|sh)", name) or (before == "-m" and names[0].startswith("python")):
             return name
-    return A_PROGRAM if re.fullmatch(r"python[\d.]*|(ba)?sh|env", names[0]) else names[0]
+    return A_PROGRAM if re.fullmatch(r"python[\d.]*|(ba)?sh|env|\W.*", names[0]) else names[0]
 
 
 def size(change: Change) -> str:

@@ -1,34 +1,39 @@
 """The metric across candidates, the stages' times, and operators or kernels by change."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from statistics import mean
 
 import numpy as np
 
-from ort_bisect.measure.metrics import NAMES, load_metric
+from ort_bisect.measure.metric import PRINTED
 from ort_bisect.measure.metrics.time import TIME
-from ort_bisect.share.report.content import Content, TimePerItem, short_name
-from ort_bisect.share.report.drawing import BAD, GOOD, MUTED, Chart, axis, chart, named_ticks, plain, series
+from ort_bisect.share.report.content import Content, short_name
+from ort_bisect.share.report.drawing import EARLIER, MUTED, TONES, Chart, axis, chart, named_ticks, plain, series
+from ort_bisect.share.report.shares import TimePerItem, signed
 from ort_bisect.verdict.wording import rounded
 from ort_profiles.records import CandidateLevel, Result, Run
 from ort_profiles.units import duration, in_unit
 
 MOST_BARS = 10
+LEAST_BAR = 0.01
+"""As a share of the longest."""
+_SCALES = {"ns": (1e6, "ms"), "bytes": (1e6, "MB")}
+_OVER_BAND = {"yref": "paper", "y": 1, "yanchor": "bottom", "showarrow": False}
 _BAND = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1}
-_SHADE = {"layer": "below", "fillcolor": "rgba(213, 94, 0, 0.12)", "line": {"width": 0}}
+_SHADE = {"layer": "below", "opacity": 0.15, "line": {"width": 0}}
 _BARS = {"type": "bar", "hoverinfo": "text+name"}
 
 
-def metric_chart(run: Run) -> Chart | None:
+def metric_chart(content: Content, run: Run) -> Chart | None:
     candidates = run.result.candidates if run.result else []
-    if run.setup.metric in NAMES and load_metric(run.setup.metric).yes_or_no:
+    if content.metric and content.metric.yes_or_no:
         levels, title = [_share_bad(run, each.name) for each in candidates], "share of processes that were bad"
     else:
         levels = [each.ratio for each in candidates]
-        title = f"{run.setup.metric}, relative to {short_name(candidates[0].name)}" if candidates else ""
+        title = f"{_noun(content, run)}, relative to {short_name(candidates[0].name)}" if candidates else ""
     measured = [(at, candidates[at], level) for at, level in enumerate(levels) if level is not None]
-    if not (run.result and measured):
-        return _samples_chart(run)
+    if not run.result or not measured or (len(candidates) <= 2 and run.setup.unit):
+        return _samples_chart(content, run)
     places, points, heights = zip(*measured, strict=True)
     lows, highs = np.transpose([each.interval or (level, level) for _, each, level in measured])
     errors = {"array": (highs - heights).tolist(), "arrayminus": (heights - lows).tolist()}
@@ -38,21 +43,25 @@ def metric_chart(run: Run) -> Chart | None:
     reasons = [f"{_described(each)}<br>{plain(each.untestable or '')}" for each in skipped.values()]
     crosses = {"mode": "markers", "marker": {"symbol": "x", "size": 10}}
     traces = [
-        series("measured, with interval", GOOD, hover, x=places, y=heights, error_y=errors, **line),
+        series("measured, with interval", EARLIER, hover, x=places, y=heights, error_y=errors, **line),
         series("skipped", MUTED, reasons, x=list(skipped), y=heights[:1] * len(skipped), **crosses),
     ]
     ticks = named_ticks([plain(short_name(each.name), 30) for each in candidates])
     xaxis = axis(range=[-0.5, len(candidates) - 0.5], **ticks)
-    return chart(traces, 320, xaxis=xaxis, yaxis=axis(plain(title, 45)), shapes=list(_steps(run.result)))
+    bands, labels = _steps(content, run.result)
+    yaxis = axis(plain(title, 45), rangemode="tozero")
+    return chart(traces, 320, xaxis=xaxis, yaxis=yaxis, shapes=bands, annotations=labels)
 
 
 def times_chart(content: Content) -> Chart | None:
-    """Each side's time per item beside its stages' medians, whiskers reaching their p99."""
-    keys = [key for key in content.time_keys if key[1] in (TIME.name, "p50", "alone")]
-    if not keys:
+    """Each side's time per item beside its stages' medians, whiskers reaching their p99. One stage needs no chart."""
+    keys = [key for key in content.figures.keys if key[1] in (TIME.name, "p50", "alone")]
+    if not (content.is_about_speed and sum(what == "p50" for _, what in keys) > 1):
         return None
     traces = []
-    for name, colour, times in zip(content.names, (GOOD, BAD), content.side_times, strict=False):
+    for name, colour, times in zip(
+        content.names, (EARLIER, TONES[content.tone]), content.figures.by_side, strict=False
+    ):
         medians = {key: times.get(key, 0) for key in keys}
         tails = [
             (times.get((stage, "p99"), 0) - median) / 1e6 if what == "p50" else None
@@ -65,37 +74,57 @@ def times_chart(content: Content) -> Chart | None:
     return chart(traces, 280, xaxis=axis(**named_ticks(names)), yaxis=axis("ms an item"))
 
 
-def changes_chart(changes: Sequence[TimePerItem], names: Sequence[str]) -> Chart | None:
-    changes = sorted(changes, key=lambda change: -abs(change.bad - change.good))[:MOST_BARS]
-    if not changes:
+def changes_chart(changes: Sequence[TimePerItem], names: Sequence[str]) -> Chart:
+    """What each adds to an item's time, or takes off it."""
+    changes = [each for each in changes[:MOST_BARS] if abs(each.added) >= LEAST_BAR * abs(changes[0].added)]
+    is_pair, has_stages = len(names) > 1, len({each.stage for each in changes}) > 1
+    colours = [TONES["worse" if each.added > 0 else "better"] if is_pair else EARLIER for each in changes]
+    hover = [f"{plain(each.name)}<br>{duration(each.good)} to {duration(each.bad)}" for each in changes]
+    texts = [(signed if is_pair else duration)(each.added) for each in changes]
+    style = {"marker": {"color": colours}, "orientation": "h", "showlegend": False, "type": "bar", "cliponaxis": False}
+    bars = series("", "", hover if is_pair else texts, x=[each.added / 1e6 for each in changes], text=texts, **style)
+    labels = [plain(each.name + f" in {each.stage}" * has_stages, 40) for each in changes]
+    xaxis = axis(plain(f"ms an item, from {names[0]} to {names[1]}" if is_pair else "ms an item", 90))
+    yaxis = axis(autorange="reversed", **named_ticks(labels))
+    return chart([bars], 80 + 30 * len(changes), xaxis=xaxis, yaxis=yaxis, margin={"l": 10, "r": 10, "t": 25, "b": 45})
+
+
+def _samples_chart(content: Content, run: Run) -> Chart | None:
+    """One dot a process."""
+    names = list(dict.fromkeys([run.setup.good, *(sample.candidate for sample in run.samples)]))
+    names = [each.name for each in run.result.candidates] if run.result and run.result.candidates else names
+    values = {name: [s.value for s in run.samples if s.candidate == name and s.value is not None] for name in names}
+    if not any(values.values()):
         return None
-    sides = [(GOOD, [change.good for change in changes]), (BAD, [change.bad for change in changes])][-len(names) :]
+    scale, unit = _SCALES.get(run.setup.unit, (1, run.setup.unit))
     traces = []
-    for name, (colour, times) in zip(names, sides, strict=True):
-        hover = [f"{plain(each.name)}<br>{duration(time)}" for each, time in zip(changes, times, strict=True)]
-        traces.append(series(plain(name, 40), colour, hover, x=[t / 1e6 for t in times], orientation="h", **_BARS))
-    yaxis = axis(autorange="reversed", **named_ticks([plain(change.name, 40) for change in changes]))
-    return chart(traces, 100 + 30 * len(changes), xaxis=axis("ms an item"), yaxis=yaxis)
+    for place, own in enumerate(values.values()):
+        colour, hover = TONES[content.tone] if place else EARLIER, [in_unit(value, run.setup.unit) for value in own]
+        across = (place + np.linspace(-0.12, 0.12, len(own) + 2)[1:-1]).tolist()
+        style = {"mode": "markers", "marker": {"opacity": 0.7, "size": 8}, "showlegend": False}
+        traces.append(series("", colour, hover, x=across, y=[value / scale for value in own], **style))
+    ticks = named_ticks([plain(short_name(name), 40) for name in names])
+    xaxis = axis("one dot a process", range=[-0.5, len(names) - 0.5], **ticks)
+    title = ", ".join(filter(None, [_noun(content, run), unit]))
+    return chart(traces, 300, xaxis=xaxis, yaxis=axis(plain(title, 45), rangemode="tozero"))
 
 
-def _samples_chart(run: Run) -> Chart | None:
-    """For a run that never got as far as comparing its samples."""
-    samples = [(sample.candidate, sample.value) for sample in run.samples if sample.value is not None]
-    if not samples:
-        return None
-    names, values = list(dict.fromkeys(name for name, _ in samples)), [value for _, value in samples]
-    places, hover = [names.index(name) for name, _ in samples], [in_unit(value, run.setup.unit) for value in values]
-    dots = series("", GOOD, hover, x=places, y=values, mode="markers", marker={"opacity": 0.6}, showlegend=False)
-    xaxis = axis("each process, by candidate", **named_ticks([plain(short_name(name), 30) for name in names]))
-    return chart([dots], 320, xaxis=xaxis, yaxis=axis(plain(f"{run.setup.metric} {run.setup.unit}")))
+def _noun(content: Content, run: Run) -> str:
+    if not content.metric:
+        return run.setup.metric
+    return content.metric.noun if run.setup.unit or content.metric.yes_or_no else PRINTED.name
 
 
-def _steps(result: Result) -> Iterator[dict[str, object]]:
-    places = {candidate.name: at for at, candidate in enumerate(result.candidates)}
-    for step in result.steps:
-        if len({step.last_good, step.first_bad} & places.keys()) == 2:
-            label = {"text": "step" if step.ratio is None else f"{rounded(step.ratio)}x", "textposition": "top center"}
-            yield {"x0": places[step.last_good], "x1": places[step.first_bad], "label": label, **_BAND, **_SHADE}
+def _steps(content: Content, result: Result) -> tuple[list[dict[str, object]], list[dict[str, object]]]:
+    """A band over each step, and its label."""
+    places, bands, labels = {candidate.name: at for at, candidate in enumerate(result.candidates)}, [], []
+    for step in (step for step in result.steps if len({step.last_good, step.first_bad} & places.keys()) == 2):
+        start, end = places[step.last_good], places[step.first_bad]
+        tone = content.tone if step.ratio is None else "better" if content.is_gain(step.ratio) else "worse"
+        bands.append({"x0": start, "x1": end, "fillcolor": TONES[tone], **_BAND, **_SHADE})
+        text = "step" if step.ratio is None else f"{rounded(step.ratio)}x"
+        labels.append({"x": (start + end) / 2, "text": text, **_OVER_BAND})
+    return bands, labels
 
 
 def _share_bad(run: Run, candidate: str) -> float | None:

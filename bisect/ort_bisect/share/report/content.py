@@ -1,46 +1,24 @@
 """What a report says, as plain text and tables, whichever format shows it."""
 
 import shlex
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cached_property
-from statistics import mean, median
+from statistics import mean
 
-import numpy as np
-
-from ort_bisect.measure.metric import PRINTED
+from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.metrics import NAMES, load_metric
-from ort_bisect.measure.metrics.time import TIME
+from ort_bisect.share.report.figures import Figures
+from ort_bisect.share.report.shares import TimePerItem, kernels, operators, table_of
+from ort_bisect.share.report.table import Table
 from ort_bisect.share.selection import Shared
-from ort_bisect.verdict.tables import as_text
-from ort_bisect.verdict.wording import NO_FINDING, rounded
+from ort_bisect.verdict.one_table import as_texts
+from ort_bisect.verdict.wording import NO_FINDING, rounded, workload_name
 from ort_profiles.diff import blind_spots, difference
 from ort_profiles.findings.comparison import Comparison
-from ort_profiles.findings.side import Cost, Side
-from ort_profiles.records import GpuReading, Sample
-from ort_profiles.units import duration, in_unit, size
-
-MOST_CHANGES = 20
-_STAGE_FIGURES = ("p50", "p90", "p99", "alone")
-_FIGURES = {each.name: each for each in (PRINTED, *(f for name in NAMES for f in load_metric(name).figures))}
-
-
-@dataclass(frozen=True)
-class Table:
-    columns: list[str]
-    rows: list[list[str]]
-    text_columns: int = 1
-    """The columns after these hold figures."""
-
-
-@dataclass(frozen=True)
-class TimePerItem:
-    """An operator's or a kernel's time per item on each side."""
-
-    stage: str | None
-    name: str
-    good: float
-    bad: float
+from ort_profiles.findings.side import Side
+from ort_profiles.findings.slower_op import NOISE_RATIO
+from ort_profiles.records import GpuReading
+from ort_profiles.units import duration, size
 
 
 class Content:
@@ -52,6 +30,8 @@ class Content:
         self.sides = [self.comparison.good, self.comparison.bad] if self.comparison else [*map(Side, shared.profiles)]
         self.difference = difference(*shared.profiles[:2]) if self.comparison and not self.run else None
         self.is_comparable = not self.difference or self.difference.comparable
+        self.figures = Figures(shared.side_samples(), self.sides)
+        self.remedies = self.result.remedies if self.result else []
 
     @cached_property
     def names(self) -> list[str]:
@@ -64,6 +44,35 @@ class Content:
     @property
     def title(self) -> str:
         return " → ".join(self.names)
+
+    @property
+    def workload(self) -> str:
+        return " and ".join(dict.fromkeys(map(workload_name, self.plans)))
+
+    @cached_property
+    def metric(self) -> Metric | None:
+        return load_metric(self.run.setup.metric) if self.run and self.run.setup.metric in NAMES else None
+
+    @property
+    def is_about_speed(self) -> bool:
+        """Only then do the times of stages, operators and kernels bear on the verdict."""
+        return not self.metric or self.metric.is_speed
+
+    def is_gain(self, ratio: float) -> bool:
+        return (ratio > 1) == any(plan.higher_is_better for plan in self.plans)
+
+    @cached_property
+    def tone(self) -> str:
+        """`worse`, `better` or `neutral`."""
+        if self.difference and self.is_comparable and self.difference.good_ns and self.difference.bad_ns:
+            ratio = self.difference.bad_ns / self.difference.good_ns
+            return "better" if ratio < 1 / NOISE_RATIO else "worse" if self.findings else "neutral"
+        if not self.result or self.result.verdict == "inconclusive":
+            return "neutral"
+        if self.result.verdict != "none":
+            return "better" if self.result.verdict == "improvement" or self.shared.finds_fix else "worse"
+        ends = [end for each in self.result.comparisons[:1] for row in each.rows[:1] for end in row.interval or ()]
+        return "better" if ends and all(map(self.is_gain, ends)) else "neutral"
 
     @property
     def verdict(self) -> str:
@@ -93,7 +102,7 @@ class Content:
     @cached_property
     def comparisons(self) -> list[Table]:
         """The tables that the terminal printed."""
-        texts = [as_text(each) for each in (self.result.comparisons if self.result else []) if each.rows]
+        texts = as_texts(self.result.comparisons, self.result.candidates) if self.result else []
         return [Table(lines[0], lines[1:]) for lines in texts]
 
     @property
@@ -118,69 +127,19 @@ class Content:
         return Table(["Before", "After", "Ratio", "95% interval"], rows, text_columns=2)
 
     @cached_property
-    def side_times(self) -> list[dict[tuple[str, str], float]]:
-        """By stage and figure. From samples where there are any, since profiling slows a process."""
-        sides = [_sample_times(samples) for samples in self.shared.side_samples()]
-        return sides if any(sides) else [_profile_times(side) for side in self.sides]
-
-    @property
-    def time_keys(self) -> list[tuple[str, str]]:
-        return list({key: None for side in self.side_times for key in side})
-
-    @cached_property
     def times(self) -> Table:
-        """What the terminal's tables lack. Beside those it has no ratios, which another estimator would give."""
-        sides, rows = self.side_times, []
-        has_ratios = len(sides) == 2 and self.is_comparable and not self.comparisons
-        for stage, figure in (key for key in self.time_keys if not self._was_printed(*key)):
-            values = [side.get((stage, figure)) for side in sides]
-            unit = _FIGURES[figure].unit if figure in _FIGURES else "ns"
-            ratio = [_ratio(values[0], values[1])] if has_ratios else []
-            rows.append([stage, figure, *("" if value is None else in_unit(value, unit) for value in values), *ratio])
-        return Table(["Stage", "Figure", *self.names, *["Ratio"] * has_ratios], rows, text_columns=2)
-
-    def _was_printed(self, stage: str, figure: str) -> bool:
-        rows = {"p50": f"{stage}, in the pipeline", "alone": f"{stage}, alone"}
-        row = _FIGURES[figure].row or figure if figure in _FIGURES else rows.get(figure)
-        return any(cells[0] == row for table in self.comparisons[:1] for cells in table.rows)
+        printed = self.result.comparisons if self.result else []
+        return self.figures.table(self.names, printed, is_comparable=self.is_comparable)
 
     @cached_property
-    def operators(self) -> list[TimePerItem]:
-        if not self.is_comparable:
-            return []
-        if not self.comparison:
-            return _largest(
-                TimePerItem(stage, op_type, 0, Cost.total(n.cost for n in nodes if n.op_type == op_type).median)
-                for side in self.sides
-                for stage, nodes in side.nodes.items()
-                for op_type in {node.op_type: None for node in nodes if node.is_timed}
-            )
-        timed = (operator for operator in self.comparison.operators if operator.is_timed)
-        return _largest(
-            TimePerItem(each.stage, each.op_type, each.costs[0].median, each.costs[1].median) for each in timed
-        )
+    def shares(self) -> dict[str, list[TimePerItem]]:
+        """Under `Operator` and `Kernel`, those whose time changed most."""
+        finders = {"Operator": operators, "Kernel": kernels}
+        found = {what: find(self.sides, self.comparison) for what, find in finders.items()}
+        return {what: each for what, each in found.items() if each and self.is_comparable and self.is_about_speed}
 
-    @cached_property
-    def kernels(self) -> list[TimePerItem]:
-        if not self.is_comparable:
-            return []
-        alone = ((stage, dict[str, Cost](), costs) for side in self.sides for stage, costs in side.kernels.items())
-        return _largest(
-            TimePerItem(stage, name, *(side[name].median if name in side else 0 for side in (good, bad)))
-            for stage, good, bad in (self.comparison.kernels() if self.comparison else alone)
-            for name in good | bad
-        )
-
-    def table_of(self, changes: Sequence[TimePerItem], what: str) -> Table:
-        if not self.comparison:
-            rows = [[change.stage or "", change.name, duration(change.bad)] for change in changes]
-            return Table(["Stage", what, "Per item"], rows, text_columns=2)
-        rows = []
-        for each in changes:
-            added = ("+" if each.bad > each.good else "") + duration(each.bad - each.good)
-            times = [duration(each.good), duration(each.bad), added]
-            rows.append([each.stage or "", each.name, *times, _ratio(each.good, each.bad)])
-        return Table(["Stage", what, *self.names, "Change", "Ratio"], rows, text_columns=2)
+    def table_of(self, what: str, most: int | None = None) -> Table:
+        return table_of(self.shares[what][:most], what, self.names)
 
     @cached_property
     def machine(self) -> Table:
@@ -209,26 +168,6 @@ def short_name(candidate: str) -> str:
     return candidate[:10] if is_commit else candidate
 
 
-def _sample_times(samples: Sequence[Sample]) -> dict[tuple[str, str], float]:
-    values: dict[tuple[str, str], list[float]] = {}
-    for sample in samples:
-        for each in (each for each in _FIGURES.values() if each.key in sample.figures):
-            values.setdefault(("End to end", each.name), []).append(sample.figures[each.key])
-        for stage, times in sample.stages.items():
-            for figure in _STAGE_FIGURES:
-                if (value := getattr(times, figure)) is not None:
-                    values.setdefault((stage, figure), []).append(value)
-    return {key: median(each) for key, each in values.items()}
-
-
-def _profile_times(side: Side) -> dict[tuple[str, str], float]:
-    times = {("End to end", TIME.name): side.time_per_item} if side.time_per_item else {}
-    for stage in (stage for stage in side.profile.stages if stage in side.spans):
-        for percent in (50, 90, 99):
-            times[stage, f"p{percent}"] = float(np.percentile(side.spans[stage]["dur"], percent))
-    return times
-
-
 def _gpu_use(readings: Sequence[GpuReading]) -> dict[str, str]:
     busy = [each.utilization_percent for each in readings if each.utilization_percent is not None]
     power = [each.power_watts for each in readings if each.power_watts is not None]
@@ -238,12 +177,3 @@ def _gpu_use(readings: Sequence[GpuReading]) -> dict[str, str]:
         | ({"GPU power, mean and peak": f"{mean(power):.0f} W, {max(power):.0f} W"} if power else {})
         | ({"GPU memory, peak": size(max(memory))} if memory else {})
     )
-
-
-def _largest(changes: Iterable[TimePerItem]) -> list[TimePerItem]:
-    largest = sorted(changes, key=lambda change: -abs(change.bad - change.good))[:MOST_CHANGES]
-    return sorted(largest, key=lambda change: change.good - change.bad)
-
-
-def _ratio(good: float | None, bad: float | None) -> str:
-    return f"{bad / good:.2f}x" if good and bad else ""

@@ -7,7 +7,8 @@ from ort_profiles.text import printable
 
 Chart = dict[str, Any]
 
-GOOD, BAD, MUTED = "#0072b2", "#d55e00", "#8a94a0"
+EARLIER, MUTED = "#0072b2", "#8a94a0"
+TONES = {"worse": "#d55e00", "better": "#009e73", "neutral": "#6b7785"}
 
 
 def plain(text: str, longest: int = 200) -> str:

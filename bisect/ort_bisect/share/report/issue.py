@@ -37,9 +37,12 @@ def markdown_report(content: Content) -> bytes:
         "Model File": _BUILTIN if is_builtin else "In the bundle." if content.has_models else "Not attached.",
         "Is this a quantized model?": _quantized(labels),
     }
-    # The command is one line in an indented code block, where Markdown reads no signs.
-    command = Markup(printable(content.command))
-    return render("issue.md", _as_text, content=content, command=command, form=form)
+    return render("issue.md", _as_text, content=content, verbatim=_verbatim, form=form)
+
+
+def _verbatim(line: str) -> Markup:
+    """For an indented code block, where Markdown reads no signs."""
+    return Markup(printable(line))
 
 
 def _as_text(text: str) -> Markup:

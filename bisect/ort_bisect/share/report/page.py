@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ort_bisect.share.report.charts import changes_chart, metric_chart, times_chart
 from ort_bisect.share.report.content import Content
+from ort_bisect.share.report.drawing import TONES
 from ort_bisect.share.report.seal import sealed
 from ort_bisect.share.report.timeline import timeline
 from ort_profiles.text import printable
@@ -15,16 +16,15 @@ from ort_profiles.text import printable
 
 def html_report(content: Content) -> bytes:
     charts = {
-        "metric": metric_chart(content.run) if content.run else None,
-        "timeline": timeline(content.sides, content.names, content.findings) if content.sides else None,
+        "metric": metric_chart(content, content.run) if content.run else None,
+        "timeline": timeline(content) if content.sides and content.is_about_speed else None,
         "times": times_chart(content),
-        "operators": changes_chart(content.operators, content.names),
-        "kernels": changes_chart(content.kernels, content.names),
+        **{f"{what.lower()}s": changes_chart(changes, content.names) for what, changes in content.shares.items()},
     }
     # An interval may be unbounded, which msgspec writes as null and JSON has no other word for.
     drawn = msgspec.json.decode(msgspec.json.encode({name: chart for name, chart in charts.items() if chart}))
     plotly = files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8")
-    return render("report.html", printable, content=content, charts=drawn, plotly=plotly)
+    return render("report.html", printable, content=content, charts=drawn, colour=TONES[content.tone], plotly=plotly)
 
 
 def render(name: str, escape: Callable[[str], str], **values: object) -> bytes:

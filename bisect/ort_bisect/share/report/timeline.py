@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ort_bisect.share.report.drawing import BAD, Chart, axis, chart, named_ticks, plain, series
+from ort_bisect.share.report.content import Content
+from ort_bisect.share.report.drawing import TONES, Chart, axis, chart, named_ticks, plain, series
 from ort_profiles.findings.side import Side
 from ort_profiles.intervals import busy
 from ort_profiles.records import Finding
@@ -13,29 +14,44 @@ from ort_profiles.slices import GPU_WORK, NODE_SUFFIX, Kind, Label, Timings
 from ort_profiles.units import duration
 
 ITEMS_IN_VIEW = 4
+"""Of a pipeline. One stage shows one item."""
 ITEMS_DRAWN = 16
 MOST_SLICES = 2500
 """For each side. A browser slows beyond this; the Perfetto trace has them all."""
 MOST_LANES = 16
+LEAST_NAMED = 0.02
+"""The share of an item that a node needs for its operator to be written on it."""
 
 _SUSPECT = "suspect"
 _LANE_PIXELS, _TITLE_PIXELS = 24, 34
+# Plotly widens an opaque bar to a whole pixel and an outline adds another, so tiny nodes would fill the lane.
+_NEARLY_OPAQUE = "fd"
+_TO_SCALE = {
+    "type": "bar",
+    "orientation": "h",
+    "marker": {"line": {"width": 0}},
+    "textposition": "inside",
+    "insidetextanchor": "middle",
+    "textangle": 0,
+    "textfont": {"color": "white", "size": 10},
+}
 # Name, colour and bar height, in drawing order: inner slices are thinner and lie on top.
 _STYLES: dict[str, tuple[str, str, float]] = {
     Kind.STAGE: ("stage", "#d5dbe2", 0.86),
     Kind.RUN: ("run", "#b4bfcb", 0.72),
-    Kind.NODE: ("node", "#009e73", 0.56),
+    Kind.NODE: ("node", "#5b7fa3", 0.56),
     Kind.API: ("CUDA call", "#6b7785", 0.26),
     Kind.KERNEL: ("kernel", "#0072b2", 0.8),
     Kind.UPLOAD: ("upload", "#e69f00", 0.8),
     Kind.DOWNLOAD: ("download", "#cc79a7", 0.8),
     Kind.COPY: ("device copy", "#56b4e9", 0.8),
     Kind.MEMSET: ("memset", "#555555", 0.8),
-    _SUSPECT: ("in a finding", BAD, 0.8),
+    _SUSPECT: ("in a finding", "", 0.8),
 }
 
 
-def timeline(sides: Sequence[Side], names: Sequence[str], findings: Sequence[Finding]) -> Chart | None:
+def timeline(content: Content) -> Chart | None:
+    sides, names, suspects = content.sides, content.names, _suspects(content.findings)
     item_ns = max((side.time_per_item for side in sides), default=0)
     windows = [_window(side, ITEMS_DRAWN * item_ns) for side in sides]
     lanes = [_lanes(side, window) for side, window in zip(sides, windows, strict=True)]
@@ -53,12 +69,15 @@ def timeline(sides: Sequence[Side], names: Sequence[str], findings: Sequence[Fin
             domain=[bottom, top], range=[len(lanes[number]) - 0.5, -0.5], fixedrange=True, **ticks
         )
         layout["annotations"].append(_title(f"<b>{plain(name, 80)}</b>: {duration(side.time_per_item)} an item", top))
-        traces += _traces(side, list(lanes[number].values()), f"y{suffix}", _suspects(findings))
+        traces += _traces(side, list(lanes[number].values()), f"y{suffix}", suspects, TONES[content.tone])
     for position, trace in enumerate(traces):
         trace["showlegend"] = all(earlier["name"] != trace["name"] for earlier in traces[:position])
     anchor = "y2" if len(sides) > 1 else "y"
-    xaxis = axis("ms", range=[0, ITEMS_IN_VIEW * item_ns / 1e6], anchor=anchor, zeroline=False)
-    return chart(traces, 85 + sum(heights), xaxis=xaxis, barmode="overlay", **layout)
+    in_view = ITEMS_IN_VIEW if any(len(side.spans) > 1 for side in sides) else 1.05
+    xaxis = axis("ms", range=[0, in_view * item_ns / 1e6], anchor=anchor, zeroline=False)
+    return chart(
+        traces, 85 + sum(heights), xaxis=xaxis, barmode="overlay", uniformtext={"mode": "hide", "minsize": 10}, **layout
+    )
 
 
 def _suspects(findings: Sequence[Finding]) -> set[str]:
@@ -67,7 +86,7 @@ def _suspects(findings: Sequence[Finding]) -> set[str]:
         finding.figures.get(key) for finding in findings for key in ("added", "removed", "good_kernels", "bad_kernels")
     )
     named = {str(name) for names in lists if isinstance(names, list) for name in names}
-    return named | {finding.subject for finding in findings if finding.kind == "slower-op"}
+    return named | {finding.subject for finding in findings if finding.kind.endswith("-op")}
 
 
 def _window(side: Side, length: float) -> Timings:
@@ -115,22 +134,24 @@ def _lanes(side: Side, window: Timings) -> dict[str, Timings]:
     return {key[2].strip(): timings for key, timings in sorted(busiest, key=lambda group: group[0])}
 
 
-def _traces(side: Side, lanes: Sequence[Timings], yaxis: str, suspects: set[str]) -> list[dict[str, Any]]:
-    bars: dict[str, list[tuple[int, float, float, str]]] = {}
+def _traces(side: Side, lanes: Sequence[Timings], yaxis: str, suspects: set[str], alarm: str) -> list[dict[str, Any]]:
+    bars: dict[str, list[tuple[int, float, float, str, str]]] = {}
     for lane, timings in enumerate(lanes):
         for ts, dur, number, item, _ in timings.tolist():
             label = side.profile.labels[number]
             about = f"<br>{plain(label.stage, 40)}, item {item}" if label.stage else ""
             hover = f"{plain(label.name.removesuffix(NODE_SUFFIX), 90)}<br>{duration(dur)}{about}"
             is_suspect = label.kind in (Kind.NODE, Kind.KERNEL) and {label.name, label.op_type} & suspects
-            bars.setdefault(_SUSPECT if is_suspect else label.kind, []).append((lane, ts / 1e6, dur / 1e6, hover))
+            is_named = label.kind == Kind.NODE and dur > LEAST_NAMED * side.time_per_item
+            bar = (lane, ts / 1e6, dur / 1e6, hover, plain(label.op_type or "", 30) if is_named else "")
+            bars.setdefault(_SUSPECT if is_suspect else label.kind, []).append(bar)
     traces = []
     for kind, (name, colour, height) in _STYLES.items():
         if kind in bars:
-            rows, starts, lengths, hovers = zip(*bars[kind], strict=True)
-            edge = {"line": {"color": "white" if kind in (Kind.STAGE, Kind.RUN) else colour, "width": 0.5}}
-            style = {"type": "bar", "orientation": "h", "width": height, "marker": edge, "legendgroup": name}
-            traces.append(series(name, colour, list(hovers), yaxis=yaxis, y=rows, base=starts, x=lengths, **style))
+            rows, starts, lengths, hovers, texts = zip(*bars[kind], strict=True)
+            style = {"width": height, "legendgroup": name, "text": texts, "yaxis": yaxis, **_TO_SCALE}
+            fill = (colour or alarm) + _NEARLY_OPAQUE
+            traces.append(series(name, fill, list(hovers), y=rows, base=starts, x=lengths, **style))
     return traces
 
 

@@ -1,0 +1,61 @@
+"""Each side's figures, end to end and by stage."""
+
+from collections.abc import Sequence
+from statistics import median
+
+import numpy as np
+
+from ort_bisect.measure.metric import PRINTED
+from ort_bisect.measure.metrics import NAMES, load_metric
+from ort_bisect.measure.metrics.time import TIME
+from ort_bisect.share.report.table import Table, ratio_text
+from ort_profiles.findings.side import Side
+from ort_profiles.records import Comparison, Sample
+from ort_profiles.units import in_unit
+
+_STAGE_FIGURES = ("p50", "p90", "p99", "alone")
+_FIGURES = {each.name: each for each in (PRINTED, *(f for name in NAMES for f in load_metric(name).figures))}
+
+
+class Figures:
+    def __init__(self, samples: Sequence[Sequence[Sample]], sides: Sequence[Side]) -> None:
+        measured = list(map(_sample_times, samples))
+        self.by_side = measured if any(measured) else list(map(_profile_times, sides))
+        """By stage and figure. From samples where there are any, since profiling slows a process."""
+        self.keys = list({key: None for side in self.by_side for key in side})
+
+    def table(self, names: Sequence[str], printed: Sequence[Comparison], *, is_comparable: bool) -> Table:
+        """What the terminal's tables lack. Beside those it has no ratios, which another estimator would give."""
+        shown = {row.name for comparison in printed[:1] for row in comparison.rows}
+        has_ratios, rows = len(self.by_side) == 2 and is_comparable and not shown, []
+        for stage, figure in (key for key in self.keys if _printed_as(*key) not in shown):
+            values = [side.get((stage, figure)) for side in self.by_side]
+            unit = _FIGURES[figure].unit if figure in _FIGURES else "ns"
+            ratio = [ratio_text(values[0], values[1])] if has_ratios else []
+            rows.append([stage, figure, *("" if value is None else in_unit(value, unit) for value in values), *ratio])
+        return Table(["Stage", "Figure", *names, *["Ratio"] * has_ratios], rows, text_columns=2)
+
+
+def _printed_as(stage: str, figure: str) -> str | None:
+    rows = {"p50": f"{stage}, in the pipeline", "alone": f"{stage}, alone"}
+    return _FIGURES[figure].row or figure if figure in _FIGURES else rows.get(figure)
+
+
+def _sample_times(samples: Sequence[Sample]) -> dict[tuple[str, str], float]:
+    values: dict[tuple[str, str], list[float]] = {}
+    for sample in samples:
+        for each in (each for each in _FIGURES.values() if each.key in sample.figures):
+            values.setdefault(("End to end", each.name), []).append(sample.figures[each.key])
+        for stage, times in sample.stages.items():
+            for figure in _STAGE_FIGURES:
+                if (value := getattr(times, figure)) is not None:
+                    values.setdefault((stage, figure), []).append(value)
+    return {key: median(each) for key, each in values.items()}
+
+
+def _profile_times(side: Side) -> dict[tuple[str, str], float]:
+    times = {("End to end", TIME.name): side.time_per_item} if side.time_per_item else {}
+    for stage in (stage for stage in side.profile.stages if stage in side.spans):
+        for percent in (50, 90, 99):
+            times[stage, f"p{percent}"] = float(np.percentile(side.spans[stage]["dur"], percent))
+    return times
