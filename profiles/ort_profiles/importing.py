@@ -15,7 +15,7 @@ from ort_profiles.importers.base import Importer, Labels, open_content
 from ort_profiles.profiles import Heading, find_name, gather_timings, load_profile, profile_names, save_gathered
 from ort_profiles.records import ProfileContext, ProfileFile
 from ort_profiles.runs import load_run
-from ort_profiles.slices import Profile, Timings
+from ort_profiles.slices import NO_ITEM, Profile, Timings
 from ort_profiles.store import Store
 
 MAX_FILE_BYTES = 32 << 30
@@ -94,7 +94,7 @@ def _with_stage_names(files: Sequence[ProfileFile]) -> list[ProfileFile]:
     if len(set(names)) < len(names):
         names = [f"stage{number}" for number in range(1, len(names) + 1)]
     named = {id(file): file.stage or name for file, name in zip(staged, names, strict=True)}
-    if len(set(named.values())) < len(staged):
+    if {file.stage for file in staged} & {named[id(file)] for file in staged if not file.stage}:
         raise BadData("Two files of one profile have the same stage name. Give each its own with --stage.")
     return [replace(file, stage=named.get(id(file))) for file in files]
 
@@ -115,9 +115,17 @@ def _digest(files: Sequence[ProfileFile]) -> str:
 
 
 def _on_one_clock(importers: Sequence[Importer], labels: Labels) -> Iterator[Timings]:
-    """The earliest known origin becomes zero. A file with no known origin keeps its own times."""
+    """The earliest known origin becomes zero. A file with no known origin keeps its own times.
+
+    A stage's later sessions number their items on, and without an origin they start where the last one ended.
+    """
     zero = min((importer.origin_ns for importer in importers if importer.origin_ns is not None), default=0)
+    reached: dict[str | None, tuple[int, int]] = {}
     for importer in importers:
-        for timings in importer.timings(labels):
-            timings["ts"] += 0 if importer.origin_ns is None else importer.origin_ns - zero
+        first_item, start = items, end = reached.get(importer.file.stage, (0, 0)) if importer.is_one_stage else (0, 0)
+        for timings in filter(len, importer.timings(labels)):
+            timings["ts"] += start if importer.origin_ns is None else importer.origin_ns - zero
+            timings["item"][timings["item"] != NO_ITEM] += first_item
+            items, end = max(items, timings["item"].max() + 1), max(end, (timings["ts"] + timings["dur"]).max())
             yield timings
+        reached[importer.file.stage] = items, end

@@ -14,6 +14,13 @@ class StageTimes:
     p99: float
     alone: float | None = None
     """The median with no other stage running, where that was measured."""
+    load: float | None = None
+    """Making its session, or importing its function."""
+    first: float | None = None
+    """Its first item."""
+    calls: float | None = None
+    """For a program, as is `total`: how often it ran the session, and how long those runs took together."""
+    total: float | None = None
 
 
 @dataclass(frozen=True)
@@ -24,7 +31,7 @@ class Sample:
     block: int
     """Samples of one block ran interleaved. Only they may be compared."""
     purpose: str
-    """`ends`, `search`, `confirm` or `compare`."""
+    """`ends`, `glimpse`, `search`, `confirm`, `compare` or `trend`."""
     taken_at: float
     value: float | None
     """The run's metric in the run's unit; for `output` and `crash`, 1 is bad and 0 good. None if it failed."""
@@ -50,6 +57,17 @@ class CandidateLevel:
     wheel: str | None = None
     """The name of the file that was measured."""
     sha256: str | None = None
+    value: float | None = None
+    """For `trend`, as are the fields below: its typical value in the run's unit."""
+    rank: int | None = None
+    """1 is best. Those that differ by less than the smallest effect share a rank."""
+    python: str | None = None
+    outputs_differ: bool = False
+    """From those of the first release that runs the workload."""
+    failures: int = 0
+    """How many of its processes failed."""
+    marks: list[str] = field(default_factory=list)
+    """What changes at this release, such as `slower` or `outputs change`."""
 
 
 @dataclass(frozen=True)
@@ -136,6 +154,10 @@ class Result:
     """The tables that were printed. Empty in runs of schema 1."""
     remedies: list[Remedy] = field(default_factory=list)
     """Best first."""
+    checks: dict[str, str] = field(default_factory=dict)
+    """For `compare`: the verdict on `speed` (or whichever figure was asked) and on `outputs`, each alone."""
+    best: str | None = None
+    """For `trend`: the release to use."""
 
 
 @dataclass(frozen=True)
@@ -143,7 +165,7 @@ class RunSetup:
     """What was asked, and of which machine."""
 
     command: str
-    """`run` or `compare`."""
+    """`run`, `compare` or `trend`."""
     good: str
     bad: str
     metric: str
@@ -181,7 +203,8 @@ class ProfileFile:
 
     path: Path
     stage: str | None = None
-    """For an ORT profile; by default it is named after the file. Nsight's stages are its NVTX ranges."""
+    """For an ORT profile; by default it is named after the file. Files that are given one stage are its sessions,
+    oldest first. Nsight's stages are its NVTX ranges."""
     origin_ns: int | None = None
     """An ORT profile's `session.get_profiling_start_time_ns()`, which puts it on one clock with other files."""
     warmup_runs: int | None = None

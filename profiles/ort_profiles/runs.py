@@ -64,8 +64,10 @@ def load_run(store: Store, run_id: int | None = None) -> Run:
 
 def list_runs(store: Store) -> list[dict[str, Any]]:
     return store.rows(
-        """SELECT id, strftime('%Y-%m-%dT%H:%M:%SZ', started_at, 'unixepoch') AS started, command, good, bad, metric,
-                  device, verdict, (SELECT count(*) FROM sample WHERE run_id = run.id) AS samples,
+        """SELECT id, strftime('%Y-%m-%dT%H:%M:%SZ', started_at, 'unixepoch') AS started, command, good, bad,
+                  coalesce((SELECT group_concat(value, ' ') FROM json_each(workloads, '$[0].command')),
+                           json_extract(settings, '$.workload')) AS workload,
+                  metric, device, verdict, (SELECT count(*) FROM sample WHERE run_id = run.id) AS samples,
                   json_extract(machine, '$.id') AS machine, imported
            FROM run ORDER BY id"""
     )

@@ -124,7 +124,8 @@ class Explainer:
             self._notes.add(f"Nsight Systems gave no profile: {taken.nsight_problem}.")
         files = [
             ProfileFile(Path(profile["path"]), stage, profile["origin_ns"], profile["warmup_runs"])
-            for stage, profile in measurement.profiles.items()
+            for stage, sessions in measurement.profiles.items()
+            for profile in (sessions if isinstance(sessions, list) else [sessions])
         ]
         if taken.nsight_export:
             files.append(ProfileFile(taken.nsight_export, warmup_runs=0 if trial.workload.has_own_profiles else None))

@@ -3,6 +3,7 @@
 from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.trial import Sides, Trial, TrialLog
 from ort_bisect.progress import Notes
+from ort_harness.errors import BadWorkload
 from ort_harness.measure import Measurement
 from ort_harness.outputs import (
     HALF_PRECISION_TOLERANCE,
@@ -68,6 +69,19 @@ def output_findings(good: Trial, bad: Trial, metric: Metric, log: TrialLog, note
         )
         for c in [change for change in differences if change.beyond_rounding][:MOST_FINDINGS]
     ]
+
+
+def were_compared(good: Trial, bad: Trial, log: TrialLog) -> bool:
+    """Whether at least one output of the two could have shown a difference."""
+    if not ({good, bad} <= log.first.keys() and good.workload.has_steady_outputs):
+        return False
+    unstable = log.unstable_outputs[good] | log.unstable_outputs[bad]
+    sides = _outputs((good, log.first[good]), (bad, log.first[bad]))
+    try:
+        require_comparable(*({name: side[name] for name in side.keys() - unstable} for side in sides))
+    except BadWorkload:
+        return False
+    return True
 
 
 def require_comparable_outputs(good: Trial, bad: Trial, log: TrialLog) -> None:

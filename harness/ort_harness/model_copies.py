@@ -1,0 +1,55 @@
+"""Edited copies of a stage's model, for experiments."""
+
+import shutil
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from ort_harness.errors import BadWorkload
+from ort_harness.plan import StagePlan
+from ort_harness.signature import external_tensors
+
+AS_FED = " (as fed)"
+"""Ends the name of the output that repeats an input."""
+
+
+def read_model(stage: StagePlan) -> onnx.ModelProto:
+    """Without its external weights. Raises `BadWorkload` for a model in ORT's own format."""
+    assert stage.model
+    try:
+        return onnx.load(stage.model, format="protobuf", load_external_data=False)
+    except DecodeError:
+        raise BadWorkload(f"{stage.model} cannot be edited. Give the .onnx file that it was made from.") from None
+
+
+def with_model(stage: StagePlan, model: onnx.ModelProto, folder: Path) -> StagePlan:
+    """Saves the model in `folder`, over the stage's last copy there. ORT reads external weights only from beside it."""
+    assert stage.model
+    original = Path(stage.model)
+    own = folder / stage.name.encode().hex()[:200]
+    own.mkdir(exist_ok=True)
+    for location in {place["location"] for _, place in external_tensors(model)}:
+        copy = (own / location).resolve()
+        if copy.is_relative_to(own.resolve()) and not copy.exists():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(original.parent / location, copy)
+    onnx.save(model, own / original.name, format="protobuf")
+    return replace(stage, model=str(own / original.name))
+
+
+def exposing(stage: StagePlan, tensors: Collection[str], folder: Path) -> StagePlan:
+    """The stage with those of the tensors that its model has as further outputs, all on the CPU.
+
+    No fusion can then swallow them, so the optimised graph may differ from the original's.
+    """
+    model = read_model(stage)
+    fed = [each.name for each in model.graph.input if each.name in tensors]
+    model.graph.node.extend(onnx.helper.make_node("Identity", [name], [name + AS_FED]) for name in fed)
+    made = {name for node in model.graph.node for name in node.output} - {each.name for each in model.graph.output}
+    added = [name for name in dict.fromkeys([*tensors, *(name + AS_FED for name in fed)]) if name in made]
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in added)
+    stage = with_model(stage, model, folder) if added else stage
+    return replace(stage, outputs=[*stage.outputs, *added], device_outputs=[])
