@@ -23,8 +23,8 @@ def read_figure(pattern: str, stdout: str, stderr: str) -> float:
     if not matches:
         text = f"the command printed nothing that matches '{pattern}'. It ended with {stdout[-200:]!r}"
         raise ProcessFailed(text, Failure("exit 0", "no figure"))
-    if not NUMBER.fullmatch(matches[-1].strip()) or not 0 < float(matches[-1]) < math.inf:
-        raise ProcessFailed(f"the command's figure is '{matches[-1]}'. It must be a number above zero")
+    if not NUMBER.fullmatch(matches[-1].strip()) or not math.isfinite(float(matches[-1])):
+        raise ProcessFailed(f"the command's figure is '{matches[-1]}'. It must be a number")
     return float(matches[-1])
 
 

@@ -89,8 +89,9 @@ def measure(
         folder = profile_into or Path(scratch)
         (folder / "job.json").write_text(json.dumps(job))
         command = [*wrapper, str(runtime.python), "-s", str(LAUNCHER), str(folder)]
+        callers = [stage.name for stage in plan.stages for _ in range(stage.callers)]
         with gpu.watch(enabled=effort.gpu_readings) as readings:
-            finished = run_watched(command, env, plan.folder, folder, [stage.name for stage in plan.stages], limits)
+            finished = run_watched(command, env, plan.folder, folder, callers, limits)
         result = _result(folder, finished)
         if plan.command:
             result = _command_result(plan, runtime, result, finished, folder)

@@ -88,7 +88,7 @@ def _at_work(beats: bytes, stages: list[str], stderr: str) -> str:
     faulted = re.search(r"Current thread 0x([0-9a-f]+)", stderr)
     names = [name for name, thread in zip(stages, threads, strict=True) if faulted and thread == int(faulted[1], 16)]
     names = names or [name for name, count in zip(stages, counts, strict=True) if count % 2]
-    return " or ".join(f"stage '{name}'" for name in names) or NO_STAGE
+    return " or ".join(f"stage '{name}'" for name in dict.fromkeys(names)) or NO_STAGE
 
 
 @contextmanager
