@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from ort_bisect.search import Block, Build, Conclusion, Line, Measure, Observations, decide
-from ort_bisect.search.model import BUILD_COST, ROUNDS_PER_BLOCK, WHEEL_COST
+from ort_bisect.search.model import BUILD_COST, WHEEL_COST
 from ort_harness.runner.steady_state import time_per_item, warmup_items
 
 RECORDED_NOISE = Path(__file__).parent.parent / "tests" / "data" / "noise.csv.gz"
@@ -131,9 +131,9 @@ def search(
                 for position in positions if line.costs.max() <= WHEEL_COST else positions[:slots]:
                     world.built.add(position)
                     (seen.untestable if position in world.broken else seen.ready).add(position)
-            case Measure(purpose, positions, blocks):
+            case Measure(purpose, positions, blocks, rounds):
                 for _ in range(blocks):
-                    values = np.empty((ROUNDS_PER_BLOCK, len(positions)))
+                    values = np.empty((rounds, len(positions)))
                     for row in values:
                         for index in random.permutation(len(positions)):
                             row[index] = world.sample(positions[index])

@@ -58,7 +58,7 @@ def result(world, changes):
 def test_a_step_between_releases_comes_down_to_its_commit(world, slots):
     changes = narrowed(world, path_of(world, [10] * 20 + [20] * 13), slots=slots)
     assert summary(changes) == [("m19", "m20", Stop.CULPRIT)]
-    assert result(world, changes).summary.startswith('With commit m20, "m20", time per item changed by 2.00x')
+    assert result(world, changes).summary.startswith('With commit m20, "m20", ONNX Runtime runs simulated 2.0')
     assert len(world.builder.built) == len(set(world.builder.built)) <= 2 + 5 * slots
     assert world.builder.running() == set()
 

@@ -49,6 +49,8 @@ class Sampler:
         """With `allow_fallback`, a trial that does not get its provider is measured all the same."""
         self.installer, self.budget, self.log = installer, installer.budget, TrialLog(named)
         self.progress, self.notes, self.patience = progress, notes, Patience(self.budget, progress)
+        self.repeating: dict[Trial, bool] = {}
+        """Where outputs are the metric: whether every process has given the same, bit for bit."""
         self._on_sample, self._allow_fallback = on_sample, allow_fallback
         self._seconds: list[float] = []
         self._processes: Counter[Trial] = Counter()
@@ -74,12 +76,19 @@ class Sampler:
             trials = [trial for trial in trials if trial not in settled]
 
     def block(
-        self, metric: Metric, trials: Sequence[Trial], purpose: Purpose, well: Trial, ill: Trial | None = None
+        self,
+        metric: Metric,
+        trials: Sequence[Trial],
+        purpose: Purpose,
+        well: Trial,
+        ill: Trial | None = None,
+        *,
+        rounds: int = ROUNDS_PER_BLOCK,
     ) -> Floats | None:
         """Badness by round and trial. None if one of them proved untestable. `ill` is by default the last."""
         while True:
             try:
-                return self._block(metric, trials, purpose, Sides(well, ill or trials[-1]))
+                return self._block(metric, trials, purpose, Sides(well, ill or trials[-1]), rounds)
             except _KernelsMissed as missed:
                 try:
                     self.installer.add_kernels(missed.trial.target, missed.kernels)
@@ -87,9 +96,11 @@ class Sampler:
                     self._give_up(missed.trial, error)
                     return None
 
-    def _block(self, metric: Metric, trials: Sequence[Trial], purpose: Purpose, sides: Sides) -> Floats | None:
+    def _block(
+        self, metric: Metric, trials: Sequence[Trial], purpose: Purpose, sides: Sides, rounds: int
+    ) -> Floats | None:
         self._blocks += 1
-        values = np.empty((ROUNDS_PER_BLOCK, len(trials)))
+        values = np.empty((rounds, len(trials)))
         turns = [(trials[at], row, at) for row in values for at in random.sample(range(len(trials)), len(trials))]
         with self.quiet_machine():
             for trial in (trial for trial in trials if trial not in self._checked):
@@ -150,8 +161,10 @@ class Sampler:
         return True
 
     def _measure(self, metric: Metric, trial: Trial, purpose: Purpose) -> Measurement:
-        effort = replace(metric.effort, alone=metric.effort.alone and purpose != Purpose.SEARCH)
-        inspect = self._processes[trial] < 2 or metric.is_about_outputs
+        is_glimpse = purpose == Purpose.GLIMPSE and not metric.yes_or_no
+        effort = (is_glimpse and metric.glimpse_effort) or metric.effort
+        effort = replace(effort, alone=effort.alone and purpose not in (Purpose.SEARCH, Purpose.GLIMPSE))
+        inspect = not is_glimpse and (self._processes[trial] < 2 or metric.is_about_outputs)
         runtime, started = self.installer.runtime(trial.target), time.monotonic()
         try:
             limits = self.patience.limits(trial, metric.least_patience)
@@ -171,7 +184,11 @@ class Sampler:
         if metric.is_profiled and (trial.workload.has_own_profiles or self.installer.device != "cpu"):
             self.budget.reserve(PROCESSES_FOR_THE_WHY * self.seconds_per_process())
         self._check_ran_as_asked(trial, measurement)
+        if is_glimpse:
+            return measurement
         first = self.log.first.setdefault(trial, measurement)
+        if metric.is_about_outputs:
+            self.repeating[trial] = self.repeating.get(trial, True) and _same_bits(first, measurement)
         self._processes[trial] += 1
         if inspect and (metric.is_about_outputs or not metric.yes_or_no):
             self.log.unstable_outputs[trial] |= changed_outputs((trial, first), (trial, measurement))
@@ -199,3 +216,13 @@ class Sampler:
         sample = Sample(trial.label, self._blocks, purpose, time.time(), value, error, measurement.figures, stages)
         self.log.samples.append(sample)
         self._on_sample(sample)
+
+
+def _same_bits(one: Measurement, other: Measurement) -> bool:
+    """A slow process checks fewer items."""
+    first, second = one.outputs or {}, other.outputs or {}
+    pairs = (pair for name in first for pair in zip(first[name].items, second[name].items, strict=False))
+    return first.keys() == second.keys() and all(
+        a is b or (a is not None and b is not None and a.shape == b.shape and a.tobytes() == b.tobytes())
+        for a, b in pairs
+    )

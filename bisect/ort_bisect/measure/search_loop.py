@@ -104,6 +104,7 @@ class SearchLoop:
     def _observe(self) -> None:
         seen, queue = self._seen, self._queue
         seen.untestable = {at for at, trial in enumerate(self._trials) if trial in self._log.untestable}
+        seen.repeating = {at for at, trial in enumerate(self._trials) if self._sampler.repeating.get(trial)}
         seen.out_of_time |= self._sampler.budget.seconds_left <= 0
         if queue:
             running = queue.builder.running()
@@ -143,7 +144,7 @@ class SearchLoop:
         well, ill = reversed(ends) if self._line.find_fix else ends
         for _ in range(action.blocks):
             trials = [self._trials[at] for at in action.positions]
-            values = self._sampler.block(self._metric, trials, action.purpose, well, ill)
+            values = self._sampler.block(self._metric, trials, action.purpose, well, ill, rounds=action.rounds)
             if values is None:
                 return
             self._seen.blocks.append(Block(action.purpose, action.positions, values))

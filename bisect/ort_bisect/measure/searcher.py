@@ -15,6 +15,7 @@ from ort_bisect.measure.trial import Trial
 from ort_bisect.search import Answer, Found, Line, Observations, decide
 from ort_bisect.search.model import Action
 from ort_bisect.search.side_by_side import decide_side_by_side
+from ort_bisect.search.yes_or_no import decide_by_repeats
 from ort_harness.errors import OutOfTime
 
 Policy = Callable[[Line, Observations], Action]
@@ -159,5 +160,6 @@ class Searcher:
         ]
 
     def _compare_outcomes(self, pair: Change) -> Change:
-        (found,) = self.search(pair, [pair.good, pair.bad], needs_ends=True)
+        policy = decide_by_repeats if pair.goal.metric.is_about_outputs else decide
+        (found,) = self.search(pair, [pair.good, pair.bad], needs_ends=True, policy=policy)
         return replace(pair, answer=Answer.OUT_OF_BUDGET) if found.stop == Stop.UNCONFIRMED else found

@@ -3,8 +3,11 @@
 The two run in random order, so if the true change is c, each difference minus c is as likely to be positive as
 negative, whatever the noise looks like. A gambler who bets a part of their wealth on each sign then plays a fair
 game, and by Ville's inequality ever multiplies it by k with a chance of at most 1/k. Wealth is the evidence against c.
+
+That takes eight pairs however large the change. `stands_apart` is the shorter way for two that do not overlap.
 """
 
+import math
 from enum import Enum
 from functools import cache
 
@@ -19,6 +22,10 @@ INTERVAL_RISK = 0.02
 """On each side of a 95% interval: a little under 2.5%, since the data also chose when to stop."""
 MOST_PAIRS = 400
 PAIRS_TO_SHOW_OPPOSITE = 40
+LEAST_MARGIN = 0.05
+MOST_ROUNDS_TO_STAND_APART = 16
+RISK_OF_STANDING_APART = 1 / 250
+"""Five rounds without overlap."""
 
 # A bet is stake * tanh(difference / scale). Wealth starts shared among these, so that no noise level is assumed.
 _STAKES, _SCALES, _SHARES = np.array(
@@ -65,6 +72,31 @@ def judge(differences: Floats, min_effect: float, needed: float = PROOF, most_pa
     return Judgement.SAME if pairs >= PAIRS_TO_SHOW_OPPOSITE or is_last_look else Judgement.UNDECIDED
 
 
+def judge_rounds(before: Floats, after: Floats, min_effect: float, most_pairs: int = MOST_PAIRS) -> Judgement:
+    """As `judge`, but sooner where the two sides stand apart."""
+    if stands_apart(before, after, min_effect):
+        return Judgement.WORSE
+    if stands_apart(after, before, min_effect):
+        return Judgement.BETTER
+    return judge(after - before, min_effect, most_pairs=most_pairs)
+
+
+def stands_apart(fast: Floats, slow: Floats, min_effect: float, risk: float = RISK_OF_STANDING_APART) -> bool:
+    """Whether more of `fast` lie well below all of `slow` than chance would put there, if the two were alike.
+
+    This is the precedence test. It asks nothing of the slowest processes, which is where noise shows.
+    """
+    rounds = len(fast)
+    if not 0 < rounds <= MOST_ROUNDS_TO_STAND_APART:
+        return False
+    ahead = count_ahead(fast, slow, min_effect)
+    return math.comb(rounds, ahead) / math.comb(2 * rounds, ahead) <= risk and centre(slow - fast) >= min_effect
+
+
+def count_ahead(fast: Floats, slow: Floats, min_effect: float) -> int:
+    return int((fast < slow.min() - max(min_effect, LEAST_MARGIN)).sum())
+
+
 def wealth(excesses: Floats) -> float:
     """The evidence that these lie above zero."""
     growth = np.log1p(_STAKES * np.tanh(excesses[:, None] / _SCALES)).sum(axis=0)
@@ -73,6 +105,17 @@ def wealth(excesses: Floats) -> float:
 
 def estimate(gap: Gap, differences: Floats) -> Found | None:
     return Found(gap, centre(differences), interval(differences)) if len(differences) else None
+
+
+def estimate_between(gap: Gap, before: Floats, after: Floats) -> Found | None:
+    return Found(gap, centre(after - before), interval_between(before, after)) if len(before) else None
+
+
+def interval_between(before: Floats, after: Floats) -> tuple[float, float] | None:
+    """For four or five rounds it is Mann and Whitney's: from the least difference of any two to the greatest."""
+    if len(before) in (4, 5):
+        return float(after.min() - before.max()), float(after.max() - before.min())
+    return interval(after - before)
 
 
 def centre(differences: Floats) -> float:

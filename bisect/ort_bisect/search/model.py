@@ -10,12 +10,17 @@ Floats = NDArray[np.float64]
 Gap = tuple[int, int]
 """Two positions, older first."""
 
+ROUNDS_PER_BLOCK = 2
+
 
 class Purpose(StrEnum):
     ENDS = "ends"
     SEARCH = "search"
     CONFIRM = "confirm"
     COMPARE = "compare"
+    GLIMPSE = "glimpse"
+    """A short process that only has to tell the two sides of a large step apart."""
+    TREND = "trend"
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,8 @@ class Line:
     find_fix: bool = False
     checks_later: bool = False
     """Whether every candidate after a step is tried. Nothing less can show that none of them undoes it."""
+    patches: frozenset[int] = frozenset()
+    """Releases that come from the same branch as the one before them."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +69,8 @@ class Observations:
     """Candidates that the budget leaves no room to build."""
     same: dict[int, int] = field(default_factory=dict)
     """For a commit that would give the same wheel as a built one, the position of that one."""
+    repeating: set[int] = field(default_factory=set)
+    """Candidates whose outputs were the same in every process, bit for bit."""
     out_of_time: bool = False
 
     def rounds(self, purpose: Purpose, positions: tuple[int, ...]) -> Floats:
@@ -85,6 +94,7 @@ class Measure:
     purpose: Purpose
     positions: tuple[int, ...]
     blocks: int = 1
+    rounds: int = ROUNDS_PER_BLOCK
 
 
 @dataclass(frozen=True)
@@ -134,7 +144,6 @@ class Conclusion:
 
 Action = Build | Measure | Conclusion
 
-ROUNDS_PER_BLOCK = 2
 WHEEL_COST = 5.0
 """In processes: about what it takes to download and install a wheel."""
 LEAST_SHARE_OF_A_BUILD = 0.25

@@ -4,18 +4,22 @@ import numpy as np
 
 from ort_bisect.search import evidence
 from ort_bisect.search.evidence import Judgement
-from ort_bisect.search.model import Conclusion, Line, Measure, Observations, Purpose
+from ort_bisect.search.model import ROUNDS_PER_BLOCK, Conclusion, Line, Measure, Observations, Purpose
 
 MOST_PAIRS = 150
+ROUNDS_NEAR_STANDING_APART = (4, 5)
 
 
 def decide_side_by_side(line: Line, seen: Observations) -> Measure | list[Conclusion]:
-    conclusions, undecided = [], []
+    conclusions, undecided, is_close = [], [], False
     for position in range(1, len(line.costs)):
-        shared = [block for block in seen.blocks if position in block.positions]
-        differences = np.ravel([b.values[:, b.positions.index(position)] - b.values[:, 0] for b in shared])
-        judgement = evidence.judge(differences, line.min_effect, most_pairs=MOST_PAIRS)
-        conclusions.append(Conclusion(judgement.value, evidence.estimate((0, position), differences)))
+        shared = [b.values[:, [0, b.positions.index(position)]] for b in seen.blocks if position in b.positions]
+        before, after = np.concatenate([np.empty((0, 2)), *shared]).T
+        judgement = evidence.judge_rounds(before, after, line.min_effect, MOST_PAIRS)
+        conclusions.append(Conclusion(judgement.value, evidence.estimate_between((0, position), before, after)))
         if judgement == Judgement.UNDECIDED:
             undecided.append(position)
-    return Measure(Purpose.COMPARE, (0, *undecided)) if undecided and not seen.out_of_time else conclusions
+            is_close = len(before) in ROUNDS_NEAR_STANDING_APART
+    if not undecided or seen.out_of_time:
+        return conclusions
+    return Measure(Purpose.COMPARE, (0, *undecided), rounds=1 if is_close else ROUNDS_PER_BLOCK)

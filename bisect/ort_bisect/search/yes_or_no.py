@@ -10,12 +10,13 @@ from itertools import pairwise
 import numpy as np
 
 from ort_bisect.search import lasting, probes
-from ort_bisect.search.model import Action, Answer, Conclusion, Found, Line, Measure, Observations, Purpose
+from ort_bisect.search.model import Action, Answer, Build, Conclusion, Found, Line, Measure, Observations, Purpose
 
 FEWEST_PASSES = 30
 RISK_WHILE_NARROWING = 0.05
 RISK_OF_A_VERDICT = 0.001
 MOST_RUNS = 600
+EXACT_REPEATS = 4
 
 
 def decide_yes_or_no(line: Line, seen: Observations, ends: tuple[int, ...]) -> Action:
@@ -60,6 +61,21 @@ def decide_yes_or_no(line: Line, seen: Observations, ends: tuple[int, ...]) -> A
         undone=tuple(Found(each, 0, None, confirmed=False) for each in earlier[::2]),
         unchecked=lasting.unchecked(line, seen, gap),
     )
+
+
+def decide_by_repeats(line: Line, seen: Observations) -> Action:
+    """For two candidates. Outputs that repeat exactly leave no rate of failure to estimate."""
+    pair = (0, 1)
+    if not seen.ready.issuperset(pair):
+        return Build(pair, (pair,))
+    values = seen.rounds(Purpose.ENDS, pair)
+    if len(values) and (values[:, 0].any() or not seen.repeating.issuperset(pair)):
+        return decide_yes_or_no(line, seen, pair)
+    if len(values) < EXACT_REPEATS:
+        return Conclusion(Answer.OUT_OF_BUDGET) if seen.out_of_time else Measure(Purpose.ENDS, pair)
+    if values[:, 1].any():
+        return Conclusion(Answer.STEPS, steps=(Found(pair, 0, None),))
+    return Conclusion(Answer.NONE, Found(pair, 0, None, passes=len(values)))
 
 
 def excluded_rate(passes: int) -> float:
