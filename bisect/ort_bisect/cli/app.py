@@ -23,7 +23,7 @@ def app() -> None:
     \b
     Examples:
       ort-bisect run v1.13.1 v1.14.0 -w model.onnx
-      ort-bisect compare 1.20.1 1.21.0 -- python serve.py
+      ort-bisect compare 1.20.1 1.21.0 -- python app.py
       ort-bisect diff good.json bad.json
       ort-bisect bundle regression.zip
     """

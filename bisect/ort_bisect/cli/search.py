@@ -5,6 +5,8 @@ from typing import Any
 import click
 
 from ort_bisect.cli.options import FILE, RUN_OPTIONS, TakesCommand, option, with_options
+from ort_bisect.errors import BadRequest
+from ort_bisect.measure.metrics import load_metric
 
 search_options = with_options(
     click.argument("good"),
@@ -26,7 +28,7 @@ def run(good: str, bad: str, **options: Any) -> int:
     Examples:
       ort-bisect run v1.13.1 v1.14.0
       ort-bisect run 1.17.0 1.23.2 -w model.onnx --releases-only
-      ort-bisect run 1.17.0 1.23.2 --metric memory -- python serve.py
+      ort-bisect run 1.17.0 1.23.2 --releases-only -- python app.py
     """
     from ort_bisect import api
     from ort_bisect.cli import views
@@ -37,19 +39,23 @@ def run(good: str, bad: str, **options: Any) -> int:
 @click.command(cls=TakesCommand)
 @click.argument("candidates", nargs=-1, required=True, metavar="GOOD BAD [MORE]...")
 @option("--bad-workload FILE", "The workload of every candidate but the first.", type=FILE)
+@option("--fail-on speed|outputs|both", "What makes the exit status 1. Speed stands for --metric.", default="both")
 @with_options(*RUN_OPTIONS)
-def compare(candidates: tuple[str, ...], **options: Any) -> int:
+def compare(candidates: tuple[str, ...], fail_on: str, **options: Any) -> int:
     """Measure candidates side by side. Exits with 1 on a regression.
 
     \b
     Examples:
+      ort-bisect compare installed latest -w model.onnx --fail-on speed
       ort-bisect compare 1.13.1 1.14.0 pr/14719
       ort-bisect compare 1.23.2 1.23.2 -w float.onnx --bad-workload int8.onnx
     """
     from ort_bisect import api
     from ort_bisect.cli import views
 
-    return views.answer(api.compare, candidates, options).exit_status
+    if fail_on == "speed" and load_metric(options["metric"]).yes_or_no:
+        raise BadRequest(f"--metric {options['metric']} measures no speed. Leave out --metric or --fail-on.")
+    return views.answer(api.compare, candidates, options).exit_status_for(fail_on)
 
 
 @click.command(cls=TakesCommand)

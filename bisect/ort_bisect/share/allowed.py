@@ -22,7 +22,7 @@ WORKLOAD_FILES = {"workload": "workload.toml", "bad_workload": "bad-workload.tom
 
 _MACHINE_FACTS = ("id", "os", "cpu", "cores", "memory", "gpu", "driver")
 _SETTINGS = ("workload", "package", "python", "numpy", "threads", "min_effect")
-_OPTIONS = "min_effect threads python max_builds find_fix releases_only gpu_arch full_builds operators"
+_OPTIONS = "min_effect threads python max_builds find_fix releases_only gpu_arch full_builds operators no_remedies"
 _PLAIN_ARGUMENT = re.compile(r"\w[\w.,;:+-]*")
 _INDEX_REQUIREMENT = re.compile(r"[\w.-]+(\[[\w,-]+\])?([<>=!~]=?[\w.*]+,?)*")
 
@@ -94,7 +94,7 @@ def _safe_sample(sample: Sample) -> Sample:
 def _safe_result(result: Result) -> Result:
     return _only(
         result,
-        "verdict builds processes comparisons",
+        "verdict builds processes comparisons checks best",
         summary="",
         steps=[_safe_step(step) for step in result.steps],
         candidates=[_safe_candidate(candidate) for candidate in result.candidates],
@@ -110,7 +110,7 @@ def _safe_step(step: Step) -> Step:
 def _safe_candidate(level: CandidateLevel) -> CandidateLevel:
     return _only(
         level,
-        "kind ratio interval sha256",
+        "kind ratio interval sha256 value rank python outputs_differ failures marks",
         name=candidate_name(level.name),
         wheel=level.wheel and candidate_name(level.wheel),
         untestable=level.untestable and UNTESTABLE,

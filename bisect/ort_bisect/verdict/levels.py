@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from statistics import median
 
 import numpy as np
 
 from ort_bisect.measure.change import Change
 from ort_bisect.measure.metric import Metric
-from ort_bisect.measure.trial import TrialLog
+from ort_bisect.measure.trial import Trial, TrialLog
 from ort_bisect.search import Block, Purpose
 from ort_bisect.search.levels import fit_levels
-from ort_bisect.search.model import ROUNDS_PER_BLOCK
 from ort_bisect.verdict.tables import by_block
-from ort_profiles.records import CandidateLevel
+from ort_profiles.records import CandidateLevel, Sample
 
 
 def candidate_levels(changes: Sequence[Change], log: TrialLog) -> list[CandidateLevel]:
@@ -32,7 +32,7 @@ def candidate_levels(changes: Sequence[Change], log: TrialLog) -> list[Candidate
             trial.label,
             trial.candidate.kind,
             trial.candidate.commit.subject if trial.candidate.commit else "",
-            ratios[place][0] if place in ratios else None,
+            ratios[place][0] if place in ratios else _rough_ratio(metric, log, tried[0], trial),
             ratios[place][1] if place in ratios else None,
             str(log.untestable[trial]) if trial in log.untestable else None,
         )
@@ -40,12 +40,24 @@ def candidate_levels(changes: Sequence[Change], log: TrialLog) -> list[Candidate
     ]
 
 
+def _log_value(metric: Metric, sample: Sample) -> float:
+    return math.log(metric.total(sample.figures) + metric.offset)
+
+
+def _rough_ratio(metric: Metric, log: TrialLog, first: Trial, trial: Trial) -> float | None:
+    """For a trial that was never timed beside another."""
+    valued = [sample for sample in log.samples if sample.value is not None]
+    before, after = ([_log_value(metric, s) for s in valued if s.candidate == each.label] for each in (first, trial))
+    return math.exp(median(after) - median(before)) if before and after and not metric.yes_or_no else None
+
+
 def _whole_blocks(metric: Metric, log: TrialLog, places: dict[str, int]) -> list[Block]:
     blocks = []
     for block in by_block(log.samples):
-        whole = {places[name]: each for name, each in block.items() if name in places and len(each) == ROUNDS_PER_BLOCK}
+        rounds = max(map(len, block.values()))
+        whole = {places[name]: each for name, each in block.items() if name in places and len(each) == rounds}
         if len(whole) > 1:
-            values = np.log([[metric.total(sample.figures) or 1 for sample in taken] for taken in whole.values()]).T
+            values = np.array([[_log_value(metric, sample) for sample in taken] for taken in whole.values()]).T
             blocks.append(Block(Purpose.SEARCH, tuple(whole), values))
     return blocks
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ort_bisect.measure.change import Change, Goal
 from ort_bisect.measure.metrics.output import METRIC as OUTPUT
+from ort_bisect.measure.outputs import were_compared
 from ort_bisect.measure.trial import TrialLog
 from ort_bisect.search import Answer
 from ort_bisect.verdict import wording
@@ -24,7 +25,7 @@ def comparison_result(changes: Sequence[Change], log: TrialLog) -> Result:
     steps = [as_step(each) for each in ranked(changes) if _verdict(each) in ("regression", "improvement")]
     return Result(
         verdict=_verdict(ranked(changes)[0]),
-        summary=" ".join(map(_sentence, ranked(changes))),
+        summary=" ".join(_sentence(each, log) for each in ranked(changes)),
         steps=sorted(steps, key=lambda step: -(step.ratio or 0)),
         findings=[
             replace(finding, text=f"{each.bad}: {finding.text}") if len(changes) > 1 else finding
@@ -33,7 +34,24 @@ def comparison_result(changes: Sequence[Change], log: TrialLog) -> Result:
         ],
         notes=failure_notes([each.bad for each in changes if each.is_step], log),
         candidates=candidate_levels(changes, log),
+        checks=_checks(changes, log),
     )
+
+
+def _checks(changes: Sequence[Change], log: TrialLog) -> dict[str, str]:
+    """The verdicts on the figure and on the outputs, each alone. A yes-or-no metric has only its own."""
+    if changes[0].goal.metric.yes_or_no:
+        return {}
+    speeds = [VERDICTS.get(each.answer, "inconclusive") for each in changes]
+    outputs = [
+        "regression"
+        if _outputs_differ_too(each)
+        else "none"
+        if were_compared(each.good, each.bad, log)
+        else "inconclusive"
+        for each in changes
+    ]
+    return {name: min(each, key=VERDICTS_BY_WEIGHT.index) for name, each in (("speed", speeds), ("outputs", outputs))}
 
 
 def _verdict(change: Change) -> str:
@@ -46,14 +64,15 @@ def _verdict(change: Change) -> str:
     return "none" if verdict == "improvement" else verdict
 
 
-def _sentence(change: Change) -> str:
+def _sentence(change: Change, log: TrialLog) -> str:
     is_changed = change.answer in (Answer.STEPS, Answer.OPPOSITE)
-    sentence = f"{wording.changed(change)}." if is_changed else wording.no_step(change)
+    sentence = f"{wording.changed(change, log)}." if is_changed else wording.no_step(change, log)
     if not _outputs_differ_too(change):
         return sentence
     if change.is_step or _verdict(change) != "regression":
         return f"{sentence} Its outputs differ."
-    return f"{wording.changed(replace(change, goal=Goal(OUTPUT, 0), answer=Answer.STEPS, size=None))}. {sentence}"
+    outputs = Change(Goal(OUTPUT, change.goal.percent), change.good, change.bad, Answer.STEPS)
+    return f"{wording.changed(outputs, log)}. {sentence}"
 
 
 def _outputs_differ_too(change: Change) -> bool:

@@ -16,16 +16,16 @@ from ort_profiles.records import CandidateLevel, Result
 def search_result(changes: Sequence[Change], asides: Sequence[Change], log: TrialLog) -> Result:
     """`changes` are the steps that last, largest first, or else the one change that says why there is none."""
     first, *others = changes
-    findings, notes, levels = list(first.findings), list(wording.asides(asides)), candidate_levels(changes, log)
+    findings, notes, levels = list(first.findings), list(wording.asides(asides, log)), candidate_levels(changes, log)
     notes += [each.next_builds for each in changes if each.next_builds and not each.culprit]
     if first.answer not in (Answer.STEPS, Answer.CREEP):
         verdict = "none" if first.answer in (Answer.NONE, Answer.OPPOSITE) else "inconclusive"
-        return Result(verdict, wording.no_step(first), findings=findings, notes=notes, candidates=levels)
+        return Result(verdict, wording.no_step(first, log), findings=findings, notes=notes, candidates=levels)
     for step in others:
         findings += [replace(each, text=f"From {step.good} to {step.bad}: {each.text}") for each in step.findings]
     return Result(
         verdict="culprit" if first.culprit else "range",
-        summary=" ".join([*map(wording.step, changes), *_remainder(changes, levels, log)]),
+        summary=" ".join([*(wording.step(each, log) for each in changes), *_remainder(changes, levels, log)]),
         steps=[as_step(step, wording.step_note(step)) for step in changes],
         findings=findings,
         notes=[*notes, *_step_notes(changes, log), *_skipped(log)],

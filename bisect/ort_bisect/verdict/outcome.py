@@ -22,8 +22,12 @@ class Outcome(Result):
 
     @property
     def exit_status(self) -> ExitStatus:
+        return self.exit_status_for("both")
+
+    def exit_status_for(self, check: str) -> ExitStatus:
+        """Of `compare --fail-on`: `speed`, `outputs` or `both`."""
         statuses = {"regression": ExitStatus.REGRESSION, "inconclusive": ExitStatus.INCONCLUSIVE}
-        return statuses.get(self.verdict, ExitStatus.ANSWERED)
+        return statuses.get(self.checks.get(check, self.verdict), ExitStatus.ANSWERED)
 
 
 def as_step(change: Change, note: str = "") -> Step:

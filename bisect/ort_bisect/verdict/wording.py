@@ -5,11 +5,14 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
+from statistics import median
 
 from ort_bisect.measure.change import Change, Stop
+from ort_bisect.measure.trial import TrialLog
 from ort_bisect.search import Answer
 from ort_bisect.search.yes_or_no import RISK_OF_A_VERDICT, excluded_rate
 from ort_harness.plan import Plan
+from ort_profiles.units import in_unit
 
 LESS_NOISE = (
     "Close other programs, try --threads 1, measure longer with the workload's `seconds`, or raise --min-effect."
@@ -78,7 +81,7 @@ def rounded(ratio: float) -> str:
 
 
 def times(ratio: float) -> str:
-    return f"{ratio:.2f}" if ratio < 2 else f"{ratio:.1f}" if ratio < 100 else f"{ratio:.0f}"
+    return f"{ratio:.2f}" if ratio < 1.995 else f"{ratio:.1f}" if ratio < 99.95 else f"{ratio:.0f}"
 
 
 def _fill(phrase: str, change: Change, how: str = "", bad: str = "", good: str = "") -> str:
@@ -87,7 +90,8 @@ def _fill(phrase: str, change: Change, how: str = "", bad: str = "", good: str =
     names = [workload_name(trial.workload.plan) for trial in (change.good, change.bad)]
     degree = _Degree(how.strip(), metric.higher_is_better == change.goal.find_fix)
     if change.ratio and not how:
-        degree = _Degree(f"{times(max(change.ratio, 1 / change.ratio))} times", change.ratio > 1)
+        amount = "" if metric.by_levels(change.ratio) else f"{times(max(change.ratio, 1 / change.ratio))} times"
+        degree = _Degree(amount, change.ratio > 1)
     if names[0] != names[1]:
         is_one_candidate = change.good.candidate == change.bad.candidate
         bad, good = (
@@ -105,36 +109,41 @@ def _fill(phrase: str, change: Change, how: str = "", bad: str = "", good: str =
         passes=passes,
         excluded_rate=f"{math.ceil(100 * excluded_rate(passes or 1))}%",
         confidence=f"{1 - RISK_OF_A_VERDICT:.1%}",
-        size=size(change),
-        measured="",
-        min_effect="",
-        sought="",
-        unsought="",
-        flip="",
-        less_noise="",
     )
 
 
-def changed(change: Change, bad: str = "", good: str = "") -> str:
+def changed(change: Change, log: TrialLog, bad: str = "", good: str = "") -> str:
     """Such as `1.21.0 runs lrn.onnx 5.6 times slower than 1.20.1 (95% interval 5.4 to 5.8)`."""
     phrases, ratio = change.goal.metric.phrases, change.ratio or 1
     got_better = change.goal.find_fix != (change.answer == Answer.OPPOSITE)
     text = _fill((got_better and phrases.fixed) or phrases.changed, change, bad=bad, good=good)
+    if levels := _levels(change, log):
+        return f"{text} ({levels})"
     if not (change.ratio and change.interval):
         return text
     low, high = sorted(end if ratio > 1 else 1 / end for end in change.interval)
     return f"{text} (95% interval {times(low)} to {times(high)})"
 
 
-def no_step(change: Change) -> str:
-    goal, phrases = change.goal, change.goal.metric.phrases
-    so_far = f": the ratio is {size(change)}" if change.ratio else ""
+def _levels(change: Change, log: TrialLog) -> str:
+    """Such as `50 kB against 0 B`, where a ratio would say nothing."""
+    metric = change.goal.metric
+    if not (change.ratio and metric.by_levels(change.ratio)):
+        return ""
+    valued = [sample for sample in log.samples if sample.value is not None]
+    sides = ([metric.total(s.figures) for s in valued if s.candidate == t.label] for t in (change.bad, change.good))
+    return " against ".join(in_unit(median(values), metric.figures[0].unit) for values in sides if values)
+
+
+def no_step(change: Change, log: TrialLog) -> str:
+    goal, phrases, levels = change.goal, change.goal.metric.phrases, _levels(change, log)
+    so_far = f": {levels or f'the ratio is {size(change)}'}" if change.ratio else ""
     if change.answer == Answer.OPPOSITE:
-        return f"{changed(change)}. To find where that happened, {'leave out' if goal.find_fix else 'add'} --find-fix."
+        return f"{changed(change, log)}. To find where that happened, {'leave out' if goal.find_fix else 'add'} --find-fix."
     if change.answer == Answer.NONE and phrases.same:
         return _fill(phrases.same, change)
     if change.answer == Answer.NONE:
-        return f"{_fill(phrases.changed, change, 'no')}, to within {goal.percent:g}%{so_far}."
+        return _fill(phrases.changed, change, "no") + f", to within {goal.percent:g}%" * (not levels) + f"{so_far}."
     if change.answer == Answer.UNTESTABLE:
         return f"Too few candidates from {change.good} to {change.bad} could be built and run."
     whether = f"whether {_fill((goal.find_fix and phrases.fixed) or phrases.changed, change, ' ')}{so_far}."
@@ -144,12 +153,14 @@ def no_step(change: Change) -> str:
     return _fill(phrases.noisy, change) or f"The timings are too noisy to say {whether} {LESS_NOISE}"
 
 
-def step(change: Change) -> str:
+def step(change: Change, log: TrialLog) -> str:
     if culprit := change.culprit:
         preposition = "Without" if change.path and change.path.undone else "With"
-        text = changed(change, f'{preposition} commit {culprit.id[:10]}, "{culprit.subject}", ONNX Runtime', "before")
+        text = changed(
+            change, log, f'{preposition} commit {culprit.id[:10]}, "{culprit.subject}", ONNX Runtime', "before"
+        )
     else:
-        text = changed(change)
+        text = changed(change, log)
     if change.size and change.size.undone and change.size.lasting:
         text += f", of which {times(math.exp(change.size.lasting))} times lasts"
     return f"{text}."
@@ -179,11 +190,11 @@ def step_note(change: Change) -> str:
     return text.strip()
 
 
-def asides(changes: Sequence[Change]) -> Iterator[str]:
+def asides(changes: Sequence[Change], log: TrialLog) -> Iterator[str]:
     for each in changes:
         where, flip = f"from {each.good} to {each.bad}", "without" if each.goal.find_fix else "with"
         if each.is_step:
-            yield f"{step(each)} That is undone later."
+            yield f"{step(each, log)} That is undone later."
         elif each.answer == Answer.OUT_OF_BUDGET:
             yield f"There was no time to try every release {where}. One of them may undo the step."
         elif each.answer == Answer.OPPOSITE:
