@@ -125,7 +125,7 @@ def test_an_output_that_changes_twice_has_two_steps(world):
 def test_an_output_that_became_unstable_is_called_so(world):
     count = itertools.count(2)
     result = world.run(giving(a=1), giving(a=1), *[lambda plan: giving(a=next(count))] * 2, metric="output")
-    assert result.summary == "From 1.1 to 1.2, output became unstable."
+    assert result.summary == "1.2 gives outputs for simulated that change from run to run, unlike 1.1."
     (step,) = world.changes
     assert (
         "is unstable on 1.2" in output_findings(step.good, step.bad, step.goal.metric, world.log, world.notes)[0].text

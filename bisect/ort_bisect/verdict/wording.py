@@ -139,7 +139,8 @@ def no_step(change: Change, log: TrialLog) -> str:
     goal, phrases, levels = change.goal, change.goal.metric.phrases, _levels(change, log)
     so_far = f": {levels or f'the ratio is {size(change)}'}" if change.ratio else ""
     if change.answer == Answer.OPPOSITE:
-        return f"{changed(change, log)}. To find where that happened, {'leave out' if goal.find_fix else 'add'} --find-fix."
+        flip = "leave out" if goal.find_fix else "add"
+        return f"{changed(change, log)}. To find where that happened, {flip} --find-fix."
     if change.answer == Answer.NONE and phrases.same:
         return _fill(phrases.same, change)
     if change.answer == Answer.NONE:
