@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from ort_harness.errors import OutOfTime
 
 MOST_RESERVED = 0.25
+CHECK_EVERY_SECONDS = 0.25
+"""Waiting moves the deadline, so the first alarm may come early."""
 
 
 class Budget:
@@ -18,11 +20,36 @@ class Budget:
         self.max_seconds = math.inf if max_seconds is None else max_seconds
         self.is_limited = max_builds is not None or max_seconds is not None
         self._max_builds = math.inf if max_builds is None else max_builds
-        self._end, self._reserved = time.monotonic() + self.max_seconds, 0.0
+        self._start, self._reserved = time.monotonic(), 0.0
+        self._waited, self._most_work = 0.0, math.inf
 
     @property
     def deadline(self) -> float:
-        return self._end - self._reserved
+        return self._start + min(self.max_seconds - self._reserved, self._waited + self._most_work)
+
+    @property
+    def worked(self) -> float:
+        """The seconds so far, without those spent waiting for the machine."""
+        return time.monotonic() - self._start - self._waited
+
+    @contextmanager
+    def until(self, worked: float) -> Iterator[None]:
+        """Within the block, the time also runs out when this much work has been done."""
+        outer, self._most_work = self._most_work, worked
+        try:
+            yield
+        finally:
+            self._most_work = outer
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """The block's time counts against `--max-time` alone."""
+        began = time.monotonic()
+        with self.until(math.inf):
+            try:
+                yield
+            finally:
+                self._waited += time.monotonic() - began
 
     def reserve(self, seconds: float) -> None:
         """Keeps this time back from the search, as far as that is fair to it."""
@@ -44,11 +71,13 @@ class Budget:
             return
 
         def interrupt(*_: object) -> None:
-            raise OutOfTime
+            if self.seconds_left <= 0:
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                raise OutOfTime
 
         previous = signal.signal(signal.SIGALRM, interrupt)
         try:
-            signal.setitimer(signal.ITIMER_REAL, min(max(self.seconds_left, 0.001), 1e8))
+            signal.setitimer(signal.ITIMER_REAL, min(max(self.seconds_left, 0.001), 1e8), CHECK_EVERY_SECONDS)
             yield
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)

@@ -21,6 +21,7 @@ from ort_bisect.progress import Notes, Progress
 from ort_bisect.question import Question
 from ort_bisect.verdict.of_comparison import comparison_result, ranked
 from ort_bisect.verdict.outcome import Outcome
+from ort_bisect.verdict.wording import workload_name
 from ort_profiles.store import Store
 
 
@@ -32,7 +33,7 @@ def compare(*candidates: str, options: Options | None = None, progress: Progress
         raise BadRequest("give two or more candidates. To compare two workloads, give one candidate twice.")
     with open_installer(options, progress, notes) as installer, open_workloads(options, installer.sources) as workloads:
         goal = Goal.of(options, workloads, installer.device)
-        groups = _groups(installer.sources, candidates, workloads, notes)
+        groups = trial_groups(installer.sources, candidates, workloads, notes)
         trials = [trial for group in groups for trial in group]
         if len({trial.python for trial in trials}) > 1:
             notes.add("No one Python runs all of these candidates, so Python and numpy differ between them too.")
@@ -47,7 +48,9 @@ def compare(*candidates: str, options: Options | None = None, progress: Progress
             return stored.finish(comparison_result(changes, sampler.log), ranked(changes), sampler)
 
 
-def _groups(sources: Sources, texts: Sequence[str], workloads: Sequence[Workload], notes: Notes) -> list[list[Trial]]:
+def trial_groups(
+    sources: Sources, texts: Sequence[str], workloads: Sequence[Workload], notes: Notes
+) -> list[list[Trial]]:
     """Wheels, and commits that are built alike. Each group is led by the first candidate, made in its way."""
     first, *others = sources.pythons.for_comparing([sources.candidate(text) for text in texts])
     wheels = [each for each in others if not (first.candidate.commit or each.candidate.commit)]
@@ -60,9 +63,14 @@ def _groups(sources: Sources, texts: Sequence[str], workloads: Sequence[Workload
 
 
 def _trials(targets: Sequence[Target], workloads: Sequence[Workload]) -> list[Trial]:
-    trials: list[Trial] = []
-    for number, target in enumerate(targets, 1):
-        is_repeat = any(earlier.candidate.name == target.candidate.name for earlier in trials)
-        suffix = " (bad workload)" if len(workloads) > 1 and number == 2 else f" ({number})"
-        trials.append(Trial(target.candidate, target.python, workloads[-1 if trials else 0], suffix * is_repeat))
+    """A candidate that is given twice is told apart by its workloads' names, or else by its place."""
+    names = [target.candidate.name for target in targets]
+    are_named = len({workload_name(each.plan) for each in workloads if not each.plan.command}) > 1
+    trials = []
+    for at, target in enumerate(targets):
+        workload = workloads[-1 if at else 0]
+        suffix = f" ({at + 1})" * (names[at] in names[:at])
+        if are_named and names[at] == names[0] and names[0] in names[1:] and names[at] not in names[1:at]:
+            suffix = f" ({workload_name(workload.plan)})"
+        trials.append(Trial(target.candidate, target.python, workload, suffix))
     return trials

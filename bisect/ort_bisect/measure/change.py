@@ -29,7 +29,7 @@ class Goal:
         if not 0 < options.min_effect < math.inf:
             raise BadRequest("--min-effect is a percentage above zero, such as 5.")
         on_gpu = device != "cpu" or any(workload.plan.uses_gpu for workload in workloads)
-        metric = load_metric(options.metric).suited_to(workloads[0], on_gpu=on_gpu)
+        metric = load_metric(options.metric).suited_to(workloads[0], on_gpu=on_gpu, figure_given=bool(options.figure))
         return cls(metric, options.min_effect, options.find_fix)
 
     @property

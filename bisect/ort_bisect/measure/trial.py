@@ -1,7 +1,7 @@
 """What can be measured, and what has been seen of it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -14,6 +14,8 @@ from ort_bisect.search import evidence
 from ort_builds.wheels import PythonVersion
 from ort_harness.errors import ProcessFailed
 from ort_harness.measure import Measurement
+from ort_harness.plan import SessionChanges
+from ort_harness.session_changes import with_changes
 from ort_profiles.records import Sample
 
 
@@ -38,6 +40,11 @@ class Trial:
 
     def with_candidate(self, candidate: Candidate, suffix: str = "") -> "Trial":
         return Trial(candidate, self.python, self.workload, suffix)
+
+    def with_settings(self, changes: SessionChanges, suffix: str, stages: Collection[str] = ()) -> "Trial":
+        """Each call makes a new trial, with no samples yet."""
+        workload = replace(self.workload, plan=with_changes(self.workload.plan, changes, stages))
+        return Trial(self.candidate, self.python, workload, self.suffix + suffix)
 
     def built_in_full(self, suffix: str = "") -> "Trial":
         candidate = replace(self.candidate, way=FULL) if self.candidate.commit else self.candidate

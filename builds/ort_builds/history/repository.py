@@ -47,6 +47,12 @@ class Repository:
         raise BadCandidate(f"{location} is neither a folder nor a URL. Give --repo a clone of ONNX Runtime or its URL.")
 
     @classmethod
+    def cached(cls, url: str, cache: Cache) -> "Repository | None":
+        """An earlier clone as it is, with no fetch."""
+        ours = cache.entry("clones", fingerprint(url))
+        return cls(ours, ours, url, cache) if ours.exists() else None
+
+    @classmethod
     def _open_folder(cls, folder: Path, cache: Cache) -> "Repository":
         try:
             theirs = clones.find_git_dir(folder)
