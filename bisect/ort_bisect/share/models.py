@@ -42,13 +42,21 @@ def load_model(path: Path, workload: dict[str, Any]) -> onnx.ModelProto:
     return model
 
 
-def redact_model(model: onnx.ModelProto, redactor: Redactor) -> None:
-    """Remove the notes that exporters leave, and give names the aliases that they have in the shared profiles."""
+def remove_notes(model: onnx.ModelProto) -> None:
+    """Those that exporters leave."""
     model.DiscardUnknownFields()
     model.ClearField("domain")
     for message in messages(model):
+        for name in message.DESCRIPTOR.fields_by_name.keys() & _NOTES:
+            message.ClearField(name)
+
+
+def redact_model(model: onnx.ModelProto, redactor: Redactor) -> None:
+    """Remove its notes, and give names the aliases that they have in the shared profiles."""
+    remove_notes(model)
+    for message in messages(model):
         for field in message.DESCRIPTOR.fields:
-            if field.name in _NOTES or field.name == "external_data":
+            if field.name == "external_data":
                 message.ClearField(field.name)
             elif field.name in _TEXT_VALUES or (field.type == field.TYPE_STRING and field.full_name not in _KEYWORDS):
                 _redact_field(message, field.name, redactor)
