@@ -73,6 +73,14 @@ class Baseline:
         units = {name: Unit(timed.get(name, 0), unit.reads) for name, unit in inputs.units.items()}
         return replace(inputs, units=units)
 
+    def compile(self, objects: list[str]) -> list[float]:
+        """The CPU seconds of each, in a build folder that is configured."""
+        subprocess.run(
+            ["ninja", "-j2", *objects], cwd=self.objects, env=self.env, stdout=subprocess.DEVNULL, check=True
+        )
+        seconds = self.file_seconds()
+        return [seconds[name] for name in objects]
+
     def file_seconds(self) -> dict[str, float]:
         return {name: float(seconds) for name, seconds in map(str.split, self.log.read_text().splitlines())}
 

@@ -47,7 +47,7 @@ def test_faults_that_were_met_on_the_way_are_mentioned(world):
     result = world.run(1, OWN, OWN, OWN, 1, OTHER, OTHER, OWN, metric="crash")
     assert gaps(result) == [("1.4", "1.7")]
     assert "1.5, 1.6 were skipped for another fault: name the providers." in result.notes
-    assert "From 1.0 to 1.1, the workload began to fail. That is undone later." in result.notes
+    assert "1.1 fails to run simulated, unlike 1.0. That is undone later." in result.notes
 
 
 def test_the_fix_that_lasts_is_found(world):
@@ -161,7 +161,7 @@ def test_the_steps_are_those_that_last(world, times, steps):
 def test_the_verdict_says_what_its_steps_leave_of_the_whole(world):
     assert "in all" not in world.run(10, 12, 18).summary
     summary = world.run(10, 40, 20).summary
-    assert "of which 2.00x lasts" in summary
+    assert "of which a factor of 2.0 lasts" in summary
     assert summary.endswith("From 1.0 to 1.2 it is 2.00x in all, which leaves 0.50x in changes the other way.")
 
 

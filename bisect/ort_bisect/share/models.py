@@ -47,7 +47,7 @@ def remove_notes(model: onnx.ModelProto) -> None:
     model.DiscardUnknownFields()
     model.ClearField("domain")
     for message in messages(model):
-        for name in message.DESCRIPTOR.fields_by_name.keys() & _NOTES:
+        for name in set(message.DESCRIPTOR.fields_by_name).intersection(_NOTES):
             message.ClearField(name)
 
 

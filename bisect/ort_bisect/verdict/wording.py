@@ -163,7 +163,7 @@ def step(change: Change, log: TrialLog) -> str:
     else:
         text = changed(change, log)
     if change.size and change.size.undone and change.size.lasting:
-        text += f", of which {times(math.exp(change.size.lasting))} times lasts"
+        text += f", of which a factor of {times(math.exp(change.size.lasting))} lasts"
     return f"{text}."
 
 
