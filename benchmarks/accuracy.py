@@ -1,4 +1,4 @@
-"""How often the search is right, and at what cost, beside other tools. Prints the tables of docs/search.md."""
+"""How often the search is right, and at what cost, beside other tools. Prints the tables of docs/benchmarks.md."""
 
 import argparse
 import math
@@ -14,7 +14,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import numpy as np
 
 from ort_bisect.search.model import BUILD_COST, WHEEL_COST, Answer
-from simulation import FailingWorld, World, flat_line, normal, replay, search, stepped
+from simulation import FailingWorld, Noise, World, flat_line, normal, replay, search, stepped, swinging
 
 COMMITS = 600
 DRIFT = 0.05
@@ -62,6 +62,37 @@ COME_AND_GO = {
     "Commits: another crash comes and goes": ComeAndGo(COMMITS, 1, None, is_failure=True),
     "Commits: a 20% step lasts, a 20% step is undone": ComeAndGo(COMMITS, 1.2, 1.2),
     "Commits: the same crash comes and goes": ComeAndGo(COMMITS, 1, 1, is_failure=True),
+    "Releases: a 2x step lasts, a 2x step is undone": ComeAndGo(RELEASES, 2, 2),
+    "Releases: a 1.5x step lasts, a 3x step is undone": ComeAndGo(RELEASES, 1.5, 3),
+    "Releases: a 3x step lasts, a 1.5x step is undone": ComeAndGo(RELEASES, 3, 1.5),
+}
+
+
+@dataclass(frozen=True)
+class LargeSteps:
+    """Steps at random places among 30 releases, numbered as 1.17.0 to 1.32.0 are."""
+
+    ratios: tuple[float, ...]
+    noise: Noise
+    unsteady: int | None = None
+    """Which release swings, counted from the first with the step."""
+
+
+PATCHES = frozenset({1, 2, 4, 6, 8, 10, 12, 14, 15, 17, 18, 19, 21, 28})
+LARGE_STEPS = {
+    "1.5x / 2%": LargeSteps((1.5,), normal(0.02)),
+    "1.5x / 5%, drift": LargeSteps((1.5,), normal(0.05, drift=DRIFT)),
+    "1.5x / 2%, neighbour": LargeSteps((1.5,), normal(0.02, neighbour=0.5)),
+    "1.5x / `convnet`": LargeSteps((1.5,), replay("convnet")),
+    "1.5x / `resize_nearest`": LargeSteps((1.5,), replay("resize_nearest")),
+    "2.4x / 2%, the first bad release swings 2.5x": LargeSteps((2.4,), normal(0.02), 0),
+    "2.4x / 2%, the release after it swings 2.5x": LargeSteps((2.4,), normal(0.02), 1),
+    "2.4x / 2%, the last good release swings 2.5x": LargeSteps((2.4,), normal(0.02), -1),
+    "20x / 10%": LargeSteps((20,), normal(0.1)),
+    "20x / 2%, a third of all processes 2.5x slower": LargeSteps((20,), swinging(0.02, 2.5, 1 / 3)),
+    "2x and 2x / `resize_nearest`": LargeSteps((2, 2), replay("resize_nearest")),
+    "2.4x and 1.12x / 2%": LargeSteps((2.4, 1.12), normal(0.02)),
+    "none / 2%, a third of all processes 2.5x slower": LargeSteps((), swinging(0.02, 2.5, 1 / 3)),
 }
 
 
@@ -118,6 +149,18 @@ def come_and_go_trial(name: str, seed: int) -> Trial:
     return Trial(len(gaps) == 1 and not wrong, wrong, world.builds, world.processes)
 
 
+def large_steps_trial(name: str, seed: int) -> Trial:
+    """Right is every step and no other. A release that swings is slower on average, so it may count as one."""
+    cell, last = LARGE_STEPS[name], RELEASES - 1
+    random = np.random.default_rng([len(CELLS) + len(COME_AND_GO) + list(LARGE_STEPS).index(name), seed])
+    places = random.choice(np.arange(1, last + 1), len(cell.ratios), replace=False).tolist()
+    unsteady = frozenset(() if cell.unsteady is None else [places[0] + cell.unsteady])
+    world = World(stepped(last, dict(zip(places, cell.ratios, strict=True))), cell.noise(random), unsteady=unsteady)
+    conclusion = search(flat_line(last, cost=WHEEL_COST, checks_later=True, patches=PATCHES), world, random)
+    found = {step.gap[1] for step in conclusion.steps if step.confirmed} - (unsteady - set(places))
+    return Trial(found == set(places), bool(found - set(places)), world.builds, world.processes)
+
+
 def row(names: list[str], done: list[Trial]) -> str:
     right, wrong, builds, processes = np.mean([[t.right, t.wrong, t.builds, t.processes] for t in done], 0)
     shares = [f"{share:.1%}" for share in (right, wrong, abs(1 - right - wrong))]
@@ -129,10 +172,11 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=500)
     parser.add_argument("--alone", action="store_true", help="leave out the other tools")
     parser.add_argument("--come-and-go", action="store_true", help="only the second table")
+    parser.add_argument("--large-steps", action="store_true", help="only the third table")
     arguments = parser.parse_args()
     seeds, columns = range(arguments.trials), "Right | Wrong | Undecided | Builds | Processes |\n|---|"
     with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        if not arguments.come_and_go:
+        if not (arguments.come_and_go or arguments.large_steps):
             print(f"| Step / noise | Tool | {columns}---|{'--:|' * 5}")
             covered = []
             for cell, tool in product(CELLS, ["**ort-bisect**", *([] if arguments.alone else PEERS)]):
@@ -140,9 +184,15 @@ def main() -> None:
                 covered += [each.covered for each in done if each.covered is not None]
                 print(row(["" if tool in PEERS else cell, tool], done), flush=True)
             print(f"\nThe 95% interval covered the true ratio in {np.mean(covered):.1%} of {len(covered):,} trials.\n")
-        print(f"| History | {columns}{'--:|' * 5}")
-        for name in COME_AND_GO:
-            print(row([name], list(pool.map(partial(come_and_go_trial, name), seeds, chunksize=10))), flush=True)
+        for heading, cells, one_trial, is_left_out in (
+            ("History", COME_AND_GO, come_and_go_trial, arguments.large_steps),
+            ("Steps among 30 releases / noise", LARGE_STEPS, large_steps_trial, arguments.come_and_go),
+        ):
+            if not is_left_out:
+                print(f"| {heading} | {columns}{'--:|' * 5}")
+                for name in cells:
+                    print(row([name], list(pool.map(partial(one_trial, name), seeds, chunksize=10))), flush=True)
+                print()
 
 
 if __name__ == "__main__":

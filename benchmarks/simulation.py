@@ -38,6 +38,11 @@ def normal(spread: float, *, drift: float = 0, neighbour: float = 0) -> Noise:
     return start
 
 
+def swinging(spread: float, ratio: float, share: float) -> Noise:
+    """A `share` of the processes are slower by `ratio` for as long as they live."""
+    return lambda random: lambda: random.normal(0, spread) + (random.random() < share) * math.log(ratio)
+
+
 @cache
 def recorded_errors(model: str) -> np.ndarray:
     """Each recorded process, reduced as the runner reduces its own."""
@@ -73,6 +78,8 @@ class World:
     """The logarithm of each commit's true time."""
     next_error: Callable[[], float]
     broken: frozenset[int] = frozenset()
+    unsteady: frozenset[int] = frozenset()
+    """Candidates of which about every other process takes 2.5 times as long."""
     built: set[int] = field(default_factory=set)
     processes: int = 0
     rounds_of_builds: int = 0
@@ -80,7 +87,8 @@ class World:
     def sample(self, position: int) -> float:
         self.built.add(position)
         self.processes += 1
-        return float(self.levels[position] + self.next_error())
+        swing = position in self.unsteady and self.next_error() > 0
+        return float(self.levels[position] + self.next_error() + swing * math.log(2.5))
 
     @property
     def builds(self) -> int:

@@ -86,7 +86,7 @@ def test_a_lost_provider_is_measured_only_where_that_is_allowed(world):
 
 @pytest.mark.parametrize("name", [name for name in NAMES if not load_metric(name).yes_or_no])
 def test_each_metric_reads_its_own_figures(world, name):
-    figures = {"time": 1, "p99": 2, "load": 4, "memory": 8, "gpu_memory": 16}
+    figures = {"time": 1, "p99": 2, "load": 4, "memory": 8, "gpu_memory": 16, "cpu": 32, "first": 64, "leak": 128}
     (trial,) = world.releases(10)
     value = load_metric(name).value(trial, Measurement(figures), trial, None)
-    assert value == {"time": 1, "p99": 2, "load": 4, "memory": 24, "gpu-memory": 16}[name]
+    assert value == {**figures, "memory": 24, "gpu-memory": 16}[name]

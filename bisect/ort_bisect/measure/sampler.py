@@ -12,6 +12,7 @@ import numpy as np
 
 from ort_bisect.candidates.installer import Installer
 from ort_bisect.measure.metric import Metric
+from ort_bisect.measure.other_work import OtherWork
 from ort_bisect.measure.outputs import changed_outputs
 from ort_bisect.measure.patience import Patience
 from ort_bisect.measure.trial import Sides, Trial, TrialLog
@@ -24,6 +25,7 @@ from ort_harness.measure import Measurement, measure, missing_providers
 from ort_profiles.records import Sample, StageTimes
 
 PROCESSES_FOR_THE_WHY = 10
+WITHOUT_STAGES_ALONE = (Purpose.SEARCH, Purpose.GLIMPSE, Purpose.REMEDY, Purpose.TREND)
 
 
 class _TooEarlyToTell(Exception):
@@ -56,18 +58,21 @@ class Sampler:
         self._processes: Counter[Trial] = Counter()
         self._checked: set[Trial] = set()
         self._repaired: set[Trial] = set()
-        self._blocks = 0
+        self._blocks, self._installing = 0, 0.0
+        self._other_work = OtherWork(progress)
 
     def prepare_any(self, trials: Sequence[Trial], expected_builds: int) -> list[Trial]:
         """Those that are now ready or known to be untestable. Empty if the budget allows no build."""
         obtained = self.installer.obtain([trial.target for trial in trials], expected_builds)
         settled = [trial for trial in trials if trial.target in obtained]
+        started = time.monotonic()
         for trial in (trial for trial in settled if trial not in self.log.untestable):
             try:
                 self.installer.runtime(trial.target)
                 self.log.ready.add(trial)
             except Untestable as error:
                 self._give_up(trial, error)
+        self._installing += time.monotonic() - started
         return settled
 
     def prepare_all(self, trials: Sequence[Trial], further_builds: int = 0) -> None:
@@ -102,7 +107,7 @@ class Sampler:
         self._blocks += 1
         values = np.empty((rounds, len(trials)))
         turns = [(trials[at], row, at) for row in values for at in random.sample(range(len(trials)), len(trials))]
-        with self.quiet_machine():
+        with self.quiet_machine(), self._other_work.watching():
             for trial in (trial for trial in trials if trial not in self._checked):
                 if purpose in (Purpose.CONFIRM, Purpose.COMPARE) or metric.is_about_outputs:
                     self._was_damaged(trial)
@@ -122,7 +127,11 @@ class Sampler:
         return self.installer.waiting_for(machine_lock.timing)
 
     def seconds_per_process(self) -> float:
-        return float(np.median(self._seconds)) if self._seconds else 1.0
+        """Of those that were no glimpses. A guess until one has been measured."""
+        return float(np.mean(self._seconds)) if self._seconds else 1.0
+
+    def seconds_per_install(self) -> float:
+        return self._installing / max(1, len(self.log.ready))
 
     def _sample(self, metric: Metric, trial: Trial, purpose: Purpose, sides: Sides | None, retries: int = 1) -> float:
         self.progress.doing(f"measuring {trial}, process {len(self.log.samples) + 1}")
@@ -131,7 +140,7 @@ class Sampler:
         except (Untestable, WrongLibrary) as error:
             if self._was_damaged(trial):
                 return self._sample(metric, trial, purpose, sides, retries)
-            return self._give_up(trial, Untestable(error))
+            return self._give_up(trial, Untestable(error), purpose)
         except ProcessFailed as failure:
             if isinstance(failure, ProcessHung) and not self.patience.is_hung(trial):
                 raise _TooEarlyToTell from None
@@ -142,9 +151,9 @@ class Sampler:
             self._record(trial, purpose, value, Measurement({}), str(failure))
             if value is not None:
                 return metric.badness(value)
-            if retries and not isinstance(failure, ProcessHung):
+            if retries and purpose != Purpose.REMEDY and not isinstance(failure, ProcessHung):
                 return self._sample(metric, trial, purpose, sides, retries - 1)
-            return self._give_up(trial, failure)
+            return self._give_up(trial, failure, purpose)
         if not sides:
             return math.nan
         value = metric.value(trial, measurement, sides, self.log)
@@ -163,8 +172,9 @@ class Sampler:
     def _measure(self, metric: Metric, trial: Trial, purpose: Purpose) -> Measurement:
         is_glimpse = purpose == Purpose.GLIMPSE and not metric.yes_or_no
         effort = (is_glimpse and metric.glimpse_effort) or metric.effort
-        effort = replace(effort, alone=effort.alone and purpose not in (Purpose.SEARCH, Purpose.GLIMPSE))
-        inspect = not is_glimpse and (self._processes[trial] < 2 or metric.is_about_outputs)
+        effort = replace(effort, alone=effort.alone and purpose not in WITHOUT_STAGES_ALONE)
+        inspections = 1 if purpose == Purpose.REMEDY else 2
+        inspect = not is_glimpse and (self._processes[trial] < inspections or metric.is_about_outputs)
         runtime, started = self.installer.runtime(trial.target), time.monotonic()
         try:
             limits = self.patience.limits(trial, metric.least_patience)
@@ -179,7 +189,8 @@ class Sampler:
         finally:
             if kernels := self.installer.kernels_missed():
                 raise _KernelsMissed(trial, kernels)
-        self._seconds.append(time.monotonic() - started)
+        if not is_glimpse:
+            self._seconds.append(time.monotonic() - started)
         self.patience.ended(measurement.longest_silence)
         if metric.is_profiled and (trial.workload.has_own_profiles or self.installer.device != "cpu"):
             self.budget.reserve(PROCESSES_FOR_THE_WHY * self.seconds_per_process())
@@ -204,9 +215,11 @@ class Sampler:
         for option in measurement.lacking:
             self.notes.add(f"{trial} lacks the option {option}, and ran without it.")
 
-    def _give_up(self, trial: Trial, error: Exception) -> float:
+    def _give_up(self, trial: Trial, error: Exception, purpose: Purpose | None = None) -> float:
         self.log.untestable[trial] = error
-        self.progress.say(f"Cannot test {trial}: {error}")
+        # An experiment is expected to fail now and then, and a trend lists its failures itself.
+        if purpose not in (Purpose.REMEDY, Purpose.TREND):
+            self.progress.say(f"Cannot test {trial}: {error}")
         return math.nan
 
     def _record(

@@ -13,12 +13,10 @@ from ort_bisect.measure.change import Goal
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
 from ort_bisect.progress import rough_duration
-from ort_bisect.search import Block, Build, Line, Measure, Observations, Purpose, probes
+from ort_bisect.search import Block, Build, Line, Measure, Observations, Purpose, outlook, probes
 from ort_bisect.search.model import IDLE_WEIGHT, WHEEL_COST, Gap, build_cost
 from ort_harness.errors import OutOfTime
 
-PROCESSES_PER_HALVING = 8
-PROCESSES_TO_CONFIRM = 16
 BUILDS_TO_ASK_FOR = 3
 
 Result = TypeVar("Result")
@@ -52,6 +50,7 @@ class SearchLoop:
             rarest_failure=goal.metric.rarest_failure,
             find_fix=goal.find_fix,
             checks_later=is_of_releases,
+            patches=frozenset(at for at in range(1, len(trials)) if _branch(trials[at]) == _branch(trials[at - 1])),
         )
         self._seen = Observations()
         self._gaps: Sequence[Gap] = [(0, len(trials) - 1)]
@@ -121,18 +120,20 @@ class SearchLoop:
         self._seen.ready |= {at for at in action.positions if self._trials[at] in self._log.ready}
         self._price()
         if not wanted[0].candidate.commit:
-            self._download_ahead(action.positions[0], action.gaps[0])
+            self._download_ahead(action.ahead or self._next_cuts(action.positions[0], action.gaps[0]))
 
-    def _download_ahead(self, position: int, gap: Gap) -> None:
-        """Whichever side of `position` the step is on, the next wheel is then on its way."""
+    def _next_cuts(self, position: int, gap: Gap) -> list[int]:
+        """One for each side of `position` that the step may be on."""
         halves = [(gap[0], position), (position, gap[1])] if gap[0] < position < gap[1] else []
-        cuts = [cut for half in halves for cut in probes.best_cuts(self._line, self._seen, half, 1)]
-        wheels = [wheel for cut in cuts if (wheel := self._trials[cut].target.wheel)]
+        return [cut for half in halves for cut in probes.best_cuts(self._line, self._seen, half, 1)]
+
+    def _download_ahead(self, positions: Sequence[int]) -> None:
+        wheels = [wheel for at in positions if (wheel := self._trials[at].target.wheel)]
         self._downloads.close()
         self._downloads.enter_context(self._sampler.installer.catalog.fetching_ahead(wheels))
 
     def _measure(self, action: Measure) -> None:
-        if action.purpose != Purpose.SEARCH:
+        if action.purpose not in (Purpose.SEARCH, Purpose.GLIMPSE):
             # Verdicts come from a quiet machine.
             self._downloads.close()
         if action.purpose == Purpose.CONFIRM:
@@ -150,12 +151,22 @@ class SearchLoop:
             self._seen.blocks.append(Block(action.purpose, action.positions, values))
 
     def _show_outlook(self, *, confirming: bool = False) -> None:
+        if not self._log.samples:
+            return
         sizes = [newer - older for older, newer in self._gaps]
         halvings = 0 if confirming else sum(probes.halvings(self._line.weights[a:b]) for a, b in self._gaps)
-        processes = halvings * PROCESSES_PER_HALVING + len(sizes) * PROCESSES_TO_CONFIRM
+        processes, installs = outlook.work_left(self._line, self._seen, self._gaps, halvings)
         seconds = processes * self._sampler.seconds_per_process()
         if self._queue and halvings and self._trials[1].candidate.commit:
             seconds += self._queue.builder.estimate_seconds(halvings) or 0
+        else:
+            seconds += installs * self._sampler.seconds_per_install()
         ranges = ", ".join(f"{self._trials[older]} to {self._trials[newer]}" for older, newer in self._gaps)
         left = f"{sum(sizes)} candidate{'s' * (sum(sizes) > 1)} left"
         self._sampler.progress.outlook(f"{'Confirming ' * confirming}{ranges}: {left}; about {rough_duration(seconds)}")
+
+
+def _branch(trial: Trial) -> object:
+    """The same for a release and its patches."""
+    version = trial.candidate.version
+    return (version.major, version.minor) if version and trial.candidate.kind == "release" else trial

@@ -19,6 +19,7 @@ from ort_bisect.search.yes_or_no import decide_by_repeats
 from ort_harness.errors import OutOfTime
 
 Policy = Callable[[Line, Observations], Action]
+NOT_AS_SOUGHT = (Answer.NONE, Answer.OPPOSITE)
 
 
 class Searcher:
@@ -43,7 +44,8 @@ class Searcher:
             change = change.with_metric(change.goal.metric.following(ill))
         found = self._search(change, line, weights, path, policy, needs_ends=needs_ends)
         if needs_ends and (second := self._second_metric(found[0])):
-            return self.search(change.with_metric(second), line, weights, path, needs_ends=True)
+            others = self.search(change.with_metric(second), line, weights, path, needs_ends=True)
+            return found if others[0].answer in NOT_AS_SOUGHT else others
         if not (change.goal.metric.is_about_outputs and found[0].is_step):
             return found
         steps = self._with_other_outputs(found[0], line, weights, path, policy)
@@ -120,17 +122,10 @@ class Searcher:
 
     def _second_metric(self, change: Change) -> Metric | None:
         """Where the two do not differ as sought, and their first processes suggest that they do in another figure."""
-        second = change.goal.metric.second
-        if not (
-            second and change.answer in (Answer.NONE, Answer.OPPOSITE) and self.log.first.keys() >= {*change.sides}
-        ):
+        if change.answer not in NOT_AS_SOUGHT or not self.log.first.keys() >= {*change.sides}:
             return None
-        figures = [self.log.first[side].figures for side in change.sides]
-        rises = [
-            each.badness(each.total(figures[1])) - each.badness(each.total(figures[0]))
-            for each in (second, change.goal.metric)
-        ]
-        return second if rises[0] - max(rises[1], 0) > change.goal.min_effect else None
+        well, ill = (self.log.first[side].figures for side in change.sides)
+        return change.goal.metric.stand_in(well, ill, change.goal.min_effect)
 
     def compare(self, goal: Goal, trials: Sequence[Trial]) -> list[Change]:
         """From the first trial to each of the others."""
@@ -152,12 +147,13 @@ class Searcher:
         changes = [
             Change(goal, good, bad, each.answer, each.ends) for bad, each in zip(others, conclusions, strict=True)
         ]
-        return [
-            self.compare(replace(goal, metric=second), [good, each.bad])[0]
-            if (second := self._second_metric(each))
-            else each
-            for each in changes
-        ]
+        return [self._in_second_metric(change) for change in changes]
+
+    def _in_second_metric(self, change: Change) -> Change:
+        if not (second := self._second_metric(change)):
+            return change
+        (other,) = self.compare(replace(change.goal, metric=second), [change.good, change.bad])
+        return change if other.answer in NOT_AS_SOUGHT else other
 
     def _compare_outcomes(self, pair: Change) -> Change:
         policy = decide_by_repeats if pair.goal.metric.is_about_outputs else decide

@@ -90,11 +90,16 @@ def stands_apart(fast: Floats, slow: Floats, min_effect: float, risk: float = RI
     if not 0 < rounds <= MOST_ROUNDS_TO_STAND_APART:
         return False
     ahead = count_ahead(fast, slow, min_effect)
-    return math.comb(rounds, ahead) / math.comb(2 * rounds, ahead) <= risk and centre(slow - fast) >= min_effect
+    return chance_ahead(ahead, rounds, rounds) <= risk and centre(slow - fast) >= min_effect
 
 
 def count_ahead(fast: Floats, slow: Floats, min_effect: float) -> int:
     return int((fast < slow.min() - max(min_effect, LEAST_MARGIN)).sum())
+
+
+def chance_ahead(ahead: int, own: int, others: int) -> float:
+    """That the fastest `ahead` of all these processes are one side's own, in a random order."""
+    return math.comb(own, ahead) / math.comb(own + others, ahead)
 
 
 def wealth(excesses: Floats) -> float:

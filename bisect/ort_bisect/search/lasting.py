@@ -38,15 +38,15 @@ def _tolerance(rise: Found, fall: Found, min_effect: float) -> float:
 
 
 def unchecked(line: Line, seen: Observations, step: Gap) -> tuple[Gap, ...]:
-    return ((step[1], len(line.costs) - 1),) if _untried(line, seen, step) else ()
+    return ((step[1], len(line.costs) - 1),) if untried(line, seen, step) else ()
 
 
 def check_later(line: Line, seen: Observations, step: Gap) -> Build | None:
     """The newest first, since the last change is the one that lasts."""
-    untried = [position for position in _untried(line, seen, step) if position not in seen.ready]
-    return Build(tuple(untried[:CHECKED_AT_ONCE]), ((untried[-1] - 1, untried[0]),)) if untried else None
+    wanted = [position for position in untried(line, seen, step) if position not in seen.ready]
+    return Build(tuple(wanted[:CHECKED_AT_ONCE]), ((wanted[-1] - 1, wanted[0]),)) if wanted else None
 
 
-def _untried(line: Line, seen: Observations, step: Gap) -> list[int]:
+def untried(line: Line, seen: Observations, step: Gap) -> list[int]:
     later = set(range(step[1], len(line.costs))) if line.checks_later else set()
     return sorted(later - seen.untestable - seen.unaffordable - set(seen.measured()), reverse=True)

@@ -21,6 +21,7 @@ class Purpose(StrEnum):
     GLIMPSE = "glimpse"
     """A short process that only has to tell the two sides of a large step apart."""
     TREND = "trend"
+    REMEDY = "remedy"
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,8 @@ class Build:
     """Every build worth having under way, best first. Others that are running no longer matter."""
     gaps: tuple[Gap, ...]
     """Where steps are being narrowed."""
+    ahead: tuple[int, ...] = ()
+    """Wheels that are likely to be asked for later."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,238 @@
+"""The search of releases for a step so large that one short process shows which side of it a release is on.
+
+Those glimpses only steer, and a wrong one is put right when the step is confirmed on fresh rounds. Whatever does not
+add up to large steps is left to `FigureSearch`.
+"""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from ort_bisect.search import evidence, lasting, probes
+from ort_bisect.search.evidence import Judgement
+from ort_bisect.search.model import (
+    Action,
+    Answer,
+    Build,
+    Conclusion,
+    Floats,
+    Found,
+    Gap,
+    Line,
+    Measure,
+    Observations,
+    Purpose,
+)
+from ort_bisect.search.plateaus import Plateaus, find_plateaus
+
+LARGE = math.log(1.3)
+SHARE_TO_STAY_LARGE = 0.6
+"""Noise does not end a search that has begun."""
+ALWAYS_WORTH_FOLLOWING = math.log(1.15)
+SHARE_WORTH_FOLLOWING = 0.07
+"""Of the largest step. A further one that is smaller than both is only mentioned."""
+RISK_BESIDE_GLIMPSES = 1 / 70
+"""Four rounds without overlap. The glimpses that chose the two must have agreed with them."""
+MOST_ROUNDS_FOR_A_SMALL_STEP = 12
+PROCESSES_TO_TRUST = 3
+PROCESSES_WITH_PATCHES = 30
+"""Patch releases are checked too, as long as the whole search stays within this."""
+MOST_PROCESSES = 120
+
+
+def is_careful(seen: Observations) -> bool:
+    """Whether `FigureSearch` has got past the ends. It takes whole blocks, and this search one round at a time."""
+    return any(block.purpose != Purpose.ENDS and len(block.values) > 1 for block in seen.blocks)
+
+
+class LargeStepSearch:
+    """One decision."""
+
+    def __init__(self, line: Line, seen: Observations, ends: tuple[int, ...]) -> None:
+        self.line, self.seen, self.ends = line, seen, ends
+        self.sign = -1 if line.find_fix else 1
+        self.large = max(LARGE, line.min_effect)
+        self.processes = sum(block.values.size for block in seen.blocks)
+
+    def decide(self) -> Action | None:
+        """None where this is no way to find the change."""
+        if not self.seen.blocks or self.processes > MOST_PROCESSES or not self.steps:
+            return None
+        has_begun = any(block.purpose != Purpose.ENDS for block in self.seen.blocks)
+        least = max(LARGE * (SHARE_TO_STAY_LARGE if has_begun else 1), self.line.min_effect)
+        if min(self.sign * self.plateaus.overall, self.steps[0].lasting) < least:
+            return None
+        if any(self._judge(step) == Judgement.SAME for step in self.steps if step.lasting >= least):
+            return None
+        if self.seen.out_of_time:
+            return self._conclude()
+        return self._glimpse() or self._narrow() or self._check_later() or self._check_falls() or self._conclude()
+
+    @cached_property
+    def plateaus(self) -> Plateaus:
+        return find_plateaus(self.seen.blocks, self.seen.measured(), self.line.seams)
+
+    @cached_property
+    def changes(self) -> list[Found]:
+        """Those worth following, either way."""
+        largest = max((self.sign * each.change for each in self.plateaus.changes), default=0)
+        least = min(ALWAYS_WORTH_FOLLOWING, SHARE_WORTH_FOLLOWING * largest)
+        least = max(least, self.line.min_effect, min(LARGE, 2.5 * self.plateaus.spread))
+        return [each for each in self.plateaus.changes if abs(each.change) >= least]
+
+    @cached_property
+    def rises(self) -> list[Found]:
+        return list(lasting.cancel_out(self.changes, self.sign, self.line.min_effect).values())
+
+    @cached_property
+    def steps(self) -> list[Found]:
+        """The rises that last, largest first."""
+        return sorted((rise for rise in self.rises if rise.lasting), key=lambda rise: -rise.lasting)
+
+    @cached_property
+    def falls(self) -> list[Found]:
+        return [each for each in self.changes if self.sign * each.change <= -self.large]
+
+    def _rounds(self, gap: Gap) -> tuple[Floats, Floats]:
+        """The fresh processes of the side that should be faster, and those of the other."""
+        fast, slow = self.seen.rounds(Purpose.CONFIRM, gap).T[:: self.sign]
+        return fast, slow
+
+    def _judge(self, step: Found) -> Judgement:
+        fast, slow = self._rounds(step.gap)
+        risk = evidence.RISK_OF_STANDING_APART if self._may_be_a_swing(step) else RISK_BESIDE_GLIMPSES
+        if any(
+            evidence.stands_apart(fast[:rounds], slow[:rounds], self.line.min_effect, risk)
+            for rounds in range(1, len(fast) + 1)
+        ):
+            return Judgement.WORSE
+        judgement = evidence.judge(slow - fast, self.line.min_effect)
+        return Judgement.SAME if judgement == Judgement.BETTER else judgement
+
+    def _may_be_a_swing(self, change: Found) -> bool:
+        """Where processes of one candidate lie as far apart, glimpses may show it by chance."""
+        return self.plateaus.swing > 0.75 * abs(change.change)
+
+    def _glimpse(self) -> Measure | None:
+        new = sorted(self.seen.ready - self.seen.untestable - set(self.plateaus.values))
+        # Out of order, so that a busy spell does not look like a stretch of slow releases.
+        return Measure(Purpose.GLIMPSE, (min(new, key=_scattered),), rounds=1) if new else None
+
+    def _narrow(self) -> Action | None:
+        for step in self.steps:
+            if self._judge(step) != Judgement.UNDECIDED or self._is_given_up(step):
+                continue
+            slow = step.gap[:: self.sign][1]
+            if self._may_be_a_swing(step) and len(self.plateaus.values[slow]) < PROCESSES_TO_TRUST:
+                return Measure(Purpose.GLIMPSE, (slow,), rounds=1)
+            if cuts := self._cuts(step.gap):
+                halves = (step.gap[0], cuts[0]), (cuts[0], step.gap[1])
+                ahead = [*(cut for half in halves for cut in self._cuts(half)), *self._untried(patches=False)]
+                return Build(cuts, (step.gap,), tuple(ahead))
+            if step is not self.steps[0] and (later := self._check_later()):
+                return later
+            return Measure(Purpose.CONFIRM, step.gap, rounds=1)
+        return None
+
+    def _cuts(self, gap: Gap) -> tuple[int, ...]:
+        """The next release to try, if any. Most steps come with a new branch, whose glimpse is needed anyway."""
+        inside = probes.buildable(gap, self.seen).tolist()
+        if branches := [position for position in inside if position not in self.line.patches]:
+            return (branches[len(branches) // 2],)
+        return tuple(inside[len(inside) // 2 :][:1] if gap[1] in self.line.patches else inside[-1:])
+
+    def _is_given_up(self, step: Found) -> bool:
+        """Small steps share their rounds, and get none once their own rounds show nothing."""
+        if abs(step.change) >= self.large or step is self.steps[0]:
+            return False
+        fast, slow = self._rounds(step.gap)
+        settled = [each.gap for each in self.steps if self._judge(each) == Judgement.WORSE]
+        spent = sum(
+            len(b.values) for b in self.seen.blocks if b.purpose == Purpose.CONFIRM and b.positions not in settled
+        )
+        is_flat = len(fast) > 1 and evidence.centre(slow - fast) < self.line.min_effect / 2
+        return is_flat or spent >= MOST_ROUNDS_FOR_A_SMALL_STEP
+
+    def _untried(self, *, patches: bool) -> list[int]:
+        untried = lasting.untried(self.line, self.seen, min(step.gap for step in self.steps))
+        return [position for position in untried if (position in self.line.patches) == patches]
+
+    def _check_later(self) -> Build | None:
+        """A step that a patch release alone undoes is still there on the main branch, so those come last."""
+        is_open = any(self._judge(s) == Judgement.UNDECIDED and not self._is_given_up(s) for s in self.steps)
+        spare = 0 if is_open else max(0, PROCESSES_WITH_PATCHES - self.processes)
+        wanted = self._untried(patches=False) or self._untried(patches=True)[:spare]
+        return Build(tuple(wanted), ((wanted[-1] - 1, wanted[0]),)) if wanted else None
+
+    def _check_falls(self) -> Measure | None:
+        for fall in self.falls:
+            slow = fall.gap[:: self.sign][0]
+            if len(self.plateaus.values[slow]) < PROCESSES_TO_TRUST:
+                return Measure(Purpose.GLIMPSE, fall.gap, rounds=1)
+        return None
+
+    def _conclude(self) -> Conclusion | None:
+        confirmed = [self._measured(step) for step in self.steps if self._judge(step) == Judgement.WORSE]
+        steps = confirmed + [self._widened(step) for step in self._sure_but_unconfirmed(confirmed)]
+        if not steps or not (self.seen.out_of_time or self._adds_up()):
+            return None
+        every = lasting.cancel_out(self.plateaus.changes, self.sign, self.line.min_effect).values()
+        further = [rise for rise in every if rise.lasting >= max(self.line.min_effect, 3 * self.plateaus.spread)]
+        first = min(step.gap for step in steps)
+        return Conclusion(
+            Answer.STEPS,
+            steps=tuple(sorted(steps, key=lambda step: -step.lasting)),
+            undone=tuple(rise for rise in self.rises if not rise.lasting and abs(rise.change) >= self.large),
+            unchecked=((first[1], self.ends[-1]),) if self._untried(patches=False) else (),
+            reversals=tuple(self.falls),
+            unsettled=tuple(r.gap for r in further if not any(s.gap[0] <= r.gap[0] < s.gap[1] for s in steps)),
+        )
+
+    def _adds_up(self) -> bool:
+        """Whether fresh rounds account for the ends' change, and no fall might undo either of two rises."""
+        shown = 0.0
+        for step in (step for step in self.steps if self._judge(step) == Judgement.WORSE):
+            fast, slow = self._rounds(step.gap)
+            shown += min(step.lasting, 2 * (slow.min() - fast.min()))
+        is_whole = self.sign * self.plateaus.overall - shown < max(self.large, 4 * self.plateaus.spread)
+        return is_whole and not any(map(self._may_undo_either, self.falls))
+
+    def _may_undo_either(self, fall: Found) -> bool:
+        before = [rise for rise in self.rises if rise.gap < fall.gap and abs(rise.change) >= self.large]
+        alike = [rise for rise in before if abs(rise.change + fall.change) < abs(rise.change) / 4]
+        is_twin = len(alike) == 1 and not alike[0].lasting
+        return len(before) > 1 and any(rise.lasting for rise in before) and not is_twin
+
+    def _measured(self, step: Found) -> Found:
+        before, after = self.seen.rounds(Purpose.CONFIRM, step.gap).T
+        change = evidence.centre(after - before)
+        undone = abs(change / step.change) * step.undone if any(step.gap < fall.gap for fall in self.falls) else 0
+        return Found(step.gap, change, evidence.interval_between(before, after), undone=undone)
+
+    def _sure_but_unconfirmed(self, confirmed: list[Found]) -> list[Found]:
+        """When the time has run out: the large steps whose sides stand apart, taking all releases together."""
+        if not self.seen.out_of_time:
+            return []
+        sure = []
+        for step in self.steps:
+            older = [value for at, each in self.plateaus.values.items() if at <= step.gap[0] for value in each]
+            newer = [value for at, each in self.plateaus.values.items() if at >= step.gap[1] for value in each]
+            fast, slow = map(np.array, (older, newer)[:: self.sign])
+            ahead = evidence.count_ahead(fast, slow, self.line.min_effect)
+            is_sure = evidence.chance_ahead(ahead, len(fast), len(slow)) <= RISK_BESIDE_GLIMPSES
+            if is_sure and step.lasting >= self.large and step.gap not in [each.gap for each in confirmed]:
+                sure.append(step)
+        return sure
+
+    def _widened(self, step: Found) -> Found:
+        """Its slow side moves out to a candidate that was slow more than once."""
+        fast, slow = step.gap[:: self.sign]
+        beyond = [at for at, each in self.plateaus.values.items() if self.sign * (at - slow) >= 0 and len(each) > 1]
+        older, newer = sorted((fast, min(beyond, key=lambda at: abs(at - slow))))
+        return replace(step, gap=(older, newer))
+
+
+def _scattered(position: int) -> float:
+    return position * (math.sqrt(5) - 1) / 2 % 1

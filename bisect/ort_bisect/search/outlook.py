@@ -1,0 +1,29 @@
+"""How much work a search has ahead of it, if nothing surprises it."""
+
+from collections.abc import Sequence
+
+from ort_bisect.search import lasting
+from ort_bisect.search.large_steps import LARGE, is_careful
+from ort_bisect.search.model import ROUNDS_PER_BLOCK, Gap, Line, Observations
+
+PROCESSES_PER_HALVING = 8
+PROCESSES_TO_CONFIRM = 16
+GLIMPSE_SHARE = 0.5
+"""Of a whole process's time."""
+
+
+def work_left(line: Line, seen: Observations, gaps: Sequence[Gap], halvings: int) -> tuple[float, float]:
+    """Processes, and candidates to install."""
+    older, newer = min(gaps)
+    later = len(lasting.untried(line, seen, (older, (older + newer + 1) // 2)))
+    if _is_large(line, seen):
+        return GLIMPSE_SHARE * (halvings + later) + len(gaps) * PROCESSES_TO_CONFIRM / 2, halvings + later
+    processes = halvings * PROCESSES_PER_HALVING + len(gaps) * PROCESSES_TO_CONFIRM + later * ROUNDS_PER_BLOCK
+    return processes, halvings + later
+
+
+def _is_large(line: Line, seen: Observations) -> bool:
+    if line.yes_or_no or not line.checks_later or not seen.blocks:
+        return False
+    fastest = seen.blocks[0].values.min(axis=0)
+    return abs(fastest[-1] - fastest[0]) >= LARGE and not is_careful(seen)
