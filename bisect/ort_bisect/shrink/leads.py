@@ -1,0 +1,129 @@
+"""Turns findings, profiles and errors into the cuts that are worth trying first."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from ort_bisect.shrink.graph import Cut
+from ort_bisect.shrink.names import mentioned
+from ort_bisect.shrink.strategy import Leads
+from ort_bisect.shrink.whole import Whole
+from ort_profiles.findings.side import Node, Side
+from ort_profiles.records import Finding
+
+MOST_GUESSES = 3
+
+
+def from_failure(whole: Whole, message: str) -> Leads:
+    named = frozenset(mentioned(message)) & whole.graph.nodes
+    return Leads([named], is_located=True) if named else Leads()
+
+
+def from_changed_output(whole: Whole, finding: Finding, among: Cut) -> Leads:
+    """A fusion's nodes are those that make the results which it swallows, and those that read them."""
+    figures = finding.figures
+    named = frozenset(mentioned(f"{figures.get('node', '')} {figures.get('tensor', '')}")) & among
+    swallowed = frozenset(mentioned(" ".join(figures.get("fused_tensors", ())))) & among
+    guess = named.union(swallowed, *(whole.graph.consumers[node] & among for node in swallowed))
+    return Leads([guess] if guess else [], is_located=bool(guess), is_fusion=bool(swallowed), among=among)
+
+
+def from_slowdown(whole: Whole, cause: Finding | None, good: Side, bad: Side) -> Leads:
+    before, after = _Optimised(whole, good), _Optimised(whole, bad)
+    if cause and cause.kind == "slower-op" and (guesses := _slower_node(cause, after)):
+        return Leads(guesses, is_located=True)
+    if cause and cause.kind == "graph-changed" and (guesses := _changed_groups(cause, before, after)):
+        return Leads(guesses, is_located=True)
+    return Leads(_heaviest(after))
+
+
+@dataclass(frozen=True)
+class _Optimised:
+    """Leads from the nodes of one candidate's profile back to those of the model."""
+
+    whole: Whole
+    side: Side
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        """In the order that they ran."""
+        return [node for nodes in self.side.nodes.values() for node in nodes]
+
+    def source(self, node: Node) -> int | None:
+        return next((each for each in mentioned(node.name) if each in self.whole.graph.nodes), None)
+
+    @cached_property
+    def fates(self) -> dict[int, Node]:
+        """What has become of each node whose name lives on."""
+        return {source: node for node in self.nodes if (source := self.source(node)) is not None}
+
+    @cached_property
+    def vanished(self) -> Cut:
+        """Fused into others. Those that were worked out while loading do not count."""
+        models = [stage.model for stage in self.whole.stages if stage.model]
+        run = {maker for model in models for name, maker in model.makers.items() if name not in model.constants}
+        return frozenset(run - self.fates.keys())
+
+    def made_from(self, node: Node) -> list[Cut]:
+        """Guesses. A fused node may have no telling name, but it ran between two that do."""
+        graph, source = self.whole.graph, self.source(node)
+        if source is not None:
+            group = graph.connected([source], self.vanished)
+            alike = [each for each in sorted(group) if self.whole.op_type(each) == node.op_type.removeprefix("Fused")]
+            alone = frozenset([source] if source in alike or "_in_" in node.name else alike[:1])
+            return _distinct([alone, group])
+        place = self.nodes.index(node)
+        earlier, later = (
+            [source for each in run if (source := self.source(each)) is not None][:1]
+            for run in (self.nodes[:place][::-1], self.nodes[place:])
+        )
+        touching = [*(graph.producers[each] for each in later), *(graph.consumers[each] for each in earlier)]
+        starts = [start for nodes in touching or [self.vanished] for start in sorted(nodes & self.vanished)]
+        return _distinct(graph.connected([start], self.vanished) for start in starts)
+
+
+def _slower_node(cause: Finding, after: _Optimised) -> list[Cut]:
+    nodes = [node for node in after.nodes if node.op_type == cause.subject]
+    worst = max(nodes, key=lambda node: (node.name == cause.figures.get("node"), node.cost.median), default=None)
+    return after.made_from(worst) if worst else []
+
+
+def _changed_groups(cause: Finding, before: _Optimised, after: _Optimised) -> list[Cut]:
+    """Nodes that fare differently on the two sides, with those that were fused along with them. Dearest first."""
+    graph, types = after.whole.graph, {*cause.figures["added"], *cause.figures["removed"]}
+    changed, costs = set(), {}
+    for number in before.fates.keys() | after.fates.keys():
+        fates = [side.fates[number] for side in (before, after) if number in side.fates]
+        costs[number] = max(each.cost.median for each in fates)
+        if (len(fates) == 1 or fates[0].op_type != fates[1].op_type) and any(each.op_type in types for each in fates):
+            changed.add(number)
+    fused = (before.vanished & after.vanished) | changed
+    groups = {graph.connected([number], fused) for number in changed}
+    ranked = sorted(groups, key=lambda group: (-sum(costs.get(each, 0) for each in group), min(group)))
+    by_kinds = {frozenset(graph.kinds[each] for each in group): group for group in reversed(ranked)}
+    gained = [node for node in after.nodes if node.op_type in cause.figures["added"]]
+    dearest = after.made_from(max(gained, key=lambda node: node.cost.median)) if gained else []
+    return _distinct([*(group for group in ranked if group in by_kinds.values()), *dearest])
+
+
+def _heaviest(after: _Optimised) -> list[Cut]:
+    """For a loss that no operator accounts for: the heaviest node alone, that of each stage, and the heaviest two."""
+    ranked = sorted(after.fates, key=lambda number: -after.fates[number].cost.median)
+    of_stages = {after.whole.stage_of(number): number for number in reversed(ranked)}
+    return _distinct(map(frozenset, (ranked[:1], of_stages.values(), ranked[:2])))
+
+
+def _distinct(guesses: Iterable[Cut]) -> list[Cut]:
+    return [guess for guess in dict.fromkeys(guesses) if guess][:MOST_GUESSES]
+
+
+def is_same_cause(cause: Finding, findings: Sequence[Finding]) -> bool:
+    """Whether the first of a cut's findings to name operators names those of the whole."""
+    named = next(filter(None, map(operators_of, findings)), set())
+    return not named.isdisjoint(operators_of(cause))
+
+
+def operators_of(finding: Finding) -> set[str]:
+    if finding.kind == "graph-changed":
+        return {*finding.figures["added"], *finding.figures["removed"]} if finding.share else set()
+    return {finding.subject} if finding.kind == "slower-op" else set()

@@ -1,0 +1,81 @@
+"""The folder of `--out`. Only files that an earlier `shrink` wrote, and that nobody has changed since, are replaced."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import msgspec
+
+from ort_bisect.errors import BadRequest
+from ort_bisect.shrink.piece import INPUT_FOLDER, WORKLOAD_FILE
+from ort_builds.cache import file_sha256
+
+RECEIPT = ".ort-bisect-shrink.json"
+"""The checksums of the files that were written."""
+_MAY_BE_WRITTEN = (WORKLOAD_FILE, "model.onnx*", "model-[0-9]*.onnx*", f"{INPUT_FOLDER}/model-[0-9]*.npy")
+
+
+class OutFolder:
+    def __init__(self, path: Path, inputs: Iterable[Path] = ()) -> None:
+        """Raises `BadRequest` now, and not after minutes of measuring. `inputs` are the files that are being shrunk."""
+        self.path = path
+        inputs_folder = path.absolute() / INPUT_FOLDER
+        nearest = next(each for each in (inputs_folder, *inputs_folder.parents) if os.path.lexists(each))
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+            raise BadRequest(f"{nearest} is not a folder that you may write to. Give --out another folder.")
+        self._require_free(file for pattern in _MAY_BE_WRITTEN for file in path.glob(pattern))
+        if {each.resolve() for each in inputs} & {each.resolve() for each in self._ours()}:
+            raise BadRequest(f"{path} holds the workload that is to be shrunk. Give --out another folder.")
+
+    @contextmanager
+    def holding(self, source: Path) -> Iterator[None]:
+        """Puts the files of `source` in place of the earlier result. If the block raises, that comes back."""
+        names = sorted(file.relative_to(source) for file in source.rglob("*") if file.is_file())
+        self._require_free(self.path / name for name in names)
+        made = [each for each in (self.path / INPUT_FOLDER, self.path) if not each.exists()]
+        self.path.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".ort-bisect-", dir=self.path) as aside:
+            earlier = {file: Path(aside, str(place)) for place, file in enumerate(self._ours())}
+            written = [self.path / RECEIPT, *(self.path / name for name in names)]
+            try:
+                for file, kept in earlier.items():
+                    shutil.move(file, kept)
+                written[0].write_text(json.dumps({str(name): file_sha256(source / name) for name in names}, indent=1))
+                for name in names:
+                    (self.path / name).parent.mkdir(exist_ok=True)
+                    shutil.move(source / name, self.path / name)
+                yield
+                return
+            except BaseException:
+                for file in (each for each in written if each not in earlier or earlier[each].exists()):
+                    file.unlink(missing_ok=True)
+                for file, kept in earlier.items():
+                    with suppress(FileNotFoundError):
+                        shutil.move(kept, file)
+                shutil.rmtree(aside)
+                for folder in made:
+                    with suppress(OSError):
+                        folder.rmdir()
+                raise
+
+    def _ours(self) -> list[Path]:
+        try:
+            checksums = msgspec.json.decode((self.path / RECEIPT).read_bytes(), type=dict[str, str])
+        except (OSError, msgspec.DecodeError):
+            return []
+        there = (file for folder in (self.path, self.path / INPUT_FOLDER) for file in folder.glob("*"))
+        listed = {file: each for file in there if (each := checksums.get(str(file.relative_to(self.path))))}
+        plain = (file for file in listed if file.is_file() and not file.is_symlink())
+        return [self.path / RECEIPT, *(file for file in plain if file_sha256(file) == listed[file])]
+
+    def _require_free(self, files: Iterable[Path]) -> None:
+        ours = self._ours()
+        for file in (self.path / RECEIPT, *files):
+            if os.path.lexists(file) and file not in ours:
+                raise BadRequest(
+                    f"{file} exists, and is not as `shrink` wrote it. It was left as it is: give --out another folder."
+                )

@@ -1,0 +1,102 @@
+"""A cut as files: models, their inputs, and the workload that runs them."""
+
+import math
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from ort_bisect.share.workload_file import workload_toml
+from ort_bisect.shrink.graph import Cut
+from ort_bisect.shrink.model import Model
+from ort_bisect.shrink.whole import Stage, Whole
+from ort_harness.plan import InputPlan, StagePlan
+from ort_harness.signature import messages
+
+WORKLOAD_FILE = "workload.toml"
+INPUT_FOLDER = "inputs"
+
+
+@dataclass(frozen=True)
+class Piece:
+    whole: Whole
+    cut: Cut
+    """As `Whole.completed` gave it."""
+    items: Sequence[int]
+    """Those of the workload's items that it is fed."""
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [stage for stage in self.whole.stages if stage.nodes & self.cut or not stage.nodes]
+
+    def write(self, folder: Path) -> dict[str, str]:
+        """Into an empty folder. Returns what each file holds."""
+        return _Writer(self, folder).write()
+
+
+class _Writer:
+    def __init__(self, piece: Piece, folder: Path) -> None:
+        self._piece, self._folder = piece, folder
+        self._contents: dict[str, str] = {}
+        self._written: dict[str, StagePlan] = {}
+
+    def write(self) -> dict[str, str]:
+        for stage in self._piece.stages:
+            alike = sum(bool(each.model) == bool(stage.model) for each in self._written.values())
+            name = ("model" if stage.model else "function") + (f"-{alike + 1}" if alike else "")
+            own = self._model_stage(stage, stage.model, name) if stage.model else stage.plan
+            self._written[stage.plan.name] = replace(own, name=name)
+        stages, plan = list(self._written.values()), self._piece.whole.plan
+        needs_packages = any(stage.function or stage.custom_ops for stage in stages)
+        plan = replace(plan, stages=stages, packages=plan.packages if needs_packages else [])
+        (self._folder / WORKLOAD_FILE).write_text(workload_toml(plan), encoding="utf-8")
+        return self._contents | {WORKLOAD_FILE: "the sessions' settings"}
+
+    def _model_stage(self, stage: Stage, model: Model, name: str) -> StagePlan:
+        cut, file = self._piece.cut & stage.nodes, f"{name}.onnx"
+        proto = model.extract(cut, stage.values)
+        self._contents[file] = _describe_weights(proto)
+        model.save(proto, self._folder / file)
+        if (self._folder / f"{file}.data").exists():
+            self._contents[f"{file}.data"] = "those weights"
+        fed = [each for each in model.inlets(cut) if not model.is_frozen(each, stage.values)]
+        inputs = [self._input(stage, each, f"{name}-{place}") for place, each in enumerate(fed, 1)]
+        return replace(stage.plan, model=file, inputs=inputs, outputs=model.outlets(cut))
+
+    def _input(self, stage: Stage, name: str, stem: str) -> InputPlan:
+        given = stage.input(name) or InputPlan(name)
+        source = self._written.get(given.from_stage or "")
+        if source and (source.function or given.from_output in source.outputs):
+            return replace(given, from_stage=source.name)
+        values, files = stage.values.get(name), []
+        originals = [given.file, *given.more_files] if given.file else []
+        if not (values or originals):
+            return replace(given, from_stage=None, from_output=None)
+        (self._folder / INPUT_FOLDER).mkdir(exist_ok=True)
+        for place, item in enumerate(self._piece.items, 1):
+            file = f"{INPUT_FOLDER}/{stem}" + (f"-item{place}" if len(self._piece.items) > 1 else "")
+            if values:
+                array = values[item % len(values)]
+                np.save(self._folder / (file := f"{file}.npy"), array)
+                form = f"{array.dtype.name} {'x'.join(map(str, array.shape)) or 'scalar'}: "
+            else:
+                original, form = Path(originals[item % len(originals)]), ""
+                shutil.copyfile(original, self._folder / (file := file + original.suffix))
+            self._contents[file] = form + _describe_source(given)
+            files.append(file)
+        return InputPlan(name, file=files[0], more_files=files[1:])
+
+
+def _describe_source(given: InputPlan) -> str:
+    if given.file:
+        return "your own input data"
+    return "generated values" if given.generated and not given.from_stage else "values that earlier nodes computed"
+
+
+def _describe_weights(model: onnx.ModelProto) -> str:
+    tensors = [each for each in messages(model) if isinstance(each, onnx.TensorProto)]
+    count = sum(math.prod(each.dims) for each in tensors)
+    return f"the nodes, with {count:,} of your weights and constants" if count else "the nodes, and no weights"

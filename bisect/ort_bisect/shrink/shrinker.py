@@ -1,0 +1,158 @@
+"""Runs the trials that the strategy asks for, and keeps the pieces that showed the regression."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
+
+import onnx
+from onnx import numpy_helper
+
+from ort_bisect.measure.change import Change
+from ort_bisect.measure.sampler import Sampler
+from ort_bisect.shrink import strategy
+from ort_bisect.shrink.graph import Cut
+from ort_bisect.shrink.pair import Pair
+from ort_bisect.shrink.piece import WORKLOAD_FILE, Piece
+from ort_bisect.shrink.subgraphs import WITH_SUBGRAPHS, open_subgraphs
+from ort_bisect.shrink.symptoms import symptom_of
+from ort_bisect.shrink.whole import Whole
+from ort_bisect.shrink.wording import describe_piece
+from ort_harness.errors import BadWorkload, OutOfTime, ProcessFailed
+from ort_harness.model_copies import read_model
+from ort_harness.outputs import Array
+from ort_harness.plan import Plan, StagePlan
+from ort_harness.tensor_values import values_at
+from ort_harness.workload import Overrides, load_plan
+from ort_profiles.store import Store
+
+
+class Shrinker:
+    def __init__(self, sampler: Sampler, change: Change, scratch: Path, kept_seconds: float) -> None:
+        """`kept_seconds` of the budget are left for what follows."""
+        self.trials = 0
+        self.ran_out_of_time = False
+        self._sampler, self._change, self._scratch = sampler, change, scratch
+        self._kept_seconds, self._plan = kept_seconds, change.good.workload.plan
+        self._symptom = symptom_of(change, sampler.log)
+        self._items = range(self._symptom.items(_item_count(self._plan)))
+        self._shown: list[Piece] = []
+        self._answers: dict[Piece, bool] = {}
+
+    def pieces(self) -> list[Piece]:
+        """Smallest first. Each has passed a trial, unless nothing could be cut from it."""
+        try:
+            if piece := self._from_copy(verbatim=False) or self._from_copy(verbatim=True):
+                while smaller := self._within_subgraphs(piece):
+                    piece = smaller
+                self._finish(piece)
+        except OutOfTime:
+            self.ran_out_of_time = True
+        return self._shown[::-1]
+
+    def _from_copy(self, *, verbatim: bool) -> Piece | None:
+        return self._reduce(Whole(self._plan, self._folder(), self._record, verbatim=verbatim))
+
+    def _reduce(self, whole: Whole) -> Piece | None:
+        """None if not even all of it shows the regression."""
+
+        def piece(cut: Cut) -> Piece:
+            return Piece(whole, whole.completed(cut), self._items)
+
+        self._sampler.progress.doing("looking for where it is")
+        with self._pair(whole.plan) as copy:
+            leads = self._symptom.locate(whole, copy)
+        if leads is None:
+            return None
+        least = piece(strategy.reduce(whole.graph, leads, lambda cut: self._shows(piece(cut))))
+        is_in_doubt = least.cut != whole.graph.nodes or not (leads.is_located or self._change.goal.metric.yes_or_no)
+        return None if is_in_doubt and not self._shows(least) else self._keep(least)
+
+    def _within_subgraphs(self, piece: Piece) -> Piece | None:
+        """The piece with its subgraphs opened and cut in turn, if it has any and then still shows it."""
+        if piece.whole.verbatim or not any(piece.whole.op_type(node) in WITH_SUBGRAPHS for node in piece.cut):
+            return None
+        folder = self._folder()
+        piece.write(folder)
+        plan = self._load(folder)
+        opened = {stage.model: model for stage in plan.stages if stage.model and (model := self._opened(plan, stage))}
+        for path, model in opened.items():
+            onnx.save(model, path)
+        with suppress(BadWorkload):
+            if opened and self._shows(all_of_it := self._anew(piece, folder)):
+                return self._reduce(all_of_it.whole)
+        return None
+
+    def _opened(self, plan: Plan, stage: StagePlan) -> onnx.ModelProto | None:
+        model = read_model(stage)
+        conditions = [node.input[0] for node in model.graph.node if node.op_type == "If"]
+        constants = {each.name: each for each in model.graph.initializer if each.name in conditions}
+        values = {name: numpy_helper.to_array(each) for name, each in constants.items()}
+        values |= next(iter(self._record(plan, stage.name, conditions)), {}) if conditions else {}
+        return model if open_subgraphs(model, {name: bool(each.all()) for name, each in values.items()}) else None
+
+    def _finish(self, piece: Piece) -> None:
+        """Drops the items that it does not need, and the names that only a function needed."""
+        if any(stage.model and stage.model.inlets(piece.cut & stage.nodes) for stage in piece.stages):
+            items = strategy.fewest_items(piece.items, lambda items: self._shows(replace(piece, items=items)))
+            piece = replace(piece, items=items)
+        if piece.whole.has_functions and not piece.whole.verbatim and all(stage.model for stage in piece.stages):
+            folder = self._folder()
+            piece.write(folder)
+            self._shown[-1] = self._anew(piece, folder)
+
+    def _anew(self, piece: Piece, folder: Path) -> Piece:
+        """All of the workload that the piece has become in `folder`."""
+        whole = Whole(self._load(folder), self._folder(), self._record, verbatim=False, origins=piece.whole.origins)
+        return Piece(whole, whole.completed(whole.graph.nodes), range(len(piece.items)))
+
+    def _shows(self, piece: Piece) -> bool:
+        if piece in self._answers:
+            return self._answers[piece]
+        if self._sampler.budget.seconds_left < self._kept_seconds:
+            raise OutOfTime
+        self.trials += 1
+        trial = f"Trial {self.trials}, {describe_piece(piece)}"
+        self._sampler.progress.doing(trial)
+        with TemporaryDirectory(dir=self._scratch) as folder:
+            piece.write(Path(folder))
+            try:
+                with self._pair(self._load(Path(folder))) as pair:
+                    shows = self._symptom.shows(pair, piece.cut)
+            except BadWorkload:
+                shows = False
+        self._sampler.progress.say(f"{trial}: {'shows it' if shows else 'does not show it'}")
+        self._answers[piece] = shows
+        if shows:
+            self._keep(piece)
+        return shows
+
+    def _keep(self, piece: Piece) -> Piece:
+        self._shown = [*(each for each in self._shown if each != piece), piece]
+        return piece
+
+    def _load(self, folder: Path) -> Plan:
+        overrides = Overrides(device=self._sampler.installer.device)
+        return load_plan(folder / WORKLOAD_FILE, overrides, builtin_folder=folder, scratch=folder)
+
+    @contextmanager
+    def _pair(self, plan: Plan) -> Iterator[Pair]:
+        with TemporaryDirectory(dir=self._scratch) as folder, Store.open(Path(folder, "profiles.db")) as store:
+            yield Pair(self._change, plan, self._sampler, store)
+
+    def _record(self, plan: Plan, stage: str, tensors: Collection[str]) -> list[dict[str, Array]]:
+        sampler, good = self._sampler, self._change.good
+        sampler.progress.doing(f"recording the values that flow on {good}")
+        runtime = sampler.installer.runtime(good.target)
+        with suppress(ProcessFailed), sampler.quiet_machine():
+            limits = sampler.patience.limits(good, self._change.goal.metric.least_patience)
+            return values_at(plan, stage, tensors, runtime, limits, len(self._items))
+        return []
+
+    def _folder(self) -> Path:
+        return Path(mkdtemp(dir=self._scratch))
+
+
+def _item_count(plan: Plan) -> int:
+    return 1 + max((len(each.more_files) for stage in plan.stages for each in stage.inputs), default=0)

@@ -1,0 +1,99 @@
+"""Which cut to try next. It is pure: all that it learns comes from `shows`, and each call of that is a trial."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import accumulate
+
+from ort_bisect.shrink.graph import Cut, Graph
+
+Shows = Callable[[Cut], bool]
+
+MOST_NEEDED = 12
+"""A loss that takes this many nodes, beside the paths between them, is spread out. Further trials gain little."""
+
+
+@dataclass(frozen=True)
+class Leads:
+    """What the findings say before any trial."""
+
+    guesses: Sequence[Cut] = ()
+    """Likeliest first."""
+    is_located: bool = False
+    """Whether the first guess is surely part of the answer, so that it can only lack neighbours."""
+    is_fusion: bool = False
+    """Whether it takes two nodes at least."""
+    among: Cut | None = None
+    """The only nodes that can matter, if not all."""
+
+
+def reduce(graph: Graph, leads: Leads, trial: Shows) -> Cut:
+    """The smallest cut found. It has passed a trial, unless it holds all the nodes that can matter."""
+    among = leads.among or graph.nodes
+
+    @cache
+    def shows(cut: Cut) -> bool:
+        return cut == among or (len(cut) > leads.is_fusion and trial(cut))
+
+    if guess := next(filter(shows, leads.guesses), None):
+        return _without_spare_nodes(graph, shows, guess, frozenset(), is_tight=True)
+    start, shown = (leads.guesses[0], among) if leads.is_located else _earliest_kind(graph, shows, among)
+    neighbours = graph.by_nearness(start, shown)
+    added = neighbours[: _fewest_to_add(shows, start, neighbours)]
+    return _without_spare_nodes(graph, shows, start.union(added), frozenset(added[-1:]), is_tight=False)
+
+
+def fewest_items(items: Sequence[int], shows: Callable[[Sequence[int]], bool]) -> Sequence[int]:
+    """Of the items that are fed in turn: the last alone, or else whichever half will do, again and again."""
+    if len(items) > 2 and shows(items[-1:]):
+        return items[-1:]
+    while len(items) > 1:
+        middle = len(items) // 2
+        if not (half := next(filter(shows, (items[middle:], items[:middle])), None)):
+            break
+        items = half
+    return items
+
+
+def _earliest_kind(graph: Graph, shows: Shows, among: Cut) -> tuple[Cut, Cut]:
+    """The last node of the shortest beginning that shows it, and that beginning.
+
+    What goes wrong in one layer mostly does in the first of its kind, so only those nodes are tried as the last.
+    """
+    order = sorted(among)
+    firsts = {graph.kinds[node]: place for place, node in reversed(list(enumerate(order)))}
+    ends = sorted({*firsts.values(), len(order) - 1})
+    end = ends[_least(lambda at: shows(frozenset(order[: ends[at] + 1])), [1] * len(ends))]
+    return frozenset([order[end]]), frozenset(order[: end + 1])
+
+
+def _without_spare_nodes(graph: Graph, shows: Shows, shown: Cut, needed: Cut, *, is_tight: bool) -> Cut:
+    """Finds one needed node a round. `is_tight` says that `shown` probably has none to spare."""
+    while len(needed) < MOST_NEEDED:
+        kept = graph.with_paths(needed, shown)
+        others = graph.by_nearness(kept, shown)
+        count = _fewest_to_add(shows, kept, others, expect_all=is_tight)
+        shown, is_tight = kept.union(others[:count]), count == len(others)
+        if not count:
+            break
+        needed |= {others[count - 1]}
+    # The paths were kept unasked, as a fusion needs them. Two heavy nodes that lie far apart do not.
+    return needed if len(shown) > 2 * len(needed) and shows(needed) else shown
+
+
+def _fewest_to_add(shows: Shows, kept: Cut, others: Sequence[int], *, expect_all: bool = False) -> int:
+    """How many of `others`, from the first, it takes. All of them are known to be enough."""
+    weights = [1 / ((count + 1) * (count + 2)) for count in range(len(others) + 1)]
+    weights[-1] += 2 * expect_all
+    return _least(lambda count: shows(kept.union(others[:count])), weights)
+
+
+def _least(holds: Callable[[int], bool], weights: Sequence[float]) -> int:
+    """Bisects by weight for the first place from which `holds` is true. It is true of the last."""
+    sums = [0, *accumulate(weights)]
+    low, high = 0, len(weights) - 1
+    while low < high:
+        place = min(bisect_left(sums, (sums[low] + sums[high + 1]) / 2) - 1, high - 1)
+        low, high = (low, place) if holds(place) else (place + 1, high)
+    return low

@@ -1,0 +1,181 @@
+"""What it takes for a piece to show the same regression as the whole, and not just any."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ort_bisect.measure.change import Change
+from ort_bisect.measure.outputs import changed_outputs, outputs_to_follow
+from ort_bisect.measure.trial import Sides, TrialLog
+from ort_bisect.search import evidence
+from ort_bisect.shrink import leads
+from ort_bisect.shrink.graph import Cut
+from ort_bisect.shrink.pair import Pair
+from ort_bisect.shrink.strategy import Leads
+from ort_bisect.shrink.whole import Whole
+from ort_harness.errors import ProcessFailed
+from ort_harness.tensor_values import recorded_name
+from ort_profiles.records import Finding
+
+LEAST_SHARE = 1 / 3
+"""Of the whole's loss, what a piece must keep."""
+MOST_PAIRS = 12
+MOST_TIMED_ITEMS = 64
+RISK_OF_MISSING = 0.05
+VAGUE_CAUSES = ("slower-overall", "changed-setting", "graph-changed")
+"""Without operators to name, these say too little to hold a piece to."""
+
+
+class Symptom(ABC):
+    def __init__(self, change: Change, log: TrialLog) -> None:
+        self._change, self._log = change, log
+
+    def items(self, count: int) -> int:
+        """How many items a piece is fed at first, where the workload goes through `count`."""
+        return count
+
+    @abstractmethod
+    def locate(self, whole: Whole, copy: Pair) -> Leads | None:
+        """Comes first. None if the working copy is seen not to show it."""
+
+    @abstractmethod
+    def shows(self, pair: Pair, cut: Cut) -> bool: ...
+
+
+def symptom_of(change: Change, log: TrialLog) -> Symptom:
+    metric = change.goal.metric
+    if metric.yes_or_no:
+        return (ChangedOutput if metric.is_about_outputs else Failure)(change, log)
+    return (Slowdown if metric.is_speed else Excess)(change, log)
+
+
+class Failure(Symptom):
+    """The bad candidate fails with the same words, in the same operator, and the good one runs."""
+
+    _known: ProcessFailed | None = None
+
+    def locate(self, whole: Whole, copy: Pair) -> Leads | None:
+        # Its words may hold names, so pieces are held to those of the working copy.
+        failure, original = self._failure(copy), self._log.failures[self._change.bad][-1].failure
+        if not failure or (failure.failure.kind, failure.failure.operator) != (original.kind, original.operator):
+            return None
+        self._known = failure
+        return leads.from_failure(whole, str(failure))
+
+    def shows(self, pair: Pair, cut: Cut) -> bool:
+        failure = self._failure(pair)
+        if not (failure and self._known and failure.is_like(self._known)):
+            return False
+        pair.measure(pair.good)
+        return pair.good in pair.log.first
+
+    def _failure(self, pair: Pair) -> ProcessFailed | None:
+        rate = self._log.failure_rate()
+        for _ in range(1 if rate == 1 else math.ceil(math.log(RISK_OF_MISSING) / math.log(1 - rate))):
+            if pair.measure(pair.bad) is None or pair.log.failures[pair.bad]:
+                break
+        return next(iter(pair.log.failures[pair.bad]), None)
+
+
+class ChangedOutput(Symptom):
+    """One output is followed. Pieces hold only nodes that it depends on, and are fed the good candidate's values."""
+
+    _is_missing = False
+
+    def items(self, count: int) -> int:
+        """Up to the first that differs. One that is overwritten or unstable may need a second."""
+        good, bad = self._change.sides
+        lengths = [len(each.items) for each in (self._log.first[good].outputs or {}).values()]
+        for number in range(max(lengths, default=0)):
+            sides = []
+            for trial in (good, bad):
+                outputs = (self._log.first[trial].outputs or {}).items()
+                alone = {
+                    name: replace(each, items=each.items[number:][:1], overwritten=False) for name, each in outputs
+                }
+                sides.append((trial, replace(self._log.first[trial], outputs=alone)))
+            if changed_outputs(*sides):
+                return number + 1
+        return 2
+
+    def locate(self, whole: Whole, copy: Pair) -> Leads | None:
+        changed = self._changed(copy)
+        findings = [each for each in copy.explain(with_profiles=False)[0] if each.subject in changed] if changed else []
+        if not findings:
+            return None
+        self._is_missing = _is_missing(copy, findings[0].subject)
+        for stage in whole.stages:
+            for output in stage.plan.outputs:
+                if recorded_name(whole.plan, stage.plan.name, output) == findings[0].subject:
+                    return leads.from_changed_output(whole, findings[0], whole.upstream(stage, output))
+        return leads.from_changed_output(whole, findings[0], whole.graph.nodes)
+
+    def shows(self, pair: Pair, cut: Cut) -> bool:
+        # A cut makes outputs of inner results, which some releases then lose. That is a fault of its own.
+        return any(_is_missing(pair, name) == self._is_missing for name in self._changed(pair))
+
+    def _changed(self, pair: Pair) -> frozenset[str]:
+        if pair.measure(pair.good, pair.bad) is None:
+            return frozenset()
+        return outputs_to_follow(Sides(pair.good, pair.bad), None, pair.log)
+
+
+def _is_missing(pair: Pair, output: str) -> bool:
+    return output not in (pair.log.first[pair.bad].outputs or {})
+
+
+class Excess(Symptom):
+    """More memory, a longer load. Any process has some of these, so a piece must keep a part of the loss itself."""
+
+    def items(self, count: int) -> int:
+        return min(count, MOST_TIMED_ITEMS)
+
+    def locate(self, whole: Whole, copy: Pair) -> Leads | None:
+        return Leads()
+
+    def shows(self, pair: Pair, cut: Cut) -> bool:
+        """A hint is enough: only the last piece must be proved."""
+        excesses = np.empty(0)
+        while len(excesses) < MOST_PAIRS and max(map(evidence.wealth, (excesses, -excesses))) < evidence.HINT:
+            if (values := pair.measure(pair.good, pair.bad)) is None:
+                return False
+            least = max(self._change.goal.min_effect, self._least_difference(values[0]))
+            excesses = np.append(excesses, values[1] - values[0] - least)
+        return evidence.centre(excesses) > 0
+
+    def _least_difference(self, good_badness: float) -> float:
+        good, bad = (self._log.typical(side, lambda sample: sample.value) for side in self._change.sides)
+        return math.log1p(LEAST_SHARE * max(0, bad - good) / math.exp(good_badness))
+
+
+class Slowdown(Excess):
+    """The piece is slower, and for the reason that leads the whole's findings."""
+
+    _cause: Finding | None = None
+    _suspects: Sequence[Cut] = ()
+
+    def locate(self, whole: Whole, copy: Pair) -> Leads | None:
+        findings, sides = copy.explain()
+        findings = [each for each in findings if each.kind != "output-changed"]
+        if self._cause and leads.operators_of(self._cause):
+            findings = [each for each in findings if leads.is_same_cause(self._cause, [each])]
+        cause = next(iter(findings), None)
+        self._cause = self._cause or cause
+        found = leads.from_slowdown(whole, cause, *sides) if sides else Leads()
+        self._suspects = found.guesses if found.is_located else ()
+        return found
+
+    def shows(self, pair: Pair, cut: Cut) -> bool:
+        if not super().shows(pair, cut):
+            return False
+        if not self._cause or cut in self._suspects[:1]:
+            return True
+        if leads.operators_of(self._cause):
+            return leads.is_same_cause(self._cause, pair.explain()[0])
+        return self._cause.kind in VAGUE_CAUSES or any(each.kind == self._cause.kind for each in pair.explain()[0])
+
+    def _least_difference(self, good_badness: float) -> float:
+        return LEAST_SHARE * self._change.magnitude

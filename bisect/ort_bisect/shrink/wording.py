@@ -1,0 +1,35 @@
+"""Pieces in words."""
+
+from collections import Counter
+
+from ort_bisect.shrink.piece import Piece
+from ort_profiles.findings.comparison import listed
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def describe_size(nodes: int, stages: int) -> str:
+    return counted(nodes, "node") + f" in {stages} stages" * (stages > 1)
+
+
+def describe_piece(piece: Piece) -> str:
+    operators = Counter(piece.whole.op_type(node) for node in sorted(piece.cut))
+    names = listed(f"{count} {name}" if count > 1 else name for name, count in operators.items())
+    items = f" on {len(piece.items)} items" * (len(piece.items) > 1)
+    return f"{describe_size(len(piece.cut), len(piece.stages))} ({names or 'none'}){items}"
+
+
+def what_it_gives_away(piece: Piece) -> list[str]:
+    """Beside what the list of files says."""
+    notes = ["No other weights were written, and none of your names, doc strings or metadata."]
+    if piece.whole.verbatim:
+        notes = ["It did not show with numbers for names, so the files keep your names, functions and variables."]
+    if not all(stage.model for stage in piece.stages):
+        notes = [
+            "It needs your function, so the files keep its path, your variables, and the names of inputs and outputs."
+        ]
+    if any(stage.plan.custom_ops for stage in piece.stages):
+        notes.append("It names your libraries of custom operators, which were not copied.")
+    return notes
