@@ -24,15 +24,15 @@ TAKE_TURNS = """
 import json, os, sys, time, pathlib, numpy as np
 from ort_harness.runner.pipeline import Pipeline
 from ort_harness.runner.heartbeat import FILE, Heartbeat
-from ort_harness.runner.inputs import make_input
+from ort_harness.runner.inputs import OwnInputs
 from ort_harness.runner.stages import ModelStage
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 plan, folder = json.load(sys.stdin), pathlib.Path(sys.argv[1])
 (folder / FILE).write_bytes(bytes(16))
 stage = ModelStage(plan["stages"][0], {"plan": plan}, None)
-pipeline = Pipeline([stage], [Heartbeat(folder, 0)], 2)
+pipeline = Pipeline([stage], [[Heartbeat(folder, 0)]], 2)
 stage.hands_on = False
-feeds = {each["name"]: make_input(each) for each in stage.plan["inputs"]}
+feeds = OwnInputs(stage.plan["inputs"]).items[0]
 turns = []
 for _ in range(200):
     pipeline.run(30)
@@ -40,7 +40,7 @@ for _ in range(200):
     for _ in range(30):
         stage.session.run(None, feeds)
         ends.append(time.perf_counter_ns())
-    turns.append([np.median(np.diff(ends)), np.median(np.diff(pipeline.ends[0][-30:]))])
+    turns.append([np.median(np.diff(ends)), np.median(np.diff(pipeline.ends))])
 bare, harness = np.array(turns).T
 print(f"bare loop {np.median(bare) / 1e6:.3f} ms; the harness adds {np.median(harness / bare) - 1:.2%}")
 """

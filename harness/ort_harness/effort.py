@@ -20,12 +20,12 @@ class Effort:
     """Whether libraries are read from disk, so that resident memory does not depend on when they were installed."""
     kept_memory: bool = False
     """Whether to end by closing the sessions, for the figure `kept_memory`: what one item's outputs keep alive."""
-    leak_seconds: float = 0.1
-    """How long an inspected process goes on, to see whether memory grows."""
-    most_leak_seconds: float = 1
-    """Where the fewest items that can tell would take longer than this, there is no figure `leak`."""
+    leak_seconds: float = 0.4
+    """How long an inspected process may go on, to see whether memory grows. Quick items need a fifth of it."""
+    leak_if_slow: bool = False
+    """Whether to do that even if the fewest items that can tell take longer."""
     leak_always: bool = False
-    """Whether processes that are not inspected do that too."""
+    """Whether processes that are not inspected do it too."""
 
 
 OUTPUTS_EFFORT = Effort(seconds=0, most_items=1, checked_items=20, leak_seconds=0)

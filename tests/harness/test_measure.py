@@ -105,7 +105,7 @@ def test_warm_up_is_cut_but_a_late_spike_is_not():
 
 
 def test_one_slow_test_data_set_of_three_counts():
-    assert time_per_item(by_pass(np.tile([100.0, 100, 1000], 7), warmup=1, data_sets=3)) == 400
+    assert time_per_item(by_pass(np.tile([100.0, 100, 1000], 7), warmup=1, length=3)) == 400
 
 
 def test_a_recurring_cost_counts_but_a_spike_or_waiting_for_a_core_does_not():

@@ -7,16 +7,20 @@ from pathlib import Path
 
 FILE = "heartbeat"
 WORDS = 2
-"""Per stage: its thread's id, and a count that is odd while the stage is at work."""
+"""For each caller of each stage: its thread's id, and a count that is odd while it is at work."""
 
 
 class Heartbeat:
-    def __init__(self, folder: Path, stage: int) -> None:
+    def __init__(self, folder: Path, caller: int) -> None:
         with (folder / FILE).open("r+b") as file:
-            self._words = memoryview(mmap.mmap(file.fileno(), 0)).cast("Q")[WORDS * stage : WORDS * (stage + 1)]
+            self._words = memoryview(mmap.mmap(file.fileno(), 0)).cast("Q")[WORDS * caller : WORDS * (caller + 1)]
 
     def claim(self, thread: int) -> None:
         self._words[0] = thread
 
     def beat(self) -> None:
         self._words[1] += 1
+
+    def idle(self) -> None:
+        """Waiting on purpose is no hang."""
+        self._words[1] += 2

@@ -24,6 +24,14 @@ def versions() -> dict[str, str]:
     return found
 
 
+def gpu_memory_in_use() -> int:
+    """On the first GPU, by any process. Zero without one."""
+    runtime, free, total = _loaded("cudart"), ctypes.c_size_t(), ctypes.c_size_t()
+    if runtime:
+        runtime.cudaMemGetInfo(ctypes.byref(free), ctypes.byref(total))
+    return total.value - free.value
+
+
 def switch_nsight(on: bool) -> None:
     runtime = _loaded("cudart")
     if runtime:

@@ -1,4 +1,4 @@
-"""This process's resident memory, in bytes."""
+"""This process's memory, in bytes."""
 
 from __future__ import annotations
 
@@ -7,9 +7,23 @@ import gc
 from contextlib import suppress
 from pathlib import Path
 
+PR_SET_THP_DISABLE = 41
+_LIBC = ctypes.CDLL(None)
+
+
+class _Mallinfo2(ctypes.Structure):
+    _fields_ = [
+        (name, ctypes.c_size_t)
+        for name in "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost".split()  # noqa: SIM905
+    ]
+
+
+def resident() -> int:
+    return _read("status", "VmRSS:")
+
 
 def peak() -> int:
-    return _status("VmHWM:")
+    return _read("status", "VmHWM:")
 
 
 def forget_peak() -> None:
@@ -18,13 +32,28 @@ def forget_peak() -> None:
 
 
 def in_use() -> int:
-    """Without what is only waiting to be collected or handed back."""
+    """To the page, without libraries, and without what is only waiting to be collected or handed back."""
     gc.collect()
     with suppress(AttributeError):
-        ctypes.CDLL(None).malloc_trim(0)
-    return _status("VmRSS:")
+        _LIBC.malloc_trim(0)
+    # Linux before 4.14, and sandboxes, have only the rough count.
+    return _read("smaps_rollup", "Anonymous:", "Swap:") if Path("/proc/self/smaps_rollup").exists() else resident()
 
 
-def _status(key: str) -> int:
-    lines = Path("/proc/self/status").read_text(errors="replace").splitlines()
-    return next((int(line.split()[1]) * 1024 for line in lines if line.startswith(key)), 0)
+def allocated() -> int:
+    """What `malloc` has handed out, used yet or not. Zero before glibc 2.33."""
+    if not hasattr(_LIBC, "mallinfo2"):
+        return 0
+    _LIBC.mallinfo2.restype = _Mallinfo2
+    counts = _LIBC.mallinfo2()
+    return int(counts.uordblks + counts.hblkhd)
+
+
+def grow_by_small_pages() -> None:
+    """From now on. Huge pages would make a steady growth come in rare steps."""
+    _LIBC.prctl(PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+
+
+def _read(file: str, *keys: str) -> int:
+    lines = Path("/proc/self", file).read_text(errors="replace").splitlines()
+    return sum(int(line.split()[1]) * 1024 for line in lines if line.startswith(keys))

@@ -15,8 +15,8 @@ from typing import IO, Any
 import numpy as np
 import onnxruntime as ort
 
-from .pipeline import Pipeline
-from .stages import to_host
+from .pipeline import Item, Pipeline
+from .values import to_host
 
 FEWEST_ITEMS = 3
 MOST_BYTES = 2**28
@@ -58,26 +58,30 @@ class Record:
         return {"arrays": len(self._numbers), "items": self._items, "overwritten": sorted(overwritten)}
 
 
-def record_outputs(pipeline: Pipeline, stages: list[Any], items: int, seconds: float, folder: Path) -> None:
-    """The first item has run. Where items are slow or large, fewer follow, but one for each test-data set at least."""
+def record_outputs(pipeline: Pipeline, first: Item, items: int, seconds: float, folder: Path) -> None:
+    """Where items are slow or large, fewer follow the first, but one for each set of inputs at least.
+
+    They go through one at a time, or as many at a time as a stage has callers, so that those get in each other's way.
+    """
+    stages, at_once = pipeline.stages, max(pipeline.callers)
     models, deadline = [stage for stage in stages if stage.session], time.monotonic() + seconds
-    fewest = 1 if items == 1 else max(FEWEST_ITEMS, *(stage.data_sets for stage in stages))
+    fewest = 1 if items == 1 else max(FEWEST_ITEMS, *(stage.input_sets for stage in stages))
     with (folder / "outputs.npy").open("wb") as file:
         record = Record(file)
-        record.add(pipeline.last_item)
-        for number in range(1, max(items, fewest)):
+        record.add(first.outputs)
+        for number in range(1, max(1 + (items - 1) * at_once, fewest), at_once):
             if number >= fewest and (time.monotonic() > deadline or record.bytes > MOST_BYTES):
                 break
             for stage in models:
-                stage.vary_inputs(number % VARIANTS)
-            pipeline.run(1)
-            record.add(pipeline.last_item)
-            for stage in models if number < FEWEST_ITEMS else ():
-                with stage.plain_run(pipeline.last_item) as outputs:
-                    record.keep({stage.plan["name"]: outputs}, len(stages) > 1)
+                stage.vary_inputs({each: each % VARIANTS for each in range(number, number + at_once)})
+            for item in pipeline.collect(at_once):
+                record.add(item.outputs)
+                for stage in models if item.number < FEWEST_ITEMS else ():
+                    with stage.plain_run(item) as outputs:
+                        record.keep({stage.plan["name"]: outputs}, len(stages) > 1)
     (folder / "outputs.json").write_text(json.dumps(record.as_json()))
-    for stage in models if items > 1 else ():
-        stage.vary_inputs(0)
+    for stage in models:
+        stage.restore_inputs()
 
 
 def _arrays(name: str, value: Any) -> Iterator[tuple[str, Any]]:
@@ -85,13 +89,25 @@ def _arrays(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(value, ort.OrtValue) and value.is_tensor() and value.device_name() != "cpu":
         return
     value = to_host(value)
-    if isinstance(value, (dict, list, tuple)):
+    maps = value if isinstance(value, list) and value else [value]
+    if all(_is_map(each) and each.keys() == maps[0].keys() for each in maps):
+        keys = sorted(maps[0], key=str)
+        cells = np.array([[each[key] for key in keys] for each in maps])
+        # ONNX Runtime's maps hold float32, whose rounding is what counts.
+        yield name, cells.astype(np.float32) if cells.dtype.kind == "f" else cells
+        yield f"{name}[keys]", np.array(keys, str)
+    elif isinstance(value, (dict, list, tuple)):
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _arrays(f"{name}[{key}]", inner)
     elif isinstance(value, np.ndarray):
         yield name, value.astype(str) if value.dtype == object else value
     elif isinstance(value, (int, float, str, np.generic)):
         yield name, np.asarray(value)
+
+
+def _is_map(value: Any) -> bool:
+    """As a model gives them: its values are plain, and of one type."""
+    return isinstance(value, dict) and set(map(type, value.values())) in ({float}, {int}, {str})
 
 
 def _digest(array: Any) -> Any:

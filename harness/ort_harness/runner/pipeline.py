@@ -1,4 +1,4 @@
-"""Runs stages side by side, one thread each, chained by bounded queues."""
+"""Runs stages side by side, with a thread for each caller, chained by bounded queues."""
 
 from __future__ import annotations
 
@@ -7,12 +7,18 @@ import threading
 import time
 import traceback
 from array import array
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import nvtx
 
 from .heartbeat import Heartbeat
+
+CHECK_EVERY_SECONDS = 0.02
+CPU_READING_EVERY_NS = 10**7
+LONGEST_SLEEP_SECONDS = 0.5
+LONGEST_COMMON_PASS = 4
+"""As a multiple of the longest cycle of a stage."""
 
 
 class StageFailed(Exception):
@@ -21,66 +27,168 @@ class StageFailed(Exception):
         super().__init__(f"stage '{stage}' raised {self.cause}")
 
 
+class Item(NamedTuple):
+    number: int
+    arrived: int
+    outputs: dict[str, dict[str, Any]]
+    """By stage, of those that it has been through."""
+
+
 class Pipeline:
-    """The threads last from batch to batch, since ONNX Runtime warms up per thread."""
+    """The threads last from batch to batch, since ONNX Runtime warms up per thread.
 
-    def __init__(self, stages: list[Any], heartbeats: list[Heartbeat], queue_depth: int) -> None:
-        self.starts = [array("q") for _ in stages]
-        self.ends = [array("q") for _ in stages]
-        self.last_item: dict[str, dict[str, Any]] = {}
-        self.capacity = len(stages) + (len(stages) - 1) * queue_depth
-        self._stop = False
-        self._batches: queue.SimpleQueue[int] = queue.SimpleQueue()
+    Times are in nanoseconds, of the latest batch, in the order in which items finished.
+    """
+
+    def __init__(self, stages: list[Any], heartbeats: list[list[Heartbeat]], queue_depth: int) -> None:
+        """`heartbeats` has one for each caller of each stage."""
+        self.stages = stages
+        self.items = 0
+        """How many have entered, in all batches."""
+        self.began = 0
+        self.ends, self.latencies = array("q"), array("q")
+        self.durations = [array("q") for _ in stages]
+        self.cpu_readings: list[tuple[int, int]] = []
+        """Items finished, and the CPU time used by then. The first and last are those of the whole batch."""
+        self.callers = [len(each) for each in heartbeats]
+        self.capacity = sum(self.callers) + (len(stages) - 1) * queue_depth
+        self.pass_length = _pass_length([cycle for stage in stages for cycle in stage.cycles])
+        """So many items in a row meet every input, and every stage's reload."""
+        self._stop, self._next_cpu_reading = False, 0
+        self._collected: list[Item] | None = None
+        self._own_cpu_clock = time.pthread_getcpuclockid(threading.get_ident())
+        self._batches: queue.SimpleQueue[tuple[int, float | None]] = queue.SimpleQueue()
         self._finished: queue.SimpleQueue[StageFailed | None] = queue.SimpleQueue()
-        self._queues: list[queue.Queue[Any]] = [queue.Queue(queue_depth) for _ in stages[1:]]
-        for index, (stage, heartbeat) in enumerate(zip(stages, heartbeats)):
-            threading.Thread(target=self._work, args=(index, stage, heartbeat), daemon=True).start()
 
-    def run(self, items: int, enough: Callable[[], bool] = lambda: False, check_every: float | None = None) -> None:
+        queues: list[queue.Queue[Item | None]] = [queue.Queue(queue_depth) for _ in stages[1:]]
+        arrivals = self._arrivals(heartbeats[0][0]).__next__
+        receivers = [_one_at_a_time(arrivals) if self.callers[0] > 1 else arrivals, *(each.get for each in queues)]
+        senders = [*(each.put for each in queues), self._deliver]
+        for index, own in enumerate(heartbeats):
+            all_done = threading.Barrier(len(own))
+            for heartbeat in own:
+                arguments = index, heartbeat, receivers[index], senders[index], all_done
+                threading.Thread(target=self._work, args=arguments, daemon=True).start()
+
+    def run(
+        self,
+        items: int,
+        enough: Callable[[], bool] | None = None,
+        rate: float | None = None,
+        check_every: float = CHECK_EVERY_SECONDS,
+    ) -> None:
         """Send `items` through, or fewer once `enough()`, and wait until the last has come out."""
+        self.forget_times()
         self._stop = False
-        self._batches.put(items)
+        self._read_cpu()
+        self.began = time.perf_counter_ns()
+        self._batches.put((items, rate))
         while True:
             try:
-                failure = self._finished.get(timeout=check_every)
+                failure = self._finished.get(timeout=check_every if enough else None)
             except queue.Empty:
-                self._stop = self._stop or enough()
+                self._stop = self._stop or bool(enough and enough())
                 continue
             if failure:
                 raise failure
+            self._read_cpu()
             return
 
-    def _source(self) -> Any:
+    def collect(self, items: int) -> list[Item]:
+        """Run them, and keep what they give."""
+        collected = self._collected = []
+        self.run(items)
+        self._collected = None
+        return sorted(collected, key=lambda item: item.number)
+
+    def forget_times(self) -> None:
+        for times in (self.ends, self.latencies, self.cpu_readings, *self.durations):
+            del times[:]
+
+    def _arrivals(self, heartbeat: Heartbeat) -> Iterator[Item | None]:
+        """None tells a caller that the batch is over."""
+        clock = time.perf_counter_ns
         while True:
-            for _ in range(self._batches.get()):
-                yield {}
+            items, rate = self._batches.get()
+            for count in range(1, items + 1):
+                arrived = _wait_until(self.began + int(count * 1e9 / rate), heartbeat) if rate else clock()
+                self.items += 1
+                yield Item(self.items - 1, arrived, {})
                 if self._stop:
                     break
-            yield None
+            yield from [None] * self.callers[0]
 
-    def _work(self, index: int, stage: Any, heartbeat: Heartbeat) -> None:
+    def _work(
+        self,
+        index: int,
+        heartbeat: Heartbeat,
+        receive: Callable[[], Item | None],
+        send: Callable[[Item | None], None],
+        all_done: threading.Barrier,
+    ) -> None:
+        stage, took = self.stages[index], self.durations[index].append
         name, clock, beat = stage.plan["name"], time.perf_counter_ns, heartbeat.beat
-        starts, ends = self.starts[index], self.ends[index]
-        receive = self._queues[index - 1].get if index else self._source().__next__
-        send = self._queues[index].put if index < len(self._queues) else self._deliver
+        next_callers = [*self.callers, 1][index + 1]
         heartbeat.claim(threading.get_ident())
         try:
             while True:
                 item = receive()
                 if item is not None:
                     beat()
-                    nvtx.push_range(name, payload=len(ends))
-                    starts.append(clock())
-                    item[name] = stage(item)
-                    ends.append(clock())
+                    nvtx.push_range(name, payload=item.number)
+                    start = clock()
+                    item.outputs[name] = stage(item)
+                    took(clock() - start)
                     nvtx.pop_range()
                     beat()
-                send(item)
+                    send(item)
+                elif all_done.wait() == 0:
+                    for _ in range(next_callers):
+                        send(None)
         except BaseException as error:
             self._finished.put(StageFailed(name, error))
 
-    def _deliver(self, item: dict[str, dict[str, Any]] | None) -> None:
+    def _deliver(self, item: Item | None) -> None:
         if item is None:
             self._finished.put(None)
-        else:
-            self.last_item = item
+            return
+        end = time.perf_counter_ns()
+        self.ends.append(end)
+        self.latencies.append(end - item.arrived)
+        if self._collected is not None:
+            self._collected.append(item)
+        if end > self._next_cpu_reading and not len(self.ends) % self.pass_length:
+            self._next_cpu_reading = end + CPU_READING_EVERY_NS
+            self._read_cpu()
+
+    def _read_cpu(self) -> None:
+        """Of all threads but the one that only watches the others."""
+        used = time.process_time_ns() - time.clock_gettime_ns(self._own_cpu_clock)
+        self.cpu_readings.append((len(self.ends), used))
+
+
+def _pass_length(cycles: list[int]) -> int:
+    """A multiple of every cycle, if there is a short one."""
+    longest = max(cycles, default=1)
+    lengths = range(longest, longest * LONGEST_COMMON_PASS + 1, longest)
+    return next((length for length in lengths if not any(length % cycle for cycle in cycles)), longest)
+
+
+def _one_at_a_time(receive: Callable[[], Item | None]) -> Callable[[], Item | None]:
+    door = threading.Lock()
+
+    def in_turn() -> Item | None:
+        with door:
+            return receive()
+
+    return in_turn
+
+
+def _wait_until(due: int, heartbeat: Heartbeat) -> int:
+    """When the item arrived. One that is overdue has been waiting, but oversleeping is no fault of the workload's."""
+    arrived = due
+    while (now := time.perf_counter_ns()) < due:
+        time.sleep(min((due - now) / 1e9, LONGEST_SLEEP_SECONDS))
+        heartbeat.idle()
+        arrived = time.perf_counter_ns()
+    return arrived

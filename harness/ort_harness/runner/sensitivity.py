@@ -20,12 +20,12 @@ FEWEST_ITEMS, MOST_ITEMS = 2, 12
 NUDGE = 1e-6
 
 
-def record_sensitivity(pipeline: Pipeline, stages: list[Any], job: dict[str, Any], folder: Path) -> None:
+def record_sensitivity(pipeline: Pipeline, job: dict[str, Any], folder: Path) -> None:
     """For each output and shape, the largest difference and the largest size that were seen in each value."""
     errors: dict[tuple[str, tuple[int, ...]], Any] = {}
-    for stage in stages:
+    for stage in pipeline.stages:
         if stage.plan["quantises"] and TENSORRT not in stage.plan["providers"] and not stage.replays_cuda_graph:
-            prefix = f"{stage.plan['name']}." if len(stages) > 1 else ""
+            prefix = f"{stage.plan['name']}." if len(pipeline.stages) > 1 else ""
             for name, error in _errors(pipeline, stage, job):
                 key = prefix + name, error.shape
                 errors[key] = np.maximum(errors.get(key, 0), error)
@@ -36,19 +36,19 @@ def record_sensitivity(pipeline: Pipeline, stages: list[Any], job: dict[str, Any
 def _errors(pipeline: Pipeline, stage: Any, job: dict[str, Any]) -> Any:
     options = {**stage.plan["session_options"], "graph_optimization_level": "ORT_DISABLE_ALL"}
     deadline, unoptimised = time.monotonic() + job["effort"]["most_seconds"], None
-    for number in range(max(MOST_ITEMS, stage.data_sets)):
-        if number >= max(FEWEST_ITEMS, stage.data_sets) and time.monotonic() > deadline:
+    for number in range(max(MOST_ITEMS, stage.input_sets)):
+        if number >= max(FEWEST_ITEMS, stage.input_sets) and time.monotonic() > deadline:
             break
-        pipeline.run(1)
-        stage.vary_inputs(number)
-        feeds = stage.host_feeds(pipeline.last_item)
+        (item,) = pipeline.collect(1)
+        stage.vary_inputs({item.number: number})
+        feeds = stage.host_feeds(item)
         try:
             unoptimised = unoptimised or open_session({**stage.plan, "session_options": options}, job, None)[0]
             results = stage.session.run(None, feeds), unoptimised.run(None, {k: _nudged(v) for k, v in feeds.items()})
         except Exception:
             return  # Some graphs run only when they are optimised. Their outputs get the usual tolerance.
         finally:
-            stage.vary_inputs(0)
+            stage.restore_inputs()
         for name, one, other in zip(stage.plan["outputs"], *results):
             is_rounded = isinstance(one, np.ndarray) and (one.dtype.kind == "f" or one.dtype in (np.int8, np.uint8))
             if is_rounded and one.shape == np.shape(other):

@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 import faulthandler
+import itertools
 import os
 import threading
-import time
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnxruntime as ort
 
 from . import libraries, memory, sessions
+from .growth import FEWEST_READINGS
 from .heartbeat import Heartbeat
+from .leaks import kept_by_outputs, leak_per_item
 from .output_record import record_outputs
 from .pipeline import Pipeline, StageFailed
 from .sensitivity import record_sensitivity
-from .stages import FunctionStage, ModelStage, to_host
-from .steady_state import by_pass, time_per_item, waited_for_a_core, warmup_items
+from .stages import FunctionStage, ModelStage, Stage
+from .timing import after, time_alone, time_steady_state
 
-CHECK_EVERY_SECONDS = 0.05
-ALONE_ITEMS = 15
-FEWEST_ITEMS = 3
+LEAST_KEPT_BYTES = 2**18
+"""Less than this comes and goes with any session that is closed."""
 
 
 def run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -38,85 +37,47 @@ def _run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
     plan, effort = job["plan"], job["effort"]
     ort.set_seed(0)
     lacking = sessions.share_thread_pool(plan["global_thread_pool"]) if plan["global_thread_pool"] else []
-    heartbeats = [Heartbeat(folder, index) for index in range(len(plan["stages"]))]
-    stages = [_load(job, folder, index, heartbeat) for index, heartbeat in enumerate(heartbeats)]
-    pipeline = Pipeline(stages, heartbeats, plan["queue_depth"])
+    figures: dict[str, float] = {"memory_imported": memory.resident()}
+    pipeline = _load_pipeline(job, folder)
+    stages, waiting_bytes = pipeline.stages, sum(stage.waiting_bytes for stage in pipeline.stages)
+    figures.update(memory_loaded=memory.resident() - waiting_bytes, memory_loading_peak=memory.peak() - waiting_bytes)
 
-    data_sets = max(stage.data_sets for stage in stages)
-    if data_sets > 1:
-        # The first pass meets each shape for the first time.
-        effort = {**effort, "most_items": max(effort["most_items"], 2 * data_sets)}
+    first_items = pipeline.collect(1)
+    load = sum(stage.load_ns for stage in stages if stage.session)
+    figures.update(load=load, first_item=pipeline.latencies[0], first=load + pipeline.latencies[0])
+    stage_times = [{"load": stage.load_ns, "first": each[0]} for stage, each in zip(stages, pipeline.durations)]
+    first_peak = memory.peak()
+    if job["inspect"]:
+        record_outputs(pipeline, first_items.pop(), effort["checked_items"], effort["most_seconds"], folder)
+        memory.forget_peak()  # What saving outputs added to it.
+    del first_items
 
-    first_peak = _first_items(job, folder, pipeline, stages)
     stages[-1].hands_on = False
     if job["profile"]:
-        pipeline.run(effort["most_items"] // 4, _after(effort["seconds"]), CHECK_EVERY_SECONDS)
-        libraries.switch_nsight(on=True)
-    first = len(pipeline.ends[-1])
-    waited, began = waited_for_a_core(), time.perf_counter_ns()
-    is_enough = partial(_steady_enough, pipeline, first, began, effort, max(FEWEST_ITEMS, 2 * data_sets))
-    pipeline.run(effort["most_items"], is_enough, CHECK_EVERY_SECONDS)
-    waiting_share = max(0, waited_for_a_core() - waited) / (time.perf_counter_ns() - began)
-    if job["profile"]:
-        libraries.switch_nsight(on=False)
-
+        pipeline.run(effort["most_items"] // 4, after(effort["seconds"]))
+    warmup_items = pipeline.items
+    figures.update(_time(job, pipeline, stage_times))
     peak = max(first_peak, memory.peak())
-    result = _summary(pipeline, stages, first, began, waiting_share)
     if peak:
-        result["figures"]["memory"] = peak - sum(stage.waiting_bytes for stage in stages)
-    if effort["alone"] and len(stages) > 1:
-        _time_alone(pipeline, result["stages"], effort["seconds"])
-    result.update(_describe_sessions(job, stages, first, lacking))
+        figures["memory"] = peak - waiting_bytes
+    result = _describe_sessions(job, stages, warmup_items, lacking)
+    if _checks_for_leak(job, pipeline, figures["time"]):
+        figures["leak"] = leak_per_item(pipeline, effort["leak_seconds"])
     if job["inspect"]:
-        record_sensitivity(pipeline, stages, job, folder)
+        record_sensitivity(pipeline, job, folder)
     if effort["kept_memory"]:
-        result["figures"]["kept_memory"] = _memory_that_outputs_keep(pipeline, stages)
-    return result
+        figures.update(_kept_figures(pipeline))
+    return {**result, "figures": figures, "stages": {s.plan["name"]: times for s, times in zip(stages, stage_times)}}
 
 
-def _first_items(job: dict[str, Any], folder: Path, pipeline: Pipeline, stages: list[Any]) -> int:
-    """Returns the peak memory so far. What saving outputs adds to it is forgotten."""
-    pipeline.run(1)
-    peak = memory.peak()
-    if job["inspect"]:
-        record_outputs(pipeline, stages, job["effort"]["checked_items"], job["effort"]["most_seconds"], folder)
-        memory.forget_peak()
-    return peak
+def _load_pipeline(job: dict[str, Any], folder: Path) -> Pipeline:
+    slots = itertools.count()
+    heartbeats = [[Heartbeat(folder, next(slots)) for _ in range(stage["callers"])] for stage in job["plan"]["stages"]]
+    stages = [_load(job, folder, index, own[0]) for index, own in enumerate(heartbeats)]
+    return Pipeline(stages, heartbeats, job["plan"]["queue_depth"])
 
 
-def _describe_sessions(job: dict[str, Any], stages: list[Any], warmup_runs: int, lacking: list[str]) -> dict[str, Any]:
-    settings = {"cpus": str(len(os.sched_getaffinity(0))), **libraries.versions()}
-    providers, profiles = {}, {}
-    for stage in stages:
-        name, session = stage.plan["name"], stage.session
-        lacking += stage.lacking
-        if session:
-            providers[name] = session.get_providers()
-            settings.update(sessions.settings(stage.plan, session))
-            lacking += sessions.ignored_options(stage.plan, session) if job["inspect"] else []
-            if job["profile"]:
-                origin = session.get_profiling_start_time_ns()
-                profiles[name] = {"path": session.end_profiling(), "origin_ns": origin, "warmup_runs": warmup_runs}
-    return {"settings": settings, "providers": providers, "profiles": profiles, "lacking": lacking}
-
-
-def _memory_that_outputs_keep(pipeline: Pipeline, stages: list[Any]) -> int:
-    """An output that lies in its session's arena keeps all of that alive."""
-    stages[-1].hands_on = True
-    pipeline.run(1)
-    pipeline.last_item = {
-        stage: {name: to_host(value) for name, value in outputs.items()}
-        for stage, outputs in pipeline.last_item.items()
-    }
-    for stage in stages:
-        if stage.session:
-            stage.close()
-    with_outputs = memory.in_use()
-    pipeline.last_item = {}
-    return max(0, with_outputs - memory.in_use())
-
-
-def _load(job: dict[str, Any], folder: Path, index: int, heartbeat: Heartbeat) -> Any:
+def _load(job: dict[str, Any], folder: Path, index: int, heartbeat: Heartbeat) -> Stage:
     plan = job["plan"]["stages"][index]
     heartbeat.claim(threading.get_ident())
     heartbeat.beat()
@@ -131,53 +92,52 @@ def _load(job: dict[str, Any], folder: Path, index: int, heartbeat: Heartbeat) -
         heartbeat.beat()
 
 
-def _after(seconds: float) -> Any:
-    deadline = time.monotonic() + seconds
-    return lambda: time.monotonic() > deadline
+def _time(job: dict[str, Any], pipeline: Pipeline, stage_times: list[dict[str, float]]) -> dict[str, float]:
+    """Returns the figures, and adds to each stage's times."""
+    effort = job["effort"]
+    # Only a process that is there for its times has a reason to wait.
+    rate = job["plan"]["rate"] if effort["seconds"] else None
+    if job["profile"]:
+        libraries.switch_nsight(on=True)
+    figures, percentiles = time_steady_state(pipeline, effort, rate)
+    if job["profile"]:
+        libraries.switch_nsight(on=False)
+    for times, more in zip(stage_times, percentiles):
+        times.update(more)
+    if effort["alone"] and len(pipeline.stages) > 1:
+        for times, alone in zip(stage_times, time_alone(pipeline, effort["seconds"], rate)):
+            times["alone"] = alone
+    reloading = [stage for stage in pipeline.stages if stage.session and stage.reloads]
+    if reloading:
+        figures["reload"] = sum(stage.reload_ns / stage.reloads for stage in reloading)
+    return figures
 
 
-def _intervals(pipeline: Pipeline, first: int, began: int) -> Any:
-    return np.diff(np.array(pipeline.ends[-1][first:]), prepend=began)
+def _describe_sessions(job: dict[str, Any], stages: list[Any], warmup_items: int, lacking: list[str]) -> dict[str, Any]:
+    settings = {"cpus": str(len(os.sched_getaffinity(0))), **libraries.versions()}
+    providers, profiles = {}, {}
+    for stage in (stage for stage in stages if stage.session):
+        name, session = stage.plan["name"], stage.session
+        providers[name] = session.get_providers()
+        settings.update(sessions.settings(stage.plan, session))
+        lacking += stage.lacking + (sessions.ignored_options(stage.plan, session) if job["inspect"] else [])
+        if job["profile"]:
+            profiles[name] = stage.end_profiles(warmup_items)
+    return {"settings": settings, "providers": providers, "profiles": profiles, "lacking": lacking}
 
 
-def _steady_enough(pipeline: Pipeline, first: int, began: int, effort: dict[str, Any], fewest: int) -> bool:
-    seconds, items = (time.perf_counter_ns() - began) / 1e9, len(pipeline.ends[-1]) - first
-    if seconds < effort["seconds"] or items < fewest:
+def _checks_for_leak(job: dict[str, Any], pipeline: Pipeline, item_ns: float) -> bool:
+    effort = job["effort"]
+    if job["profile"] or not (job["inspect"] or effort["leak_always"]):
         return False
-    if seconds > effort["most_seconds"]:
-        return True
-    if items < effort["items"]:
-        return False
-    intervals = _intervals(pipeline, first, began)
-    warmup = warmup_items(intervals)
-    # A cut in the second half means that the times are still falling.
-    return bool(warmup <= len(intervals) / 2 and len(intervals) - warmup >= effort["items"])
+    least_seconds = FEWEST_READINGS * pipeline.pass_length * item_ns / 1e9
+    return bool(effort["leak_if_slow"] or least_seconds < effort["leak_seconds"])
 
 
-def _summary(pipeline: Pipeline, stages: list[Any], first: int, began: int, waiting_share: float) -> dict[str, Any]:
-    intervals = _intervals(pipeline, first, began)
-    warmup = warmup_items(intervals)
-    steady = first + warmup
-    starts, ends = np.array(pipeline.starts)[:, steady:], np.array(pipeline.ends)[:, steady:]
-    data_sets = max(stage.data_sets for stage in stages)
-    figures = {
-        "time": time_per_item(by_pass(intervals, warmup, data_sets), -(-pipeline.capacity // data_sets), waiting_share),
-        "p99": float(np.percentile(ends[-1] - starts[0], 99)),
-        "load": sum(stage.load_ns for stage in stages),
-    }
-    percentiles = np.percentile(ends - starts, [50, 90, 99], axis=1).T.tolist()
-    return {
-        "figures": {**figures, "items": ends.shape[1], "warmup_items": steady},
-        "stages": {stage.plan["name"]: dict(zip(("p50", "p90", "p99"), p)) for stage, p in zip(stages, percentiles)},
-    }
-
-
-def _time_alone(pipeline: Pipeline, stage_times: dict[str, dict[str, float]], seconds: float) -> None:
-    first, is_late = len(pipeline.ends[-1]), _after(seconds)
-    for done in range(ALONE_ITEMS):
-        if done >= FEWEST_ITEMS and is_late():
-            break
-        pipeline.run(1)
-    durations = (np.array(pipeline.ends) - np.array(pipeline.starts))[:, first:]
-    for times, median in zip(stage_times.values(), np.median(durations, axis=1)):
-        times["alone"] = float(median)
+def _kept_figures(pipeline: Pipeline) -> dict[str, float]:
+    kept = kept_by_outputs(pipeline)
+    figures: dict[str, float] = {"kept_memory": sum(kept)}
+    reloading = [(size, stage.plan["reload_every"]) for size, stage in zip(kept, pipeline.stages)]
+    if any(items for _, items in reloading):
+        figures["kept_leak"] = sum(size / items for size, items in reloading if items and size > LEAST_KEPT_BYTES)
+    return figures

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
 import mmap
 import time
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ ENUMS = {
     "graph_optimization_level": "GraphOptimizationLevel",
 }
 REPORTED_OPTIONS = ("intra_op_num_threads", "inter_op_num_threads", "enable_cpu_mem_arena", "enable_mem_pattern")
+CUDA = "CUDAExecutionProvider"
 TENSORRT = "TensorrtExecutionProvider"
 
 
@@ -36,6 +39,8 @@ def open_session(plan: dict[str, Any], job: dict[str, Any], profile_prefix: Path
             lacking.append(f"{key}={value}")
     for key, value in plan["config_entries"].items():
         options.add_session_config_entry(key, value)
+    for library in (library for entry in plan["custom_ops"] for library in _custom_op_libraries(entry)):
+        options.register_custom_ops_library(str(library))
     if job["plan"]["global_thread_pool"] and hasattr(ort, "set_global_thread_pool_sizes"):
         options.use_per_session_threads = False
     if profile_prefix:
@@ -56,14 +61,34 @@ def open_session(plan: dict[str, Any], job: dict[str, Any], profile_prefix: Path
     return session, load_ns, lacking
 
 
+@lru_cache(maxsize=None)
+def _custom_op_libraries(entry: str) -> list[Path]:
+    """`entry` is a library's path, or the import name of a package that holds some."""
+    if Path(entry).is_absolute():
+        return [Path(entry)]
+    folders = getattr(importlib.import_module(entry), "__path__", [])
+    files = sorted(file for folder in folders for file in Path(folder).rglob("*.so"))
+    libraries = [file for file in files if _names_in(file, ["\0RegisterCustomOps\0"])]
+    if not libraries:
+        raise ImportError(
+            f"the package {entry} holds no library of custom operators. Give `custom_ops` the path of one"
+        )
+    return libraries
+
+
+def _names_in(library: Path, names: list[str]) -> list[str]:
+    with library.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as image:
+        return [name for name in names if image.find(name.encode()) >= 0]
+
+
 def ignored_options(plan: dict[str, Any], session: Any) -> list[str]:
     """The keys that ONNX Runtime accepted without a word, although none of its libraries holds their name."""
     keys = list(plan["config_entries"])
     for provider, taken in session.get_provider_options().items():
         keys += [key for key in plan["provider_options"].get(provider, {}) if key not in taken]
     for library in (Path(ort.__file__).parent / "capi").glob("*.so") if keys else ():
-        with library.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as image:
-            keys = [key for key in keys if image.find(key.encode()) < 0]
+        known = _names_in(library, keys)
+        keys = [key for key in keys if key not in known]
     return keys
 
 

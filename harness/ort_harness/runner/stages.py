@@ -1,12 +1,13 @@
-"""The two kinds of stage. Each takes the tensors that earlier stages made for one item, and adds its own."""
+"""The two kinds of stage. Each takes what earlier stages made for one item, and adds its own."""
 
 from __future__ import annotations
 
 import copy
 import importlib.util
-import itertools
 import sys
-from collections.abc import Iterator
+import threading
+import time
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,87 +15,105 @@ from typing import Any
 import numpy as np
 import onnxruntime as ort
 
-from .inputs import later_data_sets, make_input
-from .pipeline import StageFailed
-from .sessions import open_session
+from .calls import BoundCall, GraphCall, PlainCall
+from .inputs import OwnInputs
+from .pipeline import Item, StageFailed
+from .sessions import CUDA, TENSORRT, open_session
+from .values import NARROW_TYPES, as_feed, to_host
 
 
-def to_host(value: Any) -> Any:
-    if not isinstance(value, ort.OrtValue):
-        return value
-    return value.numpy() if value.is_tensor() else None
+class Stage:
+    """Several threads may call one at the same time."""
 
-
-class ModelStage:
+    plan: dict[str, Any]
+    load_ns: int
+    session: Any = None
+    on_gpu = False
     hands_on = True
     """Whether anyone reads its outputs. Fetching them costs a few percent of a small model's time."""
-
-    def __init__(self, plan: dict[str, Any], job: dict[str, Any], profile_prefix: Path | None) -> None:
-        self.plan = plan
-        later = later_data_sets(plan["inputs"])
-        self.data_sets = 1 + len(later)
-        self.waiting_bytes = sum(array.nbytes for arrays in later for array in arrays.values())
-        """The memory of the test-data sets that wait for their turn."""
-        self.session, self.load_ns, self.lacking = open_session(plan, job, profile_prefix)
-        self._own = {each["name"]: make_input(each) for each in plan["inputs"] if each["file"] or each["generated"]}
-        self._sets = [self._own, *({**self._own, **arrays} for arrays in later)]
-        self._turns = itertools.cycle(self._sets)
-        self._wired = [each for each in plan["inputs"] if each["from_stage"]]
-        self._binding = self.session.io_binding() if plan["io_binding"] else None
-        provider = self.session.get_providers()[0]
-        on_gpu = provider in ("CUDAExecutionProvider", "TensorrtExecutionProvider")
-        gpu = int(plan["provider_options"].get(provider, {}).get("device_id", 0))
-        self._outputs = [
-            (name, "cuda", gpu) if on_gpu and name in plan["device_outputs"] else (name, "cpu", 0)
-            for name in plan["outputs"]
-        ]
-
-    def __call__(self, item: dict[str, dict[str, Any]]) -> dict[str, Any]:
-        self._own = next(self._turns)
-        feeds = self._feeds(item) if self._wired else self._own
-        binding = self._binding
-        if binding is None:
-            values = self.session.run(None, {name: to_host(value) for name, value in feeds.items()})
-            return dict(zip(self.plan["outputs"], values))
-        for name, value in feeds.items():
-            if isinstance(value, ort.OrtValue):
-                binding.bind_ortvalue_input(name, value)
-            else:
-                binding.bind_cpu_input(name, value)
-        # Bound anew for each item, or ONNX Runtime would overwrite the buffers that the next stage is reading.
-        for output in self._outputs:
-            binding.bind_output(*output)
-        self.session.run_with_iobinding(binding)
-        if not self.hands_on:
-            return {}
-        outputs = dict(zip(self.plan["outputs"], binding.get_outputs()))
-        # Some releases return references into the binding, so each item keeps its own.
-        self._binding = self.session.io_binding()
-        return outputs
-
-    def vary_inputs(self, variant: int) -> None:
-        for each in self.plan["inputs"]:
-            if each["generated"]:
-                values = make_input(each, variant)
-                for inputs in self._sets:
-                    inputs[each["name"]] = values
+    input_sets = 1
+    """So many items in a row hold the whole mix of its inputs."""
+    waiting_bytes = 0
+    """The memory of the inputs that wait for their turn."""
 
     @property
-    def replays_cuda_graph(self) -> bool:
-        """It then works only on the buffers that the graph was captured with."""
-        options = (pair for each in self.plan["provider_options"].values() for pair in each.items())
-        return any("cuda_graph" in key and value in ("1", "True") for key, value in options)
+    def cycles(self) -> list[int]:
+        """After how many items something of it repeats."""
+        return [self.input_sets]
 
-    def host_feeds(self, item: dict[str, dict[str, Any]]) -> dict[str, Any]:
-        return {name: to_host(value) for name, value in self._feeds(item).items()}
+    def repeat_one_pass(self) -> None:
+        """From now on, meet no new input."""
+
+    def close(self) -> None:
+        pass
+
+
+class ModelStage(Stage):
+    def __init__(self, plan: dict[str, Any], job: dict[str, Any], profile_prefix: Path | None) -> None:
+        self.plan, self._job, self._profile_prefix = plan, job, profile_prefix
+        self._profiles: list[dict[str, Any]] = []
+        self._runs, self._reloading = 0, threading.Lock()
+        self.reload_ns = self.reloads = 0
+        self.load_ns = self._open()
+        self._own = OwnInputs(plan["inputs"])
+        self._turns, self.input_sets, self.waiting_bytes = (
+            self._own.items,
+            self._own.pass_length,
+            self._own.waiting_bytes,
+        )
+        self._wired = [each for each in plan["inputs"] if each["from_stage"]]
+
+        provider = self.session.get_providers()[0]
+        options = plan["provider_options"].get(provider, {})
+        self.on_gpu = provider in (CUDA, TENSORRT)
+        self._gpu = "cuda", int(options.get("device_id", 0))
+        self.replays_cuda_graph = any(
+            "cuda_graph" in key and on.lower() in ("1", "true") for key, on in options.items()
+        )
+        self._has_narrow_outputs = any(output.type in NARROW_TYPES for output in self.session.get_outputs())
+
+    @property
+    def cycles(self) -> list[int]:
+        return [self.input_sets, self.plan["reload_every"] or 1]
+
+    def __call__(self, item: Item) -> dict[str, Any]:
+        session, idle = self._next_session() if self.plan["reload_every"] else (self.session, self._idle_calls)
+        try:
+            call = idle.pop()
+        except IndexError:
+            call = self._new_call(session)
+        outputs: dict[str, Any] = call(self._feeds(item), self.hands_on)
+        idle.append(call)
+        return outputs
+
+    def repeat_one_pass(self) -> None:
+        self._turns = self._own.items[: self.input_sets]
+
+    def vary_inputs(self, variants: Mapping[int, int]) -> None:
+        """Give these items, whose numbers are in a row, other generated values."""
+        self._turns = [{}] * len(variants)
+        for number, variant in variants.items():
+            self._own.vary(variant)
+            self._turns[number % len(variants)] = dict(self._own.items[number % len(self._own.items)])
+
+    def restore_inputs(self) -> None:
+        if self._turns is not self._own.items:
+            self._own.vary(0)
+            self._turns = self._own.items
+
+    def host_feeds(self, item: Item) -> dict[str, Any]:
+        return {name: as_feed(value) for name, value in self._feeds(item).items()}
 
     @contextmanager
-    def plain_run(self, item: dict[str, dict[str, Any]]) -> Iterator[dict[str, Any]]:
-        """The last item again, as most programs run it: by `session.run`, from buffers that are then used anew."""
-        if self.replays_cuda_graph:
+    def plain_run(self, item: Item) -> Iterator[dict[str, Any]]:
+        """The item again, as most programs run it: by `session.run`, from buffers that are then used anew."""
+        if self.replays_cuda_graph or self._has_narrow_outputs:
             yield {}
             return
-        feeds = copy.deepcopy(self.host_feeds(item))
+        feeds = {
+            name: value if isinstance(value, ort.OrtValue) else copy.deepcopy(value)
+            for name, value in self.host_feeds(item).items()
+        }
         try:
             outputs = self.session.run(None, feeds)
         except Exception as error:
@@ -104,13 +123,57 @@ class ModelStage:
             if isinstance(buffer, np.ndarray) and buffer.dtype.kind in "biuf":
                 buffer[...] = buffer == 0
 
-    def close(self) -> None:
-        self.session = self._binding = None
+    def end_profiles(self, warmup_items: int) -> list[dict[str, Any]]:
+        """One for each session that it made, oldest first."""
+        self._end_profile()
+        runs = self.plan["reload_every"] or warmup_items
+        return [
+            {**profile, "warmup_runs": max(0, min(runs, warmup_items - number * runs))}
+            for number, profile in enumerate(self._profiles)
+        ]
 
-    def _feeds(self, item: dict[str, dict[str, Any]]) -> dict[str, Any]:
-        feeds = dict(self._own)
+    def close(self) -> None:
+        self.session, self._idle_calls = None, []
+
+    def _open(self) -> int:
+        prefix = self._profile_prefix and Path(f"{self._profile_prefix}-{len(self._profiles)}")
+        self.session, load_ns, self.lacking = open_session(self.plan, self._job, prefix)
+        self._idle_calls: list[Any] = []
+        return load_ns
+
+    def _next_session(self) -> tuple[Any, list[Any]]:
+        """The old one goes first, though other callers keep it until their items are done."""
+        with self._reloading:
+            if self._runs == self.plan["reload_every"]:
+                self._end_profile()
+                self.close()
+                self.reload_ns += self._open()
+                self._runs, self.reloads = 0, self.reloads + 1
+            self._runs += 1
+            return self.session, self._idle_calls
+
+    def _end_profile(self) -> None:
+        if self._profile_prefix:
+            origin = self.session.get_profiling_start_time_ns()
+            self._profiles.append({"path": self.session.end_profiling(), "origin_ns": origin})
+
+    def _new_call(self, session: Any) -> Any:
+        names = self.plan["outputs"]
+        if self.replays_cuda_graph:
+            return GraphCall(session, names, self._gpu)
+        # `session.run` cannot return what numpy has no type for.
+        if not (self.plan["io_binding"] or self._has_narrow_outputs):
+            return PlainCall(session, names)
+        staying = self.plan["device_outputs"] if self.on_gpu else []
+        return BoundCall(session, [(name, *(self._gpu if name in staying else ("cpu", 0))) for name in names])
+
+    def _feeds(self, item: Item) -> dict[str, Any]:
+        own = self._turns[item.number % len(self._turns)]
+        if not self._wired:
+            return own
+        feeds = dict(own)
         for position, each in enumerate(self._wired):
-            name, offered = each["name"], item[each["from_stage"]]
+            name, offered = each["name"], item.outputs[each["from_stage"]]
             wanted = each["from_output"]
             if wanted is None:
                 by_name = any(other["name"] in offered for other in self._wired)
@@ -122,27 +185,24 @@ class ModelStage:
         return feeds
 
 
-class FunctionStage:
+class FunctionStage(Stage):
     """Calls `function(inputs)` with the previous stage's outputs by name, as numpy arrays."""
-
-    session = None
-    load_ns = waiting_bytes = 0
-    data_sets = 1
 
     def __init__(self, plan: dict[str, Any]) -> None:
         self.plan = plan
-        self.lacking: list[str] = []
         file, _, name = plan["function"].rpartition(":")
         sys.path.insert(0, str(Path(file).parent))
         spec = importlib.util.spec_from_file_location(f"stage_{Path(file).stem}", file)
         if spec is None or spec.loader is None:
             raise ImportError(f"{file} is not a Python file")
         module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        start = time.perf_counter_ns()
         spec.loader.exec_module(module)
+        self.load_ns = time.perf_counter_ns() - start
         self._function = getattr(module, name)
 
-    def __call__(self, item: dict[str, dict[str, Any]]) -> dict[str, Any]:
-        previous = next(reversed(item.values()), {})
+    def __call__(self, item: Item) -> dict[str, Any]:
+        previous = next(reversed(item.outputs.values()), {})
         given = self._function({name: to_host(value) for name, value in previous.items()})
         if given is None or isinstance(given, dict):
             return given or {}

@@ -30,10 +30,10 @@ def warmup_items(durations: Any) -> int:
     return cut if logs[:cut].mean() > logs[cut:].mean() else 1
 
 
-def by_pass(durations: Any, warmup: int, data_sets: int) -> Any:
-    """The mean item of each whole pass through the test-data sets, so that every set counts, slow or quick."""
-    passes = max(1, (len(durations) - warmup) // data_sets)
-    return np.reshape(durations[-passes * data_sets :], (passes, data_sets)).mean(axis=1)
+def by_pass(durations: Any, warmup: int, length: int) -> Any:
+    """The mean item of each whole pass, so that every input and every reload counts, slow or quick."""
+    passes = max(1, (len(durations) - warmup) // length)
+    return np.reshape(durations[-passes * length :], (passes, length)).mean(axis=1)
 
 
 def time_per_item(durations: Any, burst: int = 1, waiting_share: float = 0.0) -> float:
@@ -48,6 +48,19 @@ def time_per_item(durations: Any, burst: int = 1, waiting_share: float = 0.0) ->
     typical = np.median(np.convolve(durations, np.ones(burst) / burst, "valid"))
     recurring = np.median([chunk.mean() for chunk in np.array_split(durations, min(CHUNKS, len(durations)))])
     return float(max(typical, min(recurring, durations.mean() * (1 - waiting_share))))
+
+
+def cpu_per_item(readings: list[tuple[int, int]], warmup: int, capacity: int) -> float:
+    """A reading is items finished, and CPU time used.
+
+    While a pipeline empties, items finish whose work was done before. Where that and warm-up leave less than half
+    of the items, all of them count.
+    """
+    items = readings[-1][0]
+    steady = [each for each in readings[1:] if warmup <= each[0] <= items - (capacity - 1)]
+    if not steady or steady[-1][0] - steady[0][0] < items / 2:
+        steady = readings
+    return (steady[-1][1] - steady[0][1]) / (steady[-1][0] - steady[0][0])
 
 
 def waited_for_a_core() -> int:

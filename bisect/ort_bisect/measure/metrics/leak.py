@@ -1,4 +1,3 @@
-import math
 from dataclasses import replace
 
 from ort_bisect.measure.metric import BRIEF, Figure, Metric, Phrases
@@ -8,7 +7,7 @@ KEPT = Figure("kept_leak", "kept alive by outputs, per item", "bytes")
 PAGE = 4096
 GROWTH = Metric(
     "memory leaked per item",
-    replace(BRIEF, leak_seconds=0.4, most_leak_seconds=math.inf, leak_always=True),
+    replace(BRIEF, leak_seconds=2, leak_if_slow=True, leak_always=True),
     (LEAK,),
     phrases=Phrases("{bad} leaks {how:more/less} memory for each item of {workload} than {good}"),
     offset=PAGE,

@@ -1,4 +1,3 @@
-import math
 from dataclasses import replace
 
 from ort_bisect.measure.metric import BRIEF, Figure, Metric, Phrases
@@ -7,7 +6,7 @@ from ort_bisect.measure.metrics.leak import GROWTH
 RESIDENT, ON_GPU = Figure("memory", "resident memory", "bytes"), Figure("gpu_memory", "GPU memory", "bytes")
 KEPT = Figure("kept_memory", "kept alive by outputs", "bytes")
 PEAK_EFFORT = replace(BRIEF, gpu_readings=True)
-EFFORT = replace(PEAK_EFFORT, cold_libraries=True, kept_memory=True, most_leak_seconds=math.inf)
+EFFORT = replace(PEAK_EFFORT, cold_libraries=True, kept_memory=True, leak_seconds=2, leak_if_slow=True)
 # What a program needs that closes a session, keeps its result, and makes the next.
 WITH_KEPT = Metric(
     "peak memory plus what a closed session's outputs keep alive",

@@ -8,5 +8,5 @@ METRIC = Metric(
     (TIME, Figure("reload", "making a session anew", "ns")),
     phrases=Phrases("{bad} runs {workload} {how:slower/faster} than {good}"),
     is_speed=True,
-    glimpse_effort=Effort(seconds=0.05, items=5, most_seconds=0.5),
+    glimpse_effort=Effort(seconds=0.05, items=5, most_seconds=0.5, leak_seconds=0),
 )

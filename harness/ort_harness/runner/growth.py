@@ -1,0 +1,19 @@
+"""Tells memory that keeps growing from warm-up, which ends, and from noise, which goes both ways."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+JUDGED_STRETCHES = 5
+FEWEST_READINGS = 4
+NOISE_BYTES = 2**13
+
+
+def steady_growth(readings: Sequence[tuple[int, int]]) -> float:
+    """Bytes an item, if most of the last stretches between readings grew. A reading is items done, and bytes in use."""
+    latest = readings[-JUDGED_STRETCHES - 1 :]
+    slopes = sorted(
+        (after - before) / (end - start) if after - before > NOISE_BYTES else 0.0
+        for (start, before), (end, after) in zip(latest, latest[1:])
+    )
+    return slopes[(len(slopes) - 1) // 2] if len(readings) >= FEWEST_READINGS else 0.0

@@ -1,0 +1,76 @@
+"""Finds the memory that a pipeline does not give back."""
+
+from __future__ import annotations
+
+import gc
+import time
+
+from . import libraries, memory
+from .growth import FEWEST_READINGS, steady_growth
+from .pipeline import Pipeline
+from .values import to_host
+
+STRETCHES = 8
+"""Twice as many where memory is still growing by then, to give a cache time to fill."""
+STRETCH_ITEMS = 10
+SHORTEST_STRETCH, LONGEST_STRETCH = 1 / 40, 1 / 8
+"""As shares of the time that there is."""
+STRETCH_BYTES, MOST_BYTES = 2**24, 2**28
+"""A stretch and the whole check end early after this much growth, so that a large leak cannot fill the machine."""
+CHECK_EVERY_SECONDS = 0.003
+
+
+def leak_per_item(pipeline: Pipeline, seconds: float) -> float:
+    """Runs stretches of items, and reads the memory between them, while nothing is at work.
+
+    Resident memory shows a leak inside an arena, but misses one that fills pages which were freed before. With what
+    `malloc` counts it is the other way round.
+    """
+    deadline, on_gpu = time.monotonic() + seconds, any(stage.on_gpu for stage in pipeline.stages)
+    for stage in pipeline.stages:
+        # ONNX Runtime keeps a plan for each new shape, which is warm-up too.
+        stage.repeat_one_pass()
+    memory.grow_by_small_pages()
+    gc.freeze()  # Each reading collects garbage, which is then quick.
+    resident: list[tuple[int, int]] = []
+    allocated: list[tuple[int, int]] = []
+    gpu: list[tuple[int, int]] = []
+    for count in range(1, 2 * STRETCHES + 1):
+        _run_stretch(pipeline, seconds)
+        pipeline.forget_times()
+        resident.append((pipeline.items, memory.in_use()))
+        allocated.append((pipeline.items, memory.allocated()))
+        gpu.append((pipeline.items, libraries.gpu_memory_in_use() if on_gpu else 0))
+        leak = max(steady_growth(resident), steady_growth(allocated)) + steady_growth(gpu)
+        must_end = time.monotonic() > deadline or resident[-1][1] - resident[0][1] > MOST_BYTES
+        if (count >= FEWEST_READINGS and must_end) or (count >= STRETCHES and not leak):
+            break
+    gc.unfreeze()
+    return leak
+
+
+def _run_stretch(pipeline: Pipeline, seconds: float) -> None:
+    first, began, most_bytes = pipeline.items, time.monotonic(), memory.resident() + STRETCH_BYTES
+
+    def enough() -> bool:
+        share = SHORTEST_STRETCH if pipeline.items - first >= STRETCH_ITEMS else LONGEST_STRETCH
+        return time.monotonic() > began + share * seconds or memory.resident() > most_bytes
+
+    pipeline.run(2**31, enough, check_every=CHECK_EVERY_SECONDS)
+    pipeline.run((first - pipeline.items) % pipeline.pass_length)
+
+
+def kept_by_outputs(pipeline: Pipeline) -> list[int]:
+    """For each stage. It closes their sessions: an output that lies in its session's arena keeps all of that alive."""
+    pipeline.stages[-1].hands_on = True
+    outputs = [
+        {name: to_host(value) for name, value in each.items()} for each in pipeline.collect(1)[0].outputs.values()
+    ]
+    for stage in pipeline.stages:
+        stage.close()
+    levels = [memory.in_use()]
+    # From the last, since a function may hand on what it was given.
+    while outputs:
+        outputs.pop()
+        levels.insert(0, memory.in_use())
+    return [max(0, more - less) for less, more in zip(levels, levels[1:])]
