@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ort_bisect.errors import BadRequest
+from ort_bisect.measure.causes import Causes
 from ort_bisect.measure.trial import Sides, Trial, TrialLog
 from ort_bisect.measure.workload import Workload
 from ort_harness.effort import Effort
@@ -54,6 +55,8 @@ class Metric:
     higher_is_better: bool = False
     is_speed: bool = False
     """Whether slower stages, operators and kernels can explain it."""
+    causes: Causes | None = None
+    """The experiments that can explain it."""
     is_about_outputs: bool = False
     is_profiled: bool = True
     times_loading: bool = False

@@ -102,7 +102,8 @@ class Pipeline:
         return sorted(collected, key=lambda item: item.number)
 
     def forget_times(self) -> None:
-        for times in (self.ends, self.latencies, self.cpu_readings, *self.durations):
+        self.cpu_readings.clear()
+        for times in (self.ends, self.latencies, *self.durations):
             del times[:]
 
     def _arrivals(self, heartbeat: Heartbeat) -> Iterator[Item | None]:

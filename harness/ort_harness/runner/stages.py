@@ -52,6 +52,7 @@ class ModelStage(Stage):
     def __init__(self, plan: dict[str, Any], job: dict[str, Any], profile_prefix: Path | None) -> None:
         self.plan, self._job, self._profile_prefix = plan, job, profile_prefix
         self._profiles: list[dict[str, Any]] = []
+        self._idle_calls: list[Any] = []
         self._runs, self._reloading = 0, threading.Lock()
         self.reload_ns = self.reloads = 0
         self.load_ns = self._open()
@@ -138,7 +139,6 @@ class ModelStage(Stage):
     def _open(self) -> int:
         prefix = self._profile_prefix and Path(f"{self._profile_prefix}-{len(self._profiles)}")
         self.session, load_ns, self.lacking = open_session(self.plan, self._job, prefix)
-        self._idle_calls: list[Any] = []
         return load_ns
 
     def _next_session(self) -> tuple[Any, list[Any]]:

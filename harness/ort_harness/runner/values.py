@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ class SmallFloat(NamedTuple):
 
 
 BFLOAT16 = "tensor(bfloat16)"
-VALUES_BY_CODE = {
+VALUES_BY_CODE: dict[str, Callable[[], Any]] = {
     "tensor(float8e4m3fn)": SmallFloat(4, 3, 7, (0x7F, 0xFF)).values,
     "tensor(float8e4m3fnuz)": SmallFloat(4, 3, 8, (0x80,)).values,
     "tensor(float8e5m2)": SmallFloat(5, 2, 15, (0x7D, 0x7E, 0x7F, 0xFD, 0xFE, 0xFF), (0x7C, 0xFC)).values,
@@ -70,7 +71,8 @@ def _widened(tensor: Any) -> Any:
     values = VALUES_BY_CODE[kind]()
     bits = len(values).bit_length() - 1
     # Where a byte holds several, the first is in its lowest bits.
-    codes = _bytes(tensor, -(-count * bits // 8))[:, None] >> np.arange(0, 8, bits, np.uint8) & len(values) - 1
+    shifts = np.arange(0, 8, bits, dtype=np.uint8)
+    codes = (_bytes(tensor, -(-count * bits // 8))[:, None] >> shifts) & (len(values) - 1)
     return values[codes.reshape(-1)[:count]].reshape(shape)
 
 

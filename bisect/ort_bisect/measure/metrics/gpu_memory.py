@@ -1,4 +1,5 @@
 from ort_bisect.errors import BadRequest
+from ort_bisect.measure import causes
 from ort_bisect.measure.metric import Metric, Phrases
 from ort_bisect.measure.metrics import memory
 from ort_bisect.measure.workload import Workload
@@ -12,4 +13,6 @@ class GpuMemory(Metric):
 
 
 PHRASES = Phrases("{bad} runs {workload} with {how:more/less} GPU memory than {good}")
-METRIC = GpuMemory("peak GPU memory", memory.PEAK_EFFORT, (memory.ON_GPU, memory.RESIDENT), phrases=PHRASES)
+METRIC = GpuMemory(
+    "peak GPU memory", memory.PEAK_EFFORT, (memory.ON_GPU, memory.RESIDENT), phrases=PHRASES, causes=causes.MEMORY
+)

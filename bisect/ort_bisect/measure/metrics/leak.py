@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+from ort_bisect.measure import causes
 from ort_bisect.measure.metric import BRIEF, Figure, Metric, Phrases
 
 LEAK = Figure("leak", "leaked per item", "bytes")
@@ -10,6 +11,7 @@ GROWTH = Metric(
     replace(BRIEF, leak_seconds=2, leak_if_slow=True, leak_always=True),
     (LEAK,),
     phrases=Phrases("{bad} leaks {how:more/less} memory for each item of {workload} than {good}"),
+    causes=causes.LEAK,
     offset=PAGE,
     is_growth=True,
     notable=PAGE,
@@ -25,6 +27,7 @@ WITH_KEPT = replace(
         "{bad} leaks {how:more/less} memory for each item of {workload}, counting what a closed session's outputs "
         "keep alive, than {good}"
     ),
+    causes=causes.KEPT,
     is_profiled=False,
 )
 METRIC = replace(GROWTH, effort=WITH_KEPT.effort, stand_ins=(WITH_KEPT,))

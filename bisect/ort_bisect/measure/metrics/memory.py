@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+from ort_bisect.measure import causes
 from ort_bisect.measure.metric import BRIEF, Figure, Metric, Phrases
 from ort_bisect.measure.metrics.leak import GROWTH
 
@@ -17,6 +18,7 @@ WITH_KEPT = Metric(
         "{bad} runs {workload} with {how:more/less} memory, counting what a closed session's outputs keep alive, "
         "than {good}"
     ),
+    causes=causes.KEPT,
     is_profiled=False,
 )
 METRIC = Metric(
@@ -25,6 +27,7 @@ METRIC = Metric(
     (RESIDENT, ON_GPU),
     summed=2,
     phrases=Phrases("{bad} runs {workload} with {how:more/less} memory than {good}"),
+    causes=causes.MEMORY,
     second=WITH_KEPT,
     stand_ins=(WITH_KEPT, GROWTH),
     # Other metrics' processes find their libraries in the page cache, which moves this by up to 16 MB.
