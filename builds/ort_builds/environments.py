@@ -1,7 +1,8 @@
-"""A wheel becomes a cached environment. All of a command's environments get the same other packages."""
+"""A wheel becomes a cached environment. All of a command's environments share the same other packages."""
 
 import os
 import re
+import shlex
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -11,21 +12,23 @@ from functools import cached_property
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from ort_builds.cache import file_sha256, fingerprint
 from ort_builds.catalog import Catalog
 from ort_builds.child import child
 from ort_builds.errors import BadCandidate, Untestable
 from ort_builds.installer import InstallFailed, install, uv
+from ort_builds.layers import OVERRIDES, Layer, cached_environment, cached_layer, link_layers
 from ort_builds.pythons import Python
+from ort_builds.users_environment import is_environment
+from ort_builds.users_packages import UsersPackages
 from ort_builds.wheels import Wheel
 
-ORT_PACKAGES = (
-    *("onnxruntime", "onnxruntime-gpu", "onnxruntime-openvino", "onnxruntime-training", "onnxruntime-rocm"),
-    *("ort-nightly", "ort-nightly-gpu"),
-)
 # What the wheels have required since 1.12. Only ONNX Runtime's Python tools import these, so only users' code can.
 ORT_DEPENDENCIES = ("coloredlogs", "flatbuffers", "packaging", "protobuf", "sympy")
+FIRST_WITH_NUMPY_2 = (1, 19)
+LIST_OF_PACKAGES = re.compile(r"(?:-r|--requirement)[ =]*(.+)|([^@]+\.(?:txt|in|toml|lock))")
 
 
 @dataclass(frozen=True)
@@ -42,34 +45,53 @@ class Environment:
 
 class Environments:
     def __init__(
-        self, catalog: Catalog, python: Python, packages: Sequence[str] = (), *, runs_user_code: bool = False
+        self,
+        catalog: Catalog,
+        python: Python,
+        packages: Sequence[str] = (),
+        *,
+        runs_user_code: bool = False,
+        users: UsersPackages | None = None,
+        oldest: Version | None = None,
     ) -> None:
-        self.python = python
-        self._catalog = catalog
-        self._packages = packages
-        self._runs_user_code = runs_user_code
+        """`oldest` is the oldest ONNX Runtime that will be installed."""
+        _refuse_lists(packages)
+        self.python, self._catalog, self._packages, self._runs_user_code = python, catalog, packages, runs_user_code
+        # Older releases crash with numpy 2. None of them runs on Python 3.13, which numpy 1 does not support.
+        self._can_have_numpy_1 = python.version < (3, 13)
+        self._needs_numpy_1 = bool(self._can_have_numpy_1 and oldest and oldest.release < FIRST_WITH_NUMPY_2)
+        self._users = users.resolve(python, prefers_numpy_1=self._needs_numpy_1) if users else None
+        self._at_hand = self._users.versions if self._users else {}
+        self.users_numpy = self._at_hand.get("numpy")
+        asked = (re.fullmatch(r"numpy\s*([<>=~!][^;]*)", each) for each in packages)
+        self._asked_numpy = ",".join(found[1] for found in asked if found)
+        self._layers: list[Layer] = []
 
-    @cached_property
-    def numpy(self) -> Wheel:
-        # Releases before 1.19 crash with numpy 2. None of them runs on Python 3.13, which numpy 1 does not support.
-        allowed = "<2" if self.python.version < (3, 13) else ">=2"
-        asked = [found[1] for each in self._packages if (found := re.fullmatch(r"numpy\s*([<>=~!][^;]*)", each))]
-        return self._catalog.newest("numpy", SpecifierSet(",".join(asked) or allowed), self.python.version)
+    @property
+    def numpy_version(self) -> str:
+        return str(self._numpy.version if self._numpy else self.users_numpy)
+
+    @property
+    def replaces_numpy_2(self) -> bool:
+        """Whether the user's gives way, for the sake of an old release."""
+        has_numpy_2 = Version(self.users_numpy or "1").major > 1
+        return has_numpy_2 and self._needs_numpy_1 and not self._asked_numpy
+
+    def layers(self) -> list[Layer]:
+        """All but ONNX Runtime. The first call installs them."""
+        self._layers = self._layers or self._install_layers()
+        return self._layers
 
     def create(self, wheel: Path) -> Environment:
-        """An environment with a file that is missing, or has another size or time, is checked and made again."""
-        wheels = self._with_basics(wheel)
+        layers = self.layers()
 
         def fill(root: Path) -> None:
-            uv(self._catalog, "venv", "--no-project", "--python", self.python.path, root)
-            options = ("--no-deps", "--python", root)
-            install(self._catalog, root, *options, *(path.as_uri() for path in wheels))
-            if self._pins:
-                install(self._catalog, root, *options, "-r", self._pins, use_index=True)
+            install(self._catalog, root, "--no-deps", "--python", root, wheel.as_uri())
+            link_layers(root, layers)
             _compile_imports(Environment(root))
 
         try:
-            return Environment(self._catalog.cache.filled("environments", self._name(wheels), fill, checked=True))
+            return Environment(cached_environment(self._catalog, self.python, self._name(wheel), fill))
         except InstallFailed as error:
             raise Untestable(f"{wheel.name} cannot be installed: {error}") from None
 
@@ -79,52 +101,92 @@ class Environments:
         Call this before blaming a candidate. True means that what was measured there says nothing about it.
         """
         wheel, cache = self._catalog.mended(wheel), self._catalog.cache
-        was_damaged = cache.discard_if_damaged(cache.entry("environments", self._name(self._with_basics(wheel))))
-        if was_damaged:
+        folders = [cache.entry("environments", self._name(wheel)), *(each.cache_entry for each in self.layers())]
+        damaged = [folder for folder in folders if folder and cache.discard_if_damaged(folder)]
+        if damaged:
+            self._layers = []
             self.create(wheel)
-        return was_damaged
+        return bool(damaged)
+
+    def _install_layers(self) -> list[Layer]:
+        basics = [self._catalog.fetch(wheel) for wheel in (self._numpy, self._nvtx) if wheel]
+        users, pins = [self._users.layer()] if self._users else [], self._pins
+
+        def fill(root: Path) -> None:
+            options = ("--no-deps", "--python", root)
+            install(self._catalog, root, *options, *(path.as_uri() for path in basics))
+            if pins:
+                install(self._catalog, root, *options, "-r", pins, use_index=True)
+
+        name = fingerprint(self.python, [path.name for path in basics], pins)
+        try:
+            return [cached_layer(self._catalog, self.python, name, fill), *users]
+        except InstallFailed as error:
+            raise _cannot_install(error) from None
+
+    @cached_property
+    def _numpy(self) -> Wheel | None:
+        """None where the user's own serves."""
+        if self.users_numpy and not self._asked_numpy and not self.replaces_numpy_2:
+            return None
+        allowed = self._asked_numpy or ("<2" if self._can_have_numpy_1 else ">=2")
+        return self._catalog.newest("numpy", SpecifierSet(allowed), self.python.version)
 
     @cached_property
     def _nvtx(self) -> Wheel:
         return self._catalog.newest("nvtx", SpecifierSet(">=0.2.11"), self.python.version)
 
-    def _with_basics(self, wheel: Path) -> list[Path]:
-        return [wheel, self._catalog.fetch(self.numpy), self._catalog.fetch(self._nvtx)]
-
-    def _name(self, wheels: list[Path]) -> str:
-        return fingerprint(file_sha256(wheels[0]), self.python, [path.name for path in wheels], self._pins)
+    def _name(self, wheel: Path) -> str:
+        return fingerprint(
+            file_sha256(wheel), wheel.name, self.python, [(each, each.commands) for each in self.layers()]
+        )
 
     @cached_property
     def _pins(self) -> Path | None:
         """The workload's packages, resolved once, with no ONNX Runtime among them."""
-        if self._runs_user_code:
+        if self._runs_user_code and (lacking := [name for name in ORT_DEPENDENCIES if name not in self._at_hand]):
             # A user's program may well run without these, so they are no reason to stop where they cannot be had.
             with suppress(BadCandidate):
-                return self._resolve([*self._packages, *ORT_DEPENDENCIES])
+                return self._resolve([*self._packages, *lacking])
         return self._resolve(self._packages) if self._packages else None
 
     def _resolve(self, packages: Sequence[str]) -> Path:
+        """What the user has keeps its version if it can, and is then not installed again."""
         paths = {each: Path(each) for each in packages if each.startswith("/")}
         lines = [f"{'-e ' * paths[p].is_dir()}{paths[p].as_uri()}" if p in paths else p for p in packages]
+        at_hand = [f"{name}=={version}" for name, version in self._at_hand.items()]
 
         def fill(folder: Path) -> None:
             with tempfile.TemporaryDirectory() as scratch:
-                wanted, overrides = Path(scratch, "wanted.in"), Path(scratch, "overrides.txt")
-                wanted.write_text("\n".join([*lines, f"numpy=={self.numpy.version}"]))
-                overrides.write_text("\n".join(f"{name}; sys_platform == 'never'" for name in ORT_PACKAGES))
-                options = ["--overrides", overrides, "--no-emit-package=numpy", "--no-header", "--no-annotate"]
-                pins = uv(
-                    self._catalog, "pip", "compile", wanted, "--python", self.python.path, *options, use_index=True
-                )
+                wanted, overrides, earlier = (Path(scratch, name) for name in ("wanted.in", "overrides.txt", "old.txt"))
+                wanted.write_text("\n".join([*lines, f"numpy=={self.numpy_version}"]))
+                overrides.write_text(OVERRIDES)
+                earlier.write_text("\n".join(at_hand))
+                options = ["--overrides", overrides.as_uri(), "--no-emit-package=numpy", "--no-header", "--no-annotate"]
+                options += ["--python", str(self.python.path), f"--output-file={earlier}"]
+                pins = uv(self._catalog, "pip", "compile", wanted, *options, use_index=True)
             folder.mkdir()
-            (folder / "pins.txt").write_text(pins)
+            (folder / "pins.txt").write_text("\n".join(pin for pin in pins.splitlines() if pin not in at_hand))
 
         contents = [file_sha256(path) for path in paths.values() if path.is_file()]
-        name = fingerprint(self.python.version, self.numpy.version, lines, contents)
+        name = fingerprint(self.python.version, self.numpy_version, lines, contents, *at_hand)
         try:
             return self._catalog.cache.filled("pins", name, fill, checked=True) / "pins.txt"
         except InstallFailed as error:
-            raise BadCandidate(f"the workload's packages cannot be installed: {error} Check 'packages'.") from None
+            raise _cannot_install(error) from None
+
+
+def _cannot_install(error: InstallFailed) -> BadCandidate:
+    return BadCandidate(f"the workload's packages cannot be installed: {error} Check --package and 'packages'.")
+
+
+def _refuse_lists(packages: Sequence[str]) -> None:
+    for each in packages:
+        listed = LIST_OF_PACKAGES.fullmatch(each)
+        # A package's name may end like a file's, as zc.lock's would.
+        if (listed and (listed[1] or each.endswith(".txt") or Path(each).is_file())) or is_environment(Path(each)):
+            path = shlex.quote(listed[1] or each if listed else each)
+            raise BadCandidate(f"'{each}' is not one package. In its place, give --packages-from {path}")
 
 
 def _compile_imports(environment: Environment) -> None:

@@ -12,6 +12,8 @@ from unearth import PackageFinder
 from ort_builds.credentials import without_credentials
 from ort_builds.errors import BadCandidate
 
+PUBLIC_INDEX = PackageFinder().sources[0]["url"]
+
 
 @dataclass(frozen=True)
 class IndexConfig:
@@ -32,7 +34,7 @@ class IndexConfig:
         chosen = settings.get("default-index") or settings.get("index-url")
         extras = f"{settings.get('index', '')} {settings.get('extra-index-url', '')}".split()
         return cls(
-            index=_without_name(chosen) if chosen else PackageFinder().sources[0]["url"],
+            index=_without_name(chosen) if chosen else PUBLIC_INDEX,
             extra_indexes=tuple(map(_without_name, extras)),
             find_links=tuple(settings.get("find-links", "").replace(",", " ").split()),
             trusted_hosts=tuple(f"{settings.get('trusted-host', '')} {settings.get('insecure-host', '')}".split()),
@@ -44,7 +46,8 @@ class IndexConfig:
     def uv_variables(self) -> dict[str, str]:
         """These settings as uv reads them. Variables, unlike arguments, keep passwords out of the process list."""
         variables = {
-            "UV_DEFAULT_INDEX": self.index,
+            # Left unsaid where it is uv's own default, so that a requirements file's --index-url holds.
+            "UV_DEFAULT_INDEX": None if self.index == PUBLIC_INDEX else self.index,
             "UV_INDEX": " ".join(self.extra_indexes),
             "UV_INSECURE_HOST": " ".join(self.trusted_hosts),
             "UV_INDEX_STRATEGY": "unsafe-best-match" if self.pools_indexes else None,

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from ort_builds.cache import file_sha256
 from ort_builds.catalog import Catalog
 from ort_builds.child import child
 from ort_builds.credentials import without_credentials
 from ort_builds.errors import Unavailable
+from ort_builds.inventory import recent_sha256
 
 
 class InstallFailed(Exception):
@@ -27,6 +27,7 @@ def uv(catalog: Catalog, *arguments: object, use_index: bool = False) -> str:
     env = inherited | catalog.config.uv_variables() | {"UV_CACHE_DIR": str(_store(catalog))}
     # uv would break a long URL across lines, and so hide its token from `without_credentials`.
     env["UV_NO_WRAP"] = "1"
+    env["UV_PYTHON_DOWNLOADS"] = "never"
     command = [find_uv_bin(), "--no-config", "--no-progress", "--color=never", *map(str, arguments)]
     if use_index:
         command += [f"--find-links={folder.as_uri()}" for folder in catalog.folders]
@@ -75,4 +76,4 @@ def _damaged_files(folder: Path) -> dict[Path, str]:
 
 
 def _digest(path: Path) -> str | None:
-    return base64.urlsafe_b64encode(bytes.fromhex(file_sha256(path))).decode().rstrip("=") if path.is_file() else None
+    return base64.urlsafe_b64encode(bytes.fromhex(recent_sha256(path))).decode().rstrip("=") if path.is_file() else None

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from functools import cache
 from pathlib import Path
 
 FILE = ".inventory"
@@ -13,10 +14,20 @@ def file_sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def recent_sha256(path: Path) -> str:
+    """For a file that was just installed, and is read once while it stays untouched."""
+    return _sha256_at(path, path.stat().st_ctime_ns)
+
+
+@cache
+def _sha256_at(path: Path, _touched_at: int) -> str:
+    return file_sha256(path)
+
+
 def take_inventory(folder: Path) -> None:
     paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
     files = {
-        str(path.relative_to(folder)): [(found := path.stat()).st_size, found.st_mtime_ns, file_sha256(path)]
+        str(path.relative_to(folder)): [(found := path.stat()).st_size, found.st_mtime_ns, recent_sha256(path)]
         for path in paths
         if path.is_file()
     }

@@ -22,6 +22,7 @@ SECTIONS = {
     "archives": "archives of the builds' dependencies",
     "downloads": "wheels from the index",
     "prebuilt": "wheels from --wheels",
+    "installed": "copies of your own builds of ONNX Runtime",
     "environments": "installed candidates",
     "unpacked": "files that environments share",
     "pins": "resolved workload packages",

@@ -33,7 +33,7 @@ def chosen_python(choice: str, cache: Cache) -> Python:
         version = (int(numbers[1]), int(numbers[2]))
         python = find_python(version, cache, choice) if version in PYTHON_VERSIONS else None
     else:
-        python = _probe(shutil.which(Path(choice).expanduser()))
+        python = probe(shutil.which(Path(choice).expanduser()))
     if not python or python.version not in PYTHON_VERSIONS:
         raise BadCandidate(
             f"'{choice}' is no working Python of 3.8 or newer. Give --python one, or a version like 3.10."
@@ -48,20 +48,20 @@ def find_python(version: PythonVersion, cache: Cache, exactly: str | None = None
     # The tool's own interpreter, and not its virtual environment's, which may go away before the cache does.
     places = [Path(sys.base_prefix), *sorted(pyenv.glob(f"versions/{name}.*"), reverse=True)]
     for path in [*(place / "bin" / f"python{name}" for place in places), shutil.which(f"python{name}")]:
-        python = _probe(path)
+        python = probe(path)
         if python and f"{python.full_version}.".startswith(f"{wanted}."):
             return python
     try:
         installed = conda_python(wanted, cache)
     except Unavailable as error:
         raise Unavailable(f"this machine has no Python {wanted}, and {error}. Name one with --python.") from None
-    python = _probe(installed)
+    python = probe(installed)
     if not python:
         raise Unavailable(f"the Python in {installed.parent.parent} does not start. Name another with --python.")
     return python
 
 
-def _probe(path: str | Path | None) -> Python | None:
+def probe(path: str | Path | None) -> Python | None:
     """None unless it starts: a pyenv shim can be on PATH and still fail."""
     try:
         lines = subprocess.run([path or "", "-I", "-c", _PROBE], capture_output=True, timeout=60).stdout.splitlines()

@@ -59,7 +59,7 @@ class Wheel:
     @property
     def pythons(self) -> set[PythonVersion]:
         """The Pythons with which it runs on this machine."""
-        return {python for python in PYTHON_VERSIONS if not self.tags.isdisjoint(_tag_ranks(python))}
+        return set(_pythons(self.tags))
 
     @property
     def is_portable(self) -> bool:
@@ -75,6 +75,11 @@ class Wheel:
     @property
     def has_release_number(self) -> bool:
         return not (self.version.is_prerelease or self.version.local)
+
+
+@cache
+def _pythons(wheel_tags: frozenset[tags.Tag]) -> frozenset[PythonVersion]:
+    return frozenset(python for python in PYTHON_VERSIONS if any(tag in _tag_ranks(python) for tag in wheel_tags))
 
 
 @cache

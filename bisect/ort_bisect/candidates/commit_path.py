@@ -70,13 +70,14 @@ def _title(commit: Commit) -> str:
     return re.sub(r"\s*\(#\d+\)$", "", commit.subject)
 
 
-def commit_path(sources: Sources, good: Target, bad: Target) -> CommitPath:
-    return CommitPath(sources.repository, sources.repository.path(commit_of(sources, good), commit_of(sources, bad)))
+def commit_path(sources: Sources, good: Target, bad: Target, repository: Repository | None = None) -> CommitPath:
+    repository = repository or sources.repository
+    return CommitPath(repository, repository.path(*(commit_of(sources, end, repository) for end in (good, bad))))
 
 
-def commit_of(sources: Sources, target: Target) -> Commit:
+def commit_of(sources: Sources, target: Target, repository: Repository | None = None) -> Commit:
     """Raises `Unavailable` if it cannot be told."""
-    candidate, wheel, repository = target.candidate, target.wheel, sources.repository
+    candidate, wheel, repository = target.candidate, target.wheel, repository or sources.repository
     if candidate.commit:
         return candidate.commit
     if candidate.kind == "release":

@@ -1,7 +1,10 @@
 """Turns a candidate into an environment, by download or by build."""
 
+import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,7 +22,7 @@ from ort_builds import c_library, machine_lock
 from ort_builds.cache import Cache
 from ort_builds.cuda import cuda_folders, tensorrt_folders
 from ort_builds.environments import Environment, Environments
-from ort_builds.errors import Untestable
+from ort_builds.errors import Unavailable, Untestable
 from ort_builds.record import read_record
 from ort_builds.source.lean.stand_ins import REPORT_VARIABLE
 from ort_builds.source.recipe import check_build_command
@@ -56,6 +59,28 @@ class Installer:
                 self._runtimes[target] = self._install(target)
         return self._runtimes[target]
 
+    def install_together(self, targets: Sequence[Target]) -> None:
+        """Saves time where several wheels are needed at once. What fails here is met again by `runtime`."""
+
+        def create(environments: Environments, wheel: Wheel) -> None:
+            with suppress(Untestable, Unavailable, OSError):
+                environments.create(self.catalog.fetch(wheel, cancelled))
+
+        jobs = [(self._environments_for(t), t.wheel) for t in targets if t.wheel and t not in self._runtimes]
+        if len(jobs) < 2:
+            return
+        self._progress.doing(f"installing {len(jobs)} candidates")
+        pool, cancelled = ThreadPoolExecutor(min(4, len(os.sched_getaffinity(0)) + 1)), threading.Event()
+        with self.budget.interrupting(), self.waiting_for(machine_lock.building):
+            try:
+                for environments, _ in jobs:
+                    environments.layers()
+                for job in [pool.submit(create, *job) for job in jobs]:
+                    job.result()
+            finally:
+                cancelled.set()
+                pool.shutdown(cancel_futures=True)
+
     def repair(self, target: Target) -> bool:
         """Whether its environment was damaged. It is whole afterwards."""
         return target in self.wheels and self._environments_for(target).repair(self.wheels[target])
@@ -64,14 +89,16 @@ class Installer:
     def waiting_for(self, lock: Callable[[Callable[[], None], float], AbstractContextManager[None]]) -> Iterator[None]:
         """Holds one of the machine's locks. Raises `OutOfTime` if the budget ends first."""
         try:
-            with lock(lambda: self._progress.say(WAITING), self.budget.deadline):
+            with ExitStack() as held:
+                with self.budget.waiting():
+                    held.enter_context(lock(lambda: self._progress.say(WAITING), self.budget.deadline))
                 yield
         except machine_lock.StillBusy:
             raise OutOfTime from None
 
     def versions(self, target: Target) -> dict[str, str]:
         environments = self._environments_for(target)
-        return {"python": environments.python.full_version, "numpy": str(environments.numpy.version)}
+        return {"python": environments.python.full_version, "numpy": environments.numpy_version}
 
     def add_library(self, target: Target) -> None:
         """For a program that turned out to need the C library, which old wheels lack. Raises `Untestable`."""
@@ -139,9 +166,19 @@ class Installer:
         python, needs = key = target.python, target.needs
         if key not in self._environments:
             interpreter = self.sources.pythons.interpreter(python)
-            self._environments[key] = Environments(
-                self.catalog, interpreter, needs.packages, runs_user_code=needs.runs_user_code
+            made = self._environments[key] = Environments(
+                self.catalog,
+                interpreter,
+                needs.packages,
+                runs_user_code=needs.runs_user_code,
+                users=self.sources.users,
+                oldest=self.sources.oldest,
             )
+            if made.replaces_numpy_2:
+                self.sources.notes.add(
+                    f"Releases before 1.19 do not run with your numpy {made.users_numpy}, "
+                    f"so every candidate got numpy {made.numpy_version}."
+                )
         return self._environments[key]
 
 
@@ -150,8 +187,10 @@ def _hold(folders: Sequence[Path], library: str) -> bool:
 
 
 @contextmanager
-def open_installer(options: Options, progress: Progress, notes: Notes) -> Iterator[Installer]:
-    """Leaving it cancels the builds that still run."""
+def open_installer(
+    options: Options, progress: Progress, notes: Notes, named: Sequence[str] = ()
+) -> Iterator[Installer]:
+    """`named` are the command's candidates. Leaving it cancels the builds that still run."""
     if options.build_command is not None:
         shapes_built_in = bool(options.build_in or options.build_flags or options.patches)
         check_build_command(options.build_command, shapes_built_in=shapes_built_in)
@@ -159,6 +198,6 @@ def open_installer(options: Options, progress: Progress, notes: Notes) -> Iterat
         raise CannotMeasure("--scheduler needs Dask. Install ort-bisect with its extra: pip install '.[cluster]'")
     cache = Cache.default()
     with cache.in_use(), ExitStack() as opened:
-        sources = Sources(options, cache, progress, notes)
+        sources = Sources(options, cache, progress, notes, named)
         opened.enter_context(sources.catalog.client)
         yield Installer(sources, options, progress, opened)

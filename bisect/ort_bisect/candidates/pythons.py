@@ -8,6 +8,7 @@ from ort_bisect.errors import BadRequest
 from ort_builds.catalog import Catalog
 from ort_builds.errors import Unavailable
 from ort_builds.pythons import Python, chosen_python, find_python
+from ort_builds.users_packages import UsersPackages
 from ort_builds.wheels import PYTHON_VERSIONS, PythonVersion
 
 
@@ -16,11 +17,20 @@ def dotted(version: PythonVersion) -> str:
 
 
 class PythonChoice:
-    def __init__(self, catalog: Catalog, asked: str | None, preferred: set[PythonVersion]) -> None:
+    def __init__(
+        self, catalog: Catalog, asked: str | None, preferred: set[PythonVersion], users: UsersPackages | None
+    ) -> None:
         """`preferred` are those for which builds are at hand."""
-        self._catalog, self._preferred = catalog, preferred
-        self._asked = chosen_python(asked, catalog.cache) if asked else None
+        self._catalog, self._preferred, self._users = catalog, preferred, users
+        self._own = users.environment.python if users and users.environment else None
+        is_own = not asked or (self._own and asked == dotted(self._own.version))
+        self._asked = chosen_python(asked, catalog.cache) if asked and not is_own else self._own
         self._found = {self._asked.version: self._asked} if self._asked else {}
+
+    @property
+    def settled(self) -> PythonVersion | None:
+        """By `--python`, or by the environment of `--packages-from`."""
+        return self._asked.version if self._asked else None
 
     def interpreter(self, version: PythonVersion) -> Python:
         if version not in self._found:
@@ -63,10 +73,12 @@ class PythonChoice:
         if not versions:
             raise BadRequest(f"{candidate} runs with no Python of 3.8 or newer on this machine. Give another wheel.")
         if self._asked and self._asked.version not in versions:
-            raise BadRequest(
-                f"{candidate} has no wheel for Python {dotted(self._asked.version)}. "
-                f"Leave --python out, or choose from {', '.join(map(dotted, sorted(versions)))}."
-            )
+            problem = f"{candidate} has no wheel for Python {dotted(self._asked.version)}"
+            choices = ", ".join(map(dotted, sorted(versions)))
+            if self._asked is self._own:
+                advice = f"To install the same packages for another, give --python one of {choices}"
+                raise BadRequest(f"{problem}, which your environment has. {advice}.")
+            raise BadRequest(f"{problem}. Leave --python out, or choose from {choices}.")
         return {self._asked.version} if self._asked else versions
 
     def _builds_with(self, commit: Candidate) -> set[PythonVersion]:
@@ -82,8 +94,9 @@ class PythonChoice:
         if versions == set(PYTHON_VERSIONS):
             # Nothing is known to need one Python or another.
             return sys.version_info[:2]
+        suited = self._users.suited(versions) if self._users and not self._asked else versions
         problem = None
-        for version in sorted(versions, reverse=True):
+        for version in sorted(versions, key=lambda version: (version in suited, version), reverse=True):
             try:
                 return self.interpreter(version).version
             except Unavailable as error:

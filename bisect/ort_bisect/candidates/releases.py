@@ -1,11 +1,14 @@
 """Lays out the releases between two ends."""
 
+from packaging.version import Version
+
 from ort_bisect.candidates.built_here import source_of
 from ort_bisect.candidates.candidate import Candidate, Target
 from ort_bisect.candidates.commit_path import CommitPath
 from ort_bisect.candidates.sources import Sources
 from ort_bisect.errors import BadRequest
 from ort_bisect.progress import Notes
+from ort_builds.installed_ort import is_installed_copy
 
 
 def release_line(sources: Sources, good_text: str, bad_text: str, notes: Notes) -> list[Target]:
@@ -20,8 +23,9 @@ def release_line(sources: Sources, good_text: str, bad_text: str, notes: Notes) 
         )
     catalog, between = sources.catalog, []
     if good.version and bad.version and not (good.commit and bad.commit):
-        # A commit bears the number of the release that it leads up to.
-        later = [v for v in catalog.releases if v > good.version or (good.commit and v == good.version)]
+        # A commit or a local build bears the number of the release that it leads up to.
+        own_number = Version(good.version.public) if good.commit or good.version.local else None
+        later = [version for version in catalog.releases if version > good.version or version == own_number]
         between = [Candidate.of_release(version, catalog) for version in later if version < bad.version]
         if catalog.offline:
             notes.add("The package index was not used, so only cached releases and those of --wheels were searched.")
@@ -49,4 +53,5 @@ def _is_reversed(sources: Sources, good: Candidate, bad: Candidate) -> bool:
     if good.commit and bad.commit:
         path = CommitPath(sources.repository, sources.repository.path(good.commit, bad.commit))
         return path.undone == path.changes
-    return bool(good.kind == bad.kind == "release" and good.version and bad.version and good.version > bad.version)
+    is_numbered = all(each.kind == "release" or is_installed_copy(each.name) for each in (good, bad))
+    return bool(is_numbered and good.version and bad.version and good.version.release > bad.version.release)

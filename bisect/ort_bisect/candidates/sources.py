@@ -1,7 +1,5 @@
 """Where candidates come from: the package index, the repository and this machine's Pythons."""
 
-import bisect
-import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -10,72 +8,95 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from ort_bisect.candidates.candidate import CHEAPEST, Candidate
-from ort_bisect.candidates.pythons import PythonChoice
+from ort_bisect.candidates.pythons import PythonChoice, dotted
+from ort_bisect.candidates.spelling import (
+    INSTALLED,
+    LATEST,
+    OLDEST_RELEASE,
+    RELEASE_NUMBER,
+    is_meant_as_release,
+    no_such_release,
+    too_old,
+)
 from ort_bisect.errors import BadRequest
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
 from ort_builds.cache import Cache
-from ort_builds.catalog import Catalog
+from ort_builds.catalog import Catalog, wheel_for
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.history import UPSTREAM, Repository
+from ort_builds.installed_ort import InstalledOrt
 from ort_builds.source.carried import unpack
-from ort_builds.wheels import PythonVersion, Wheel
+from ort_builds.users_environment import environment_at, environment_on_path, is_environment
+from ort_builds.users_packages import UsersPackages
+from ort_builds.wheels import PythonVersion, Wheel, built_from
 from ort_harness import gpu
 from ort_harness.session_settings import DEVICE_PROVIDERS
 
-RELEASE_NUMBER = re.compile(r"[vV]?(\d+\.\d+(\.\d+)?)")
-OLDEST_RELEASE = Version("1.12.0")
-
 
 class Sources:
-    def __init__(self, options: Options, cache: Cache, progress: Progress, notes: Notes) -> None:
+    def __init__(
+        self, options: Options, cache: Cache, progress: Progress, notes: Notes, named: Sequence[str] = ()
+    ) -> None:
+        """`named` are the command's candidates. They are checked before any of them can start a clone."""
         if options.device not in (None, *DEVICE_PROVIDERS):
             raise BadRequest(f"there is no device '{options.device}'. Choose from: {', '.join(DEVICE_PROVIDERS)}.")
         if options.repo and ":" not in options.repo and not Path(options.repo).expanduser().is_dir():
             progress.say(f"There is no folder {options.repo}, so no commit can be built. Check --repo.")
-        self.device = options.device or ("cuda" if gpu.describe() else "cpu")
+        self._repo, self._progress, self.notes = options.repo, progress, notes
+        path = options.packages_from and Path(options.packages_from).expanduser()
+        self._environment = environment_at(path) if path and is_environment(path) else None
+        names_installed = INSTALLED in (text.strip() for text in named)
+        can_use_gpu = not names_installed or self._installed_ort.has_cuda
+        self.device = options.device or ("cuda" if can_use_gpu and gpu.describe() else "cpu")
         self.catalog = Catalog(cache, gpu=self.device != "cpu", more_wheels=options.wheels)
+        self.users = UsersPackages(path, self._environment, self.catalog, notes.add) if path else None
+        self.oldest: Version | None = None
+        """Of the candidates that were asked for."""
         self.has_prebuilt = bool(options.wheels)
         self._given = [path for folder in self.catalog.folders for path in folder.rglob("*")]
         self.carried = unpack(self._given, self.device)
         """By kind, the builds in `--wheels` and among the wheels that were named."""
         preferred = {python for each in self.carried.values() for python in each.pythons}
-        self.pythons = PythonChoice(self.catalog, options.python, preferred)
-        self._repo, self._progress, self._notes = options.repo, progress, notes
+        preferred = preferred or ({self._installed_ort.python} if names_installed else set())
+        self.pythons = PythonChoice(self.catalog, options.python, preferred, self.users)
+        for text in filter(is_meant_as_release, named):
+            self.candidate(text)
 
     @cached_property
     def repository(self) -> Repository:
         self._progress.doing("opening the repository")
         repository = Repository.open(self._repo or UPSTREAM, self.catalog.cache)
         if repository.stale:
-            self._notes.add(f"The cached clone may be out of date: {repository.stale}.")
+            self.notes.add(f"The cached clone may be out of date: {repository.stale}.")
         return repository
+
+    def repository_at_hand(self) -> Repository | None:
+        """One that needs no clone or fetch."""
+        location = self._repo or UPSTREAM
+        if "repository" in vars(self) or Path(location).expanduser().is_dir():
+            return self.repository
+        return Repository.cached(location, self.catalog.cache)
 
     def candidate(self, text: str) -> Candidate:
         """The repository is opened only for what is neither a release nor a wheel."""
-        text = text.strip()
-        if text.endswith(".whl"):
-            wheel = Wheel.at(path := Path(text).expanduser().absolute())
-            self._given.append(path)
-            self.carried = unpack(self._given, self.device)
-            return Candidate.of_wheel(wheel)
-        if number := RELEASE_NUMBER.fullmatch(text):
-            version = Version(number[1])
-            release = next((each for each in self.catalog.nameable_releases if each == version), None)
-            if release and release < OLDEST_RELEASE:
-                raise _too_old(release)
-            if release:
-                return Candidate.of_release(release, self.catalog)
-            if self._repo:
-                with suppress(BadCandidate):
-                    return self._commit(text)
-            raise _no_such_release(version, self.catalog)
-        return self._commit(text)
+        candidate = self._candidate(text.strip())
+        self.oldest = min(filter(None, [self.oldest, candidate.version]), default=None)
+        return candidate
 
     def commit(self, text: str) -> Candidate:
         """A release stands for the commit that it was built from."""
-        number = RELEASE_NUMBER.fullmatch(text.strip())
-        return self._commit(f"v{number[1]}" if number else text.strip())
+        text = text.strip()
+        if text in (INSTALLED, LATEST):
+            named = self._candidate(text)
+            carried = built_from(self.catalog.fetch(named.wheels[0])) if named.kind == "wheel" else named.name
+            if not carried:
+                raise BadRequest(f"{named} does not say which commit it was built from. Give that commit in its place.")
+            text = carried
+        if is_meant_as_release(text) and not self.repository_at_hand():
+            self._candidate(text)
+        number = RELEASE_NUMBER.fullmatch(text)
+        return self._commit(f"v{number[1]}" if number else text)
 
     def carried_kind(self, commits: Collection[str], python: PythonVersion | None = None) -> str | None:
         """The kind of build in `--wheels` that has the most of these commits."""
@@ -90,27 +111,68 @@ class Sources:
         way = kind if kind and commits <= self.carried[kind].outcomes.keys() else CHEAPEST
         return [each.built_to_suit(ends, way) for each in candidates]
 
+    def _candidate(self, text: str) -> Candidate:
+        if text in (INSTALLED, LATEST):
+            return self._installed if text == INSTALLED else self._latest
+        if text.endswith(".whl"):
+            wheel = Wheel.at(path := Path(text).expanduser().absolute())
+            self._given.append(path)
+            self.carried = unpack(self._given, self.device)
+            return Candidate.of_wheel(wheel)
+        if (number := RELEASE_NUMBER.fullmatch(text)) and (release := self._release(Version(number[1]))):
+            return release
+        if not is_meant_as_release(text):
+            return self._commit(text)
+        if self._repo and (repository := self.repository_at_hand()):
+            with suppress(BadCandidate):
+                repository.resolve(text)
+                return self._commit(text)
+        raise no_such_release(text, self.catalog)
+
+    def _release(self, version: Version) -> Candidate | None:
+        release = next((each for each in self.catalog.nameable_releases if each == version), None)
+        if release and release < OLDEST_RELEASE:
+            raise too_old(release)
+        return Candidate.of_release(release, self.catalog) if release else None
+
+    @cached_property
+    def _latest(self) -> Candidate:
+        """What `pip install --upgrade` would take, where the Python is settled."""
+        releases, python = self.catalog.releases, self.pythons.settled
+        usable = [version for version, wheels in releases.items() if not python or wheel_for(wheels, python)]
+        if self.catalog.offline and not self.has_prebuilt:
+            raise Unavailable(
+                f"`latest` needs the package index, which cannot be used ({self.catalog.offline}). Name a release."
+            )
+        if not usable:
+            raise BadRequest(f"no release of {self.catalog.package} runs with this Python. Choose one with --python.")
+        self._progress.say(f"`latest` is {usable[-1]}.")
+        if python and usable[-1] != max(releases):
+            self.notes.add(
+                f"{usable[-1]} is the latest for Python {dotted(python)}. Later Pythons have {max(releases)}."
+            )
+        return Candidate.of_release(usable[-1], self.catalog)
+
+    @cached_property
+    def _installed_ort(self) -> InstalledOrt:
+        return InstalledOrt.of(self._environment or environment_on_path())
+
+    @cached_property
+    def _installed(self) -> Candidate:
+        ort, catalog = self._installed_ort, self.catalog
+        if self.device != "cpu" and not ort.has_cuda:
+            raise BadRequest(f"`installed` is {ort.package} {ort.version}, which cannot use a GPU. Give --device cpu.")
+        self._progress.say(f"`installed` is {ort.package} {ort.version}, in {ort.folder.parent}.")
+        release = self._release(ort.version) if ort.package == catalog.package else None
+        if release and (wheel := wheel_for(release.wheels, ort.python)) and ort.is_that_of(catalog.fetch(wheel)):
+            return release
+        candidate = Candidate.of_wheel(ort.packed(catalog.cache))
+        self.notes.add(f"`installed` is no release of {catalog.package} from the index, so a copy of it was measured.")
+        return candidate
+
     def _commit(self, revision: str) -> Candidate:
         commit = self.repository.resolve(revision)
         try:
             return Candidate.of_commit(commit, Version(self.repository.version_at(commit) or ""))
         except InvalidVersion:
             return Candidate.of_commit(commit)
-
-
-def _too_old(version: Version) -> Exception:
-    return BadCandidate(f"{version} is too old: ort-bisect supports {OLDEST_RELEASE} and newer. Start from there.")
-
-
-def _no_such_release(version: Version, catalog: Catalog) -> Exception:
-    if catalog.offline:
-        return Unavailable(
-            f"{catalog.package} {version} is not in the cache, and the package index cannot be used "
-            f"({catalog.offline}). Mend that, or put the wheel in a folder and name that with --wheels."
-        )
-    if version < OLDEST_RELEASE:
-        return _too_old(version)
-    releases = list(catalog.releases)
-    at = bisect.bisect(releases, version)
-    nearest = " or ".join(map(str, releases[max(0, at - 1) : at + 1])) or "--wheels"
-    return BadCandidate(f"the index has no release {version} of {catalog.package} for this machine. Try {nearest}.")
