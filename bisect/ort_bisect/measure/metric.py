@@ -61,7 +61,6 @@ class Metric:
     is_profiled: bool = True
     times_loading: bool = False
     """Whether lean builds must optimise the code that makes a session."""
-    second: "Metric | None" = None
     stand_ins: tuple["Metric", ...] = ()
     """One of them is followed in its place where the ends differ only in that."""
     glimpse_effort: Effort | None = None
@@ -109,8 +108,7 @@ class Metric:
             )
         if key in workload.unknown_figures:
             raise BadRequest(f"only the program can know its {key}. Have it print that, and read it with --figure.")
-        second = self.second and self.second.suited_to(workload, on_gpu=on_gpu)
-        suited = replace(self, noun=workload.figure_nouns.get(key, self.noun), second=second)
+        suited = replace(self, noun=workload.figure_nouns.get(key, self.noun))
         return suited if on_gpu else suited._without_gpu_readings()
 
     def _without_gpu_readings(self) -> "Metric":

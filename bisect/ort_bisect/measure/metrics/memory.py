@@ -28,7 +28,6 @@ METRIC = Metric(
     summed=2,
     phrases=Phrases("{bad} runs {workload} with {how:more/less} memory than {good}"),
     causes=causes.MEMORY,
-    second=WITH_KEPT,
     stand_ins=(WITH_KEPT, GROWTH),
     # Other metrics' processes find their libraries in the page cache, which moves this by up to 16 MB.
     notable=20e6,

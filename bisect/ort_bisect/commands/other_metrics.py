@@ -1,0 +1,107 @@
+"""Every process yields all figures. Where the metric that was asked for is flat, this says what another one shows."""
+
+import math
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ort_bisect.errors import BadRequest
+from ort_bisect.measure.change import Change
+from ort_bisect.measure.metric import Metric
+from ort_bisect.measure.metrics import NAMES, load_metric
+from ort_bisect.search import evidence
+from ort_bisect.verdict.tables import paired
+from ort_profiles.records import Sample
+from ort_profiles.units import in_unit
+
+CLEAR = math.log(1.15)
+CLEAR_GROWTH = math.log(3)
+"""Only two processes of each side look for a leak, but theirs is a count and no timing."""
+LEAST_SHARE_OF_RATE = 0.9
+
+
+@dataclass(frozen=True)
+class Rise:
+    name: str
+    metric: Metric
+    size: float
+    well: float
+    ill: float
+
+
+def other_metric_notes(changes: Sequence[Change], samples: Sequence[Sample], arguments: Sequence[str]) -> Iterator[str]:
+    """`arguments` is the command line, or empty if there was none."""
+    for change in changes:
+        yield from _unmet_rates(change, samples)
+        rises = [] if change.is_step else sorted(_rises(change, samples), key=lambda rise: -rise.size)
+        if rises:
+            yield _note(change, rises, arguments)
+
+
+def _rises(change: Change, samples: Sequence[Sample]) -> Iterator[Rise]:
+    pairs = paired(samples, *(side.label for side in change.sides))
+    for name, metric in _alternatives(change):
+        known = [pair for pair in pairs if all(metric.figures[0].key in sample.figures for sample in pair)]
+        values = [[metric.total(sample.figures) for sample in pair] for pair in known]
+        if len(values) < 2:
+            continue
+        differences = np.array([metric.badness(ill) - metric.badness(well) for well, ill in values])
+        size, least = evidence.centre(differences), max(CLEAR, change.goal.min_effect)
+        is_shown = evidence.wealth(differences - least / 2) >= evidence.PROOF
+        is_shown |= metric.is_growth and differences.min() >= CLEAR_GROWTH
+        well, ill = np.median(values, axis=0)
+        if is_shown and size >= least and ill - well > metric.notable:
+            yield Rise(name, metric, size, well, ill)
+
+
+def _alternatives(change: Change) -> Iterator[tuple[str, Metric]]:
+    """The other numbers that this workload could be searched by."""
+    workload = change.good.workload
+    for name in NAMES:
+        try:
+            metric = load_metric(name).suited_to(workload, on_gpu=workload.plan.uses_gpu)
+        except BadRequest:
+            continue
+        if not (metric.yes_or_no or metric.is_printed or metric.figures[:1] == change.goal.metric.figures[:1]):
+            yield name, metric
+
+
+def _note(change: Change, rises: Sequence[Rise], arguments: Sequence[str]) -> str:
+    def levels(rise: Rise) -> str:
+        figures = (rise.ill, rise.well) if change.goal.find_fix else (rise.well, rise.ill)
+        return "{} goes from {} to {}".format(
+            rise.metric.noun, *(in_unit(each, rise.metric.figures[0].unit) for each in figures)
+        )
+
+    first, *others = rises
+    also = "".join(f" Also, {levels(rise)} (--metric {rise.name})." for rise in others)
+    how = f"run `{_with_metric(arguments, first.name)}`" if arguments else f"use --metric {first.name}"
+    return (
+        f"Another metric is clearly {'better' if change.goal.find_fix else 'worse'} on {change.bad} than on "
+        f"{change.good}: {levels(first)}. To follow that, {how}.{also}"
+    )
+
+
+def _with_metric(arguments: Sequence[str], name: str) -> str:
+    """`--figure` goes too, since it would stand in for that metric."""
+    cut = arguments.index("--") if "--" in arguments else len(arguments)
+    words, kept = iter(arguments[:cut]), []
+    for word in words:
+        if word in ("--metric", "--figure"):
+            next(words)
+        elif not word.startswith(("--metric=", "--figure=", "--higher-is-better")):
+            kept.append(word)
+    return shlex.join(["ort-bisect", *kept, "--metric", name, *arguments[cut:]])
+
+
+def _unmet_rates(change: Change, samples: Sequence[Sample]) -> Iterator[str]:
+    for trial in (change.good, change.bad):
+        asked = trial.workload.plan.rate
+        rates = [each.figures["rate"] for each in samples if each.candidate == trial.label and "rate" in each.figures]
+        if asked and rates and (reached := np.median(rates)) < LEAST_SHARE_OF_RATE * asked:
+            yield (
+                f"{trial} keeps up with only {reached:.3g} of the workload's {asked:g} items a second. Items queue up, "
+                "so their latency grows for as long as a process runs."
+            )
