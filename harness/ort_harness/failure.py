@@ -20,6 +20,7 @@ _INCIDENTAL = re.compile(
     """,
     re.VERBOSE,
 )
+_OTHER_NUMPY = re.compile(r"A module that was compiled using NumPy \S+ cannot be run in\s+NumPy \S+")
 _LOG_LINE = re.compile(r"\[[VIW]:onnxruntime")
 
 
@@ -58,6 +59,14 @@ class Failure:
 
 
 def last_words(stderr: str) -> str:
+    """An extension that does not fit numpy raises an empty error, or dies. What numpy printed before has the reason."""
+    words, reason = _last_error(stderr), _OTHER_NUMPY.search(stderr)
+    if reason and re.match(r"ImportError|SystemError|AttributeError: _ARRAY_API", words):
+        return f"{words}: {' '.join(reason[0].split())}"
+    return words
+
+
+def _last_error(stderr: str) -> str:
     """The exception of Python's last traceback, whose message may have several lines, or else the last line."""
     # After its own first line, Python's fault handler lists the runner's frames, which tell the user nothing.
     lines = stderr.partition("Fatal Python error")[0].splitlines()
