@@ -43,7 +43,10 @@ class Product:
 
     folder: Path
 
-    def start(self, *arguments, **variables):
+    def start(self, *arguments, remedies=False, **variables):
+        """Remedies download later releases, so only the tests that are about them ask for them."""
+        if arguments[:1] in (("run",), ("compare",)) and not remedies:
+            arguments = (arguments[0], "--no-remedies", *arguments[1:])
         command = [sys.executable, "-m", "ort_bisect", *map(str, arguments)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         return subprocess.Popen(command, cwd=self.folder, env=os.environ | variables, **pipes)
