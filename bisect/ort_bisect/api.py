@@ -4,9 +4,11 @@ from ort_bisect.commands.build import BuiltFolder, build
 from ort_bisect.commands.compare import compare
 from ort_bisect.commands.plan import SearchPlan, plan
 from ort_bisect.commands.run import run
+from ort_bisect.commands.shrink import shrink
 from ort_bisect.errors import BAD_INPUT, CANNOT_RUN
 from ort_bisect.options import Options
 from ort_bisect.progress import Progress
+from ort_bisect.shrink.result import Shrunk
 from ort_bisect.verdict.outcome import Outcome
 from ort_profiles.query import run_query
 from ort_profiles.runs import load_run
@@ -20,6 +22,7 @@ __all__ = [
     "Outcome",
     "Progress",
     "SearchPlan",
+    "Shrunk",
     "Store",
     "build",
     "compare",
@@ -27,4 +30,5 @@ __all__ = [
     "plan",
     "run",
     "run_query",
+    "shrink",
 ]

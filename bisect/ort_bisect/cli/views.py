@@ -12,16 +12,17 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from ort_bisect.api import BuiltFolder, Options, Outcome, SearchPlan
+from ort_bisect.api import BuiltFolder, Options, Outcome, SearchPlan, Shrunk
 from ort_bisect.cli.tables import render_findings
 from ort_bisect.progress import ConsoleProgress, rough_duration
 from ort_bisect.verdict.one_table import as_texts
 from ort_bisect.verdict.wording import NO_FINDING
 from ort_profiles.records import Remedy
 from ort_profiles.text import printable
+from ort_profiles.units import size
 
-Answer = TypeVar("Answer", Outcome, SearchPlan, BuiltFolder)
-SHOWN_SUSPECTS = 15
+Answer = TypeVar("Answer", Outcome, SearchPlan, BuiltFolder, Shrunk)
+SHOWN_SUSPECTS = SHOWN_NODES = 15
 
 
 def answer(command: Callable[..., Answer], candidates: Sequence[str], options: dict[str, Any]) -> Answer:
@@ -99,10 +100,26 @@ def _built(folder: BuiltFolder) -> Iterator[RenderableType]:
     yield _text(f"To measure them, give `run` or `compare` the folder: --wheels {folder.folder}", "dim")
 
 
+def _shrunk(shrunk: Shrunk) -> Iterator[RenderableType]:
+    yield _text(shrunk.summary, "bold")
+    for node in shrunk.nodes if len(shrunk.nodes) <= SHOWN_NODES else ():
+        yield _text(f"  {node.op_type}: {node.name}" + f", in stage {node.stage}" * (shrunk.before.stages > 1))
+    if shrunk.confirmation:
+        files = Table("file", "size", "holds", box=box.MARKDOWN)
+        for file in shrunk.files:
+            files.add_row(file.name, size(file.bytes), file.holds)
+        yield files
+    yield from map(_text, shrunk.notes)
+    if shrunk.confirmation:
+        yield from ("", *_outcome(shrunk.confirmation), "")
+        yield from (_text(f"To repeat it: {shrunk.replay}"), _text(f"To pack it:   {shrunk.bundle}"))
+
+
 _VIEWS: dict[type, Callable[[Any], Iterator[RenderableType]]] = {
     Outcome: _outcome,
     SearchPlan: _plan,
     BuiltFolder: _built,
+    Shrunk: _shrunk,
 }
 
 
