@@ -54,7 +54,7 @@ def shrink(
     if options.bad_workload or options.find_fix:
         raise BadRequest("`shrink` takes one workload, and first the candidate on which it does better.")
     with (
-        open_installer(options, progress, notes) as installer,
+        open_installer(options, progress, notes, [good, bad]) as installer,
         open_workloads(options, installer.sources) as workloads,
         TemporaryDirectory(prefix="ort-bisect-") as scratch,
     ):

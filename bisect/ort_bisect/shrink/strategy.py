@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import accumulate
 
 from ort_bisect.shrink.graph import Cut, Graph
@@ -31,17 +30,21 @@ class Leads:
 def reduce(graph: Graph, leads: Leads, trial: Shows) -> Cut:
     """The smallest cut found. It has passed a trial, unless it holds all the nodes that can matter."""
     among = leads.among or graph.nodes
+    answers = {among: True}
 
-    @cache
     def shows(cut: Cut) -> bool:
-        return cut == among or (len(cut) > leads.is_fusion and trial(cut))
+        if cut not in answers:
+            answers[cut] = len(cut) > leads.is_fusion and trial(cut)
+        return answers[cut]
 
     if guess := next(filter(shows, leads.guesses), None):
         return _without_spare_nodes(graph, shows, guess, frozenset(), is_tight=True)
     start, shown = (leads.guesses[0], among) if leads.is_located else _earliest_kind(graph, shows, among)
     neighbours = graph.by_nearness(start, shown)
     added = neighbours[: _fewest_to_add(shows, start, neighbours)]
-    return _without_spare_nodes(graph, shows, start.union(added), frozenset(added[-1:]), is_tight=False)
+    is_needed = answers.get(shown - start) is False
+    needed = frozenset(added[-1:]).union(start if is_needed else ())
+    return _without_spare_nodes(graph, shows, start.union(added), needed, is_tight=False)
 
 
 def fewest_items(items: Sequence[int], shows: Callable[[Sequence[int]], bool]) -> Sequence[int]:
