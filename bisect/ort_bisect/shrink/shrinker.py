@@ -27,6 +27,9 @@ from ort_harness.tensor_values import values_at
 from ort_harness.workload import Overrides, load_plan
 from ort_profiles.store import Store
 
+ITEMS_OF_A_FUNCTION = 20
+"""Nobody knows after how many items a function repeats itself."""
+
 
 class Shrinker:
     def __init__(self, sampler: Sampler, change: Change, scratch: Path, kept_seconds: float) -> None:
@@ -155,4 +158,6 @@ class Shrinker:
 
 
 def _item_count(plan: Plan) -> int:
+    if any(stage.function for stage in plan.stages):
+        return ITEMS_OF_A_FUNCTION
     return 1 + max((len(each.more_files) for stage in plan.stages for each in stage.inputs), default=0)
