@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from packaging.version import Version
 
-from ort_harness import command_output, gpu, page_cache
+from ort_harness import command_output, gpu, page_cache, program
 from ort_harness.effort import Effort
 from ort_harness.engine_cache import with_engine_cache
 from ort_harness.errors import ProcessFailed
@@ -49,13 +49,17 @@ class Runtime:
 class Measurement:
     figures: dict[str, float]
     stages: dict[str, dict[str, float]] = field(default_factory=dict)
+    models: dict[str, str] = field(default_factory=dict)
+    """By stage, the model's file. A program's may have none."""
+    asked: dict[str, list[str]] = field(default_factory=dict)
     providers: dict[str, list[str]] = field(default_factory=dict)
+    """By stage, the providers that were asked for, and those that it got."""
     settings: dict[str, str] = field(default_factory=dict)
     lacking: list[str] = field(default_factory=list)
     """Options that were asked for, and that this candidate does not have."""
     outputs: Outputs | None = None
-    profiles: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """By stage: the `path`, `origin_ns` and `warmup_runs` of ONNX Runtime's profile."""
+    profiles: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    """By stage and session: the `path`, `origin_ns` and `warmup_runs` of ONNX Runtime's profile."""
     gpu: list[Reading] = field(default_factory=list)
     complaint: str = ""
     """What ONNX Runtime said about providers that it could not start."""
@@ -87,22 +91,41 @@ def measure(
     }
     with tempfile.TemporaryDirectory(prefix="ort-bisect-") as scratch:
         folder = profile_into or Path(scratch)
+        if plan.command:
+            program.hook_environment(runtime.root)
+            keep = "outputs" if inspect and effort.checked_items > 1 else "growth" if effort.leak_always else ""
+            job["hook"] = program.hook_variables(plan, folder, profile=bool(profile_into), keep=keep)
         (folder / "job.json").write_text(json.dumps(job))
-        command = [*wrapper, str(runtime.python), "-s", str(LAUNCHER), str(folder)]
+        command = [*wrapper, *_launch(runtime, folder)]
         callers = [stage.name for stage in plan.stages for _ in range(stage.callers)]
         with gpu.watch(enabled=effort.gpu_readings) as readings:
             finished = run_watched(command, env, plan.folder, folder, callers, limits)
         result = _result(folder, finished)
         if plan.command:
             result = _command_result(plan, runtime, result, finished, folder)
-        elif inspect:
-            result["outputs"] = _read_outputs(folder)
+        else:
+            result["models"] = {stage.name: stage.model for stage in plan.stages if stage.model}
+            result["asked"] = {stage.name: stage.providers for stage in plan.stages if stage.model}
+            result["outputs"] = _read_outputs(folder) if inspect else None
     if readings:
         result["figures"]["gpu_memory"] = max(each.memory_bytes for each in readings) - readings[0].memory_bytes
     variables = {f"env.{name}": env[name] for name in THREAD_VARIABLES + GPU_VARIABLES if name in env}
     result["settings"] = result.get("settings", {}) | variables
     complaint = _provider_complaint(finished)
     return Measurement(**result, gpu=readings, complaint=complaint, longest_silence=finished.longest_silence)
+
+
+def run_job(module: str, plan: Plan, runtime: Runtime, limits: Limits, **more: object) -> dict[str, Any]:
+    """What `run` of that module of the runner returns. It has one heartbeat for each stage."""
+    with tempfile.TemporaryDirectory(prefix="ort-bisect-") as scratch:
+        folder, stages = Path(scratch), [stage.name for stage in plan.stages]
+        (folder / "job.json").write_text(json.dumps({"module": module, "plan": plan.as_json(), **more}))
+        finished = run_watched(_launch(runtime, folder), _variables(plan, runtime), plan.folder, folder, stages, limits)
+        return _result(folder, finished)
+
+
+def _launch(runtime: Runtime, folder: Path) -> list[str]:
+    return [str(runtime.python), "-s", str(LAUNCHER), str(folder)]
 
 
 def _read_outputs(folder: Path) -> Outputs:
@@ -146,7 +169,9 @@ def _command_result(
     figures = result["figures"]
     if plan.figure:
         figures["printed"] = command_output.read_figure(plan.figure, finished.stdout, finished.stderr)
-    return {"figures": figures, "outputs": command_output.as_outputs(finished.stdout)}
+    result = program.measured(program.reported_stages(plan, folder), figures)
+    result["outputs"] |= command_output.as_outputs(finished.stdout)
+    return result
 
 
 def _provider_complaint(finished: Finished) -> str:

@@ -41,13 +41,23 @@ class Session:
     got: list[str] = field(default_factory=list)
     """Providers by their full names, first choice first. Empty if that is unknown."""
     settings: dict[str, str] = field(default_factory=dict)
-    """Those in effect, named as `runner/sessions.py` names them but without the stage."""
+    """Those in effect, named as `runner/options.py` names them."""
+    given: dict[str, Any] = field(default_factory=dict)
+    """What the program set: `config_entries`, `provider_options`, `disabled_optimizers` and `custom_ops`."""
     lacking: list[str] = field(default_factory=list)
     """Those of `Plan.session_changes` that this release does not have."""
-    profile: str | None = None
-    """The path of ONNX Runtime's profile, once that has been written."""
+    memory: dict[str, int] = field(default_factory=dict)
+    """The process's resident bytes `before` and `after` loading, and their `peak` by then."""
+    profile: list[str] = field(default_factory=list)
+    """The path of ONNX Runtime's profile. Each line that has one adds it."""
     origin_ns: int | None = None
     """The session's profiling start time, on ONNX Runtime's own clock."""
+    kept: list[dict[str, Any]] = field(default_factory=list)
+    """The calls whose inputs or outputs `runner/hook/keeper.py` saved. Each line that has one adds it."""
+    reading: list[list[int]] = field(default_factory=list)
+    """A process, its calls of this model so far, and the bytes that it had in use. Each line that has one adds it."""
+    copy: str | None = None
+    """The path of a copy of the model, where inputs are kept."""
 
 
 def read_sessions(folder: Path) -> list[Session]:
@@ -61,7 +71,10 @@ def read_sessions(folder: Path) -> list[Session]:
             number = told.pop("session")
             if "began" in told:
                 loads.setdefault(number, []).append((told.pop("began"), told.pop("loaded")))
-            facts.setdefault(number, {}).update(told)
+            known = facts.setdefault(number, {})
+            for key in told.keys() & {"profile", "kept", "reading"}:
+                known.setdefault(key, []).append(told.pop(key))
+            known.update(told)
     calls = _calls(folder)
     return [
         Session(np.array(sorted(loads[number])), calls.get(number, np.empty((0, 2), np.int64)), number, **facts[number])

@@ -12,20 +12,43 @@ from ort_bisect.candidates.sources import Sources
 from ort_bisect.errors import BadRequest
 from ort_bisect.measure.metrics import load_metric
 from ort_bisect.options import Options
+from ort_harness.measure import Measurement
 from ort_harness.plan import TENSORRT, Plan
+from ort_harness.session_settings import DEVICE_PROVIDERS
 from ort_harness.workload import Overrides, load_plan
+
+
+SESSION_FIGURES = ("p99", "load", "first", "leak")
 
 
 @dataclass(frozen=True, eq=False)
 class Workload:
     plan: Plan
     needs: Needs
-    unknown_figures: tuple[str, ...] = ()
     figure_nouns: Mapping[str, str] = field(default_factory=dict)
-    has_own_profiles: bool = True
-    """Whether it yields ONNX Runtime's profiles, and keeps its warm-up out of Nsight's."""
+    """By key, for figures that are of a whole process and not of an item."""
     has_steady_outputs: bool = True
     """Whether its outputs are worth comparing when nobody asked. A timed program mostly prints its timings."""
+    essential_providers: tuple[str, ...] | None = None
+    """Those that a stage must get if it asks for them. None stands for each stage's first choice."""
+
+    def lost_providers(self, measurement: Measurement) -> Iterator[tuple[str, str, bool]]:
+        """A stage, a provider that it did not get, and whether its figures then say nothing about the candidate.
+
+        Libraries ask for every provider that might be there, so a program can do without all but the device's.
+        """
+        for stage, asked in measurement.asked.items():
+            for provider in asked[: 1 if self.essential_providers is None else None]:
+                if provider not in measurement.providers[stage]:
+                    yield stage, provider, self.essential_providers is None or provider in self.essential_providers
+
+    def require_figure(self, key: str, measurement: Measurement) -> None:
+        if self.plan.command and key in SESSION_FIGURES and key not in measurement.figures:
+            seen = "made too few calls" if measurement.stages else "made no session that could be seen"
+            raise BadRequest(
+                f"the command {seen}, so its {key} is unknown. Give it more to do, or have it print that figure and "
+                "read it with --figure."
+            )
 
 
 def _stages(plan: Plan, *, times_loading: bool) -> Workload:
@@ -36,11 +59,10 @@ def _stages(plan: Plan, *, times_loading: bool) -> Workload:
     return Workload(plan, needs)
 
 
-def _program(plan: Plan) -> Workload:
+def _program(plan: Plan, device: str) -> Workload:
     needs = Needs(tuple(plan.packages), runs_user_code=True, offers_library=True)
-    return Workload(
-        plan, needs, ("p99", "load"), {"time": "run time"}, has_own_profiles=False, has_steady_outputs=False
-    )
+    nouns, essential = {"time": "run time", "cpu": "CPU time"}, tuple(DEVICE_PROVIDERS[device][:-1])
+    return Workload(plan, needs, nouns, has_steady_outputs=False, essential_providers=essential)
 
 
 @contextmanager
@@ -56,4 +78,4 @@ def open_workloads(options: Options, sources: Sources) -> Iterator[list[Workload
         if len({(bool(plan.stages), bool(plan.figure), plan.higher_is_better) for plan in plans}) > 1:
             raise BadRequest("the two workloads give different kinds of figure. Make both stages, or both commands.")
         times_loading = load_metric(options.metric).times_loading
-        yield [_program(plan) if plan.command else _stages(plan, times_loading=times_loading) for plan in plans]
+        yield [_program(plan, sources.device) if plan.command else _stages(plan, times_loading=times_loading) for plan in plans]

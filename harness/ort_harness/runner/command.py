@@ -11,7 +11,7 @@ from typing import Any
 
 def run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
     command = job["plan"]["command"]
-    env = {**os.environ, "LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(folder / "loader")}
+    env = {**os.environ, **job["hook"], "LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(folder / "loader")}
     start = time.perf_counter_ns()
     try:
         process = subprocess.Popen(command, env=env)
@@ -21,5 +21,5 @@ def run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
     elapsed = time.perf_counter_ns() - start
     return {
         "status": -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status),
-        "figures": {"time": elapsed, "memory": usage.ru_maxrss * 1024},
+        "figures": {"time": elapsed, "cpu": (usage.ru_utime + usage.ru_stime) * 1e9, "memory": usage.ru_maxrss * 1024},
     }

@@ -1,0 +1,41 @@
+"""The outputs of a program's sessions, in an order that is the same in every process."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ort_harness.outputs import Array, Output, Outputs
+from ort_harness.program_stages import Stage
+
+MOST_BYTES_OF_A_STAGE = 2**26
+
+
+def session_outputs(stages: Mapping[str, Stage]) -> Outputs:
+    outputs = {}
+    for stage_name, stage in stages.items():
+        items = _items(_in_order([call for session in stage.sessions for call in session.kept]))
+        for name in dict.fromkeys(name for item in items for name in item):
+            outputs[f"{stage_name}.{name}" if len(stages) > 1 else name] = Output([item.get(name) for item in items])
+    return outputs
+
+
+def _in_order(calls: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Threads and workers call in any order, so theirs are sorted by their inputs, and each input is taken once."""
+    calls = sorted(calls, key=lambda call: call["at"])
+    if len(callers := {call["caller"] for call in calls}) == 1 and all(callers):
+        return calls
+    return sorted({call["digest"]: call for call in reversed(calls)}.values(), key=lambda call: call["rank"])
+
+
+def _items(calls: list[dict[str, Any]]) -> list[dict[str, Array]]:
+    """Equal arrays become one, which is how `Output` shows that results repeat."""
+    distinct: dict[tuple[object, ...], Array] = {}
+    items, size = [], 0
+    for call in calls:
+        if size > MOST_BYTES_OF_A_STAGE:
+            break
+        with np.load(call["file"]) as arrays:
+            items.append({name: distinct.setdefault((a.dtype, a.shape, a.tobytes()), a) for name, a in arrays.items()})
+        size += sum(array.nbytes for array in items[-1].values())
+    return items

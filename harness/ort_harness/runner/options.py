@@ -1,0 +1,48 @@
+"""Sets a session's options, and reads back those in effect."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import onnxruntime as ort
+
+ENUMS = {
+    "execution_mode": "ExecutionMode",
+    "execution_order": "ExecutionOrder",
+    "graph_optimization_level": "GraphOptimizationLevel",
+}
+REPORTED_OPTIONS = ("intra_op_num_threads", "inter_op_num_threads", "enable_cpu_mem_arena", "enable_mem_pattern")
+INCIDENTAL = (
+    "trt_engine_cache_path",
+    "user_compute_stream",
+    "gpu_external_alloc",
+    "gpu_external_free",
+    "gpu_external_empty_cache",
+)
+"""A folder and addresses, which differ between any two candidates or processes."""
+
+
+def set_options(options: Any, plan: dict[str, Any]) -> list[str]:
+    """Sets the plan's `session_options` and `config_entries`. Returns the options that this release lacks."""
+    lacking = []
+    for key, value in plan["session_options"].items():
+        try:
+            setattr(options, key, getattr(getattr(ort, ENUMS[key]), value) if key in ENUMS else value)
+        except AttributeError:
+            lacking.append(f"{key}={value}")
+    for key, value in plan["config_entries"].items():
+        options.add_session_config_entry(key, value)
+    return lacking
+
+
+def settings_in_effect(session: Any, plan: dict[str, Any]) -> dict[str, str]:
+    """A session cannot list its `config_entries` and `disabled_optimizers`, so those come from the plan."""
+    options = session.get_session_options()
+    found = {key: str(getattr(options, key)) for key in (*REPORTED_OPTIONS, *ENUMS) if hasattr(options, key)}
+    found = {key: value.rpartition(".")[2] for key, value in found.items()}
+    if plan["disabled_optimizers"]:
+        found["disabled_optimizers"] = ",".join(sorted(plan["disabled_optimizers"]))
+    found.update(plan["config_entries"])
+    for provider, values in session.get_provider_options().items():
+        found.update({f"{provider}.{key}": value for key, value in values.items() if key not in INCIDENTAL})
+    return found
