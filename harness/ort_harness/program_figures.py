@@ -25,7 +25,9 @@ def stage_times(stages: Mapping[str, Stage]) -> dict[str, dict[str, float]]:
     return times
 
 
-def session_figures(stages: Collection[Stage], times: Collection[Mapping[str, float]], whole: float) -> dict[str, float]:
+def session_figures(
+    stages: Collection[Stage], times: Collection[Mapping[str, float]], whole: float
+) -> dict[str, float]:
     """`whole` is the program's run time."""
     if not stages:
         return {}

@@ -6,11 +6,6 @@ from dataclasses import dataclass
 from ort_bisect.measure.metric import Figure, Metric, Phrases
 
 PER_CALL = Figure("per_call", "time per session call", "ns", row="a session's call, on average")
-PARTS = (
-    Figure("in_calls", "in sessions' calls", "ns"),
-    Figure("load", "making sessions", "ns"),
-    Figure("outside", "outside ONNX Runtime", "ns"),
-)
 PHRASES = Phrases("{bad} runs the sessions of {workload} {how:slower/faster} than {good}")
 
 
@@ -23,8 +18,6 @@ class TimeInSessions(Metric):
         return self if PER_CALL.key in figures else self.stand_ins[0]
 
 
-def time_in_sessions(time: Metric) -> Metric:
-    run_time = time.figures[0]
-    whole = Metric(time.noun, time.effort, (run_time, *PARTS), phrases=time.phrases, is_speed=True)
-    figures = (PER_CALL, run_time, *PARTS)
-    return TimeInSessions(PER_CALL.name, time.effort, figures, phrases=PHRASES, is_speed=True, stand_ins=(whole,))
+def time_in_sessions(whole: Metric) -> Metric:
+    figures = (PER_CALL, *whole.figures)
+    return TimeInSessions(PER_CALL.name, whole.effort, figures, phrases=PHRASES, is_speed=True, stand_ins=(whole,))

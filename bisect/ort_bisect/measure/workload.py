@@ -17,7 +17,6 @@ from ort_harness.plan import TENSORRT, Plan
 from ort_harness.session_settings import DEVICE_PROVIDERS
 from ort_harness.workload import Overrides, load_plan
 
-
 SESSION_FIGURES = ("p99", "load", "first", "leak")
 
 
@@ -31,6 +30,9 @@ class Workload:
     """Whether its outputs are worth comparing when nobody asked. A timed program mostly prints its timings."""
     essential_providers: tuple[str, ...] | None = None
     """Those that a stage must get if it asks for them. None stands for each stage's first choice."""
+
+    unknown_figures: tuple[str, ...] = ()
+    has_own_profiles: bool = True
 
     def lost_providers(self, measurement: Measurement) -> Iterator[tuple[str, str, bool]]:
         """A stage, a provider that it did not get, and whether its figures then say nothing about the candidate.
@@ -78,4 +80,7 @@ def open_workloads(options: Options, sources: Sources) -> Iterator[list[Workload
         if len({(bool(plan.stages), bool(plan.figure), plan.higher_is_better) for plan in plans}) > 1:
             raise BadRequest("the two workloads give different kinds of figure. Make both stages, or both commands.")
         times_loading = load_metric(options.metric).times_loading
-        yield [_program(plan, sources.device) if plan.command else _stages(plan, times_loading=times_loading) for plan in plans]
+        yield [
+            _program(plan, sources.device) if plan.command else _stages(plan, times_loading=times_loading)
+            for plan in plans
+        ]

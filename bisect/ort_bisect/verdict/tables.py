@@ -1,23 +1,30 @@
 """The figures of two trials side by side."""
 
 import math
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
 
 from ort_bisect.measure.change import Change
-from ort_bisect.measure.metric import Metric
+from ort_bisect.measure.metric import Figure, Metric
 from ort_bisect.measure.trial import TrialLog
 from ort_bisect.search import Purpose, evidence
 from ort_bisect.search.model import Floats
 from ort_bisect.verdict.wording import rounded
-from ort_profiles.records import Comparison, Row, Sample
+from ort_profiles.records import Comparison, Row, Sample, StageTimes
 from ort_profiles.units import duration, in_unit
 
 RowKey = tuple[str, str, bool]
 """A row's name, its unit, and whether it is of a stage alone."""
+PARTS_OF_A_PROGRAM = (
+    Figure("in_calls", "in sessions' calls", "ns"),
+    Figure("load", "making sessions", "ns"),
+    Figure("outside", "outside ONNX Runtime", "ns"),
+)
+MOST_STAGES_OF_A_PROGRAM = 12
+CALLS = "calls"
 
 
 def by_block(samples: Sequence[Sample]) -> list[dict[str, list[Sample]]]:
@@ -38,16 +45,23 @@ def side_by_side(change: Change, log: TrialLog) -> Comparison:
     """The first row is the change's own estimate, and in every row the later figure is the earlier times the ratio."""
     pairs, metric = paired(log.samples, change.good.label, change.bad.label), change.goal.metric
     pairs = [pair for pair in pairs if pair[0].purpose == Purpose.CONFIRM] or pairs
-    differences: dict[RowKey, list[float]] = defaultdict(list)
-    for pair in pairs:
-        before, after = (_figures(metric, sample) for sample in pair)
+    figures = partial(_figures, metric, change.good.workload.figure_nouns, _busiest_stages(pairs))
+    values: dict[RowKey, list[tuple[float, float]]] = defaultdict(list)
+    for before, after in (map(figures, pair) for pair in pairs):
         for key in (key for key in before if key in after):
-            differences[key].append(math.log(after[key] / before[key]))
+            values[key].append((before[key], after[key]))
+    earlier = [figures(sample) for sample in log.samples if sample.candidate == change.good.label]
     rows: list[Row] = []
-    for key, each in differences.items():
-        ratio, interval = _estimate(np.array(each)) if rows or not change.ratio else (change.ratio, change.interval)
-        good = log.typical(change.good, partial(_figure, metric, key))
-        rows.append(Row(key[0], key[1], good, good * ratio, ratio, interval, key[2]))
+    for key, each in values.items():
+        if rows and not np.any(each):
+            continue
+        logs = np.log(np.array(each) + metric.offset * (key[1] == metric.figures[0].unit or not np.all(each)))
+        ratio, interval = _estimate(*logs.T) if rows or not change.ratio else (change.ratio, change.interval)
+        good, bad = np.median(each, axis=0).tolist()
+        if np.all(each) and not metric.by_levels(ratio):
+            good = math.exp(evidence.centre(np.log([own[key] for own in earlier if own.get(key)])))
+            bad = good * ratio
+        rows.append(Row(key[0], key[1], good, bad, ratio, interval, key[2]))
     return Comparison(str(change.good), str(change.bad), rows)
 
 
@@ -56,7 +70,8 @@ def as_text(comparison: Comparison) -> list[list[str]]:
     lines = [["", comparison.good, comparison.bad, "ratio", "95% interval"]]
     for row in comparison.rows:
         interval = " to ".join(map(rounded, row.interval)) if row.interval else ""
-        lines.append([row.name, in_unit(row.good, row.unit), in_unit(row.bad, row.unit), rounded(row.ratio), interval])
+        levels = [f"{each:,.0f}" if row.unit == CALLS else in_unit(each, row.unit) for each in (row.good, row.bad)]
+        lines.append([row.name, *levels, *([rounded(row.ratio), interval] if row.good and row.bad else ["", ""])])
     return lines
 
 
@@ -71,20 +86,37 @@ def about_stages_alone(rows: Sequence[Row]) -> str:
     )
 
 
-def _figures(metric: Metric, sample: Sample) -> dict[RowKey, float]:
-    own = {(each.row or each.name, each.unit, False): sample.figures.get(each.key) for each in metric.figures}
+def _busiest_stages(pairs: Sequence[tuple[Sample, Sample]]) -> set[str]:
+    """A program may have any number."""
+    times = Counter[str]()
+    for name, stage in (each for pair in pairs for sample in pair for each in sample.stages.items()):
+        times[name] += round((stage.total or 0) + (stage.load or 0))
+    return {name for name, _ in times.most_common(MOST_STAGES_OF_A_PROGRAM)}
+
+
+def _figures(metric: Metric, nouns: Mapping[str, str], busiest: set[str], sample: Sample) -> dict[RowKey, float]:
+    figures = [*metric.figures, *(PARTS_OF_A_PROGRAM if metric.is_speed and "outside" in sample.figures else ())]
+    own = {(nouns.get(f.key, f.row or f.name), f.unit, False): sample.figures.get(f.key) for f in figures}
     is_sum = sum(each.key in sample.figures for each in metric.figures[: metric.summed]) > 1
     found = {("in all", metric.figures[0].unit, False): metric.total(sample.figures), **own} if is_sum else own
-    if metric.is_speed and len(sample.stages) > 1:
-        found |= {(f"{name}, in the pipeline", "ns", False): times.p50 for name, times in sample.stages.items()}
-        found |= {(f"{name}, alone", "ns", True): times.alone for name, times in sample.stages.items()}
-    return {key: value for key, value in found.items() if value}
+    stages = {name: times for name, times in sample.stages.items() if times.calls is None}
+    if metric.is_speed and len(stages) > 1:
+        found |= {(f"{name}, in the pipeline", "ns", False): times.p50 for name, times in stages.items()}
+        found |= {(f"{name}, alone", "ns", True): times.alone for name, times in stages.items()}
+    for name, times in sample.stages.items():
+        if times.calls is not None and name in busiest and metric.figures:
+            found |= _of_a_programs_stage(metric, name, times)
+    return {key: max(0, value) for key, value in found.items() if value is not None}
 
 
-def _figure(metric: Metric, key: RowKey, sample: Sample) -> float | None:
-    return _figures(metric, sample).get(key)
+def _of_a_programs_stage(metric: Metric, name: str, times: StageTimes) -> dict[RowKey, float | None]:
+    key = metric.figures[0].key
+    own = {(f"{name}, {key}", "ns", False): getattr(times, key, None)}
+    if not metric.is_speed:
+        return own
+    return own | {(f"{name}, time", "ns", False): times.total, (f"{name}, calls", CALLS, False): times.calls}
 
 
-def _estimate(differences: Floats) -> tuple[float, tuple[float, float] | None]:
-    interval = evidence.interval(differences)
-    return math.exp(evidence.centre(differences)), interval and (math.exp(interval[0]), math.exp(interval[1]))
+def _estimate(before: Floats, after: Floats) -> tuple[float, tuple[float, float] | None]:
+    interval = evidence.interval_between(before, after)
+    return math.exp(evidence.centre(after - before)), interval and (math.exp(interval[0]), math.exp(interval[1]))

@@ -11,6 +11,7 @@ from typing import Any, Dict
 import numpy as np
 import onnxruntime as ort
 
+from ..values import to_host
 from .wrapping import wrap
 
 Tensors = Dict[str, Any]
@@ -20,7 +21,7 @@ def watch_calls(is_wanted: Callable[[Any], bool], on_inputs: Callable[[Any, Tens
     """`on_inputs` may return a function, which after the call is given a function that fetches the outputs."""
 
     def begin(session: Any, feeds: Callable[[], dict[str, Any]]) -> Any:
-        return is_wanted(session) and on_inputs(session, _arrays(feeds())) or (lambda outputs: None)
+        return (is_wanted(session) and on_inputs(session, _arrays(feeds()))) or (lambda outputs: None)
 
     def named_outputs(session: Any, names: Any, values: Any) -> Tensors:
         return _arrays(dict(zip(names or [each.name for each in session.get_outputs()], values)))
@@ -107,9 +108,8 @@ def _arrays(values: dict[str, Any]) -> Tensors:
 def _parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     """Sequences and maps are named as a workload's `data` names them."""
     if isinstance(value, ort.OrtValue):
-        # numpy lacks bfloat16 and float8.
-        with suppress(Exception):
-            yield from _parts(name, value.numpy())
+        if not isinstance(on_host := to_host(value), ort.OrtValue):
+            yield from _parts(name, on_host)
     elif isinstance(value, dict):
         yield from _arrays({f"{name}/keys": np.array(list(value)), f"{name}/values": list(value.values())}).items()
     elif isinstance(value, list) and value and isinstance(value[0], (dict, np.ndarray)):
