@@ -39,6 +39,10 @@ class Runtime:
     library_folders: Sequence[Path] = ()
     variables: Mapping[str, str] = field(default_factory=dict)
     """Added to the measured process's environment. The workload's own `env` wins over them."""
+    library_variables: Mapping[str, str] = field(default_factory=dict)
+    """They lead a program to `library` through the shim that reports its sessions."""
+    library_problem: str = ""
+    """Why a program that loads `library` cannot report its sessions."""
 
     @property
     def root(self) -> Path:
@@ -195,7 +199,7 @@ def _variables(plan: Plan, runtime: Runtime) -> dict[str, str]:
     _prepend(env, "PATH", [runtime.python.parent])
     _prepend(env, "LD_LIBRARY_PATH", runtime.library_folders)
     if runtime.library:
-        env["ORT_DYLIB_PATH"] = str(runtime.library)
+        env |= runtime.library_variables or {"ORT_DYLIB_PATH": str(runtime.library)}
     libc, version = platform.libc_ver()
     if libc == "glibc" and Version(version) >= Version("2.41"):
         # Wheels up to 1.16.3 ask for an executable stack, which this glibc grants only at start-up.

@@ -32,6 +32,8 @@ class Limits:
     """On the clock of `time.monotonic`."""
     on_silence: Callable[[str, float], None] = lambda at_work, seconds: None
     """Told what is at work and for how long it has made no progress, a few times a second once that is notable."""
+    may_be_server: bool = True
+    """Whether a command may be one that never ends. Once it has ended anywhere, waiting for ever is a hang."""
 
 
 @dataclass(frozen=True)

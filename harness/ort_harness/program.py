@@ -1,12 +1,11 @@
 """Puts the hook in a program's way, and turns what its sessions report into the fields of a measurement."""
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
-
-from boltons.fileutils import atomic_save
 
 from ort_harness.plan import Plan
 from ort_harness.program_figures import session_figures, stage_times
@@ -28,8 +27,9 @@ def hook_environment(root: Path) -> None:
     """The file does nothing in a process that lacks `hook_variables`."""
     for site in root.glob("lib/python*/site-packages"):
         if not (path := site / "ort-bisect-hook.pth").exists():
-            with atomic_save(str(path), overwrite_part=True) as file:
-                file.write(_START_LINE.encode())
+            part = path.with_suffix(f".{os.getpid()}")
+            part.write_text(_START_LINE)
+            part.replace(path)
 
 
 def hook_variables(plan: Plan, folder: Path, *, profile: bool = False, keep: str = "") -> dict[str, str]:
