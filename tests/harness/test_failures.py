@@ -10,7 +10,7 @@ import pytest
 from models import write_model
 from ort_harness.effort import Effort
 from ort_harness.errors import OutOfTime, ProcessFailed, WrongLibrary
-from ort_harness.failure import Failure
+from ort_harness.failure import Failure, describe_exit
 from ort_harness.measure import measure
 from ort_harness.process import Limits
 from scratch_repo import is_gone
@@ -71,6 +71,16 @@ def test_a_stages_failure_is_known_across_compilers(plan_from, runtime_of, tmp_p
 )
 def test_failures_are_alike_by_kind_and_words(one, other, alike):
     assert Failure.of_exit(*one).is_like(Failure.of_exit(*other)) == alike
+
+
+def test_an_import_that_fails_on_numpy_2_says_so():
+    stderr = (
+        "\nA module that was compiled using NumPy 1.x cannot be run in\nNumPy 2.4.6 as it may crash. To support both\n"
+        'Traceback (most recent call last):  File "app.py", line 1\nAttributeError: _ARRAY_API not found\n'
+        'Traceback (most recent call last):\n  File "app.py", line 1\n    import onnxruntime\n'
+    )
+    assert describe_exit(1, stderr + "ImportError\n").endswith("using NumPy 1.x cannot be run in NumPy 2.4.6")
+    assert describe_exit(1, stderr + "KeyError: 'later'\n") == "exited with status 1: KeyError: 'later'"
 
 
 def test_a_command_that_never_loads_ort_is_refused(run):

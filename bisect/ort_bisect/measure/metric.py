@@ -106,8 +106,6 @@ class Metric:
                 times_loading=self.times_loading,
                 is_growth=unit == "bytes",
             )
-        if key in workload.unknown_figures:
-            raise BadRequest(f"only the program can know its {key}. Have it print that, and read it with --figure.")
         suited = replace(self, noun=workload.figure_nouns.get(key, self.noun))
         return suited if on_gpu else suited._without_gpu_readings()
 
@@ -127,10 +125,16 @@ class Metric:
         """The same, for a search after the fault that this trial has."""
         return self
 
+    def as_seen(self, figures: Mapping[str, float]) -> "Metric":
+        """The same values under their right name, now that a process has shown which figures the workload has."""
+        return self
+
     def total(self, figures: Mapping[str, float]) -> float:
         return max(0, sum(figures.get(each.key, 0) for each in self.figures[: self.summed]))
 
     def value(self, trial: Trial, measurement: Measurement, sides: Sides, log: TrialLog) -> float:
+        if self.figures:
+            trial.workload.require_figure(self.figures[0].key, measurement)
         if self.is_printed and not self.is_growth and (printed := measurement.figures[PRINTED.key]) < 0:
             raise BadRequest(
                 f"on {trial}, the command's figure is {printed:g}. Figures are compared by their ratio, so it must be "

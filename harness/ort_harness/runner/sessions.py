@@ -11,12 +11,8 @@ from typing import Any
 
 import onnxruntime as ort
 
-ENUMS = {
-    "execution_mode": "ExecutionMode",
-    "execution_order": "ExecutionOrder",
-    "graph_optimization_level": "GraphOptimizationLevel",
-}
-REPORTED_OPTIONS = ("intra_op_num_threads", "inter_op_num_threads", "enable_cpu_mem_arena", "enable_mem_pattern")
+from .options import set_options, settings_in_effect
+
 CUDA = "CUDAExecutionProvider"
 TENSORRT = "TensorrtExecutionProvider"
 
@@ -31,14 +27,8 @@ def share_thread_pool(sizes: list[int]) -> list[str]:
 
 def open_session(plan: dict[str, Any], job: dict[str, Any], profile_prefix: Path | None) -> tuple[Any, int, list[str]]:
     """The session, the time that it took to create, and the options that this release lacks."""
-    options, lacking = ort.SessionOptions(), []
-    for key, value in plan["session_options"].items():
-        try:
-            setattr(options, key, getattr(getattr(ort, ENUMS[key]), value) if key in ENUMS else value)
-        except AttributeError:
-            lacking.append(f"{key}={value}")
-    for key, value in plan["config_entries"].items():
-        options.add_session_config_entry(key, value)
+    options = ort.SessionOptions()
+    lacking = set_options(options, plan)
     for library in (library for entry in plan["custom_ops"] for library in _custom_op_libraries(entry)):
         options.register_custom_ops_library(str(library))
     if job["plan"]["global_thread_pool"] and hasattr(ort, "set_global_thread_pool_sizes"):
@@ -93,15 +83,7 @@ def ignored_options(plan: dict[str, Any], session: Any) -> list[str]:
 
 
 def settings(plan: dict[str, Any], session: Any) -> dict[str, str]:
-    options = session.get_session_options()
-    found = {key: str(getattr(options, key)) for key in (*REPORTED_OPTIONS, *ENUMS) if hasattr(options, key)}
-    found = {key: value.rpartition(".")[2] for key, value in found.items()}
-    found["io_binding"] = str(plan["io_binding"])
-    if plan["disabled_optimizers"]:
-        found["disabled_optimizers"] = ",".join(sorted(plan["disabled_optimizers"]))
-    found.update(plan["config_entries"])
-    for provider, values in session.get_provider_options().items():
-        found.update({f"{provider}.{key}": value for key, value in values.items()})
-    # Each candidate has an engine folder of its own, which is no difference between them.
-    found.pop(f"{TENSORRT}.trt_engine_cache_path", None)
+    found = {key: str(plan[key]) for key in ("io_binding", "callers")}
+    found["reload_every"] = str(plan["reload_every"] or "never")
+    found.update(settings_in_effect(session, plan))
     return {f"{plan['name']}.{key}": value for key, value in found.items()}

@@ -1,8 +1,18 @@
 from ort_bisect.measure.metric import Figure, Metric, Phrases
+from ort_bisect.measure.time_in_sessions import time_in_sessions
+from ort_bisect.measure.workload import Workload
 from ort_harness.effort import Effort
 
 TIME = Figure("time", "time per item", "ns", row="end to end")
-METRIC = Metric(
+
+
+class Time(Metric):
+    def suited_to(self, workload: Workload, *, on_gpu: bool, figure_given: bool = False) -> Metric:
+        suited = super().suited_to(workload, on_gpu=on_gpu, figure_given=figure_given)
+        return time_in_sessions(suited) if workload.plan.command and not suited.is_printed else suited
+
+
+METRIC = Time(
     "time per item",
     Effort(alone=True),
     (TIME, Figure("reload", "making a session anew", "ns")),
