@@ -42,10 +42,10 @@ def _description(stage: StagePlan) -> dict[str, object]:
     }
 
 
-def _shapes(plan: InputPlan) -> list[list[int]]:
-    if plan.file:
-        return [np.load(file, mmap_mode="r").shape for file in (plan.file, *plan.more_files)]
-    return [plan.generated.shape] if plan.generated else []
+def _shapes(plan: InputPlan) -> list[object]:
+    if made := plan.generated:
+        return [list(map(str, made.sizes)) or made.shape]
+    return [np.load(file, mmap_mode="r").shape for file in plan.files if file.endswith(".npy")]
 
 
 def _version(path: Path) -> tuple[int, ...]:

@@ -1,97 +1,95 @@
-"""Chooses the shape and values of an input that the user left open."""
+"""Writes down how the runner makes an input that comes from no file and no other stage."""
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import replace
 
+import ml_dtypes
 import numpy as np
 
 from ort_harness.errors import BadWorkload
-from ort_harness.plan import Generated, InputPlan
-from ort_harness.signature import Signature, Tensor
-from ort_harness.workload_file import Input
+from ort_harness.input_files import as_bits
+from ort_harness.input_uses import least, most
+from ort_harness.input_values import POSITIONS
+from ort_harness.operator_needs import Need
+from ort_harness.plan import Drawn, Generated, InputPlan, Size
+from ort_harness.signature import Tensor
 
 MAX_ELEMENTS = 2**33
-GENERATED_TYPES = re.compile(r"bool|str|u?int(8|16|32|64)|float(16|32|64)")
-SEQUENCE_LENGTH = 128
-IMAGE_SIDE = 224
-SIZE_BY_NAME = {
-    r"batch|^n$|^b$": 1,
-    r"height|width|^h$|^w$": IMAGE_SIDE,
-    r"channel|^c$": 3,
-    # An empty cache is the one length that agrees with masks and positions of any other.
-    r"^past[a-z_]*$": 0,
-    r"seq|len|token|time": SEQUENCE_LENGTH,
-}
+BITS_TO_DRAW_FROM = 256
 
 
-def generate(tensor: Tensor, given: Input, model: Signature, dims: Mapping[str, int], seed: int) -> Generated:
-    if not GENERATED_TYPES.fullmatch(tensor.dtype or ""):
-        kind = tensor.dtype or "a sequence or map"
-        raise BadWorkload(f"input '{tensor.name}' is {kind}, which cannot be generated. Time a command instead.")
-    assert tensor.dtype
-    shape = _shape(tensor, given, dims)
-    if math.prod(shape) > MAX_ELEMENTS:
-        raise BadWorkload(f"input '{tensor.name}' would have {math.prod(shape):,} elements. Give it a smaller shape.")
-    low, high = given.range or ((given.value,) * 2 if given.value is not None else _usual_range(tensor, model))
-    if "int" in tensor.dtype:
-        limits = np.iinfo(tensor.dtype)
-        low, high = math.ceil(low), math.floor(high)
-        if not limits.min <= low <= high <= limits.max:
-            raise BadWorkload(f"input '{tensor.name}' is {tensor.dtype}. Give it whole numbers that this type holds.")
-    return Generated(tensor.dtype, shape, low, high, seed if given.seed is None else given.seed)
-
-
-def like_counterpart(given: Input, tensor: Tensor, model: Signature, counterpart: InputPlan | None) -> Input:
-    """Leaves nothing to be chosen by an input's name that another workload's input has chosen by its own."""
-    made = counterpart.generated if counterpart else None
-    if not (counterpart and made and tensor.fits(Tensor(tensor.name, tensor.dtype, list(made.shape)))):
-        return given
-    settled: dict[str, object] = {"seed": made.seed if given.seed is None else given.seed}
-    if counterpart.name != tensor.name and made.dtype == tensor.dtype:
-        if given.shape is None:
-            settled["shape"] = made.shape
-        if given.range is None and given.value is None and tensor.name not in model.table_rows:
-            settled["range"] = (made.low, made.high)
-    return given.model_copy(update=settled)
-
-
-def _shape(tensor: Tensor, given: Input, dims: Mapping[str, int]) -> list[int]:
-    if given.shape is not None:
-        if not tensor.fits(Tensor(tensor.name, tensor.dtype, list(given.shape))):
-            raise BadWorkload(f"the shape {given.shape} does not fit input {tensor}. Change only the dynamic sizes.")
-        return given.shape
-    if tensor.dims is None:
+def require_generable(tensor: Tensor) -> None:
+    if tensor.dtype is None or "complex" in tensor.dtype or (tensor.container and tensor.onnx_type):
         raise BadWorkload(
-            f"the model does not give the rank of '{tensor.name}'. Add --shape {tensor.name}=1x3x224x224."
+            f"input {tensor} is of a type that cannot be generated. Feed it from a stage with a 'function'."
         )
-    return [
-        dim if isinstance(dim, int) else dims.get(dim, _usual_size(dim, axis, tensor.dims))
-        for axis, dim in enumerate(tensor.dims)
-    ]
 
 
-def _usual_size(name: str, axis: int, dims: list[int | str]) -> int:
-    for pattern, size in SIZE_BY_NAME.items():
-        if re.search(pattern, name.lower()):
-            return size
-    if axis == 0:
-        return 1
-    if len(dims) == 4:
-        return 3 if axis == 1 and dims[3] not in (1, 3) else IMAGE_SIDE
-    return SEQUENCE_LENGTH
+def generate(tensor: Tensor, shape: list[Size], need: Need, seed: int) -> InputPlan:
+    if tensor.is_map:
+        shape = [len(need.vocabulary)]
+    largest = list(map(most, shape))
+    if math.prod(largest) > MAX_ELEMENTS:
+        raise BadWorkload(f"input '{tensor.name}' would have {math.prod(largest):,} elements. Give it a smaller shape.")
+    is_one_number = len(need.values) == 1 and not isinstance(need.values[0], Drawn)
+    made = Generated(
+        str(tensor.dtype),
+        largest,
+        *_bounds(tensor, need),
+        seed,
+        sizes=shape if shape != largest else [],
+        values=[] if is_one_number else list(need.values),
+        order="counting" if need.role == POSITIONS else "random" if need.range or need.values else "vocabulary",
+    )
+    return InputPlan(
+        tensor.name,
+        generated=replace(made, bits=_bits(made)) if tensor.onnx_type else made,
+        container=tensor.container,
+        onnx_type=tensor.onnx_type,
+        vocabulary=list(need.vocabulary),
+        note=need.role,
+    )
 
 
-def _usual_range(tensor: Tensor, model: Signature) -> tuple[float, float]:
-    name, dtype = tensor.name.lower(), tensor.dtype or ""
-    if dtype.startswith("float"):
-        return -1, 1
-    if dtype in ("uint8", "int8"):
-        return np.iinfo(dtype).min, np.iinfo(dtype).max
-    if "mask" in name:
-        return 1, 1
-    if "token_type" in name or "segment" in name:
-        return 0, 0
-    if tensor.name in model.table_rows:
-        return 0, model.table_rows[tensor.name] - 1
-    return (0, 99) if name.endswith("ids") else (0, 1)
+def numbers_in(given: str | Sequence[float | str], tensor: Tensor) -> list[float | str]:
+    """As typed after `--value`, or listed in a workload file. What stays text is a range of sizes."""
+    words = re.split(r"[\s,;x]+", given.strip("[]() ").lower()) if isinstance(given, str) else given
+    try:
+        return [_number(word) if isinstance(word, str) and ":" not in word else word for word in words]
+    except ValueError:
+        raise BadWorkload(f"input {tensor} takes numbers, not '{given}'. Write them as in 2,3,4.") from None
+
+
+def _number(word: str) -> float:
+    if word in ("true", "false"):
+        return int(word == "true")
+    if not math.isfinite(float(word)):
+        raise ValueError(word)
+    return int(word) if re.fullmatch(r"[+-]?\d+", word) else float(word)
+
+
+def _bounds(tensor: Tensor, need: Need) -> tuple[float, float]:
+    ends = [end for each in need.values for end in ((least(each), most(each)) if isinstance(each, Drawn) else [each])]
+    low, high = (min(ends), max(ends)) if ends else need.range or (0, len(need.vocabulary) - 1)
+    if "int" not in str(tensor.dtype):
+        return low, high
+    limits = ml_dtypes.iinfo(tensor.dtype)  # type: ignore[no-untyped-call]
+    low, high = math.ceil(low), math.floor(high)
+    if need.role and not ends:
+        low, high = max(low, limits.min), min(high, limits.max)
+    if not limits.min <= low <= high <= limits.max or any(end % 1 for end in ends):
+        raise BadWorkload(f"input '{tensor.name}' is {tensor.dtype}. Give it whole numbers that this type holds.")
+    return low, high
+
+
+def _bits(made: Generated) -> list[int]:
+    if made.values:
+        numbers = np.resize([most(each) if isinstance(each, Drawn) else each for each in made.values], made.shape)
+    else:
+        low = max(made.low, 2.0**-7) if "e8m0" in made.dtype else made.low  # That type has no sign and no zero.
+        numbers = np.random.RandomState(0).uniform(low, made.high, 4 * BITS_TO_DRAW_FROM)
+        numbers = numbers.round() if "int" in made.dtype else numbers
+    bits = as_bits(numbers.astype(made.dtype)).reshape(-1)
+    return list((bits if made.values else bits[:BITS_TO_DRAW_FROM]).tolist())

@@ -1,7 +1,8 @@
-"""Reads users' input tensors, and rewrites each as a `.npy` file that every candidate's numpy can load."""
+"""Reads users' saved inputs, and rewrites each as a file that every candidate's numpy can load."""
 
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,75 +11,163 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
+from onnx import numpy_helper
 
 from ort_harness.errors import BadWorkload
 from ort_harness.signature import Tensor
 from ort_harness.workload_file import unknown
 
 Array = NDArray[Any]
+Value = Array | list[Array] | dict[Any, Any] | None
+"""A tensor, a sequence, a map, or an optional input that is absent."""
+
+_UNNAMED = re.compile(r"(arr_\d+)?")
 
 
-def read_data_sets(path: Path, inputs: list[Tensor]) -> Iterator[dict[str, Array]]:
-    """The inputs in a `.npz` file, or in each set of an ONNX test-data folder, by name."""
-    if not path.is_dir():
-        yield _by_name(list(_read(path).items()), inputs, path)
-        return
-    if archives := sorted(path.glob("*.npz"), key=_number):
-        for archive in archives:
-            yield from read_data_sets(archive, inputs)
-        return
-    for folder in sorted(filter(Path.is_dir, path.glob("test_data_set_*")), key=_number) or [path]:
-        files = sorted(folder.glob("input_*.pb"), key=_number)
-        if not files:
-            raise BadWorkload(f"{folder} holds no input_*.pb files. Name an ONNX test-data folder or a .npz file.")
-        yield _by_name([pair for file in files for pair in _read(file).items()], inputs, folder)
+def data_set_folders(folder: Path) -> list[Path]:
+    return [path for path in _listed(folder, "test_data_set_*") if path.is_dir()]
 
 
-def _number(path: Path) -> tuple[int, str]:
-    return int(re.sub(r"\D", "", path.stem) or 0), path.name
+def read_items(path: Path, inputs: list[Tensor]) -> Iterator[tuple[Path, dict[str, Value]]]:
+    """Each item's place, and its inputs by name."""
+    if not path.exists():
+        raise BadWorkload(f"there is no data at {path}. Check its path.")
+    if path.is_file():
+        yield path, _by_name(_read(path, inputs[0] if inputs else None), inputs, path)
+    elif places := data_set_folders(path) or _listed(path, "*.[nN][pP][zZ]"):
+        for place in places:
+            yield from read_items(place, inputs)
+    elif files := _listed(path, "input_*.pb"):
+        if len(files) > len(inputs):
+            raise BadWorkload(
+                f"{path} holds {len(files)} inputs, and the model takes {len(inputs)}. Give its own data."
+            )
+        found = [(_read(file, tensor).popitem(), tensor) for file, tensor in zip(files, inputs, strict=False)]
+        names = {tensor.name for tensor in inputs}
+        yield path, {name if name in names else tensor.name: value for (name, value), tensor in found}
+    elif files := _listed(path, "*.[nN][pP][yY]"):
+        if {file.stem for file in files} & {tensor.name for tensor in inputs}:
+            yield path, _by_name({file.stem: _read(file, None)[""] for file in files}, inputs, path)
+        else:
+            for file in files:
+                yield from read_items(file, inputs)
+    else:
+        raise BadWorkload(f"{path} holds no .npz, .npy or input_*.pb files. Name a folder that does, or a .npz file.")
 
 
-def _by_name(arrays: list[tuple[str, Array]], inputs: list[Tensor], path: Path) -> dict[str, Array]:
-    names = [tensor.name for tensor in inputs]
-    by_name = {}
-    for position, (name, array) in enumerate(arrays):
-        is_unnamed = re.fullmatch(r"(arr_\d+)?", name) and position < len(names)
-        if name not in names and not is_unnamed:
-            raise BadWorkload(f"{path}: {unknown('input', name, names)}")
-        by_name[name if name in names else names[position]] = array
-    return by_name
+def read_one(path: Path, tensor: Tensor) -> Value:
+    arrays = _read(path, tensor)
+    if "absent" in arrays and tensor.is_optional:
+        return None
+    if tensor.container and path.suffix != ".pb" and not any(key.startswith(f"{tensor.name}/") for key in arrays):
+        arrays = {f"{tensor.name}/{key.removeprefix('arr_') or 0}": array for key, array in arrays.items()}
+    arrays = _gathered(arrays, [tensor])
+    if tensor.name not in arrays and len(arrays) != 1:
+        raise BadWorkload(f"{path} holds {', '.join(arrays)}, but no '{tensor.name}'. Save the array under that name.")
+    return arrays[tensor.name] if tensor.name in arrays else arrays.popitem()[1]
 
 
-def read_one(path: Path, name: str) -> Array:
-    arrays = _read(path)
-    if name not in arrays and len(arrays) != 1:
-        raise BadWorkload(f"{path} holds {', '.join(arrays)}, but no '{name}'. Save the array under that name.")
-    return arrays[name] if name in arrays else arrays.popitem()[1]
+def save_checked(value: Value, tensor: Tensor, stem: Path) -> Path:
+    if value is None:
+        arrays: dict[str, Any] = {"absent": np.array(True)}
+    elif tensor.container == "sequence" and not isinstance(value, dict):
+        arrays = {f"arr_{number}": _checked(array, tensor) for number, array in enumerate(value)}
+    elif tensor.container and isinstance(value, dict):
+        keys = np.array(list(value), "str" if tensor.container == "text map" else "int64")
+        arrays = {"keys": keys, "values": _checked(np.array(list(value.values())), tensor)}
+    elif not tensor.container and isinstance(value, np.ndarray):
+        array = _checked(value, tensor)
+        np.save(stem.with_suffix(".npy"), as_bits(array) if tensor.onnx_type else array)
+        return stem.with_suffix(".npy")
+    else:
+        hint = f"arrays named '{tensor.name}/keys' and '{tensor.name}/values'" if tensor.container else "one array"
+        raise BadWorkload(f"what is given for input {tensor} is of another kind. Save it as {hint}.")
+    np.savez(stem.with_suffix(".npz"), **arrays)
+    return stem.with_suffix(".npz")
 
 
-def save_checked(array: Array, tensor: Tensor, path: Path) -> None:
+def as_bits(array: Array) -> Array:
+    """As ONNX stores a type that numpy lacks, in an array of the same shape. Values under a byte are packed first."""
+    stored = np.frombuffer(numpy_helper.from_array(array).raw_data, f"uint{8 * array.itemsize}")
+    return np.resize(stored, array.shape)
+
+
+def _checked(array: Array, tensor: Tensor) -> Array:
+    if tensor.dtype == "str" and array.dtype.kind in "OS":
+        array = np.char.decode(array, "utf-8", "replace") if array.dtype.kind == "S" else array.astype("str")
+    if tensor.onnx_type and array.dtype.kind == "V" and array.itemsize == np.dtype(str(tensor.dtype)).itemsize:
+        array = array.view(str(tensor.dtype))  # numpy saves the types of ml_dtypes as bare bytes.
     # numpy makes float64 and int64 unless told otherwise, so saved files often differ from the model in width alone.
-    if tensor.dtype is None or not (
-        np.can_cast(array.dtype, tensor.dtype, "same_kind") or np.array_equal(array, array.astype(tensor.dtype))
-    ):
+    if tensor.dtype is None or not _can_become(array, tensor.dtype):
         raise BadWorkload(f"the {array.dtype} array given for input {tensor} has the wrong type. Convert it.")
     converted = array.astype(tensor.dtype, order="C")
     if "int" in tensor.dtype and not np.array_equal(array, converted):
         raise BadWorkload(f"the array given for input {tensor} has values outside that type. Convert it.")
-    if not tensor.fits(Tensor(tensor.name, tensor.dtype, list(array.shape))):
+    if not tensor.allows(array.shape):
         raise BadWorkload(f"the array given for input {tensor} has the shape {array.shape}. Reshape it.")
-    np.save(path, converted)
+    return converted
 
 
-def _read(path: Path) -> dict[str, Array]:
+def _can_become(array: Array, dtype: str) -> bool:
+    if array.dtype == dtype or np.can_cast(array.dtype, "float64" if "float" in dtype else dtype, "same_kind"):
+        return True
+    return array.dtype.kind in "biuf" and np.array_equal(array, array.astype(dtype))
+
+
+def _listed(folder: Path, pattern: str) -> list[Path]:
+    """In the order of the numbers in their names, and without the hidden files that macOS leaves beside others."""
+    paths = [path for path in folder.glob(pattern) if not path.name.startswith(".")]
+    return sorted(paths, key=lambda path: re.sub(r"\d+", lambda number: number[0].zfill(20), path.name))
+
+
+def _gathered(arrays: dict[str, Any], inputs: list[Tensor]) -> dict[str, Value]:
+    """A sequence is saved as `NAME/0`, `NAME/1` and so on, and a map as `NAME/keys` and `NAME/values`."""
+    arrays = dict(arrays)
+    for name in (tensor.name for tensor in inputs if tensor.container):
+        if {f"{name}/keys", f"{name}/values"} <= arrays.keys():
+            keys, values = arrays.pop(f"{name}/keys"), arrays.pop(f"{name}/values")
+            arrays[name] = dict(zip(keys.reshape(-1).tolist(), values.reshape(-1).tolist(), strict=False))
+        while (key := f"{name}/{len(arrays.get(name, []))}") in arrays:
+            arrays.setdefault(name, []).append(arrays.pop(key))
+    return arrays
+
+
+def _by_name(arrays: dict[str, Value], inputs: list[Tensor], path: Path) -> dict[str, Value]:
+    """Arrays beyond the model's inputs, such as labels, are left out."""
+    arrays, names = _gathered(arrays, inputs), [tensor.name for tensor in inputs]
+    by_name = {name: value for name, value in arrays.items() if name in names}
+    for position, (name, value) in enumerate(arrays.items()):
+        if name not in names and _UNNAMED.fullmatch(name) and position < len(names):
+            by_name[names[position]] = value
+        elif name not in names and len(by_name) < len(names):
+            raise BadWorkload(f"{path}: {unknown('input', name, names)}")
+    return by_name
+
+
+def _read(path: Path, tensor: Tensor | None) -> dict[str, Value]:
+    """A `.pb` file does not say what kind of value it holds, so it is read as `tensor` is declared."""
     try:
         if path.suffix == ".pb":
-            tensor = onnx.load_tensor(path)
-            return {tensor.name: onnx.numpy_helper.to_array(tensor, str(path.parent))}
+            return _read_proto(path, tensor)
         with path.open("rb") as file:
             loaded = np.load(file)
             return {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
     except OSError as error:
         raise BadWorkload(f"cannot read the input file {path}: {error.strerror}. Check its path.") from None
-    except (ValueError, TypeError, EOFError, DecodeError, zipfile.BadZipFile):
+    except (ValueError, TypeError, KeyError, EOFError, DecodeError, zipfile.BadZipFile, zlib.error) as error:
+        if "Object arrays" in str(error):
+            raise BadWorkload(f"{path} holds Python objects. Save plain arrays, and text with .astype(str).") from None
         raise BadWorkload(f"{path} is not a whole .npy, .npz or .pb file of plain arrays. Save it again.") from None
+
+
+def _read_proto(path: Path, tensor: Tensor | None) -> dict[str, Value]:
+    content = path.read_bytes()
+    if tensor and tensor.is_optional:
+        return {"": numpy_helper.to_optional(onnx.OptionalProto.FromString(content))}
+    if tensor and tensor.container == "sequence":
+        return {"": numpy_helper.to_list(onnx.SequenceProto.FromString(content))}
+    if tensor and tensor.container:
+        entries = numpy_helper.to_dict(onnx.MapProto.FromString(content))
+        return {"": {key.decode() if isinstance(key, bytes) else key: value for key, value in entries.items()}}
+    stored = onnx.TensorProto.FromString(content)
+    return {stored.name: numpy_helper.to_array(stored, str(path.parent))}

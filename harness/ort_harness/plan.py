@@ -1,11 +1,33 @@
 """A workload with every choice made: what the runner is told, as JSON, and what the store records."""
 
+import math
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal
+
+from ort_harness.runner.sizes import SIZES_IN_A_PASS
 
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
 TENSORRT = "TensorrtExecutionProvider"
+
+Container = Literal["sequence", "text map", "number map"]
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """A size that is drawn anew for each item, from `low` to `high`, both included."""
+
+    low: int
+    high: int
+    step: int
+    draw: int
+    """Sizes of the same draw rise and fall together."""
+
+    def __str__(self) -> str:
+        return f"{self.low}:{self.high}" + (f":{self.step}" if self.step > 1 else "")
+
+
+Size = int | Drawn
 
 
 @dataclass(frozen=True)
@@ -14,9 +36,18 @@ class Generated:
 
     dtype: str
     shape: list[int]
+    """Where sizes are drawn, the largest."""
     low: float
     high: float
     seed: int
+    sizes: list[Size] = field(default_factory=list)
+    """The shape, if any of its sizes is drawn."""
+    values: list[int | float | Drawn] = field(default_factory=list)
+    """In place of random values: these, repeated to fill the shape."""
+    order: Literal["random", "counting", "vocabulary"] = "random"
+    """`counting` goes up from `low` along the last axis. `vocabulary` takes the input's entries of those numbers."""
+    bits: list[int] = field(default_factory=list)
+    """For a type that numpy lacks: `values` as it stores them, or else random values to draw from."""
 
 
 @dataclass(frozen=True)
@@ -31,9 +62,28 @@ class InputPlan:
     from_stage: str | None = None
     from_output: str | None = None
     file: str | None = None
+    """A sequence, a map and an absent optional input are `.npz` files."""
     generated: Generated | None = None
     more_files: list[str] = field(default_factory=list)
     """From the test-data sets after the first. Items take the sets in turn."""
+    container: Container | None = None
+    onnx_type: int | None = None
+    """ONNX's number of a type that numpy lacks. Files hold its bits."""
+    vocabulary: list[int | str] = field(default_factory=list)
+    """A generated map's keys, or the categories or texts that a tensor is drawn from."""
+    guessed: list[Literal["shape", "values"]] = field(default_factory=list)
+    """What neither the user nor the model's declaration settled."""
+    note: str = ""
+    """Where the files came from, or why the values are as they are."""
+
+    @property
+    def files(self) -> list[str]:
+        return [self.file, *self.more_files] if self.file else []
+
+    @property
+    def draws_sizes(self) -> bool:
+        made = self.generated
+        return bool(made and any(isinstance(each, Drawn) for each in (*made.sizes, *made.values)))
 
 
 @dataclass(frozen=True)
@@ -61,6 +111,12 @@ class StagePlan:
     """How many threads call the one session."""
     reload_every: int | None = None
     """The session is made anew after this many items."""
+
+    @property
+    def pass_length(self) -> int:
+        """So many items in a row hold the whole mix of its own inputs."""
+        data_sets = 1 + max((len(each.more_files) for each in self.inputs), default=0)
+        return math.lcm(data_sets, SIZES_IN_A_PASS) if any(each.draws_sizes for each in self.inputs) else data_sets
 
 
 @dataclass(frozen=True)

@@ -1,37 +1,77 @@
 """What a model takes and gives, read without ONNX Runtime and without its external weights."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import onnx
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import Message
 from onnx import TensorProto
 
 from ort_harness.errors import BadWorkload
+from ort_harness.graph import Graph, declared_dims
+from ort_harness.model_file import read_model
+from ort_harness.plan import Container
 
-HALF_PRECISION = {TensorProto.FLOAT16, TensorProto.BFLOAT16}
+LOW_PRECISION = re.compile(r"b?float16|float[48]_.*")
+_NUMPY_TYPES = re.compile(r"bool|str|u?int(8|16|32|64)|float(16|32|64)|complex\d+")
 
 
 @dataclass(frozen=True)
 class Tensor:
+    """An input or output. Of a sequence or map, `dtype` and `dims` describe each element."""
+
     name: str
     dtype: str | None
-    """numpy's name; `str` for text, None for a sequence or map."""
+    """numpy's or ml_dtypes' name; `str` for text, None for what is nested more deeply."""
     dims: list[int | str] | None
     """A dynamic dimension is its name, which may be empty. None if the rank is unknown."""
+    container: Container | None = None
+    is_optional: bool = False
+
+    @property
+    def can_be_bound(self) -> bool:
+        """IOBinding takes only numeric tensors."""
+        return self.dtype not in (None, "str") and not self.container and not self.is_optional
+
+    @property
+    def is_map(self) -> bool:
+        return self.container in ("text map", "number map")
+
+    @property
+    def onnx_type(self) -> int | None:
+        """Only of a type that numpy lacks."""
+        if not self.dtype or _NUMPY_TYPES.fullmatch(self.dtype):
+            return None
+        return next(number for number in onnx.helper.get_all_tensor_dtypes() if _dtype(number) == self.dtype)
 
     def fits(self, other: "Tensor") -> bool:
-        if self.dtype != other.dtype:
-            return False
-        if self.dims is None or other.dims is None:
+        return (self.dtype, self.container) == (other.dtype, other.container) and self.allows(other.dims)
+
+    def allows(self, sizes: Sequence[object] | None) -> bool:
+        if self.dims is None or sizes is None:
             return True
-        return len(self.dims) == len(other.dims) and all(
-            a == b or isinstance(a, str) or isinstance(b, str) for a, b in zip(self.dims, other.dims, strict=True)
+        return len(self.dims) == len(sizes) and all(
+            a == b or isinstance(a, str) or isinstance(b, str) for a, b in zip(self.dims, sizes, strict=True)
         )
 
+    def shape_holding(self, count: int) -> list[int] | None:
+        """Where the number of given values says more than the model does."""
+        if self.dims is None:
+            return None if self.container else [count] * (count > 1)
+        if count > 1 and self.dims and isinstance(self.dims[-1], str):
+            return [*(dim if isinstance(dim, int) else 1 for dim in self.dims[:-1]), count]
+        return None
+
     def __str__(self) -> str:
-        return f"'{self.name}' ({self.dtype} {'x'.join(str(dim or '?') for dim in self.dims or [])})"
+        words = [
+            self.container and f"{self.container} of",
+            self.dtype,
+            "x".join(str(d or "?") for d in self.dims or []),
+        ]
+        return f"'{self.name}' ({' '.join(filter(None, words)) or 'nested values'})"
 
 
 @dataclass(frozen=True)
@@ -40,47 +80,41 @@ class Signature:
     outputs: list[Tensor]
     optional_inputs: list[Tensor]
     """Initialisers that a caller may override."""
-    table_rows: dict[str, int]
-    """For an input that indexes an embedding table, that table's length."""
+    graph: Graph
     half_precision: bool
     quantises: bool
     domains: set[str]
 
+    @cached_property
+    def takes(self) -> dict[str, Tensor]:
+        """All that can be fed, by name."""
+        return {tensor.name: tensor for tensor in self.inputs + self.optional_inputs}
+
 
 def read_signature(path: Path) -> Signature:
-    try:
-        graph = onnx.load(path, format="protobuf", load_external_data=False).graph
-    except OSError as error:
-        raise BadWorkload(f"cannot read the model {path}: {error.strerror}. Check its path.") from None
-    except DecodeError:
-        graph = onnx.GraphProto()
-    if not graph.output:
-        raise BadWorkload(f"{path} is not an ONNX model, or is cut off. Export or download it again.")
-    weights = {tensor.name: tensor for tensor in graph.initializer}
+    model = read_model(path)
+    weights = {tensor.name: tensor for tensor in model.graph.initializer}
     for name in {entry.value for w in weights.values() for entry in w.external_data if entry.key == "location"}:
         if not (path.parent / name).is_file():
             raise BadWorkload(f"{path} keeps its weights in '{name}', which is missing. Put it beside the model.")
+    graph, inputs = Graph(model), list(map(_tensor, model.graph.input))
+    outputs = list(map(_tensor, model.graph.output))
+    types = {_dtype(tensor.data_type) for tensor in weights.values()}
+    types |= {tensor.dtype for tensor in inputs + outputs if tensor.onnx_type}
     return Signature(
-        inputs=[_tensor(value) for value in graph.input if value.name not in weights],
-        outputs=[_tensor(value) for value in graph.output],
-        optional_inputs=[_tensor(value) for value in graph.input if value.name in weights],
-        table_rows={
-            node.input[1]: weights[node.input[0]].dims[0]
-            for node in graph.node
-            if node.op_type == "Gather"
-            and node.input[0] in weights
-            and not any(attribute.i for attribute in node.attribute)
-        },
-        half_precision=any(tensor.data_type in HALF_PRECISION for tensor in weights.values()),
-        quantises=any(node.op_type.startswith(("Quantize", "DynamicQuantize")) for node in graph.node),
-        domains={node.domain for node in graph.node},
+        inputs=[tensor for tensor in inputs if tensor.name not in weights],
+        outputs=outputs,
+        optional_inputs=[tensor for tensor in inputs if tensor.name in weights],
+        graph=graph,
+        half_precision=any(LOW_PRECISION.fullmatch(dtype or "") for dtype in types),
+        quantises=any(node.op_type.startswith(("Quantize", "DynamicQuantize")) for node in model.graph.node),
+        domains={node.domain for node in graph.nodes},
     )
 
 
 def external_files(path: Path) -> list[Path]:
     """The files that hold a model's weights, those of its subgraphs, functions and constants included."""
-    model = onnx.load(path, format="protobuf", load_external_data=False)
-    return sorted({path.parent / place["location"] for _, place in external_tensors(model)})
+    return sorted({path.parent / place["location"] for _, place in external_tensors(read_model(path))})
 
 
 def external_tensors(model: onnx.ModelProto) -> Iterator[tuple[TensorProto, dict[str, str]]]:
@@ -101,12 +135,18 @@ def messages(message: Message) -> Iterator[Message]:
 
 
 def _tensor(value: onnx.ValueInfoProto) -> Tensor:
-    tensor = value.type.tensor_type
-    if not tensor.elem_type:
-        return Tensor(value.name, None, None)
-    is_text = tensor.elem_type == TensorProto.STRING
-    dtype = "str" if is_text else onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name
-    dims: list[int | str] = [
-        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param for dim in tensor.shape.dim
-    ]
-    return Tensor(value.name, dtype, dims if tensor.HasField("shape") else None)
+    is_optional = value.type.HasField("optional_type")
+    kind = value.type.optional_type.elem_type if is_optional else value.type
+    container: Container | None = None
+    if kind.HasField("sequence_type"):
+        container, kind = "sequence", kind.sequence_type.elem_type
+    elif kind.HasField("map_type"):
+        container = "text map" if kind.map_type.key_type == TensorProto.STRING else "number map"
+        return Tensor(value.name, _dtype(kind.map_type.value_type.tensor_type.elem_type), None, container, is_optional)
+    return Tensor(value.name, _dtype(kind.tensor_type.elem_type), declared_dims(kind), container, is_optional)
+
+
+def _dtype(number: int) -> str | None:
+    if number not in onnx.helper.get_all_tensor_dtypes():
+        return None
+    return "str" if number == TensorProto.STRING else onnx.helper.tensor_dtype_to_np_dtype(number).name

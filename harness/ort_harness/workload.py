@@ -10,10 +10,13 @@ from typing import Any
 
 from ort_harness import builtin, custom_ops, input_files, session_settings
 from ort_harness.errors import BadWorkload
-from ort_harness.generated_inputs import generate, like_counterpart
+from ort_harness.input_sizes import Draws
+from ort_harness.input_wording import describe_inputs as describe_inputs
+from ort_harness.model_file import SUFFIXES
+from ort_harness.open_inputs import OpenInputs
 from ort_harness.plan import InputPlan, Plan, StagePlan
 from ort_harness.signature import Signature, Tensor, read_signature
-from ort_harness.wiring import wire_named, wire_open
+from ort_harness.stage_inputs import StageInputs
 from ort_harness.workload_file import Input, Stage, Workload, read_table, unknown, validate
 
 
@@ -23,8 +26,9 @@ class Overrides:
 
     device: str = "cpu"
     threads: int | None = None
-    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
-    """By input, or a single size by the name of a dynamic dimension."""
+    shapes: Mapping[str, Sequence[int | str]] = field(default_factory=dict)
+    """By input, or a single size by the name of a dynamic dimension. A size may be a range, as in `"16:256"`."""
+    values: Mapping[str, Sequence[float] | str] = field(default_factory=dict)
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     command: Sequence[str] = ()
     figure: str | None = None
@@ -48,7 +52,7 @@ def load_plan(
     is_builtin = not source and not overrides.command
     table: dict[str, Any] = {}
     if source:
-        table = {"stage": [{"model": source.name}]} if source.suffix.lower() == ".onnx" else read_table(source)
+        table = {"stage": [{"model": source.name}]} if source.suffix.lower() in SUFFIXES else read_table(source)
     elif is_builtin:
         table = builtin.workload_table(overrides.device, builtin_folder)
     for key in ("command", "figure", "higher_is_better", "timeout"):
@@ -57,9 +61,11 @@ def load_plan(
     if overrides.tolerance is not None:
         table["tolerance"] = overrides.tolerance
     workload = validate(table, str(source or "the command line"))
-    if workload.command and (overrides.threads is not None or overrides.shapes or overrides.ranges or overrides.data):
+    if workload.command and (
+        overrides.threads is not None or overrides.shapes or overrides.ranges or overrides.values or overrides.data
+    ):
         raise BadWorkload(
-            "--threads, --data, --shape and --range cannot reach into a command. Set them in the program."
+            "--threads, --data, --shape, --range and --value cannot reach into a command. Set them in the program."
         )
     folder = source.absolute().parent if source else Path.cwd()
     planner = _Planner(workload, overrides, folder, Path(tempfile.mkdtemp(dir=scratch)), like)
@@ -85,21 +91,6 @@ def load_plan(
     )
 
 
-def describe_inputs(plan: Plan) -> list[str]:
-    """Where each input comes from, for the user to check."""
-    lines = []
-    for stage in plan.stages:
-        for each in stage.inputs:
-            if each.from_stage:
-                origin = f"from {each.from_stage}" + (f".{each.from_output}" if each.from_output else "")
-            elif made := each.generated:
-                origin = f"{made.dtype} {'x'.join(map(str, made.shape)) or 'scalar'} in [{made.low:g}, {made.high:g}]"
-            else:
-                origin = f"from {1 + len(each.more_files)} files in turn" if each.more_files else "from a file"
-            lines.append(f"{stage.name}.{each.name}: {origin}")
-    return lines
-
-
 def _package(requirement: str, folder: Path) -> str:
     is_path = re.match(r"[./~]", requirement) or (requirement.endswith(".whl") and "://" not in requirement)
     return str((folder / Path(requirement).expanduser()).resolve()) if is_path else requirement
@@ -113,6 +104,7 @@ class _Planner:
         self.workload, self.overrides, self.folder, self.scratch = workload, overrides, folder, scratch
         self.dims = workload.dims | {name: sizes[0] for name, sizes in overrides.shapes.items() if len(sizes) == 1}
         self.earlier: dict[str, list[Tensor] | None] = {}
+        self.draws = Draws()
         self.models: list[Signature] = []
         self.custom_ops: list[custom_ops.Library] = []
 
@@ -126,7 +118,7 @@ class _Planner:
                 stages.append(self._model_stage(name, stage) if stage.model else self._function_stage(name, stage))
             except BadWorkload as error:
                 raise BadWorkload(f"stage '{name}': {error}") from None
-        self._check_overrides_were_used()
+        self._check_overrides_were_used(stages)
         bound = {(each.from_stage, each.from_output) for stage in stages if stage.io_binding for each in stage.inputs}
         return [replace(s, device_outputs=[name for name in s.outputs if (s.name, name) in bound]) for s in stages]
 
@@ -138,12 +130,12 @@ class _Planner:
         if not self._path(file).is_file():
             raise BadWorkload(f"'{stage.function}' names no file. Write function = \"file.py:name\".")
         self.earlier[name] = None
-        return StagePlan(name, function=f"{self._path(file)}:{function}")
+        return StagePlan(name, function=f"{self._path(file)}:{function}", callers=stage.callers)
 
     def _model_stage(self, name: str, stage: Stage) -> StagePlan:
         path = self._path(str(stage.model))
         model = read_signature(path)
-        inputs = self._inputs(stage, model)
+        inputs = self._inputs(stage, model, path)
         libraries = custom_ops.libraries(stage.custom_ops, model.domains, self.folder)
         self.custom_ops += libraries
         self.models.append(model)
@@ -157,8 +149,7 @@ class _Planner:
             provider_options=session_settings.provider_options(stage),
             session_options=session_settings.session_options(stage, self.overrides.threads),
             config_entries={key: session_settings.as_text(value) for key, value in stage.config.items()},
-            # IOBinding takes only numeric tensors.
-            io_binding=stage.io_binding and all(t.dtype not in (None, "str") for t in model.inputs + model.outputs),
+            io_binding=stage.io_binding and all(tensor.can_be_bound for tensor in model.inputs + model.outputs),
             quantises=model.quantises,
             disabled_optimizers=stage.disabled_optimizers,
             custom_ops=[library.name for library in libraries],
@@ -166,77 +157,80 @@ class _Planner:
             reload_every=stage.reload_every,
         )
 
-    def _inputs(self, stage: Stage, model: Signature) -> list[InputPlan]:
-        tensors = {tensor.name: tensor for tensor in model.inputs + model.optional_inputs}
-        for name in stage.inputs.keys() - tensors:
-            raise BadWorkload(unknown("input", name, list(tensors)))
-        files = self._files(stage, tensors)
-        wired = {
-            name: wire_named(tensors[name], given.source, self.earlier)
-            for name, given in stage.inputs.items()
-            if given.source
+    def _inputs(self, stage: Stage, model: Signature, path: Path) -> list[InputPlan]:
+        for name in stage.inputs.keys() - model.takes:
+            raise BadWorkload(unknown("input", name, list(model.takes)))
+        overrides, counterparts = self.overrides, self._counterparts(list(model.takes))
+        wishes = {
+            name: self._wish(name, stage.inputs.get(name, Input()), self._seed(position, counterparts.get(name)))
+            for position, name in enumerate(model.takes)
         }
-        left_open = [tensor for tensor in model.inputs if tensor.name not in {*stage.inputs, *files}]
-        wired |= wire_open(left_open, self.earlier, must_chain=left_open == model.inputs)
-        plans: list[InputPlan] = []
-        for position, (name, tensor) in enumerate(tensors.items()):
-            if name in files:
-                plans.append(InputPlan(name, file=files[name][0], more_files=files[name][1:]))
-            elif name in wired and (wired[name].from_output or name in stage.inputs or tensor.dims is None):
-                plans.append(wired[name])
-            elif tensor in model.inputs or name in stage.inputs:
-                given = self._overridden(name, stage.inputs.get(name, Input()))
-                given = like_counterpart(given, tensor, model, self._counterpart(list(tensors), position))
-                # By place and not by name, so that equal models get equal inputs whatever they call them.
-                seed = (zlib.crc32(f"{len(self.models)}.{position}".encode()) + self.workload.seed) % 2**32
-                generated = generate(tensor, given, model, self.dims, seed)
-                plans.append(replace(wired.get(name, InputPlan(name)), generated=generated))
-        return plans
+        inputs = StageInputs(
+            OpenInputs(model, wishes, self.dims, self.draws, counterparts),
+            in_file=stage.inputs.keys(),
+            on_command_line=model.takes.keys() & {*overrides.shapes, *overrides.ranges, *overrides.values},
+            earlier=self.earlier,
+            folder=self.folder,
+            scratch=self.scratch,
+        )
+        if data := (None if self.models else overrides.data) or (stage.data and self._path(stage.data)):
+            return inputs.plans(data, data.name or str(data))
+        beside = self._test_data_beside(stage, path)
+        return inputs.plans_with_test_data(beside) if beside else inputs.plans(None)
 
-    def _files(self, stage: Stage, tensors: dict[str, Tensor]) -> dict[str, list[str]]:
-        """For each input that the user has saved, a checked `.npy` file from each test-data set."""
-        files: dict[str, list[str]] = {}
-
-        def save(name: str, array: input_files.Array) -> None:
-            own = files.setdefault(name, [])
-            own.append(str(self.scratch / f"{len(self.models)}-{list(tensors).index(name)}-{len(own)}.npy"))
-            input_files.save_checked(array, tensors[name], Path(own[-1]))
-
-        data = (None if self.models else self.overrides.data) or (stage.data and self._path(stage.data))
-        data_sets = input_files.read_data_sets(data, list(tensors.values())) if data else ()
-        for arrays in data_sets:
-            for name in arrays.keys() - stage.inputs:
-                save(name, arrays[name])
-        if len(set(map(len, files.values()))) > 1:
-            lacking = min(files, key=lambda name: len(files[name]))
-            raise BadWorkload(f"some test-data sets in {data} lack input '{lacking}'. Give each the same inputs.")
-        for name, given in stage.inputs.items():
-            if given.file:
-                save(name, input_files.read_one(self._path(given.file), name))
-        return files
-
-    def _counterpart(self, names: list[str], position: int) -> InputPlan | None:
-        """The same input in the other workload: by name, or else by its place among those that have no namesake."""
-        if len(self.models) >= len(self.like) or "seed" in self.workload.model_fields_set:
+    def _test_data_beside(self, stage: Stage, model: Path) -> Path | None:
+        """Not for one who asks for generated inputs. A workload that is compared with another takes that one's."""
+        asks_for_shapes = self.dims or self.overrides.shapes or any(each.shape for each in stage.inputs.values())
+        if self.earlier or asks_for_shapes or "" in self.overrides.ranges:
             return None
+        if self.like:
+            if not any(each.file for each in self.like[0].inputs):
+                return None
+            model = Path(str(self.like[0].model))
+        return model.parent if input_files.data_set_folders(model.parent) else None
+
+    def _counterparts(self, names: list[str]) -> dict[str, InputPlan]:
+        """The same inputs in the other workload: by name, or else by their place among those that have no namesake."""
+        if len(self.models) >= len(self.like) or "seed" in self.workload.model_fields_set:
+            return {}
         theirs = {each.name: each for each in self.like[len(self.models)].inputs}
         renamed = zip(
             (n for n in names if n not in theirs), (theirs[n] for n in theirs if n not in names), strict=False
         )
-        return (theirs | dict(renamed)).get(names[position])
+        return theirs | dict(renamed)
 
-    def _overridden(self, name: str, given: Input) -> Input:
-        shape = self.overrides.shapes.get(name)
-        values = self.overrides.ranges.get(name) or self.overrides.ranges.get("")
-        return given.model_copy(update={"shape": list(shape) if shape else given.shape, "range": values or given.range})
+    def _seed(self, position: int, counterpart: InputPlan | None) -> int:
+        if counterpart and counterpart.generated:
+            return counterpart.generated.seed
+        # By place and not by name, so that equal models get equal inputs whatever they call them.
+        return (zlib.crc32(f"{len(self.models)}.{position}".encode()) + self.workload.seed) % 2**32
 
-    def _check_overrides_were_used(self) -> None:
-        tensors = [tensor for model in self.models for tensor in model.inputs]
+    def _wish(self, name: str, given: Input, seed: int) -> Input:
+        """The command line wins over the file."""
+        overrides = self.overrides
+        update: dict[str, object] = {"seed": seed if given.seed is None else given.seed}
+        if name in overrides.shapes:
+            update["shape"] = list(overrides.shapes[name])
+        if name in overrides.values:
+            value = overrides.values[name]
+            update |= {"value": value if isinstance(value, str) else list(value), "range": None, "file": None}
+        elif name in overrides.ranges:
+            update |= {"range": overrides.ranges[name], "value": None, "file": None}
+        elif "" in overrides.ranges and given.value is None:
+            update["range"] = overrides.ranges[""]
+        return given.model_copy(update=update)
+
+    def _check_overrides_were_used(self, stages: list[StagePlan]) -> None:
+        overrides, tensors = self.overrides, [tensor for model in self.models for tensor in model.takes.values()]
         inputs = [tensor.name for tensor in tensors]
         dims = sorted({dim for tensor in tensors for dim in tensor.dims or [] if isinstance(dim, str) and dim})
-        for name in (self.overrides.shapes.keys() | self.workload.dims) - {*inputs, *dims}:
+        for name in (overrides.shapes.keys() | self.workload.dims) - {*inputs, *dims}:
             raise BadWorkload(unknown("input or dimension", name, inputs + dims))
-        for name in self.overrides.shapes.keys() - {*inputs, *self.dims}:
+        for name in overrides.shapes.keys() - {*inputs, *self.dims}:
             raise BadWorkload(f"'{name}' is one dimension. Give it one size, as in --shape {name}=8.")
-        for name in self.overrides.ranges.keys() - {*inputs, ""}:
+        for name in {*overrides.ranges, *overrides.values} - {*inputs, ""}:
             raise BadWorkload(unknown("input", name, inputs))
+        if overrides.data and not self.models:
+            raise BadWorkload("--data feeds a model, and this workload has none. Leave it out.")
+        if overrides.shapes and not any(each.generated for stage in stages for each in stage.inputs):
+            raise BadWorkload("--shape sizes generated inputs, and all of these come from files. Leave it out.")

@@ -7,7 +7,8 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from boltons.iterutils import flatten_iter
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError, field_validator, model_validator
 
 from ort_harness.errors import BadWorkload
 
@@ -17,6 +18,7 @@ MAX_CALLERS = 1024
 MAX_DEPTH = 32
 # The parser's time and memory grow with the square of a key's depth, so such a key must be found before it starts.
 DEEP_KEY = re.compile(rf"""(?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*){{{4 * MAX_DEPTH}}}""")
+SIZE = re.compile(r"(\d{1,18})(?::(\d{1,18})(?::(\d{1,18}))?(?:#(\d{1,9}))?)?")
 _NO_BREAK_SPACE = re.compile(r"(?m)^[^\"'#\n]*[\u00a0\u202f]")
 
 Scalar = bool | int | float | str
@@ -24,6 +26,16 @@ Name = Annotated[str, Field(min_length=1)]
 Count = Annotated[int, Field(ge=0)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Number = Annotated[float, Field(allow_inf_nan=False)]
+
+
+def _size(given: object) -> int | str:
+    text = str(given).replace(" ", "")
+    if not SIZE.fullmatch(text):
+        raise ValueError(f'{given!r} is no size; write a whole number, or a range as in "16:256"')
+    return int(text) if text.isdecimal() else text
+
+
+GivenSize = Annotated[int | str, PlainValidator(_size)]
 
 
 def unknown(what: str, name: str, known: list[str]) -> str:
@@ -47,11 +59,26 @@ class Table(BaseModel):
 
 class Input(Table):
     source: str | None = Field(default=None, alias="from")
-    file: str | None = None
-    shape: list[Count] | None = None
+    file: Annotated[list[str], Field(min_length=1)] | None = None
+    shape: list[GivenSize] | None = None
     range: tuple[Number, Number] | None = None
-    value: Number | None = None
+    value: str | Annotated[list[int | Number | str], Field(min_length=1)] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)] | None = None
+
+    @field_validator("file", mode="before")
+    @classmethod
+    def _accept_one(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+    @field_validator("shape", mode="before")
+    @classmethod
+    def _accept_command_line_spelling(cls, value: Any) -> Any:
+        return re.split(r"[x,]", value) if isinstance(value, str) else value
+
+    @field_validator("value", mode="before")
+    @classmethod
+    def _flatten(cls, value: Any) -> Any:
+        return value if isinstance(value, str) else list(flatten_iter([value]))
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -118,7 +145,7 @@ class Stage(Table):
     def _model_or_function(self) -> Self:
         if (self.model is None) == (self.function is None):
             raise ValueError("give either 'model' or 'function'")
-        if self.function and (extra := self.model_fields_set - {"name", "function"}):
+        if self.function and (extra := self.model_fields_set - {"name", "function", "callers"}):
             raise ValueError(f"'{min(extra)}' is for a model; remove it from this function stage")
         return self
 
@@ -135,7 +162,7 @@ class Workload(Table):
     higher_is_better: bool = False
     packages: list[str] = []
     env: dict[str, Scalar] = {}
-    dims: dict[str, Count] = {}
+    dims: dict[str, GivenSize] = {}
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     queue_depth: Annotated[int, Field(ge=1)] = 2
     global_thread_pool: ThreadPool | None = None

@@ -1,10 +1,14 @@
 """The operators whose kernels a lean build starts with. One that turns out to be missing is added later."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import onnx
+
+from ort_harness.graph import graphs_in
+from ort_harness.model_file import read_model
 
 _OFTEN_BECOMES = {
     "Conv": ("FusedConv", "ReorderInput", "ReorderOutput"),
@@ -21,9 +25,9 @@ _OFTEN_BECOMES = {
 @cache
 def model_operators(path: str) -> frozenset[str]:
     """With those that optimisers commonly put in their place."""
-    model = onnx.load(path, load_external_data=False)
+    model = read_model(Path(path))
     nodes = [*model.graph.node, *(node for function in model.functions for node in function.node)]
-    own = set(_operators(nodes))
+    own = {node.op_type for node in (*nodes, *(inner for graph in graphs_in(nodes) for inner in graph.node))}
     return frozenset(own.union(*(_OFTEN_BECOMES.get(operator, ()) for operator in own)))
 
 
@@ -37,11 +41,3 @@ def surely_needed(missed: Iterable[str]) -> set[str]:
             if schema.has_function or schema.has_context_dependent_function:
                 break
     return needed
-
-
-def _operators(nodes: Iterable[onnx.NodeProto]) -> Iterator[str]:
-    for node in nodes:
-        yield node.op_type
-        for attribute in node.attribute:
-            for graph in (attribute.g, *attribute.graphs):
-                yield from _operators(graph.node)

@@ -24,14 +24,19 @@ def percentage(_context: click.Context, _option: click.Parameter, text: str) -> 
         raise click.BadParameter(f"'{text}' is no percentage. Write it as in 5 or 2.5.") from None
 
 
-def shapes(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, list[int]]:
-    found = {}
+def shapes(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, list[int | str]]:
+    """A size that is a range stays text."""
+    found, size = {}, r"\d+(?:\s*(?::|\.\.)\s*\d+){0,2}"
     for text in texts:
         for entry in re.split(r",\s*(?=[^,=]+=)", text):
-            given = re.fullmatch(r"\s*(.+?)\s*[=:]\s*[\[(]?(\d+(?:\s*[x,]\s*\d+)*)[\])]?\s*", entry)
+            name = r"(.+?)\s*=" if "=" in entry else r"(.+?(?::0)?)\s*:"
+            given = re.fullmatch(rf"\s*{name}\s*[\[(]?({size}(?:\s*[xX×,]\s*{size})*)[\])]?\s*", entry)  # noqa: RUF001
             if not given:
-                raise click.BadParameter(f"'{entry}' is no shape. Write it as in input=1x3x224x224, or batch=8.")
-            found[given[1]] = [int(size) for size in re.findall(r"\d+", given[2])]
+                raise click.BadParameter(
+                    f"'{entry}' is no shape. Write it as in input=1x3x224x224, batch=8 or seq=16:256."
+                )
+            sizes = [re.findall(r"\d+", each) for each in re.findall(size, given[2])]
+            found[given[1]] = [":".join(parts) if parts[1:] else int(parts[0]) for parts in sizes]
     return found
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import onnx
 
+from ort_harness import ort_format
 from ort_harness.plan import Plan
 from ort_harness.signature import external_tensors
 from ort_profiles.errors import BadData
@@ -18,11 +19,11 @@ def with_checksums(plan: Plan) -> dict[str, Any]:
     """The plan as the store keeps it. Each file is read once."""
     checksums: dict[str, str] = {}
     stages = [] if plan.builtin else plan.stages
-    others = {Path(file) for s in stages for each in s.inputs if each.file for file in (each.file, *each.more_files)}
+    others = {Path(file) for s in stages for each in s.inputs for file in each.files}
     for model in {Path(stage.model) for stage in stages if stage.model}:
         content = model.read_bytes()
         checksums[str(model)] = hashlib.sha256(content).hexdigest()
-        if b"location" in content:
+        if b"location" in content and not ort_format.matches(content):
             others |= {
                 model.parent / place["location"] for _, place in external_tensors(onnx.load_from_string(content))
             }

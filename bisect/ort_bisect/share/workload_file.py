@@ -1,11 +1,12 @@
 """Writes a plan back as a workload file."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import tomli_w
 
 from ort_bisect.share.redaction import HIDDEN
-from ort_harness.plan import InputPlan, Plan, StagePlan
+from ort_harness.plan import Drawn, InputPlan, Plan, StagePlan
 
 
 def workload_toml(plan: Plan) -> str:
@@ -26,8 +27,9 @@ def workload_toml(plan: Plan) -> str:
 
 
 def _stage(stage: StagePlan) -> dict[str, Any]:
+    callers = stage.callers if stage.callers > 1 else None
     if not stage.model:
-        return _filled({"name": stage.name, "function": stage.function})
+        return _filled({"name": stage.name, "function": stage.function, "callers": callers})
     return _filled(
         {
             "name": stage.name,
@@ -39,7 +41,7 @@ def _stage(stage: StagePlan) -> dict[str, Any]:
             "config": stage.config_entries,
             "disabled_optimizers": stage.disabled_optimizers,
             "custom_ops": [name for name in stage.custom_ops if name != HIDDEN],
-            "callers": stage.callers if stage.callers > 1 else None,
+            "callers": callers,
             "reload_every": stage.reload_every,
             "inputs": _filled({each.name: _input(each) for each in stage.inputs}),
         }
@@ -51,8 +53,15 @@ def _input(plan: InputPlan) -> dict[str, Any]:
     if plan.from_stage:
         return {"from": f"{plan.from_stage}.{plan.from_output}"} if plan.from_output else {}
     if made := plan.generated:
-        return {"shape": made.shape, "range": [made.low, made.high], "seed": made.seed}
-    return {"file": plan.file} if plan.file and plan.file != HIDDEN else {}
+        shape = {} if plan.container in ("text map", "number map") else {"shape": _written(made.sizes or made.shape)}
+        values = {"value": _written(made.values)} if made.values else {"range": [made.low, made.high]}
+        return shape | (values if made.order == "random" else {}) | {"seed": made.seed}
+    files = [file for file in plan.files if file != HIDDEN]
+    return {"file": files if files[1:] else files[0]} if files else {}
+
+
+def _written(numbers: Sequence[float | Drawn]) -> list[float | str]:
+    return [f"{each}#{each.draw}" if isinstance(each, Drawn) else each for each in numbers]
 
 
 def _filled(table: dict[str, Any]) -> dict[str, Any]:

@@ -5,48 +5,101 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import onnxruntime as ort
+
+from .sizes import PASSES, SIZES_IN_A_PASS, draw_sizes
 
 CHUNK_ELEMENTS = 2**14
+SEQUENCE_ELEMENTS = 3
 
 
 class OwnInputs:
-    """The inputs that a stage does not take from other stages."""
+    """The inputs that a stage does not take from other stages. With `few_sizes`, drawn sizes repeat in each pass."""
 
-    def __init__(self, plans: list[dict[str, Any]]) -> None:
-        self._plans = plans
-        later = later_data_sets(plans)
-        first = {each["name"]: make_input(each) for each in plans if each["file"] or each["generated"]}
-        self.items = [first, *({**first, **arrays} for arrays in later)]
-        """The feeds of each item. They are taken in turn, and then again."""
-        self.pass_length = len(self.items)
+    def __init__(self, plans: list[dict[str, Any]], few_sizes: bool = False) -> None:
+        self._generated = [each for each in plans if each["generated"]]
+        self._few_sizes = few_sizes
+        saved = {
+            each["name"]: [_load(each, file) for file in (each["file"], *each["more_files"])]
+            for each in plans
+            if each["file"]
+        }
+        data_sets = max(map(len, saved.values()), default=1)
+        draws = any(_draws_sizes(each["generated"]) for each in self._generated)
+        self.pass_length = int(np.lcm(data_sets, SIZES_IN_A_PASS)) if draws else data_sets
         """So many items in a row hold the whole mix."""
-        self.waiting_bytes = sum(array.nbytes for arrays in later for array in arrays.values())
+        passes = -(-PASSES * SIZES_IN_A_PASS // self.pass_length) if draws else 1
+        self.items = [
+            {name: sets[number % len(sets)][0] for name, sets in saved.items()}
+            for number in range(passes * self.pass_length)
+        ]
+        """The feeds of each item. They are taken in turn, and then again."""
+        self.waiting_bytes = sum(size for sets in saved.values() for _, size in sets[1:])
         """The memory of the items that wait for their turn."""
+        self.vary(0)
 
     def vary(self, variant: int) -> None:
-        """Give generated inputs other values."""
-        for each in self._plans:
-            if each["generated"]:
-                values = make_input(each, variant)
-                for feeds in self.items:
-                    feeds[each["name"]] = values
+        """Each `variant` has other random values."""
+        for plan in self._generated:
+            for feeds, value in zip(self.items, _generate(plan, variant, len(self.items), self._few_sizes)):
+                feeds[plan["name"]] = value
 
 
-def make_input(plan: dict[str, Any], variant: int = 0) -> Any:
-    """Each `variant` of a generated input has other values."""
-    if plan["file"]:
-        return np.load(plan["file"])
+def _draws_sizes(made: dict[str, Any]) -> bool:
+    return any(isinstance(each, dict) for each in (*made["sizes"], *made["values"]))
+
+
+def _load(plan: dict[str, Any], file: str) -> tuple[Any, int]:
+    """The value, and the memory that it takes."""
+    loaded = np.load(file)
+    if isinstance(loaded, np.ndarray):
+        return _as_fed(plan, [loaded]), loaded.nbytes
+    with loaded:
+        arrays = dict(loaded)
+    size = sum(array.nbytes for array in arrays.values())
+    if "absent" in arrays:
+        return None, size
+    if "keys" in arrays:
+        return dict(zip(arrays["keys"].tolist(), arrays["values"].tolist())), size
+    return list(arrays.values()), size
+
+
+def _generate(plan: dict[str, Any], variant: int, items: int, few_sizes: bool) -> list[Any]:
+    """Each item's value. Where sizes are drawn, all items share the memory of the largest."""
     made = plan["generated"]
     random = np.random.RandomState((made["seed"] + variant) % 2**32)
-    dtype, shape, low, high = made["dtype"], made["shape"], made["low"], made["high"]
+    elements = SEQUENCE_ELEMENTS if plan["container"] == "sequence" else 1
+    pools = [_random_values(plan, random) for _ in range(elements)]
+    if not _draws_sizes(made):
+        return [_as_fed(plan, [_shaped(made, pool, made["shape"], made["values"]) for pool in pools])] * items
+    sizes = made["sizes"] or made["shape"]
+    drawn = list(zip(*(draw_sizes(each, items, few_sizes).tolist() for each in (*sizes, *made["values"]))))
+    distinct = {
+        row: _as_fed(plan, [_shaped(made, pool, row[: len(sizes)], row[len(sizes) :]) for pool in pools])
+        for row in set(drawn)
+    }
+    return [distinct[row] for row in drawn]
+
+
+def _random_values(plan: dict[str, Any], random: Any) -> Any:
+    """Flat, and enough for the largest shape. None if the input is not random."""
+    made = plan["generated"]
+    dtype, count, low, high = made["dtype"], int(np.prod(made["shape"])), made["low"], made["high"]
+    if made["bits"]:
+        bits = np.array(made["bits"], "uint16" if dtype == "bfloat16" else "uint8")
+        return np.resize(bits, count) if made["values"] else bits[random.randint(0, len(bits), count, "uint16")]
+    if made["values"] or made["order"] == "counting":
+        return None
+    if made["order"] == "vocabulary" and plan["vocabulary"]:
+        return random.choice(np.array(plan["vocabulary"], dtype), count)
     if dtype == "str":
-        return np.asarray(random.randint(int(low), int(high) + 1, shape, "int64")).astype(dtype)
+        return random.randint(int(low), int(high) + 1, count, "int64").astype(dtype)
     if "int" in dtype:
-        return np.asarray(random.randint(int(low), int(high) + 1, shape, dtype))
+        return random.randint(int(low), int(high) + 1, count, dtype)
     # numpy draws eight bytes for each value. Drawn all at once, they would be the process's peak memory.
-    values = np.empty(shape, dtype)
-    for start in range(0, values.size, CHUNK_ELEMENTS):
-        chunk = values.reshape(-1)[start : start + CHUNK_ELEMENTS]
+    values = np.empty(count, dtype)
+    for start in range(0, count, CHUNK_ELEMENTS):
+        chunk = values[start : start + CHUNK_ELEMENTS]
         if dtype == "bool":
             chunk[:] = random.randint(int(low), int(high) + 1, chunk.size, "int64")
         else:
@@ -54,7 +107,23 @@ def make_input(plan: dict[str, Any], variant: int = 0) -> Any:
     return values
 
 
-def later_data_sets(plans: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The inputs of each test-data set after the first."""
-    files = {each["name"]: each["more_files"] for each in plans if each["more_files"]}
-    return [dict(zip(files, map(np.load, paths))) for paths in zip(*files.values())]
+def _shaped(made: dict[str, Any], pool: Any, shape: Any, values: Any) -> Any:
+    if pool is not None:
+        return pool[: int(np.prod(shape))].reshape(shape)
+    if made["order"] == "counting":
+        values = np.minimum(made["low"] + np.arange(shape[-1] if shape else 1), made["high"])
+    return np.resize(np.array(values, made["dtype"]), shape)
+
+
+def _as_fed(plan: dict[str, Any], arrays: list[Any]) -> Any:
+    if plan["container"] == "sequence":
+        return arrays
+    (array,) = arrays
+    if plan["container"]:
+        numbers = np.arange(array.size).astype(str if plan["container"] == "text map" else int)
+        return dict(zip(plan["vocabulary"] or numbers.tolist(), array.tolist()))
+    if not plan["onnx_type"]:
+        return array
+    if not hasattr(ort.OrtValue, "ortvalue_from_numpy_with_onnx_type"):
+        raise TypeError(f"Python cannot feed input '{plan['name']}' in its type before 1.20. Start the search there.")
+    return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(array, plan["onnx_type"])
