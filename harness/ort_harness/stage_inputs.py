@@ -50,7 +50,7 @@ class StageInputs:
     def _saved(self, data: Path | None, note: str) -> SavedInputs:
         model = self.open_inputs.model
         saved = SavedInputs(model, Path(tempfile.mkdtemp(dir=self.scratch)))
-        if data:
+        if data and model.takes:
             saved.add_data(data, {*self.in_file, *self.on_command_line}, note)
         for name, wish in self.open_inputs.wishes.items():
             tensor = model.takes[name]
