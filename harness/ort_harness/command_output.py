@@ -10,9 +10,9 @@ import numpy as np
 from ort_harness.errors import LibraryMissing, ProcessFailed, WrongLibrary
 from ort_harness.failure import Failure
 from ort_harness.outputs import Output, Outputs
+from ort_harness.printed_lines import NUMBER, is_fraction
 
 ORT_BINARY = r"(?:libonnxruntime\.so[.\d]*|onnxruntime_pybind11_state[^/\n]*\.so)"
-NUMBER = re.compile(r"(?<![\w.])([-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|inf)))(?![\w.])")
 FEWEST_ROUNDED_DECIMALS = 3
 """From 0.5 to 0.6 is a change, whether or not the program rounded them."""
 NEAR_ZERO = 4e-6
@@ -31,7 +31,7 @@ def read_figure(pattern: str, stdout: str, stderr: str) -> float:
 def as_outputs(stdout: str) -> Outputs:
     """Fractions apart from the text around them, so that ordinary rounding passes."""
     parts = NUMBER.split(stdout)
-    fractions = [index for index in range(1, len(parts), 2) if not parts[index].lstrip("+-").isdigit()]
+    fractions = [index for index in range(1, len(parts), 2) if is_fraction(parts[index])]
     with np.errstate(over="ignore"):
         values = np.array([float(parts[index]) for index in fractions], np.float32)
     slack = np.array([_last_digit(parts[index]) for index in fractions], np.float64)

@@ -16,12 +16,15 @@ from typing import IO
 from ort_harness.errors import NO_STAGE, OutOfTime, ProcessHung
 from ort_harness.failure import Failure
 from ort_harness.runner import heartbeat
+from ort_harness.servers import ADVICE, ServerWatch
 
 SUPERVISOR = Path(__file__).with_name("supervisor.py")
 KEPT_BYTES = 2**22
 WATCH_EVERY_SECONDS = 0.25
 NOTABLE_SILENCE_SECONDS = 2
 STOPPING_SECONDS = 10
+OWN_GENERATIONS = 2
+"""The supervisor and the runner."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,7 @@ def run_watched(
         exit_watch = threading.Thread(target=process.wait, daemon=True)
         exit_watch.start()
         last_beats, last_change, longest_silence = heartbeat_file.read_bytes(), time.monotonic(), 0.0
+        server = ServerWatch(process.pid, OWN_GENERATIONS) if limits.may_be_server and not stages else None
         while exit_watch.is_alive():
             exit_watch.join(WATCH_EVERY_SECONDS)
             now, beats = time.monotonic(), heartbeat_file.read_bytes()
@@ -69,10 +73,12 @@ def run_watched(
                 break
             if now > limits.deadline:
                 raise OutOfTime
+            if server:
+                server.refuse_server()
             if silence > limits.silence:
                 raise ProcessHung(
                     f"{_at_work(beats, stages, '')} hung: no progress in {limits.silence:.0f} s. "
-                    "If it only needs longer, raise --timeout",
+                    "If it only needs longer, raise --timeout" + f". If it never ends, {ADVICE}" * bool(server),
                     Failure("hang"),
                 )
             if silence > NOTABLE_SILENCE_SECONDS:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ort_harness.outputs import Array, Output, Outputs
 from ort_harness.program_stages import Stage
+from ort_harness.rounding import Floats, likely_errors
 
 MOST_BYTES_OF_A_STAGE = 2**26
 
@@ -14,9 +15,11 @@ MOST_BYTES_OF_A_STAGE = 2**26
 def session_outputs(stages: Mapping[str, Stage]) -> Outputs:
     outputs = {}
     for stage_name, stage in stages.items():
-        items = _items(_in_order([call for session in stage.sessions for call in session.kept]))
+        calls = _in_order([call for session in stage.sessions for call in session.kept])
+        items = _items(calls)
         for name in dict.fromkeys(name for item in items for name in item):
-            outputs[f"{stage_name}.{name}" if len(stages) > 1 else name] = Output([item.get(name) for item in items])
+            output = Output([item.get(name) for item in items], slack=_slack(name, calls[: len(items)]))
+            outputs[f"{stage_name}.{name}" if len(stages) > 1 else name] = output
     return outputs
 
 
@@ -35,7 +38,14 @@ def _items(calls: list[dict[str, Any]]) -> list[dict[str, Array]]:
     for call in calls:
         if size > MOST_BYTES_OF_A_STAGE:
             break
-        with np.load(call["file"]) as arrays:
-            items.append({name: distinct.setdefault((a.dtype, a.shape, a.tobytes()), a) for name, a in arrays.items()})
+        arrays = {name: np.load(file) for name, file in call["files"].items()}
+        items.append({name: distinct.setdefault((a.dtype, a.shape, a.tobytes()), a) for name, a in arrays.items()})
         size += sum(array.nbytes for array in items[-1].values())
     return items
+
+
+def _slack(name: str, calls: list[dict[str, Any]]) -> dict[tuple[int, ...], Floats]:
+    largest: dict[tuple[int, ...], Floats] = {}
+    for seen in (np.load(call["errors"][name]) for call in calls if name in call.get("errors", ())):
+        largest[seen.shape[1:]] = np.maximum(largest.get(seen.shape[1:], 0), seen.astype(np.float64))
+    return {shape: likely_errors(*seen) for shape, seen in largest.items()}

@@ -43,7 +43,8 @@ class Session:
     settings: dict[str, str] = field(default_factory=dict)
     """Those in effect, named as `runner/options.py` names them."""
     given: dict[str, Any] = field(default_factory=dict)
-    """What the program set: `config_entries`, `provider_options`, `disabled_optimizers` and `custom_ops`."""
+    """What the program set: `config_entries`, `provider_options`, `disabled_optimizers`, `custom_ops`, and the
+    names of `unrecorded` methods."""
     lacking: list[str] = field(default_factory=list)
     """Those of `Plan.session_changes` that this release does not have."""
     memory: dict[str, int] = field(default_factory=dict)
@@ -53,11 +54,12 @@ class Session:
     origin_ns: int | None = None
     """The session's profiling start time, on ONNX Runtime's own clock."""
     kept: list[dict[str, Any]] = field(default_factory=list)
-    """The calls whose inputs or outputs `runner/hook/keeper.py` saved. Each line that has one adds it."""
+    """The calls whose inputs or outputs were saved. Each line that has one adds it."""
     reading: list[list[int]] = field(default_factory=list)
     """A process, its calls of this model so far, and the bytes that it had in use. Each line that has one adds it."""
     copy: str | None = None
-    """The path of a copy of the model, where inputs are kept."""
+    chosen: list[str] = field(default_factory=list)
+    """Where inputs are kept: the path of a copy of the model, and the options that are not at their defaults."""
 
 
 def read_sessions(folder: Path) -> list[Session]:

@@ -11,7 +11,14 @@ ENUMS = {
     "execution_order": "ExecutionOrder",
     "graph_optimization_level": "GraphOptimizationLevel",
 }
-REPORTED_OPTIONS = ("intra_op_num_threads", "inter_op_num_threads", "enable_cpu_mem_arena", "enable_mem_pattern")
+REPORTED_OPTIONS = (
+    "intra_op_num_threads",
+    "inter_op_num_threads",
+    "enable_cpu_mem_arena",
+    "enable_mem_pattern",
+    "enable_mem_reuse",
+    "use_deterministic_compute",
+)
 INCIDENTAL = (
     "trt_engine_cache_path",
     "user_compute_stream",
@@ -35,11 +42,15 @@ def set_options(options: Any, plan: dict[str, Any]) -> list[str]:
     return lacking
 
 
+def as_text(options: Any) -> dict[str, str]:
+    """An enum's value is its member's name."""
+    keys = [key for key in (*REPORTED_OPTIONS, *ENUMS) if hasattr(options, key)]
+    return {key: str(getattr(options, key)).rpartition(".")[2] for key in keys}
+
+
 def settings_in_effect(session: Any, plan: dict[str, Any]) -> dict[str, str]:
     """A session cannot list its `config_entries` and `disabled_optimizers`, so those come from the plan."""
-    options = session.get_session_options()
-    found = {key: str(getattr(options, key)) for key in (*REPORTED_OPTIONS, *ENUMS) if hasattr(options, key)}
-    found = {key: value.rpartition(".")[2] for key, value in found.items()}
+    found = as_text(session.get_session_options())
     if plan["disabled_optimizers"]:
         found["disabled_optimizers"] = ",".join(sorted(plan["disabled_optimizers"]))
     found.update(plan["config_entries"])

@@ -4,6 +4,7 @@ Every timed process imports this, so it imports little that numpy has not, and t
 """
 
 import os
+from importlib import import_module
 
 
 def install() -> None:
@@ -16,12 +17,5 @@ def install() -> None:
         from . import profiler
 
         profiler.install()
-    kept = os.environ.get("ORT_BISECT_KEEP")
-    if kept == "growth":
-        from . import growth
-
-        growth.install()
-    elif kept:
-        from . import keeper
-
-        keeper.install(kept)
+    if kept := os.environ.get("ORT_BISECT_KEEP"):
+        import_module(f"{__name__}.{kept}").install()

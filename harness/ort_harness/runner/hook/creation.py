@@ -18,6 +18,13 @@ from .wrapping import CREATE, wrap
 
 CHANGES = json.loads(os.environ.get("ORT_BISECT_SESSION_CHANGES", "null"))
 CHECKED_BYTES = 2**16
+UNRECORDED = (
+    "add_free_dimension_override_by_name",
+    "add_free_dimension_override_by_denotation",
+    "add_initializer",
+    "add_external_initializers",
+)
+"""A workload file has no keys for these."""
 
 _given: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
 """What was added to each `SessionOptions`, which cannot list that itself."""
@@ -29,10 +36,11 @@ def install() -> None:
     wrap(ort.InferenceSession, (CREATE,), _reported)
     wrap(ort.SessionOptions, ("add_session_config_entry",), _noting_entry)
     wrap(ort.SessionOptions, ("register_custom_ops_library",), _noting_library)
+    wrap(ort.SessionOptions, UNRECORDED, _noting_use)
 
 
 def _given_to(options: Any) -> dict[str, Any]:
-    nothing: dict[str, Any] = {"config_entries": {}, "custom_ops": []}
+    nothing: dict[str, Any] = {"config_entries": {}, "custom_ops": [], "unrecorded": []}
     return nothing if options is None else _given.setdefault(options, nothing)
 
 
@@ -50,6 +58,15 @@ def _noting_library(register: Any) -> Any:
         _given_to(options)["custom_ops"].append(_absolute(path))
 
     return register_library
+
+
+def _noting_use(method: Any) -> Any:
+    def use(options: Any, *arguments: Any) -> None:
+        method(options, *arguments)
+        if method.__name__ not in (used := _given_to(options)["unrecorded"]):
+            used.append(method.__name__)
+
+    return use
 
 
 def _text(value: Any) -> str:

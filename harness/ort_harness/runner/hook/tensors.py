@@ -17,11 +17,14 @@ from .wrapping import wrap
 Tensors = Dict[str, Any]
 
 
-def watch_calls(is_wanted: Callable[[Any], bool], on_inputs: Callable[[Any, Tensors], Any]) -> None:
-    """`on_inputs` may return a function, which after the call is given a function that fetches the outputs."""
+def watch_calls(is_wanted: Callable[[Any], bool], on_inputs: Callable[[Any, Tensors, bool], Any]) -> None:
+    """`on_inputs` is also told whether the call uses an `IOBinding`.
 
-    def begin(session: Any, feeds: Callable[[], dict[str, Any]]) -> Any:
-        return (is_wanted(session) and on_inputs(session, _arrays(feeds()))) or (lambda outputs: None)
+    It may return a function, which after the call is given a function that fetches the outputs.
+    """
+
+    def begin(session: Any, feeds: Callable[[], dict[str, Any]], is_bound: bool = False) -> Any:
+        return (is_wanted(session) and on_inputs(session, _arrays(feeds()), is_bound)) or (lambda outputs: None)
 
     def named_outputs(session: Any, names: Any, values: Any) -> Tensors:
         return _arrays(dict(zip(names or [each.name for each in session.get_outputs()], values)))
@@ -50,7 +53,7 @@ def watch_calls(is_wanted: Callable[[Any], bool], on_inputs: Callable[[Any, Tens
 
     def with_binding(run: Any) -> Any:
         def watched(session: Any, iobinding: Any, *arguments: Any, **named: Any) -> Any:
-            end = begin(session, lambda: {name: read() for name, read in _bound(iobinding, "inputs").items()})
+            end = begin(session, lambda: {name: read() for name, read in _bound(iobinding, "inputs").items()}, True)
             result = run(session, iobinding, *arguments, **named)
             end(lambda: named_outputs(session, list(_bound(iobinding, "outputs")), iobinding.get_outputs()))
             return result

@@ -1,0 +1,116 @@
+"""`record`: runs a program once, in the user's own environment, and writes its sessions as a workload."""
+
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import psutil
+
+from ort_bisect.errors import BadRequest
+from ort_bisect.progress import Progress
+from ort_harness import program
+from ort_harness.errors import BadWorkload
+from ort_harness.failure import describe_exit
+from ort_harness.plan import Plan
+from ort_harness.recording import INPUTS, MODELS, WORKLOAD, RecordedStage, Writer
+from ort_harness.servers import LOOK_EVERY_SECONDS, ServerWatch
+from ort_harness.workload import Overrides, load_plan
+
+STOPPING_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Recording:
+    """`dataclasses.asdict` of this is what `--json` prints."""
+
+    folder: str
+    workload: str
+    stages: list[RecordedStage]
+    notes: list[str]
+
+
+def record(command: Sequence[str], out: Path, *, progress: Progress | None = None) -> Recording:
+    """What the program prints goes to stderr. Ctrl-C stops it, and what it has done by then is written."""
+    if not command:
+        raise BadRequest("give the program after --, as in: ort-bisect record --out recorded -- python app.py")
+    _require_free(out)
+    plan = Plan("command", command=list(command))
+    # On the folder's own disk, since models may be large and are then moved.
+    nearest = next(each for each in (out.absolute(), *out.absolute().parents) if each.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise BadRequest(f"{nearest} is not a folder that you may write to. Give --out another folder.")
+    with TemporaryDirectory(prefix=".ort-bisect-", dir=nearest) as name:
+        scratch = Path(name)
+        _run(command, program.hook_variables(plan, scratch, keep="inputs"), progress or Progress())
+        stages = program.reported_stages(plan, scratch)
+        stages = {name: stage for name, stage in stages.items() if stage.sessions[0].copy}
+        if not stages:
+            raise BadRequest(
+                "the command made no ONNX Runtime session that could be seen, so nothing was written. `record` sees "
+                "Python programs that are started without -I, -E and -S, and that keep the PYTHONPATH they are given."
+            )
+        writer = Writer(scratch)
+        recorded = writer.write(stages)
+        try:
+            load_plan(scratch / WORKLOAD, Overrides(), builtin_folder=scratch, scratch=scratch)
+        except BadWorkload as error:
+            writer.notes.append(f"Mend this before you replay it: {str(error).replace(name, str(out))}")
+        _require_free(out)
+        out.mkdir(parents=True, exist_ok=True)
+        for made in (scratch / each for each in (MODELS, INPUTS, WORKLOAD) if (scratch / each).exists()):
+            made.rename(out / made.name)
+    return Recording(str(out), str(out / WORKLOAD), recorded, writer.notes)
+
+
+def _require_free(out: Path) -> None:
+    for path in (out / name for name in (WORKLOAD, MODELS, INPUTS)):
+        if os.path.lexists(path):
+            raise BadRequest(f"{path} exists, and was left as it is. Remove it, or give --out another folder.")
+
+
+def _run(command: Sequence[str], variables: Mapping[str, str], progress: Progress) -> None:
+    paths = os.pathsep.join(filter(None, [str(program.HOOK_SITE), os.environ.get("PYTHONPATH")]))
+    env = {"ORT_DISABLE_TELEMETRY": "1", **os.environ, **variables, "PYTHONPATH": paths}
+    try:
+        process = subprocess.Popen(command, env=env, stdout=2)
+    except OSError as error:
+        raise BadRequest(f"cannot start '{command[0]}': {error.strerror}. Check the command after --.") from None
+    try:
+        _wait(process, progress)
+    except KeyboardInterrupt:
+        return
+    finally:
+        _stop(process)
+    if process.returncode:
+        ending = describe_exit(process.returncode, "")
+        raise BadRequest(f"`{shlex.join(command)}` {ending}, so nothing was written. Mend that, and record it again.")
+
+
+def _wait(process: "subprocess.Popen[bytes]", progress: Progress) -> None:
+    """At a terminal, the user can send a server its load and then stop it."""
+    server, is_told = ServerWatch(process.pid), False
+    while process.poll() is None:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(LOOK_EVERY_SECONDS)
+        if not (sys.stdin and sys.stdin.isatty()):
+            server.refuse_server()
+        elif not is_told and (port := server.idle_port()):
+            is_told = True
+            progress.say(f"The command waits for requests on port {port}. Send it some, then press Ctrl-C.")
+
+
+def _stop(process: "subprocess.Popen[bytes]") -> None:
+    if process.poll() is None:
+        family = [parent := psutil.Process(process.pid), *parent.children(recursive=True)]
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            for each in family:
+                with suppress(psutil.Error):
+                    each.send_signal(number)
+            family = psutil.wait_procs(family, STOPPING_SECONDS)[1]
