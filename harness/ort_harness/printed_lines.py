@@ -1,7 +1,6 @@
 """Says in which lines two programs' printed outputs differ."""
 
 import math
-import os
 import re
 from collections.abc import Sequence
 from itertools import islice, zip_longest
@@ -37,7 +36,8 @@ def _in_fractions(old: str, new: str) -> bool:
 
 
 def _describe(number: int, old: str | None, new: str | None) -> str:
-    start = max(0, len(os.path.commonprefix([old or "", new or ""])) - SHOWN_CHARACTERS // 2)
+    alike = next((at for at, (one, other) in enumerate(zip_longest(old or "", new or "")) if one != other), 0)
+    start = max(0, alike - SHOWN_CHARACTERS // 2)
     before, after = (_excerpt(line or "", start) for line in (old, new))
     if old is None or new is None:
         return f"line {number}, {after}, is new" if old is None else f"line {number}, {before}, is gone"

@@ -31,7 +31,6 @@ class Workload:
     essential_providers: tuple[str, ...] | None = None
     """Those that a stage must get if it asks for them. None stands for each stage's first choice."""
 
-    unknown_figures: tuple[str, ...] = ()
     has_own_profiles: bool = True
 
     def lost_providers(self, measurement: Measurement) -> Iterator[tuple[str, str, bool]]:
@@ -67,16 +66,21 @@ def _program(plan: Plan, device: str) -> Workload:
     return Workload(plan, needs, nouns, has_steady_outputs=False, essential_providers=essential)
 
 
+def load_plans(options: Options, device: str, builtin_folder: Path, scratch: Path) -> list[Plan]:
+    """That of `-w`, and that of `--bad-workload` if given."""
+    given = {each.name: getattr(options, each.name) for each in fields(Overrides) if hasattr(options, each.name)}
+    overrides = replace(Overrides(**given), device=device)
+    load = partial(load_plan, overrides=overrides, builtin_folder=builtin_folder, scratch=scratch)
+    first = load(options.workload)
+    return [first, load(options.bad_workload, like=first)] if options.bad_workload else [first]
+
+
 @contextmanager
 def open_workloads(options: Options, sources: Sources) -> Iterator[list[Workload]]:
-    """That of `-w`, and that of `--bad-workload` if given. Their input files last until the block ends."""
-    given = {each.name: getattr(options, each.name) for each in fields(Overrides) if hasattr(options, each.name)}
-    overrides = replace(Overrides(**given), device=sources.device)
+    """Their input files last until the block ends."""
     models = sources.catalog.cache.entry("workloads", "cpu" if sources.device == "cpu" else "gpu")
     with TemporaryDirectory(prefix="ort-bisect-") as scratch:
-        load = partial(load_plan, overrides=overrides, builtin_folder=models, scratch=Path(scratch))
-        plans = [load(options.workload)]
-        plans += [load(options.bad_workload, like=plans[0])] if options.bad_workload else []
+        plans = load_plans(options, sources.device, models, Path(scratch))
         if len({(bool(plan.stages), bool(plan.figure), plan.higher_is_better) for plan in plans}) > 1:
             raise BadRequest("the two workloads give different kinds of figure. Make both stages, or both commands.")
         times_loading = load_metric(options.metric).times_loading
