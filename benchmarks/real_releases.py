@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +33,7 @@ while True:
 """
 
 
-def attempt(case: dict, db: Path) -> tuple[str, int, str]:
+def options_for(case: dict, db: Path, **changed) -> api.Options:
     options = api.Options(
         workload=CASES.with_name(f"{case['name']}.onnx"),
         ranges=case["input_ranges"],
@@ -42,16 +43,24 @@ def attempt(case: dict, db: Path) -> tuple[str, int, str]:
         threads=1,
         device="cpu",
         releases_only=True,
+        no_remedies=True,
         db=db,
     )
+    return replace(options, **changed)
+
+
+def known_steps(case: dict) -> list[tuple[str, str]]:
+    steps = [case, *case.get("other_steps", [])]
+    return [(step["last_good"], step["first_bad"]) for step in steps if "first_bad" in step]
+
+
+def attempt(case: dict, db: Path) -> tuple[str, int, str]:
     try:
-        outcome = api.run(case["good"], case["bad"], options=options)
+        outcome = api.run(case["good"], case["bad"], options=options_for(case, db))
     except api.BAD_INPUT as error:
         return "error", 0, str(error)
     found = [(step.last_good, step.first_bad) for step in outcome.steps]
-    known = [
-        (step["last_good"], step["first_bad"]) for step in [case, *case.get("other_steps", [])] if "first_bad" in step
-    ]
+    known = known_steps(case)
     if outcome.verdict == "inconclusive":
         grade = "inconclusive"
     elif set(found) == set(known):

@@ -96,6 +96,7 @@ class World:
         )
         installer = Installer(self.sources, options, Progress(), ExitStack())
         installer.builds._builder, installer._install = lambda settings: self.builder, self._install
+        installer.install_together = lambda targets: None
         self.goal = Goal.of(options, [self.workload], "cpu")
         self.sampler = sampler.Sampler(
             installer, named, self.samples.append, Progress(), self.notes, allow_fallback=allow_fallback

@@ -78,7 +78,7 @@ def test_a_rate_counts_as_worse_when_it_falls(world):
 
 def test_a_lost_provider_is_measured_only_where_that_is_allowed(world):
     world.workload = replace(world.workload, plan=Plan("gpu", stages=[StagePlan("infer", providers=[CUDA])]))
-    trials = world.releases(Measurement({"time": 10}, providers={"infer": [CPU]}))
+    trials = world.releases(Measurement({"time": 10}, providers={"infer": [CPU]}, asked={"infer": [CUDA]}))
     assert block(world, trials) is None
     assert block(world, trials, allow_fallback=True).shape == (2, 1)
     assert world.notes.texts == [f"On 1.0, stage 'infer' did not get {CUDA}."]

@@ -1,11 +1,14 @@
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from ort_bisect.errors import BadRequest, CannotMeasure
 from ort_bisect.measure.change import Change
 from ort_bisect.search import Answer
 from ort_harness.errors import OutOfTime, ProcessFailed
+from ort_harness.measure import Measurement
+from ort_harness.outputs import Output
 
 
 def search(world, *behaviours, **options):
@@ -74,3 +77,37 @@ def test_compared_trials_share_blocks_until_each_is_settled(world):
     ]
     counts = Counter(sample.candidate for sample in world.samples)
     assert counts["1.0"] == max(counts[name] for name in ("1.1", "1.2", "1.3"))
+
+
+@pytest.mark.parametrize(("time", "answer"), [(20, Answer.STEPS), (5, Answer.OPPOSITE)])
+def test_a_large_difference_is_settled_in_ten_processes(world, time, answer):
+    trials = world.releases(10, time)
+    world.start(trials)
+    (change,) = world.searcher.compare(world.goal, trials)
+    assert (change.answer, change.interval, len(world.samples)) == (answer, pytest.approx((time / 10,) * 2), 10)
+
+
+@pytest.mark.parametrize(("second", "answer"), [(1, Answer.NONE), (2, Answer.STEPS)])
+@pytest.mark.parametrize("wobble", [0, 2e-7])
+def test_outputs_that_repeat_exactly_are_compared_in_ten_processes(world, second, answer, wobble):
+    processes = []
+
+    def giving(value):
+        def process(plan):
+            processes.append(value)
+            return Measurement({}, outputs={"y": Output([np.float32([value + wobble * len(processes)])])})
+
+        return process
+
+    trials = world.releases(giving(1), giving(second))
+    world.start(trials, metric="output")
+    assert world.searcher.compare(world.goal, trials)[0].answer == answer
+    assert len(processes) > 20 if wobble else len(processes) == 10
+
+
+def test_the_first_estimate_rests_on_measured_processes(world):
+    line, measured = world.releases(10, 10, 20), []
+    world.start([line[0], line[-1]])
+    world.sampler.progress.outlook = lambda text: measured.append(len(world.samples))
+    world.searcher.search(Change(world.goal, line[0], line[-1]), line, needs_ends=True)
+    assert measured[0] > 0

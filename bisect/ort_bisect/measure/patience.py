@@ -48,11 +48,13 @@ class Patience:
                     self._told.add(trial)
                     self._progress.say(f"{text}. It is stopped at {limit:.0f} s; --timeout changes that.")
 
-        return Limits(limit, self._budget.deadline, on_silence)
+        return Limits(limit, self._budget.deadline, on_silence, may_be_server=self._longest_silence is None)
 
     def _seconds(self, trial: Trial, least: float) -> float:
         if self._longest_silence is None:
-            return FIRST_WAITS[min(self._waits[trial], len(FIRST_WAITS) - 1)]
+            # A program shows no progress until it ends.
+            shortest = least if trial.workload.plan.command else 0
+            return max(shortest, FIRST_WAITS[min(self._waits[trial], len(FIRST_WAITS) - 1)])
         hasty = max(LEAST_HASTY_SECONDS, HASTY_FACTOR * self._longest_silence)
         patient = max(least, PATIENT_FACTOR * self._longest_silence)
         affordable = min(patient, FIRST_WAITS[-1], SHARE_OF_BUDGET * self._budget.max_seconds)

@@ -21,7 +21,7 @@ from ort_bisect.search.model import ROUNDS_PER_BLOCK, Floats, Purpose
 from ort_builds import machine_lock
 from ort_builds.errors import Untestable
 from ort_harness.errors import LibraryMissing, OutOfTime, ProcessFailed, ProcessHung, WrongLibrary
-from ort_harness.measure import Measurement, measure, missing_providers
+from ort_harness.measure import Measurement, measure
 from ort_profiles.records import Sample, StageTimes
 
 PROCESSES_FOR_THE_WHY = 10
@@ -66,6 +66,7 @@ class Sampler:
         obtained = self.installer.obtain([trial.target for trial in trials], expected_builds)
         settled = [trial for trial in trials if trial.target in obtained]
         started = time.monotonic()
+        self.installer.install_together([trial.target for trial in settled if trial not in self.log.untestable])
         for trial in (trial for trial in settled if trial not in self.log.untestable):
             try:
                 self.installer.runtime(trial.target)
@@ -192,7 +193,7 @@ class Sampler:
         if not is_glimpse:
             self._seconds.append(time.monotonic() - started)
         self.patience.ended(measurement.longest_silence)
-        if metric.is_profiled and (trial.workload.has_own_profiles or self.installer.device != "cpu"):
+        if metric.is_profiled:
             self.budget.reserve(PROCESSES_FOR_THE_WHY * self.seconds_per_process())
         self._check_ran_as_asked(trial, measurement)
         if is_glimpse:
@@ -207,9 +208,9 @@ class Sampler:
 
     def _check_ran_as_asked(self, trial: Trial, measurement: Measurement) -> None:
         complaint = measurement.complaint and f" ({measurement.complaint})"
-        for stage, provider in missing_providers(trial.workload.plan, measurement.providers).items():
+        for stage, provider, is_essential in trial.workload.lost_providers(measurement):
             problem = f"stage '{stage}' did not get {provider}{complaint}"
-            if not self._allow_fallback:
+            if is_essential and not self._allow_fallback:
                 raise Untestable(problem)
             self.notes.add(f"On {trial}, {problem}.")
         for option in measurement.lacking:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from statistics import median
 
 from ort_bisect.candidates.commit_path import CommitPath
 from ort_bisect.measure.change import Change, Goal, Stop
@@ -42,7 +43,7 @@ class Searcher:
         if needs_ends:
             ill = line[0] if change.goal.find_fix else line[-1]
             change = change.with_metric(change.goal.metric.following(ill))
-        found = self._search(change, line, weights, path, policy, needs_ends=needs_ends)
+        found = list(map(self._as_seen, self._search(change, line, weights, path, policy, needs_ends=needs_ends)))
         if needs_ends and (second := self._second_metric(found[0])):
             others = self.search(change.with_metric(second), line, weights, path, needs_ends=True)
             return found if others[0].answer in NOT_AS_SOUGHT else others
@@ -120,12 +121,22 @@ class Searcher:
             return [step, replace(rest, answer=Answer.STEPS, within=step.within, stop=Stop.UNCONFIRMED)]
         return [step, *self._with_other_outputs(replace(found, within=step.within), line, weights, path, policy)]
 
+    def _as_seen(self, change: Change) -> Change:
+        figures = next((sample.figures for sample in self.log.samples if sample.figures), {})
+        return change.with_metric(change.goal.metric.as_seen(figures))
+
     def _second_metric(self, change: Change) -> Metric | None:
         """Where the two do not differ as sought, and their first processes suggest that they do in another figure."""
         if change.answer not in NOT_AS_SOUGHT or not self.log.first.keys() >= {*change.sides}:
             return None
-        well, ill = (self.log.first[side].figures for side in change.sides)
+        well, ill = map(self._usual_figures, change.sides)
         return change.goal.metric.stand_in(well, ill, change.goal.min_effect)
+
+    def _usual_figures(self, trial: Trial) -> dict[str, float]:
+        """A first process may be slow for being the first, but only it yields some figures."""
+        taken = [sample.figures for sample in self.log.samples if sample.candidate == trial.label]
+        first = self.log.first[trial].figures
+        return {key: median([each[key] for each in taken if key in each] or [first[key]]) for key in first}
 
     def compare(self, goal: Goal, trials: Sequence[Trial]) -> list[Change]:
         """From the first trial to each of the others."""
@@ -147,7 +158,7 @@ class Searcher:
         changes = [
             Change(goal, good, bad, each.answer, each.ends) for bad, each in zip(others, conclusions, strict=True)
         ]
-        return [self._in_second_metric(change) for change in changes]
+        return [self._in_second_metric(self._as_seen(change)) for change in changes]
 
     def _in_second_metric(self, change: Change) -> Change:
         if not (second := self._second_metric(change)):

@@ -17,9 +17,12 @@ from ort_bisect.search.model import Block, Floats, Found
 LEAST_SPREAD = 0.012
 MOST_SPREAD, MOST_SPREAD_PER_CHANGE = 0.06, 1 / 6
 """The larger holds. A few processes that swing must not hide the very change that they show."""
-# Both are minus the logarithm of a chance.
+# These are minus the logarithm of a chance.
 COST_OF_A_FLUKE = 4.0
 COST_OF_A_CHANGE = 5.0
+COST_OF_A_USUAL_FLUKE = 0.7
+WIDE_SWING = 0.26
+"""Once one candidate's processes have been 1.3 times apart, a single slow process means little."""
 
 
 @dataclass(frozen=True)
@@ -52,14 +55,15 @@ def find_plateaus(blocks: Sequence[Block], positions: Sequence[int], seams: Sequ
     counts = np.array([[len(each)] for each in values.values()])
     # Releases differ a little among themselves, so more than two processes tell no more of a stretch's level.
     ordinary = np.minimum(counts, 2) * above**2 / 2
-    costs = np.where(above > 0, np.minimum(ordinary, COST_OF_A_FLUKE * counts), ordinary)
+    swing = max(max(each) - min(each) for each in values.values())
+    flukes = np.where((counts == 1) & (swing > WIDE_SWING), COST_OF_A_USUAL_FLUKE, COST_OF_A_FLUKE * counts)
+    costs = np.where(above > 0, np.minimum(ordinary, flukes), ordinary)
     levels = heights[_cheapest_path(costs, np.where(is_seam, np.inf, COST_OF_A_CHANGE))]
     changes = [
         Found(gap, change, (change - 3 * spread, change + 3 * spread), confirmed=False)
         for gap, change in zip(pairwise(positions), np.diff(levels).tolist(), strict=True)
         if change
     ]
-    swing = max(max(each) - min(each) for each in values.values())
     return Plateaus(values, spread, swing, changes, float(heights[-1]))
 
 

@@ -30,7 +30,7 @@ def decide_yes_or_no(line: Line, seen: Observations, ends: tuple[int, ...]) -> A
 
     if not failing[failing_end]:
         rarest = min(line.failure_rate, 1 if failing[passing_end] else line.rarest_failure)
-        to_clear = min(max(FEWEST_PASSES, _passes_needed(RISK_OF_A_VERDICT, rarest)), MOST_RUNS)
+        to_clear = min(max(FEWEST_PASSES, passes_needed(RISK_OF_A_VERDICT, rarest)), MOST_RUNS)
         if runs[failing_end] < to_clear and not seen.out_of_time:
             return Measure(Purpose.ENDS, (failing_end,) if runs[passing_end] else whole)
         answer = Answer.OPPOSITE if failing[passing_end] else Answer.NONE
@@ -41,7 +41,7 @@ def decide_yes_or_no(line: Line, seen: Observations, ends: tuple[int, ...]) -> A
 
     # A candidate's first failure is what made it count as failing, so it says nothing of the rate.
     rate = ((failures[failing] - 1).sum() + 1) / ((runs[failing] - 1).sum() + 2)
-    unsure = [p for p in seen.ready if not failing[p] and runs[p] < _passes_needed(RISK_WHILE_NARROWING, rate)]
+    unsure = [p for p in seen.ready if not failing[p] and runs[p] < passes_needed(RISK_WHILE_NARROWING, rate)]
     ordered = sorted(seen.ready - seen.untestable - (set(unsure) - set(whole) if seen.out_of_time else set()))
     *earlier, gap = (gap for gap in pairwise(ordered) if failing[gap[0]] != failing[gap[1]])
     # If both failed at the same rate, each failure would be as likely on either side, whatever that rate is.
@@ -83,5 +83,5 @@ def excluded_rate(passes: int) -> float:
     return float(1 - RISK_OF_A_VERDICT ** (1 / passes))
 
 
-def _passes_needed(risk: float, rate: float) -> float:
+def passes_needed(risk: float, rate: float) -> float:
     return math.log(risk) / math.log(1 - min(rate, 0.9))

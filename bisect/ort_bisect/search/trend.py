@@ -1,0 +1,133 @@
+"""Where every candidate of a line stands, and what to measure next to be sure of its steps and of the best."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from ort_bisect.search import evidence
+from ort_bisect.search.belief import believe
+from ort_bisect.search.evidence import Judgement
+from ort_bisect.search.levels import Levels, fit_levels
+from ort_bisect.search.model import Block, Floats, Found, Gap, Line, Measure, Purpose
+
+WORTH_CONFIRMING = 0.5
+MOST_ROUNDS_FOR_A_STEP = 14
+MOST_SAMPLES_OF_THE_BEST = 20
+STANDARD_ERRORS = 1.96
+
+
+@dataclass(frozen=True)
+class Standings:
+    """One decision. At a seam of `bridges`, both sides are one release, so what changes there is taken out."""
+
+    line: Line
+    blocks: Sequence[Block]
+    positions: list[int]
+    bridges: Sequence[Gap]
+    ranked: Sequence[int]
+    """Those that may be the best, the most welcome first."""
+
+    def next_round(self) -> Measure | None:
+        if in_doubt := [gap for gap in self.unsettled if len(self._rounds(gap)[0]) < MOST_ROUNDS_FOR_A_STEP]:
+            return Measure(Purpose.CONFIRM, tuple(sorted({at for gap in in_doubt for at in gap})), rounds=1)
+        if not self.ranked or self.best == self._leader:
+            return None
+        behind, error = self.difference(self._leader, self.best)
+        crossed = [gap for gap in self.bridges if (gap[0] < self._leader) != (gap[0] < self.best)]
+        rivals = sorted({self._leader, self.best, *(at for gap in crossed for at in gap)})
+        samples = min(self._levels.samples[self.positions.index(at)] for at in rivals)
+        is_open = behind + STANDARD_ERRORS * error > self.line.min_effect and samples < MOST_SAMPLES_OF_THE_BEST
+        return Measure(Purpose.TREND, tuple(rivals), rounds=1) if is_open else None
+
+    @cached_property
+    def steps(self) -> list[Found]:
+        """Up and down, each shown on rounds that were taken for it."""
+        shown = [gap for gap, judgement in self._judgements.items() if judgement in (Judgement.WORSE, Judgement.BETTER)]
+        return [found for gap in shown if (found := evidence.estimate_between(gap, *self._rounds(gap)))]
+
+    @cached_property
+    def unsettled(self) -> list[Gap]:
+        """Gaps that seem to hold a step, which has not been shown."""
+        belief, effect = believe(self.line, self._levels), self.line.min_effect
+        chances = np.maximum(belief.chance_above(effect), belief.chance_below(-effect))
+        likely = [gap for gap, chance in zip(belief.gaps, chances, strict=True) if chance > WORTH_CONFIRMING]
+        return [gap for gap in likely if self._judgements.get(gap) == Judgement.UNDECIDED]
+
+    @cached_property
+    def ranks(self) -> dict[int, int]:
+        """A rank is shared by all that are not shown to be worse than its first by the smallest effect."""
+        ranks, rank, first = {}, 1, self._leader
+        for position in sorted(self.ranked, key=self._standing):
+            behind, error = self.difference(first, position)
+            if behind >= max(self.line.min_effect, STANDARD_ERRORS * error):
+                rank, first = rank + 1, position
+            ranks[position] = rank
+        return ranks
+
+    @property
+    def best(self) -> int:
+        return min(self.ranked, key=self.ranks.__getitem__)
+
+    def between(self, one: int, other: int) -> Found:
+        return _with_interval((one, other), *self.difference(one, other))
+
+    def across(self, position: int) -> Found:
+        """What the bridge that starts there changes."""
+        return _with_interval((position, position + 1), *self._levels.difference(position, position + 1))
+
+    def difference(self, one: int, other: int) -> tuple[float, float]:
+        """From `one` to `other`, and its standard error."""
+        low, high = sorted((one, other))
+        edges = [low, *(at for gap in self.bridges if low <= gap[0] < high for at in gap), high]
+        changes, errors = zip(*map(self._levels.difference, edges[::2], edges[1::2]), strict=True)
+        return sum(changes) * (1 if one <= other else -1), math.hypot(*errors)
+
+    def as_measured(self, position: int) -> float:
+        """Its level while the machine was in its usual state, with no bridge taken out."""
+        return float(self._levels.levels[self.positions.index(position)] + self._usual_level)
+
+    @cached_property
+    def _usual_level(self) -> float:
+        levels = dict(zip(self.positions, self._levels.levels, strict=True))
+        columns = (pair for block in self.blocks for pair in zip(block.positions, block.values.T, strict=True))
+        return float(np.median(np.concatenate([values - levels[at] for at, values in columns])))
+
+    @cached_property
+    def _levels(self) -> Levels:
+        return fit_levels(self.blocks, self.positions)
+
+    @cached_property
+    def _leader(self) -> int:
+        return min(self.ranked, key=self._standing)
+
+    def _standing(self, position: int) -> float:
+        return self.difference(self.positions[0], position)[0]
+
+    @cached_property
+    def _judgements(self) -> dict[Gap, Judgement]:
+        gaps = [gap for gap in pairwise(self.positions) if gap[1] not in self.line.seams]
+        return {gap: _either_way(*self._rounds(gap), self.line.min_effect) for gap in gaps}
+
+    def _rounds(self, gap: Gap) -> tuple[Floats, Floats]:
+        shared = [b for b in self.blocks if b.purpose == Purpose.CONFIRM and set(gap) <= set(b.positions)]
+        rows = [block.values[:, [block.positions.index(at) for at in gap]] for block in shared]
+        before, after = np.concatenate([np.empty((0, 2)), *rows]).T
+        return before, after
+
+
+def _with_interval(gap: Gap, change: float, error: float) -> Found:
+    return Found(gap, change, (change - STANDARD_ERRORS * error, change + STANDARD_ERRORS * error), confirmed=False)
+
+
+def _either_way(before: Floats, after: Floats, min_effect: float) -> Judgement:
+    """A step that was shown stays shown, when its releases run again for a neighbour's sake."""
+    for rounds in range(1, len(before) + 1):
+        up = evidence.judge_rounds(before[:rounds], after[:rounds], min_effect)
+        if up in (Judgement.WORSE, Judgement.BETTER):
+            return up
+    is_flat = all(evidence.judge(sign * (after - before), min_effect) == Judgement.SAME for sign in (1, -1))
+    return Judgement.SAME if is_flat else Judgement.UNDECIDED
