@@ -29,27 +29,27 @@ class Budget:
 
     @property
     def worked(self) -> float:
-        """The seconds so far, without those spent waiting for the machine."""
+        """The seconds so far, without those spent waiting."""
         return time.monotonic() - self._start - self._waited
 
     @contextmanager
-    def until(self, worked: float) -> Iterator[None]:
-        """Within the block, the time also runs out when this much work has been done."""
-        outer, self._most_work = self._most_work, worked
+    def within(self, seconds: float) -> Iterator[None]:
+        """In the block, the time also runs out after this much further work."""
+        outer, self._most_work = self._most_work, min(self._most_work, self.worked + seconds)
         try:
             yield
         finally:
             self._most_work = outer
 
     @contextmanager
-    def waiting(self) -> Iterator[None]:
-        """The block's time counts against `--max-time` alone."""
-        began = time.monotonic()
-        with self.until(math.inf):
-            try:
-                yield
-            finally:
-                self._waited += time.monotonic() - began
+    def waiting(self, at_most: float = math.inf) -> Iterator[None]:
+        """For the machine or a download. The block's time is no work, and counts against `--max-time` alone."""
+        outer, before = self._most_work, self.worked
+        self._most_work = before + at_most
+        try:
+            yield
+        finally:
+            self._most_work, self._waited = outer, self._waited + self.worked - before
 
     def reserve(self, seconds: float) -> None:
         """Keeps this time back from the search, as far as that is fair to it."""

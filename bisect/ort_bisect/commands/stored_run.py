@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ort_bisect.candidates.installer import Installer
+from ort_bisect.commands.other_metrics import other_metric_notes
 from ort_bisect.measure.change import Change, Goal
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
@@ -15,9 +16,9 @@ from ort_bisect.verdict.outcome import Outcome
 from ort_bisect.verdict.tables import about_stages_alone, side_by_side
 from ort_builds.cache import file_sha256
 from ort_builds.credentials import without_credentials
+from ort_harness.input_wording import describe_inputs
 from ort_harness.machine import describe_machine
 from ort_harness.plan import Plan
-from ort_harness.workload import describe_inputs
 from ort_profiles import runs
 from ort_profiles.records import CandidateLevel, Result, RunSetup, Sample
 from ort_profiles.store import Store
@@ -75,22 +76,26 @@ class StoredRun:
         """Each change gets a table. The first is the one that the result describes."""
         first, log = changes[0], sampler.log
         comparisons = [side_by_side(change, log) for change in changes]
-        wheels = {trial.label: sampler.installer.wheels.get(trial.target) for trial in log.ready}
         steps = list(result.steps)
         if steps and (alone := about_stages_alone(comparisons[0].rows)):
             steps[0] = replace(steps[0], note=f"{alone} {steps[0].note}".strip())
+        for note in other_metric_notes(changes, log.samples, self._setup.question["options"]["arguments"]):
+            sampler.notes.add(note)
+        sides = first.good.label, first.bad.label
+        result = replace(result, steps=steps, sides=sides, profiles=first.profiles, comparisons=comparisons)
+        return self.save(result, sampler)
+
+    def save(self, result: Result, sampler: Sampler) -> Outcome:
+        log = sampler.log
+        wheels = {trial.label: sampler.installer.wheels.get(trial.target) for trial in log.ready}
         for note in result.notes:
             sampler.notes.add(note)
         result = replace(
             result,
-            steps=steps,
             builds=sampler.budget.builds,
             processes=len(log.samples),
             notes=sampler.notes.texts,
             candidates=[_with_wheel(level, wheels.get(level.name)) for level in result.candidates],
-            sides=(first.good.label, first.bad.label),
-            profiles=first.profiles,
-            comparisons=comparisons,
         )
         result = map_texts(without_credentials, result)
         runs.finish_run(self._store, self.id, result)

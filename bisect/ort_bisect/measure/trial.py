@@ -13,6 +13,7 @@ from ort_bisect.measure.workload import Workload
 from ort_bisect.search import evidence
 from ort_builds.wheels import PythonVersion
 from ort_harness.errors import ProcessFailed
+from ort_harness.input_wording import advice_on_failure
 from ort_harness.measure import Measurement
 from ort_harness.plan import SessionChanges
 from ort_harness.session_changes import with_changes
@@ -107,7 +108,8 @@ class TrialLog:
         for trial in trials:
             error = self.untestable.get(trial)
             if isinstance(error, ProcessFailed):
-                advice = "Check the workload, or use --metric crash if only one end fails"
+                advice = advice_on_failure(trial.workload.plan, str(error))
+                advice = advice or "Check the workload, or use --metric crash if only one end fails"
                 if self.first.keys() - self.untestable.keys():
                     advice = "To find where it began to fail, use --metric crash"
                 raise EndFails(trial, f"on {trial}, {str(error).rstrip('.')}.", f"{advice}.")
@@ -117,4 +119,5 @@ class TrialLog:
     def require_one_to_run(self, ends: Sequence[Trial]) -> None:
         if all(self.failures[end] and end not in self.first for end in ends):
             failures = " ".join(f"On {end}, {str(self.failures[end][-1]).rstrip('.')}." for end in ends)
-            raise EndFails(ends[0], f"the workload fails on both ends. {failures}", "Mend the workload or its inputs.")
+            advice = advice_on_failure(ends[0].workload.plan, failures) or "Mend the workload or its inputs"
+            raise EndFails(ends[0], f"the workload fails on both ends. {failures}", f"{advice}.")
