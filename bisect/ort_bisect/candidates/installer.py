@@ -199,5 +199,5 @@ def open_installer(
     cache = Cache.default()
     with cache.in_use(), ExitStack() as opened:
         sources = Sources(options, cache, progress, notes, named)
-        opened.enter_context(sources.catalog.client)
+        opened.callback(sources.catalog.client.close)
         yield Installer(sources, options, progress, opened)

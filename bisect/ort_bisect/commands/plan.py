@@ -44,7 +44,10 @@ class SearchPlan:
 
 def plan(good: str, bad: str, *, options: Options | None = None, progress: Progress | None = None) -> SearchPlan:
     options, progress, notes = options or Options(), progress or Progress(), Notes()
-    with open_installer(options, progress, notes) as installer, open_workloads(options, installer.sources) as workloads:
+    with (
+        open_installer(options, progress, notes, [good, bad]) as installer,
+        open_workloads(options, installer.sources) as workloads,
+    ):
         sources = installer.sources
         # What a run would refuse is refused here too.
         Goal.of(options, workloads, sources.device)
