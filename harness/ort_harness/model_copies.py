@@ -1,19 +1,27 @@
 """Edited copies of a stage's model, for experiments."""
 
+import math
 import shutil
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
 from ort_harness.errors import BadWorkload
-from ort_harness.plan import StagePlan
+from ort_harness.plan import Generated, InputPlan, StagePlan
 from ort_harness.signature import external_tensors
 
 AS_FED = " (as fed)"
 """Ends the name of the output that repeats an input."""
+LEAST_WEIGHT_VALUES = 1024
+"""Smaller initialisers are mostly shapes, axes and scales, which the graph needs."""
+_FED_TYPES: dict[int, str] = {
+    onnx.helper.np_dtype_to_tensor_dtype(np.dtype(name)): name
+    for name in ("float16", "float32", "float64", "int8", "uint8")
+}
 
 
 def read_model(stage: StagePlan) -> onnx.ModelProto:
@@ -53,3 +61,23 @@ def exposing(stage: StagePlan, tensors: Collection[str], folder: Path) -> StageP
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in added)
     stage = with_model(stage, model, folder) if added else stage
     return replace(stage, outputs=[*stage.outputs, *added], device_outputs=[])
+
+
+def without_weights(stage: StagePlan, folder: Path) -> StagePlan:
+    """The stage with its large weights as inputs full of zeros, so that its session holds the graph alone."""
+    model = read_model(stage)
+    graph, given = model.graph, {each.name for each in stage.inputs}
+    weights = [
+        (weight.name, weight.data_type, list(weight.dims))
+        for weight in graph.initializer
+        if math.prod(weight.dims) >= LEAST_WEIGHT_VALUES and weight.data_type in _FED_TYPES and weight.name not in given
+    ]
+    if not weights:
+        return stage
+    names = {name for name, _, _ in weights}
+    for position in reversed([position for position, each in enumerate(graph.initializer) if each.name in names]):
+        del graph.initializer[position]
+    declared = {each.name for each in graph.input}
+    graph.input.extend(onnx.helper.make_tensor_value_info(*weight) for weight in weights if weight[0] not in declared)
+    zeros = [InputPlan(name, generated=Generated(_FED_TYPES[kind], dims, 0, 0, 0)) for name, kind, dims in weights]
+    return replace(with_model(stage, model, folder), inputs=[*stage.inputs, *zeros])

@@ -18,6 +18,8 @@ Array = NDArray[Any]
 TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-9}
 HALF_PRECISION_TOLERANCE = TOLERANCES["float16"]
 TF32_TOLERANCE = 1e-2
+MOST_TIPPED = 0.01
+_BELOW_FLOAT8 = 2**20 - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,10 @@ class Output:
     """Numbers the values by what they measure, where that is known. Values are judged only by their own kind."""
     slack: Mapping[tuple[int, ...], Floats] = field(default_factory=dict)
     """By an item's shape, a difference in each value that is known to mean nothing."""
+    coarse: bool = False
+    """Whether a program's model computes in half precision or quantises."""
+    lines: Sequence[str] = ()
+    """For what a program printed, its lines."""
 
 
 Outputs = dict[str, Output]
@@ -45,6 +51,10 @@ class OutputChange:
     beyond_rounding: bool = True
     unstable: bool = False
     """Whether one side gives different results for items on which the other gives the same."""
+    is_overwritten: bool = False
+    """Whether the values agree, and only what becomes of them afterwards differs."""
+    item: int = 0
+    """The first that differs."""
 
 
 def output_changes(
@@ -61,7 +71,8 @@ def output_changes(
     ]
     for name in (name for name in before if name in after):
         old, new = before[name], after[name]
-        if change := _change_over_items(name, old, new, partial(_change, name, (old, new), tolerance, floor)):
+        least = max(floor, HALF_PRECISION_TOLERANCE) if old.coarse and new.coarse else floor
+        if change := _change_over_items(name, old, new, partial(_change, name, (old, new), tolerance, least)):
             changes.append(change)
     return changes
 
@@ -103,10 +114,11 @@ def _change_over_items(
     if first is None:
         if old.overwritten != new.overwritten:
             verb = "is" if new.overwritten else "is no longer"
-            return OutputChange(name, f"{verb} overwritten while the caller keeps it, by later items or their inputs")
+            text = f"{verb} overwritten while the caller keeps it, by later items or their inputs"
+            return OutputChange(name, text, is_overwritten=True)
         return max(changes.values(), key=lambda change: change.figures.get("max", 0), default=None)
     change = changes[first]
-    change = replace(change, text=f"{change.text}, first in item {first + 1}") if first else change
+    change = replace(change, text=f"{change.text}, first in item {first + 1}", item=first) if first else change
     for steady, varying, words in ((0, 1, "is unstable"), (1, 0, "is no longer unstable")):
         repeats = [pair[varying] for pair in pairs if pair[steady] is pairs[0][steady]]
         is_varying = len(repeats) > 2 and sum(map(differ, repeats, repeats[1:])) > 1
@@ -148,6 +160,8 @@ def _change(
     if tolerance is None:
         # The smaller counts, or a side whose optimiser is at fault would excuse itself.
         slack = np.minimum(outputs[0].slack.get(old.shape, 0), outputs[1].slack.get(old.shape, 0))
+        if floor and _is_tipped_float8(old, new):
+            slack = np.inf
         # Bytes are quantised values, which round. Wider integers are ids and counts, which do not.
         rounds = not is_whole or old.itemsize == 1
         tolerance = max(floor if rounds else 0, *(TOLERANCES.get(side.dtype.name, 0) for side in (old, new)))
@@ -160,6 +174,15 @@ def _change(
     text = "differs: relative difference " + ", ".join(f"{key} {value:.2g}" for key, value in figures.items())
     beyond = np.any(~(relative <= tolerance) & (np.abs(new - old) > slack)) or (is_whole and not tolerance)
     return OutputChange(name, text, figures, beyond_rounding=bool(beyond))
+
+
+def _is_tipped_float8(old: Array, new: Array) -> bool:
+    """Such values arrive as float32. A last bit before the cast now and then moves one of them by a whole step."""
+    if not all(side.dtype == np.float32 and not np.any(side.view(np.uint32) & _BELOW_FLOAT8) for side in (old, new)):
+        return False
+    moved = old != new
+    is_one_step = np.abs(old[moved] - new[moved]) <= np.maximum(np.abs(old[moved]), np.abs(new[moved])) / 4
+    return bool(moved.mean() < MOST_TIPPED and is_one_step.all())
 
 
 def _relative(old: Floats, new: Floats, quantities: NDArray[np.intp] | None, tolerance: float) -> Floats:

@@ -1,4 +1,4 @@
-"""Why one profile is slower than another."""
+"""Why one profile is slower or faster than another."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -12,10 +12,12 @@ from ort_profiles.findings import (
     lost_parallelism,
     provider_fallback,
     slower_kernel,
+    slower_load,
     slower_op,
     slower_overall,
 )
-from ort_profiles.findings.comparison import Comparison, change
+from ort_profiles.findings.comparison import Comparison
+from ort_profiles.findings.gains import GAINS, as_gain
 from ort_profiles.findings.likeness import why_not_comparable
 from ort_profiles.findings.side import LAUNCHING_PROVIDERS
 from ort_profiles.profiles import load_profile
@@ -31,6 +33,7 @@ FINDERS: tuple[Callable[[Comparison], Iterator[Finding]], ...] = (
     default_stream.find,
     changed_setting.find,
     graph_changed.find,
+    slower_load.find,
     slower_kernel.find,
     slower_op.find,
 )
@@ -61,11 +64,11 @@ def difference(good: Profile, bad: Profile, *, measured_ratio: float | None = No
         )
         return Difference(summary, before, after, False, [], [])
     findings = _findings(comparison)
-    summary = f"Time went {change(before, after)}." if before and after else "The profiles mark no items to time."
+    summary = (
+        f"Time went {comparison.change(before, after)}." if before and after else "The profiles mark no items to time."
+    )
     if not findings and before and after:
-        if before > slower_op.NOISE_RATIO * after:
-            summary += " The second profile is the faster: swap them to see why."
-        elif after > slower_op.NOISE_RATIO * before:
+        if max(before, after) > slower_op.NOISE_RATIO * min(before, after):
             summary += " The samples do not bear that out."
         else:
             summary += f" No finding. One profile a side cannot tell less than {slower_op.NOISE_RATIO}x from noise."
@@ -82,7 +85,7 @@ def diff(
     """Findings, most important first.
 
     `measured_ratio` is bad's time over good's, where samples have measured it. It tells changes from noise.
-    `measured_slowdown`, in nanoseconds an item, is then the whole that the findings' costs are parts of.
+    `measured_slowdown`, the nanoseconds an item lost or gained, is then the whole of which findings' costs are parts.
     """
     return _findings(Comparison(good, bad, measured_ratio, measured_slowdown))
 
@@ -103,6 +106,19 @@ def blind_spots(good: Profile, bad: Profile) -> list[str]:
 
 
 def _findings(comparison: Comparison) -> list[Finding]:
+    losses, ratio = _losses(comparison), comparison.measured_ratio
+    if comparison.is_worse or (ratio or 0) >= 1:
+        return losses
+    good, bad = comparison.good.profile, comparison.bad.profile
+    back = Comparison(bad, good, ratio and 1 / ratio, comparison.measured_slowdown, is_gain=True)
+    if not back.is_worse:
+        return losses
+    # Kinds that have no opposite, such as a changed graph, are among the gains already.
+    found = [*map(as_gain, _losses(back)), *(finding for finding in losses if finding.kind in GAINS)]
+    return sorted(found, key=lambda finding: not finding.figures.get("whole_session"))
+
+
+def _losses(comparison: Comparison) -> list[Finding]:
     found = sorted((finding for find in FINDERS for finding in find(comparison)), key=_importance, reverse=True)
     # A change of unknown cost may explain it all.
     explained = sum(max(0, finding.figures.get("cost_ns", math.inf)) for finding in found)

@@ -31,7 +31,7 @@ class Sample:
     block: int
     """Samples of one block ran interleaved. Only they may be compared."""
     purpose: str
-    """`ends`, `glimpse`, `search`, `confirm`, `compare` or `trend`."""
+    """`ends`, `glimpse`, `search`, `confirm`, `compare`, `remedy` or `trend`."""
     taken_at: float
     value: float | None
     """The run's metric in the run's unit; for `output` and `crash`, 1 is bad and 0 good. None if it failed."""
@@ -79,7 +79,7 @@ class Finding:
     advice: str = ""
     """One sentence on what to try."""
     share: float | None = None
-    """The part of the slowdown that this explains, from 0 to 1."""
+    """The part of the change that this explains, from 0 to 1."""
     figures: dict[str, Any] = field(default_factory=dict)
 
 
@@ -110,6 +110,22 @@ class Remedy:
     interval: tuple[float, float] | None
     code: str = ""
     """The lines to paste."""
+
+
+@dataclass(frozen=True)
+class SuspectCommit:
+    """A commit that the findings point at. No build has confirmed it."""
+
+    commit: str
+    subject: str
+    pull_requests: list[int]
+    """The one that merged it, then those that it squashes."""
+    weight: float
+    """Its share of the suspicion among the commits of its step."""
+    reason: str
+    first_bad: str
+    """That of its step."""
+    confirmed: bool = False
 
 
 @dataclass(frozen=True)
@@ -158,6 +174,8 @@ class Result:
     """For `compare`: the verdict on `speed` (or whichever figure was asked) and on `outputs`, each alone."""
     best: str | None = None
     """For `trend`: the release to use."""
+    suspects: list[SuspectCommit] = field(default_factory=list)
+    """Likeliest first, for each step that has no culprit."""
 
 
 @dataclass(frozen=True)
@@ -234,3 +252,5 @@ class ProfileContext:
     """Values in effect, such as `infer.intra_op_num_threads`. A release that lacks an option lacks its key."""
     providers: dict[str, StageProviders] = field(default_factory=dict)
     gpu: list[GpuReading] = field(default_factory=list)
+    calls: dict[str, float] = field(default_factory=dict)
+    """For a program: how often it ran each stage, profiled or not."""

@@ -39,6 +39,8 @@ class Kind(StrEnum):
 
 GPU_WORK = (Kind.KERNEL, Kind.UPLOAD, Kind.DOWNLOAD, Kind.COPY, Kind.MEMSET)
 NODE_SUFFIX = "_kernel_time"
+READING_EVENTS = ("model_loading_uri", "model_loading_array", "model_loading_proto", "model_loading_from_saved_proto")
+INITIALISING_EVENT = "session_initialization"
 
 
 class Label(NamedTuple):
@@ -51,7 +53,7 @@ class Label(NamedTuple):
     op_type: str | None = None
     provider: str | None = None
     shape: str | None = None
-    """A node's input types and shapes the first time that it ran."""
+    """A node's input types and shapes."""
     device: int | None = None
     stream: int | None = None
     stream_kind: str | None = None

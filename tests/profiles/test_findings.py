@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from ort_profiles.diff import diff, diff_profiles, difference
+from ort_profiles.findings.gains import as_loss
 from ort_profiles.importing import import_profile, open_profile
 from ort_profiles.profiles import load_profile
 from ort_profiles.records import ProfileContext, ProfileFile, StageProviders
@@ -42,7 +43,15 @@ def test_the_1_14_regression_is_explained(cli):
     assert "Kernels are no slower" in overlap["text"]
     assert "Uploads in stage copy moved to the default stream" in moved["text"]
     assert "Streams became blocking" in blocking["text"]
-    assert cli.json("diff", NSIGHT_BAD, NSIGHT_GOOD)["findings"] == []
+
+
+def test_its_fix_is_explained_too(cli):
+    overlap, moved, blocking = cli.json("diff", NSIGHT_BAD, NSIGHT_GOOD)["findings"]
+    assert [each["kind"] for each in (overlap, moved, blocking)] == ["gained-overlap", *["off-default-stream"] * 2]
+    assert "rose from 0% to 82%" in overlap["text"]
+    assert overlap["figures"]["good_overlap"] == 0
+    assert overlap["figures"]["cost_ns"] < 0
+    assert "moved off the default stream (stream 7): 0% of their time is there, down from 100%" in moved["text"]
 
 
 @pytest.mark.parametrize("stripped", [(True, True), (True, False)])
@@ -175,7 +184,8 @@ def test_a_profile_with_every_time_stretched_is_slower(read, path, factor):
     assert slower.findings
     assert slower.bad_ns == pytest.approx(factor * slower.good_ns)
     assert f"({factor}.00x)" in slower.summary
-    assert "the faster" in faster.summary
+    assert [(as_loss(kind), subject) for kind, subject in summary(faster.findings)] == summary(slower.findings)
+    assert all(each.kind.startswith("faster") and not each.advice for each in faster.findings)
 
 
 def test_operators_that_slowed_alike_are_said_to(model):
@@ -203,7 +213,7 @@ def test_unrelated_profiles_cannot_be_compared(read, tmp_path):
 
 def test_nameless_parallel_nodes_that_now_take_turns_are_no_new_nodes(read):
     good, bad = (read(RECORDED / f"parallel_branches-{release}.json.gz") for release in ("1.13.1", "1.14.0"))
-    assert summary(difference(good, bad).findings) == [("lost-overlap", "node"), ("slower-overall", "item")]
+    assert summary(difference(good, bad).findings) == [("lost-overlap", "node")]
 
 
 def test_nameless_nodes_are_counted_by_their_calls(model):

@@ -47,17 +47,21 @@ def _differences(comparison: Comparison) -> dict[str, tuple[str, str]]:
 def _finding(comparison: Comparison, option: str, good: str, bad: str, stages: list[str]) -> Finding:
     where = f" in {listed(stages)}" if stages and len(comparison.bad.profile.stages) > 1 else ""
     what = "The number of intra-op threads" if option == _USED_THREADS else option
-    text, cost = f"{what}{where} changed from {good} to {bad}.", None
-    advice = f"Set it to {good} on both sides and compare again."
+    earlier, later = comparison.in_order(good, bad)
+    text, advice, cost = f"{what}{where} changed from {earlier} to {later}.", "", None
     if option in _MACHINE:
         text += " Timings from different machines cannot be compared."
-        advice = "Profile both sides on one machine."
     elif option.startswith("library."):
-        advice = "Run both sides on one version of it (--cuda-libs system) to tell its effect from ORT's."
+        advice = "To tell its effect from ORT's, run both sides on one version of it with --cuda-libs system."
     elif option in (_ASKED_THREADS, _USED_THREADS, "cpus") and _is_fewer(bad, good):
         # Fewer threads slow every operator on the CPU, so this is the cause behind their findings.
         costs = (operator.costs for operator in comparison.operators if operator.is_timed)
         cost = sum(max(0.0, after.median - before.median) for before, after in costs)
+        advice = (
+            f"To see what is left without this, run both sides with --threads {good}."
+            if option == _USED_THREADS
+            else ""
+        )
     subject = f"{stages[0]}.{option}" if len(stages) == 1 and where else option
     return comparison.finding(KIND, subject, text, advice, cost, option=option, stages=stages, good=good, bad=bad)
 

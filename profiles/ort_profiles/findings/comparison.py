@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
+from ort_profiles.findings.mix import mixes
 from ort_profiles.findings.side import Cost, Node, Side
 from ort_profiles.records import Finding
 from ort_profiles.slices import Profile
@@ -12,7 +13,11 @@ from ort_profiles.units import duration
 
 MATERIAL = 0.03
 """A change of less than this part of an item's time is no finding."""
+SHRINK = "`ort-bisect shrink` cuts the model down to the few nodes that show this."
+TIMELINE = "`ort-bisect report` draws both timelines."
 _LONGEST_NAME = 120
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,9 @@ class Operator:
         earlier = {(node.name, node.provider): node for node in self.good if node.name}
         pairs = ((earlier.get((node.name, node.provider)), node) for node in self.bad)
         return [
-            (good, bad) for good, bad in pairs if good and (good.shape == bad.shape or None in (good.shape, bad.shape))
+            (good, bad)
+            for good, bad in pairs
+            if good and (not (good.shapes and bad.shapes) or not set(good.shapes).isdisjoint(bad.shapes))
         ]
 
     @property
@@ -51,10 +58,23 @@ class Operator:
 
 class Comparison:
     def __init__(
-        self, good: Profile, bad: Profile, measured_ratio: float | None = None, measured_slowdown: float | None = None
+        self,
+        good: Profile,
+        bad: Profile,
+        measured_ratio: float | None = None,
+        measured_slowdown: float | None = None,
+        *,
+        is_gain: bool = False,
     ) -> None:
+        """With `is_gain`, `bad` came first. Finders still look for what is worse on it, and word that the other way."""
         self.good, self.bad = Side(good), Side(bad)
         self.measured_ratio, self.measured_slowdown = measured_ratio, measured_slowdown
+        self.is_gain = is_gain
+        for good_stage, stage in self.stages:
+            if pair := mixes(good, good_stage, bad, stage):
+                self.good.mixes[good_stage], self.bad.mixes[stage] = pair
+        self.bad.sharing = self.bad.callers
+        self.good.sharing = {before: self.bad.callers.get(stage, 1) for before, stage in self.stages}
 
     @cached_property
     def stages(self) -> list[tuple[str | None, str | None]]:
@@ -95,6 +115,11 @@ class Comparison:
         """In nanoseconds per item."""
         return self.bad.time_per_item - self.good.time_per_item
 
+    @property
+    def is_worse(self) -> bool:
+        """Whether an item is slower at all: by the samples, or else by the profiles."""
+        return self.measured_ratio >= 1 + MATERIAL if self.measured_ratio else self.is_material(self.slowdown)
+
     def as_measured(self, cost: float) -> float:
         """Profiling changes the times, so a cost keeps its share of the slowdown that the samples measured."""
         if not (self.measured_slowdown and self.is_material(self.slowdown)):
@@ -122,34 +147,53 @@ class Comparison:
     def in_stage(self, stage: str | None) -> str:
         return f" in stage {stage}" if stage is not None and len(self.bad.profile.stages) > 1 else ""
 
+    @property
+    def an_item(self) -> str:
+        if not self.bad.weights:
+            return "an item"
+        return "a call" if len(self.bad.weights) == 1 else "an average call"
+
+    def worded(self, loss: str, gain: str) -> str:
+        return gain if self.is_gain else loss
+
+    def in_order(self, good: Value, bad: Value) -> tuple[Value, Value]:
+        """The earlier, then the later."""
+        return (bad, good) if self.is_gain else (good, bad)
+
+    def change(self, good: float, bad: float) -> str:
+        before, after = self.in_order(good, bad)
+        return f"from {duration(before)} to {duration(after)} {self.an_item}" + (
+            f" ({after / before:.2f}x)" if before else ""
+        )
+
+    def slowed(self, good: float, bad: float) -> str:
+        return f"{self.worded('slowed', 'sped up')} {self.change(good, bad)}"
+
     def finding(self, kind: str, subject: str, text: str, advice: str, cost: float | None, **figures: Any) -> Finding:
-        """`cost` is the time per item that the change adds, where that is known."""
-        share = None
+        """`cost` is the time per item that the change adds, where that is known. Advice is kept for a slowdown."""
+        share, is_costly = None, self.is_worse and (cost is None or self.is_material(cost))
         if cost is not None:
             is_all = self.slowdown <= cost <= (1 + MATERIAL) * self.slowdown
             figures["cost_ns"] = round(self.as_measured(self.slowdown if is_all else cost))
             if self.is_material(self.slowdown) and cost > 0:
                 share = round(min(1.0, cost / self.slowdown), 3)
-        return Finding(kind, subject, text, advice, share, figures)
+        return Finding(kind, subject, text, advice if is_costly else "", share, figures)
 
     def part_of_slowdown(self, cost: float) -> str:
         """A sentence to end a finding's text with."""
         if cost <= 0:
             return ""
-        adds, whole = (duration(self.as_measured(each)) for each in (cost, self.slowdown))
+        part, whole = (duration(self.as_measured(each)) for each in (cost, self.slowdown))
+        adds, slowdown, item = self.worded("adds", "saves"), self.worded("slowdown", "speed-up"), self.an_item
         if not self.is_material(self.slowdown):
-            item = "a profiled item" if self.measured_slowdown else "an item"
-            return f" That adds {adds} an item, though {item} is no slower overall."
+            profiled = " in the profiles" if self.measured_slowdown else " overall"
+            return f" That {adds} {part} {item}, though {item} is no {self.worded('slower', 'faster')}{profiled}."
         that = "With profiling off, that" if self.measured_slowdown else "That"
         if cost > (1 + MATERIAL) * self.slowdown:
-            return f" {that} adds {adds} an item, more than the {whole} that an item slowed."
+            return f" {that} {adds} {part} {item}, more than the {whole} that {item} {self.worded('slowed', 'gained')}."
         if cost >= self.slowdown:
-            return f" {that} adds {whole} an item, all of the slowdown."
-        return f" {that} adds {adds} an item, {cost / self.slowdown:.0%} of the slowdown."
-
-
-def change(good: float, bad: float) -> str:
-    return f"from {duration(good)} to {duration(bad)} an item" + (f" ({bad / good:.2f}x)" if good else "")
+            return f" {that} {adds} {whole} {item}, all of the {slowdown}."
+        return f" {that} {adds} {part} {item}, {cost / self.slowdown:.0%} of the {slowdown}."
 
 
 def listed(names: Iterable[str], most: int = 4) -> str:

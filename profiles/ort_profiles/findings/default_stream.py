@@ -23,13 +23,15 @@ def _moved_to_default(comparison: Comparison) -> Iterator[Finding]:
     for kind, work in _WORK.items():
         for stage, (good, bad) in _shares(comparison, kind, "default").items():
             streams = _streams(comparison.bad, "default")
+            was, now = comparison.in_order(good, bad)
             yield comparison.finding(
                 KIND,
                 work,
-                f"{work.capitalize()}{comparison.in_stage(stage)} moved to the default stream "
-                f"(stream {listed(map(str, streams))}): {bad:.0%} of their time is there, up from {good:.0%}. "
+                f"{work.capitalize()}{comparison.in_stage(stage)} moved {comparison.worded('to', 'off')} the "
+                f"default stream (stream {listed(map(str, streams))}): {now:.0%} of their time is there, "
+                f"{comparison.worded('up', 'down')} from {was:.0%}. "
                 "The default stream and every blocking stream wait for each other.",
-                "Do that work on a non-blocking stream of your own, and hand ORT the device buffer through IOBinding.",
+                "",
                 None,
                 stage=stage,
                 good_on_default=round(good, 4),
@@ -42,12 +44,18 @@ def _became_blocking(comparison: Comparison) -> Iterator[Finding]:
     if stages := _shares(comparison, Kind.KERNEL, "blocking"):
         good, bad = (_streams(side, "blocking") for side in (comparison.good, comparison.bad))
         in_use = _streams(comparison.bad, "default")
+        waited_for = (
+            "the work on the default stream" if in_use else "any work on the default stream, such as a decoder's"
+        )
         yield comparison.finding(
             KIND,
             "blocking streams",
-            f"Streams became blocking: {len(bad)} of those in use, up from {len(good)}. They wait for "
-            + ("the work on the default stream." if in_use else "any work on the default stream, such as a decoder's."),
-            "Give each session a non-blocking stream with user_compute_stream, or keep work off the default stream.",
+            comparison.worded(
+                f"Streams became blocking: {len(bad)} of those in use, up from {len(good)}.",
+                f"Fewer streams are blocking: {len(good)} of those in use, down from {len(bad)}.",
+            )
+            + f" Such streams wait for {waited_for}.",
+            "",
             None,
             stages=list(stages),
             good_blocking=good,

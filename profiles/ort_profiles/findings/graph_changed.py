@@ -3,17 +3,12 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from ort_profiles.findings.comparison import Comparison, Operator, change, listed
+from ort_profiles.findings.comparison import SHRINK, Comparison, Operator, listed
 from ort_profiles.records import Finding
 
-_ADVICE_BY_ADDED_TYPE = {
-    ("MemcpyFromHost", "MemcpyToHost"): "Copies surround nodes that run on the CPU: log_severity_level=0 lists those.",
-    ("Cast",): "Casts are added around operators with no kernel for a type: try that part of the model in float32.",
-    ("ReorderInput", "ReorderOutput", "Transpose"): "Try graph_optimization_level=extended, which keeps the layout.",
-}
-_ADVICE = (
-    "Save both graphs with optimized_model_filepath, and try a lower graph_optimization_level or disabled_optimizers."
-)
+_OPTIMISER_SETTINGS = (".graph_optimization_level", ".disabled_optimizers")
+_LAYOUT_TYPES = {"ReorderInput", "ReorderOutput"}
+_KEEP_LAYOUT = 'To keep the layout, give the stage session_options.graph_optimization_level = "extended".'
 
 
 def find(comparison: Comparison) -> Iterator[Finding]:
@@ -27,6 +22,8 @@ def _finding(comparison: Comparison, stage: str | None, changed: list[Operator])
     changed.sort(key=lambda operator: -abs(operator.costs[1].median - operator.costs[0].median))
     added = {each.op_type: each.gained for each in changed if each.gained > 0}
     removed = {each.op_type: -each.gained for each in changed if each.gained < 0}
+    advice = _KEEP_LAYOUT if any(each.op_type in _LAYOUT_TYPES and not each.good for each in changed) else SHRINK
+    removed, added = comparison.in_order(removed, added)
     parts = (
         f"{verb} {listed((f'{count} {op_type}' for op_type, count in counts.items()), 6)}"
         for verb, counts in (("gained", added), ("lost", removed))
@@ -34,23 +31,29 @@ def _finding(comparison: Comparison, stage: str | None, changed: list[Operator])
     )
     text = f"The graph{comparison.in_stage(stage)} {' and '.join(parts)}."
     cost = None
-    if all(operator.is_timed for operator in changed):
+    if all(operator.is_timed for operator in changed) and (comparison.is_worse or not comparison.measured_ratio):
         good, bad = (sum(_time_of_changed_nodes(operator, side) for operator in changed) for side in (0, 1))
         cost = bad - good
-        text += f" Their time went {change(good, bad)}.{comparison.part_of_slowdown(cost)}"
-    advice = next(
-        (advice for types, advice in _ADVICE_BY_ADDED_TYPE.items() if next(iter(added), "") in types), _ADVICE
-    )
+        text += f" Their time went {comparison.change(good, bad)}.{comparison.part_of_slowdown(cost)}"
     return comparison.finding(
         "graph-changed",
         " for ".join(listed(types) for types in (added, removed) if types),
         text,
-        advice,
+        "" if _was_asked_for(comparison) else advice,
         cost,
         stage=stage,
         added=[*added],
         removed=[*removed],
     )
+
+
+def _was_asked_for(comparison: Comparison) -> bool:
+    """Whether the two sides were told to optimise differently."""
+    good, bad = (
+        [value for key, value in side.profile.context.settings.items() if key.endswith(_OPTIMISER_SETTINGS)]
+        for side in (comparison.good, comparison.bad)
+    )
+    return good != bad
 
 
 def _time_of_changed_nodes(operator: Operator, side: int) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from ort_profiles.findings.comparison import Comparison
+from ort_profiles.findings.comparison import TIMELINE, Comparison
 from ort_profiles.findings.side import Side
 from ort_profiles.findings.slower_kernel import kernel_verdict
 from ort_profiles.intervals import busy
@@ -68,28 +68,16 @@ def _overlap(activities: Sequence[Timings], items: int) -> Overlap | None:
     return Overlap((sum(alone) - busy(*activities)) / items, possible / items, possible / items)
 
 
-_MEASURES: dict[str, tuple[Callable[[Side], Overlap | None], str, str]] = {
-    "upload": (
-        lambda side: copy_overlap(side, Kind.UPLOAD),
-        "uploads and kernels",
-        "Upload from pinned memory on a non-blocking stream of your own, and bind the device buffer.",
-    ),
-    "download": (
-        lambda side: copy_overlap(side, Kind.DOWNLOAD),
-        "downloads and kernels",
-        "Leave outputs on the device, and download them on a non-blocking stream of your own.",
-    ),
-    "kernel": (
-        _kernel_overlap,
-        "the stages' kernels",
-        "Give each session its own non-blocking stream with user_compute_stream.",
-    ),
-    "stage": (_stage_overlap, "the stages", "Look for a lock, a shared thread pool or a call that holds the GIL."),
+_MEASURES: dict[str, tuple[Callable[[Side], Overlap | None], str]] = {
+    "upload": (lambda side: copy_overlap(side, Kind.UPLOAD), "uploads and kernels"),
+    "download": (lambda side: copy_overlap(side, Kind.DOWNLOAD), "downloads and kernels"),
+    "kernel": (_kernel_overlap, "the stages' kernels"),
+    "stage": (_stage_overlap, "the stages"),
 }
 
 
 def find(comparison: Comparison) -> Iterator[Finding]:
-    for subject, (measure, who, advice) in _MEASURES.items():
+    for subject, (measure, who) in _MEASURES.items():
         good, bad = measure(comparison.good), measure(comparison.bad)
         if good is None or bad is None:
             continue
@@ -97,12 +85,14 @@ def find(comparison: Comparison) -> Iterator[Finding]:
         fall = good.achieved / good.possible - bad.achieved / bad.possible
         cost = fall * min(good.possible, bad.possible)
         if fall >= LEAST_FALL and cost >= LEAST_COST * min(comparison.good.time_per_item, comparison.bad.time_per_item):
+            was, now = comparison.in_order(good.share, bad.share)
             yield comparison.finding(
                 "lost-overlap",
                 subject,
-                f"{subject.capitalize()} overlap fell from {good.share:.0%} to {bad.share:.0%}: {who} now take turns."
+                f"{subject.capitalize()} overlap {comparison.worded('fell', 'rose')} from {was:.0%} to {now:.0%}: "
+                f"{who} now {comparison.worded('take turns', 'run side by side')}."
                 f"{comparison.part_of_slowdown(cost)}{kernel_verdict(comparison)}",
-                advice,
+                TIMELINE,
                 cost,
                 good_overlap=round(good.share, 4),
                 bad_overlap=round(bad.share, 4),

@@ -1,41 +1,68 @@
-"""Nodes of one session that ran side by side now take turns."""
+"""Nodes of one run, or runs of one session, that ran side by side now take turns."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from ort_profiles.findings.comparison import Comparison
+from ort_profiles.findings.comparison import TIMELINE, Comparison
 from ort_profiles.findings.lost_overlap import LEAST_COST
-from ort_profiles.findings.side import LAUNCHING_PROVIDERS, Side
+from ort_profiles.findings.side import LAUNCHING_PROVIDERS, LEAST_AT_ONCE, Side
 from ort_profiles.intervals import busy
 from ort_profiles.records import Finding
 from ort_profiles.slices import Kind
 
-LEAST_AT_ONCE = 1.15
 LEAST_FALL = 2 / 3
-"""Of what ran beside the first node."""
+"""Of what ran beside the first."""
+
+
+class Work(NamedTuple):
+    at_once: float
+    """How many are at work on average while any is."""
+    working: float
+    """For how long an item any is."""
+    between: float = 0
+    """For how long an item a run goes on with no node at work."""
 
 
 def find(comparison: Comparison) -> Iterator[Finding]:
-    for good_stage, stage in comparison.stages:
-        good, bad = _nodes_at_once(comparison.good, good_stage), _nodes_at_once(comparison.bad, stage)
-        if not (good and bad and good[0] >= LEAST_AT_ONCE and good[0] - bad[0] >= LEAST_FALL * (good[0] - 1)):
-            continue
-        cost = bad[1] * (1 - bad[0] / good[0])
-        if comparison.is_material(cost) and comparison.slowdown >= LEAST_COST * comparison.good.time_per_item:
-            yield comparison.finding(
-                "lost-overlap",
-                "node",
-                f"Nodes{comparison.in_stage(stage)} now take turns: {bad[0]:.1f} run at once, down from {good[0]:.1f}."
-                f"{comparison.part_of_slowdown(cost)}",
-                "Try execution_mode=sequential with more intra-op threads, or give each branch a session of its own.",
-                cost,
-                stage=stage,
-                good_at_once=round(good[0], 2),
-                bad_at_once=round(bad[0], 2),
-            )
+    if comparison.slowdown < LEAST_COST * comparison.good.time_per_item:
+        return
+    for subject, who, measure in (("node", "Independent nodes", _nodes), ("caller", "The session's callers", _runs)):
+        for good_stage, stage in comparison.stages:
+            good, bad = measure(comparison.good, good_stage), measure(comparison.bad, stage)
+            if (
+                good
+                and bad
+                and good.at_once >= LEAST_AT_ONCE
+                and good.at_once - bad.at_once >= LEAST_FALL * (good.at_once - 1)
+            ):
+                yield from _if_material(comparison, subject, f"{who}{comparison.in_stage(stage)}", stage, good, bad)
 
 
-def _nodes_at_once(side: Side, stage: str | None) -> tuple[float, float] | None:
-    """How many of a run's nodes are at work on average while any is, and for how long an item any is."""
+def _if_material(
+    comparison: Comparison, subject: str, who: str, stage: str | None, good: Work, bad: Work
+) -> Iterator[Finding]:
+    cost, waiting = bad.working * (1 - bad.at_once / good.at_once), ""
+    if not comparison.is_material(cost):
+        return
+    # The executor that runs them in turn is also what keeps them waiting.
+    if comparison.is_material(bad.between - good.between):
+        cost += bad.between - good.between
+        waiting = f" The time between nodes went {comparison.change(good.between, bad.between)}."
+    was, now = comparison.in_order(good.at_once, bad.at_once)
+    yield comparison.finding(
+        "lost-overlap",
+        subject,
+        f"{who} {comparison.worded('no longer', 'now')} run in parallel: {now:.1f} at the same time, "
+        f"{comparison.worded('down', 'up')} from {was:.1f}.{waiting}{comparison.part_of_slowdown(cost)}",
+        TIMELINE,
+        cost,
+        stage=stage,
+        good_at_once=round(good.at_once, 2),
+        bad_at_once=round(bad.at_once, 2),
+    )
+
+
+def _nodes(side: Side, stage: str | None) -> Work | None:
     nodes = side.profile.select(
         Kind.NODE, where=lambda label: label.stage == stage and label.provider not in LAUNCHING_PROVIDERS
     )
@@ -44,5 +71,10 @@ def _nodes_at_once(side: Side, stage: str | None) -> tuple[float, float] | None:
         return None
     threads = sum(busy(own) for _, own in side.profile.grouped(nodes, lambda label: label.thread))
     # Runs that overlap, from several callers of one session, are no parallelism inside a run.
-    callers = max(1.0, runs["dur"].sum() / max(1, busy(runs)))
-    return max(1.0, threads / working / callers), working / len(runs)
+    at_once = max(1.0, threads / working / side.callers[stage])
+    return Work(at_once, working / len(runs), max(0, busy(runs) - working) / len(runs))
+
+
+def _runs(side: Side, stage: str | None) -> Work | None:
+    runs = side.runs.get(stage)
+    return None if runs is None else Work(side.callers[stage], busy(runs) / len(runs))

@@ -1,7 +1,7 @@
 """One profile's work, per item, so that profiles of different length compare fairly."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -9,13 +9,26 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ort_profiles.intervals import extent
-from ort_profiles.slices import GPU_WORK, NO_ITEM, NODE_SUFFIX, Kind, Label, Profile, Timings
+from ort_profiles.findings.mix import Mix
+from ort_profiles.intervals import busy, extent
+from ort_profiles.slices import (
+    GPU_WORK,
+    INITIALISING_EVENT,
+    NO_ITEM,
+    NODE_SUFFIX,
+    READING_EVENTS,
+    Kind,
+    Label,
+    Profile,
+    Timings,
+)
 
 CPU = "CPUExecutionProvider"
 # These only queue work for a device, so a node's time says how long the launch took, waits included.
 LAUNCHING_PROVIDERS = {"CUDAExecutionProvider", "TensorrtExecutionProvider", "ROCMExecutionProvider"}
 ORT_CLOCK_TICK_NS = 1000
+LEAST_AT_ONCE = 1.15
+"""Fewer nodes or runs at a time than this count as taking turns."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,20 +38,26 @@ class Cost:
     by_item: NDArray[np.float64]
     calls: float
     """Per item."""
+    mix: Mix | None = None
 
     @classmethod
     def total(cls, costs: Iterable[Self]) -> Self:
         costs = list(costs)
-        return cls(sum((cost.by_item for cost in costs), np.zeros(1)), sum(cost.calls for cost in costs))
+        mix = next((cost.mix for cost in costs if cost.mix), None)
+        return cls(sum((cost.by_item for cost in costs), np.zeros(1)), sum(cost.calls for cost in costs), mix)
 
     @cached_property
     def median(self) -> float:
-        return float(np.median(self.by_item))
+        """Where shapes change, the mean of each shape's median."""
+        return self._quantile(0.5)
 
     @cached_property
     def undisturbed(self) -> float:
         """The lowest decile, which other work on the machine seldom reaches."""
-        return float(np.percentile(self.by_item, 10))
+        return self._quantile(0.1)
+
+    def _quantile(self, share: float) -> float:
+        return self.mix.quantile(self.by_item, share) if self.mix else float(np.quantile(self.by_item, share))
 
 
 @dataclass(frozen=True)
@@ -47,8 +66,13 @@ class Node:
     """Empty for all the unnamed nodes of one type together, which 1.13 does not tell apart in parallel mode."""
     op_type: str
     provider: str
-    shape: str | None
+    shapes: list[str]
+    """Of its inputs, the one that took most time first."""
     cost: Cost
+
+    @property
+    def shape(self) -> str | None:
+        return next(iter(self.shapes), None)
 
     @property
     def is_timed(self) -> bool:
@@ -58,6 +82,14 @@ class Node:
 class Side:
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
+        self.mixes: dict[str | None, Mix] = {}
+        self.sharing: Mapping[str | None, float] = {}
+        """By stage, how many runs share the clock. A comparison sets this and `mixes`, alike for both sides."""
+        calls = profile.context.calls
+        self.weights: dict[str | None, float] = {
+            stage: count / sum(calls.values()) for stage, count in calls.items() if count > 0
+        }
+        """A program calls its stages in turn and unequally often, so its item is the average call."""
         self._has_nsight = any(label.device is not None for label in profile.labels)
 
     def gpu_work(self, *kinds: Kind) -> Timings:
@@ -90,10 +122,38 @@ class Side:
         spans = list((self.spans or self.runs).values())
         if not spans:
             return extent(self.gpu_work(*GPU_WORK)) / self.items
-        longest = max(float(np.median(each["dur"])) for each in spans)
+        if self.weights and self.spans is self.runs:
+            return sum(self._stage_time(stage) * self.weights.get(stage, 0) for stage in self.runs)
+        longest = max(map(self._stage_time, self.spans or self.runs))
         if len(spans) == 1:
             return longest
-        return max([longest, *(float(np.median(np.diff(each["ts"]))) for each in spans if len(each) > 1)])
+        is_even = not (self.mixes or self.reloading) and all(count == 1 for count in self.callers.values())
+        centre = np.median if is_even else np.mean
+        return max([longest, *(float(centre(np.diff(each["ts"]))) for each in spans if len(each) > 1)])
+
+    @cached_property
+    def callers(self) -> dict[str | None, float]:
+        """By stage, how many of its runs are at work on average while any is."""
+        at_once = {stage: float(runs["dur"].sum() / max(1, busy(runs))) for stage, runs in self.runs.items()}
+        return {stage: count if count >= LEAST_AT_ONCE else 1 for stage, count in at_once.items()}
+
+    def session_events(self, *names: str) -> dict[str | None, Timings]:
+        """By stage. Warm-up is included, since most sessions are made then."""
+        wanted = np.array([label.kind == Kind.OTHER and label.name in names for label in self.profile.labels], bool)
+        return self._by_stage(self.profile.timings.compress(wanted[self.profile.timings["label"]]))
+
+    @cached_property
+    def reloading(self) -> dict[str | None, Cost]:
+        """For stages whose session is made anew between items, the time of that, spread over the items."""
+        costs, reading = {}, self.session_events(*READING_EVENTS)
+        for stage, made in self.session_events(INITIALISING_EVENT).items():
+            runs = self.runs.get(stage)
+            if runs is not None and not self.weights and (later := np.count_nonzero(made["ts"] > runs["ts"][0])):
+                # The items since the last session was made are no whole period.
+                per_item = later / np.count_nonzero(runs["ts"] < made["ts"][-1])
+                read = np.median(reading[stage]["dur"]) if stage in reading else 0.0
+                costs[stage] = Cost((made["dur"][-later:] + read) * per_item, float(per_item))
+        return costs
 
     @cached_property
     def nodes(self) -> dict[str | None, list[Node]]:
@@ -102,9 +162,13 @@ class Side:
         items = _item_numbers(self.runs)
         timings = _without_inner_time(self.profile, self.profile.select(Kind.NODE))
         for (stage, name, op_type, provider), own in self.profile.grouped(timings, _node_identity):
-            shape = self.profile.labels[own["label"][0]].shape
             cost = _cost(own, items.get(stage), assumed_items=1)
-            nodes.setdefault(stage, []).append(Node(name, op_type, provider, shape, cost))
+            cost = Cost(
+                cost.by_item * self.weights.get(stage, 1) / self.sharing.get(stage, 1),
+                cost.calls,
+                self.mixes.get(stage),
+            )
+            nodes.setdefault(stage, []).append(Node(name, op_type, provider, self._shapes(own), cost))
         return nodes
 
     @cached_property
@@ -118,7 +182,9 @@ class Side:
                 cost = _cost(timings, items.get(stage), self.items)
             else:
                 cost = _cost_by_clock(timings, max(self.spans.values(), key=len)["ts"])
-            kernels.setdefault(stage, {})[name] = cost
+            # Each shape may have kernels of its own, which most items do not launch.
+            mix = Mix.whole(len(cost.by_item)) if self.mixes else None
+            kernels.setdefault(stage, {})[name] = Cost(cost.by_item, cost.calls, mix)
         return kernels
 
     @cached_property
@@ -131,6 +197,20 @@ class Side:
         if not all(node.is_timed for nodes in self.nodes.values() for node in nodes):
             return 0
         return sum(Cost.total(node.cost for node in nodes).median for nodes in self.nodes.values())
+
+    def _stage_time(self, stage: str | None) -> float:
+        if self.spans and self.spans is not self.runs:
+            durations = self.spans[stage]["dur"]
+            running = float(np.mean(durations) if self.mixes else np.median(durations))
+            return running / self.callers.get(stage, 1)
+        runs = self.runs[stage]
+        running = Cost(runs["dur"][np.argsort(runs["item"])].astype(np.float64), 1, self.mixes.get(stage)).median
+        return running / self.callers[stage] + (self.reloading[stage].median if stage in self.reloading else 0)
+
+    def _shapes(self, timings: Timings) -> list[str]:
+        labels, positions = np.unique(timings["label"], return_inverse=True)
+        by_time = labels[np.argsort(-np.bincount(positions, timings["dur"]), kind="stable")]
+        return list(dict.fromkeys(shape for label in by_time if (shape := self.profile.labels[label].shape)))
 
     def _runs_per_item(self, stage: str | None) -> float:
         """A capture's edges cut a few of any stage's runs. One that ran half as often, or less, is really rarer."""

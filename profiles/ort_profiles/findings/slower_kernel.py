@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ort_profiles.findings.comparison import Comparison, change, listed
+from ort_profiles.findings.comparison import SHRINK, Comparison, listed
 from ort_profiles.findings.side import Cost
 from ort_profiles.records import Finding
 
@@ -26,7 +26,8 @@ def kernel_verdict(comparison: Comparison) -> str:
     if not (comparison.good.kernels and comparison.bad.kernels) or any(find(comparison)):
         return ""
     good, bad = comparison.good.kernel_time, comparison.bad.kernel_time
-    return "" if comparison.is_material(bad - good) else f" Kernels are no slower: {change(good, bad)}."
+    slower = comparison.worded("slower", "faster")
+    return "" if comparison.is_material(bad - good) else f" Kernels are no {slower}: {comparison.change(good, bad)}."
 
 
 def _if_slower(
@@ -37,24 +38,21 @@ def _if_slower(
     if not (comparison.is_material(cost) and comparison.is_slower(before, after, NOISE_RATIO)):
         return
     old, new = (sorted(side, key=lambda name: -side[name].median) for side in (good, bad))
-    where, times = comparison.in_stage(stage), change(before.median, after.median)
+    where, (earlier, later) = comparison.in_stage(stage), comparison.in_order(old, new)
+    times = comparison.change(before.median, after.median)
     if old == new:
-        launches = ""
-        if round(after.calls) != round(before.calls):
-            launches = f", in {after.calls:.0f} launches where there were {before.calls:.0f}"
-        text = f"Kernel {listed(new)}{where} slowed {times}{launches}."
-        advice = "Check that the inputs' shapes and the GPU's clocks are the same, then look at it in Nsight Compute."
+        were, are = comparison.in_order(round(before.calls), round(after.calls))
+        launches = f", in {are} launches where there were {were}" if were != are else ""
+        text = f"Kernel {listed(new)}{where} {comparison.slowed(before.median, after.median)}{launches}."
+    elif old:
+        text = f"Kernel {listed(later, 2)}{where} replaced {listed(earlier, 2)}: {times}."
     else:
-        replaced = f"replaced {listed(old, 2)}" if old else "is new"
-        text = f"Kernel {listed(new, 2)}{where} {replaced}: {times}."
-        advice = (
-            "Compare the options that choose kernels (use_tf32, cudnn_conv_*) and the versions of cuDNN and cuBLAS."
-        )
+        text = f"Kernel {listed(new, 2)}{where} is {comparison.worded('new', 'gone')}: {times}."
     yield comparison.finding(
         "slower-kernel",
         new[0],
         text + comparison.part_of_slowdown(cost),
-        advice,
+        SHRINK,
         cost,
         stage=stage,
         good_ns=round(before.median),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from ort_profiles.findings.comparison import Comparison, Operator, change
+from ort_profiles.findings.comparison import SHRINK, Comparison, Operator
 from ort_profiles.findings.side import ORT_CLOCK_TICK_NS, Cost, Node
 from ort_profiles.records import Finding
 
@@ -11,6 +11,8 @@ NOISE_RATIO = 1.35
 """On a quiet machine, one operator's median differed by up to 1.30 times among 60 processes of one release."""
 SMALL_PART, NOISE_RATIO_OF_SMALL = 0.1, 3.0
 """Small operators that mostly move memory differ far more, so a change of under a tenth of an item needs this."""
+PART_OF_MEASURED = 0.2
+"""A change is not small if it makes up this much of a slowdown that samples have measured."""
 EXCUSED_DRIFT = 1.5
 """When every other operator is slower too, up to this much is put down to the machine."""
 
@@ -30,7 +32,10 @@ def find(comparison: Comparison) -> Iterator[Finding]:
 
 
 def _is_slower(comparison: Comparison, drift: float, good: Cost, bad: Cost) -> bool:
-    is_small = bad.median - good.median < SMALL_PART * comparison.good.time_per_item
+    small = (
+        min(SMALL_PART, PART_OF_MEASURED * (comparison.measured_ratio - 1)) if comparison.measured_ratio else SMALL_PART
+    )
+    is_small = bad.median - good.median < small * comparison.good.time_per_item
     noise_ratio = NOISE_RATIO_OF_SMALL if is_small else NOISE_RATIO * drift
     return comparison.is_slower(good, bad, noise_ratio, blur=good.calls * ORT_CLOCK_TICK_NS)
 
@@ -57,12 +62,13 @@ def _finding(comparison: Comparison, operator: Operator, good: Cost, bad: Cost, 
     which = f"node {worst.name}" if nodes == 1 else f"{nodes} nodes, most of all {worst.name}"
     which = which if worst.name else "unnamed nodes"
     inputs = f" on {worst.shape}" if worst.shape else ""
+    inputs += f", the costliest of {len(worst.shapes)} shapes" if worst.name and len(worst.shapes) > 1 else ""
     return comparison.finding(
         "slower-op",
         operator.op_type,
-        f"{operator.op_type}{comparison.in_stage(operator.stage)} slowed {change(good.median, bad.median)}: "
+        f"{operator.op_type}{comparison.in_stage(operator.stage)} {comparison.slowed(good.median, bad.median)}: "
         f"{which}{inputs}.{comparison.part_of_slowdown(cost)}",
-        f"Time a model of that one {operator.op_type} node with these inputs, and attach it to an upstream issue.",
+        SHRINK,
         cost,
         stage=operator.stage,
         good_ns=round(good.median),

@@ -16,6 +16,8 @@ from ort_profiles.records import ProfileFile
 from ort_profiles.slices import NODE_SUFFIX, Kind, Label, Timings
 
 RUN_NAME = "model_run"
+MOST_LABELS = 50_000
+"""Past this many, as where every node's shapes grow with each of many tokens, new shapes are not kept."""
 _MICROSECOND = 1000
 _COPIES = {"MemcpyHostToDevice": Kind.UPLOAD, "MemcpyDeviceToHost": Kind.DOWNLOAD}
 
@@ -60,17 +62,22 @@ class OrtJson(Importer):
     def _columns(self, events: list[Event], labels: Labels) -> Integers:
         """Rows of start, duration, label and thread."""
         events = [event for event in events if event.ph == "X" and event.dur is not None]
-        keys = [(e.name, e.cat, e.tid, e.args.op_name, e.args.provider, e.args.stream) for e in events]
+        keys = [
+            (e.name, e.cat, e.tid, e.args.op_name, e.args.provider, e.args.stream, bytes(e.args.input_type_shape))
+            for e in events
+        ]
         for position, key in enumerate(keys):
             if key not in self._numbers:
-                self._numbers[key] = self._add_label(events[position], labels)
+                key = keys[position] = key if len(labels) < MOST_LABELS else (*key[:-1], b"")
+                if key not in self._numbers:
+                    self._numbers[key] = self._add_label(events[position], key[-1], labels)
         times = np.array([[event.ts for event in events], [event.dur for event in events]], dtype=float)
         ts, dur = np.rint(times * _MICROSECOND).astype(np.int64)
         numbers = [self._numbers[key] for key in keys]
         # The wall clock can step back during an event.
         return np.array([ts, dur.clip(0), numbers, [event.tid for event in events]], dtype=np.int64)
 
-    def _add_label(self, event: Event, labels: Labels) -> int:
+    def _add_label(self, event: Event, shape: bytes, labels: Labels) -> int:
         kind, stream = _kind(event), str(event.args.stream)
         number = labels[
             Label(
@@ -81,7 +88,7 @@ class OrtJson(Importer):
                 thread=event.tid,
                 op_type=event.args.op_name,
                 provider=event.args.provider,
-                shape=_shape(event.args.input_type_shape),
+                shape=_shape(shape),
                 stream=int(stream) if stream.isdecimal() and len(stream) < 19 else None,
             )
         ]
@@ -114,7 +121,7 @@ def _kind(event: Event) -> Kind:
     return Kind.RUN if event.name == RUN_NAME else Kind.OTHER
 
 
-def _shape(raw: msgspec.Raw) -> str | None:
+def _shape(raw: bytes) -> str | None:
     with suppress(msgspec.DecodeError):
         inputs = msgspec.json.decode(raw, type=list[dict[str, list[int]]])
         return " ".join(f"{dtype}[{','.join(map(str, dims))}]" for each in inputs for dtype, dims in each.items())
