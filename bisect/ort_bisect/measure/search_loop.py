@@ -54,6 +54,7 @@ class SearchLoop:
         )
         self._seen = Observations()
         self._gaps: Sequence[Gap] = [(0, len(trials) - 1)]
+        self._is_checking = False
         self._downloads = ExitStack()
         self._price()
 
@@ -113,7 +114,7 @@ class SearchLoop:
             seen.unaffordable = set() if queue.can_afford_another() else unbuilt
 
     def _build(self, action: Build) -> None:
-        self._gaps = action.gaps
+        self._gaps, self._is_checking = action.gaps, action.is_later_check
         self._show_outlook()
         wanted = [self._trials[at] for at in action.positions]
         self._sampler.prepare_any(wanted, self._expected_builds or len(wanted))
@@ -137,7 +138,7 @@ class SearchLoop:
             # Verdicts come from a quiet machine.
             self._downloads.close()
         if action.purpose == Purpose.CONFIRM:
-            self._gaps = [(action.positions[0], action.positions[-1])]
+            self._gaps, self._is_checking = [(action.positions[0], action.positions[-1])], False
         if action.purpose != Purpose.COMPARE:
             self._show_outlook(confirming=action.purpose == Purpose.CONFIRM)
         usable = self._seen.ready - self._seen.untestable or action.positions
@@ -154,8 +155,13 @@ class SearchLoop:
         if not self._log.samples:
             return
         sizes = [newer - older for older, newer in self._gaps]
-        halvings = 0 if confirming else sum(probes.halvings(self._line.weights[a:b]) for a, b in self._gaps)
-        processes, installs = outlook.work_left(self._line, self._seen, self._gaps, halvings)
+        halvings = (
+            0
+            if confirming or self._is_checking
+            else sum(probes.halvings(self._line.weights[a:b]) for a, b in self._gaps)
+        )
+        unconfirmed = 0 if self._is_checking else len(sizes)
+        processes, installs = outlook.work_left(self._line, self._seen, self._gaps, halvings, unconfirmed)
         seconds = processes * self._sampler.seconds_per_process()
         if self._queue and halvings and self._trials[1].candidate.commit:
             seconds += self._queue.builder.estimate_seconds(halvings) or 0
@@ -163,7 +169,10 @@ class SearchLoop:
             seconds += installs * self._sampler.seconds_per_install()
         ranges = ", ".join(f"{self._trials[older]} to {self._trials[newer]}" for older, newer in self._gaps)
         left = f"{sum(sizes)} candidate{'s' * (sum(sizes) > 1)} left"
-        self._sampler.progress.outlook(f"{'Confirming ' * confirming}{ranges}: {left}; about {rough_duration(seconds)}")
+        stage = f"Confirming {ranges}" if confirming else f"{ranges}: {left}"
+        if self._is_checking:
+            stage = "Checking that no later release undoes it"
+        self._sampler.progress.outlook(f"{stage}; about {rough_duration(seconds)}")
 
 
 def _branch(trial: Trial) -> object:

@@ -155,8 +155,12 @@ class LargeStepSearch:
         is_flat = len(fast) > 1 and evidence.centre(slow - fast) < self.line.min_effect / 2
         return is_flat or spent >= MOST_ROUNDS_FOR_A_SMALL_STEP
 
+    @property
+    def _first_step(self) -> Gap:
+        return min(step.gap for step in self.steps)
+
     def _untried(self, *, patches: bool) -> list[int]:
-        untried = lasting.untried(self.line, self.seen, min(step.gap for step in self.steps))
+        untried = lasting.untried(self.line, self.seen, self._first_step)
         return [position for position in untried if (position in self.line.patches) == patches]
 
     def _check_later(self) -> Build | None:
@@ -164,7 +168,7 @@ class LargeStepSearch:
         is_open = any(self._judge(s) == Judgement.UNDECIDED and not self._is_given_up(s) for s in self.steps)
         spare = 0 if is_open else max(0, PROCESSES_WITH_PATCHES - self.processes)
         wanted = self._untried(patches=False) or self._untried(patches=True)[:spare]
-        return Build(tuple(wanted), ((wanted[-1] - 1, wanted[0]),)) if wanted else None
+        return Build(tuple(wanted), (self._first_step,), is_later_check=True) if wanted else None
 
     def _check_falls(self) -> Measure | None:
         for fall in self.falls:

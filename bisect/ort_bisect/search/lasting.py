@@ -44,7 +44,7 @@ def unchecked(line: Line, seen: Observations, step: Gap) -> tuple[Gap, ...]:
 def check_later(line: Line, seen: Observations, step: Gap) -> Build | None:
     """The newest first, since the last change is the one that lasts."""
     wanted = [position for position in untried(line, seen, step) if position not in seen.ready]
-    return Build(tuple(wanted[:CHECKED_AT_ONCE]), ((wanted[-1] - 1, wanted[0]),)) if wanted else None
+    return Build(tuple(wanted[:CHECKED_AT_ONCE]), (step,), is_later_check=True) if wanted else None
 
 
 def untried(line: Line, seen: Observations, step: Gap) -> list[int]:

@@ -90,6 +90,8 @@ class Build:
     """Where steps are being narrowed."""
     ahead: tuple[int, ...] = ()
     """Wheels that are likely to be asked for later."""
+    is_later_check: bool = False
+    """Whether these lie after the step of `gaps`, and are tried only to see that none undoes it."""
 
 
 @dataclass(frozen=True)

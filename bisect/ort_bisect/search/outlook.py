@@ -8,18 +8,25 @@ from ort_bisect.search.model import ROUNDS_PER_BLOCK, Gap, Line, Observations
 
 PROCESSES_PER_HALVING = 8
 PROCESSES_TO_CONFIRM = 16
+PROCESSES_TO_EXPLAIN = 4
 GLIMPSE_SHARE = 0.5
 """Of a whole process's time."""
 
 
-def work_left(line: Line, seen: Observations, gaps: Sequence[Gap], halvings: int) -> tuple[float, float]:
+def work_left(
+    line: Line, seen: Observations, gaps: Sequence[Gap], halvings: int, unconfirmed: int
+) -> tuple[float, int]:
     """Processes, and candidates to install."""
     older, newer = min(gaps)
-    later = len(lasting.untried(line, seen, (older, (older + newer + 1) // 2)))
+    later = lasting.untried(line, seen, (older, (older + newer + 1) // 2))
+    installs = halvings + len(set(later) - seen.ready)
     if _is_large(line, seen):
-        return GLIMPSE_SHARE * (halvings + later) + len(gaps) * PROCESSES_TO_CONFIRM / 2, halvings + later
-    processes = halvings * PROCESSES_PER_HALVING + len(gaps) * PROCESSES_TO_CONFIRM + later * ROUNDS_PER_BLOCK
-    return processes, halvings + later
+        searching = GLIMPSE_SHARE * (halvings + len(later)) + unconfirmed * PROCESSES_TO_CONFIRM / 2
+    else:
+        searching = (
+            halvings * PROCESSES_PER_HALVING + unconfirmed * PROCESSES_TO_CONFIRM + len(later) * ROUNDS_PER_BLOCK
+        )
+    return searching + PROCESSES_TO_EXPLAIN, installs
 
 
 def _is_large(line: Line, seen: Observations) -> bool:
