@@ -3,8 +3,11 @@
 from ort_bisect.commands.build import BuiltFolder, build
 from ort_bisect.commands.compare import compare
 from ort_bisect.commands.plan import SearchPlan, plan
+from ort_bisect.commands.record import Recording, record
 from ort_bisect.commands.run import run
 from ort_bisect.commands.shrink import shrink
+from ort_bisect.commands.trend import trend
+from ort_bisect.commands.trend_verdict import Trend
 from ort_bisect.errors import BAD_INPUT, CANNOT_RUN
 from ort_bisect.options import Options
 from ort_bisect.progress import Progress
@@ -21,14 +24,18 @@ __all__ = [
     "Options",
     "Outcome",
     "Progress",
+    "Recording",
     "SearchPlan",
     "Shrunk",
     "Store",
+    "Trend",
     "build",
     "compare",
     "load_run",
     "plan",
+    "record",
     "run",
     "run_query",
     "shrink",
+    "trend",
 ]

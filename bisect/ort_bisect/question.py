@@ -19,7 +19,7 @@ class Question:
     options: Options
 
     def as_json(self) -> dict[str, Any]:
-        return dict(msgspec.to_builtins(self, enc_hook=str))
+        return dict(msgspec.to_builtins(self, enc_hook=lambda path: str(path.absolute())))
 
 
 def read_question(setup: RunSetup) -> Question:

@@ -12,7 +12,7 @@ import click
 from ort_bisect.errors import BAD_INPUT, CANNOT_RUN, ExitStatus
 from ort_builds.credentials import without_credentials
 
-COMMAND_MODULES = ("search", "shrink", "building", "profiles", "sharing", "maintenance")
+COMMAND_MODULES = ("search", "trend", "record", "shrink", "building", "profiles", "sharing", "maintenance")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

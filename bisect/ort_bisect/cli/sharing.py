@@ -52,6 +52,7 @@ def report_command(
 @selection_options
 @option("--models", "Add your models, weights included.")
 @option("--random-weights", "Add them with random weights, if they still show the change.")
+@option("--inputs", "Add the real inputs that were measured.")
 @option(
     "--attach FILE",
     "Add a file unchecked. A raw Nsight file holds host names, paths and whole environments.",

@@ -12,8 +12,9 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from ort_bisect.api import BuiltFolder, Options, Outcome, SearchPlan, Shrunk
+from ort_bisect.api import BuiltFolder, Options, Outcome, SearchPlan, Shrunk, Trend
 from ort_bisect.cli.tables import render_findings
+from ort_bisect.cli.trend_table import trend_table
 from ort_bisect.progress import ConsoleProgress, rough_duration
 from ort_bisect.verdict.one_table import as_texts
 from ort_bisect.verdict.wording import NO_FINDING
@@ -21,7 +22,7 @@ from ort_profiles.records import Remedy
 from ort_profiles.text import printable
 from ort_profiles.units import size
 
-Answer = TypeVar("Answer", Outcome, SearchPlan, BuiltFolder, Shrunk)
+Answer = TypeVar("Answer", Trend, Outcome, SearchPlan, BuiltFolder, Shrunk)
 SHOWN_SUSPECTS = SHOWN_NODES = 15
 
 
@@ -54,11 +55,22 @@ def _outcome(outcome: Outcome) -> Iterator[RenderableType]:
         yield from (_text("Why", "bold"), render_findings(outcome.findings) if outcome.findings else NO_FINDING, "")
     yield from _remedies(outcome.remedies)
     yield from map(_text, outcome.notes)
+    yield _footer(outcome)
+
+
+def _trend(trend: Trend) -> Iterator[RenderableType]:
+    yield _text(trend.summary, "bold")
+    yield trend_table(trend, ascii_only=Console().options.ascii_only)
+    yield from map(_text, trend.notes)
+    yield _footer(trend)
+
+
+def _footer(outcome: Outcome) -> Text:
     machine, settings = outcome.machine, outcome.settings
     hardware = f"{machine['cpu']}, {machine['cores']} cores"
     if outcome.device != "cpu" and "gpu" in machine:
         hardware = f"{machine['gpu']}, driver {machine['driver']}"
-    yield _text(
+    return _text(
         f"Device {outcome.device} ({hardware}), {settings['package']}, Python {settings['python']}, "
         f"numpy {settings['numpy']}. {outcome.processes} processes, {outcome.builds} builds; "
         f"stored as run {outcome.run}.",
@@ -117,6 +129,7 @@ def _shrunk(shrunk: Shrunk) -> Iterator[RenderableType]:
 
 _VIEWS: dict[type, Callable[[Any], Iterator[RenderableType]]] = {
     Outcome: _outcome,
+    Trend: _trend,
     SearchPlan: _plan,
     BuiltFolder: _built,
     Shrunk: _shrunk,

@@ -7,6 +7,7 @@ from ort_bisect.commands.random_weights import check_random_weights
 from ort_bisect.errors import BadRequest
 from ort_bisect.progress import Progress
 from ort_bisect.share.bundle_files import bundle_files, own_models
+from ort_bisect.share.inputs import with_own_inputs
 from ort_bisect.share.output_file import open_output
 from ort_bisect.share.selection import Selection
 from ort_profiles.bundle import write_bundle
@@ -19,6 +20,7 @@ def bundle(
     *,
     hide_names: bool,
     models: bool,
+    inputs: bool,
     random_weights: bool,
     attach: Sequence[Path],
 ) -> tuple[dict[str, int], list[str]]:
@@ -29,13 +31,20 @@ def bundle(
     attached = {f"attached/{path.name}": path for path in attach}
     if len(attached) < len(attach):
         raise BadRequest("Two attached files have the same name. Rename one.")
-    if with_models and run is None:
-        raise BadRequest("Only a run knows its models. Choose one with --run, or add files with --attach.")
+    if (with_models or inputs) and run is None:
+        raise BadRequest("Only a run knows its models and inputs. Choose one with --run, or add files with --attach.")
     with open_output(output) as file:
         shared = selection.shared(hide_names=hide_names)
         added = own_models(run, shared, random_weights=random_weights) if run and with_models else {}
         if run and random_weights and added:
             check_random_weights(run, shared.plans, added, progress)
-        sizes = write_bundle(file, shared.run, shared.profiles, {**bundle_files(shared, added), **attached})
-    left_out = ["input data", "values of unknown options and variables", "host and user names", "local paths"]
+        plans, data = with_own_inputs(run, shared.plans) if run and inputs else (shared.plans, {})
+        sizes = write_bundle(
+            file, shared.run, shared.profiles, {**bundle_files(shared, plans, added), **data, **attached}
+        )
+    left_out = ["input data"] * (not data) + [
+        "values of unknown options and variables",
+        "host and user names",
+        "local paths",
+    ]
     return sizes, left_out + ["node names"] * hide_names + ["your weights"] * (random_weights or not added)

@@ -11,11 +11,12 @@ from ort_bisect.options import Options
 from ort_bisect.question import read_question
 from ort_bisect.share.harmless_options import is_harmless
 from ort_bisect.share.redaction import HIDDEN, Redactor, candidate_name
-from ort_harness.plan import Plan, StagePlan
+from ort_harness.plan import InputPlan, Plan, StagePlan
 from ort_profiles.errors import BadData
 from ort_profiles.records import CandidateLevel, Result, Run, RunSetup, Sample, Step
 from ort_profiles.text import map_texts
 
+MOST_GIVEN_VALUES = 16
 FAILED = "failed"
 UNTESTABLE = "could not be built or run"
 WORKLOAD_FILES = {"workload": "workload.toml", "bad_workload": "bad-workload.toml"}
@@ -150,11 +151,18 @@ def _safe_stage(stage: StagePlan, model: str) -> StagePlan:
         custom_ops=[each if each.isidentifier() else HIDDEN for each in stage.custom_ops],
         model=stage.model and model,
         function=stage.function and HIDDEN,
-        inputs=[_only(i, "name from_stage from_output generated", file=i.file and HIDDEN) for i in stage.inputs],
+        inputs=list(map(_safe_input, stage.inputs)),
         provider_options={provider: _safe_options(options) for provider, options in stage.provider_options.items()},
         session_options=_safe_options(stage.session_options),
         config_entries=_safe_options(stage.config_entries),
     )
+
+
+def _safe_input(given: InputPlan) -> InputPlan:
+    """A few given numbers are a shape or an axis. More are data."""
+    is_data = given.file or (given.generated and len(given.generated.values) > MOST_GIVEN_VALUES)
+    kept = "name from_stage from_output container onnx_type"
+    return _only(given, kept, file=HIDDEN) if is_data else _only(given, kept, generated=given.generated)
 
 
 def _safe_options(options: dict[str, Any], prefix: str = "") -> dict[str, Any]:

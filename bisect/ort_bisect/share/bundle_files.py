@@ -1,6 +1,7 @@
 """What goes into a bundle beside the run and its profiles."""
 
 import json
+import textwrap
 from collections.abc import Sequence
 from dataclasses import asdict
 from importlib.resources import files
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from ort_bisect.errors import BadRequest
 from ort_bisect.share.allowed import WORKLOAD_FILES, read_plans, runnable
+from ort_bisect.share.inputs import missing_inputs
 from ort_bisect.share.models import load_model, randomise_weights, redact_model
 from ort_bisect.share.report.content import Content
 from ort_bisect.share.report.issue import markdown_report
@@ -19,21 +21,32 @@ from ort_harness.effort import Effort
 from ort_harness.measure import LAUNCHER
 from ort_harness.plan import Plan
 from ort_profiles.records import Run
+from ort_profiles.text import printable
 
 
-def bundle_files(shared: Shared, own: dict[str, bytes]) -> dict[str, bytes]:
-    """`own` holds the user's models, if they go in."""
-    content = Content(shared, has_models=bool(own))
-    plans = list(map(runnable, content.plans))
+def bundle_files(shared: Shared, plans: Sequence[Plan], models: dict[str, bytes]) -> dict[str, bytes]:
+    """`plans` are the shared ones, with the places of any inputs that go in. `models` are the user's, if they do."""
+    content = Content(shared, has_models=bool(models), plans=plans)
+    plans = list(map(runnable, plans))
     texts = {
         "findings.json": json.dumps({"findings": [asdict(finding) for finding in shared.findings]}, indent=1),
-        **{name: workload_toml(plan) for name, plan in zip(WORKLOAD_FILES.values(), plans, strict=False)},
+        **{
+            name: _caveat(plan) + workload_toml(plan)
+            for name, plan in zip(WORKLOAD_FILES.values(), plans, strict=False)
+        },
         **_repro_files(plans),
     }
     reports = {"report.html": html_report(content), "issue.md": markdown_report(content)}
     return (
-        reports | {name: text.encode(errors="replace") for name, text in texts.items()} | _builtin_models(content) | own
+        reports
+        | {name: text.encode(errors="replace") for name, text in texts.items()}
+        | _builtin_models(content)
+        | models
     )
+
+
+def _caveat(plan: Plan) -> str:
+    return "".join(f"# {line}\n" for line in textwrap.wrap(printable(missing_inputs([plan])), 110))
 
 
 def own_models(run: Run, shared: Shared, *, random_weights: bool) -> dict[str, bytes]:

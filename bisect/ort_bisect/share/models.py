@@ -12,6 +12,7 @@ from onnx import numpy_helper
 
 from ort_bisect.share.measured_files import read_measured
 from ort_bisect.share.redaction import Redactor
+from ort_harness import ort_format
 from ort_harness.signature import external_tensors, messages
 from ort_profiles.bundle import MAX_BYTES
 from ort_profiles.errors import BadData
@@ -29,7 +30,11 @@ _SHAPING_OPERATORS = {"Resize", "Upsample", "Range", "Split", "OneHot"}
 
 def load_model(path: Path, workload: dict[str, Any]) -> onnx.ModelProto:
     """The model that this stored workload measured, with its external weights inside."""
-    model = onnx.load_from_string(read_measured(path, workload))
+    if ort_format.matches(stored := read_measured(path, workload)):
+        raise BadData(
+            f"{path} is in ORT's own format, whose notes cannot be removed. Leave out the models, and send it apart."
+        )
+    model = onnx.load_from_string(stored)
     places = [(tensor, path.parent / place["location"], place) for tensor, place in external_tensors(model)]
     if sum(file.stat().st_size for file in {path, *(file for _, file, _ in places)} if file.is_file()) >= MAX_BYTES:
         raise BadData(f"{path} is over a bundle's {MAX_BYTES >> 30} GiB. Leave out the models, and send it apart.")

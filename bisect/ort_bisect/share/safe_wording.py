@@ -13,6 +13,8 @@ from ort_profiles.findings import changed_setting
 from ort_profiles.records import Finding, Remedy, Result, Run
 from ort_profiles.text import map_texts
 
+PRINTED_OUTPUTS = ("printed text", "printed numbers")
+
 
 def with_wording(safe: Run, stored: Result, plans: Sequence[Plan], redactor: Redactor) -> Result:
     """`safe` is the run without its sentences. No word of a command is shared, so neither is its script's name."""
@@ -48,6 +50,8 @@ def _safe_remedy(remedy: Remedy, redactor: Redactor) -> Remedy:
 
 
 def _safe_finding(finding: Finding, redactor: Redactor) -> Finding:
+    if finding.figures.get("printed") or finding.subject in PRINTED_OUTPUTS:
+        return Finding(finding.kind, finding.subject, "What the program prints differs.")
     if finding.kind == changed_setting.KIND:
         finding = _without_private_values(finding, redactor)
     subject, figures = map_texts(redactor.name, (finding.subject, finding.figures))

@@ -37,7 +37,7 @@ def _remainder(steps: Sequence[Change], levels: Sequence[CandidateLevel], log: T
     """What is left of the ends' ratio, where the steps clearly do not account for it."""
     (good, bad), ratios = log.named, [step.ratio for step in steps if step.ratio]
     whole = next((level for level in levels if level.name == bad.label), None)
-    if not (ratios and whole and whole.ratio):
+    if not (ratios and whole and whole.ratio) or any(map(steps[0].goal.metric.by_levels, ratios)):
         return
     intervals = [each for each in (whole.interval, *(step.interval for step in steps)) if each]
     left, doubt = whole.ratio / math.prod(ratios), math.hypot(*(math.log(high / low) / 2 for low, high in intervals))

@@ -130,7 +130,7 @@ def _levels(change: Change, log: TrialLog) -> str:
     metric = change.goal.metric
     if not (change.ratio and metric.by_levels(change.ratio)):
         return ""
-    valued = [sample for sample in log.samples if sample.value is not None]
+    valued = [sample for sample in log.samples if sample.value is not None and metric.figures[0].key in sample.figures]
     sides = ([metric.total(s.figures) for s in valued if s.candidate == t.label] for t in (change.bad, change.good))
     return " against ".join(in_unit(median(values), metric.figures[0].unit) for values in sides if values)
 
@@ -162,7 +162,7 @@ def step(change: Change, log: TrialLog) -> str:
         )
     else:
         text = changed(change, log)
-    if change.size and change.size.undone and change.size.lasting:
+    if change.size and change.size.undone and change.size.lasting and not _levels(change, log):
         text += f", of which a factor of {times(math.exp(change.size.lasting))} lasts"
     return f"{text}."
 
@@ -194,13 +194,14 @@ def step_note(change: Change) -> str:
 def asides(changes: Sequence[Change], log: TrialLog) -> Iterator[str]:
     for each in changes:
         where, flip = f"from {each.good} to {each.bad}", "without" if each.goal.find_fix else "with"
+        measured = _levels(each, log) or size(each)
         if each.is_step:
             yield f"{step(each, log)} That is undone later."
         elif each.answer == Answer.OUT_OF_BUDGET:
             yield f"There was no time to try every release {where}. One of them may undo the step."
         elif each.answer == Answer.OPPOSITE:
-            yield f"It changes the other way {where}: {size(each)}. A run {flip} --find-fix on those two finds where."
+            yield f"It changes the other way {where}: {measured}. A run {flip} --find-fix on those two finds where."
         elif each.answer == Answer.CREEP:
-            yield f"It also creeps {where}, where no single step was found: {size(each)}."
+            yield f"It also creeps {where}, where no single step was found: {measured}."
     if places := [f"from {each.good} to {each.bad}" for each in changes if each.answer == Answer.NOISY]:
         yield f"There may be a further step {' or '.join(places)}. A run on those ends would tell."

@@ -7,12 +7,14 @@ from statistics import mean
 
 from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.metrics import NAMES, load_metric
+from ort_bisect.share.inputs import missing_inputs
 from ort_bisect.share.report.figures import Figures
 from ort_bisect.share.report.shares import TimePerItem, kernels, operators, table_of
 from ort_bisect.share.report.table import Table
 from ort_bisect.share.selection import Shared
 from ort_bisect.verdict.one_table import as_texts
 from ort_bisect.verdict.wording import NO_FINDING, rounded, workload_name
+from ort_harness.plan import Plan
 from ort_profiles.diff import blind_spots, difference
 from ort_profiles.findings.comparison import Comparison
 from ort_profiles.findings.side import Side
@@ -22,9 +24,10 @@ from ort_profiles.units import duration, size
 
 
 class Content:
-    def __init__(self, shared: Shared, *, has_models: bool = False) -> None:
+    def __init__(self, shared: Shared, *, has_models: bool = False, plans: Sequence[Plan] = ()) -> None:
         self.shared, self.has_models = shared, has_models
-        self.run, self.findings, self.plans = shared.run, shared.findings, shared.plans
+        self.run, self.findings, self.plans = shared.run, shared.findings, plans or shared.plans
+        self.missing_inputs = missing_inputs(self.plans)
         self.result = shared.run.result if shared.run else None
         self.comparison = Comparison(shared.profiles[0], shared.profiles[1]) if len(shared.profiles) > 1 else None
         self.sides = [self.comparison.good, self.comparison.bad] if self.comparison else [*map(Side, shared.profiles)]
