@@ -40,7 +40,7 @@ MEASURED, ASKED, ADVISED, FAILED = "measured", "asks for a value", "fails and na
 # ONNX Runtime is imported once. Each job runs in a fork, which may crash or hang.
 WORKER = """
 import json, os, pathlib, signal, sys, tempfile
-import onnxruntime as ort
+import numpy.ma, numpy.random, zipfile, onnxruntime as ort
 from ort_harness.runner import heartbeat, session_job
 ort.set_default_logger_severity(4)
 

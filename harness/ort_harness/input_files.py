@@ -59,6 +59,8 @@ def read_one(path: Path, tensor: Tensor) -> Value:
     arrays = _read(path, tensor)
     if "absent" in arrays and tensor.is_optional:
         return None
+    if "numbers" in arrays and tensor.onnx_type:
+        return arrays["numbers"]
     if tensor.container and path.suffix != ".pb" and not any(key.startswith(f"{tensor.name}/") for key in arrays):
         arrays = {f"{tensor.name}/{key.removeprefix('arr_') or 0}": array for key, array in arrays.items()}
     arrays = _gathered(arrays, [tensor])
@@ -77,8 +79,10 @@ def save_checked(value: Value, tensor: Tensor, stem: Path) -> Path:
         arrays = {"keys": keys, "values": _checked(np.array(list(value.values())), tensor)}
     elif not tensor.container and isinstance(value, np.ndarray):
         array = _checked(value, tensor)
-        np.save(stem.with_suffix(".npy"), as_bits(array) if tensor.onnx_type else array)
-        return stem.with_suffix(".npy")
+        if not tensor.onnx_type:
+            np.save(stem.with_suffix(".npy"), array)
+            return stem.with_suffix(".npy")
+        arrays = {"bits": as_bits(array), "numbers": array.astype("float32")}
     else:
         hint = f"arrays named '{tensor.name}/keys' and '{tensor.name}/values'" if tensor.container else "one array"
         raise BadWorkload(f"what is given for input {tensor} is of another kind. Save it as {hint}.")

@@ -25,6 +25,8 @@ SIZE_BY_NAME = {
     rf"^{PAST.pattern}$": 0,
     r"seq|len|token|time": SEQUENCE_LENGTH,
 }
+SAMPLE_RATE_NAME = re.compile(r"sr|sampl(e|ing)_?rate", re.IGNORECASE)
+_STATE = re.compile(r"state(?!s)|(^|_)[hc][_\d]*(in)?$", re.IGNORECASE)
 _PAST_AND_NEW = re.compile(r"total_?seq\w*|past\w* *\+ *\w+")
 
 
@@ -126,13 +128,14 @@ class Sizes:
                     return _fixed(graph.dims(node.input[1]))[int(attribute(node, "transB", 0))]
         if axis == rank - 1 and self._is_waveform(tensor):
             # A model that is handed its own state hears a stream, a short piece at a time.
-            has_state = any(len(each.dims or []) == 3 for each in self._model.inputs if each is not tensor)
-            return STREAMED_SAMPLES if has_state else SAMPLE_RATE
-        return None
+            return STREAMED_SAMPLES if any(map(_is_state, self._model.inputs)) else SAMPLE_RATE
+        return 1 if axis == 1 and _is_state(tensor) else None
 
     def _is_waveform(self, tensor: Tensor) -> bool:
         if len(tensor.dims or []) > 2 or not str(tensor.dtype).startswith("float"):
             return False
+        if any(SAMPLE_RATE_NAME.fullmatch(each.name) for each in self._model.inputs):
+            return True
         values = [tensor.name]
         for _ in range(2):
             readers = [each for value in values for each in readers_of(value, self._model.graph) if each.position == 0]
@@ -144,6 +147,12 @@ class Sizes:
 
 def _names(tensor: Tensor) -> list[int | str]:
     return [axis_name(tensor.name, axis) if dim == "" else dim for axis, dim in enumerate(tensor.dims or [])]
+
+
+def _is_state(tensor: Tensor) -> bool:
+    """Of a recurrent net: layers, batch and units."""
+    kinds = [isinstance(dim, int) for dim in tensor.dims or []]
+    return len(kinds) == 3 and kinds[0] and kinds[2] and bool(_STATE.search(tensor.name))
 
 
 def _fixed(dims: list[int | str] | None) -> list[int]:

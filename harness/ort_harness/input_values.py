@@ -2,14 +2,14 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
 import numpy as np
 
 from ort_harness.errors import BadWorkload
-from ort_harness.input_sizes import Sizes
+from ort_harness.input_sizes import SAMPLE_RATE_NAME, Sizes
 from ort_harness.input_uses import Reader, Use, least, most, readers_of
 from ort_harness.operator_needs import SAMPLE_RATE, Need, need_of
 from ort_harness.plan import Size
@@ -40,8 +40,7 @@ class ValueChooser:
     def choose(self, tensor: Tensor) -> Need:
         count = math.prod(map(most, self.shapes.get(tensor.name, [])))
         readers = readers_of(tensor.name, self.model.graph)
-        uses = (Use(reader, count, self.model.graph, self.sizes.by_name) for reader in readers if count)
-        needs = list(filter(None, map(need_of, uses)))
+        needs = list(self._needs(readers, count)) if count else []
         known = [need for need in needs if need.values or self._suits(need, tensor)]
         if tensor.is_map:
             keys = [f"key{number}" if tensor.container == "text map" else number for number in range(MAP_KEYS)]
@@ -51,9 +50,15 @@ class ValueChooser:
             return Need("numbers", range=(0, 99)) if is_cast else (*known, Need("sentences", vocabulary=SENTENCES))[0]
         bounds = _common_range([need for need in needs if need.range])
         chosen = known[0] if known else self._by_name(tensor, readers, bounds) or self._by_role(tensor, readers, count)
-        if not chosen and count <= MOST_SETTINGS:
+        if not chosen:
             _refuse_unknown(tensor, needs, count)
         return chosen or bounds or _usual(tensor)
+
+    def _needs(self, readers: list[Reader], count: int) -> Iterator[Need]:
+        for reader in readers:
+            need = need_of(Use(reader, count, self.model.graph, self.sizes.by_name))
+            if need and (need.range or need.vocabulary or reader.is_whole or count <= MOST_SETTINGS):
+                yield need
 
     def _suits(self, need: Need, tensor: Tensor) -> bool:
         """Whether it is a vocabulary of the input's own type."""
@@ -63,7 +68,7 @@ class ValueChooser:
     def _by_name(self, tensor: Tensor, readers: list[Reader], bounds: Need | None) -> Need | None:
         name, is_float = tensor.name.lower(), "float" in str(tensor.dtype)
         operators = {reader.node.op_type for reader in readers}
-        if re.fullmatch(r"sr|sampl(e|ing)_?rate", name):
+        if SAMPLE_RATE_NAME.fullmatch(name):
             return Need("a sample rate", [SAMPLE_RATE])
         if "mask" in name and not is_float:
             return Need("a mask that hides nothing", [0 if "padding_mask" in name else 1])
@@ -120,9 +125,10 @@ def _common_range(needs: list[Need]) -> Need | None:
 def _refuse_unknown(tensor: Tensor, needs: list[Need], count: int) -> None:
     for need in needs:
         if need.is_unknown:
+            example = ",".join("N" * min(count, MOST_SETTINGS))
             raise BadWorkload(
                 f"the model reads input {tensor} as {need.role}, and does not say which would be right. "
-                f"Add --value {tensor.name}={','.join('N' * count)}, or give real inputs with --data."
+                f"Add --value {tensor.name}={example}, or give real inputs with --data."
             )
 
 
@@ -132,4 +138,6 @@ def _usual(tensor: Tensor) -> Need:
         return Need("", range=(-1, 1))
     if dtype in ("uint8", "int8"):
         return Need("", range=(np.iinfo(dtype).min, np.iinfo(dtype).max))
+    if re.search(r"byte|pixel|image$", tensor.name.lower()) and dtype != "bool":
+        return Need("", range=(0, 255))
     return Need("", range=(0, 99 if tensor.name.lower().endswith("ids") else 1))

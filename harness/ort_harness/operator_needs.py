@@ -165,7 +165,8 @@ def _indices_nd(use: Use) -> Need:
 
 def _base(use: Use) -> Need | None:
     exponents = use.constant(1)
-    return Need("a base", range=(0.1, 10)) if exponents and any(each % 1 or each < 0 for each in exponents) else None
+    is_whole = exponents and not any(each % 1 or each < 0 for each in exponents)
+    return None if is_whole else Need("bases", range=(0.1, 10))
 
 
 def _divisor(use: Use) -> Need:
@@ -265,7 +266,7 @@ _RULES: dict[str, Rule] = {
     "Log:0 Sqrt:0 ReduceLogSum:0 BatchNormalization:4": _POSITIVE,
     "NegativeLogLikelihoodLoss:2 SoftmaxCrossEntropyLoss:2": _POSITIVE,
     "Pow:0": _base,
-    "Pow:1": _fixed("an exponent", 2),
+    "Pow:1": _within("exponents", 0.5, 2),
     "Acosh:0": _within("numbers from 1", 1, 10),
     "BitShift:1": _within("shifts", 0, 7),
     "Bernoulli:0": _within("probabilities", 0, 1),

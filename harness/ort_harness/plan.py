@@ -62,13 +62,13 @@ class InputPlan:
     from_stage: str | None = None
     from_output: str | None = None
     file: str | None = None
-    """A sequence, a map and an absent optional input are `.npz` files."""
+    """What numpy cannot hold in one array is a `.npz` file."""
     generated: Generated | None = None
     more_files: list[str] = field(default_factory=list)
     """From the test-data sets after the first. Items take the sets in turn."""
     container: Container | None = None
     onnx_type: int | None = None
-    """ONNX's number of a type that numpy lacks. Files hold its bits."""
+    """ONNX's number of a type that numpy lacks."""
     vocabulary: list[int | str] = field(default_factory=list)
     """A generated map's keys, or the categories or texts that a tensor is drawn from."""
     guessed: list[Literal["shape", "values"]] = field(default_factory=list)

@@ -147,6 +147,9 @@ class Stage(Table):
             raise ValueError("give either 'model' or 'function'")
         if self.function and (extra := self.model_fields_set - {"name", "function", "callers"}):
             raise ValueError(f"'{min(extra)}' is for a model; remove it from this function stage")
+        options = (pair for each in self.provider_options.values() for pair in each.items())
+        if self.callers > 1 and any("cuda_graph" in key and str(on).lower() in ("1", "true") for key, on in options):
+            raise ValueError("a CUDA graph has one set of buffers, so only one caller; remove 'callers'")
         return self
 
 

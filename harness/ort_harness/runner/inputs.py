@@ -53,9 +53,11 @@ def _load(plan: dict[str, Any], file: str) -> tuple[Any, int]:
     """The value, and the memory that it takes."""
     loaded = np.load(file)
     if isinstance(loaded, np.ndarray):
-        return _as_fed(plan, [loaded]), loaded.nbytes
+        return loaded, loaded.nbytes
     with loaded:
         arrays = dict(loaded)
+    if "bits" in arrays:
+        return _as_fed(plan, [arrays["bits"]]), arrays["bits"].nbytes
     size = sum(array.nbytes for array in arrays.values())
     if "absent" in arrays:
         return None, size
