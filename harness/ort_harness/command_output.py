@@ -30,7 +30,7 @@ def read_figure(pattern: str, stdout: str, stderr: str) -> float:
 
 def as_outputs(stdout: str) -> Outputs:
     """Fractions apart from the text around them, so that ordinary rounding passes."""
-    parts = NUMBER.split(stdout)
+    parts, lines = NUMBER.split(stdout), stdout.splitlines() or [""]
     fractions = [index for index in range(1, len(parts), 2) if is_fraction(parts[index])]
     with np.errstate(over="ignore"):
         values = np.array([float(parts[index]) for index in fractions], np.float32)
@@ -41,8 +41,8 @@ def as_outputs(stdout: str) -> Outputs:
     for index in fractions:
         parts[index] = " # "
     return {
-        "printed text": Output([np.array(" ".join("".join(parts).split()))]),
-        "printed numbers": Output([values], quantities=quantities, slack={values.shape: slack}),
+        "printed text": Output([np.array(" ".join("".join(parts).split()))], lines=lines),
+        "printed numbers": Output([values], quantities=quantities, slack={values.shape: slack}, lines=lines),
     }
 
 

@@ -210,8 +210,3 @@ def _variables(plan: Plan, runtime: Runtime) -> dict[str, str]:
 def _prepend(env: dict[str, str], name: str, entries: Sequence[object]) -> None:
     if entries:
         env[name] = ":".join(filter(None, [*map(str, entries), env.get(name)]))
-
-
-def missing_providers(plan: Plan, got: Mapping[str, list[str]]) -> dict[str, str]:
-    """For each stage that did not get its first choice of provider, that choice."""
-    return {s.name: s.providers[0] for s in plan.stages if s.providers and s.providers[0] not in got[s.name]}

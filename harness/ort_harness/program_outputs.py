@@ -1,13 +1,17 @@
 """The outputs of a program's sessions, in an order that is the same in every process."""
 
 from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ort_harness.errors import BadWorkload
 from ort_harness.outputs import Array, Output, Outputs
 from ort_harness.program_stages import Stage
 from ort_harness.rounding import Floats, likely_errors
+from ort_harness.signature import read_signature
 
 MOST_BYTES_OF_A_STAGE = 2**26
 
@@ -18,7 +22,8 @@ def session_outputs(stages: Mapping[str, Stage]) -> Outputs:
         calls = _in_order([call for session in stage.sessions for call in session.kept])
         items = _items(calls)
         for name in dict.fromkeys(name for item in items for name in item):
-            output = Output([item.get(name) for item in items], slack=_slack(name, calls[: len(items)]))
+            slack, coarse = _slack(name, calls[: len(items)]), bool(stage.model and _is_coarse(stage.model))
+            output = Output([item.get(name) for item in items], slack=slack, coarse=coarse)
             outputs[f"{stage_name}.{name}" if len(stages) > 1 else name] = output
     return outputs
 
@@ -49,3 +54,12 @@ def _slack(name: str, calls: list[dict[str, Any]]) -> dict[tuple[int, ...], Floa
     for seen in (np.load(call["errors"][name]) for call in calls if name in call.get("errors", ())):
         largest[seen.shape[1:]] = np.maximum(largest.get(seen.shape[1:], 0), seen.astype(np.float64))
     return {shape: likely_errors(*seen) for shape, seen in largest.items()}
+
+
+@cache
+def _is_coarse(model: Path) -> bool:
+    try:
+        signature = read_signature(model)
+    except BadWorkload:
+        return False  # The program has deleted it.
+    return signature.half_precision or signature.quantises

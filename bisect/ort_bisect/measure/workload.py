@@ -31,8 +31,6 @@ class Workload:
     essential_providers: tuple[str, ...] | None = None
     """Those that a stage must get if it asks for them. None stands for each stage's first choice."""
 
-    has_own_profiles: bool = True
-
     def lost_providers(self, measurement: Measurement) -> Iterator[tuple[str, str, bool]]:
         """A stage, a provider that it did not get, and whether its figures then say nothing about the candidate.
 
