@@ -90,10 +90,11 @@ def test_stages_are_named_after_their_models(run, tmp_path):
         write_model(tmp_path / folder / "model.onnx", "(float[N] x) => (float[N] y) { y = Abs(x) }")
     code = """
     import tempfile
+    content = open("neg.onnx", "rb").read()
     with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
         file.write(open("sigmoid.onnx", "rb").read())
         file.flush()
-        sessions = [make("rec/model.onnx"), make("det/model.onnx"), make(open("neg.onnx", "rb").read()), make(file.name)]
+        sessions = [make("rec/model.onnx"), make("det/model.onnx"), make(content), make(file.name)]
     for count, session in enumerate([*sessions, make(), make()], 1):
         for _ in range(count):
             session.run(None, X)
