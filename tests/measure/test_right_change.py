@@ -11,7 +11,7 @@ import pytest
 from ort_bisect.candidates.candidate import Candidate
 from ort_bisect.errors import BadRequest
 from ort_bisect.measure.change import Change
-from ort_bisect.measure.outputs import output_findings
+from ort_bisect.measure.output_findings import output_findings
 from ort_bisect.narrow.releases import over_releases
 from ort_bisect.search import Answer
 from ort_builds.history import Commit
@@ -127,9 +127,7 @@ def test_an_output_that_became_unstable_is_called_so(world):
     result = world.run(giving(a=1), giving(a=1), *[lambda plan: giving(a=next(count))] * 2, metric="output")
     assert result.summary == "1.2 gives outputs for simulated that change from run to run, unlike 1.1."
     (step,) = world.changes
-    assert (
-        "is unstable on 1.2" in output_findings(step.good, step.bad, step.goal.metric, world.log, world.notes)[0].text
-    )
+    assert "is unstable on 1.2" in output_findings(step.good, step.bad, step.goal.metric, world.sampler)[0].text
 
 
 def test_an_output_that_is_unstable_everywhere_hides_no_other(world):

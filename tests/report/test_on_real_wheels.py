@@ -95,13 +95,14 @@ def test_a_fix_found_through_the_api_is_reported_as_it_was_answered(cli, tmp_pat
         'seconds = 0.02\nenv.HUB = "https://me:Zq7x@localhost/"\n[[stage]]\nmodel = "cumsum_ax0.onnx"'
     )
     given = {"device": "cpu", "threads": 1, "python": "3.10", "min_effect": 100, "db": cli.db}
-    options = api.Options(workload=tmp_path / "w.toml", find_fix=True, releases_only=True, **given)
+    options = api.Options(no_remedies=True, workload=tmp_path / "w.toml", find_fix=True, releases_only=True, **given)
     outcome = api.run("1.19.2", "1.20.0", options=options)
     assert b"Zq7x" not in cli.db.read_bytes()
 
     cli("bundle", tmp_path / "out.zip", "--models")
     files = unzipped(tmp_path / "out.zip")
-    assert b"Going back to 1.19.2: CumSum slowed" in files["report.html"]
+    assert b"Going back" not in files["report.html"]
+    assert b"faster-op" in files["report.html"]
     assert b"run 1.19.2 1.20.0 " in files["issue.md"] and b"--find-fix" in files["issue.md"]
     said = [outcome.summary, *outcome.notes, *(text for each in outcome.findings for text in (each.text, each.advice))]
     said += ["".join(cells) for cells in as_text(outcome.comparisons[0])]

@@ -140,5 +140,5 @@ def test_an_error_quoted_in_a_verdict_is_not_shared(cli, product, tmp_path):
     assert PRIVATE in product("compare", "1.13.1", "1.14.0", *options, status=1).stdout
     cli("bundle", tmp_path / "out.zip")
     assert leaks(unzipped(tmp_path / "out.zip"), [PRIVATE.encode()]) == []
-    assert b"fails on 1.14.0" in unzipped(tmp_path / "out.zip")["issue.md"]
+    assert b"1.14.0 fails to run the program" in unzipped(tmp_path / "out.zip")["issue.md"]
     assert b"On 1.14.0, the command exited with status 1: (hidden)." in unzipped(tmp_path / "out.zip")["issue.md"]

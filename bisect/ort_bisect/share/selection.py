@@ -6,6 +6,8 @@ from pathlib import Path
 from time import localtime, strftime
 
 from ort_bisect.errors import BadRequest
+from ort_bisect.measure.metric import Metric
+from ort_bisect.measure.metrics import NAMES, load_metric
 from ort_bisect.question import read_question
 from ort_bisect.share.allowed import read_plans, safe_run
 from ort_bisect.share.private_values import redactor_for
@@ -20,6 +22,8 @@ from ort_profiles.records import Finding, Run, Sample
 from ort_profiles.runs import list_runs, load_run
 from ort_profiles.slices import Profile
 from ort_profiles.store import Store
+
+FIRST_TO_DIFFER = "The first result that differs"
 
 
 @dataclass(frozen=True)
@@ -36,8 +40,11 @@ class Shared:
         return read_plans(self.run.setup) if self.run else []
 
     @property
+    def metric(self) -> Metric | None:
+        return load_metric(self.run.setup.metric) if self.run and self.run.setup.metric in NAMES else None
+
+    @property
     def finds_fix(self) -> bool:
-        """Then the findings say what gets worse on going back."""
         return self.run is not None and read_question(self.run.setup).options.find_fix
 
     def side_samples(self) -> list[tuple[Sample, ...]]:
@@ -92,13 +99,20 @@ def select(db: Path, run_id: int | None, names: Sequence[str]) -> Selection:
 
 
 def _found_again(shared: Shared) -> list[Finding]:
-    """From the profiles with their names hidden."""
-    outputs = [finding for finding in shared.findings if finding.kind == "output-changed"]
-    outputs = [Finding(each.kind, HIDDEN, each.text.replace(each.subject, HIDDEN), each.advice) for each in outputs]
-    direction = -1 if shared.finds_fix else 1
-    tables = shared.run.result.comparisons if shared.run and shared.run.result else []
-    time = next((row for table in tables[:1] for row in table.rows[:1] if row.unit == "ns"), None)
-    if not shared.profiles:
-        return outputs
-    ratio, slowdown = (time.ratio**direction, abs(time.bad - time.good)) if time else (None, None)
-    return outputs + diff(*shared.profiles[::direction], measured_ratio=ratio, measured_slowdown=slowdown)
+    """From the profiles with their names hidden. What experiments found names no node, and stays."""
+    kept = [_without_names(each) for each in shared.findings if each.kind == "output-changed"]
+    kept += [each for each in shared.findings if "part" in each.figures]
+    if not (shared.profiles and shared.run and shared.run.result):
+        return kept
+    rows = [row for table in shared.run.result.comparisons[:1] for row in table.rows[:1] if row.unit == "ns"]
+    ratio, slowdown = (rows[0].ratio, abs(rows[0].bad - rows[0].good)) if rows else (None, None)
+    if shared.metric and not shared.metric.is_speed:
+        ratio, slowdown = 1, None
+    return kept + diff(*shared.profiles, measured_ratio=ratio, measured_slowdown=slowdown)
+
+
+def _without_names(output: Finding) -> Finding:
+    text = output.text.partition(f" {FIRST_TO_DIFFER}")[0].replace(output.subject, HIDDEN)
+    if "op_type" in output.figures:
+        text += f" {FIRST_TO_DIFFER} is that of a {output.figures['op_type']} node."
+    return Finding(output.kind, HIDDEN, text, output.advice)

@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from statistics import mean
 
-from ort_bisect.measure.metric import Metric
-from ort_bisect.measure.metrics import NAMES, load_metric
 from ort_bisect.share.inputs import missing_inputs
-from ort_bisect.share.report.figures import Figures
+from ort_bisect.share.report.figures import Figures, by_release
 from ort_bisect.share.report.shares import TimePerItem, kernels, operators, table_of
 from ort_bisect.share.report.table import Table
 from ort_bisect.share.selection import Shared
@@ -17,8 +15,8 @@ from ort_bisect.verdict.wording import NO_FINDING, rounded, workload_name
 from ort_harness.plan import Plan
 from ort_profiles.diff import blind_spots, difference
 from ort_profiles.findings.comparison import Comparison
+from ort_profiles.findings.gains import GAINS
 from ort_profiles.findings.side import Side
-from ort_profiles.findings.slower_op import NOISE_RATIO
 from ort_profiles.records import GpuReading
 from ort_profiles.units import duration, size
 
@@ -28,6 +26,7 @@ class Content:
         self.shared, self.has_models = shared, has_models
         self.run, self.findings, self.plans = shared.run, shared.findings, plans or shared.plans
         self.missing_inputs = missing_inputs(self.plans)
+        self.metric = shared.metric
         self.result = shared.run.result if shared.run else None
         self.comparison = Comparison(shared.profiles[0], shared.profiles[1]) if len(shared.profiles) > 1 else None
         self.sides = [self.comparison.good, self.comparison.bad] if self.comparison else [*map(Side, shared.profiles)]
@@ -52,10 +51,6 @@ class Content:
     def workload(self) -> str:
         return " and ".join(dict.fromkeys(map(workload_name, self.plans)))
 
-    @cached_property
-    def metric(self) -> Metric | None:
-        return load_metric(self.run.setup.metric) if self.run and self.run.setup.metric in NAMES else None
-
     @property
     def is_about_speed(self) -> bool:
         """Only then do the times of stages, operators and kernels bear on the verdict."""
@@ -69,8 +64,8 @@ class Content:
         """`worse`, `better` or `neutral`."""
         if self.difference and self.is_comparable and self.difference.good_ns and self.difference.bad_ns:
             ratio = self.difference.bad_ns / self.difference.good_ns
-            return "better" if ratio < 1 / NOISE_RATIO else "worse" if self.findings else "neutral"
-        if not self.result or self.result.verdict == "inconclusive":
+            return "neutral" if not self.findings else "better" if ratio < 1 else "worse"
+        if not self.result or self.result.verdict in ("inconclusive", "trend"):
             return "neutral"
         if self.result.verdict != "none":
             return "better" if self.result.verdict == "improvement" or self.shared.finds_fix else "worse"
@@ -87,9 +82,15 @@ class Content:
         return f"In {self.names[0]} an item takes {duration(time)}." if time else f"{self.names[0]} marks no items."
 
     @property
+    def _looks_back(self) -> bool:
+        """A stored search for a fix may hold findings on what gets worse from the later side to the earlier."""
+        kinds = {finding.kind for finding in self.findings}
+        return self.shared.finds_fix and bool(kinds & GAINS.keys()) and not kinds.intersection(GAINS.values())
+
+    @property
     def reason(self) -> str:
         if self.findings:
-            return f"Going back to {self.names[0]}: " * self.shared.finds_fix + self.findings[0].text
+            return f"Going back to {self.names[0]}: " * self._looks_back + self.findings[0].text
         return NO_FINDING if self.result and self.result.steps and self.comparison else ""
 
     @property
@@ -98,7 +99,7 @@ class Content:
             return self.difference.notes if self.difference else []
         notes = [step.note for step in self.result.steps if step.note] + self.result.notes
         # Bundles of the first release have no notes.
-        if self.shared.finds_fix and self.findings and not self.result.notes:
+        if self._looks_back and not self.result.notes:
             notes.append(f"The findings say what gets worse on going back from {self.names[1]} to {self.names[0]}.")
         return list(dict.fromkeys(notes + (blind_spots(*self.shared.profiles[:2]) if self.comparison else [])))
 
@@ -128,6 +129,11 @@ class Content:
             for step in (self.result.steps if self.result else ())
         ]
         return Table(["Before", "After", "Ratio", "95% interval"], rows, text_columns=2)
+
+    @cached_property
+    def releases(self) -> Table:
+        is_trend = self.run and self.run.setup.command == "trend"
+        return by_release(self.run, self.result) if self.run and self.result and is_trend else Table([], [])
 
     @cached_property
     def times(self) -> Table:

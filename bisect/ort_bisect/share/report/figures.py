@@ -9,8 +9,9 @@ from ort_bisect.measure.metric import PRINTED
 from ort_bisect.measure.metrics import NAMES, load_metric
 from ort_bisect.measure.metrics.time import TIME
 from ort_bisect.share.report.table import Table, ratio_text
+from ort_bisect.verdict.wording import rounded
 from ort_profiles.findings.side import Side
-from ort_profiles.records import Comparison, Sample
+from ort_profiles.records import Comparison, Result, Run, Sample
 from ort_profiles.units import in_unit
 
 _STAGE_FIGURES = ("p50", "p90", "p99", "alone")
@@ -34,6 +35,18 @@ class Figures:
             ratio = [ratio_text(values[0], values[1])] if has_ratios else []
             rows.append([stage, figure, *("" if value is None else in_unit(value, unit) for value in values), *ratio])
         return Table(["Stage", "Figure", *names, *["Ratio"] * has_ratios], rows, text_columns=2)
+
+
+def by_release(trend: Run, result: Result) -> Table:
+    """Each release's rank, and the percentiles of its processes' values."""
+    rows = []
+    for each in result.candidates:
+        values = [s.value for s in trend.samples if s.candidate == each.name and s.value is not None]
+        spread = np.percentile(values, (50, 90, 99)).tolist() if values and each.value is not None else []
+        marks = ", ".join(["best"] * (each.name == result.best) + each.marks)
+        figures = [in_unit(value, trend.setup.unit) for value in spread] or [""] * 3
+        rows.append([each.name, marks, str(each.rank or ""), rounded(each.ratio) if each.ratio else "", *figures])
+    return Table(["Release", "Change", "Rank", "Ratio", "p50", "p90", "p99"], rows, text_columns=2)
 
 
 def _printed_as(stage: str, figure: str) -> str | None:
