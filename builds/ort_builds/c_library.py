@@ -1,10 +1,11 @@
 """Puts a candidate's `libonnxruntime` where C, C++ and Rust programs find it."""
 
+import os
 import platform
 import shutil
-import subprocess
 import tarfile
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.version import Version
@@ -13,63 +14,52 @@ from ort_builds.cache import Cache, file_sha256, fingerprint
 from ort_builds.catalog import Catalog
 from ort_builds.downloads import download
 from ort_builds.errors import Unavailable, Untestable
+from ort_builds.shim_library import LINKABLE_VERSIONS, shim
 
 UPSTREAM_ARCHIVES = "https://github.com/microsoft/onnxruntime/releases/download/v{version}/{name}"
-LINKABLE_VERSIONS = [f"1.{minor}.{patch}" for minor in range(4, 60) for patch in range(6)]
-EXPORTS = (
-    "OrtGetApiBase",
-    *(f"OrtSessionOptionsAppendExecutionProvider_{provider}" for provider in ("CPU", "CUDA", "Tensorrt", "Dnnl")),
-)
-FORWARDER = """
-#include <dlfcn.h>
-#include <stdio.h>
-#include <stdlib.h>
-static void *forward(const char *name, void *first, void *second) {
-    void *library = dlopen(getenv("ORT_DYLIB_PATH"), RTLD_NOW);
-    void *(*real)(void *, void *) = library ? dlsym(library, name) : 0;
-    if (!real) { fprintf(stderr, "%s\\n", dlerror()); exit(127); }
-    return real(first, second);
-}
-"""
 
 
-def loader_folders(library: Path, cache: Cache) -> list[Path]:
-    """Folders in which every name that a program may ask for leads to `library`.
+@dataclass(frozen=True)
+class Detour:
+    """What leads a program to a candidate's library."""
 
-    Upstream tags each exported symbol with the exact release, so a program linked against one release does not
-    start with another. A small library that has every tag forwards to the one in `ORT_DYLIB_PATH`.
-    """
+    folder: Path
+    """For the loader's path. It has every name that a program may ask for."""
+    variables: dict[str, str]
+    problem: str = ""
+    """Why the way does not lead through the shim."""
 
+
+def detour_to(library: Path, cache: Cache) -> Detour:
     def fill(folder: Path) -> None:
         folder.mkdir()
-        (folder / "libonnxruntime.so").symlink_to(library)
-        for version in ["1", *LINKABLE_VERSIONS]:
-            (folder / f"libonnxruntime.so.{version}").symlink_to(forwarder or library)
+        for suffix in ["", ".1", *(f".{version}" for version in LINKABLE_VERSIONS)]:
+            (folder / f"libonnxruntime.so{suffix}").symlink_to(entrance)
         for provider in library.parent.glob("libonnxruntime_providers_*.so"):
             (folder / provider.name).symlink_to(provider)
 
-    forwarder = _forwarder(cache) if shutil.which("cc") else None
-    return [cache.filled("libraries", fingerprint(library, forwarder), fill)]
+    try:
+        entrance, problem = shim(cache), ""
+    except Unavailable as error:
+        entrance, problem = library, str(error)
+    folder = cache.filled("libraries", fingerprint(library, entrance), fill)
+    return Detour(
+        folder, {"ORT_DYLIB_PATH": str(folder / "libonnxruntime.so"), "ORT_BISECT_LIBRARY": str(library)}, problem
+    )
 
 
-def _forwarder(cache: Cache) -> Path:
-    source, script = [FORWARDER], []
-    for number, version in enumerate(LINKABLE_VERSIONS):
-        script.append(f"VERS_{version} {{}};")
-        for name in EXPORTS:
-            source.append(f'void *{name}_{number}(void *a, void *b) {{ return forward("{name}", a, b); }}')
-            source.append(f'__asm__(".symver {name}_{number}, {name}{"@" if number else "@@"}VERS_{version}");')
-
-    def fill(folder: Path) -> None:
-        folder.mkdir()
-        (folder / "forwarder.c").write_text("\n".join(source))
-        (folder / "versions").write_text("\n".join(script))
-        command = ["cc", "-shared", "-fPIC", "forwarder.c", "-Wl,--version-script=versions", "-ldl", "-oforwarder.so"]
-        compiled = subprocess.run(command, cwd=folder, capture_output=True, errors="replace")
-        if compiled.returncode:
-            raise Unavailable(f"the C compiler `cc` failed: {compiled.stderr[-300:]}. Mend it or take it off PATH.")
-
-    return cache.filled("libraries", fingerprint(source, script), fill) / "forwarder.so"
+def detour_variables(cache: Cache) -> dict[str, str]:
+    """They put the shim before the library that a program has of its own. Empty if it cannot be compiled."""
+    try:
+        entrance = shim(cache)
+    except Unavailable:
+        return {}
+    # LD_PRELOAD cannot hold a path with a space.
+    added = {"LD_PRELOAD": entrance.name, "LD_LIBRARY_PATH": str(entrance.parent)}
+    variables = {name: ":".join(filter(None, [os.environ.get(name), value])) for name, value in added.items()}
+    if own := os.environ.get("ORT_DYLIB_PATH"):
+        variables |= {"ORT_DYLIB_PATH": str(entrance), "ORT_BISECT_LIBRARY": own}
+    return variables
 
 
 def library_from_archive(version: Version, sources: Sequence[str], catalog: Catalog, *, gpu: bool) -> Path:

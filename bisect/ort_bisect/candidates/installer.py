@@ -159,8 +159,9 @@ class Installer:
         return folders
 
     def _with_library(self, runtime: Runtime, library: Path) -> Runtime:
-        folders = [*c_library.loader_folders(library, self.catalog.cache), *runtime.library_folders]
-        return replace(runtime, library=library, library_folders=folders)
+        detour = c_library.detour_to(library, self.catalog.cache)
+        runtime = replace(runtime, library=library, library_folders=[detour.folder, *runtime.library_folders])
+        return replace(runtime, library_variables=detour.variables, library_problem=detour.problem)
 
     def _environments_for(self, target: Target) -> Environments:
         python, needs = key = target.python, target.needs

@@ -1,0 +1,152 @@
+/* Reports each session that is made. */
+#include "shim.h"
+
+enum { CHECKED_BYTES = 1 << 16 };
+
+typedef struct {
+    const char *path; /* NULL for a model that is given as bytes. */
+    const void *bytes;
+    size_t size;
+    bool shares_weights;
+    void *weights;
+} Model;
+
+/* Records are never freed, so every call finds its own without a lock. */
+Session *_Atomic sessions;
+
+Session *session_of(void *real) {
+    Session *each = sessions;
+    while (each && each->real != real) each = each->next;
+    return real ? each : NULL;
+}
+
+static Session *new_record(void *real) {
+    for (Session *each = sessions; each; each = each->next)
+        if (atomic_compare_exchange_strong(&each->real, &(void *){NULL}, real)) return each;
+    Session *record = calloc(1, sizeof *record);
+    record->real = real;
+    while (!atomic_compare_exchange_weak(&sessions, &record->next, record)) {}
+    return record;
+}
+
+static Status load(void *env, Model model, void *options, void **out) {
+    if (!model.shares_weights)
+        return model.path ? ort.CreateSession(env, model.path, options, out)
+                          : ort.CreateSessionFromArray(env, model.bytes, model.size, options, out);
+    if (model.path) return ort.CreateSessionWithPrepackedWeightsContainer(env, model.path, options, model.weights, out);
+    return ort.CreateSessionFromArrayWithPrepackedWeightsContainer(
+        env, model.bytes, model.size, options, model.weights, out);
+}
+
+static char *graph_name(void *real) {
+    void *metadata;
+    char *name, *copy = NULL;
+    if (failed(ort.SessionGetModelMetadata(real, &metadata))) return strdup("");
+    if (!failed(ort.ModelMetadataGetGraphName(metadata, allocator, &name)))
+        copy = strdup(name), ort.AllocatorFree(allocator, name);
+    ort.ReleaseModelMetadata(metadata);
+    return copy ?: strdup("");
+}
+
+static char *stem_of(const char *path) {
+    const char *name = basename(path), *dot = strrchr(name, '.');
+    return strndup(name, dot && dot > name ? (size_t)(dot - name) : strlen(name));
+}
+
+/* The program may delete the file, or never have had one. */
+static void keep_model(FILE *line, Model model) {
+    char *copy = new_path(".model");
+    FILE *file = model.path ? NULL : fopen(copy, "we");
+    if (file) fwrite(model.bytes, 1, model.size, file), fclose(file);
+    if (file || (model.path && copy_file(model.path, copy))) write_text(line, ",\"copy\":", copy);
+    free(copy);
+}
+
+static void write_model(FILE *line, Model model) {
+    if (model.path) {
+        char *path = absolute(model.path);
+        write_text(line, ",\"model\":", path);
+        free(path);
+    } else {
+        size_t checked = model.size < CHECKED_BYTES ? model.size : CHECKED_BYTES;
+        uint32_t checksum = crc32_of(0, (const char *)model.bytes + model.size - checked, checked);
+        fprintf(line, ",\"size\":%zu,\"checksum\":%" PRIu32, model.size, checksum);
+    }
+    if (!strcmp(kept_side, "inputs")) keep_model(line, model);
+}
+
+static Status create(void *env, Model model, void *given, void **out) {
+    void *real_options = given;
+    if (!given) ort.CreateSessionOptions(&real_options);
+    /* The program's own options are changed, since a clone would lose their custom operators. */
+    Options *options = options_of(real_options);
+    pthread_mutex_lock(&options->lock);
+    add_refused_providers(options);
+    apply_changes(options);
+    bool is_profiled = start_profiling(options, model.path ?: "");
+    /* Each profile needs a prefix of its own in these options. Otherwise threads may load side by side. */
+    if (!is_profiled) pthread_mutex_unlock(&options->lock);
+
+    int64_t before = memory_now("VmRSS:"), began = now();
+    Status status = load(env, model, real_options, out);
+    int64_t loaded = now();
+
+    if (!is_profiled) pthread_mutex_lock(&options->lock);
+    if (is_profiled && !options->has_own_profile) ort.DisableProfiling(real_options);
+    if (!status) {
+        Session *session = new_record(*out);
+        char *graph = graph_name(*out);
+        session->number = new_number();
+        session->name = model.path ? stem_of(model.path) : strdup(graph);
+        Line line;
+        begin_line(&line, session);
+        fprintf(line.file, ",\"pid\":%d,\"began\":%" PRId64 ",\"loaded\":%" PRId64, getpid(), began, loaded);
+        fprintf(line.file, ",\"memory\":{\"before\":%" PRId64 ",\"after\":%" PRId64 ",\"peak\":%" PRId64 "}", before,
+                memory_now("VmRSS:"), memory_now("VmHWM:"));
+        write_text(line.file, ",\"graph\":", graph);
+        write_model(line.file, model);
+        write_settings(line.file, options->settings);
+        end_line(&line);
+        free(graph);
+        if (is_profiled) open_profile(session, options->has_own_profile);
+    }
+    pthread_mutex_unlock(&options->lock);
+    if (!given) release_options(real_options);
+    return status;
+}
+
+static Status from_file(void *env, const char *path, void *options, void **out) {
+    return create(env, (Model){path}, options, out);
+}
+
+static Status from_bytes(void *env, const void *bytes, size_t size, void *options, void **out) {
+    return create(env, (Model){NULL, bytes, size}, options, out);
+}
+
+static Status from_file_sharing(void *env, const char *path, void *options, void *weights, void **out) {
+    return create(env, (Model){path, .shares_weights = true, weights}, options, out);
+}
+
+static Status from_bytes_sharing(void *env, const void *bytes, size_t size, void *options, void *weights, void **out) {
+    return create(env, (Model){NULL, bytes, size, true, weights}, options, out);
+}
+
+static void release(void *real) {
+    Session *session = session_of(real);
+    if (session) {
+        /* In a forked child, releasing it would write into the parent's profile. */
+        if (!close_profile(session)) return;
+        hand_sample_on(session);
+        free(session->name);
+        session->real = NULL;
+    }
+    ort.ReleaseSession(real);
+}
+
+void watch_sessions(void) {
+    REPLACE(CreateSession, from_file);
+    REPLACE(CreateSessionFromArray, from_bytes);
+    REPLACE(CreateSessionWithPrepackedWeightsContainer, from_file_sharing);
+    REPLACE(CreateSessionFromArrayWithPrepackedWeightsContainer, from_bytes_sharing);
+    REPLACE(ReleaseSession, release);
+}

@@ -1,0 +1,105 @@
+/* What the shim exports, and the table that it hands out. */
+#include "shim.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+enum { MOST_ENTRIES = 2048, FIRST_KNOWN_MINOR = 12, ORT_FAIL = 1 };
+static const int KNOWN_LENGTHS[] = {219, 225, 239, 255, 266, 276, 280, 280, 285, 285, 318, 390, 415};
+
+Api ort;
+int ort_minor;
+void *allocator, *table[MOST_ENTRIES];
+static const ApiBase *_Atomic real_base;
+
+bool failed(Status status) {
+    if (status) ort.ReleaseStatus(status);
+    return status;
+}
+
+static int find_loaded(struct dl_phdr_info *object, size_t size, void *path) {
+    bool is_it = strstr(object->dlpi_name, "libonnxruntime.so");
+    if (is_it) *(const char **)path = object->dlpi_name;
+    return is_it;
+}
+
+/* Holds no lock, since the library's own constructors may call OrtGetApiBase. */
+static void *real_symbol(const char *name) {
+    const char *path = getenv("ORT_BISECT_LIBRARY");
+    if (!path) dl_iterate_phdr(find_loaded, &path);
+    void *library = path ? dlopen(path, RTLD_NOW) : NULL;
+    if (library) return dlsym(library, name);
+    fprintf(stderr, "%s\n", path ? dlerror() : "ORT_BISECT_LIBRARY is not set. Let the program inherit its variables.");
+    exit(127);
+}
+
+static void lacking_entry(void) {
+    fprintf(stderr, "the program calls a function of the C API that %s does not have\n", real_base->GetVersionString());
+    exit(127);
+}
+
+static int table_length(void *const *real) {
+    unsigned known = ort_minor - FIRST_KNOWN_MINOR;
+    int most = known < COUNT(KNOWN_LENGTHS) ? KNOWN_LENGTHS[known] : MOST_ENTRIES, length = 0;
+    Dl_info library, entry;
+    dladdr(real, &library);
+    while (length < most && dladdr(real[length], &entry) && entry.dli_fbase == library.dli_fbase) length++;
+    return length;
+}
+
+static void fill_table(void) {
+    void *const *real = real_base->GetApi(1);
+    sscanf(real_base->GetVersionString(), "1.%d", &ort_minor);
+    int length = table_length(real);
+    for (int place = 0; place < MOST_ENTRIES; place++) table[place] = place < length ? real[place] : lacking_entry;
+#define FETCH(place, type, name, parameters) ort.name = table[place];
+    ENTRIES(FETCH)
+
+    const char *folder = getenv("ORT_BISECT_REPORTS");
+    if (!folder || length < KNOWN_LENGTHS[0]) return;
+    ort.GetAllocatorWithDefaultOptions(&allocator);
+    open_reports(folder);
+    watch_options();
+    watch_providers();
+    watch_sessions();
+    watch_calls();
+    watch_profiles();
+}
+
+/* Any version is granted, so that a program that was compiled for a new release runs on an old one while it can. */
+static const void *get_api(uint32_t version) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, fill_table);
+    return table;
+}
+
+static const char *get_version(void) { return real_base->GetVersionString(); }
+
+__attribute__((used)) static const ApiBase *exported_OrtGetApiBase(void) {
+    static const ApiBase base = {get_api, get_version};
+    if (!real_base) real_base = ((const ApiBase *(*)(void))real_symbol("OrtGetApiBase"))();
+    return &base;
+}
+
+static Status append_by_export(const char *symbol, const char *provider, void *options, intptr_t argument) {
+    exported_OrtGetApiBase()->GetApi(1);
+    Status (*append)(void *, intptr_t) = real_symbol(symbol);
+    CudaOptions of_device = {argument, .gpu_mem_limit = SIZE_MAX, .do_copy_in_default_stream = 1};
+    if (append && !strcmp(provider, "CUDA") && changes_provider("CUDAExecutionProvider"))
+        return append_cuda(options, &of_device);
+    Status status = append ? append(options, argument) : ort.CreateStatus(ORT_FAIL, "This build lacks the provider.");
+    return reports ? note_provider(options, provider, status) : status;
+}
+
+#define APPEND(provider) \
+    __attribute__((used)) static Status exported_OrtSessionOptionsAppendExecutionProvider_##provider( \
+        void *options, intptr_t argument) { \
+        return append_by_export("OrtSessionOptionsAppendExecutionProvider_" #provider, #provider, options, argument); \
+    }
+APPEND(CPU)
+APPEND(CUDA)
+APPEND(Tensorrt)
+APPEND(Dnnl)
+
+/* shim_library.py writes this: each exported_ function under every release's version tag. */
+#include "exports.h"
