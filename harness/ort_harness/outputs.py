@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ort_harness.errors import BadWorkload
+from ort_harness.printed_lines import describe_difference
 from ort_harness.rounding import Floats, relative_differences
 
 Array = NDArray[Any]
@@ -118,6 +119,8 @@ def _change_over_items(
             return OutputChange(name, text, is_overwritten=True)
         return max(changes.values(), key=lambda change: change.figures.get("max", 0), default=None)
     change = changes[first]
+    if old.lines and new.lines:
+        return replace(change, text=describe_difference(old.lines, new.lines))
     change = replace(change, text=f"{change.text}, first in item {first + 1}", item=first) if first else change
     for steady, varying, words in ((0, 1, "is unstable"), (1, 0, "is no longer unstable")):
         repeats = [pair[varying] for pair in pairs if pair[steady] is pairs[0][steady]]

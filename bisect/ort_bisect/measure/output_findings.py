@@ -54,6 +54,9 @@ def output_findings(good: Trial, bad: Trial, metric: Metric, sampler: Sampler) -
     changed = {name: beyond for name in parts if (beyond := [each for each in parts[name] if each.beyond_rounding])}
     for name in [name for name in parts if name not in changed][:MOST_FINDINGS] if were_asked_about else ():
         sampler.notes.add(f"Within rounding, output '{parts[name][0].name}' of {bad} {parts[name][0].text}.")
+    # What a program printed is compared both as text and as numbers, and either names the same lines.
+    printed = [name for name in changed if _is_printed(name, (before, after))]
+    changed = {name: changes for name, changes in changed.items() if name not in printed[1:]}
     if len(changed) > MOST_FINDINGS:
         sampler.notes.add(f"{len(changed) - MOST_FINDINGS} more outputs of {bad} changed too.")
     tracer, advice = _Tracer(sampler, metric, (before, after)), _advice(before, after, metric)
@@ -61,6 +64,10 @@ def output_findings(good: Trial, bad: Trial, metric: Metric, sampler: Sampler) -
         _finding(name, changes, (before, after), tracer.origin(name, changes[0]), advice)
         for name, changes in list(changed.items())[:MOST_FINDINGS]
     ]
+
+
+def _is_printed(name: str, sides: tuple[Side, Side]) -> bool:
+    return any(outputs[name].lines for outputs in paired_outputs(*sides) if name in outputs)
 
 
 def _advice(before: Side, after: Side, metric: Metric) -> str:
@@ -77,7 +84,7 @@ def _finding(
     change, (old, new) = changes[0], paired_outputs(*sides)
     alike = similarity(old[change.name], new[change.name]) if change.name in old.keys() & new.keys() else {}
     figures: dict[str, Any] = change.figures | alike
-    if any(side[change.name].lines for side in (old, new) if change.name in side):
+    if _is_printed(change.name, sides):
         figures["printed"] = True
     sentences = [f"Output '{change.name}' {change.text}.", "" if change.is_overwritten else describe(alike)]
     if changes[1:]:

@@ -1,0 +1,111 @@
+"""Which cause is named, on simulated processes; and once from end to end."""
+
+import numpy as np
+import pytest
+
+from models import REGRESSIONS, write_model
+from ort_bisect.measure.cost_finding import Contender, cost_finding, flat_figures
+from ort_bisect.measure.metrics import load_metric
+from ort_harness.measure import Measurement
+from ort_harness.plan import Plan, StagePlan
+
+MB = MS = 1e6
+
+
+@pytest.fixture
+def explain(tmp_path):
+    model = write_model(
+        tmp_path / "m.onnx", "(float[2048] x) => (float[2048] y) { y = Add(x, w) }", w=np.ones(2048, "f")
+    )
+    plan = Plan("simulated", stages=[StagePlan("feed", function="feed.py:feed"), StagePlan("m", str(model))])
+
+    def find(metric, better, worse, *, is_gain=False, noise=(0,)):
+        """Each side is a function from the model's stage to a measurement."""
+
+        def contender(name, process):
+            usual = flat_figures(process(plan.stages[1]).figures, process(plan.stages[1]).stages)
+            samples = [{key: value + extra for key, value in usual.items()} for extra in noise]
+            return Contender(name, plan, samples, lambda altered: ran.append(altered) or process(altered.stages[1]))
+
+        return cost_finding(
+            load_metric(metric), contender("lean", better), contender("fat", worse), None, is_gain=is_gain
+        )
+
+    ran = find.ran = []
+    return find
+
+
+def memory(imported=40, held=20, running=10):
+    loaded = (imported + held) * MB
+    figures = {"memory_imported": imported * MB, "memory_loaded": loaded, "memory_loading_peak": loaded}
+    return Measurement(figures | {"memory": loaded + running * MB})
+
+
+def has_arena(stage):
+    return stage.session_options.get("enable_cpu_mem_arena", True)
+
+
+def optimises(stage):
+    return "graph_optimization_level" not in stage.session_options
+
+
+@pytest.mark.parametrize(
+    ("worse", "subject"),
+    [
+        (lambda stage: memory(running=10 + 30 * has_arena(stage)), "arena"),
+        (lambda stage: memory(held=20 + 30 * (not stage.config_entries)), "weights"),
+        (lambda stage: memory(held=20 + 30 * (not stage.inputs)), "weights"),
+        (lambda stage: memory(held=20 + 30 * optimises(stage)), "optimiser"),
+        (lambda stage: memory(held=50), "graph"),
+        (lambda stage: memory(imported=70), "library"),
+        (lambda stage: memory(running=40), "unknown"),
+    ],
+)
+def test_the_switch_that_closes_the_gap_is_the_cause(explain, worse, subject):
+    finding = explain("memory", lambda stage: memory(), worse)
+    assert (finding.kind, finding.subject, finding.share) == ("more-memory", subject, 1)
+
+
+def test_a_gain_is_told_forwards(explain):
+    def slow(stage):
+        return Measurement({"load": (100 if optimises(stage) else 11) * MS})
+
+    finding = explain("load", lambda stage: Measurement({"load": 10 * MS}), slow, is_gain=True)
+    assert (finding.kind, finding.figures["good"]) == ("faster-load", 100 * MS)
+    assert finding.text == (
+        "It is the optimiser: making the sessions went from 100 ms to 10 ms. "
+        "With optimisation off, it is 11 ms on fat and 10 ms on lean."
+    )
+
+
+def test_no_cause_is_named_by_an_experiment_that_failed_or_that_noise_would_decide(explain):
+    def loading(time):
+        return lambda stage: Measurement({"load": time * MS})
+
+    assert explain("load", loading(100), loading(110), noise=(0, 20 * MS, 40 * MS)).subject == "unknown"
+    assert not explain.ran
+    assert explain("load", loading(100), lambda stage: optimises(stage) and loading(200)(stage)).subject == "unknown"
+
+
+def test_a_slow_first_item_is_traced_to_its_stage_with_no_experiment(explain):
+    def starting(first):
+        stages = {"feed": {"first": first * MS}, "m": {"first": MS, "load": 5 * MS}}
+        return lambda stage: Measurement({"first": (first + 6) * MS, "load": 5 * MS}, stages)
+
+    finding = explain("first", starting(2), starting(1000))
+    assert (finding.subject, explain.ran) == ("workload", [])
+    assert "the first item of stage feed went from 2 ms to 1 s" in finding.text
+
+
+def test_the_wrong_fusion_in_a_real_release_is_named(product):
+    options = [
+        "-w",
+        REGRESSIONS / "pad_avgpool.onnx",
+        "--metric=output",
+        "--python=3.10",
+        "--device=cpu",
+        "--no-remedies",
+    ]
+    figures = product.json("compare", "1.19.2", "1.20.0", *options, status=1)["findings"][0]["figures"]
+    assert (figures["op_type"], figures["fused_with"]) == ("AveragePool", ["Pad"])
+    assert 0.9 < figures["cosine"] < 0.999
