@@ -12,11 +12,14 @@ from ort_bisect.measure.change import Change
 from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.metrics import NAMES, load_metric
 from ort_bisect.search import evidence
+from ort_bisect.search.model import Floats
 from ort_bisect.verdict.tables import paired
 from ort_profiles.records import Sample
 from ort_profiles.units import in_unit
 
 CLEAR = math.log(1.15)
+WIDE_MARGIN = math.log(1.5)
+"""Sides that stand so far apart need fewer processes, as are left where the asked metric clearly got better."""
 CLEAR_GROWTH = math.log(3)
 """Only two processes of each side look for a leak, but theirs is a count and no timing."""
 LEAST_SHARE_OF_RATE = 0.9
@@ -47,13 +50,19 @@ def _rises(change: Change, samples: Sequence[Sample]) -> Iterator[Rise]:
         values = [[metric.total(sample.figures) for sample in pair] for pair in known]
         if len(values) < 2:
             continue
-        differences = np.array([metric.badness(ill) - metric.badness(well) for well, ill in values])
-        size, least = evidence.centre(differences), max(CLEAR, change.goal.min_effect)
-        is_shown = evidence.wealth(differences - least / 2) >= evidence.PROOF
-        is_shown |= metric.is_growth and differences.min() >= CLEAR_GROWTH
         well, ill = np.median(values, axis=0)
-        if is_shown and size >= least and ill - well > metric.notable:
-            yield Rise(name, metric, size, well, ill)
+        before, after = np.vectorize(metric.badness)(values).T
+        if ill - well > metric.notable and _is_clear(metric, before, after, max(CLEAR, change.goal.min_effect)):
+            yield Rise(name, metric, evidence.centre(after - before), well, ill)
+
+
+def _is_clear(metric: Metric, before: Floats, after: Floats, least: float) -> bool:
+    differences = after - before
+    return evidence.centre(differences) >= least and bool(
+        evidence.wealth(differences - least / 2) >= evidence.PROOF
+        or evidence.stands_apart(before, after, WIDE_MARGIN)
+        or (metric.is_growth and differences.min() >= CLEAR_GROWTH)
+    )
 
 
 def _alternatives(change: Change) -> Iterator[tuple[str, Metric]]:

@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
+from .nudging import rounding_errors
 from .pipeline import Pipeline
 from .sessions import TENSORRT, open_session
 
 FEWEST_ITEMS, MOST_ITEMS = 2, 12
-NUDGE = 1e-6
 
 
 def record_sensitivity(pipeline: Pipeline, job: dict[str, Any], folder: Path) -> None:
@@ -44,21 +44,10 @@ def _errors(pipeline: Pipeline, stage: Any, job: dict[str, Any]) -> Any:
         feeds = stage.host_feeds(item)
         try:
             unoptimised = unoptimised or open_session({**stage.plan, "session_options": options}, job, None)[0]
-            results = stage.session.run(None, feeds), unoptimised.run(None, {k: _nudged(v) for k, v in feeds.items()})
+            outputs = dict(zip(stage.plan["outputs"], stage.session.run(None, feeds)))
+            errors = list(rounding_errors(outputs, unoptimised, feeds))
         except Exception:
             return  # Some graphs run only when they are optimised. Their outputs get the usual tolerance.
         finally:
             stage.restore_inputs()
-        for name, one, other in zip(stage.plan["outputs"], *results):
-            is_rounded = isinstance(one, np.ndarray) and (one.dtype.kind == "f" or one.dtype in (np.int8, np.uint8))
-            if is_rounded and one.shape == np.shape(other):
-                values = one.astype(np.float32)
-                yield name, np.nan_to_num(np.abs([values - other, values]), posinf=0)
-
-
-def _nudged(values: Any) -> Any:
-    """Whole numbers may be sizes or flags, and stay."""
-    if not isinstance(values, np.ndarray) or values.dtype != np.float32:
-        return values
-    factors = 1 + np.random.RandomState(0).uniform(-NUDGE, NUDGE, values.shape)
-    return np.where(values == np.round(values), values, values * factors).astype(np.float32)
+        yield from errors

@@ -56,7 +56,7 @@ class ModelStage(Stage):
         self._runs, self._reloading = 0, threading.Lock()
         self.reload_ns = self.reloads = 0
         self.load_ns = self._open()
-        self._own = OwnInputs(plan["inputs"])
+        self._own = OwnInputs(plan["inputs"], few_sizes=bool(profile_prefix))
         self._turns, self.input_sets, self.waiting_bytes = (
             self._own.items,
             self._own.pass_length,

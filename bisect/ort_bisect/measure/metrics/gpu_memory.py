@@ -14,5 +14,5 @@ class GpuMemory(Metric):
 
 PHRASES = Phrases("{bad} runs {workload} with {how:more/less} GPU memory than {good}")
 METRIC = GpuMemory(
-    "peak GPU memory", memory.PEAK_EFFORT, (memory.ON_GPU, memory.RESIDENT), phrases=PHRASES, causes=causes.MEMORY
+    "peak GPU memory", memory.PEAK_EFFORT, (memory.ON_GPU, memory.RESIDENT), phrases=PHRASES, causes=causes.GPU_MEMORY
 )
