@@ -4,8 +4,8 @@ import math
 import random
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -59,22 +59,28 @@ class Sampler:
         self._checked: set[Trial] = set()
         self._repaired: set[Trial] = set()
         self._blocks, self._installing = 0, 0.0
-        self._other_work = OtherWork(progress)
+        self._other_work, self._has_the_machine = OtherWork(progress), False
 
     def prepare_any(self, trials: Sequence[Trial], expected_builds: int) -> list[Trial]:
         """Those that are now ready or known to be untestable. Empty if the budget allows no build."""
         obtained = self.installer.obtain([trial.target for trial in trials], expected_builds)
         settled = [trial for trial in trials if trial.target in obtained]
-        started = time.monotonic()
-        self.installer.install_together([trial.target for trial in settled if trial not in self.log.untestable])
-        for trial in (trial for trial in settled if trial not in self.log.untestable):
-            try:
-                self.installer.runtime(trial.target)
-                self.log.ready.add(trial)
-            except Untestable as error:
-                self._give_up(trial, error)
-        self._installing += time.monotonic() - started
+        self._install([t for t in settled if t not in self.log.untestable and t not in self.log.ready])
         return settled
+
+    def _install(self, trials: Sequence[Trial]) -> None:
+        """Several wait for the machine once."""
+        must_wait = len({trial.target for trial in trials}) > 1 and not self._has_the_machine
+        with self.installer.waiting_for(machine_lock.building) if must_wait else nullcontext():
+            started = time.monotonic()
+            self.installer.install_together([trial.target for trial in trials])
+            for trial in trials:
+                try:
+                    self.installer.runtime(trial.target)
+                    self.log.ready.add(trial)
+                except Untestable as error:
+                    self._give_up(trial, error)
+            self._installing += time.monotonic() - started
 
     def prepare_all(self, trials: Sequence[Trial], further_builds: int = 0) -> None:
         """As far as the budget allows."""
@@ -124,8 +130,15 @@ class Sampler:
                     turns.sort(key=lambda turn: (turn[2] >= 0, turn[0] == trial))
         return None if self.log.untestable.keys() & {*trials, *unseen} else values
 
-    def quiet_machine(self) -> AbstractContextManager[None]:
-        return self.installer.waiting_for(machine_lock.timing)
+    @contextmanager
+    def quiet_machine(self) -> Iterator[None]:
+        """Blocks may be taken inside it, and nothing may be installed."""
+        with nullcontext() if self._has_the_machine else self.installer.waiting_for(machine_lock.timing):
+            had_it, self._has_the_machine = self._has_the_machine, True
+            try:
+                yield
+            finally:
+                self._has_the_machine = had_it
 
     def seconds_per_process(self) -> float:
         """Of those that were no glimpses. A guess until one has been measured."""

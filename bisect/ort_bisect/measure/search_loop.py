@@ -1,5 +1,7 @@
 """Builds and measures what the pure search asks for on one line of trials, until it answers."""
 
+import math
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -18,6 +20,7 @@ from ort_bisect.search.model import IDLE_WEIGHT, WHEEL_COST, Gap, build_cost
 from ort_harness.errors import OutOfTime
 
 BUILDS_TO_ASK_FOR = 3
+SECONDS_OF_A_TURN = 10
 
 Result = TypeVar("Result")
 
@@ -55,7 +58,7 @@ class SearchLoop:
         self._seen = Observations()
         self._gaps: Sequence[Gap] = [(0, len(trials) - 1)]
         self._is_checking = False
-        self._downloads = ExitStack()
+        self._downloads, self._turn, self._turn_ends = ExitStack(), ExitStack(), -math.inf
         self._price()
 
     def run(
@@ -71,10 +74,12 @@ class SearchLoop:
                 if not isinstance(action, Build | Measure):
                     return action
                 try:
+                    self._take_turn(action)
                     self._build(action) if isinstance(action, Build) else self._measure(action)
                 except OutOfTime:
                     self._seen.out_of_time = True
         finally:
+            self._turn.close()
             self._downloads.close()
             if self._queue:
                 self._queue.keep_only([])
@@ -112,6 +117,17 @@ class SearchLoop:
             seen.slots = queue.slots()
             unbuilt = set(np.flatnonzero(self._line.costs > WHEEL_COST).tolist()) - seen.building - seen.ready
             seen.unaffordable = set() if queue.can_afford_another() else unbuilt
+
+    def _take_turn(self, action: Build | Measure) -> None:
+        """Single rounds keep the machine for a while, or each would wait for a whole block of another command."""
+        is_single = isinstance(action, Measure) and action.rounds == 1 and not self._queue
+        if is_single and time.monotonic() < self._turn_ends:
+            return
+        self._turn.close()
+        self._turn_ends = -math.inf
+        if is_single:
+            self._turn.enter_context(self._sampler.quiet_machine())
+            self._turn_ends = time.monotonic() + SECONDS_OF_A_TURN
 
     def _build(self, action: Build) -> None:
         self._gaps, self._is_checking = action.gaps, action.is_later_check

@@ -92,7 +92,7 @@ class Survey:
 
     def _first_round(self) -> None:
         """A few at a time and from all over the range, so that a budget which ends here has bought something."""
-        self._rounds.append((Purpose.TREND, values := {}))
+        values = self._new_round(Purpose.TREND)
         inner, parts = self.releases[1:-1], -(-len(self.releases) // INSTALLED_AT_ONCE)
         for part in range(parts):
             trials = [*([] if part else [self.releases[0], self.releases[-1]]), *inner[part::parts]]
@@ -135,8 +135,11 @@ class Survey:
             preferred = [trial for trial in preferred if self.runs(trial) and not self.log.failures[trial]]
 
     def _round(self, trials: Sequence[Trial], purpose: Purpose) -> None:
-        self._rounds.append((purpose, values := {}))
-        self._measure(trials, purpose, values)
+        self._measure(trials, purpose, self._new_round(purpose))
+
+    def _new_round(self, purpose: Purpose) -> dict[Trial, float]:
+        self._rounds.append((purpose, {}))
+        return self._rounds[-1][1]
 
     def _measure(self, trials: Sequence[Trial], purpose: Purpose, values: dict[Trial, float]) -> None:
         """One process each. A block ends where a trial proves untestable, and the others then get another."""
