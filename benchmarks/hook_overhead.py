@@ -47,12 +47,12 @@ def compare(what, bare, hooked, repeats, turns):
     print(f"{what}: {alone / 1e3:.1f} us, and the hook adds {added / 1e3:.2f} us ({added / alone:.2%})")
 options = ort.SessionOptions()
 options.intra_op_num_threads = 1
-for path in sys.argv[2:]:
+for path in sys.argv[1:]:
     name, arguments = os.path.basename(path), (path, options, ["CPUExecutionProvider"])
     session, hooked = ort.InferenceSession(*arguments), ort.InferenceSession.run
     bare = inspect.unwrap(hooked)
     feeds = {each.name: np.random.rand(*each.shape).astype("f") for each in session.get_inputs()}
-    compare(f"a call of {name}", lambda: bare(session, None, feeds), lambda: hooked(session, None, feeds), 4, 300)
+    compare(f"a call of {name}", lambda: bare(session, None, feeds), lambda: hooked(session, None, feeds), 2, 600)
 compare(f"making a session of {name}", lambda: Bare(*arguments), lambda: ort.InferenceSession(*arguments), 1, 30)
 """
 
@@ -62,7 +62,8 @@ def main(release: str) -> None:
         (target,) = installer.sources.pythons.for_comparing([installer.sources.candidate(release)])
         runtime, folder = installer.runtime(target), Path(name)
         program.hook_environment(runtime.root)
-        env = os.environ | program.hook_variables(Plan(""), folder) | {"ORT_DISABLE_TELEMETRY": "1", "PYTHONPATH": ""}
+        env = os.environ | program.hook_variables(Plan(""), folder)
+        env |= {"ORT_DISABLE_TELEMETRY": "1", "PYTHONPATH": "", "PYTHONDONTWRITEBYTECODE": ""}
         unhooked = {name: value for name, value in env.items() if name != "ORT_BISECT_HOOK"}
         command = [runtime.python, "-c", START, program.HOOK_SITE]
         times = [list(map(float, subprocess.check_output(command, env=unhooked).split())) for _ in range(STARTS)]
@@ -70,8 +71,8 @@ def main(release: str) -> None:
         print(f"starting Python and importing ORT: {start * 1e3:.0f} ms, and the hook adds ", end="")
         print(f"{added * 1e3:.2f} ms ({added / start:.2%})", flush=True)
         models = [_elementwise(folder, size) for size in (4, 100_000)]
-        models += [MODELS / "cnn_lrn_prelu.onnx", MODELS / "convnet.onnx"]
-        subprocess.run([runtime.python, "-c", TAKE_TURNS, "", *filter(Path.exists, models)], env=env, check=True)
+        models += [MODELS / "convnet.onnx", MODELS / "cnn_lrn_prelu.onnx"]
+        subprocess.run([runtime.python, "-c", TAKE_TURNS, *models], env=env, check=True)
 
 
 def _elementwise(folder: Path, size: int) -> Path:

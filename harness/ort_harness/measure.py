@@ -160,7 +160,10 @@ def _result(folder: Path, finished: Finished) -> dict[str, Any]:
 
 
 def _exit_failure(subject: str, status: int, stderr: str) -> ProcessFailed:
-    return ProcessFailed(f"{subject} {describe_exit(status, stderr)}", Failure.of_exit(status, stderr))
+    text = f"{subject} {describe_exit(status, stderr)}"
+    if "ModuleNotFoundError" in text:
+        text += ". Name what it needs with --package, or with --packages-from .venv or a requirements file"
+    return ProcessFailed(text, Failure.of_exit(status, stderr))
 
 
 def _command_result(

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from ort_harness import native_reports
 from ort_harness.plan import Plan
 from ort_harness.program_figures import session_figures, stage_times
 from ort_harness.program_outputs import session_outputs
@@ -41,11 +42,13 @@ def hook_variables(plan: Plan, folder: Path, *, profile: bool = False, keep: str
         "ORT_BISECT_PROFILE": "1" if profile else "",
         "ORT_BISECT_KEEP": keep,
         "ORT_BISECT_SESSION_CHANGES": json.dumps(asdict(plan.session_changes)) if plan.session_changes else "",
+        "ORT_BISECT_NATIVE_CHANGES": native_reports.change_lines(plan.session_changes),
     }
     return {name: value for name, value in variables.items() if value}
 
 
 def reported_stages(plan: Plan, folder: Path) -> dict[str, Stage]:
+    native_reports.translate(folder / REPORTS)
     return as_stages(read_sessions(folder / REPORTS), plan.command, Path(plan.folder or "").absolute())
 
 

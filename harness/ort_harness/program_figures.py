@@ -82,7 +82,7 @@ def _memory(stages: Collection[Stage], calls: Spans) -> dict[str, float]:
     sessions = sorted((each for stage in stages for each in stage.sessions), key=lambda each: int(each.loads[0, 0]))
     first_call = calls[:, 0].min(initial=np.iinfo(np.int64).max)
     early = [each.memory for each in sessions if each.pid == sessions[0].pid and each.loads[0, 0] < first_call]
-    if not (early and early[0]):
+    if not (early and all(early)):
         return {}
     return {
         "memory_imported": early[0]["before"],

@@ -48,7 +48,7 @@ class Session:
     lacking: list[str] = field(default_factory=list)
     """Those of `Plan.session_changes` that this release does not have."""
     memory: dict[str, int] = field(default_factory=dict)
-    """The process's resident bytes `before` and `after` loading, and their `peak` by then."""
+    """The process's resident bytes `before` and `after` loading, and their `peak`, if it has made no call yet."""
     profile: list[str] = field(default_factory=list)
     """The path of ONNX Runtime's profile. Each line that has one adds it."""
     origin_ns: int | None = None

@@ -15,6 +15,8 @@ import psutil
 
 from ort_bisect.errors import BadRequest
 from ort_bisect.progress import Progress
+from ort_builds import c_library
+from ort_builds.cache import Cache
 from ort_harness import program
 from ort_harness.errors import BadWorkload
 from ort_harness.failure import describe_exit
@@ -48,13 +50,15 @@ def record(command: Sequence[str], out: Path, *, progress: Progress | None = Non
         raise BadRequest(f"{nearest} is not a folder that you may write to. Give --out another folder.")
     with TemporaryDirectory(prefix=".ort-bisect-", dir=nearest) as name:
         scratch = Path(name)
-        _run(command, program.hook_variables(plan, scratch, keep="inputs"), progress or Progress())
+        variables = program.hook_variables(plan, scratch, keep="inputs") | c_library.detour_variables(Cache.default())
+        _run(command, variables, progress or Progress())
         stages = program.reported_stages(plan, scratch)
         stages = {name: stage for name, stage in stages.items() if stage.sessions[0].copy}
         if not stages:
             raise BadRequest(
                 "the command made no ONNX Runtime session that could be seen, so nothing was written. `record` sees "
-                "Python programs that are started without -I, -E and -S, and that keep the PYTHONPATH they are given."
+                "Python programs that are started without -I, -E and -S, and that keep the PYTHONPATH they are given. "
+                "With a C compiler, it also sees programs that link libonnxruntime or load it from ORT_DYLIB_PATH."
             )
         writer = Writer(scratch)
         recorded = writer.write(stages)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import os
 import subprocess
 import time
@@ -12,6 +13,8 @@ from typing import Any
 def run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
     command = job["plan"]["command"]
     env = {**os.environ, **job["hook"], "LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(folder / "loader")}
+    # Under PYTHONDONTWRITEBYTECODE, the program would compile the hook on its own time.
+    compileall.compile_dir(Path(__file__).parent, quiet=2)
     start = time.perf_counter_ns()
     try:
         process = subprocess.Popen(command, env=env)

@@ -38,8 +38,15 @@ class _Log:
         RECORD.pack_into(mapped, place, session, start, end)
 
 
+_log = _Log()
+
+
+def any_made() -> bool:
+    return len(_log.mapped) > 0
+
+
 def install() -> None:
-    log, pack_into = _Log(), RECORD.pack_into
+    log, pack_into = _log, RECORD.pack_into
     os.register_at_fork(after_in_child=log.begin)
 
     def timed(run: Any) -> Any:

@@ -13,6 +13,7 @@ import onnxruntime as ort
 
 from .. import memory
 from ..options import set_options, settings_in_effect
+from . import calls
 from .reports import tell
 from .wrapping import CREATE, wrap
 
@@ -94,7 +95,7 @@ def _reported(create: Any) -> Any:
             if changed := CHANGES["provider_options"]:
                 providers, provider_options = list(asked), [{**asked[name], **changed.get(name, {})} for name in asked]
         given = {**_given_to(session._sess_options), "disabled_optimizers": sorted(disabled_optimizers or ())}
-        before = memory.resident()
+        before = None if calls.any_made() else memory.resident()
 
         began = monotonic_ns()
         create(session, providers, provider_options, disabled_optimizers)
@@ -111,7 +112,7 @@ def _reported(create: Any) -> Any:
             given={**given, "provider_options": session._ort_bisect_asked},
             settings=settings_in_effect(session, given),
             lacking=lacking,
-            memory={"before": before, "after": memory.resident(), "peak": memory.peak()},
+            memory={"before": before, "after": memory.resident(), "peak": memory.peak()} if before else {},
         )
 
     return create_session

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import hashlib
 import inspect
 import multiprocessing
 import os
 import threading
-from collections.abc import Iterator
 from contextlib import suppress
 from time import monotonic_ns
 from typing import Any
 
-import numpy as np
 import onnxruntime as ort
 
+from ..call_order import digest_of, rank_of
 from ..nudging import rounding_errors
 from .reports import tell
 from .sample import FIRST_CALLS, model_content, sample_of
@@ -37,17 +35,14 @@ def install() -> None:
 
 
 def _keep(session: Any, inputs: Tensors, is_bound: bool) -> Any:
-    sample, hashed = sample_of(session), hashlib.sha256()
-    for name in sorted(inputs):
-        hashed.update(f"{name}{inputs[name].shape}".encode() + inputs[name].tobytes())
-    digest = hashed.hexdigest()
+    sample, digest = sample_of(session), digest_of(inputs)
     is_new = digest not in sample.digests
     if sample.calls >= FIRST_CALLS and not is_new:
         return None
     sample.calls += 1
     sample.digests.add(digest)
     is_main = threading.current_thread() is threading.main_thread() and not multiprocessing.parent_process()
-    facts = {"at": monotonic_ns(), "digest": digest, "rank": list(_rank(inputs)), "caller": is_main and os.getpid()}
+    facts = {"at": monotonic_ns(), "digest": digest, "rank": list(rank_of(inputs)), "caller": is_main and os.getpid()}
 
     def on_outputs(fetch: Any) -> None:
         outputs, errors = fetch(), {}
@@ -57,15 +52,6 @@ def _keep(session: Any, inputs: Tensors, is_bound: bool) -> Any:
         tell(session._ort_bisect_number, kept={**facts, "files": sample.save(outputs), "errors": sample.save(errors)})
 
     return on_outputs
-
-
-def _rank(inputs: Tensors) -> Iterator[float]:
-    """Numbers to sort calls by, which rounding in an earlier model's outputs hardly moves."""
-    arrays = [inputs[name] for name in sorted(inputs)]
-    yield from (size for array in arrays for size in array.shape)
-    for array in (array for array in arrays if array.dtype.kind in "biuf"):
-        values = np.nan_to_num(array.reshape(-1).astype(np.float64), posinf=0, neginf=0)
-        yield float((values * np.linspace(1, 2, values.size)).sum())
 
 
 def _with_unoptimised(create: Any) -> Any:
