@@ -107,6 +107,7 @@ def measure(
         result = _result(folder, finished)
         if plan.command:
             result = _command_result(plan, runtime, result, finished, folder)
+            result["outputs"] |= command_output.as_outputs(finished.stdout) if keep == "outputs" else {}
         else:
             result["models"] = {stage.name: stage.model for stage in plan.stages if stage.model}
             result["asked"] = {stage.name: stage.providers for stage in plan.stages if stage.model}
@@ -176,9 +177,7 @@ def _command_result(
     figures = result["figures"]
     if plan.figure:
         figures["printed"] = command_output.read_figure(plan.figure, finished.stdout, finished.stderr)
-    result = program.measured(program.reported_stages(plan, folder), figures)
-    result["outputs"] |= command_output.as_outputs(finished.stdout)
-    return result
+    return program.measured(program.reported_stages(plan, folder), figures)
 
 
 def _provider_complaint(finished: Finished) -> str:

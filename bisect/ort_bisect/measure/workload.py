@@ -27,7 +27,7 @@ class Workload:
     figure_nouns: Mapping[str, str] = field(default_factory=dict)
     """By key, for figures that are of a whole process and not of an item."""
     has_steady_outputs: bool = True
-    """Whether its outputs are worth comparing when nobody asked. A timed program mostly prints its timings."""
+    """Whether a timed process yields outputs too."""
     essential_providers: tuple[str, ...] | None = None
     """Those that a stage must get if it asks for them. None stands for each stage's first choice."""
 
