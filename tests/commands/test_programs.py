@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from models import EXAMPLES, LOADING_ORT, gaps
+from models import EXAMPLES, LOADING_ORT, REGRESSIONS, ROUGHLY, gaps
 
 MINOR = ["--device", "cpu", "--python", "3.10", "--figure", r"minor version (\d+)", "--min-effect", "2"]
 
@@ -73,3 +73,25 @@ def test_a_programs_time_and_memory_are_its_own(product, metric, cost):
     options = ["--device=cpu", "--python=3.10", "--metric", metric, "--min-effect=50"]
     result = product.json("compare", "1.20.1", "1.21.0", *options, "--", "python", "-c", program, status=1)
     assert result["steps"][0]["ratio"] > 2
+
+
+SLOW_START = f"""
+import time, numpy as np, onnxruntime as ort
+options = ort.SessionOptions()
+options.intra_op_num_threads = 1
+session = ort.InferenceSession({str(REGRESSIONS / "lrn.onnx")!r}, options, ["CUDAExecutionProvider"])
+time.sleep(0.3)
+for _ in range(8):
+    session.run(None, {{"x": np.ones(session.get_inputs()[0].shape, np.float32)}})
+"""
+
+
+def test_a_slower_session_is_found_and_explained_under_a_long_start_up(product):
+    options = [*ROUGHLY, "--python=3.10", "--no-remedies", "--", "python", product.write("app.py", SLOW_START)]
+    result = product.json("compare", "1.20.1", "1.21.0", *options, status=1)
+    rows = {row["name"]: row for row in result["comparisons"][0]["rows"]}
+    assert result["steps"][0]["ratio"] > 2 > rows["run time"]["ratio"]
+    assert rows["lrn, time"]["ratio"] > 2 and rows["lrn, calls"]["bad"] == pytest.approx(8)
+    assert rows["outside ONNX Runtime"]["good"] > 3e8
+    assert ("slower-op", "LRN") in [(each["kind"], each["subject"]) for each in result["findings"]]
+    assert any("'lrn' did not get CUDAExecutionProvider" in note for note in result["notes"])

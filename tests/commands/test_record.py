@@ -1,0 +1,78 @@
+"""`record`, with a candidate's environment standing in for the user's own."""
+
+import os
+import tomllib
+
+import numpy as np
+import onnx
+import pytest
+
+from models import write_model
+from ort_bisect import api
+from ort_bisect.errors import BadRequest
+from ort_harness.effort import OUTPUTS_EFFORT
+from ort_harness.measure import measure
+from ort_harness.process import Limits
+from ort_harness.workload import Overrides, load_plan
+
+PROGRAM = """
+import os, numpy as np, onnxruntime as ort
+assert os.environ["CUSTOMISED"]
+options = ort.SessionOptions()
+options.intra_op_num_threads = 1
+options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+scale = ort.InferenceSession("scale.onnx", options, disabled_optimizers=["ConstantFolding"])
+content = open("neg.onnx", "rb").read()
+os.remove("neg.onnx")
+neg, idle = ort.InferenceSession(content), ort.InferenceSession("idle.onnx")
+for size in range(1, 41):
+    scale.run(None, {"file": np.full((size, 300), size, np.float32)})
+binding, values = neg.io_binding(), np.array([7, 8], np.float32)
+binding.bind_input("x", "cpu", 0, np.float32, [2], values.ctypes.data)
+binding.bind_output("y")
+neg.run_with_iobinding(binding)
+print("done")
+"""
+
+
+def test_a_recording_replays_without_the_program(product, runtime_of, tmp_path):
+    runtime, folder = runtime_of("1.21.0"), product.folder
+    graph = "(float[N, 300] file) => (float[N, 300] y) { y = Mul(file, w) }"
+    scale = write_model(folder / "scale.onnx", graph, w=np.full(300, 2, np.float32))
+    onnx.save(onnx.load(scale), scale, save_as_external_data=True, location="weights")
+    for name, operator in (("neg", "Neg"), ("idle", "Abs")):
+        write_model(folder / f"{name}.onnx", f"(float[N] x) => (float[N] y) {{ y = {operator}(x) }}")
+    product.write("sitecustomize.py", "import os; os.environ['CUSTOMISED'] = '1'")
+    paths = os.pathsep.join([str(folder), os.environ.get("PYTHONPATH", "")])
+    command = ["--", runtime.python, product.write("app.py", PROGRAM)]
+
+    said = product("record", "--out", tmp_path / "out", *command, PYTHONPATH=paths).stdout
+    assert "the first 32 of 40 calls" in said and "may be private" in said and "'idle'" in said and "done" not in said
+    stage = tomllib.loads((tmp_path / "out" / "workload.toml").read_text())["stage"][0]
+    assert stage["session_options"] == {"intra_op_num_threads": 1, "graph_optimization_level": "basic"}
+    assert stage["config"] == {"session.intra_op.allow_spinning": "0"}
+    assert stage["disabled_optimizers"] == ["ConstantFolding"]
+
+    folder.rename(tmp_path / "gone")
+    plan = load_plan(tmp_path / "out" / "workload.toml", Overrides(), builtin_folder=tmp_path, scratch=tmp_path)
+    outputs = measure(plan, runtime, OUTPUTS_EFFORT, Limits(120), inspect=True).outputs
+    assert [(len(item), item[0, 0]) for item in outputs["scale.y"].items[:3]] == [(1, 2), (2, 4), (3, 6)]
+    assert outputs["g.y"].items[0].tolist() == [-7, -8]
+
+
+@pytest.mark.parametrize(
+    ("command", "problem"),
+    [([], "after --"), (["true"], "no ONNX Runtime session"), (["false"], "status 1"), (["./none"], "cannot start")],
+)
+def test_nothing_is_written_for_a_program_that_shows_nothing(tmp_path, command, problem):
+    with pytest.raises(BadRequest, match=problem):
+        api.record(command, tmp_path / "new" / "out")
+    assert not (tmp_path / "new").exists() and not list(tmp_path.glob(".ort-bisect*"))
+
+
+def test_a_workload_that_is_there_is_left_alone(tmp_path):
+    (tmp_path / "workload.toml").write_text("mine")
+    with pytest.raises(BadRequest, match="exists"):
+        api.record(["touch", str(tmp_path / "ran")], tmp_path)
+    assert (tmp_path / "workload.toml").read_text() == "mine" and not (tmp_path / "ran").exists()
