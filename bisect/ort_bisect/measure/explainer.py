@@ -26,6 +26,7 @@ from ort_profiles.slices import Profile
 from ort_profiles.store import Store
 
 MEASURED = (Answer.STEPS, Answer.CREEP, Answer.OPPOSITE)
+RECORD_THEN_SHRINK = "To cut it down, run `ort-bisect record`, then `shrink` on the workload that it writes."
 
 
 class Explainer:
@@ -53,8 +54,9 @@ class Explainer:
         fallbacks = [each for each in found if each.figures.get("whole_session")]
         others, outputs = [each for each in found if each not in fallbacks], self._changed_outputs(change)
         findings = [*fallbacks, *filter(None, [cost]), *([*others, *outputs] if about_speed else [*outputs, *others])]
-        if change.bad.workload.plan.command or change.good.workload is not change.bad.workload:
-            findings = [replace(each, advice="") if each.advice == SHRINK else each for each in findings]
+        shrink = RECORD_THEN_SHRINK if change.bad.workload.plan.command else SHRINK
+        shrink = shrink if change.good.workload is change.bad.workload and not change.goal.find_fix else ""
+        findings = [replace(each, advice=shrink) if each.advice == SHRINK else each for each in findings]
         return replace(change, findings=findings, profiles=names)
 
     def operators(self, change: Change) -> set[str]:

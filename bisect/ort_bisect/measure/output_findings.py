@@ -13,6 +13,7 @@ from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.outputs import Side, differences, on_gpu, paired_outputs, whole_output
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
+from ort_bisect.measure.untimed_outputs import add_untimed_outputs
 from ort_harness.effort import OUTPUTS_EFFORT
 from ort_harness.errors import BadWorkload, OutOfTime
 from ort_harness.first_difference import FirstDifference, Flow, Maker, Seen, first_difference, read_flow
@@ -33,7 +34,10 @@ _SUMS_OF_QUANTISED = ("MatMulInteger", "ConvInteger")
 def output_findings(good: Trial, bad: Trial, metric: Metric, sampler: Sampler) -> list[Finding]:
     """Where outputs are what was asked about, differences within rounding become a note."""
     log, were_asked_about = sampler.log, metric.is_about_outputs
-    if not ({good, bad} <= log.first.keys() and (were_asked_about or good.workload.has_steady_outputs)):
+    if not {good, bad} <= log.first.keys():
+        return []
+    add_untimed_outputs(good, bad, metric, sampler)
+    if bool(log.first[good].outputs) != bool(log.first[bad].outputs) and good.workload.plan.command:
         return []
     before, after, unstable = (good, log.first[good]), (bad, log.first[bad]), log.unstable_outputs
     plan = bad.workload.plan

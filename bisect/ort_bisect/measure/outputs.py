@@ -41,7 +41,7 @@ def outputs_to_follow(sides: Sides, among: frozenset[str] | None, log: TrialLog)
 
 def were_compared(good: Trial, bad: Trial, log: TrialLog) -> bool:
     """Whether at least one output of the two could have shown a difference."""
-    if not ({good, bad} <= log.first.keys() and good.workload.has_steady_outputs):
+    if not all(side in log.first and log.first[side].outputs for side in (good, bad)):
         return False
     unstable = log.unstable_outputs[good] | log.unstable_outputs[bad]
     sides = paired_outputs((good, log.first[good]), (bad, log.first[bad]))
