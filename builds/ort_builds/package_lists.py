@@ -141,8 +141,9 @@ def _with_project(readings: list[Requirements]) -> list[Requirements]:
 def _uv_lock(path: Path, catalog: Catalog) -> PackageList:
     table, folder = _toml(path), path.parent
     exported = uv(catalog, "export", "--frozen", "--no-annotate", "--no-header", "--no-hashes", "--directory", folder)
-    registries = (each["source"].get("registry") for each in table["package"])
-    lines = (*_index_lines(registries), *exported.splitlines())
+    registries = [each["source"]["registry"] for each in table["package"] if "registry" in each["source"]]
+    folders = dict.fromkeys(f"--find-links {_as_url(each, folder)}" for each in registries if "://" not in each)
+    lines = (*_index_lines(each for each in registries if "://" in each), *folders, *exported.splitlines())
     readings = [
         Requirements(folder, lines, is_complete=True),
         Requirements(folder, tuple(line for line in lines if line != "-e ."), is_complete=True, caveat=WITHOUT_PROJECT),
@@ -166,7 +167,7 @@ def _poetry_lock(path: Path) -> PackageList:
         if source.get("type") == "git":
             name = _from_vcs(name, "git", source["url"], source["resolved_reference"], source.get("subdirectory"))
         elif source.get("type") in ("directory", "file", "url"):
-            name = _from_place(name, source["url"], path.parent)
+            name = f"{name} @ {_as_url(source['url'], path.parent)}"
         return _marked(name, markers)
 
     listed = [each for each in packages if "groups" in each or not is_conditional.get(canonicalize_name(each["name"]))]
@@ -186,10 +187,10 @@ def _pylock(path: Path) -> PackageList:
     def line(package: Table) -> str:
         name, place = package["name"], package.get("directory") or package.get("archive")
         if vcs := package.get("vcs"):
-            url = vcs.get("url") or (path.parent / vcs["path"]).as_uri()
+            url = _as_url(vcs.get("url") or vcs["path"], path.parent)
             name = _from_vcs(name, vcs["type"], url, vcs["commit-id"], vcs.get("subdirectory"))
         elif place:
-            name = _from_place(name, place.get("path") or place["url"], path.parent)
+            name = f"{name} @ {_as_url(place.get('path') or place['url'], path.parent)}"
         else:
             name += f"=={package['version']}"
         condition = r"""["']([^"']+)["']\s+(not\s+)?in\s+(extras|dependency_groups)"""
@@ -197,7 +198,7 @@ def _pylock(path: Path) -> PackageList:
 
     packages = table["packages"]
     files = [file for each in packages for file in [*each.get("wheels", []), each.get("sdist", {})]]
-    places = [(path.parent / file["path"]).as_uri() if "path" in file else file.get("url", "") for file in files]
+    places = [_as_url(file.get("path") or file["url"], path.parent) for file in files if file]
     folders = dict.fromkeys(f"--find-links {place.rpartition('/')[0]}" for place in places if place.startswith("file:"))
     lines = (*_index_lines(each.get("index") for each in packages), *folders, *map(line, packages))
     pythons = SpecifierSet(table.get("requires-python", ""))
@@ -211,7 +212,7 @@ def _pipfile_lock(path: Path) -> PackageList:
         if "git" in entry:
             name = _from_vcs(name, "git", entry["git"].removeprefix("git+"), entry["ref"], entry.get("subdirectory"))
         elif place := entry.get("path") or entry.get("file"):
-            name = _from_place(name, place, path.parent)
+            name = f"{name} @ {_as_url(place, path.parent)}"
         else:
             name += entry.get("version", "").strip("*")
         return _marked(name, entry.get("markers"))
@@ -242,15 +243,15 @@ def _version_ranges(locked: Iterable[Table]) -> tuple[str, ...]:
 def _index_lines(indexes: Iterable[str | None]) -> list[str]:
     """The public index is left to the user's settings, which may name a mirror of it."""
     own = dict.fromkeys(index for index in indexes if index and index.rstrip("/") != PUBLIC_INDEX.rstrip("/"))
-    return [f"--{'extra-index-url' if '://' in index else 'find-links'} {index}" for index in own]
+    return [f"--extra-index-url {index}" for index in own]
 
 
 def _from_vcs(name: str, vcs: str, url: str, commit: str, subdirectory: str | None) -> str:
     return f"{name} @ {vcs}+{url}@{commit}" + (f"#subdirectory={subdirectory}" if subdirectory else "")
 
 
-def _from_place(name: str, place: str, folder: Path) -> str:
-    return f"{name} @ {place if '://' in place else (folder / place).resolve().as_uri()}"
+def _as_url(place: str, folder: Path) -> str:
+    return place if "://" in place else (folder / place).resolve().as_uri()
 
 
 def _marked(requirement: str, markers: str | None) -> str:

@@ -58,14 +58,15 @@ def _facts(noted: list[list[str]]) -> dict[str, Any]:
     kinds: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for kind, key, value in noted:
         kinds[kind][key] = value
-    own = {key: value for key, value in kinds[PROVIDER_OPTION].items() if not key.endswith(_ADDRESSES)}
+    got = tuple(name for name, is_there in kinds[PROVIDER].items() if is_there)
+    own = {key: v for key, v in kinds[PROVIDER_OPTION].items() if key.startswith(got) and not key.endswith(_ADDRESSES)}
     by_provider: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for key, value in own.items():
         provider, _, option = key.partition(".")
         by_provider[provider][option] = value
     return {
         "asked": list(kinds[PROVIDER]),
-        "got": list(dict.fromkeys([*(name for name, got in kinds[PROVIDER].items() if got), CPU])),
+        "got": list(dict.fromkeys([*got, CPU])),
         "settings": {"api": "c"} | DEFAULTS | kinds[OPTION] | kinds[ENTRY] | own,
         "lacking": [f"{key}={value}" for key, value in kinds[LACKING].items()],
         "chosen": [key for key, default in DEFAULTS.items() if kinds[OPTION].get(key, default) != default],

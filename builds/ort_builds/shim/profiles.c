@@ -7,7 +7,7 @@
 
 enum { MOST_CALLS = 100, MOST_SESSIONS_OF_A_MODEL = 8, PATIENCE_SECONDS = 2 };
 
-static bool is_on;
+static bool is_on, is_ending;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static sem_t terminated;
@@ -48,7 +48,7 @@ static void end_profile(Session *session) {
 }
 
 static bool is_full(const Session *session) {
-    return is_open_here(session) && !session->profile.is_own && session->profile.calls >= MOST_CALLS;
+    return is_open_here(session) && (is_ending || (!session->profile.is_own && session->profile.calls >= MOST_CALLS));
 }
 
 void before_profiled_call(Session *session) {
@@ -77,8 +77,8 @@ bool close_profile(Session *session) {
 static void end_all(void) {
     if (getpid() != watched_process) return;
     pthread_mutex_lock(&lock);
+    is_ending = true;
     for (Session *each = sessions; each; each = each->next) {
-        each->profile.is_own = false, each->profile.calls = MOST_CALLS;
         wait_for_calls(each);
         if (!each->profile.running) end_profile(each);
     }

@@ -34,29 +34,29 @@ static void *real_symbol(const char *name) {
 }
 
 static void lacking_entry(void) {
-    fprintf(stderr, "the program calls a function of the C API that %s does not have\n", real_base->GetVersionString());
+    const char *release = real_base->GetVersionString();
+    fprintf(stderr, "it calls a function that %s lacks. Compile it with the oldest candidate's header\n", release);
     exit(127);
 }
 
-static int table_length(void *const *real) {
-    unsigned known = ort_minor - FIRST_KNOWN_MINOR;
-    int most = known < COUNT(KNOWN_LENGTHS) ? KNOWN_LENGTHS[known] : MOST_ENTRIES, length = 0;
-    Dl_info library, entry;
-    dladdr(real, &library);
-    while (length < most && dladdr(real[length], &entry) && entry.dli_fbase == library.dli_fbase) length++;
-    return length;
+/* The table does not say how long it is. That of a release that is too new to be known ends with its functions. */
+static void copy_table(void *const *real) {
+    unsigned known = ort_minor - FIRST_KNOWN_MINOR, newest = COUNT(KNOWN_LENGTHS) - 1;
+    int length = KNOWN_LENGTHS[known < newest ? known : newest];
+    Dl_info about;
+    while (known > newest && length < MOST_ENTRIES && dladdr(real[length], &about)) length++;
+    for (int place = 0; place < MOST_ENTRIES; place++)
+        table[place] = place < length && dladdr(real[place], &about) ? real[place] : lacking_entry;
 }
 
 static void fill_table(void) {
-    void *const *real = real_base->GetApi(1);
     sscanf(real_base->GetVersionString(), "1.%d", &ort_minor);
-    int length = table_length(real);
-    for (int place = 0; place < MOST_ENTRIES; place++) table[place] = place < length ? real[place] : lacking_entry;
+    copy_table(real_base->GetApi(1));
 #define FETCH(place, type, name, parameters) ort.name = table[place];
     ENTRIES(FETCH)
 
     const char *folder = getenv("ORT_BISECT_REPORTS");
-    if (!folder || length < KNOWN_LENGTHS[0]) return;
+    if (!folder || table[PLACE_OF_GetAllocatorWithDefaultOptions] == lacking_entry) return;
     ort.GetAllocatorWithDefaultOptions(&allocator);
     open_reports(folder);
     watch_options();

@@ -1,0 +1,137 @@
+"""What the shim sees of a C program, one real process at a time."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from models import write_model
+from ort_bisect.candidates.candidate import Needs, Target
+from ort_bisect.candidates.installer import open_installer
+from ort_bisect.options import Options
+from ort_bisect.progress import Notes, Progress
+from ort_builds import c_library
+from ort_builds.cache import Cache
+from ort_harness.effort import OUTPUTS_EFFORT, Effort
+from ort_harness.errors import ProcessFailed
+from ort_harness.measure import measure
+from ort_harness.plan import CPU, CUDA, Plan, SessionChanges
+from ort_harness.process import Limits
+
+
+@pytest.fixture(scope="module")
+def scenes(tmp_path_factory):
+    program = tmp_path_factory.mktemp("scenes") / "scenes"
+    subprocess.run(["cc", Path(__file__).with_name("scenes.c"), "-pthread", "-ldl", "-o", program], check=True)
+    return program
+
+
+@pytest.fixture(scope="module")
+def runtime(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ORT_BISECT_LOCK", str(tmp_path_factory.mktemp("lock") / "lock"))
+        with open_installer(Options(device="cpu"), Progress(), Notes()) as installer:
+            return installer.runtime(Target(installer.sources.candidate("1.21.0"), (3, 10), Needs(offers_library=True)))
+
+
+@pytest.fixture
+def run(tmp_path, scenes, runtime):
+    for name in ("a", 'a "é"'):
+        write_model(tmp_path / f"{name}.onnx", "(float[4] x) => (float[4] y) { y = Neg(x) }")
+    write_model(tmp_path / "b.onnx", "(float[N] x) => (float[N] y) { y = Neg(x) }")
+    (tmp_path / "profiles").mkdir()
+
+    def measured(scene, library="ORT_DYLIB_PATH", effort=None, profile=False, changes=None):
+        plan = Plan("c", command=[str(scenes), library, scene], folder=str(tmp_path), session_changes=changes)
+        more = {"inspect": bool(effort), "profile_into": tmp_path / "profiles" if profile else None}
+        return measure(plan, runtime, effort or Effort(), Limits(120), **more)
+
+    return measured
+
+
+def calls(measurement):
+    return {name: times["calls"] for name, times in measurement.stages.items()}
+
+
+def events(measurement, stage):
+    return [event for profile in measurement.profiles[stage] for event in json.loads(Path(profile["path"]).read_text())]
+
+
+def profiled_runs(measurement, stage):
+    return sum(event["name"] == "model_run" for event in events(measurement, stage))
+
+
+def first_values(output):
+    return [float(item[0]) for item in output.items]
+
+
+@pytest.mark.parametrize("library", ["ORT_DYLIB_PATH", "libonnxruntime.so", "libonnxruntime.so.1.14.0"])
+def test_every_way_to_make_and_call_a_session_is_seen(run, library):
+    measurement = run("every_way", library, effort=OUTPUTS_EFFORT)
+    assert calls(measurement) == {"b": 1, "b-2": 3, 'a "é"': 2}
+    assert first_values(measurement.outputs["b.y"]) == [-2]
+    assert first_values(measurement.outputs["b-2.y"]) == [-1, -1, -1]
+    assert first_values(measurement.outputs['a "é".y']) == [-5, -5]
+    assert measurement.settings["b.intra_op_num_threads"] == "2"
+    assert measurement.settings['a "é".intra_op_num_threads'] == "0"
+
+
+def test_a_timed_process_has_figures_and_no_profile(run, tmp_path):
+    measurement = run("threads")
+    assert calls(measurement) == {"a": 180}
+    assert 0 < measurement.figures["p99"] < measurement.figures["time"]
+    assert 0 < measurement.figures["load"] < measurement.figures["time"]
+    assert not measurement.profiles
+
+
+def test_the_outputs_of_threads_come_in_one_order(run):
+    assert first_values(run("threads", effort=OUTPUTS_EFFORT).outputs["y"]) == [-1, -2, -3]
+
+
+@pytest.mark.parametrize(
+    ("scene", "all_calls", "profiled"),
+    [("threads", 180, 100), ("server", 7, 7), ("own_profile", 120, 120), ("reloads", 60, 24)],
+)
+def test_a_profile_is_bounded_and_written_however_the_program_ends(run, scene, all_calls, profiled):
+    measurement = run(scene, profile=True)
+    assert calls(measurement) == {"a": all_calls}
+    assert profiled_runs(measurement, "a") == profiled
+
+
+def test_forked_workers_lose_no_call(run):
+    assert calls(run("workers")) == {"a": 8000, "b": 2}
+
+
+def test_a_refused_provider_is_caught_although_the_program_goes_on(run):
+    measurement = run("providers")
+    assert measurement.asked == {"a": [CUDA], "b": []}
+    assert measurement.providers == {"a": [CPU], "b": [CPU]}
+    assert measurement.settings["b.session.disable_prepacking"] == "1"
+
+
+@pytest.mark.parametrize(("disabled", "operators"), [([], {"QuickGelu"}), (["QuickGeluFusion"], {"Sigmoid", "Mul"})])
+def test_changes_reach_the_session(run, tmp_path, disabled, operators):
+    graph = "(float[4] x) => (float[4] y) { s = Sigmoid(x) m = Mul(x, s) y = Add(m, one) }"
+    write_model(tmp_path / "fused.onnx", graph, one=np.ones(4, np.float32))
+    options = {"intra_op_num_threads": 2, "execution_mode": "ORT_PARALLEL", "enable_mem_reuse": False}
+    changes = SessionChanges(options, {"session.intra_op.allow_spinning": "0"}, disabled_optimizers=disabled)
+    measurement = run("fused", profile=True, changes=changes)
+    nodes = [event["args"] for event in events(measurement, "fused") if event["cat"] == "Node"]
+    assert {node["op_name"] for node in nodes} == {"Add", *operators}
+    assert len(nodes[0]["thread_scheduling_stats"]["sub_threads"]) == 1
+    assert measurement.settings["fused.execution_mode"] == "ORT_PARALLEL"
+    assert measurement.lacking == ["enable_mem_reuse=False"]
+
+
+def test_a_function_that_the_release_lacks_is_named_as_the_cause(run):
+    with pytest.raises(ProcessFailed, match=r"a function that 1\.21\.0 lacks"):
+        run("too_new")
+
+
+def test_without_a_compiler_the_program_runs_on_the_library_itself(runtime, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    detour = c_library.detour_to(runtime.library, Cache(tmp_path / "cache"))
+    assert Path(detour.variables["ORT_DYLIB_PATH"]).resolve() == runtime.library.resolve()
+    assert "no C compiler" in detour.problem
