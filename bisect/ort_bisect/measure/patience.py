@@ -38,13 +38,14 @@ class Patience:
 
     def limits(self, trial: Trial, least: float) -> Limits:
         limit, self.silent = trial.workload.plan.timeout or self._seconds(trial, least), ""
+        is_program = bool(trial.workload.plan.command)
 
         def on_silence(at_work: str, seconds: float) -> None:
-            text = f"On {trial}, {at_work} has made no progress for {seconds:.0f} s"
+            text = f"On {trial}, {at_work} has {'run' if is_program else 'made no progress'} for {seconds:.0f} s"
             self._progress.doing(text)
             if seconds > max(SECONDS_BEFORE_SAYING, 2 * (self._longest_silence or 0)):
                 self.silent = text
-                if trial not in self._told:
+                if trial not in self._told and not (is_program and seconds < limit / 2):
                     self._told.add(trial)
                     self._progress.say(f"{text}. It is stopped at {limit:.0f} s; --timeout changes that.")
 
