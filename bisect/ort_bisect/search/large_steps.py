@@ -5,6 +5,7 @@ add up to large steps is left to `FigureSearch`.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -37,8 +38,9 @@ RISK_BESIDE_GLIMPSES = 1 / 70
 """Four rounds without overlap. The glimpses that chose the two must have agreed with them."""
 MOST_ROUNDS_FOR_A_SMALL_STEP = 12
 PROCESSES_TO_TRUST = 3
-PROCESSES_WITH_PATCHES = 30
-"""Patch releases are checked too, as long as the whole search stays within this."""
+PROCESSES_OF_A_SLOW_SIDE = 7
+ALLOWANCE = 30
+"""Checks that seldom change the answer go on until the search has used this many processes."""
 MOST_PROCESSES = 120
 
 
@@ -68,18 +70,22 @@ class LargeStepSearch:
             return None
         if self.seen.out_of_time:
             return self._conclude()
-        return self._glimpse() or self._narrow() or self._check_later() or self._check_falls() or self._conclude()
+        action = self._glimpse() or self._narrow() or self._check_later() or self._check_falls()
+        return action or self._spend_what_is_left() or self._conclude()
 
     @cached_property
     def plateaus(self) -> Plateaus:
         return find_plateaus(self.seen.blocks, self.seen.measured(), self.line.seams)
 
     @cached_property
+    def worth_following(self) -> float:
+        largest = max((self.sign * each.change for each in self.plateaus.changes), default=0)
+        return max(self.line.min_effect, min(ALWAYS_WORTH_FOLLOWING, SHARE_WORTH_FOLLOWING * largest))
+
+    @cached_property
     def changes(self) -> list[Found]:
         """Those worth following, either way."""
-        largest = max((self.sign * each.change for each in self.plateaus.changes), default=0)
-        least = min(ALWAYS_WORTH_FOLLOWING, SHARE_WORTH_FOLLOWING * largest)
-        least = max(least, self.line.min_effect, min(LARGE, 2.5 * self.plateaus.spread))
+        least = max(self.worth_following, min(LARGE, 2 * self.plateaus.spread))
         return [each for each in self.plateaus.changes if abs(each.change) >= least]
 
     @cached_property
@@ -164,11 +170,29 @@ class LargeStepSearch:
         return [position for position in untried if (position in self.line.patches) == patches]
 
     def _check_later(self) -> Build | None:
+        return self._try_later(self._untried(patches=False))
+
+    def _try_later(self, positions: list[int]) -> Build | None:
+        return Build(tuple(positions), (self._first_step,), is_later_check=True) if positions else None
+
+    def _spend_what_is_left(self) -> Build | Measure | None:
         """A step that a patch release alone undoes is still there on the main branch, so those come last."""
-        is_open = any(self._judge(s) == Judgement.UNDECIDED and not self._is_given_up(s) for s in self.steps)
-        spare = 0 if is_open else max(0, PROCESSES_WITH_PATCHES - self.processes)
-        wanted = self._untried(patches=False) or self._untried(patches=True)[:spare]
-        return Build(tuple(wanted), (self._first_step,), is_later_check=True) if wanted else None
+        if self.processes >= ALLOWANCE:
+            return None
+        slow = self.steps[0].gap[:: self.sign][1]
+        if len(self.plateaus.values[slow]) < PROCESSES_OF_A_SLOW_SIDE:
+            return Measure(Purpose.GLIMPSE, (slow,), rounds=1)
+        if doubted := [at for at in self._beside_the_steps() if len(self.plateaus.values[at]) <= PROCESSES_TO_TRUST]:
+            return Measure(Purpose.GLIMPSE, (min(doubted, key=lambda at: len(self.plateaus.values[at])),), rounds=1)
+        return self._try_later(self._untried(patches=True)[: ALLOWANCE - self.processes])
+
+    def _beside_the_steps(self) -> Iterator[int]:
+        """The positions of each stretch whose own ends differ by more than its level shows."""
+        heights = self.plateaus.heights
+        edges = [min(heights), *(at for change in self.changes for at in change.gap), max(heights)]
+        for first, last in zip(edges[::2], edges[1::2], strict=True):
+            if self.sign * (heights[last] - heights[first]) >= self.worth_following:
+                yield from (at for at in heights if first <= at <= last)
 
     def _check_falls(self) -> Measure | None:
         for fall in self.falls:
@@ -183,7 +207,7 @@ class LargeStepSearch:
         if not steps or not (self.seen.out_of_time or self._adds_up()):
             return None
         every = lasting.cancel_out(self.plateaus.changes, self.sign, self.line.min_effect).values()
-        further = [rise for rise in every if rise.lasting >= max(self.line.min_effect, 3 * self.plateaus.spread)]
+        further = [rise for rise in every if rise.lasting >= max(self.line.min_effect, 2 * self.plateaus.spread)]
         first = min(step.gap for step in steps)
         return Conclusion(
             Answer.STEPS,

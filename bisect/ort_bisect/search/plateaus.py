@@ -35,8 +35,12 @@ class Plateaus:
     """The most by which two processes of one candidate differ."""
     changes: list[Found]
     """From each stretch to the next, oldest first."""
-    overall: float
-    """From the first position to the last."""
+    heights: dict[int, float]
+    """By position: its own level, above that of the first."""
+
+    @property
+    def overall(self) -> float:
+        return self.heights[max(self.heights)]
 
 
 def find_plateaus(blocks: Sequence[Block], positions: Sequence[int], seams: Sequence[int]) -> Plateaus:
@@ -64,7 +68,7 @@ def find_plateaus(blocks: Sequence[Block], positions: Sequence[int], seams: Sequ
         for gap, change in zip(pairwise(positions), np.diff(levels).tolist(), strict=True)
         if change
     ]
-    return Plateaus(values, spread, swing, changes, float(heights[-1]))
+    return Plateaus(values, spread, swing, changes, dict(zip(positions, heights.tolist(), strict=True)))
 
 
 def _spread(values: list[list[float]], is_seam: NDArray[np.bool_]) -> float:
