@@ -9,9 +9,10 @@ from ort_bisect.candidates.installer import open_installer
 from ort_bisect.candidates.sources import Sources
 from ort_bisect.commands.stored_run import StoredRun, describe_run
 from ort_bisect.errors import BadRequest
-from ort_bisect.measure.change import Goal
+from ort_bisect.measure.change import Change, Goal
 from ort_bisect.measure.explainer import Explainer
 from ort_bisect.measure.first_to_run import naming_a_release_that_runs
+from ort_bisect.measure.metrics.output import METRIC as OUTPUT
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.searcher import Searcher
 from ort_bisect.measure.trial import Trial
@@ -19,6 +20,9 @@ from ort_bisect.measure.workload import Workload, open_workloads
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
 from ort_bisect.question import Question
+from ort_bisect.remedies.finder import RemedyFinder
+from ort_bisect.remedies.pinning import Pinning
+from ort_bisect.search import Answer
 from ort_bisect.verdict.of_comparison import comparison_result, ranked
 from ort_bisect.verdict.outcome import Outcome
 from ort_bisect.verdict.wording import workload_name
@@ -31,21 +35,36 @@ def compare(*candidates: str, options: Options | None = None, progress: Progress
         raise BadRequest("`compare` reports an improvement as it is. Leave out --find-fix.")
     if len(candidates) < 2:
         raise BadRequest("give two or more candidates. To compare two workloads, give one candidate twice.")
-    with open_installer(options, progress, notes) as installer, open_workloads(options, installer.sources) as workloads:
-        goal = Goal.of(options, workloads, installer.device)
-        groups = trial_groups(installer.sources, candidates, workloads, notes)
-        trials = [trial for group in groups for trial in group]
-        if len({trial.python for trial in trials}) > 1:
-            notes.add("No one Python runs all of these candidates, so Python and numpy differ between them too.")
-        setup = describe_run("compare", Question(candidates, options), goal, trials, installer, progress)
+    with (
+        open_installer(options, progress, notes, candidates) as installer,
+        open_workloads(options, installer.sources) as given,
+    ):
+        goal, pinning = Goal.of(options, given, installer.device), Pinning(notes)
+        for workloads in pinning.passes(given):
+            groups = trial_groups(installer.sources, candidates, workloads, notes)
+            trials = [trial for group in groups for trial in group]
+            if len({trial.python for trial in trials}) > 1:
+                notes.add("No one Python runs all of these candidates, so Python and numpy differ between them too.")
+            setup = describe_run("compare", Question(candidates, options), goal, trials, installer, progress)
 
-        with Store.open(options.db) as store:
-            stored = StoredRun(store, setup)
-            sampler = Sampler(installer, trials, stored.add_sample, progress, notes, allow_fallback=True)
-            with naming_a_release_that_runs(sampler, []):
-                changes = [change for group in groups for change in Searcher(sampler).compare(goal, group)]
-            changes = Explainer(sampler, store, stored.id).conclude(changes, most_profiled=len(changes))
-            return stored.finish(comparison_result(changes, sampler.log), ranked(changes), sampler)
+            with Store.open(options.db) as store:
+                stored = StoredRun(store, setup)
+                sampler = Sampler(installer, trials, stored.add_sample, progress, notes, allow_fallback=True)
+                searcher, explainer = Searcher(sampler), Explainer(sampler, store, stored.id)
+                with naming_a_release_that_runs(sampler, []):
+                    changes = [change for group in groups for change in searcher.compare(goal, group)]
+                changes = explainer.conclude(changes, most_profiled=len(changes))
+
+                result = pinning.checked(comparison_result(changes, sampler.log), searcher, ranked(changes))
+                finder = RemedyFinder(sampler, explainer, is_wanted=not options.no_remedies)
+                finder.try_on([_regression(ranked(changes)[0])] if result.verdict == "regression" else [])
+                outcome = stored.finish(replace(result, remedies=finder.remedies), ranked(changes), sampler)
+        return outcome
+
+
+def _regression(worst: Change) -> Change:
+    """Where its figure is no worse, its outputs are what regressed."""
+    return worst if worst.is_step else Change(Goal(OUTPUT, worst.goal.percent), worst.good, worst.bad, Answer.STEPS)
 
 
 def trial_groups(

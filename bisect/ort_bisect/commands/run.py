@@ -1,5 +1,7 @@
 """`run`: finds what changed it."""
 
+from dataclasses import replace
+
 from ort_bisect.candidates.installer import open_installer
 from ort_bisect.candidates.releases import release_line
 from ort_bisect.commands.stored_run import StoredRun, describe_run
@@ -16,6 +18,8 @@ from ort_bisect.narrow.wheels import over_wheels
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
 from ort_bisect.question import Question
+from ort_bisect.remedies.finder import RemedyFinder
+from ort_bisect.remedies.pinning import Pinning
 from ort_bisect.verdict.of_search import search_result
 from ort_bisect.verdict.outcome import Outcome
 from ort_profiles.store import Store
@@ -25,22 +29,36 @@ def run(good: str, bad: str, *, options: Options | None = None, progress: Progre
     options, progress, notes = options or Options(), progress or Progress(), Notes()
     if options.bad_workload:
         raise BadRequest("a search has one workload. Use `compare` for two.")
-    with open_installer(options, progress, notes) as installer, open_workloads(options, installer.sources) as workloads:
-        sources, goal = installer.sources, Goal.of(options, workloads, installer.device)
-        line = as_trials(release_line(sources, good, bad, notes), workloads[0])
-        ends, evidence = [line[0], line[-1]], given_evidence(options)
-        setup = describe_run("run", Question([good, bad], options), goal, [*ends, *line], installer, progress)
+    with (
+        open_installer(options, progress, notes, [good, bad]) as installer,
+        open_workloads(options, installer.sources) as given,
+    ):
+        goal, evidence = Goal.of(options, given, installer.device), given_evidence(options)
+        targets, pinning = release_line(installer.sources, good, bad, notes), Pinning(notes)
+        for workloads in pinning.passes(given):
+            line = as_trials(targets, workloads[0])
+            ends = [line[0], line[-1]]
+            setup = describe_run("run", Question([good, bad], options), goal, [*ends, *line], installer, progress)
 
-        with Store.open(options.db) as store:
-            stored = StoredRun(store, setup)
-            sampler = Sampler(installer, ends, stored.add_sample, progress, notes)
-            searcher, explainer = Searcher(sampler), Explainer(sampler, store, stored.id)
+            with Store.open(options.db) as store:
+                stored = StoredRun(store, setup)
+                sampler = Sampler(installer, ends, stored.add_sample, progress, notes)
+                searcher, explainer = Searcher(sampler), Explainer(sampler, store, stored.id)
+                finder = RemedyFinder(sampler, explainer, is_wanted=not options.no_remedies)
+                weigher = Weigher(sampler, explainer, evidence, finder.remedies)
 
-            changes = over_releases(searcher, Change(goal, ends[0], ends[1]), line, is_last=options.releases_only)
-            changes = [with_commits(installer, change) for change in changes]
-            changes = [step for change in changes for step in over_wheels(searcher, sources, change)]
-            changes = CommitSearch(searcher, Weigher(sampler, explainer, evidence).weights).narrow(changes)
+                changes = over_releases(searcher, Change(goal, ends[0], ends[1]), line, is_last=options.releases_only)
+                finder.try_on(changes)
 
-            changes = explainer.conclude(sorted(changes, key=lambda change: -change.magnitude), most_profiled=3)
+                changes = [with_commits(installer, change) for change in changes]
+                changes = [step for change in changes for step in over_wheels(searcher, installer.sources, change)]
+                changes = CommitSearch(searcher, weigher.weights).narrow(changes)
+                # Two commits show their regression only once they are built.
+                finder.try_on(changes)
 
-            return stored.finish(search_result(changes, searcher.asides, sampler.log), changes, sampler)
+                changes = explainer.conclude(sorted(changes, key=lambda change: -change.magnitude), most_profiled=3)
+
+                result = search_result(changes, searcher.asides, sampler.log)
+                result = replace(result, remedies=finder.remedies, suspects=weigher.likeliest(changes))
+                outcome = stored.finish(pinning.checked(result, searcher, changes), changes, sampler)
+        return outcome

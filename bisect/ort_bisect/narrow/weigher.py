@@ -1,20 +1,26 @@
-"""Gathers the findings that steer a search of commits."""
+"""Gathers the evidence that steers a search of commits, and names the likeliest where none was convicted."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from ort_bisect.candidates.commit_path import CommitPath
-from ort_bisect.measure.change import Change
+from ort_bisect.candidates.commit_path import CommitPath, commit_path
+from ort_bisect.measure.change import Change, Stop
 from ort_bisect.measure.explainer import Explainer
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.options import Options
 from ort_bisect.search import Purpose
-from ort_bisect.suspects import weigh
+from ort_bisect.suspects import Suspect, weigh
+from ort_bisect.verdict.outcome import as_step
+from ort_builds.errors import BadCandidate, Unavailable
 from ort_harness.errors import OutOfTime
 from ort_profiles.diff import diff
 from ort_profiles.importing import open_profile
-from ort_profiles.records import Finding
+from ort_profiles.records import Finding, Remedy, SuspectCommit
+
+MOST_SUSPECTS = 5
+SECONDS_FOR_SUSPECTS = 30
+NOT_IN_A_COMMIT = (Stop.CULPRIT, Stop.PYTHON, Stop.SAME_COMMIT, Stop.ONLY_IN_WHEELS)
 
 
 def given_evidence(options: Options) -> list[Finding] | None:
@@ -29,10 +35,38 @@ class Weigher:
     sampler: Sampler
     explainer: Explainer
     given: list[Finding] | None
+    remedies: Sequence[Remedy] = ()
 
     def weights(self, change: Change, path: CommitPath) -> list[float]:
-        suspects = weigh(path.repository, path.changes, self.sampler.installer.device, self._findings(change, path))
-        return [suspect.weight for suspect in suspects]
+        return [suspect.weight for suspect in self._suspects(path, self._findings(change, path))]
+
+    def likeliest(self, changes: Sequence[Change]) -> list[SuspectCommit]:
+        """Of each step that has its findings and no culprit. No repository is cloned for this."""
+        listed: list[SuspectCommit] = []
+        for change in (each for each in changes if each.is_step and each.stop not in NOT_IN_A_COMMIT):
+            # A clone without blobs fetches the sources that the clues are looked for in.
+            with suppress(Unavailable, BadCandidate, OutOfTime), self.sampler.budget.within(SECONDS_FOR_SUSPECTS):
+                with self.sampler.budget.interrupting():
+                    listed += self._likeliest(change)
+        return listed
+
+    def _likeliest(self, change: Change) -> Iterator[SuspectCommit]:
+        """Commits that no clue fits are all as likely, so they are named only if they are few."""
+        sources, path = self.sampler.installer.sources, change.path
+        if not path and (repository := sources.repository_at_hand()):
+            path = commit_path(sources, change.good.target, change.bad.target, repository)
+        if not (path and path.changes):
+            return
+        suspects = sorted(self._suspects(path, self.given or change.findings), key=lambda each: -each.weight)
+        for each in suspects[:MOST_SUSPECTS]:
+            if each.is_pointed_at or each.weight >= 1 / (2 * MOST_SUSPECTS):
+                commit, numbers = each.commit, path.repository.pull_requests(each.commit)
+                yield SuspectCommit(
+                    commit.id, commit.subject, numbers, each.weight, each.reason, as_step(change).first_bad
+                )
+
+    def _suspects(self, path: CommitPath, findings: Sequence[Finding]) -> list[Suspect]:
+        return weigh(path.repository, path.changes, self.sampler.installer.device, findings, self.remedies)
 
     def _findings(self, change: Change, path: CommitPath) -> Sequence[Finding]:
         if self.given is not None or len(path.changes) < 2:

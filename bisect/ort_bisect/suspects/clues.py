@@ -1,11 +1,11 @@
-"""Turns each kind of finding into the files and subjects that it points at."""
+"""Turns each kind of finding, and each setting that helped, into the files and subjects that it points at."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ort_bisect.suspects.operators import OWN, SHARED, is_kernel_file, kernel_score, path_stem, plain, registered_stems
-from ort_profiles.records import Finding
+from ort_profiles.records import Finding, Remedy
 
 Sources = Callable[[Sequence[str]], Mapping[str, str]]
 """The text of the kernel and optimiser files that hold any of these words, by path."""
@@ -31,7 +31,25 @@ def clue_for(finding: Finding, sources: Sources) -> Clue | None:
         return _changed_graph([*finding.figures.get("added", ()), *finding.figures.get("removed", ())], sources)
     if finding.kind == "changed-setting":
         return _THREADS if "thread" in finding.subject.lower() else _OPTIONS
+    if finding.kind in _WITH_A_CAUSE:
+        return _about(finding.subject)
+    if finding.kind == "output-changed" and (fused := finding.figures.get("fused_with")):
+        return _changed_graph([finding.figures["op_type"], *fused], sources)
+    if finding.kind == "output-changed" and (operator := finding.figures.get("op_type")):
+        return _slower_operator(operator, sources)
     return {"lost-overlap": _STREAMS, "default-stream": _STREAMS, "provider-fallback": _PLACEMENT}.get(finding.kind)
+
+
+def clues_for_remedy(remedy: Remedy, sources: Sources) -> Iterator[Clue]:
+    settings = remedy.settings
+    yield from (_optimiser(name, sources) for name in settings.get("disabled_optimizers", ()))
+    yield from filter(None, map(_about, [*settings.get("session_options", ()), *settings.get("config", ())]))
+    yield from (_option(key, sources) for options in settings.get("provider_options", {}).values() for key in options)
+
+
+def _about(words: str) -> Clue | None:
+    """`words` name an option, or a cause of a change in memory or the like."""
+    return next((clue for pattern, clue in _AREAS.items() if re.search(pattern, words)), None)
 
 
 def _area(about: str, core: str, edge: str, subject: str) -> Clue:
@@ -60,7 +78,23 @@ _OPTIONS = _area(
     r"provider_factory|pybind_state|cmake/(deps|external)",
     r"\b(default|option|upgrade|bump)",
 )
+_AREAS = {
+    "thread|spinning": _THREADS,
+    "arena|pattern|outputs": _area(
+        "memory allocation", r"arena|bfc|mem_pattern", r"allocat|execution_frame", r"arena|allocat|memory"
+    ),
+    "weights|prepacking": _area(
+        "the loading of weights", r"prepack|initializer", r"tensorprotoutils|session_state", r"pre.?pack|initializer"
+    ),
+    "execution_(mode|order)": _area(
+        "the executors", r"executor|execution_(plan|steps)", r"planner|stream|thread", r"executor|parallel|stream"
+    ),
+    "optimi[sz]": _area("the graph's optimisers", r"graph_transformer_utils", r"/optimizer/", r"fusion|\bfuse|optimiz"),
+    "^graph$": _area("the graph's own code", r"/graph/graph\.", r"/graph/", r"resolve|shape infer"),
+}
+_WITH_A_CAUSE = ("more-memory", "slower-load", "slower-first", "leak", "more-cpu")
 _LIBRARY_KERNELS = {"Conv": r"conv|fprop|winograd|cudnn", "MatMul": r"gemm|gemv|cublas"}
+_KIND_OF_OPTIMISER = re.compile("fusion|fuse|eliminat(e|ion)|transformer|optimiz(er|ation)|rewrite", re.I)
 _EVERYDAY_WORDS = {"Add", "And", "Or", "Not", "If", "Where", "Log", "Max", "Min", "Size", "Shape", "Constant"}
 _INSERTED_BY = {"Memcpy.*": "memcpy", "Reorder.*": "nchwc", "(De)?[Qq]uantizeLinear|QLinear.*": "qdq"}
 
@@ -104,6 +138,35 @@ def _changed_graph(operators: Sequence[str], sources: Sources) -> Clue:
         return max(mentions.get(path_stem(path), 0), SHARED / 2)
 
     return Clue("the graph's optimisers", score, _any_word([*operators, "fusion", "fuse"]))
+
+
+def _optimiser(name: str, sources: Sources) -> Clue:
+    """Its name stands in its header. Where the source cannot be read, its file is known by being named much alike."""
+    stems = {path_stem(path) for path, text in sources([name]).items() if f'"{name}"' in text and "/optimizer/" in path}
+    parts = [word for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z][a-z]+", name) if not _KIND_OF_OPTIMISER.match(word)]
+    core = plain("".join(parts))
+
+    def score(path: str) -> float:
+        if "/optimizer/" not in path:
+            return 0.0
+        stem = path_stem(path)
+        if stem == "graphtransformerutils":
+            return SHARED
+        places = re.split(r"[/.]", path.partition("/optimizer/")[2])
+        if stem in stems or any(_KIND_OF_OPTIMISER.sub("", plain(place)) == core for place in places if core):
+            return OWN
+        return 2 * SHARED if not stems and parts and stem.startswith(plain("".join(parts[:2]))) else 0.0
+
+    return Clue(f"the optimiser {name}", score, rf"{re.escape(name)}|\b{'.{0,3}'.join(parts or [name])}.*(fus|optimi)")
+
+
+def _option(key: str, sources: Sources) -> Clue:
+    readers = set(sources([key]))
+
+    def score(path: str) -> float:
+        return max(OWN * (path in readers), SHARED * _OPTIONS.file_score(path))
+
+    return Clue(f"code that reads {key}", score, ".?".join(map(re.escape, key.split("_")[-2:])), adds_up=True)
 
 
 def _any_word(words: Sequence[str]) -> str:

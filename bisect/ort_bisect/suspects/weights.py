@@ -1,7 +1,8 @@
 """A commit's weight is a mixture: an even share if it can change the wheel, plus a share of each clue that fits it.
 
 The clues get a fixed part of the whole. That bounds what they can cost when they mislead: about
--log2(1 - EVIDENCE_SHARE) builds.
+-log2(1 - EVIDENCE_SHARE) builds. A setting that was measured to help takes its part first, and the findings take
+theirs of what is left.
 """
 
 import math
@@ -10,11 +11,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from ort_bisect.suspects.clues import Clue, clue_for
+from ort_bisect.suspects.clues import Clue, clue_for, clues_for_remedy
 from ort_bisect.suspects.operators import SHARED
 from ort_bisect.suspects.reach import provider, reaches_wheel
 from ort_builds.history import Commit, Repository
-from ort_profiles.records import Finding
+from ort_profiles.records import Finding, Remedy
 
 EVIDENCE_SHARE = 0.6
 OUT_OF_REACH = 0.01
@@ -31,11 +32,19 @@ class Suspect:
     commit: Commit
     weight: float
     reason: str
+    is_pointed_at: bool
+    """Whether a clue fits it."""
 
 
-def weigh(repo: Repository, commits: Sequence[Commit], device: str, findings: Sequence[Finding]) -> list[Suspect]:
+def weigh(
+    repo: Repository,
+    commits: Sequence[Commit],
+    device: str,
+    findings: Sequence[Finding],
+    remedies: Sequence[Remedy] = (),
+) -> list[Suspect]:
     """Each commit is weighed by its own change. Where a path runs backwards, that is the change being undone."""
-    changed, clues = repo.changed_paths(commits), _find_clues(repo, commits, device, findings)
+    changed = repo.changed_paths(commits)
     reaching = [[path for path in changed[commit.id] if reaches_wheel(path, device)] for commit in commits]
     even = [1 if paths else OUT_OF_REACH for paths in reaching]
     reasons = [
@@ -43,27 +52,30 @@ def weigh(repo: Repository, commits: Sequence[Commit], device: str, findings: Se
     ]
     pointed = [0.0] * len(commits)
     strongest = [0.0] * len(commits)
-    all_importance = max(1, sum(importance for _, importance in clues))
-    for clue, importance in clues:
-        fits = _fits(clue, commits, reaching, device)
-        scores = [score for score, _ in fits]
-        if not any(scores):
-            continue
-        # A clue that fits nothing well gives part of its share back.
-        per_score = EVIDENCE_SHARE * importance / all_importance * min(1, max(scores)) / sum(scores)
-        for index, (score, reason) in enumerate(fits):
-            pointed[index] += score * per_score
-            if score * per_score > strongest[index]:
-                strongest[index], reasons[index] = score * per_score, reason
+    for clues in _find_clues(repo, commits, device, findings, remedies):
+        share = EVIDENCE_SHARE * (1 - sum(pointed)) / max(1, sum(importance for _, importance in clues))
+        for clue, importance in clues:
+            fits = _fits(clue, commits, reaching, device)
+            scores = [score for score, _ in fits]
+            if not any(scores):
+                continue
+            # A clue that fits nothing well gives part of its share back.
+            per_score = share * importance * min(1, max(scores)) / sum(scores)
+            for index, (score, reason) in enumerate(fits):
+                pointed[index] += score * per_score
+                if score * per_score > strongest[index]:
+                    strongest[index], reasons[index] = score * per_score, reason
     per_even = (1 - sum(pointed)) / (sum(even) or 1)
-    weights = [share * per_even + extra for share, extra in zip(even, pointed, strict=True)]
-    return [Suspect(*fields) for fields in zip(commits, weights, reasons, strict=True)]
+    return [
+        Suspect(commit, share * per_even + extra, reason, is_pointed_at=extra > 0)
+        for commit, share, extra, reason in zip(commits, even, pointed, reasons, strict=True)
+    ]
 
 
 def _find_clues(
-    repo: Repository, commits: Sequence[Commit], device: str, findings: Sequence[Finding]
-) -> list[tuple[Clue, float]]:
-    """Each with its importance: the part of the slowdown that it explains, or else by its rank."""
+    repo: Repository, commits: Sequence[Commit], device: str, findings: Sequence[Finding], remedies: Sequence[Remedy]
+) -> tuple[list[tuple[Clue, float]], list[tuple[Clue, float]]]:
+    """Those of remedies, then those of findings. Each has the part of the change that it explains, or goes by rank."""
     folders = [f"onnxruntime/{name}" for name in _SOURCE_FOLDERS + (() if device == "cpu" else _GPU_SOURCE_FOLDERS)]
 
     def sources(words: Sequence[str]) -> dict[str, str]:
@@ -71,8 +83,12 @@ def _find_clues(
         ends = (*commits[:1], *commits[-1:]) if pattern else ()
         return {path: text for end in ends for path, text in repo.files_matching(end, pattern, folders).items()}
 
+    measured = [clue for remedy in remedies for clue in clues_for_remedy(remedy, sources)]
     clues = [(clue, finding) for finding in findings[:MAX_FINDINGS] if (clue := clue_for(finding, sources))]
-    return [(clue, min(1, max(0, finding.share or 1 / rank))) for rank, (clue, finding) in enumerate(clues, 1)]
+    return (
+        [(clue, 1 / rank**2) for rank, clue in enumerate(measured, 1)],
+        [(clue, min(1, max(0, finding.share or 1 / rank))) for rank, (clue, finding) in enumerate(clues, 1)],
+    )
 
 
 def _fits(clue: Clue, commits: Sequence[Commit], reaching: Sequence[list[str]], device: str) -> list[tuple[float, str]]:

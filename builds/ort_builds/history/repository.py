@@ -15,6 +15,7 @@ from ort_builds.history.commands import GitFailed, query, run
 UPSTREAM = "https://github.com/microsoft/onnxruntime.git"
 
 _URL = re.compile(r"[^/]+:")
+_MERGED_BY = re.compile(r"\(#([0-9]+)\)$")
 _PULL_REQUEST = re.compile(r"pr/([0-9]+)")
 
 
@@ -123,6 +124,10 @@ class Repository:
             ) from None
         return [*self._descent(older, base), base, *reversed(self._descent(newer, base))]
 
+    def pull_requests(self, commit: Commit) -> list[int]:
+        """The one that merged it, then those that it squashes."""
+        return [*map(int, _MERGED_BY.findall(commit.subject)), *self.squashed_prs(commit)]
+
     def squashed_prs(self, commit: Commit) -> list[int]:
         """The pull requests that a squashed cherry-pick lists, without the one that merged it."""
         message = f"{commit.subject}\n{commit.body}"
@@ -131,7 +136,7 @@ class Repository:
             numbers = re.findall(r"(?:(?<![\w/])#|onnxruntime/pull/)([0-9]+)", without_issues)
         else:
             numbers = re.findall(r"\(#([0-9]+)\)\s*$", commit.body, re.MULTILINE)
-        own = re.findall(r"\(#([0-9]+)\)$", commit.subject)
+        own = _MERGED_BY.findall(commit.subject)
         return [int(number) for number in dict.fromkeys(numbers) if number not in own]
 
     def version_at(self, commit: Commit) -> str | None:

@@ -1,0 +1,145 @@
+"""Experiments on a figure, such as time or memory. Values are badness: logarithms, where higher is worse."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from ort_bisect.measure.change import Change
+from ort_bisect.measure.metric import Metric
+from ort_bisect.measure.sampler import Sampler
+from ort_bisect.measure.trial import Trial
+from ort_bisect.remedies.experiments import Claim, Effect, Experiments
+from ort_bisect.search import Purpose, evidence
+from ort_bisect.search.model import Floats
+from ort_bisect.verdict.tables import paired
+from ort_harness.errors import OutOfTime
+from ort_profiles.records import Sample
+
+LEAST_SHARE = 0.2
+"""Of the regression, what a setting must win back to be worth pasting."""
+SHARE_LEFT_BY_A_CURE = 0.1
+MOST_LOOKS = 4
+LEAST_NOISE = 0.02
+FEWEST_ROUNDS, MOST_ROUNDS = 4, 30
+RISK_OF_STANDING_APART = 1 / 70
+"""Four rounds without overlap. The trial has already passed a look, on other samples."""
+
+
+class ByFigure(Experiments):
+    def __init__(self, sampler: Sampler, change: Change) -> None:
+        super().__init__(sampler, change)
+        metric, min_effect = change.goal.metric, change.goal.min_effect
+        pairs = paired(self.log.samples, change.good.label, change.bad.label)
+        rises = np.ravel([np.diff([metric.badness(metric.total(each.figures)) for each in pair]) for pair in pairs])
+        self._size = max(evidence.centre(rises) if pairs else change.magnitude, min_effect)
+        self._noise = max(LEAST_NOISE, _noise(self.log.samples, metric))
+        self._tolerance = min(max(min_effect, SHARE_LEFT_BY_A_CURE * self._size), self._size / 2)
+        self._least_gain = max(min_effect / 2, LEAST_SHARE * self._size)
+        self._looks: defaultdict[Trial, list[float]] = defaultdict(list)
+        self._looking = Purpose.GLIMPSE
+
+    def promising(self, trials: Sequence[Trial], *, must_cure: bool = False) -> dict[Trial, float]:
+        """Noise only adds to a figure, so each is judged by its least. Only those in doubt get another look."""
+        self._check_glimpses()
+        reference, in_doubt, gains = self.good if must_cure else self.bad, list(trials), {}
+        needed = self._size - self._tolerance if must_cure else self._least_gain
+        for looks in range(1, MOST_LOOKS + 1):
+            if not in_doubt:
+                break
+            self._look([*in_doubt, reference] if looks > 1 or len(trials) > 1 else in_doubt)
+            start = min(self._looks[reference][-max(looks, 2) :]) + self._size * must_cure
+            gains |= {trial: start - min(self._looks[trial]) for trial in in_doubt}
+            doubt = 1.5 * self._noise / looks
+            # One slow process must not pass for a release that is still ill.
+            lowest = min(needed - doubt, self._size / 2) if must_cure and looks < MOST_LOOKS - 1 else needed - doubt
+            in_doubt = [trial for trial in in_doubt if lowest < gains[trial] < needed + doubt * (not must_cure)]
+        best_first = sorted(gains, key=lambda trial: -gains[trial])
+        return {trial: gains[trial] / self._size for trial in best_first if gains[trial] >= needed}
+
+    def helps_good_as_much(self, claim: Claim) -> bool:
+        if not claim.control:
+            return False
+        gain = min(self._looks[self.bad]) - min(self._looks[claim.trial])
+        self._look([claim.control])
+        return gain - (min(self._looks[self.good]) - min(self._looks[claim.control])) < self._least_gain / 2
+
+    def confirm(self, claims: Sequence[Claim]) -> dict[Trial, Effect]:
+        values: defaultdict[Trial, list[float]] = defaultdict(list)
+        effects: dict[Trial, Effect] = {}
+        with suppress(OutOfTime):
+            while (claims := [c for c in claims if c.trial not in effects]) and len(values[self.good]) < MOST_ROUNDS:
+                trials = [self.good, *([] if all(claim.must_cure for claim in claims) else [self.bad])]
+                trials += [each for claim in claims for each in (claim.trial, claim.control) if each]
+                for trial, value in self.one_round(trials, Purpose.REMEDY).items():
+                    values[trial].append(value)
+                rounds = {trial: np.array(values[trial]) for trial in trials}
+                effects |= {claim.trial: effect for claim in claims if (effect := self._judge(claim, rounds))}
+        return effects
+
+    def _judge(self, claim: Claim, rounds: dict[Trial, Floats]) -> Effect | None:
+        """None while it is unsettled."""
+        good, tried = rounds[self.good], rounds[claim.trial]
+        bad = good + self._size if claim.must_cure else rounds[self.bad]
+        control = rounds[claim.control] if claim.control else good
+        if not np.isfinite([good, tried, bad, control]).all():
+            return Effect(helps=False)
+        if len(good) < FEWEST_ROUNDS:
+            return None
+        needed = self._size / 2 if claim.must_cure else self._least_gain
+        to_beat = [bad, bad - (good - control)]
+        helps = all(_is_shown_below(tried, each, needed) for each in to_beat)
+        if not helps and all(evidence.centre(each - tried) > needed / 2 for each in to_beat):
+            return None
+        left, interval = evidence.centre(tried - good), evidence.interval_between(good, tried)
+        assert interval
+        metric, same_outputs = self.change.goal.metric, self._has_outputs_of_a_side(claim.trial) if helps else None
+        low, high = sorted(map(metric.ratio, interval))
+        return Effect(
+            helps=helps and same_outputs is not False and not (claim.must_cure and interval[0] > self._tolerance),
+            is_cure=left <= self._tolerance,
+            won_back=1 - left / max(evidence.centre(bad - good), needed),
+            ratio=metric.ratio(left),
+            interval=(low, high),
+            control_ratio=metric.ratio(evidence.centre(control - good)) if claim.control else None,
+            same_outputs=same_outputs,
+        )
+
+    def _has_outputs_of_a_side(self, trial: Trial) -> bool | None:
+        """The two sides may differ in their outputs too. That is a finding, and either side's will do."""
+        good, bad = self.change.sides
+        if not (good.workload.has_steady_outputs or self.same_outputs(good, bad)):
+            return None
+        return self.same_outputs(good, trial) or self.same_outputs(bad, trial)
+
+    def _check_glimpses(self) -> None:
+        """A cost that comes only now and then needs processes of the full length."""
+        if self._looks:
+            return
+        self._look([self.good, self.bad])
+        if self._looks[self.bad][0] - self._looks[self.good][0] < self._size / 2:
+            self._look([self.good, self.bad])
+        if min(self._looks[self.bad]) - min(self._looks[self.good]) < self._size / 2:
+            self._looks.clear()
+            self._looking = Purpose.REMEDY
+            self._look([self.good, self.bad])
+
+    def _look(self, trials: Sequence[Trial]) -> None:
+        for trial, value in self.one_round(trials, self._looking).items():
+            self._looks[trial].append(value)
+
+
+def _noise(samples: Sequence[Sample], metric: Metric) -> float:
+    """The standard deviation of the difference between two processes of one trial."""
+    series: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
+    for sample in (sample for sample in samples if sample.value is not None):
+        series[sample.candidate, sample.purpose].append(metric.badness(metric.total(sample.figures)))
+    differences = [abs(difference) for values in series.values() for difference in np.diff(values)]
+    # A normal distribution has half of its values within 0.67 standard deviations.
+    return float(np.median(differences)) / 0.67 if differences else 0
+
+
+def _is_shown_below(tried: Floats, bad: Floats, by: float) -> bool:
+    is_apart = evidence.stands_apart(tried, bad, by, RISK_OF_STANDING_APART)
+    return is_apart or evidence.judge(bad - tried, by) == evidence.Judgement.WORSE

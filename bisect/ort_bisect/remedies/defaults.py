@@ -1,0 +1,48 @@
+"""The defaults that differ between two candidates, as settings that can be given to either."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from ort_bisect.measure.change import Change
+from ort_bisect.remedies.settings import THREADS, Setting, provider_option
+from ort_harness.plan import SessionChanges
+from ort_harness.session_settings import ENUM_PREFIXES
+from ort_profiles.findings import changed_setting
+from ort_profiles.records import Finding
+
+
+@dataclass(frozen=True)
+class ChangedDefault:
+    finding: Finding
+    old: Setting
+    new: Setting
+
+
+def changed_defaults(change: Change) -> Iterator[ChangedDefault]:
+    """Of a change that has its findings. Between two workloads these include what the user changed."""
+    for finding in (each for each in change.findings if each.kind == changed_setting.KIND):
+        old, new = (_setting(finding, side) for side in ("good", "bad"))
+        if old and new:
+            yield ChangedDefault(finding, replace(old, may_help_good=False), new)
+
+
+def _setting(finding: Finding, side: str) -> Setting | None:
+    """None for what no option sets, such as a library's version."""
+    option, value, stages = finding.figures["option"], finding.figures[side], tuple(finding.figures["stages"])
+    provider, _, key = option.partition(".")
+    if option in ("threads", THREADS) and value != "0":
+        return Setting(f"{value} thread{'s' * (value != '1')}", SessionChanges({THREADS: int(value)}), stages)
+    if provider.endswith("ExecutionProvider"):
+        # Streams and allocators are given by their addresses.
+        is_address = ("stream" in key and key != "do_copy_in_default_stream") or "external" in key
+        return (
+            Setting(f"{key}={value}", provider_option(provider, key, value), stages)
+            if value and not is_address
+            else None
+        )
+    if option in ENUM_PREFIXES or option.startswith("enable_") or option.endswith("_num_threads"):
+        typed = int(value) if value.isdecimal() else {"True": True, "False": False}.get(value, value)
+        return Setting(f"{option}={value}", SessionChanges({option: typed}), stages)
+    if provider in ("session", "optimization"):
+        return Setting(f"{option}={value}", SessionChanges(config_entries={option: value}), stages)
+    return None

@@ -1,0 +1,97 @@
+"""Tries settings and later releases on a regression, in a time that goes by what the search took."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from ort_bisect.measure.change import Change
+from ort_bisect.measure.explainer import Explainer
+from ort_bisect.measure.sampler import Sampler
+from ort_bisect.measure.trial import Trial
+from ort_bisect.remedies import words
+from ort_bisect.remedies.by_figure import ByFigure
+from ort_bisect.remedies.by_outcome import ByOutcome
+from ort_bisect.remedies.defaults import changed_defaults
+from ort_bisect.remedies.experiments import Experiments
+from ort_bisect.remedies.of_releases import ReleaseSearch
+from ort_bisect.remedies.of_settings import SettingSearch
+from ort_bisect.search import Answer, Purpose
+from ort_harness.errors import OutOfTime
+from ort_profiles.records import Remedy
+
+PROCESSES_OF_A_SEARCH = 32
+WORK_OF_A_SEARCH = 4
+"""Less one for each doubling of the releases, this is what a search over many takes beside the one that was made."""
+SHARE_OF_WORK = 0.9
+"""The rest is for what cannot be cut short at once."""
+SHARE_OF_MAX_TIME = 0.5
+SHARE_FOR_SETTINGS = 0.65
+SHARE_FOR_A_SCAN = 0.25
+LEAN = "Remedies are not tried on lean builds, which hold only the kernels that they ran. Add --full-builds for them."
+
+
+class RemedyFinder:
+    def __init__(self, sampler: Sampler, explainer: Explainer, *, is_wanted: bool) -> None:
+        self._sampler, self._explainer, self._is_wanted = sampler, explainer, is_wanted
+        self._log, self._budget = sampler.log, sampler.budget
+        self.remedies: list[Remedy] = []
+        """Cures first, of those the settings; then the rest by what they win back."""
+
+    def try_on(self, changes: Sequence[Change]) -> None:
+        """On the ends of the largest regression among them. Once there has been one, further calls do nothing."""
+        steps = [each for each in changes if each.answer in (Answer.STEPS, Answer.CREEP) and not each.goal.find_fix]
+        if not (self._is_wanted and steps):
+            return
+        self._is_wanted, step = False, max(steps, key=lambda step: step.magnitude)
+        pairs = [pair for pair in (step.within, step) if pair and all(map(self._can_be_tried, pair.sides))]
+        if not pairs:
+            self._sampler.notes.add(LEAN)
+            return
+        defaults = changed_defaults(self._explainer.conclude([step], most_profiled=1)[0])
+        change = replace(step, good=pairs[0].good, bad=pairs[0].bad)
+        self._sampler.progress.say(f"Trying remedies on {change.bad}; --no-remedies skips this")
+        self._sampler.progress.outlook("")
+        experiments = (ByOutcome if change.goal.metric.yes_or_no else ByFigure)(self._sampler, change)
+        self._search(experiments, SettingSearch(experiments, [each.old for each in defaults]))
+
+    def _search(self, experiments: Experiments, settings: SettingSearch) -> None:
+        change, budget, releases = experiments.change, self._budget, ReleaseSearch(experiments)
+        for_a_scan = SHARE_FOR_A_SCAN * budget.worked
+        with suppress(OutOfTime), budget.within(self._seconds()):
+            if unseen := [
+                side for side in change.sides if side not in self._log.first and not self._log.failures[side]
+            ]:
+                experiments.one_round(unseen, Purpose.REMEDY)
+            with (
+                suppress(OutOfTime),
+                budget.within(budget.seconds_left * (SHARE_FOR_SETTINGS if releases.releases else 1)),
+            ):
+                settings.search()
+            releases.search(for_a_scan)
+
+        found = [(e, words.setting_remedy(settings, s, change)) for s, e in settings.effects.items() if e.helps]
+        notes = list(words.setting_notes(settings, change))
+        if well := next((r for r in releases.releases if r in releases.effects and releases.effects[r].helps), None):
+            package = self._sampler.installer.catalog.package
+            found.append((releases.effects[well], words.release_remedy(releases, well, change, package)))
+        else:
+            notes += words.release_notes(releases)
+        # Of cures, a single optimiser changes less than a lower level does.
+        found.sort(
+            key=lambda e: (0, "disabled_optimizers" not in e[1].settings) if e[0].is_cure else (1, -e[0].won_back)
+        )
+        self.remedies += [remedy for _, remedy in found]
+        for note in notes:
+            self._sampler.notes.add(note)
+
+    def _seconds(self) -> float:
+        """As long as a search over many releases takes, also where few were searched or compared."""
+        searched = len({trial.candidate for trial in self._log.laid_out})
+        work = self._budget.worked * max(1, WORK_OF_A_SEARCH - math.log2(max(searched, 2)))
+        seconds = max(work, PROCESSES_OF_A_SEARCH * self._sampler.seconds_per_process())
+        return min(SHARE_OF_WORK * seconds, SHARE_OF_MAX_TIME * self._budget.seconds_left)
+
+    def _can_be_tried(self, side: Trial) -> bool:
+        is_ready = side in self._log.ready and side not in self._log.untestable
+        return is_ready and not (side.candidate.commit and self._sampler.installer.builds.is_lean(side.target))

@@ -1,0 +1,115 @@
+"""Looks among the releases after the bad side for the first that is well again, and at the newest."""
+
+import bisect
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from ort_bisect.candidates.candidate import Candidate
+from ort_bisect.candidates.pythons import dotted
+from ort_bisect.errors import BadRequest
+from ort_bisect.measure.trial import Trial
+from ort_bisect.remedies.experiments import Claim, Effect, Experiments
+from ort_builds.catalog import Catalog, wheel_for
+from ort_builds.errors import Unavailable
+from ort_harness.errors import OutOfTime
+
+SECONDS_FOR_INSTALLING = 60
+"""At least. They are paid once, as the search's own are, and are not taken from the time for measuring."""
+SHARE_FOR_CONFIRMING = 0.4
+
+
+def later_releases(catalog: Catalog, bad: Candidate) -> list[Candidate]:
+    """A commit bears the number of the release that it leads up to."""
+    later = [
+        each
+        for each in catalog.releases
+        if bad.version and (each > bad.version or (bad.commit and each == bad.version))
+    ]
+    return [Candidate.of_release(each, catalog) for each in later]
+
+
+class ReleaseSearch:
+    """What it has found stays in its fields when the time runs out."""
+
+    def __init__(self, experiments: Experiments) -> None:
+        self._experiments, self._sampler, self._bad = experiments, experiments.sampler, experiments.change.bad
+        self._budget = self._sampler.budget
+        self._for_installing, self._installing = max(SECONDS_FOR_INSTALLING, self._budget.worked), 0.0
+        self._trials: dict[Candidate, Trial] = {}
+        self._sources = self._sampler.installer.sources
+        is_of_workloads = experiments.change.good.candidate == self._bad.candidate
+        later = [] if is_of_workloads else later_releases(self._sources.catalog, self._bad.candidate)
+        self.releases = [e for e in later if not self._sources.pythons.settled or wheel_for(e.wheels, self._bad.python)]
+        is_all = self.releases[-1:] == later[-1:]
+        self.newest_words = "newest" if is_all else f"newest for Python {dotted(self._bad.python)}"
+        self.looks_well: dict[Candidate, bool | None] = {}
+        """None for one that does not run the workload."""
+        self.effects: dict[Candidate, Effect] = {}
+
+    def search(self, seconds_for_a_scan: float) -> None:
+        """If the newest is ill, one on the way may still be well. `seconds_for_a_scan` are for looking for that."""
+        if not self.releases:
+            return
+        with suppress(OutOfTime), self._budget.within((1 - SHARE_FOR_CONFIRMING) * self._budget.seconds_left):
+            self._find_first(seconds_for_a_scan)
+        well = [each for each in self.releases if self.looks_well.get(each)]
+        while well and not any(effect.helps for effect in self.effects.values()):
+            claimed = {self._trials[each]: each for each in (well[0], well[-1]) if each not in self.effects}
+            effects = self._experiments.confirm([Claim(trial, must_cure=True) for trial in claimed])
+            self.effects |= {claimed[trial]: effect for trial, effect in effects.items()}
+            well = well[1:]
+
+    def trial(self, release: Candidate) -> Trial:
+        return self._trials[release]
+
+    def is_first(self, release: Candidate) -> bool:
+        """Whether the last release before it that runs the workload is known to be ill."""
+        earlier = self.releases[: self.releases.index(release)]
+        return not next(
+            (self._may_be_well(e) for e in reversed(earlier) if self.looks_well.get(e, True) is not None), False
+        )
+
+    def _may_be_well(self, release: Candidate) -> bool:
+        return self.effects[release].helps if release in self.effects else bool(self.looks_well.get(release, True))
+
+    def _find_first(self, seconds_for_a_scan: float) -> None:
+        releases, scan_ends = self.releases, self._budget.worked + seconds_for_a_scan
+        is_newest_well, ill = self._is_well(releases[-1]), -1
+        for at in _galloping(len(releases)) if is_newest_well else self._last_patches():
+            if not is_newest_well and self._budget.worked + self._installing > scan_ends:
+                return
+            if self._is_well(releases[at]):
+                bisect.bisect_left(releases, True, ill + 1, at, key=self._is_well)
+                return
+            ill = at
+
+    def _last_patches(self) -> Iterator[int]:
+        minors = [release.version and release.version.release[:2] for release in self.releases]
+        return (at for at, minor in enumerate(minors) if minor not in minors[at + 1 :])
+
+    def _is_well(self, release: Candidate) -> bool:
+        if release not in self.looks_well:
+            trial = self._installed(release)
+            is_well = bool(trial and self._experiments.promising([trial], must_cure=True))
+            self.looks_well[release] = is_well if trial and trial not in self._sampler.log.untestable else None
+        return bool(self.looks_well[release])
+
+    def _installed(self, release: Candidate) -> Trial | None:
+        """On the bad side's Python, or else on the nearest that it has a wheel for."""
+        trial = self._bad.with_candidate(release, " (later)")
+        with self._budget.waiting(self._for_installing - self._installing), suppress(Unavailable, BadRequest):
+            began = self._budget.worked
+            if not trial.target.wheel:
+                trial = replace(
+                    trial, python=self._sources.pythons.for_comparing([self._bad.candidate, release])[1].python
+                )
+            self._sampler.prepare_all([trial])
+            self._installing += self._budget.worked - began
+        return self._trials.setdefault(release, trial) if trial in self._sampler.log.ready else None
+
+
+def _galloping(count: int) -> Iterator[int]:
+    """A fix tends to come soon, so the steps start short."""
+    yield from (2**power - 1 for power in range(count.bit_length()))
+    yield count - 1

@@ -1,0 +1,149 @@
+"""Looks for settings of the bad side that undo a regression, the likeliest first."""
+
+import bisect
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+
+from ort_bisect.measure.trial import Trial
+from ort_bisect.remedies.experiments import Claim, Effect, Experiments
+from ort_bisect.remedies.settings import Setting, general_settings, lower_levels, together, without_optimisers
+from ort_builds import machine_lock
+from ort_harness.errors import ProcessFailed
+from ort_harness.measure import Measurement, Runtime
+from ort_harness.optimisers import active_optimisers, optimiser_names
+from ort_harness.plan import CPU, StagePlan
+
+MOST_CONFIRMED_AT_ONCE = 2
+MOST_OPTIMISERS_TOGETHER = 3
+SHARE_FOR_LOADING = 0.4
+"""Of the time left, what it may take to find the optimisers that touch the models."""
+MUCH_THE_SAME = 0.75
+
+
+class SettingSearch:
+    """What it has found stays in its fields when the time runs out."""
+
+    def __init__(self, experiments: Experiments, set_back: Sequence[Setting]) -> None:
+        self._experiments, self._sampler, self.set_back = experiments, experiments.sampler, set_back
+        self._good, self._bad = experiments.change.sides
+        self._trials: dict[Setting, Trial] = {}
+        self._shares: dict[Setting, float] = {}
+        self.effects: dict[Setting, Effect] = {}
+        self.help_both: list[Setting] = []
+        """Those that the good side gains as much from."""
+        self.unsettled: list[Setting] = []
+        self.is_finished = False
+
+    def search(self) -> None:
+        # Whether it helps or not, the figure with a default set back is worth having.
+        self._confirm([self._claimed(each) for each in self.set_back])
+        for step in (self._try_optimisers, self._try_general_settings, self._try_levels, self._try_together):
+            if not any(effect.helps and effect.is_cure for effect in self.effects.values()):
+                step()
+        self.is_finished = True
+
+    @property
+    def ran(self) -> Measurement:
+        """A process of the bad side, or of the good if that always fails."""
+        first = self._experiments.log.first
+        return first.get(self._bad) or first[self._good]
+
+    @property
+    def tried(self) -> list[Setting]:
+        """Without the groups of optimisers that halving tried."""
+        return [setting for setting, trial in self._trials.items() if trial in self._experiments.seen]
+
+    def _try_optimisers(self) -> None:
+        self._confirm(self._promising([self._without([name]) for name in self._active]))
+
+    def _try_general_settings(self) -> None:
+        known = [each.changes for each in self.set_back]
+        self._confirm(self._promising([s for s in general_settings(self.ran.settings) if s.changes not in known]))
+
+    def _try_levels(self) -> None:
+        """If a lower level does more than any one optimiser that was tried, halving looks for those that matter."""
+        best = max((effect.won_back for effect in self.effects.values() if effect.helps), default=0)
+        levels = lower_levels(self.ran.settings)
+        better = [each for each in self._promising(levels) if MUCH_THE_SAME * min(self._shares[each], 1) > best]
+        if not better:
+            return
+        share = MUCH_THE_SAME * min(self._shares[better[0]], 1)
+        level = next(each for each in levels if each in better and self._shares[each] >= share)
+        self._confirm([level])
+        if level in self.effects and self.effects[level].helps:
+            for names in (self._active, optimiser_names(self._runtime(self._bad)).likely):
+                if needed := self._needed_among(names, share):
+                    self._confirm([self._claimed(self._without(needed))])
+                    return
+
+    def _try_together(self) -> None:
+        parts = [setting for setting, effect in self.effects.items() if effect.helps]
+        if len(parts) > 1:
+            both, best = together(parts), max(self.effects[each].won_back for each in parts)
+            self._confirm([each for each in self._promising([both]) if MUCH_THE_SAME * self._shares[each] > best])
+
+    def _needed_among(self, names: Sequence[str], share: float) -> list[str]:
+        """The shortest start of the list that helps ends in a name that is needed. Others may be, before it."""
+
+        def helps(group: Sequence[str]) -> bool:
+            words = f"{len(group)} optimisers off, try {len(self._experiments.seen)}"
+            trial = without_optimisers(group, words).on(self._bad)
+            return self._experiments.promising([trial]).get(trial, 0) >= share
+
+        needed: list[str] = []
+        if len(names) < 2 or not helps(names):
+            return []
+        while names and len(needed) < MOST_OPTIMISERS_TOGETHER:
+            last = bisect.bisect_left(range(1, len(names)), True, key=lambda end: helps([*needed, *names[:end]]))
+            needed, names = [names[last], *needed], names[:last]
+            if helps(needed):
+                return needed
+        return []
+
+    def _promising(self, settings: Sequence[Setting]) -> list[Setting]:
+        """Best first."""
+        by_trial = {self._trials[self._claimed(each)]: each for each in settings}
+        shares = self._experiments.promising(list(by_trial))
+        self._shares |= {by_trial[trial]: share for trial, share in shares.items()}
+        self.help_both += [
+            by_trial[t] for t in shares if self._experiments.helps_good_as_much(self._claim(by_trial[t]))
+        ]
+        return [by_trial[trial] for trial in shares if by_trial[trial] not in self.help_both]
+
+    def _confirm(self, settings: Sequence[Setting]) -> None:
+        chosen = settings[:MOST_CONFIRMED_AT_ONCE]
+        if chosen and self._shares.get(chosen[0], 0) > MUCH_THE_SAME:
+            chosen = chosen[:1]
+        effects = self._experiments.confirm([self._claim(each) for each in chosen])
+        self.effects |= {each: effects[self._trials[each]] for each in chosen if self._trials[each] in effects}
+        self.unsettled += [each for each in chosen if each not in self.effects]
+        if (rest := settings[len(chosen) :]) and not any(each.helps and each.is_cure for each in effects.values()):
+            self._confirm(rest)
+
+    def _claimed(self, setting: Setting) -> Setting:
+        self._trials[setting] = setting.on(self._bad)
+        return setting
+
+    def _claim(self, setting: Setting) -> Claim:
+        return Claim(self._trials[setting], setting.on(self._good) if setting.may_help_good else None)
+
+    def _without(self, names: Sequence[str]) -> Setting:
+        """The good side cannot gain from the loss of an optimiser that it does not have."""
+        old, new = (optimiser_names(self._runtime(side)) for side in (self._good, self._bad))
+        return without_optimisers(names, may_help_good=any(name in old or name not in new for name in names))
+
+    @cached_property
+    def _active(self) -> list[str]:
+        """Empty if loading kills the process."""
+        ran, stages = self.ran, [stage for stage in self._bad.workload.plan.stages if stage.model]
+        stages = stages or [StagePlan(n, path, providers=ran.providers[n] or [CPU]) for n, path in ran.models.items()]
+        self._sampler.progress.doing(f"asking {self._bad} for its optimisers")
+        with suppress(ProcessFailed), self._sampler.installer.waiting_for(machine_lock.building):
+            limits = self._sampler.patience.limits(self._bad, self._experiments.change.goal.metric.least_patience)
+            seconds = SHARE_FOR_LOADING * self._sampler.budget.seconds_left
+            return active_optimisers(stages, self._runtime(self._bad), limits, seconds) if stages else []
+        return []
+
+    def _runtime(self, trial: Trial) -> Runtime:
+        return self._sampler.installer.runtime(trial.target)

@@ -1,0 +1,100 @@
+"""A changed default can hide a regression. Where none shows, the two are measured again with that default pinned."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ort_bisect.errors import CannotMeasure
+from ort_bisect.measure.change import Change
+from ort_bisect.measure.searcher import Searcher
+from ort_bisect.measure.trial import EndFails
+from ort_bisect.measure.workload import Workload
+from ort_bisect.progress import Notes
+from ort_bisect.remedies.defaults import ChangedDefault, changed_defaults
+from ort_bisect.remedies.settings import together
+from ort_bisect.search import Answer
+from ort_bisect.verdict.wording import size
+from ort_profiles.records import Result
+
+NO_WORSE = (Answer.NONE, Answer.OPPOSITE)
+WORK_FOR_PINNING = 4
+"""Times the work so far. What was hidden may be smaller than the change that hid it, and slower to settle."""
+
+
+@dataclass(frozen=True)
+class Pinned:
+    defaults: Sequence[ChangedDefault]
+    words: str
+    as_given: Change
+    change: Change
+
+
+class Pinning:
+    """If the pin shows a regression, the command starts again on the pinned workload, as a run of its own.
+
+    That run's report and bundle then show the regression, and reproduce it.
+    """
+
+    def __init__(self, notes: Notes) -> None:
+        self._notes = notes
+        self._hidden: Pinned | None = None
+
+    def passes(self, workloads: Sequence[Workload]) -> Iterator[Sequence[Workload]]:
+        """Each pass gives its result to `checked`."""
+        first_notes = len(self._notes.texts)
+        yield workloads
+        if self._hidden:
+            del self._notes.texts[first_notes:]
+            yield [self._hidden.change.good.workload]
+
+    def checked(self, result: Result, searcher: Searcher, changes: Sequence[Change]) -> Result:
+        """The result with both figures, if a default changed. `changes` have their findings."""
+        if self._hidden:
+            return _with_figure_as_given(result, self._hidden)
+        pinned = next(filter(None, (_pinned(searcher, change) for change in changes)), None)
+        if not pinned:
+            return result
+        change, given = pinned.change, pinned.as_given
+        figure = f"With {pinned.words} on both, the ratio is {size(change)}."
+        may_hide = change.answer not in NO_WORSE and change.size and change.size.change >= change.goal.min_effect
+        if not (may_hide and result.verdict in ("none", "improvement")):
+            return replace(result, summary=f"{result.summary} A default changed in {given.bad}. {figure}")
+        self._hidden = pinned if change.is_step else None
+        summary = (
+            f"A changed default {'hides' if change.is_step else 'may hide'} a regression from {given.good} to "
+            f"{given.bad}. {figure} With each one's own defaults it is {size(given)}."
+        )
+        checks = result.checks and result.checks | {"speed": "inconclusive"}
+        return replace(result, verdict="inconclusive", summary=summary, steps=[], checks=checks)
+
+
+def _pinned(searcher: Searcher, change: Change) -> Pinned | None:
+    """The later defaults are the ones pinned: what they gain, the earlier candidate could have had too."""
+    is_of_defaults = change.good.workload is change.bad.workload and not change.goal.metric.yes_or_no
+    defaults = list(changed_defaults(change))
+    if not (defaults and is_of_defaults and change.answer in NO_WORSE) or change.goal.find_fix:
+        return None
+    sampler, setting = searcher.sampler, together([each.new for each in defaults])
+    sampler.progress.say(f"A default changed from {change.good} to {change.bad}. Measuring both with {setting.words}")
+    good = setting.on(change.good)
+    try:
+        with sampler.budget.within(WORK_FOR_PINNING * sampler.budget.worked):
+            (pinned,) = searcher.compare(change.goal, [good, replace(setting.on(change.bad), workload=good.workload)])
+    except (EndFails, CannotMeasure):
+        sampler.notes.add(f"The workload does not run with {setting.words} on both, so that default was not pinned.")
+        return None
+    if not pinned.ratio:
+        sampler.notes.add(f"There was no time to measure both with {setting.words}. That default may hide a change.")
+    return Pinned(defaults, setting.words, change, pinned) if pinned.ratio else None
+
+
+def _with_figure_as_given(result: Result, hidden: Pinned) -> Result:
+    given = hidden.as_given
+    summary = (
+        f"{result.summary} That is with {hidden.words} on every candidate. A changed default hides it: with each "
+        f"one's own defaults, the ratio of {given.bad} to {given.good} is {size(given)}."
+    )
+    figures = {"ratio_as_given": given.ratio, "ratio_pinned": hidden.change.ratio}
+    findings = [
+        replace(each.finding, advice="", share=None, figures=each.finding.figures | figures) for each in hidden.defaults
+    ]
+    return replace(result, summary=summary, findings=[*result.findings, *findings])

@@ -1,0 +1,128 @@
+"""Puts what the experiments showed into remedies, and into notes on what else was tried."""
+
+from collections.abc import Iterator, Sequence
+
+from ort_bisect.candidates.candidate import Candidate
+from ort_bisect.candidates.pythons import dotted
+from ort_bisect.measure.change import Change
+from ort_bisect.remedies import paste
+from ort_bisect.remedies.experiments import Effect
+from ort_bisect.remedies.of_releases import ReleaseSearch
+from ort_bisect.remedies.of_settings import SettingSearch
+from ort_bisect.remedies.settings import Setting
+from ort_bisect.verdict.wording import rounded
+from ort_harness.plan import CPU
+from ort_profiles.records import Remedy
+
+
+def setting_remedy(search: SettingSearch, setting: Setting, change: Change) -> Remedy:
+    effect, ran = search.effects[setting], search.ran
+    providers = next((got for name, got in ran.providers.items() if got and name in (setting.stages or [name])), [CPU])
+    is_c = any(key.endswith(".api") and value == "c" for key, value in ran.settings.items())
+    is_some = 0 < len(setting.stages) < len(ran.providers) and not change.bad.workload.plan.command
+    where = f" in {_listed([f'stage {name!r}' for name in setting.stages])}" * is_some
+    does = "is well again" if effect.is_cure else f"wins back about {5 * round(20 * effect.won_back)}% of it"
+    text = f"With {setting.words}{where}, {change.bad} {does}: {_outcome(effect, change)}."
+    if effect.control_ratio:
+        text += f" On {change.good} that setting gives {rounded(effect.control_ratio)}x."
+    return Remedy(
+        kind="setting",
+        text=text,
+        settings=paste.as_workload_keys(setting.changes),
+        ratio=effect.ratio,
+        interval=effect.interval,
+        code=paste.as_c(setting.changes) if is_c else paste.as_python(setting.changes, providers),
+    )
+
+
+def release_remedy(search: ReleaseSearch, release: Candidate, change: Change, package: str) -> Remedy:
+    effect, python = search.effects[release], search.trial(release).python
+    if effect.is_cure:
+        does = "is the first release that is well again" if search.is_first(release) else "is well again"
+    else:
+        does = f"wins back about {5 * round(20 * effect.won_back)}% of it"
+    sentences = [f"{release} {does}: {_outcome(effect, change)}."]
+    sentences += [f"It has no wheel for Python {dotted(change.bad.python)}, and ran on {dotted(python)}."] * (
+        python != change.bad.python
+    )
+    return Remedy(
+        kind="release",
+        text=" ".join([*sentences, _about_the_newest(search, release)]),
+        release=release.name,
+        ratio=effect.ratio,
+        interval=effect.interval,
+        code=f"pip install {package}=={release}",
+    )
+
+
+def _about_the_newest(search: ReleaseSearch, release: Candidate) -> str:
+    newest, effect = search.releases[-1], search.effects.get(search.releases[-1])
+    if release == newest:
+        return f"It is the {search.newest_words}."
+    if effect and effect.helps:
+        state = "is well too" if effect.is_cure else "wins back most of it"
+        state += f" ({rounded(effect.ratio)}x)" if effect.ratio else ""
+    elif effect and effect.same_outputs is False:
+        state = "gives other outputs"
+    elif search.looks_well.get(newest):
+        state = "looked well too, which could not be confirmed"
+    else:
+        state = "is not well" if search.looks_well.get(newest) is False else "could not be tried"
+    return f"The {search.newest_words}, {newest}, {state}."
+
+
+def _outcome(effect: Effect, change: Change) -> str:
+    metric, good = change.goal.metric, change.good
+    if metric.is_about_outputs:
+        return f"it gives the same outputs as {good}"
+    outputs = ", with the same outputs" if effect.same_outputs else ". Its outputs could not be compared"
+    return (f"its {metric.noun} is {_against(effect, change)}" if effect.ratio else f"it runs as {good} does") + outputs
+
+
+def _against(effect: Effect, change: Change) -> str:
+    assert effect.ratio and effect.interval
+    low, high = map(rounded, effect.interval)
+    return f"{rounded(effect.ratio)}x that of {change.good} (95% interval {low} to {high})"
+
+
+def setting_notes(search: SettingSearch, change: Change) -> Iterator[str]:
+    effects, noun = search.effects, change.goal.metric.noun
+    for setting in search.set_back:
+        if (effect := effects.get(setting)) and effect.ratio and not effect.helps:
+            yield f"Set back to {setting.words}, the {noun} of {change.bad} is {_against(effect, change)}."
+    if changing := [setting.words for setting, effect in effects.items() if effect.same_outputs is False]:
+        yield f"No remedy, because the outputs change: {_listed(changing)}."
+    if search.help_both:
+        yield f"No remedy, because {change.good} gains as much: {_listed([each.words for each in search.help_both])}."
+    if search.unsettled:
+        promising = _listed([each.words for each in search.unsettled])
+        yield f"This may help, but there was too much noise to confirm it in the time: {promising}."
+    explained = [*search.help_both, *search.unsettled, *(s for s in effects if effects[s].same_outputs is False)]
+    if not any(effect.helps for effect in effects.values()):
+        if in_vain := [setting.words for setting in search.tried if setting not in explained]:
+            yield f"No setting that was tried on {change.bad} helps: {_listed(in_vain)}."
+        if not search.is_finished:
+            yield "The time for remedies ran out before every setting was tried."
+
+
+def release_notes(search: ReleaseSearch) -> Iterator[str]:
+    """Where none was found well."""
+    if not search.releases:
+        return
+    looks = {release.name: search.looks_well[release] for release in search.releases if release in search.looks_well}
+    changing = [release.name for release, effect in search.effects.items() if effect.same_outputs is False]
+    ill = [release.name for release, effect in search.effects.items() if not effect.helps]
+    groups = {
+        "Later releases that are not well either": [n for n in looks if looks[n] is False or n in ill],
+        "Later releases that change the outputs": changing,
+        "Later releases that looked well, but could not be confirmed": [n for n in looks if looks[n] and n not in ill],
+        "Later releases that could not be installed or run": [name for name in looks if looks[name] is None],
+    }
+    groups["Later releases that are not well either"] = [n for n in next(iter(groups.values())) if n not in changing]
+    sentences = [f"{what}: {_listed(names)}." for what, names in groups.items() if names]
+    newest = f"The {search.newest_words} is {search.releases[-1]}."
+    yield " ".join([*sentences, newest] if sentences else ["There was no time to try later releases."])
+
+
+def _listed(words: Sequence[str]) -> str:
+    return ", ".join(words)
