@@ -39,7 +39,8 @@ def optimiser_names(runtime: Runtime) -> OptimiserNames:
 @cache
 def _names_in(library: Path) -> OptimiserNames:
     with library.open("rb") as file:
-        texts = {text.decode() for text in NAME.findall(ELFFile(file).get_section_by_name(".rodata").data())}
+        constants = ELFFile(file).get_section_by_name(".rodata")
+        texts = {text.decode() for text in NAME.findall(constants.data() if constants else b"")}
     # The linker keeps GeluFusion only as the end of BiasGeluFusion.
     ends = {text[start.start() :] for text in texts for start in re.finditer("(?<![A-Z])[A-Z]|[A-Z][a-z]", text)}
     likely = {name for name in ends if USUAL_WORDS.search(name)}

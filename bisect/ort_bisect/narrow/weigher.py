@@ -19,7 +19,7 @@ from ort_profiles.importing import open_profile
 from ort_profiles.records import Finding, Remedy, SuspectCommit
 
 MOST_SUSPECTS = 5
-SECONDS_FOR_SUSPECTS = 30
+MOST_SECONDS = 30
 NOT_IN_A_COMMIT = (Stop.CULPRIT, Stop.PYTHON, Stop.SAME_COMMIT, Stop.ONLY_IN_WHEELS)
 
 
@@ -43,11 +43,11 @@ class Weigher:
     def likeliest(self, changes: Sequence[Change]) -> list[SuspectCommit]:
         """Of each step that has its findings and no culprit. No repository is cloned for this."""
         listed: list[SuspectCommit] = []
+        budget = self.sampler.budget
         for change in (each for each in changes if each.is_step and each.stop not in NOT_IN_A_COMMIT):
             # A clone without blobs fetches the sources that the clues are looked for in.
-            with suppress(Unavailable, BadCandidate, OutOfTime), self.sampler.budget.within(SECONDS_FOR_SUSPECTS):
-                with self.sampler.budget.interrupting():
-                    listed += self._likeliest(change)
+            with suppress(Unavailable, BadCandidate, OutOfTime), budget.within(MOST_SECONDS), budget.interrupting():
+                listed += self._likeliest(change)
         return listed
 
     def _likeliest(self, change: Change) -> Iterator[SuspectCommit]:

@@ -43,7 +43,8 @@ class ByFigure(Experiments):
     def promising(self, trials: Sequence[Trial], *, must_cure: bool = False) -> dict[Trial, float]:
         """Noise only adds to a figure, so each is judged by its least. Only those in doubt get another look."""
         self._check_glimpses()
-        reference, in_doubt, gains = self.good if must_cure else self.bad, list(trials), {}
+        reference, in_doubt = self.good if must_cure else self.bad, list(trials)
+        gains: dict[Trial, float] = {}
         needed = self._size - self._tolerance if must_cure else self._least_gain
         for looks in range(1, MOST_LOOKS + 1):
             if not in_doubt:
