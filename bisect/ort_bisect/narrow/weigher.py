@@ -26,8 +26,8 @@ NOT_IN_A_COMMIT = (Stop.CULPRIT, Stop.PYTHON, Stop.SAME_COMMIT, Stop.ONLY_IN_WHE
 def given_evidence(options: Options) -> list[Finding] | None:
     if not options.evidence:
         return None
-    profiles = [open_profile(options.db, name) for name in options.evidence]
-    return diff(*(reversed(profiles) if options.find_fix else profiles))
+    good, bad = (open_profile(options.db, name) for name in options.evidence)
+    return diff(good, bad)
 
 
 @dataclass(frozen=True)

@@ -109,10 +109,7 @@ class ByFigure(Experiments):
 
     def _has_outputs_of_a_side(self, trial: Trial) -> bool | None:
         """The two sides may differ in their outputs too. That is a finding, and either side's will do."""
-        good, bad = self.change.sides
-        if not (good.workload.has_steady_outputs or self.same_outputs(good, bad)):
-            return None
-        return self.same_outputs(good, trial) or self.same_outputs(bad, trial)
+        return self.same_outputs(self.change.good, trial) or self.same_outputs(self.change.bad, trial)
 
     def _check_glimpses(self) -> None:
         """A cost that comes only now and then needs processes of the full length."""

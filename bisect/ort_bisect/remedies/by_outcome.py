@@ -39,8 +39,7 @@ class ByOutcome(Experiments):
         if self.same_outputs(self.change.good, trial) is False and self.good not in self.seen:
             # A search for a failure has not shown which outputs repeat.
             self.one_round([self.good], Purpose.REMEDY)
-        same = self.same_outputs(self.change.good, trial)
-        return same if trial.workload.has_steady_outputs else same or None
+        return self.same_outputs(self.change.good, trial)
 
     def _passing(self, trials: Sequence[Trial], risk: float) -> Sequence[Trial]:
         """Those that pass so often that one which still has the fault would do so only with this risk."""

@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ort_bisect.measure.change import Change
-from ort_bisect.measure.outputs import changed_outputs
+from ort_bisect.measure.outputs import changed_outputs, outputs_to_follow
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
+from ort_bisect.measure.untimed_outputs import add_untimed_outputs
 from ort_bisect.search import Purpose
 
 
@@ -59,16 +60,24 @@ class Experiments(ABC):
         """On fresh samples. What is unsettled when the time runs out is left out."""
 
     def same_outputs(self, side: Trial, trial: Trial) -> bool | None:
-        """None if `side` has no output that repeats. `trial` is held to the tolerance that the bad side is."""
+        """None if the two have no output to compare. `trial` is held to the tolerance that the bad side is."""
         first, unstable = self.log.first, self.log.unstable_outputs
         if not first.keys() >= {side, trial}:
             return None
-        reference, left_out = (side, first[side]), unstable[side]
-        if side == self.change.good and self.good in first:
-            left_out = left_out | changed_outputs(reference, (side, first[self.good]))
-        if left_out >= set(first[side].outputs or ()):
+        with self.sampler.budget.waiting():
+            add_untimed_outputs(side, trial, self.change.goal.metric, self.sampler)
+        reference, left_out = (side, first[side]), unstable[side] | self._printed(side) | self._printed(trial)
+        if side == self.change.good and self.good in first and first[self.good].outputs:
+            left_out |= changed_outputs(reference, (side, first[self.good]))
+        if not all(set(first[each].outputs or ()) - left_out for each in (side, trial)):
             return None
         return not (changed_outputs(reference, (self.change.bad, first[trial])) | unstable[trial]) - left_out
+
+    def _printed(self, trial: Trial) -> set[str]:
+        """A program prints its timings and the version, so that counts only where it is what changed."""
+        printed = {name for name, output in (self.log.first[trial].outputs or {}).items() if output.lines}
+        is_sought = self.change.goal.metric.is_about_outputs
+        return printed - outputs_to_follow(self.change.sides, None, self.log) if is_sought else printed
 
     def one_round(self, trials: Sequence[Trial], purpose: Purpose) -> Mapping[Trial, float]:
         """The badness of one process of each, in random order. It is infinite for a trial that does not run."""

@@ -50,8 +50,7 @@ class RemedyFinder:
             return
         defaults = changed_defaults(self._explainer.conclude([step], most_profiled=1)[0])
         change = replace(step, good=pairs[0].good, bad=pairs[0].bad)
-        self._sampler.progress.say(f"Trying remedies on {change.bad}; --no-remedies skips this")
-        self._sampler.progress.outlook("")
+        self._sampler.progress.outlook(f"Trying remedies on {change.bad}; --no-remedies skips this")
         experiments = (ByOutcome if change.goal.metric.yes_or_no else ByFigure)(self._sampler, change)
         self._search(experiments, SettingSearch(experiments, [each.old for each in defaults]))
 

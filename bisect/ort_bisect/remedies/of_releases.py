@@ -56,7 +56,8 @@ class ReleaseSearch:
         well = [each for each in self.releases if self.looks_well.get(each)]
         while well and not any(effect.helps for effect in self.effects.values()):
             claimed = {self._trials[each]: each for each in (well[0], well[-1]) if each not in self.effects}
-            effects = self._experiments.confirm([Claim(trial, must_cure=True) for trial in claimed])
+            with self._sampler.quiet_machine():
+                effects = self._experiments.confirm([Claim(trial, must_cure=True) for trial in claimed])
             self.effects |= {claimed[trial]: effect for trial, effect in effects.items()}
             well = well[1:]
 
@@ -91,7 +92,8 @@ class ReleaseSearch:
     def _is_well(self, release: Candidate) -> bool:
         if release not in self.looks_well:
             trial = self._installed(release)
-            is_well = bool(trial and self._experiments.promising([trial], must_cure=True))
+            with self._sampler.quiet_machine():
+                is_well = bool(trial and self._experiments.promising([trial], must_cure=True))
             self.looks_well[release] = is_well if trial and trial not in self._sampler.log.untestable else None
         return bool(self.looks_well[release])
 

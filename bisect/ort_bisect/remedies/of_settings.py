@@ -8,7 +8,6 @@ from functools import cached_property
 from ort_bisect.measure.trial import Trial
 from ort_bisect.remedies.experiments import Claim, Effect, Experiments
 from ort_bisect.remedies.settings import Setting, general_settings, lower_levels, together, without_optimisers
-from ort_builds import machine_lock
 from ort_harness.errors import ProcessFailed
 from ort_harness.measure import Measurement, Runtime
 from ort_harness.optimisers import active_optimisers, optimiser_names
@@ -36,11 +35,12 @@ class SettingSearch:
         self.is_finished = False
 
     def search(self) -> None:
-        # Whether it helps or not, the figure with a default set back is worth having.
-        self._confirm([self._claimed(each) for each in self.set_back])
-        for step in (self._try_optimisers, self._try_general_settings, self._try_levels, self._try_together):
-            if not any(effect.helps and effect.is_cure for effect in self.effects.values()):
-                step()
+        with self._sampler.quiet_machine():
+            # Whether it helps or not, the figure with a default set back is worth having.
+            self._confirm([self._claimed(each) for each in self.set_back])
+            for step in (self._try_optimisers, self._try_general_settings, self._try_levels, self._try_together):
+                if not any(effect.helps and effect.is_cure for effect in self.effects.values()):
+                    step()
         self.is_finished = True
 
     @property
@@ -139,7 +139,7 @@ class SettingSearch:
         ran, stages = self.ran, [stage for stage in self._bad.workload.plan.stages if stage.model]
         stages = stages or [StagePlan(n, path, providers=ran.providers[n] or [CPU]) for n, path in ran.models.items()]
         self._sampler.progress.doing(f"asking {self._bad} for its optimisers")
-        with suppress(ProcessFailed), self._sampler.installer.waiting_for(machine_lock.building):
+        with suppress(ProcessFailed):
             limits = self._sampler.patience.limits(self._bad, self._experiments.change.goal.metric.least_patience)
             seconds = SHARE_FOR_LOADING * self._sampler.budget.seconds_left
             return active_optimisers(stages, self._runtime(self._bad), limits, seconds) if stages else []

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ort_bisect.suspects.operators import OWN, SHARED, is_kernel_file, kernel_score, path_stem, plain, registered_stems
+from ort_profiles.findings.gains import as_loss
 from ort_profiles.records import Finding, Remedy
 
 Sources = Callable[[Sequence[str]], Mapping[str, str]]
@@ -23,21 +24,22 @@ class Clue:
 
 
 def clue_for(finding: Finding, sources: Sources) -> Clue | None:
-    if finding.kind == "slower-op":
+    kind = as_loss(finding.kind)
+    if kind == "slower-op":
         return _slower_operator(finding.subject, sources)
-    if finding.kind == "slower-kernel":
+    if kind == "slower-kernel":
         return _slower_kernel(finding.subject, sources)
-    if finding.kind == "graph-changed":
+    if kind == "graph-changed":
         return _changed_graph([*finding.figures.get("added", ()), *finding.figures.get("removed", ())], sources)
-    if finding.kind == "changed-setting":
+    if kind == "changed-setting":
         return _THREADS if "thread" in finding.subject.lower() else _OPTIONS
-    if finding.kind in _WITH_A_CAUSE:
+    if kind in _WITH_A_CAUSE:
         return _about(finding.subject)
-    if finding.kind == "output-changed" and (fused := finding.figures.get("fused_with")):
+    if kind == "output-changed" and (fused := finding.figures.get("fused_with")):
         return _changed_graph([finding.figures["op_type"], *fused], sources)
-    if finding.kind == "output-changed" and (operator := finding.figures.get("op_type")):
+    if kind == "output-changed" and (operator := finding.figures.get("op_type")):
         return _slower_operator(operator, sources)
-    return {"lost-overlap": _STREAMS, "default-stream": _STREAMS, "provider-fallback": _PLACEMENT}.get(finding.kind)
+    return {"lost-overlap": _STREAMS, "default-stream": _STREAMS, "provider-fallback": _PLACEMENT}.get(kind)
 
 
 def clues_for_remedy(remedy: Remedy, sources: Sources) -> Iterator[Clue]:

@@ -1,0 +1,172 @@
+"""The search for remedies, over simulated processes. `tests/commands/test_remedies.py` has the real ones."""
+
+import math
+import random
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from packaging.version import Version
+
+from ort_bisect.candidates.candidate import Needs, Target
+from ort_bisect.measure.workload import Workload
+from ort_bisect.remedies import of_settings
+from ort_bisect.remedies.finder import RemedyFinder
+from ort_bisect.remedies.pinning import Pinning
+from ort_bisect.verdict.of_search import search_result
+from ort_harness.errors import ProcessFailed
+from ort_harness.failure import Failure
+from ort_harness.measure import Measurement
+from ort_harness.optimisers import OptimiserNames
+from ort_harness.outputs import Output
+from ort_harness.plan import CPU, Plan, StagePlan
+from ort_profiles.records import Finding
+
+NAMES = [f"Fusion{number}" for number in range(40)]
+FAILURE = ProcessFailed("it raised", Failure("raised", "no"))
+MORE_THREADS = {"option": "threads", "stages": ["m"], "good": "1", "bad": "2"}
+
+
+def release(time, output=lambda stage: 0):
+    """Both are functions of the stage's plan. The time may be a failure."""
+
+    def process(plan):
+        seconds = time(plan.stages[0]) if callable(time) else time
+        if isinstance(seconds, Exception):
+            return seconds
+        outputs = {"y": Output([np.full(3, 1.0 + output(plan.stages[0]))])}
+        return Measurement({"time": seconds}, providers={"m": [CPU]}, settings={"cpus": "4"}, outputs=outputs)
+
+    return process
+
+
+def is_off(stage, *names):
+    return (
+        set(names) <= set(stage.disabled_optimizers)
+        or stage.session_options.get("graph_optimization_level") == "ORT_DISABLE_ALL"
+    )
+
+
+def has_arena(stage):
+    return stage.session_options.get("enable_cpu_mem_arena", True)
+
+
+def threads(stage, default):
+    return stage.session_options.get("intra_op_num_threads", default)
+
+
+@pytest.fixture
+def remedies(world, monkeypatch):
+    """1.0 is good, 1.1 bad, and the others are later."""
+    world.workload = Workload(Plan("m", stages=[StagePlan("m", "m.onnx")]), Needs())
+    monkeypatch.setattr(of_settings, "optimiser_names", lambda runtime: OptimiserNames(NAMES, []))
+
+    def find(good, bad, *later, active=(), defaults=(), **options):
+        monkeypatch.setattr(of_settings, "active_optimisers", lambda *_: list(active))
+        world.run(good, bad, **options)
+        versions = {Version(trial.candidate.name): () for trial in world.releases(good, bad, *later)}
+        vars(world.sources.catalog).update(releases=versions, nameable_releases=versions, package="onnxruntime")
+        world.sources.pythons.settled = None
+        world.sources.pythons.for_comparing = lambda candidates: [Target(each, (3, 10)) for each in candidates]
+        findings = [Finding("changed-setting", "", "", figures=each) for each in defaults]
+        explained = [type(each)(**vars(each) | {"findings": findings}) for each in world.changes]
+        world.changes = explained
+        finder = RemedyFinder(world.sampler, SimpleNamespace(conclude=lambda *_, **__: explained), is_wanted=True)
+        monkeypatch.setattr(finder, "_seconds", lambda: 60)
+        monkeypatch.setattr("ort_bisect.remedies.finder.SHARE_FOR_A_SCAN", 1e6)
+        finder.try_on(world.changes)
+        return finder.remedies
+
+    return find
+
+
+def notes(world):
+    return " ".join(world.notes.texts)
+
+
+def test_a_setting_that_cures_is_given_with_its_ratio_and_lines(remedies):
+    (remedy,) = remedies(release(100), release(lambda stage: 200 if has_arena(stage) else 102))
+    assert (remedy.kind, remedy.settings) == ("setting", {"session_options": {"enable_cpu_mem_arena": False}})
+    assert remedy.ratio == pytest.approx(1.02)
+    assert "options.enable_cpu_mem_arena = False" in remedy.code
+
+
+@pytest.mark.parametrize("gain", [0.5, 0.7])
+def test_a_setting_that_helps_the_good_side_as_much_is_no_remedy(remedies, world, gain):
+    good, bad = (release(lambda stage, time=time: time * (1 if has_arena(stage) else gain)) for time in (100, 200))
+    assert remedies(good, bad) == []
+    assert "because 1.0 gains as much: the arena off" in notes(world)
+    assert "the memory pattern off" in notes(world)
+
+
+def test_a_faster_wrong_answer_is_no_remedy(remedies, world):
+    bad = release(lambda stage: 200 if has_arena(stage) else 100, lambda stage: not has_arena(stage))
+    assert remedies(release(100), bad, release(100, lambda stage: 1)) == []
+    assert "because the outputs change: the arena off" in notes(world)
+    assert "change the outputs: 1.2" in notes(world)
+
+
+def test_a_cure_comes_before_what_wins_back_a_part(remedies):
+    bad = release(lambda stage: 140 if "Fusion7" in stage.disabled_optimizers else 200)
+    cure, part = remedies(release(100), bad, release(99), active=["Fusion3", "Fusion7"])
+    assert (cure.release, part.settings) == ("1.2", {"disabled_optimizers": ["Fusion7"]})
+    assert "about 50%" in part.text
+
+
+@pytest.mark.parametrize("needed", [["Fusion0"], ["Fusion39"], ["Fusion11", "Fusion30"]])
+def test_halving_finds_optimisers_that_no_graph_shows(remedies, needed):
+    found = remedies(release(1), release(lambda stage: 1 if is_off(stage, *needed) else FAILURE), metric="crash")
+    assert found[0].settings == {"disabled_optimizers": needed}
+    assert found[0].ratio is None
+
+
+def test_a_failure_that_comes_now_and_then_is_not_cured_by_luck(remedies):
+    chance = random.Random(0)
+    assert remedies(release(1), release(lambda stage: FAILURE if chance.random() < 0.4 else 1), metric="crash") == []
+
+
+def test_noise_is_no_remedy(remedies):
+    chance = random.Random(0)
+    good, bad = (release(lambda stage, time=time: time * math.exp(chance.gauss(0, 0.03))) for time in (100, 130))
+    assert remedies(good, bad, bad, bad, active=NAMES[:8]) == []
+
+
+@pytest.mark.parametrize(
+    ("later", "first", "newest"),
+    [
+        ([200] * 5 + [100] * 9, "1.7", "The newest, 1.15, is well too"),
+        ([200, FAILURE, 100, 100], "1.4", "The newest, 1.5, is well too"),
+        ([200, 100, 200], "1.3", "The newest, 1.4, is not well"),
+        ([200, 150, 100], "1.4", "It is the newest"),
+    ],
+)
+def test_the_first_release_that_is_well_again(remedies, later, first, newest):
+    (remedy,) = remedies(release(100), release(200), *map(release, later))
+    assert (remedy.kind, remedy.release, remedy.code) == ("release", first, f"pip install onnxruntime=={first}")
+    assert "is the first release that is well again" in remedy.text
+    assert newest in remedy.text
+
+
+def test_a_changed_default_is_set_back(remedies):
+    good, bad = (release(lambda stage, default=default: 100 * threads(stage, default)) for default in (1, 2))
+    assert remedies(good, bad, defaults=[MORE_THREADS])[0].settings == {"session_options": {"intra_op_num_threads": 1}}
+
+
+def test_a_default_that_hides_part_of_a_regression_gets_its_figure(remedies, world):
+    good, bad = release(lambda stage: 100 / threads(stage, 1)), release(lambda stage: 300 / threads(stage, 2))
+    assert remedies(good, bad, defaults=[MORE_THREADS]) == []
+    assert "Set back to 1 thread, the time per item of 1.1 is 3.00x that of 1.0" in notes(world)
+
+
+@pytest.mark.parametrize(("work", "verdict", "passes"), [(130, "inconclusive", 2), (100, "none", 1)])
+def test_a_changed_default_is_pinned_and_both_figures_are_given(remedies, world, work, verdict, passes):
+    good, bad = release(lambda stage: 100 / threads(stage, 1)), release(lambda stage: work / threads(stage, 2))
+    remedies(good, bad, defaults=[MORE_THREADS])
+    pinning, plans = Pinning(world.notes), []
+    for (workload,) in pinning.passes([world.workload]):
+        plans.append(workload.plan)
+        if len(plans) == 1:
+            result = pinning.checked(search_result(world.changes, [], world.log), world.searcher, world.changes)
+    assert (result.verdict, len(plans)) == (verdict, passes)
+    assert f"With 2 threads on both, the ratio is {work / 100:.2f}x" in result.summary
+    assert threads(plans[-1].stages[0], None) == (2 if passes == 2 else None)
