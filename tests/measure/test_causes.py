@@ -66,6 +66,19 @@ def test_the_switch_that_closes_the_gap_is_the_cause(explain, worse, subject):
     assert (finding.kind, finding.subject, finding.share) == ("more-memory", subject, 1)
 
 
+def test_memory_that_is_free_already_is_said_to_be():
+    def contender(name, kept):
+        def run(plan):
+            return memory(held=20 if plan.env else 20 + kept)
+
+        plan = Plan("program", command=["app"])
+        return Contender(name, plan, [run(plan).figures], run)
+
+    finding = cost_finding(load_metric("memory"), contender("old", 0), contender("new", 30), None, is_gain=False)
+    assert finding.subject == "malloc"
+    assert finding.text.endswith("it is 20 MB on old and 20 MB on new.")
+
+
 def test_a_gain_is_told_forwards(explain):
     def slow(stage):
         return Measurement({"load": (100 if optimises(stage) else 11) * MS})

@@ -22,6 +22,7 @@ class Switch:
     changes: SessionChanges = field(default_factory=SessionChanges)
     edit: Callable[[StagePlan, Path], StagePlan] | None = None
     """What no setting does. It gets a folder for its files."""
+    env: Mapping[str, str] = field(default_factory=dict)
 
 
 def _cuda(**options: str) -> SessionChanges:
@@ -42,6 +43,8 @@ SPINNING = Switch(
 )
 ONE_THREAD = Switch("threads", "one thread", SessionChanges({"intra_op_num_threads": 1, "inter_op_num_threads": 1}))
 ONE_SESSION = Switch("session", "one session for all items", edit=lambda stage, _: replace(stage, reload_every=None))
+# glibc raises this threshold whenever a large block is freed, and then keeps such blocks for itself.
+MALLOC = Switch("malloc", "MALLOC_MMAP_THRESHOLD_=131072", env={"MALLOC_MMAP_THRESHOLD_": "131072"})
 GPU_ARENA = Switch("arena", "the GPU's arena growing only as asked", _cuda(arena_extend_strategy="kSameAsRequested"))
 WORKSPACE = Switch("workspace", "cuDNN's workspace limited", _cuda(cudnn_conv_use_max_workspace="0"))
 ALGORITHM_SEARCH = Switch("algorithm search", "cuDNN's search off", _cuda(cudnn_conv_algo_search="HEURISTIC"))
@@ -59,6 +62,8 @@ class Part:
     """The cause, if every switch leaves the gap. Empty if that still leaves several."""
     detail: Callable[[Comparison], str] | None = None
     """What the profiles add."""
+    is_resident: bool = False
+    """Whether it may be memory that is free already, whoever used it."""
 
 
 @dataclass(frozen=True)
@@ -80,13 +85,21 @@ def _of_memory(worse: Figures, plan: Plan) -> Iterator[Part]:
         yield Part("resident memory", _figure("memory"), (PATTERN, ARENA, PACKING, OPTIMISER))
         return
     yield Part("memory before any model is loaded", _figure("memory_imported"), otherwise="library")
-    yield Part("memory that loaded sessions hold", _figure("memory_loaded", "memory_imported"), of_sessions, "graph")
+    yield Part(
+        "memory that loaded sessions hold",
+        _figure("memory_loaded", "memory_imported"),
+        of_sessions,
+        "graph",
+        is_resident=True,
+    )
     if worse["memory"] <= worse["memory_loading_peak"]:
         peak = _figure("memory_loading_peak", "memory_loaded")
-        yield Part("memory that is needed only while loading", peak, of_sessions, "graph")
+        yield Part("memory that is needed only while loading", peak, of_sessions, "graph", is_resident=True)
     else:
         running = _figure("memory", "memory_loaded")
-        yield Part("memory that running adds", running, (ONE_SESSION, PATTERN, ARENA, OPTIMISER, ONE_THREAD))
+        yield Part(
+            "memory that running adds", running, (ONE_SESSION, PATTERN, ARENA, OPTIMISER, ONE_THREAD), is_resident=True
+        )
 
 
 def _of_gpu_memory(worse: Figures, plan: Plan) -> Iterator[Part]:

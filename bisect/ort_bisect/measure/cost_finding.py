@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ort_bisect.measure.causes import Figures, Part, Switch
+from ort_bisect.measure.causes import MALLOC, Figures, Part, Switch
 from ort_bisect.measure.metric import Metric
 from ort_harness.errors import BadWorkload, OutOfTime
 from ort_harness.measure import Measurement
@@ -30,6 +30,7 @@ ROUNDS_BY_NOISE = ((0.1, 1), (0.3, 2), (0.6, 4))
 
 _SUBJECTS = {
     "library": "ONNX Runtime's library itself",
+    "malloc": "malloc",
     "workload": "the workload's own code",
     "session": "making the session anew",
     "spinning": "threads that spin while idle",
@@ -47,12 +48,13 @@ class Contender:
     run: Callable[[Plan], Measurement | None]
 
 
-@dataclass
-class Experiments:
-    levels: dict[int, tuple[float, float]] = field(default_factory=dict)
-    """By the position of the switch, the part's value on the better side and on the worse."""
-    are_complete: bool = False
-    """Whether every switch was tried, or would have changed nothing."""
+class Levels(NamedTuple):
+    better: float
+    worse: float
+
+    @property
+    def gap(self) -> float:
+        return self.worse - self.better
 
 
 def flat_figures(figures: Figures, stages: Mapping[str, Mapping[str, Any]]) -> Figures:
@@ -65,61 +67,88 @@ def cost_finding(
 ) -> Finding | None:
     """`profiles` has the better side as its good one."""
     assert metric.causes
-
-    def levels(value: Callable[[Figures], float]) -> tuple[float, float]:
-        return _level(list(map(value, better.samples))), _level(list(map(value, worse.samples)))
-
-    def shown(pair: tuple[float, float]) -> list[str]:
-        return [in_unit(each, metric.figures[0].unit) for each in (pair[::-1] if is_gain else pair)]
-
-    part = max(metric.causes.parts(worse.samples[-1], worse.plan), key=lambda part: _gap(levels(part.value)))
-    own, whole = levels(part.value), _gap(levels(metric.total))
-    if not _gap(own) >= LEAST_PART * whole > 0:
+    sides = better, worse
+    part = max(metric.causes.parts(worse.samples[-1], worse.plan), key=lambda part: _usual(part.value, sides).gap)
+    usual, whole = _usual(part.value, sides), _usual(metric.total, sides).gap
+    if not usual.gap >= LEAST_PART * whole > 0:
         return None
-    tried = _experiments(part, (better, worse), _gap(own))
-    closed = {number: 1 - max(0, _gap(pair)) / _gap(own) for number, pair in tried.levels.items()}
-    best = max(closed, key=lambda number: closed[number], default=None)
-    moved = "{} went from {} to {}".format(part.words, *shown(own))
-    figures: dict[str, Any] = {"part": part.words, "good": round(own[0]), "bad": round(own[1])}
-    share = min(1, _gap(own) / whole)
-    if best is not None and closed[best] >= NARROWS:
-        switch, share = part.switches[best], share * closed[best]
-        subject, names = switch.subject, (worse.name, better.name) if is_gain else (better.name, worse.name)
-        on_each = " and ".join(
-            f"{level} on {name}" for level, name in zip(shown(tried.levels[best]), names, strict=True)
-        )
-        evidence = f"With {switch.words}, it is {on_each}."
-        figures |= {"good_with_switch": round(tried.levels[best][0]), "bad_with_switch": round(tried.levels[best][1])}
+    order = -1 if is_gain else 1
+
+    def shown(levels: Levels) -> list[str]:
+        return [in_unit(each, metric.figures[0].unit) for each in levels[::order]]
+
+    def under(switch: Switch, levels: Levels) -> str:
+        on_each = (f"{level} on {side.name}" for level, side in zip(shown(levels), sides[::order], strict=True))
+        return f"{switch.words}, it is {' and '.join(on_each)}."
+
+    experiments = _Experiments(part, sides)
+    figures: dict[str, Any] = {"part": part.words, "good": round(usual.better), "bad": round(usual.worse)}
+    share, evidence = min(1, usual.gap / whole), []
+    if found := experiments.closing(part.switches):
+        switch, levels = found
+        subject, share = switch.subject, share * (1 - max(0, levels.gap) / usual.gap)
+        evidence.append(f"With {under(*found)}")
+        figures |= {"good_with_switch": round(levels.better), "bad_with_switch": round(levels.worse)}
         figures |= {} if switch.edit else {"settings": asdict(switch.changes)}
     else:
-        subject = part.otherwise if tried.are_complete else ""
-        evidence = ", or ".join(part.switches[number].words for number in closed)
-        evidence = evidence and f"The gap stays with {evidence}."
-    cause = f"it is {_SUBJECTS.get(subject, f'the {subject}')}: " if subject else ""
-    sentences = [f"{cause}{moved}.", evidence, part.detail(profiles) if part.detail and profiles else ""]
-    text = " ".join(filter(None, sentences))
-    finding = Finding(metric.causes.kind, subject or UNKNOWN, text[0].upper() + text[1:], "", round(share, 3), figures)
+        subject = part.otherwise if experiments.are_complete else ""
+        if experiments.tried:
+            evidence.append(f"The gap stays with {', or '.join(switch.words for switch in experiments.tried)}.")
+    if part.is_resident and (freed := experiments.closing([MALLOC])):
+        subject = subject if found else MALLOC.subject
+        evidence.append(f"That memory was freed, and malloc keeps it: with {under(*freed)}")
+    if part.detail and profiles:
+        evidence.append(part.detail(profiles))
+    moved = "{} went from {} to {}.".format(part.words, *shown(usual))
+    lead = f"It is {_SUBJECTS.get(subject, f'the {subject}')}: {moved}" if subject else moved[0].upper() + moved[1:]
+    text = " ".join(filter(None, [lead, *evidence]))
+    finding = Finding(metric.causes.kind, subject or UNKNOWN, text, "", round(share, 3), figures)
     return as_gain(finding) if is_gain else finding
 
 
-def _experiments(part: Part, sides: Sequence[Contender], gap: float) -> Experiments:
-    spread = max(float(np.ptp(np.quantile(list(map(part.value, side.samples)), [0.1, 0.6]))) for side in sides)
-    rounds = next((rounds for noise, rounds in ROUNDS_BY_NOISE if spread <= noise * gap), 0)
-    tried, failures = Experiments(are_complete=not part.switches), 0
-    with suppress(OutOfTime):
-        for number, switch in enumerate(part.switches if rounds else ()):
-            with TemporaryDirectory(prefix="ort-bisect-") as one, TemporaryDirectory(prefix="ort-bisect-") as other:
-                plans = [_under(switch, side.plan, Path(at)) for side, at in zip(sides, (one, other), strict=True)]
-                if plans == [side.plan for side in sides]:
-                    continue
-                if not (pair := _side_by_side(part, sides, plans, rounds)):
-                    failures += 1
-                    continue
-            tried.levels[number] = pair
-            if _gap(pair) <= (1 - CLOSES) * gap:
-                break
-        tried.are_complete |= bool(rounds and not failures)
-    return tried
+class _Experiments:
+    def __init__(self, part: Part, sides: tuple[Contender, Contender]) -> None:
+        self._part, self._sides, self._gap = part, sides, _usual(part.value, sides).gap
+        spread = max(np.ptp(np.quantile(list(map(part.value, side.samples)), [0.1, 0.6])) for side in sides)
+        self._rounds = next((rounds for noise, rounds in ROUNDS_BY_NOISE if spread <= noise * self._gap), 0)
+        self.tried: list[Switch] = []
+        self.are_complete = True
+        """Whether every switch was tried, or would have changed nothing."""
+
+    def closing(self, switches: Sequence[Switch]) -> tuple[Switch, Levels] | None:
+        """The first that closes the gap, or else the one that narrows it most, if that is by enough."""
+        results = []
+        for switch in switches:
+            if levels := self._try(switch):
+                results.append((switch, levels))
+                if levels.gap <= (1 - CLOSES) * self._gap:
+                    break
+        narrowing = [result for result in results if result[1].gap <= (1 - NARROWS) * self._gap]
+        return min(narrowing, key=lambda result: result[1].gap, default=None)
+
+    def _try(self, switch: Switch) -> Levels | None:
+        levels = None
+        with (
+            suppress(OutOfTime),
+            TemporaryDirectory(prefix="ort-bisect-") as one,
+            TemporaryDirectory(prefix="ort-bisect-") as other,
+        ):
+            plans = [_under(switch, side.plan, Path(at)) for side, at in zip(self._sides, (one, other), strict=True)]
+            if plans == [side.plan for side in self._sides]:
+                return None
+            levels = self._side_by_side(plans) if self._rounds else None
+        self.tried += [switch] if levels else []
+        self.are_complete &= bool(levels)
+        return levels
+
+    def _side_by_side(self, plans: Sequence[Plan | None]) -> Levels | None:
+        values: list[list[float]] = [[], []]
+        for at in [0, 1] * self._rounds:
+            plan = plans[at]
+            if not (measurement := plan and self._sides[at].run(plan)):
+                return None
+            values[at].append(self._part.value(flat_figures(measurement.figures, measurement.stages)))
+        return Levels(*map(_level, values))
 
 
 def _under(switch: Switch, plan: Plan, folder: Path) -> Plan | None:
@@ -127,7 +156,7 @@ def _under(switch: Switch, plan: Plan, folder: Path) -> Plan | None:
     if switch.changes.provider_options and not plan.uses_gpu:
         return plan
     if not switch.edit:
-        return with_changes(plan, switch.changes)
+        return with_changes(replace(plan, env={**plan.env, **switch.env}), switch.changes)
     try:
         stages = [switch.edit(stage, folder) if stage.model else stage for stage in plan.stages]
     except BadWorkload:
@@ -137,22 +166,10 @@ def _under(switch: Switch, plan: Plan, folder: Path) -> Plan | None:
     return with_changes(replace(plan, stages=stages), switch.changes)
 
 
-def _side_by_side(
-    part: Part, sides: Sequence[Contender], plans: Sequence[Plan | None], rounds: int
-) -> tuple[float, float] | None:
-    values: list[list[float]] = [[], []]
-    for at in [0, 1] * rounds:
-        plan = plans[at]
-        if not (measurement := plan and sides[at].run(plan)):
-            return None
-        values[at].append(part.value(flat_figures(measurement.figures, measurement.stages)))
-    return _level(values[0]), _level(values[1])
+def _usual(value: Callable[[Figures], float], sides: tuple[Contender, Contender]) -> Levels:
+    return Levels(*(_level(list(map(value, side.samples))) for side in sides))
 
 
 def _level(values: Sequence[float]) -> float:
     """Noise only ever adds, so a low value is the truer."""
     return max(0, float(np.quantile(values, 0.25, method="lower")))
-
-
-def _gap(levels: tuple[float, float]) -> float:
-    return levels[1] - levels[0]
