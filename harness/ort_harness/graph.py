@@ -109,7 +109,7 @@ class Graph:
         )
         with suppress(RuntimeError, shape_inference.InferenceError, onnx.checker.ValidationError):
             model = helper.make_model(light, opset_imports=self._model.opset_import)
-            graph = shape_inference.infer_shapes(model).graph
+            graph = shape_inference.infer_shapes(model, data_prop=True).graph
         return _dims_by_name(value for each in (graph, *graphs_in(graph.node)) for value in each.value_info)
 
 

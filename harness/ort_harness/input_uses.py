@@ -1,6 +1,6 @@
 """Follows an input to the operators that read its values."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,13 +22,13 @@ class Reader:
     """Whether it gets all of the input's values in their order, and no others."""
 
 
-def readers_of(name: str, graph: Graph) -> list[Reader]:
+def readers_of(name: str, graph: Graph, also_past: Collection[str] = ()) -> list[Reader]:
     """Looks past the operators that only pass values on."""
     found, waiting, seen = [], [(name, True)], {name}
     while waiting:
         value, is_whole = waiting.pop(0)
         for node, position in graph.readers(value):
-            if node.op_type == "Concat" or (position == 0 and node.op_type in _KEEP_ALL | _KEEP_SOME):
+            if node.op_type in ("Concat", *also_past) or (position == 0 and node.op_type in _KEEP_ALL | _KEEP_SOME):
                 waiting += [(each, is_whole and node.op_type in _KEEP_ALL) for each in node.output if each not in seen]
                 seen.update(node.output)
             elif node.op_type not in _READ_NO_VALUE:

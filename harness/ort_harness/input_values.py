@@ -11,7 +11,7 @@ import numpy as np
 from ort_harness.errors import BadWorkload
 from ort_harness.input_sizes import SAMPLE_RATE_NAME, Sizes
 from ort_harness.input_uses import Reader, Use, least, most, readers_of
-from ort_harness.operator_needs import SAMPLE_RATE, Need, need_of
+from ort_harness.operator_needs import SAMPLE_RATE, SIZING_ROLES, Need, need_of
 from ort_harness.plan import Size
 from ort_harness.signature import Signature, Tensor
 
@@ -26,6 +26,7 @@ SENTENCES = (
     "Please send the report before the meeting, and copy in the whole team.",
     "It rained all week, so we stayed in and read.",
 )
+_ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Min", "Max", "Neg", "Floor", "Ceil", "Round")
 _COMPARISONS = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual")
 _LENGTHS = re.compile(r"(?!max|min|past|cache)(.*_)?(len|lens|length|lengths)")
 
@@ -50,9 +51,22 @@ class ValueChooser:
             return Need("numbers", range=(0, 99)) if is_cast else (*known, Need("sentences", vocabulary=SENTENCES))[0]
         bounds = _common_range([need for need in needs if need.range])
         chosen = known[0] if known else self._by_name(tensor, readers, bounds) or self._by_role(tensor, readers, count)
-        if not chosen:
-            _refuse_unknown(tensor, needs, count)
-        return chosen or bounds or _usual(tensor)
+        if chosen:
+            return chosen
+        unknown = [need for need in needs if need.is_unknown] or ([] if bounds else self._sizes_computed(tensor, count))
+        if unknown:
+            raise BadWorkload(
+                f"input {tensor} decides {unknown[0].role}, and the model does not say which would be right. "
+                f"Add --value {tensor.name}={','.join('N' * min(count, MOST_SETTINGS))}, or real inputs with --data."
+            )
+        return bounds or _usual(tensor)
+
+    def _sizes_computed(self, tensor: Tensor, count: int) -> list[Need]:
+        """Sizes that are worked out from a few numbers, which therefore cannot be just any."""
+        if not 0 < count <= MOST_SETTINGS or len(self.shapes[tensor.name]) > 1 or tensor.dtype == "bool":
+            return []
+        needs = self._needs(readers_of(tensor.name, self.model.graph, _ARITHMETIC), count)
+        return [need for need in needs if need.role in SIZING_ROLES]
 
     def _needs(self, readers: list[Reader], count: int) -> Iterator[Need]:
         for reader in readers:
@@ -120,16 +134,6 @@ def _common_range(needs: list[Need]) -> Need | None:
         return None
     low, high = max(low for low, _ in ranges), min(high for _, high in ranges)
     return replace(needs[0], range=(low, high)) if low <= high else needs[0]
-
-
-def _refuse_unknown(tensor: Tensor, needs: list[Need], count: int) -> None:
-    for need in needs:
-        if need.is_unknown:
-            example = ",".join("N" * min(count, MOST_SETTINGS))
-            raise BadWorkload(
-                f"the model reads input {tensor} as {need.role}, and does not say which would be right. "
-                f"Add --value {tensor.name}={example}, or give real inputs with --data."
-            )
 
 
 def _usual(tensor: Tensor) -> Need:

@@ -27,6 +27,9 @@ class Need:
         return not (self.values or self.range or self.vocabulary)
 
 
+SIZING_ROLES = ("a shape", "a count", "a loop count", "repeats")
+"""Such values set how much work there is."""
+
 Rule = Callable[[Use], Need | None]
 Values = Callable[[Use], Sequence[float | Drawn]]
 

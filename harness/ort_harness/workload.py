@@ -11,7 +11,6 @@ from typing import Any
 from ort_harness import builtin, custom_ops, input_files, session_settings
 from ort_harness.errors import BadWorkload
 from ort_harness.input_sizes import Draws
-from ort_harness.input_wording import describe_inputs as describe_inputs
 from ort_harness.model_file import SUFFIXES
 from ort_harness.open_inputs import OpenInputs
 from ort_harness.plan import InputPlan, Plan, StagePlan

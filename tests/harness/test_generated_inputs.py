@@ -82,9 +82,11 @@ def test_a_decoders_mask_and_positions_count_its_cache(plan_of):
 
 def test_a_value_that_cannot_be_known_is_asked_for(plan_of):
     graph = "(float[6] x, int64[2] to) => (float[?,?] y) { y = Reshape(x, to) }"
-    with pytest.raises(BadWorkload, match=r"as a shape.* --value to=N,N"):
+    with pytest.raises(BadWorkload, match=r"decides a shape.* --value to=N,N"):
         plan_of(graph)
     assert fed(plan_of(graph, values={"to": "[3, -1]"}))[1] == "int64 2 = 3,-1"
+    with pytest.raises(BadWorkload, match="decides a count"):
+        plan_of("(int64 n) => (int64[?] y) { twice = Add(n, n) y = Range(zero, twice, one) }")
     for wrong, message in [("1,2,3", "do not fill"), ("a,b", "takes numbers"), ("1.5,4", "whole numbers")]:
         with pytest.raises(BadWorkload, match=message):
             plan_of(graph, values={"to": wrong})
