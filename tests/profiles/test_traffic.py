@@ -9,10 +9,10 @@ from ort_profiles.diff import diff, difference
 from ort_profiles.importers import ort_json
 from ort_profiles.importing import import_profile
 from ort_profiles.profiles import load_profile
-from ort_profiles.records import ProfileContext, ProfileFile
+from ort_profiles.records import ProfileContext, ProfileFile, StageProviders
 from ort_profiles.slices import Kind
 from ort_profiles.store import Store
-from recordings import event, node, session, write
+from recordings import CPU, CUDA, event, node, session, write
 
 
 @pytest.fixture
@@ -85,6 +85,37 @@ def test_callers_that_take_turns_are_no_slower_operator(profile):
     together, in_turn = profile(called(4, 1000)), profile(called(4, 1000, in_turn=True))
     assert summary(diff(together, in_turn)) == [("lost-overlap", "caller")]
     assert summary(diff(in_turn, together)) == [("gained-overlap", "caller")]
+
+
+def test_branches_that_left_their_threads_are_found_though_a_busy_machine_hid_their_overlap(profile):
+    def branches(threads, waiting):
+        nodes = [node(name, "Atan", 1000) | {"tid": thread} for name, thread in zip("ab", threads, strict=True)]
+        return profile(session([[*nodes, event("Session", "waiting", 0, waiting)]] * 10))
+
+    (finding,) = diff(branches((2, 3), 10), branches((2, 2), 3000))
+    assert (finding.kind, finding.subject) == ("lost-overlap", "node")
+    assert "threads went from 2 to 1" in finding.text
+
+
+def test_a_programs_stages_count_by_their_calls(tmp_path):
+    def program(detecting, reading):
+        runs = {"detect": detecting, "read": reading}
+        files = [
+            ProfileFile(write(tmp_path / stage, session([[node("n", stage, dur)]] * 9)), stage)
+            for stage, dur in runs.items()
+        ]
+        with Store.temporary() as store:
+            context = ProfileContext(calls={"detect": 1, "read": 19})
+            return load_profile(store, import_profile(store, "p", files, context=context))
+
+    findings = diff(program(10_000, 1000), program(30_000, 4000))
+    assert [(each.subject, round(each.share, 2)) for each in findings] == [("read", 0.74), ("detect", 0.26)]
+
+
+def test_a_provider_that_both_sides_lack_is_said_once(model):
+    context = ProfileContext(providers={"model": StageProviders([CUDA, CPU], [CPU])})
+    (finding,) = diff(*[replace(model(Conv=100), context=context)] * 2)
+    assert finding.text == f"Both sides asked for {CUDA} but ran model on {CPU}."
 
 
 def test_sessions_made_anew_are_one_stage_whose_loading_counts(profile):

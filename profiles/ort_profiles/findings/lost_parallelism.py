@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from ort_profiles.findings.comparison import TIMELINE, Comparison
 from ort_profiles.findings.lost_overlap import LEAST_COST
 from ort_profiles.findings.side import LAUNCHING_PROVIDERS, LEAST_AT_ONCE, Side
@@ -21,6 +23,8 @@ class Work(NamedTuple):
     """For how long an item any is."""
     between: float = 0
     """For how long an item a run goes on with no node at work."""
+    threads: int = 1
+    """Over how many a run's nodes are usually spread. Unlike `at_once`, this shows on a busy machine too."""
 
 
 def find(comparison: Comparison) -> Iterator[Finding]:
@@ -29,31 +33,33 @@ def find(comparison: Comparison) -> Iterator[Finding]:
     for subject, who, measure in (("node", "Independent nodes", _nodes), ("caller", "The session's callers", _runs)):
         for good_stage, stage in comparison.stages:
             good, bad = measure(comparison.good, good_stage), measure(comparison.bad, stage)
-            if (
-                good
-                and bad
-                and good.at_once >= LEAST_AT_ONCE
-                and good.at_once - bad.at_once >= LEAST_FALL * (good.at_once - 1)
-            ):
+            if good and bad and _take_turns(good, bad):
                 yield from _if_material(comparison, subject, f"{who}{comparison.in_stage(stage)}", stage, good, bad)
+
+
+def _take_turns(good: Work, bad: Work) -> bool:
+    has_fallen = good.at_once >= LEAST_AT_ONCE and good.at_once - bad.at_once >= LEAST_FALL * (good.at_once - 1)
+    return has_fallen or good.threads > bad.threads == 1
 
 
 def _if_material(
     comparison: Comparison, subject: str, who: str, stage: str | None, good: Work, bad: Work
 ) -> Iterator[Finding]:
-    cost, waiting = bad.working * (1 - bad.at_once / good.at_once), ""
-    if not comparison.is_material(cost):
-        return
+    cost, more = max(0, bad.working * (1 - bad.at_once / good.at_once)), ""
+    if good.threads != bad.threads:
+        more += " A run's threads went from {} to {}.".format(*comparison.in_order(good.threads, bad.threads))
     # The executor that runs them in turn is also what keeps them waiting.
     if comparison.is_material(bad.between - good.between):
         cost += bad.between - good.between
-        waiting = f" The time between nodes went {comparison.change(good.between, bad.between)}."
+        more += f" The time between nodes went {comparison.change(good.between, bad.between)}."
+    if not comparison.is_material(cost):
+        return
     was, now = comparison.in_order(good.at_once, bad.at_once)
     yield comparison.finding(
         "lost-overlap",
         subject,
         f"{who} {comparison.worded('no longer', 'now')} run in parallel: {now:.1f} at the same time, "
-        f"{comparison.worded('down', 'up')} from {was:.1f}.{waiting}{comparison.part_of_slowdown(cost)}",
+        f"{comparison.worded('down', 'up')} from {was:.1f}.{more}{comparison.part_of_slowdown(cost)}",
         TIMELINE,
         cost,
         stage=stage,
@@ -69,10 +75,11 @@ def _nodes(side: Side, stage: str | None) -> Work | None:
     runs = side.runs.get(stage)
     if runs is None or not (working := busy(nodes)):
         return None
-    threads = sum(busy(own) for _, own in side.profile.grouped(nodes, lambda label: label.thread))
+    by_thread = [own for _, own in side.profile.grouped(nodes, lambda label: label.thread)]
     # Runs that overlap, from several callers of one session, are no parallelism inside a run.
-    at_once = max(1.0, threads / working / side.callers[stage])
-    return Work(at_once, working / len(runs), max(0, busy(runs) - working) / len(runs))
+    at_once = max(1.0, sum(map(busy, by_thread)) / working / side.callers[stage])
+    _, threads = np.unique(np.concatenate([np.unique(own["item"]) for own in by_thread]), return_counts=True)
+    return Work(at_once, working / len(runs), max(0, busy(runs) - working) / len(runs), int(np.median(threads)))
 
 
 def _runs(side: Side, stage: str | None) -> Work | None:
