@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import click
 from rich import box
-from rich.console import Console, RenderableType
+from rich.console import Console, JustifyMethod, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -16,6 +16,7 @@ from ort_bisect.api import BuiltFolder, Options, Outcome, SearchPlan, Shrunk, Tr
 from ort_bisect.cli.tables import render_findings
 from ort_bisect.cli.trend_table import trend_table
 from ort_bisect.progress import ConsoleProgress, rough_duration
+from ort_bisect.verdict import suspects
 from ort_bisect.verdict.one_table import as_texts
 from ort_bisect.verdict.wording import NO_FINDING
 from ort_profiles.records import Remedy
@@ -54,6 +55,8 @@ def _outcome(outcome: Outcome) -> Iterator[RenderableType]:
     if outcome.findings or (outcome.profiles and outcome.steps):
         yield from (_text("Why", "bold"), render_findings(outcome.findings) if outcome.findings else NO_FINDING, "")
     yield from _remedies(outcome.remedies)
+    if outcome.suspects:
+        yield from (_text(suspects.HEADING, "bold"), _table(suspects.suspect_lines(outcome.suspects), "left"))
     yield from map(_text, outcome.notes)
     yield _footer(outcome)
 
@@ -136,11 +139,11 @@ _VIEWS: dict[type, Callable[[Any], Iterator[RenderableType]]] = {
 }
 
 
-def _table(lines: Sequence[Sequence[str]]) -> Table:
+def _table(lines: Sequence[Sequence[str]], justify: JustifyMethod = "right") -> Table:
     headings, *rows = lines
     table = Table(headings[0], box=box.MARKDOWN)
     for heading in headings[1:]:
-        table.add_column(_text(heading), justify="right", overflow="fold")
+        table.add_column(_text(heading), justify=justify, overflow="fold")
     for row in rows:
         table.add_row(*map(_text, row))
     return table

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from ort_bisect.share.harmless_options import is_harmless_setting
 from ort_bisect.share.public_words import words_in
-from ort_bisect.share.redaction import Redactor
+from ort_bisect.share.redaction import Redactor, candidate_name
 from ort_bisect.verdict.wording import A_PROGRAM, workload_name
 from ort_harness.plan import Plan
 from ort_profiles.findings import changed_setting
-from ort_profiles.records import Finding, Remedy, Result, Run
+from ort_profiles.records import Finding, Remedy, Result, Run, SuspectCommit
 from ort_profiles.text import map_texts
 
 PRINTED_OUTPUTS = ("printed text", "printed numbers")
@@ -27,6 +27,7 @@ def with_wording(safe: Run, stored: Result, plans: Sequence[Plan], redactor: Red
         candidates=[replace(each, subject=redactor.text(own.subject)) for each, own in candidates],
         findings=[_safe_finding(finding, redactor) for finding in stored.findings],
         remedies=[_safe_remedy(remedy, redactor) for remedy in stored.remedies],
+        suspects=[_safe_suspect(suspect, redactor) for suspect in stored.suspects],
     )
     texts = [candidate.name[:10] for candidate in result.candidates] + [safe.setup.good[:10], safe.setup.bad[:10]]
     shared = words_in(repr((texts, safe.setup, result.steps, result.candidates, result.comparisons)))
@@ -47,6 +48,11 @@ def _safe_remedy(remedy: Remedy, redactor: Redactor) -> Remedy:
         interval=remedy.interval,
         code="\n".join(map(redactor.quoting_names, remedy.code.splitlines())),
     )
+
+
+def _safe_suspect(each: SuspectCommit, redactor: Redactor) -> SuspectCommit:
+    subject, reason, step = redactor.text(each.subject), redactor.text(each.reason), candidate_name(each.first_bad)
+    return SuspectCommit(each.commit, subject, each.pull_requests, each.weight, reason, step)
 
 
 def _safe_finding(finding: Finding, redactor: Redactor) -> Finding:

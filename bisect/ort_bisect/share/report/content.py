@@ -11,6 +11,7 @@ from ort_bisect.share.report.shares import TimePerItem, kernels, operators, tabl
 from ort_bisect.share.report.table import Table
 from ort_bisect.share.selection import Shared
 from ort_bisect.verdict.one_table import as_texts
+from ort_bisect.verdict.suspects import suspect_lines
 from ort_bisect.verdict.wording import NO_FINDING, rounded, workload_name
 from ort_harness.plan import Plan
 from ort_profiles.diff import blind_spots, difference
@@ -129,6 +130,11 @@ class Content:
             for step in (self.result.steps if self.result else ())
         ]
         return Table(["Before", "After", "Ratio", "95% interval"], rows, text_columns=2)
+
+    @cached_property
+    def suspects(self) -> Table:
+        headings, *rows = suspect_lines(self.result.suspects if self.result else [])
+        return Table(headings, rows, text_columns=len(headings))
 
     @cached_property
     def releases(self) -> Table:
