@@ -86,6 +86,18 @@ def test_a_yes_or_no_metric_has_steps_without_a_size(world, metric, behaviours):
     assert (steps(result), result.best) == ([("1.0", "1.1", None), ("1.1", "1.2", None), ("1.2", "1.3", None)], "1.2")
 
 
+def test_the_best_by_crashes_is_the_newest_that_runs_whatever_its_outputs(world):
+    result = trend(world, giving(1), giving(2), DIED, metric="crash")
+    assert (result.best, "outputs of 1.1 differ" in result.summary) == ("1.1", True)
+
+
+@pytest.mark.parametrize("metric", ["time", "crash"])
+def test_random_outputs_are_no_change(world, metric):
+    numbers = itertools.count()
+    result = trend(world, *[lambda plan: giving(next(numbers))] * 3, metric=metric)
+    assert (result.best, [each.marks for each in result.candidates]) == ("1.2", [[], [], []])
+
+
 def test_outputs_are_judged_by_the_oldest_release_that_runs(world):
     assert trend(world, DIED, giving(1), giving(1), giving(2), metric="output").best == "1.2"
 

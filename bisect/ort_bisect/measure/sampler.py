@@ -140,6 +140,9 @@ class Sampler:
             finally:
                 self._has_the_machine = had_it
 
+    def first_figures(self) -> dict[str, float]:
+        return next((sample.figures for sample in self.log.samples if sample.figures), {})
+
     def seconds_per_process(self) -> float:
         """Of those that were no glimpses. A guess until one has been measured."""
         return float(np.mean(self._seconds)) if self._seconds else 1.0
@@ -215,7 +218,7 @@ class Sampler:
         if metric.is_about_outputs:
             self.repeating[trial] = self.repeating.get(trial, True) and _same_bits(first, measurement)
         self._processes[trial] += 1
-        if inspect and (metric.is_about_outputs or not metric.yes_or_no):
+        if inspect and (metric.is_about_outputs or not metric.yes_or_no or purpose == Purpose.TREND):
             self.log.unstable_outputs[trial] |= changed_outputs((trial, first), (trial, measurement))
         return measurement
 

@@ -122,8 +122,7 @@ class Searcher:
         return [step, *self._with_other_outputs(replace(found, within=step.within), line, weights, path, policy)]
 
     def _as_seen(self, change: Change) -> Change:
-        figures = next((sample.figures for sample in self.log.samples if sample.figures), {})
-        return change.with_metric(change.goal.metric.as_seen(figures))
+        return change.with_metric(change.goal.metric.as_seen(self.sampler.first_figures()))
 
     def _second_metric(self, change: Change) -> Metric | None:
         """Where the two do not differ as sought, and their first processes suggest that they do in another figure."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from ort_bisect.candidates.pythons import dotted
 from ort_bisect.measure.change import Goal
-from ort_bisect.measure.outputs import differing_outputs
+from ort_bisect.measure.outputs import differing_outputs, require_comparable_outputs
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
 from ort_bisect.progress import rough_duration
@@ -37,6 +37,8 @@ class Survey:
     def run(self) -> None:
         try:
             self._first_round()
+            if self.goal.metric.is_about_outputs and (running := self.running):
+                require_comparable_outputs(running[0], running[-1], self.log)
             self._lay_bridges()
             for done in range(1, ROUNDS):
                 self._show_outlook(ROUNDS - done)
@@ -47,6 +49,7 @@ class Survey:
                 self._settle()
         except OutOfTime:
             self.ran_out_of_time = True
+        self.goal = replace(self.goal, metric=self.goal.metric.as_seen(self._sampler.first_figures()))
 
     @property
     def line(self) -> list[Trial]:
@@ -72,6 +75,8 @@ class Survey:
         """Those that never failed: first those with the outputs of the oldest that runs, and the newest first."""
         running = self.running
         sound = [trial for trial in reversed(running) if not self.log.failures[trial]]
+        if self.goal.metric.yes_or_no and not self.goal.metric.is_about_outputs:
+            return sound
         return sorted(sound, key=lambda trial: bool(self.changed_outputs(running[0], trial)))
 
     def standings(self, preferred: Sequence[Trial]) -> Standings | None:
