@@ -20,13 +20,15 @@ NEW = ["1.27.0", "1.27.0"]
 def ask(product):
     subprocess.run([sys.executable, EXAMPLES / "make_models.py"], check=True)
 
-    def command(name, candidates, *workloads, options=()):
+    def command(name, candidates, *workloads, options=(), remedies=False):
         chosen = [
             f"{flag}={EXAMPLES / each}.toml"
             for flag, each in zip(["--workload", "--bad-workload"], workloads, strict=False)
         ]
         more = shlex.split(os.environ.get("ORT_BISECT_TEST_OPTIONS", ""))
-        result = product.json(name, *candidates, *chosen, *options, "--releases-only", *more, status=(0, 1))
+        result = product.json(
+            name, *candidates, *chosen, *options, "--releases-only", *more, status=(0, 1), remedies=remedies
+        )
         print(result["summary"], *(each["text"] for each in result["findings"]), *result["notes"], sep="\n")
         return result, {each["kind"]: each for each in reversed(result["findings"])}
 
@@ -43,9 +45,17 @@ def test_the_1_14_regression_is_found_and_explained(ask):
     assert "slower-kernel" not in findings
 
 
-def test_a_changed_default_is_reported(ask):
-    result, _ = ask("compare", ["1.13.1", "1.14.0"], "pipeline")
-    assert any("cudnn_conv_use_max_workspace" in each["subject"] for each in result["findings"])
+def test_a_changed_default_that_hides_the_slowdown_is_pinned(ask):
+    result, findings = ask("compare", ["1.13.1", "1.14.0"], "pipeline")
+    assert (result["verdict"], gaps(result)) == ("regression", [("1.13.1", "1.14.0")])
+    assert "cudnn_conv_use_max_workspace=1" in result["summary"]
+    figures = findings["changed-setting"]["figures"]
+    assert figures["ratio_as_given"] < 1 < figures["ratio_pinned"]
+
+
+def test_a_provider_option_is_set_back(ask):
+    result, _ = ask("compare", NEW, "pipeline", "pipeline-no-tf32", remedies=True)
+    assert result["remedies"][0]["settings"] == {"provider_options": {"CUDAExecutionProvider": {"use_tf32": "1"}}}
 
 
 @needs_nsight
@@ -69,7 +79,8 @@ def test_a_silent_fallback_leads(ask):
 
 
 def test_an_int8_model_shows_its_cpu_nodes_and_copies(ask):
-    _, findings = ask("compare", NEW, "dense", "dense-int8")
+    result, findings = ask("compare", NEW, "dense", "dense-int8", remedies=True)
+    assert result["remedies"] or any("No setting that was tried" in note for note in result["notes"])
     assert "DynamicQuantizeLinear" in findings["provider-fallback"]["figures"]["nodes"]
     assert findings["provider-fallback"]["figures"]["added_copies"] > 0
 

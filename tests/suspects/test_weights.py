@@ -3,7 +3,7 @@ import pytest
 from ort_bisect.suspects import weigh
 from ort_builds.cache import Cache
 from ort_builds.history import Repository
-from ort_profiles.records import Finding
+from ort_profiles.records import Finding, Remedy
 from scratch_repo import ScratchRepo
 
 CORE = "onnxruntime/core"
@@ -36,10 +36,11 @@ def scratch(tmp_path_factory):
 
 @pytest.fixture
 def weights(scratch, tmp_path):
-    def by_subject(device, *findings, location=str(scratch.folder)):
+    def by_subject(device, *findings, location=str(scratch.folder), settings=None):
         repo = Repository.open(location, Cache(tmp_path))
         commits = repo.path(repo.resolve("start"), repo.resolve("main"))[1:]
-        suspects = weigh(repo, commits, device, findings)
+        remedies = [Remedy(kind="setting", text="", settings=settings, ratio=1, interval=None)] if settings else []
+        suspects = weigh(repo, commits, device, findings, remedies)
         assert [suspect.commit for suspect in suspects] == commits
         assert sum(suspect.weight for suspect in suspects) == pytest.approx(1)
         assert all(suspect.weight > 0 and suspect.reason for suspect in suspects)
@@ -66,6 +67,9 @@ def test_commits_that_cannot_reach_the_wheel_weigh_little(weights, device, light
         ("cuda", Finding("slower-kernel", "void onnxruntime::cuda::_SpinKernel<float>(int)", ""), "device function"),
         ("cpu", Finding("graph-changed", "", "", figures={"added": ["QuickGelu"], "removed": ["Mul"]}), "gelu pass"),
         ("cpu", Finding("graph-changed", "", "", figures={"removed": ["FusedConv"]}), "rewriter"),
+        ("cpu", Finding("faster-op", "Resize", ""), "upsample"),
+        ("cpu", Finding("output-changed", "y", "", figures={"op_type": "Wobble"}), "registered"),
+        ("cpu", Finding("more-cpu", "spinning", ""), "threads"),
         ("cuda", Finding("lost-overlap", "uploads", ""), "transfer"),
         ("cpu", Finding("changed-setting", "intra_op_num_threads", ""), "threads"),
         ("cuda", Finding("provider-fallback", "infer", ""), "partition"),
@@ -74,6 +78,19 @@ def test_commits_that_cannot_reach_the_wheel_weigh_little(weights, device, light
 def test_evidence_singles_out_a_commit(weights, device, finding, heaviest):
     found = weights(device, finding)
     assert found.pop(heaviest) > 2 * max(found.values())
+
+
+@pytest.mark.parametrize(
+    ("settings", "heaviest"),
+    [
+        ({"disabled_optimizers": ["QuickGeluFusion"]}, "gelu pass"),
+        ({"disabled_optimizers": ["FusedConv"]}, "rewriter"),
+        ({"config": {"session.intra_op.allow_spinning": "0"}}, "threads"),
+    ],
+)
+def test_a_setting_that_helped_outweighs_the_findings(weights, settings, heaviest):
+    found = weights("cpu", Finding("slower-op", "Resize", "", share=1), settings=settings)
+    assert found.pop(heaviest) > 2 * found["upsample"] == 2 * max(found.values())
 
 
 def test_findings_count_by_their_share(weights):

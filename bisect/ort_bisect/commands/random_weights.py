@@ -33,7 +33,7 @@ def check_random_weights(run: Run, shared: Sequence[Plan], models: Mapping[str, 
         for option, plan, safe_plan in zip(WORKLOAD_FILES, read_plans(run.setup), shared, strict=False):
             given[option] = folder / WORKLOAD_FILES[option]
             given[option].write_text(workload_toml(_with_models_of(plan, safe_plan)), encoding="utf-8")
-        options = replace(question.options, **given, find_fix=False, db=folder / "check.db")
+        options = replace(question.options, **given, find_fix=False, no_remedies=True, db=folder / "check.db")
         outcome = compare(*sides, options=options, progress=progress)
     if not (outcome.steps and _same_change(run.result.steps[0], outcome.steps[0], options.min_effect)):
         raise BadRequest(
