@@ -42,9 +42,9 @@ def test_a_changed_output_ends_with_its_remedies_and_likeliest_commit(product, t
         repo.commit({f"onnxruntime/core/optimizer/other_{number}.cc": ""}, f"Other work (#{number + 1})")
         if number == 4:
             culprit = repo.commit({"onnxruntime/core/optimizer/folds.h": 'RewriteRule("Pad_Fusion")'}, "Fold (#77)")
-    repo.git("tag", "v1.20.1")
+    repo.git("tag", "v1.20.0")
     options = ["-w", REGRESSIONS / "pad_avgpool.onnx", "--metric", "output", "--python", "3.10", "--device", "cpu"]
-    result = product.json("run", "1.19.2", "1.20.1", *options, "--releases-only", "--repo", repo.folder, remedies=True)
+    result = product.json("run", "1.19.2", "1.20.0", *options, "--releases-only", "--repo", repo.folder, remedies=True)
 
     setting, release = result["remedies"]
     assert (setting["kind"], setting["settings"]) == ("setting", {"disabled_optimizers": ["Pad_Fusion"]})

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -22,6 +23,9 @@ LEAST_SHARE = 0.2
 SHARE_LEFT_BY_A_CURE = 0.1
 MOST_LOOKS = 4
 LEAST_NOISE = 0.02
+LARGEST_SPIKE = 0.4
+SECONDS_FOR_A_LARGE_STEP = 0.1
+"""Of steady state in a process, where glimpses show the regression and no spike is as large."""
 FEWEST_ROUNDS, MOST_ROUNDS = 4, 30
 RISK_OF_STANDING_APART = 1 / 70
 """Four rounds without overlap. The trial has already passed a look, on other samples."""
@@ -44,8 +48,9 @@ class ByFigure(Experiments):
         """Noise only adds to a figure, so each is judged by its least. Only those in doubt get another look."""
         self._check_glimpses()
         reference, in_doubt = self.good if must_cure else self.bad, list(trials)
+        slack = max(self._tolerance, min(2 * self._noise, self._size / 2))
+        needed = self._size - slack if must_cure else self._least_gain
         gains: dict[Trial, float] = {}
-        needed = self._size - self._tolerance if must_cure else self._least_gain
         for looks in range(1, MOST_LOOKS + 1):
             if not in_doubt:
                 break
@@ -53,8 +58,8 @@ class ByFigure(Experiments):
             start = min(self._looks[reference][-max(looks, 2) :]) + self._size * must_cure
             gains |= {trial: start - min(self._looks[trial]) for trial in in_doubt}
             doubt = 1.5 * self._noise / looks
-            # One slow process must not pass for a release that is still ill.
-            lowest = min(needed - doubt, self._size / 2) if must_cure and looks < MOST_LOOKS - 1 else needed - doubt
+            # One slow process must not hide a cure.
+            lowest = min(needed - doubt, self._size - LARGEST_SPIKE, self._size / 2) if looks == 1 else needed - doubt
             in_doubt = [trial for trial in in_doubt if lowest < gains[trial] < needed + doubt * (not must_cure)]
         best_first = sorted(gains, key=lambda trial: -gains[trial])
         return {trial: gains[trial] / self._size for trial in best_first if gains[trial] >= needed}
@@ -95,7 +100,7 @@ class ByFigure(Experiments):
             return None
         left, interval = evidence.centre(tried - good), evidence.interval_between(good, tried)
         assert interval
-        metric, same_outputs = self.change.goal.metric, self._has_outputs_of_a_side(claim.trial) if helps else None
+        metric, same_outputs = self.metric, self._has_outputs_of_a_side(claim.trial) if helps else None
         low, high = sorted(map(metric.ratio, interval))
         return Effect(
             helps=helps and same_outputs is not False and not (claim.must_cure and interval[0] > self._tolerance),
@@ -122,6 +127,8 @@ class ByFigure(Experiments):
             self._looks.clear()
             self._looking = Purpose.REMEDY
             self._look([self.good, self.bad])
+        elif self.metric.glimpse_effort and self._size > LARGEST_SPIKE:
+            self.metric = replace(self.metric, effort=replace(self.metric.effort, seconds=SECONDS_FOR_A_LARGE_STEP))
 
     def _look(self, trials: Sequence[Trial]) -> None:
         for trial, value in self.one_round(trials, self._looking).items():

@@ -54,6 +54,6 @@ class ByOutcome(Experiments):
 
     def _passed(self, trial: Trial, value: float) -> bool:
         """The search asks whether outputs are the bad side's. Here they must be the good side's."""
-        if self.change.goal.metric.is_about_outputs:
+        if self.metric.is_about_outputs:
             return value < math.inf and bool(self.same_outputs(self.change.good, trial))
         return not value

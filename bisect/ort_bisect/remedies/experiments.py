@@ -42,6 +42,7 @@ class Experiments(ABC):
 
     def __init__(self, sampler: Sampler, change: Change) -> None:
         self.sampler, self.log, self.change = sampler, sampler.log, change
+        self.metric = change.goal.metric
         self.seen: set[Trial] = set()
         """Those that have been tried."""
         # Their own labels keep further samples of the two sides out of the verdict's table.
@@ -65,7 +66,7 @@ class Experiments(ABC):
         if not first.keys() >= {side, trial}:
             return None
         with self.sampler.budget.waiting():
-            add_untimed_outputs(side, trial, self.change.goal.metric, self.sampler)
+            add_untimed_outputs(side, trial, self.metric, self.sampler)
         reference, left_out = (side, first[side]), unstable[side] | self._printed(side) | self._printed(trial)
         if side == self.change.good and self.good in first and first[self.good].outputs:
             left_out |= changed_outputs(reference, (side, first[self.good]))
@@ -76,12 +77,12 @@ class Experiments(ABC):
     def _printed(self, trial: Trial) -> set[str]:
         """A program prints its timings and the version, so that counts only where it is what changed."""
         printed = {name for name, output in (self.log.first[trial].outputs or {}).items() if output.lines}
-        is_sought = self.change.goal.metric.is_about_outputs
+        is_sought = self.metric.is_about_outputs
         return printed - outputs_to_follow(self.change.sides, None, self.log) if is_sought else printed
 
     def one_round(self, trials: Sequence[Trial], purpose: Purpose) -> Mapping[Trial, float]:
         """The badness of one process of each, in random order. It is infinite for a trial that does not run."""
-        metric, values = self.change.goal.metric, dict.fromkeys(trials, math.inf)
+        metric, values = self.metric, dict.fromkeys(trials, math.inf)
         while left := [each for each in trials if values[each] == math.inf and each not in self.log.untestable]:
             start, by_label = len(self.log.samples), {trial.label: trial for trial in left}
             try:

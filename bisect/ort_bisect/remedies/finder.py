@@ -69,17 +69,14 @@ class RemedyFinder:
                 settings.search()
             releases.search(for_a_scan)
 
-        found = [(e, words.setting_remedy(settings, s, change)) for s, e in settings.effects.items() if e.helps]
+        found = [(effect, words.setting_remedy(settings, each, change)) for each, effect in settings.helping.items()]
         notes = list(words.setting_notes(settings, change))
-        if well := next((r for r in releases.releases if r in releases.effects and releases.effects[r].helps), None):
+        if well := releases.first_well:
             package = self._sampler.installer.catalog.package
             found.append((releases.effects[well], words.release_remedy(releases, well, change, package)))
         else:
             notes += words.release_notes(releases)
-        # Of cures, a single optimiser changes less than a lower level does.
-        found.sort(
-            key=lambda e: (0, "disabled_optimizers" not in e[1].settings) if e[0].is_cure else (1, -e[0].won_back)
-        )
+        found.sort(key=lambda each: -math.inf if each[0].is_cure else -each[0].won_back)
         self.remedies += [remedy for _, remedy in found]
         for note in notes:
             self._sampler.notes.add(note)

@@ -54,7 +54,7 @@ class ReleaseSearch:
         with suppress(OutOfTime), self._budget.within((1 - SHARE_FOR_CONFIRMING) * self._budget.seconds_left):
             self._find_first(seconds_for_a_scan)
         well = [each for each in self.releases if self.looks_well.get(each)]
-        while well and not any(effect.helps for effect in self.effects.values()):
+        while well and not self.first_well:
             claimed = {self._trials[each]: each for each in (well[0], well[-1]) if each not in self.effects}
             with self._sampler.quiet_machine():
                 effects = self._experiments.confirm([Claim(trial, must_cure=True) for trial in claimed])
@@ -64,15 +64,18 @@ class ReleaseSearch:
     def trial(self, release: Candidate) -> Trial:
         return self._trials[release]
 
-    def is_first(self, release: Candidate) -> bool:
-        """Whether the last release before it that runs the workload is known to be ill."""
-        earlier = self.releases[: self.releases.index(release)]
-        return not next(
-            (self._may_be_well(e) for e in reversed(earlier) if self.looks_well.get(e, True) is not None), False
-        )
+    @property
+    def first_well(self) -> Candidate | None:
+        return next((each for each in self.releases if each in self.effects and self.effects[each].helps), None)
 
-    def _may_be_well(self, release: Candidate) -> bool:
-        return self.effects[release].helps if release in self.effects else bool(self.looks_well.get(release, True))
+    def is_ill(self, release: Candidate) -> bool:
+        effect = self.effects.get(release)
+        return not effect.helps if effect else self.looks_well.get(release) is False
+
+    def follows_an_ill_one(self, release: Candidate) -> bool:
+        """Those that do not run the workload are passed over."""
+        earlier = self.releases[: self.releases.index(release)]
+        return all(map(self.is_ill, [each for each in earlier if self.looks_well.get(each, True) is not None][-1:]))
 
     def _find_first(self, seconds_for_a_scan: float) -> None:
         releases, scan_ends = self.releases, self._budget.worked + seconds_for_a_scan

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from ort_bisect.measure.trial import Trial
 from ort_bisect.remedies.experiments import Claim, Effect, Experiments
-from ort_bisect.remedies.settings import Setting, general_settings, lower_levels, together, without_optimisers
+from ort_bisect.remedies.settings import LEVEL, Setting, general_settings, lower_levels, together, without_optimisers
 from ort_harness.errors import ProcessFailed
 from ort_harness.measure import Measurement, Runtime
 from ort_harness.optimisers import active_optimisers, optimiser_names
@@ -50,6 +50,19 @@ class SettingSearch:
         return first.get(self._bad) or first[self._good]
 
     @property
+    def helping(self) -> dict[Setting, Effect]:
+        """Without those that turn off more than another does, and gain little by that."""
+        helping = {setting: effect for setting, effect in self.effects.items() if effect.helps}
+        return {
+            setting: effect
+            for setting, effect in helping.items()
+            if not any(
+                _turns_off_more(setting, other) and its.won_back > MUCH_THE_SAME * min(effect.won_back, 1)
+                for other, its in helping.items()
+            )
+        }
+
+    @property
     def tried(self) -> list[Setting]:
         """Without the groups of optimisers that halving tried."""
         return [setting for setting, trial in self._trials.items() if trial in self._experiments.seen]
@@ -63,7 +76,7 @@ class SettingSearch:
 
     def _try_levels(self) -> None:
         """If a lower level does more than any one optimiser that was tried, halving looks for those that matter."""
-        best = max((effect.won_back for effect in self.effects.values() if effect.helps), default=0)
+        best = max((effect.won_back for effect in self.helping.values()), default=0)
         levels = lower_levels(self.ran.settings)
         better = [each for each in self._promising(levels) if MUCH_THE_SAME * min(self._shares[each], 1) > best]
         if not better:
@@ -74,11 +87,12 @@ class SettingSearch:
         if level in self.effects and self.effects[level].helps:
             for names in (self._active, optimiser_names(self._runtime(self._bad)).likely):
                 if needed := self._needed_among(names, share):
-                    self._confirm([self._claimed(self._without(needed))])
+                    is_new = all(needed != each.changes.disabled_optimizers for each in self.helping)
+                    self._confirm([self._claimed(self._without(needed))] if is_new else [])
                     return
 
     def _try_together(self) -> None:
-        parts = [setting for setting, effect in self.effects.items() if effect.helps]
+        parts = list(self.helping)
         if len(parts) > 1:
             both, best = together(parts), max(self.effects[each].won_back for each in parts)
             self._confirm([each for each in self._promising([both]) if MUCH_THE_SAME * self._shares[each] > best])
@@ -140,10 +154,15 @@ class SettingSearch:
         stages = stages or [StagePlan(n, path, providers=ran.providers[n] or [CPU]) for n, path in ran.models.items()]
         self._sampler.progress.doing(f"asking {self._bad} for its optimisers")
         with suppress(ProcessFailed):
-            limits = self._sampler.patience.limits(self._bad, self._experiments.change.goal.metric.least_patience)
+            limits = self._sampler.patience.limits(self._bad, self._experiments.metric.least_patience)
             seconds = SHARE_FOR_LOADING * self._sampler.budget.seconds_left
             return active_optimisers(stages, self._runtime(self._bad), limits, seconds) if stages else []
         return []
 
     def _runtime(self, trial: Trial) -> Runtime:
         return self._sampler.installer.runtime(trial.target)
+
+
+def _turns_off_more(setting: Setting, than: Setting) -> bool:
+    own, theirs = (set(each.changes.disabled_optimizers) for each in (setting, than))
+    return setting is not than and bool(theirs) and (theirs < own or LEVEL in setting.changes.session_options)

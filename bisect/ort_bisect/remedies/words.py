@@ -38,7 +38,7 @@ def setting_remedy(search: SettingSearch, setting: Setting, change: Change) -> R
 def release_remedy(search: ReleaseSearch, release: Candidate, change: Change, package: str) -> Remedy:
     effect, python = search.effects[release], search.trial(release).python
     if effect.is_cure:
-        does = "is the first release that is well again" if search.is_first(release) else "is well again"
+        does = "is the first release that is well again" if search.follows_an_ill_one(release) else "is well again"
     else:
         does = f"wins back about {5 * round(20 * effect.won_back)}% of it"
     sentences = [f"{release} {does}: {_outcome(effect, change)}."]
@@ -64,10 +64,12 @@ def _about_the_newest(search: ReleaseSearch, release: Candidate) -> str:
         state += f" ({rounded(effect.ratio)}x)" if effect.ratio else ""
     elif effect and effect.same_outputs is False:
         state = "gives other outputs"
+    elif search.is_ill(newest):
+        state = "is not well"
     elif search.looks_well.get(newest):
         state = "looked well too, which could not be confirmed"
     else:
-        state = "is not well" if search.looks_well.get(newest) is False else "could not be tried"
+        state = "could not be tried"
     return f"The {search.newest_words}, {newest}, {state}."
 
 
@@ -98,7 +100,7 @@ def setting_notes(search: SettingSearch, change: Change) -> Iterator[str]:
         promising = _listed([each.words for each in search.unsettled])
         yield f"This may help, but there was too much noise to confirm it in the time: {promising}."
     explained = [*search.help_both, *search.unsettled, *(s for s in effects if effects[s].same_outputs is False)]
-    if not any(effect.helps for effect in effects.values()):
+    if not search.helping:
         if in_vain := [setting.words for setting in search.tried if setting not in explained]:
             yield f"No setting that was tried on {change.bad} helps: {_listed(in_vain)}."
         if not search.is_finished:
@@ -109,19 +111,20 @@ def release_notes(search: ReleaseSearch) -> Iterator[str]:
     """Where none was found well."""
     if not search.releases:
         return
-    looks = {release.name: search.looks_well[release] for release in search.releases if release in search.looks_well}
-    changing = [release.name for release, effect in search.effects.items() if effect.same_outputs is False]
-    ill = [release.name for release, effect in search.effects.items() if not effect.helps]
-    groups = {
-        "Later releases that are not well either": [n for n in looks if looks[n] is False or n in ill],
-        "Later releases that change the outputs": changing,
-        "Later releases that looked well, but could not be confirmed": [n for n in looks if looks[n] and n not in ill],
-        "Later releases that could not be installed or run": [name for name in looks if looks[name] is None],
-    }
-    groups["Later releases that are not well either"] = [n for n in next(iter(groups.values())) if n not in changing]
-    sentences = [f"{what}: {_listed(names)}." for what, names in groups.items() if names]
+    groups: dict[str, list[str]] = {}
+    for release in (each for each in search.releases if each in search.looks_well):
+        groups.setdefault(_state(search, release), []).append(release.name)
+    sentences = [f"Later releases that {state}: {_listed(names)}." for state, names in groups.items()]
     newest = f"The {search.newest_words} is {search.releases[-1]}."
     yield " ".join([*sentences, newest] if sentences else ["There was no time to try later releases."])
+
+
+def _state(search: ReleaseSearch, release: Candidate) -> str:
+    if release in search.effects and search.effects[release].same_outputs is False:
+        return "change the outputs"
+    if search.is_ill(release):
+        return "were tried, and are not well either"
+    return "look well, but could not be confirmed" if search.looks_well[release] else "could not be installed or run"
 
 
 def _listed(words: Sequence[str]) -> str:
