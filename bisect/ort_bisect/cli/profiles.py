@@ -86,9 +86,7 @@ def diff_command(good: str, bad: str, db: Path, as_json: bool) -> None:
       ort-bisect diff old.sqlite new.sqlite
       ort-bisect diff run1-1.13.1 run1-1.14.0 --json
     """
-    from rich.console import Console
-
-    from ort_bisect.cli.tables import render_findings
+    from ort_bisect.cli.tables import print_parts, render_findings
     from ort_profiles.diff import difference
     from ort_profiles.importing import open_profile
 
@@ -98,7 +96,7 @@ def diff_command(good: str, bad: str, db: Path, as_json: bool) -> None:
         return
     click.echo(found.summary)
     if found.findings:
-        Console().print(render_findings(found.findings))
+        print_parts([render_findings(found.findings)])
     for note in found.notes:
         click.echo(f"Note: {note}")
 

@@ -3,6 +3,7 @@
 import csv
 import json
 import math
+import re
 import sys
 from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
@@ -25,6 +26,15 @@ _NARROWEST_TEXT = 10
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 Row = Sequence[object]
+
+
+def print_parts(parts: Iterable[RenderableType]) -> None:
+    """Into a pipe, sentences stay on one line, so that they can be pasted and searched."""
+    console = Console(width=None if sys.stdout.isatty() else 120)
+    with console.capture() as captured:
+        for part in parts:
+            console.print(part, soft_wrap=isinstance(part, Text) and not console.is_terminal)
+    click.echo(re.sub(r"(?m) +$", "", captured.get()), nl=False, color=console.is_terminal)
 
 
 def print_table(

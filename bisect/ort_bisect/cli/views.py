@@ -1,7 +1,6 @@
 """Outcomes and plans in the terminal. Tables are Markdown, so that the text can be pasted into an issue."""
 
 import json
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any, TypeVar
@@ -13,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ort_bisect.api import BuiltFolder, Options, Outcome, SearchPlan, Shrunk, Trend
-from ort_bisect.cli.tables import render_findings
+from ort_bisect.cli.tables import print_parts, render_findings
 from ort_bisect.cli.trend_table import trend_table
 from ort_bisect.progress import ConsoleProgress, rough_duration
 from ort_bisect.verdict import suspects
@@ -35,9 +34,7 @@ def answer(command: Callable[..., Answer], candidates: Sequence[str], options: d
     if as_json:
         click.echo(json.dumps(asdict(answered), indent=2))
     else:
-        console = Console(width=None if sys.stdout.isatty() else 120)
-        for part in _VIEWS[type(answered)](answered):
-            console.print(part, soft_wrap=isinstance(part, Text) and not console.is_terminal)
+        print_parts(_VIEWS[type(answered)](answered))
     return answered
 
 
@@ -84,10 +81,10 @@ def _footer(outcome: Outcome) -> Text:
 def _remedies(remedies: Sequence[Remedy]) -> Iterator[RenderableType]:
     if remedies:
         yield _text("What helps", "bold")
-    for rank, remedy in enumerate(remedies, 1):
-        yield from (_text(f"{rank}. {remedy.text}"), "")
+    for remedy in remedies:
+        yield from (_text(f"- {remedy.text}"), "")
         if remedy.code:
-            yield from (_text(f"       {line}", "cyan") for line in remedy.code.splitlines())
+            yield from (_text(f"      {line}", "cyan") for line in remedy.code.splitlines())
             yield ""
 
 

@@ -30,6 +30,7 @@ def with_wording(safe: Run, stored: Result, plans: Sequence[Plan], redactor: Red
         suspects=[_safe_suspect(suspect, redactor) for suspect in stored.suspects],
     )
     texts = [candidate.name[:10] for candidate in result.candidates] + [safe.setup.good[:10], safe.setup.bad[:10]]
+    texts += {sample.candidate for sample in safe.samples}
     shared = words_in(repr((texts, safe.setup, result.steps, result.candidates, result.comparisons)))
     sentences = [stored.summary, *stored.notes]
     for name in (workload_name(plan) for plan in plans if plan.command):

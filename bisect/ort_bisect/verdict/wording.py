@@ -122,7 +122,8 @@ def changed(change: Change, log: TrialLog, bad: str = "", good: str = "") -> str
     if not (change.ratio and change.interval):
         return text
     low, high = sorted(end if ratio > 1 else 1 / end for end in change.interval)
-    return f"{text} (95% interval {times(low)} to {times(high)})"
+    digits = len(times(max(ratio, 1 / ratio)).partition(".")[2])
+    return f"{text} (95% interval {low:.{digits}f} to {high:.{digits}f})"
 
 
 def _levels(change: Change, log: TrialLog) -> str:

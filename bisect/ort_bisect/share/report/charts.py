@@ -84,7 +84,9 @@ def changes_chart(changes: Sequence[TimePerItem], names: Sequence[str]) -> Chart
     style = {"marker": {"color": colours}, "orientation": "h", "showlegend": False, "type": "bar", "cliponaxis": False}
     bars = series("", "", hover if is_pair else texts, x=[each.added / 1e6 for each in changes], text=texts, **style)
     labels = [plain(each.name + f" in {each.stage}" * has_stages, 40) for each in changes]
-    xaxis = axis(plain(f"ms an item, from {names[0]} to {names[1]}" if is_pair else "ms an item", 90))
+    xaxis = axis(
+        plain(f"ms an item, from {names[0]} to {names[1]}, with profiling on" if is_pair else "ms an item", 90)
+    )
     yaxis = axis(autorange="reversed", **named_ticks(labels))
     return chart([bars], 80 + 30 * len(changes), xaxis=xaxis, yaxis=yaxis, margin={"l": 10, "r": 10, "t": 25, "b": 45})
 

@@ -119,6 +119,7 @@ class Content:
 
     @cached_property
     def steps(self) -> Table:
+        """Only where they add to the terminal's tables, which lack commits' full ids and subjects."""
         subjects = {each.name: each.subject for each in self.result.candidates} if self.result else {}
         rows = [
             [
@@ -128,6 +129,7 @@ class Content:
                 " to ".join(map(rounded, step.interval)) if step.interval else "",
             ]
             for step in (self.result.steps if self.result else ())
+            if not self.comparisons or subjects.get(step.first_bad)
         ]
         return Table(["Before", "After", "Ratio", "95% interval"], rows, text_columns=2)
 
