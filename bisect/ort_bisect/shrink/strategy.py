@@ -38,13 +38,15 @@ def reduce(graph: Graph, leads: Leads, trial: Shows) -> Cut:
         return answers[cut]
 
     if guess := next(filter(shows, leads.guesses), None):
-        return _without_spare_nodes(graph, shows, guess, frozenset(), is_tight=True)
+        return _without_spare_nodes(graph, shows, guess, frozenset(), is_tight=True)[0]
     start, shown = (leads.guesses[0], among) if leads.is_located else _earliest_kind(graph, shows, among)
     neighbours = graph.by_nearness(start, shown)
     added = neighbours[: _fewest_to_add(shows, start, neighbours)]
     is_needed = answers.get(shown - start) is False
     needed = frozenset(added[-1:]).union(start if is_needed else ())
-    return _without_spare_nodes(graph, shows, start.union(added), needed, is_tight=False)
+    shown, needed = _without_spare_nodes(graph, shows, start.union(added), needed, is_tight=added == neighbours)
+    # The paths were kept unasked, as a fusion needs them. Two heavy nodes that lie far apart do not.
+    return needed if len(shown) > 2 * len(needed) and shows(needed) else shown
 
 
 def fewest_items(items: Sequence[int], shows: Callable[[Sequence[int]], bool]) -> Sequence[int]:
@@ -71,8 +73,11 @@ def _earliest_kind(graph: Graph, shows: Shows, among: Cut) -> tuple[Cut, Cut]:
     return frozenset([order[end]]), frozenset(order[: end + 1])
 
 
-def _without_spare_nodes(graph: Graph, shows: Shows, shown: Cut, needed: Cut, *, is_tight: bool) -> Cut:
-    """Finds one needed node a round. `is_tight` says that `shown` probably has none to spare."""
+def _without_spare_nodes(graph: Graph, shows: Shows, shown: Cut, needed: Cut, *, is_tight: bool) -> tuple[Cut, Cut]:
+    """What is left, and the nodes in it that were found to be needed, one a round.
+
+    `is_tight` says that `shown` probably has none to spare.
+    """
     while len(needed) < MOST_NEEDED:
         kept = graph.with_paths(needed, shown)
         others = graph.by_nearness(kept, shown)
@@ -81,14 +86,13 @@ def _without_spare_nodes(graph: Graph, shows: Shows, shown: Cut, needed: Cut, *,
         if not count:
             break
         needed |= {others[count - 1]}
-    # The paths were kept unasked, as a fusion needs them. Two heavy nodes that lie far apart do not.
-    return needed if len(shown) > 2 * len(needed) and shows(needed) else shown
+    return shown, needed
 
 
 def _fewest_to_add(shows: Shows, kept: Cut, others: Sequence[int], *, expect_all: bool = False) -> int:
     """How many of `others`, from the first, it takes. All of them are known to be enough."""
     weights = [1 / ((count + 1) * (count + 2)) for count in range(len(others) + 1)]
-    weights[-1] += 2 * expect_all
+    weights[-1] += 2 if expect_all else 0.05
     return _least(lambda count: shows(kept.union(others[:count])), weights)
 
 
