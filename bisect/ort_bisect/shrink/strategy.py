@@ -91,8 +91,9 @@ def _without_spare_nodes(graph: Graph, shows: Shows, shown: Cut, needed: Cut, *,
 
 def _fewest_to_add(shows: Shows, kept: Cut, others: Sequence[int], *, expect_all: bool = False) -> int:
     """How many of `others`, from the first, it takes. All of them are known to be enough."""
-    weights = [1 / ((count + 1) * (count + 2)) for count in range(len(others) + 1)]
-    weights[-1] += 2 if expect_all else 0.05
+    # Mostly a neighbour or two will do. Beyond those, the steps double.
+    weights = [0.6**count + 1 / (count + 1) ** 2 for count in range(len(others) + 1)]
+    weights[-1] += 10 if expect_all else 0.05
     return _least(lambda count: shows(kept.union(others[:count])), weights)
 
 
