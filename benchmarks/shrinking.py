@@ -27,6 +27,7 @@ from onnx import helper, numpy_helper
 
 from ort_bisect import api
 from ort_bisect.candidates.installer import open_installer
+from ort_bisect.measure import output_findings
 from ort_bisect.progress import Notes
 from ort_builds import machine_lock
 from ort_harness import measure as measuring
@@ -93,10 +94,15 @@ def operators(model: Path) -> str:
 
 
 def ours(sides: list[str], options: api.Options, out: Path) -> list[object]:
-    started = time.monotonic()
-    with patch.object(measuring, "run_watched", wraps=measuring.run_watched) as processes:
+    """The findings look for a changed output's first node with copies of the model. Those count as trials too."""
+    started, progress, looks = time.monotonic(), api.Progress(), []
+    with (
+        patch.object(measuring, "run_watched", wraps=measuring.run_watched) as processes,
+        patch.object(output_findings, "experiment", wraps=output_findings.experiment) as probes,
+    ):
+        progress.say = lambda text: looks.append(probes.call_count // 2)
         try:
-            shrunk = api.shrink(*sides, out=out, options=options)
+            shrunk = api.shrink(*sides, out=out, options=options, progress=progress)
         except api.BAD_INPUT as error:
             return [f"refused: {str(error)[:40]}", "", "", "", ""]
     left = operators(out / "model.onnx") if shrunk.folder else shrunk.verdict
@@ -104,7 +110,7 @@ def ours(sides: list[str], options: api.Options, out: Path) -> list[object]:
     return [
         left,
         f"{ratio:.2f}" if ratio else "",
-        shrunk.trials,
+        shrunk.trials + looks[-1],
         processes.call_count,
         round(time.monotonic() - started),
     ]

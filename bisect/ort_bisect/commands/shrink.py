@@ -30,6 +30,7 @@ from ort_bisect.verdict.of_comparison import comparison_result
 from ort_bisect.verdict.outcome import Outcome
 from ort_harness.model_copies import read_model
 from ort_harness.plan import Plan
+from ort_profiles.findings.comparison import SHRINK
 
 MOST_CONFIRMATIONS = 3
 MOST_KEPT_FOR_CONFIRMING = 0.5
@@ -158,7 +159,8 @@ class _Confirmer:
         ratios = [step.ratio for step in outcome.steps if step.ratio is not None]
         if outcome.verdict != "regression" or any(ratio < 1 + options.min_effect / 100 for ratio in ratios):
             raise _NotConfirmed
-        return outcome
+        findings = [replace(each, advice="") if each.advice == SHRINK else each for each in outcome.findings]
+        return replace(outcome, findings=findings)
 
     def _replay(self, options: Options) -> list[str]:
         words = ["compare", *self._candidates, "-w", str(self._folder.path / WORKLOAD_FILE)]

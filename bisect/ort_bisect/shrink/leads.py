@@ -19,13 +19,10 @@ def from_failure(whole: Whole, message: str) -> Leads:
     return Leads([named], is_located=True) if named else Leads()
 
 
-def from_changed_output(whole: Whole, finding: Finding, among: Cut) -> Leads:
-    """A fusion's nodes are those that make the results which it swallows, and those that read them."""
-    figures = finding.figures
-    named = frozenset(mentioned(f"{figures.get('node', '')} {figures.get('tensor', '')}")) & among
-    swallowed = frozenset(mentioned(" ".join(figures.get("fused_tensors", ())))) & among
-    guess = named.union(swallowed, *(whole.graph.consumers[node] & among for node in swallowed))
-    return Leads([guess] if guess else [], is_located=bool(guess), is_fusion=bool(swallowed), among=among)
+def from_changed_output(finding: Finding, among: Cut) -> Leads:
+    names = [finding.figures.get("node", ""), *finding.figures.get("fused_nodes", ())]
+    guess = frozenset(mentioned(" ".join(names))) & among
+    return Leads([guess] if guess else [], is_located=bool(guess), is_fusion=len(guess) > 1, among=among)
 
 
 def from_slowdown(whole: Whole, cause: Finding | None, good: Side, bad: Side) -> Leads:

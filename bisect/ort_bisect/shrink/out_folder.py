@@ -16,7 +16,7 @@ from ort_builds.cache import file_sha256
 
 RECEIPT = ".ort-bisect-shrink.json"
 """The checksums of the files that were written."""
-_MAY_BE_WRITTEN = (WORKLOAD_FILE, "model.onnx*", "model-[0-9]*.onnx*", f"{INPUT_FOLDER}/model-[0-9]*.npy")
+_MAY_BE_WRITTEN = (WORKLOAD_FILE, "model.onnx*", "model-[0-9]*.onnx*", f"{INPUT_FOLDER}/model-[0-9]*.np[yz]")
 
 
 class OutFolder:

@@ -21,7 +21,9 @@ class Pair:
         """It runs in the environments of `like`, and is as patient as `parent`. Profiles go into `store`."""
         workload = replace(like.good.workload, plan=plan)
         self.good, self.bad = (replace(trial, workload=workload) for trial in (like.good, like.bad))
-        self._change, self._store = replace(like, good=self.good, bad=self.bad), store
+        # The outputs that were followed have other names here.
+        metric = replace(like.goal.metric, outputs=None)
+        self._change, self._store = replace(like, good=self.good, bad=self.bad).with_metric(metric), store
         trials = [self.good, self.bad]
         self._sampler = Sampler(parent.installer, trials, lambda _: None, Progress(), Notes(), allow_fallback=True)
         self._sampler.patience = parent.patience

@@ -72,7 +72,7 @@ class _Writer:
         if source and (source.function or given.from_output in source.outputs):
             return replace(given, from_stage=source.name)
         values, files = stage.values.get(name), []
-        originals = [given.file, *given.more_files] if given.file else []
+        originals = given.files
         if not (values or originals):
             return replace(given, from_stage=None, from_output=None)
         (self._folder / INPUT_FOLDER).mkdir(exist_ok=True)

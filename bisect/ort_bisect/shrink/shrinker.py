@@ -83,8 +83,7 @@ class Shrinker:
         for path, model in opened.items():
             onnx.save(model, path)
         with suppress(BadWorkload):
-            if opened and self._shows(all_of_it := self._anew(piece, folder)):
-                return self._reduce(all_of_it.whole)
+            return self._reduce(self._anew(piece, folder)) if opened else None
         return None
 
     def _opened(self, plan: Plan, stage: StagePlan) -> onnx.ModelProto | None:
@@ -103,12 +102,12 @@ class Shrinker:
         if piece.whole.has_functions and not piece.whole.verbatim and all(stage.model for stage in piece.stages):
             folder = self._folder()
             piece.write(folder)
-            self._shown[-1] = self._anew(piece, folder)
+            whole = self._anew(piece, folder)
+            self._shown[-1] = Piece(whole, whole.completed(whole.graph.nodes), range(len(piece.items)))
 
-    def _anew(self, piece: Piece, folder: Path) -> Piece:
-        """All of the workload that the piece has become in `folder`."""
-        whole = Whole(self._load(folder), self._folder(), self._record, verbatim=False, origins=piece.whole.origins)
-        return Piece(whole, whole.completed(whole.graph.nodes), range(len(piece.items)))
+    def _anew(self, piece: Piece, folder: Path) -> Whole:
+        """The workload that the piece has become in `folder`."""
+        return Whole(self._load(folder), self._folder(), self._record, verbatim=False, origins=piece.whole.origins)
 
     def _shows(self, piece: Piece) -> bool:
         if piece in self._answers:
@@ -160,4 +159,4 @@ class Shrinker:
 def _item_count(plan: Plan) -> int:
     if any(stage.function for stage in plan.stages):
         return ITEMS_OF_A_FUNCTION
-    return 1 + max((len(each.more_files) for stage in plan.stages for each in stage.inputs), default=0)
+    return max(stage.pass_length for stage in plan.stages)

@@ -3,12 +3,11 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from ort_bisect.measure.change import Change
-from ort_bisect.measure.outputs import changed_outputs, outputs_to_follow
+from ort_bisect.measure.outputs import differences, outputs_to_follow, whole_output
 from ort_bisect.measure.trial import Sides, TrialLog
 from ort_bisect.search import evidence
 from ort_bisect.shrink import leads
@@ -87,31 +86,22 @@ class ChangedOutput(Symptom):
 
     def items(self, count: int) -> int:
         """Up to the first that differs. One that is overwritten or unstable may need a second."""
-        good, bad = self._change.sides
-        lengths = [len(each.items) for each in (self._log.first[good].outputs or {}).values()]
-        for number in range(max(lengths, default=0)):
-            sides = []
-            for trial in (good, bad):
-                outputs = (self._log.first[trial].outputs or {}).items()
-                alone = {
-                    name: replace(each, items=each.items[number:][:1], overwritten=False) for name, each in outputs
-                }
-                sides.append((trial, replace(self._log.first[trial], outputs=alone)))
-            if changed_outputs(*sides):
-                return number + 1
-        return 2
+        sides = [(trial, self._log.first[trial]) for trial in self._change.sides]
+        changes = (each for each in differences(*sides) if each.beyond_rounding and not each.unstable)
+        return min((each.item + 1 for each in changes if not each.is_overwritten), default=2)
 
     def locate(self, whole: Whole, copy: Pair) -> Leads | None:
         changed = self._changed(copy)
-        findings = [each for each in copy.explain(with_profiles=False)[0] if each.subject in changed] if changed else []
+        findings = copy.explain(with_profiles=False)[0] if changed else []
         if not findings:
             return None
-        self._is_missing = _is_missing(copy, findings[0].subject)
+        followed = [name for name in changed if whole_output(name, [findings[0].subject]) == findings[0].subject]
+        self._is_missing = any(_is_missing(copy, name) for name in followed)
         for stage in whole.stages:
             for output in stage.plan.outputs:
                 if recorded_name(whole.plan, stage.plan.name, output) == findings[0].subject:
-                    return leads.from_changed_output(whole, findings[0], whole.upstream(stage, output))
-        return leads.from_changed_output(whole, findings[0], whole.graph.nodes)
+                    return leads.from_changed_output(findings[0], whole.upstream(stage, output))
+        return leads.from_changed_output(findings[0], whole.graph.nodes)
 
     def shows(self, pair: Pair, cut: Cut) -> bool:
         # A cut makes outputs of inner results, which some releases then lose. That is a fault of its own.
