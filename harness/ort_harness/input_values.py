@@ -61,6 +61,15 @@ class ValueChooser:
             )
         return bounds or _usual(tensor)
 
+    def is_setting(self, tensor: Tensor) -> bool:
+        """Whether its values steer the model, as a shape or scales do. Those of any other input are data."""
+        if math.prod(map(most, self.shapes[tensor.name])) > MOST_SETTINGS:
+            return False
+        try:
+            return bool(self.choose(tensor).values)
+        except BadWorkload:
+            return True
+
     def _sizes_computed(self, tensor: Tensor, count: int) -> list[Need]:
         """Sizes that are worked out from a few numbers, which therefore cannot be just any."""
         if not 0 < count <= MOST_SETTINGS or len(self.shapes[tensor.name]) > 1 or tensor.dtype == "bool":
@@ -95,7 +104,7 @@ class ValueChooser:
         if name == "use_cache_branch":
             return Need("whether there is a cache", [int(most(self.sizes.past_tokens) > 0)])
         if re.search(r"position(_id)?s$|^cache_position$", name) and "masked" not in name:
-            highest = bounds.range[1] if bounds and bounds.range else np.iinfo(str(tensor.dtype)).max // 2
+            highest = bounds.range[1] if bounds and bounds.range else np.iinfo(np.int32).max
             return Need(POSITIONS, range=(min(least(self.sizes.past_tokens), highest), highest))
         return None
 

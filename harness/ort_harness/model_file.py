@@ -23,6 +23,8 @@ def read_model(path: Path) -> onnx.ModelProto:
         model = onnx.ModelProto()
     if content.startswith(_LFS_POINTER):
         raise BadWorkload(f"{path} is only a Git LFS pointer to the model. Run `git lfs pull`.")
-    if not model.graph.output:
+    # Protobuf hands out what is not UTF-8 as bytes.
+    names = [*(each.name for each in model.graph.input), *(node.op_type for node in model.graph.node)]
+    if not model.graph.output or not all(isinstance(name, str) for name in names):
         raise BadWorkload(f"{path} is not an ONNX model, or is cut off. Export or download it again.")
     return model

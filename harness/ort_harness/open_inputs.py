@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from ort_harness.errors import BadWorkload
 from ort_harness.generated_inputs import generate, numbers_in, require_generable
 from ort_harness.input_sizes import Draws, Sizes
@@ -12,10 +14,9 @@ from ort_harness.input_uses import most
 from ort_harness.input_values import ValueChooser
 from ort_harness.operator_needs import Need
 from ort_harness.plan import Drawn, InputPlan, Size
+from ort_harness.saved_inputs import SavedInputs
 from ort_harness.signature import Signature, Tensor
 from ort_harness.workload_file import Input
-
-SavedShapes = Mapping[str, set[tuple[int, ...]]]
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,10 @@ class OpenInputs:
     counterparts: Mapping[str, InputPlan]
     """The same inputs in the workload that this one is compared with."""
 
-    def plans(self, tensors: list[Tensor], spare: Collection[str], saved: SavedShapes) -> dict[str, InputPlan]:
+    def plans(self, tensors: list[Tensor], spare: Collection[str], saved: SavedInputs) -> dict[str, InputPlan]:
         """Those that are `spare` are left out if they cannot be generated."""
         sizes = Sizes(self.model, {name: self.draws.size(size, name) for name, size in self.dims.items()})
-        shapes: dict[str, list[Size]] = {name: list(min(seen)) for name, seen in saved.items()}
+        shapes: dict[str, list[Size]] = {name: list(min(seen)) for name, seen in saved.shapes.items()}
         shapes |= {tensor.name: shape for tensor in tensors if (shape := self._given_shape(tensor)) is not None}
         for name, shape in shapes.items():
             sizes.learn(self.model.takes[name], shape)
@@ -44,7 +45,7 @@ class OpenInputs:
         chooser, plans = ValueChooser(self.model, sizes, shapes), {}
         for tensor in (tensor for tensor in tensors if tensor.name in shapes):
             with _unless(tensor.name in spare):
-                plan = self._plan(tensor, chooser)
+                plan = self._plan(tensor, chooser, saved)
                 plans[tensor.name] = replace(plan, guessed=["shape", *plan.guessed]) if sizes.guessed(tensor) else plan
         return plans
 
@@ -58,15 +59,15 @@ class OpenInputs:
             return other.generated.sizes or list(other.generated.shape)
         return None
 
-    def _require_steady_sizes(self, tensor: Tensor, saved: SavedShapes) -> None:
-        for name, seen in saved.items():
+    def _require_steady_sizes(self, tensor: Tensor, saved: SavedInputs) -> None:
+        for name, seen in saved.shapes.items():
             for dim, found in zip(self.model.takes[name].dims or [], zip(*seen, strict=False), strict=False):
                 if len(set(found)) > 1 and dim and dim in (tensor.dims or []):
                     raise BadWorkload(
                         f"'{dim}' changes within the data, which lacks input {tensor}. Add it to the data."
                     )
 
-    def _plan(self, tensor: Tensor, chooser: ValueChooser) -> InputPlan:
+    def _plan(self, tensor: Tensor, chooser: ValueChooser, saved: SavedInputs) -> InputPlan:
         wish, shape = self.wishes[tensor.name], chooser.shapes[tensor.name]
         assert wish.seed is not None
         if wish.value is None and not wish.range:
@@ -74,12 +75,22 @@ class OpenInputs:
             return replace(generate(tensor, shape, need, wish.seed), guessed=["values"])
         values = () if wish.value is None else self._values(tensor, wish.value, shape)
         keys = chooser.choose(tensor).vocabulary if tensor.is_map else ()
-        return generate(tensor, shape, Need("", values, wish.range, keys), wish.seed)
+        plan = generate(tensor, shape, Need("", values, wish.range, keys), wish.seed)
+        if len(values) <= 1 or plan.draws_sizes or chooser.is_setting(tensor):
+            return plan
+        # How an input is generated goes into every bundle, but what is in a file stays private.
+        assert plan.generated
+        array = np.resize(np.array(values, tensor.dtype), plan.generated.shape)
+        value = dict(zip(keys, array, strict=True)) if tensor.is_map else [array] if tensor.container else array
+        saved.add(tensor, value, "the given values")
+        return saved.plan(tensor)
 
     def _values(self, tensor: Tensor, given: str | Sequence[float | str], shape: list[Size]) -> list[float | Drawn]:
         numbers = numbers_in(given, tensor)
         if len(numbers) not in (1, math.prod(map(most, shape)), *shape[-1:]):
             raise BadWorkload(f"{len(numbers)} values do not fill input {tensor}. Give one, one row, or all of them.")
+        if len(numbers) > 1 and any(isinstance(size, Drawn) for size in shape):
+            raise BadWorkload(f"input {tensor} changes its shape, so a list of values cannot fill it. Give one value.")
         return [self.draws.size(each, (each, 0)) if isinstance(each, str) else each for each in numbers]
 
     def _like_counterpart(self, tensor: Tensor, own: Need) -> Need:

@@ -4,13 +4,14 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ort_harness.input_uses import Use, least
 from ort_harness.plan import Drawn, Size
 
 SAMPLE_RATE = 16000
 MOST_DISTINCT_INDICES = 4096
+MOST_WORDS = 1024
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Need:
     role: str
     values: Sequence[float | Drawn] = ()
     range: tuple[float, float] | None = None
-    vocabulary: Sequence[int | str] = field(default=(), repr=False)
+    vocabulary: Sequence[int | str] = ()
 
     @property
     def is_unknown(self) -> bool:
@@ -36,7 +37,7 @@ Values = Callable[[Use], Sequence[float | Drawn]]
 
 def need_of(use: Use) -> Need | None:
     rule = RULES.get((use.node.op_type, use.reader.position))
-    with suppress(LookupError):
+    with suppress(LookupError, ZeroDivisionError):
         return rule(use) if rule else None
     return None
 
@@ -73,8 +74,8 @@ def _below(role: str, size: Callable[[Use], int]) -> Rule:
 
 def _vocabulary(*attributes: str) -> Rule:
     def rule(use: Use) -> Need | None:
-        entries = [each for name in attributes for each in use.attribute(name, [])]
-        words = [each.decode(errors="replace") if isinstance(each, bytes) else each for each in entries]
+        entries = [each for name in attributes for each in use.attribute(name) or []]
+        words = [each.decode(errors="replace") if isinstance(each, bytes) else each for each in entries[:MOST_WORDS]]
         return Need("the model's own categories", vocabulary=words) if words else None
 
     return rule
@@ -263,6 +264,7 @@ _RULES: dict[str, Rule] = {
     "RotaryEmbedding:3": lambda use: None if use.node.domain else _below("positions", lambda u: u.least(0, 1))(use),
     "DictVectorizer:0": _vocabulary("string_vocabulary", "int64_vocabulary"),
     "LabelEncoder:0": _vocabulary("keys_strings", "keys_int64s", "classes_strings"),
+    "TfIdfVectorizer:0": _vocabulary("pool_strings", "pool_int64s"),
     "OneHotEncoder:0 CategoryMapper:0": _vocabulary("cats_strings", "cats_int64s"),
     # Numbers that are not just any
     "Div:1 Mod:1 Reciprocal:0": _divisor,

@@ -1,6 +1,6 @@
 """One model's inputs that come from files, item by item."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -54,13 +54,14 @@ class SavedInputs:
         if len(set(counts.values())) > 1:
             listed = ", ".join(f"{count} for '{name}'" for name, count in counts.items())
             raise BadWorkload(f"the inputs have different numbers of items: {listed}. Give each as many, or one.")
-        return {name: self._plan(self._tensors[name], files) for name, files in self._files.items()}
+        return {name: self.plan(self._tensors[name]) for name in self._files}
 
-    def _plan(self, tensor: Tensor, files: Sequence[str]) -> InputPlan:
+    def plan(self, tensor: Tensor) -> InputPlan:
+        files = self._files[tensor.name]
         return InputPlan(
             tensor.name,
             file=files[0],
-            more_files=list(files[1:]),
+            more_files=files[1:],
             container=tensor.container,
             onnx_type=tensor.onnx_type,
             note=self._notes[tensor.name],

@@ -34,7 +34,7 @@ class StageInputs:
         # A function may or may not give an input, so what can be generated stands by.
         spare = {name for name, plan in wired.items() if not plan.from_output and name not in self.in_file}
         tensors = [tensor for name, tensor in model.takes.items() if name in needed | spare]
-        for name, plan in self.open_inputs.plans(tensors, spare, saved.shapes).items():
+        for name, plan in self.open_inputs.plans(tensors, spare, saved).items():
             plans[name] = replace(plan, from_stage=wired[name].from_stage) if name in spare else plan
         plans = wired | plans
         return [plans[name] for name in model.takes if name in plans]

@@ -92,6 +92,12 @@ def test_a_value_that_cannot_be_known_is_asked_for(plan_of):
             plan_of(graph, values={"to": wrong})
 
 
+def test_given_data_stays_out_of_the_plan_but_settings_stay_in(plan_of):
+    ids, lengths, scales = plan_of(SPEECH, values={"input": "7,8,9,10", "scales": "0.5,1,2"}).stages[0].inputs
+    assert (ids.generated, np.load(ids.file).tolist()) == (None, [[7, 8, 9, 10]])
+    assert (lengths.generated.low, scales.generated.values) == (4, [0.5, 1, 2])
+
+
 def test_a_failed_guess_names_the_option(plan_of):
     graph, error = "(float[N,T] x) => (float[N,T] y) { y = Relu(x) }", "stage 'm' raised: while running Relu node"
     assert "x=1x128 was a guess: give the right one with --shape" in advice_on_failure(plan_of(graph), error)
