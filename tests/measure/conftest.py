@@ -1,6 +1,7 @@
 """The real installer, sampler and search, over builds and processes that take no time."""
 
 import math
+import random
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from types import SimpleNamespace
@@ -130,6 +131,7 @@ class World:
 
 @pytest.fixture
 def world(monkeypatch):
+    random.seed(0)
     world = World()
     monkeypatch.setattr(sampler, "measure", world.measure)
     return world

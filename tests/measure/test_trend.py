@@ -8,8 +8,8 @@ from rich.console import Console
 
 from ort_bisect.candidates.candidate import Target
 from ort_bisect.cli.trend_table import trend_table
-from ort_bisect.commands.trend_verdict import Trend, TrendVerdict
 from ort_bisect.measure.survey import Survey
+from ort_bisect.verdict.of_trend import Trend, TrendVerdict
 from ort_harness.errors import ProcessFailed
 from ort_harness.measure import Measurement, Runtime
 from ort_harness.outputs import Output
@@ -50,6 +50,12 @@ def test_noise_makes_no_step(world):
     random = np.random.default_rng(0)
     result = trend(world, *[lambda plan: 10 * math.exp(random.normal(0, 0.02)) * (1 + (random.random() < 0.1))] * 12)
     assert steps(result) == []
+
+
+def test_much_noise_is_admitted(world):
+    random = np.random.default_rng(0)
+    result = trend(world, *[lambda plan: 10 * math.exp(random.normal(0, 0.2))] * 3)
+    assert "may share a rank" in " ".join(result.notes)
 
 
 def test_a_release_that_fails_even_once_is_never_best(world):

@@ -7,9 +7,9 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from ort_bisect.commands import trend_verdict
-from ort_bisect.commands.trend_verdict import Trend
 from ort_bisect.measure.metric import RATIO_TO_ZERO
+from ort_bisect.verdict import of_trend
+from ort_bisect.verdict.of_trend import Trend
 from ort_bisect.verdict.wording import rounded, times
 from ort_profiles.records import CandidateLevel, Step
 from ort_profiles.text import printable
@@ -18,9 +18,9 @@ from ort_profiles.units import in_unit
 BAR_WIDTH = 18
 EIGHTHS = " ▏▎▍▌▋▊▉"
 STYLES = {
-    **dict.fromkeys(("slower", "worse", trend_verdict.FAILS, trend_verdict.FAILS_AT_TIMES), "red"),
-    **dict.fromkeys(("faster", "better", trend_verdict.RUNS_AGAIN), "green"),
-    **dict.fromkeys((trend_verdict.OUTPUTS_CHANGE, trend_verdict.OUTPUTS_CHANGE_BACK), "yellow"),
+    **dict.fromkeys(("slower", "worse", of_trend.FAILS, of_trend.FAILS_AT_TIMES), "red"),
+    **dict.fromkeys(("faster", "better", of_trend.RUNS_AGAIN), "green"),
+    **dict.fromkeys((of_trend.OUTPUTS_CHANGE, of_trend.OUTPUTS_CHANGE_BACK), "yellow"),
 }
 
 
@@ -68,6 +68,6 @@ def _remarks(level: CandidateLevel, step: Step | None, is_best: bool) -> Text:
         has_size = step and step.ratio and step.note == mark and _says_something(step.ratio)
         size = f"{times(max(step.ratio, 1 / step.ratio))}x " if step and step.ratio and has_size else ""
         remarks.append(Text(size + mark, STYLES.get(mark, "")))
-    if level.outputs_differ and trend_verdict.OUTPUTS_CHANGE not in level.marks:
+    if level.outputs_differ and of_trend.OUTPUTS_CHANGE not in level.marks:
         remarks.append(Text("other outputs", "dim"))
     return Text(", ").join(remarks)

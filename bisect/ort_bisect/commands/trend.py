@@ -8,7 +8,6 @@ from ort_bisect.candidates.releases import release_line
 from ort_bisect.candidates.sources import Sources
 from ort_bisect.candidates.spelling import OLDEST_RELEASE
 from ort_bisect.commands.stored_run import StoredRun, describe_run
-from ort_bisect.commands.trend_verdict import Trend, TrendVerdict
 from ort_bisect.errors import BadRequest, CannotMeasure
 from ort_bisect.measure.change import Goal
 from ort_bisect.measure.sampler import Sampler
@@ -18,6 +17,7 @@ from ort_bisect.measure.workload import open_workloads
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
 from ort_bisect.question import Question
+from ort_bisect.verdict.of_trend import Trend, TrendVerdict
 from ort_builds.errors import Unavailable
 from ort_profiles.store import Store
 

@@ -18,6 +18,8 @@ WORTH_CONFIRMING = 0.5
 MOST_ROUNDS_FOR_A_STEP = 14
 MOST_SAMPLES_OF_THE_BEST = 20
 STANDARD_ERRORS = 1.96
+ERRORS_BETWEEN_RANKS = 3
+"""More, because the first of a rank is the luckiest of many."""
 
 
 @dataclass(frozen=True)
@@ -63,10 +65,16 @@ class Standings:
         ranks, rank, first = {}, 1, self._leader
         for position in sorted(self.ranked, key=self._standing):
             behind, error = self.difference(first, position)
-            if behind >= max(self.line.min_effect, STANDARD_ERRORS * error):
+            if behind >= max(self.line.min_effect, ERRORS_BETWEEN_RANKS * error):
                 rank, first = rank + 1, position
             ranks[position] = rank
         return ranks
+
+    @property
+    def resolution(self) -> float:
+        """How far behind the first a typical candidate must be, for noise not to explain it."""
+        errors = [self.difference(self._leader, at)[1] for at in self.ranked if at != self._leader]
+        return ERRORS_BETWEEN_RANKS * float(np.median(errors or [0]))
 
     @property
     def best(self) -> int:

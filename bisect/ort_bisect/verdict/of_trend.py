@@ -1,0 +1,212 @@
+"""The answer of `trend`: where each release stands, what changes at it, and which one to use."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby, pairwise
+
+from ort_bisect.candidates.pythons import dotted
+from ort_bisect.measure.change import Change
+from ort_bisect.measure.survey import Survey
+from ort_bisect.measure.trial import Trial
+from ort_bisect.search import Answer, Found
+from ort_bisect.verdict import wording
+from ort_bisect.verdict.outcome import Outcome, as_step
+from ort_profiles.records import CandidateLevel, Result, Step
+
+FAILS, FAILS_AT_TIMES, RUNS_AGAIN = "fails", "fails at times", "runs again"
+OUTPUTS_CHANGE, OUTPUTS_CHANGE_BACK = "outputs change", "outputs change back"
+NOT_MEASURED = "not measured"
+NAMED_OUTPUTS = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trend(Outcome):
+    """What `trend` returns. Its `candidates` are all the releases, oldest first."""
+
+    unit: str
+    """Of the candidates' values: `ns`, `bytes` or empty."""
+
+
+class TrendVerdict:
+    def __init__(self, survey: Survey) -> None:
+        self._survey, self._log, self._goal, self._metric = survey, survey.log, survey.goal, survey.goal.metric
+        self._line, self._running, preferred = survey.line, survey.running, survey.by_preference()
+        self._standings = survey.standings(preferred)
+        self._ranks = dict.fromkeys(preferred, 1)
+        if self._standings:
+            self._ranks = {trial: self._standings.ranks[self._line.index(trial)] for trial in preferred}
+        elif self._metric.is_about_outputs:
+            self._ranks = {trial: 1 + bool(self._differing(trial)) for trial in preferred}
+        self._ranking = sorted(preferred, key=self._ranks.__getitem__)
+        self._unmeasured = [each for each in survey.releases if each not in self._running and not self._fails(each)]
+        self._workload = wording.workload_name(survey.releases[0].workload.plan)
+
+    def result(self) -> Result:
+        marks: defaultdict[Trial, list[str]] = defaultdict(list)
+        steps = []
+        for trial, step in (*self._steps_in_figures(), *self._steps_in_outputs(), *self._steps_in_failures()):
+            marks[trial].append(step.note)
+            is_about_outputs = step.note in (OUTPUTS_CHANGE, OUTPUTS_CHANGE_BACK)
+            if step.ratio or (self._metric.yes_or_no and is_about_outputs == self._metric.is_about_outputs):
+                steps.append(step)
+        is_settled = self._ranking and not self._survey.ran_out_of_time
+        return Result(
+            verdict="trend" if is_settled else "inconclusive",
+            summary=" ".join(self._sentences()),
+            steps=steps,
+            notes=[*self._output_notes(), *self._failure_notes(), *self._python_notes(), *self._doubts()],
+            candidates=[self._level(trial, marks[trial]) for trial in self._survey.releases],
+            best=self._ranking[0].candidate.name if self._ranking else None,
+        )
+
+    def _fails(self, trial: Trial) -> bool:
+        return bool(self._log.failures[trial]) or trial in self._log.untestable
+
+    def _differing(self, trial: Trial) -> frozenset[str]:
+        return self._survey.changed_outputs(self._running[0], trial)
+
+    def _change(self, one: Trial, other: Trial, size: Found | None = None) -> Change:
+        if self._standings and not size:
+            size = self._standings.between(self._line.index(one), self._line.index(other))
+        return Change(self._goal, one, other, Answer.OPPOSITE if size and size.change < 0 else Answer.STEPS, size)
+
+    def _steps_in_figures(self) -> Iterator[tuple[Trial, Step]]:
+        is_time = self._metric.figures and self._metric.is_speed and not self._metric.is_printed
+        worse, better = ("slower", "faster") if is_time else ("worse", "better")
+        for found in self._standings.steps if self._standings else ():
+            before, after = (self._line[at] for at in found.gap)
+            yield after, as_step(self._change(before, after, found), worse if found.change > 0 else better)
+
+    def _steps_in_outputs(self) -> Iterator[tuple[Trial, Step]]:
+        for before, after in pairwise(filter(self._survey.runs, self._line)):
+            if after in self._running and self._survey.changed_outputs(before, after):
+                mark = OUTPUTS_CHANGE if self._differing(after) else OUTPUTS_CHANGE_BACK
+                yield after, as_step(Change(self._goal, before, after), mark)
+
+    def _steps_in_failures(self) -> Iterator[tuple[Trial, Step]]:
+        tried = [trial for trial in self._survey.releases if trial not in self._unmeasured]
+        for before, after in pairwise(tried):
+            if self._fails(before) != self._fails(after):
+                mark = self._failure_mark(after) if self._fails(after) else RUNS_AGAIN
+                yield after, as_step(Change(self._goal, before, after), mark)
+
+    def _failure_mark(self, trial: Trial) -> str:
+        return FAILS_AT_TIMES if trial in self._log.first and self._log.failures[trial] else FAILS
+
+    def _level(self, trial: Trial, marks: list[str]) -> CandidateLevel:
+        if self._fails(trial):
+            marks = list(dict.fromkeys([self._failure_mark(trial), *marks]))
+        if trial in self._running[:1]:
+            marks = [mark for mark in marks if mark != RUNS_AGAIN]
+        level = CandidateLevel(
+            trial.label,
+            trial.candidate.kind,
+            untestable=None if trial in self._running or not self._fails(trial) else str(self._failure(trial)),
+            rank=self._ranks.get(trial),
+            python=dotted(trial.python),
+            outputs_differ=trial in self._running and bool(self._differing(trial)),
+            failures=len(self._log.failures[trial]),
+            marks=[NOT_MEASURED] if trial in self._unmeasured else marks,
+        )
+        if trial not in self._running or self._metric.yes_or_no:
+            return level
+        if not self._standings:
+            return replace(level, value=self._log.typical(trial, lambda sample: sample.value), ratio=1.0)
+        change = self._change(self._running[0], trial)
+        value = self._metric.ratio(self._standings.as_measured(self._line.index(trial))) - self._metric.offset
+        return replace(level, value=max(0.0, round(value, 9)), ratio=change.ratio, interval=change.interval)
+
+    def _failure(self, trial: Trial) -> Exception:
+        return self._log.untestable.get(trial) or self._log.failures[trial][-1]
+
+    def _sentences(self) -> Iterator[str]:
+        releases = self._survey.releases
+        if self._survey.ran_out_of_time:
+            count = len(releases) - len(self._unmeasured)
+            yield f"The time ran out before the ranking was settled, with {count} of {len(releases)} releases tried."
+        span = f"from {releases[0]} to {releases[-1]}"
+        if not self._ranking:
+            yield f"No release {span} has run {self._workload} without failing."
+            return
+        best, first, newest = self._ranking[0], self._running[0], self._running[-1]
+        if self._survey.ran_out_of_time:
+            yield f"The best so far for {self._workload} is {best}."
+        elif self._metric.is_about_outputs:
+            yield f"Use {best}: it is the newest release {span} that gives the outputs of {first} for {self._workload}."
+        elif self._metric.yes_or_no:
+            yield f"Use {best}: it is the newest release {span} that never failed to run {self._workload}."
+        else:
+            yield (
+                f"Use {best} for {self._workload}: no release {span} is shown to beat its {self._metric.noun} "
+                f"by {self._goal.percent:g}%."
+            )
+        if self._standings and self._ranks.get(newest, 1) > 1:
+            yield f"{wording.changed(self._change(best, newest), self._log)}."
+        elif self._standings and self._ranks.get(first, 1) > 1:
+            yield f"{wording.changed(self._change(first, best), self._log)}."
+        if self._differing(best):
+            yield f"But the outputs of {best} differ from those of {first}, so check them."
+            if alike := [trial for trial in self._ranking if not self._differing(trial)]:
+                yield f"The best release with the outputs of {first} is {alike[0]}."
+
+    def _output_notes(self) -> Iterator[str]:
+        if not self._survey.compares_outputs:
+            yield "The program's outputs were not compared. --metric output does that."
+        for names, group in groupby(self._running, key=self._differing):
+            listed = ", ".join(f"'{name}'" for name in sorted(names)[:NAMED_OUTPUTS])
+            if names:
+                more = f" and {len(names) - NAMED_OUTPUTS} more" * (len(names) > NAMED_OUTPUTS)
+                yield f"On {_span(list(group))}, these outputs differ from those of {self._running[0]}: {listed}{more}."
+        unstable = [self._log.unstable_outputs[trial] for trial in self._running]
+        if self._survey.compares_outputs and unstable and (always := set.intersection(*unstable)):
+            yield f"These outputs change from run to run, and were not compared: {', '.join(sorted(always))}."
+
+    def _failure_notes(self) -> Iterator[str]:
+        stretches: list[list[Trial]] = []
+        releases = self._survey.releases
+        for before, trial in zip([None, *releases], releases, strict=False):
+            if not self._fails(trial):
+                continue
+            if before and self._fails(before) and self._fail_alike(before, trial):
+                stretches[-1].append(trial)
+            else:
+                stretches.append([trial])
+        for stretch in stretches:
+            yield f"On {_span(stretch)}, {self._failure(stretch[-1])}."
+
+    def _fail_alike(self, one: Trial, other: Trial) -> bool:
+        return self._log.fails_like(one, other) or str(self._failure(one)) == str(self._failure(other))
+
+    def _python_notes(self) -> Iterator[str]:
+        for old, new in pairwise(self._running):
+            if old.python == new.python:
+                continue
+            text = f"No Python runs them all: up to {old} it is {dotted(old.python)}, from {new} {dotted(new.python)}."
+            bridge = self._survey.bridges.get(old)
+            if not (bridge and self._survey.runs(bridge)):
+                yield f"{text} No release ran on both, so what changes there may come from Python or numpy."
+                continue
+            if self._standings:
+                size = wording.size(self._change(old, bridge, self._standings.across(self._line.index(old))))
+                text += f" Measured on both, {old} changes by {size}. That is taken out of later ratios and ranks."
+            yield text + f" Python or numpy alone changes the outputs of {old}." * bool(
+                self._survey.changed_outputs(old, bridge)
+            )
+
+    def _doubts(self) -> Iterator[str]:
+        gaps = self._standings.unsettled if self._standings else []
+        if places := [f"from {self._line[older].candidate} to {self._line[newer]}" for older, newer in gaps]:
+            yield f"There may be a step {' or '.join(places)}. `compare` on the two would tell."
+        if self._standings and (resolution := self._standings.resolution) > 2 * self._goal.min_effect:
+            yield (
+                f"The figures were noisy, so releases up to {math.expm1(resolution):.0%} apart may share a rank. "
+                "Close other programs, try --threads 1, or measure longer with the workload's `seconds`."
+            )
+        if self._survey.ran_out_of_time:
+            yield "Raise --max-time, or give a narrower range."
+
+
+def _span(trials: list[Trial]) -> str:
+    return f"{trials[0]} to {trials[-1]}" if trials[1:] else str(trials[0])
