@@ -58,7 +58,8 @@ class Pipeline:
         self._collected: list[Item] | None = None
         self._own_cpu_clock = time.pthread_getcpuclockid(threading.get_ident())
         self._batches: queue.SimpleQueue[tuple[int, float | None]] = queue.SimpleQueue()
-        self._finished: queue.SimpleQueue[StageFailed | None] = queue.SimpleQueue()
+        # A SimpleQueue waits for ever if its timeout runs out just after it was woken in vain.
+        self._finished: queue.Queue[StageFailed | None] = queue.Queue()
 
         queues: list[queue.Queue[Item | None]] = [queue.Queue(queue_depth) for _ in stages[1:]]
         arrivals = self._arrivals(heartbeats[0][0]).__next__
