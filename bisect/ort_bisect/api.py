@@ -7,11 +7,11 @@ from ort_bisect.commands.record import Recording, record
 from ort_bisect.commands.run import run
 from ort_bisect.commands.shrink import shrink
 from ort_bisect.commands.trend import trend
-from ort_bisect.commands.trend_verdict import Trend
 from ort_bisect.errors import BAD_INPUT, CANNOT_RUN
 from ort_bisect.options import Options
 from ort_bisect.progress import Progress
 from ort_bisect.shrink.result import Shrunk
+from ort_bisect.verdict.of_trend import Trend
 from ort_bisect.verdict.outcome import Outcome
 from ort_profiles.query import run_query
 from ort_profiles.runs import load_run

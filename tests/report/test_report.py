@@ -59,7 +59,7 @@ def boxes(browser, colour):
 def test_the_lost_overlap_is_plain_to_see_and_zooms(browser, cli, tmp_path):
     cli("import", NSIGHT_GOOD, NSIGHT_BAD)
     charts = show(browser, cli, tmp_path / "report.html")
-    assert list(charts) == ["kernels", "timeline", "times"]
+    assert list(charts) == ["timeline", "kernels", "times"]
     assert "from 82% to 0%" in browser.find_element(By.ID, "reason").text
     assert "stream 7, default" in charts["timeline"].text
 

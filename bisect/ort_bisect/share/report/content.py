@@ -21,6 +21,8 @@ from ort_profiles.findings.side import Side
 from ort_profiles.records import GpuReading
 from ort_profiles.units import duration, size
 
+LEAST_SHARE = 0.25
+
 
 class Content:
     def __init__(self, shared: Shared, *, has_models: bool = False, plans: Sequence[Plan] = ()) -> None:
@@ -154,6 +156,16 @@ class Content:
         finders = {"Operator": operators, "Kernel": kernels}
         found = {what: find(self.sides, self.comparison) for what, find in finders.items()}
         return {what: each for what, each in found.items() if each and self.is_comparable and self.is_about_speed}
+
+    @property
+    def accounting(self) -> list[str]:
+        """Those of `shares` that account for the change. When stages stop overlapping, neither kind does."""
+        whole = self.comparison.slowdown if self.comparison else 0
+        return [
+            what
+            for what, changes in self.shares.items()
+            if not whole or sum(max(0, each.added / whole) for each in changes) >= LEAST_SHARE
+        ]
 
     def table_of(self, what: str, most: int | None = None) -> Table:
         return table_of(self.shares[what][:most], what, self.names)
