@@ -9,7 +9,7 @@ import psutil
 from ort_harness.errors import BadWorkload
 
 IDLE_SECONDS = 3
-SLEEPING_SECONDS = 12
+SLEEPING_SECONDS = 8
 """Its main thread may only be giving a server thread time to start."""
 LOOK_EVERY_SECONDS = 0.5
 BUSY_SHARE = 0.05

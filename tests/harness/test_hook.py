@@ -150,6 +150,17 @@ def test_the_programs_own_sitecustomize_path_and_profiling_keep_working(run, tmp
     assert (tmp_path / "mine.json").read_text().count("model_run") == 120
 
 
+def test_a_server_that_is_left_running_gives_its_profile(run):
+    code = """
+    session = make()
+    session.run(None, X)
+    open("ready", "w").close()
+    time.sleep(100)
+    """
+    script = "python app.py & until [ -e ready ]; do sleep 0.1; done"
+    assert profiled_runs(run(code, ["sh", "-c", script], profile=True)) == {"relu": 1}
+
+
 def test_changes_reach_every_session_and_a_lost_provider_is_seen(run):
     code = """
     plain = ort.InferenceSession("relu.onnx")

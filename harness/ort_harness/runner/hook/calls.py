@@ -6,6 +6,7 @@ import itertools
 import mmap
 import os
 import struct
+from contextlib import suppress
 from time import monotonic_ns
 from typing import Any
 
@@ -31,11 +32,12 @@ class _Log:
 
     def add(self, place: int, session: int, start: int, end: int) -> None:
         mapped = self.mapped
-        if len(mapped) < place + RECORD.size:
-            with self.path.open("a+b") as file:
-                os.posix_fallocate(file.fileno(), place, max(LEAST_BYTES, place // 4))
-                mapped = self.mapped = mmap.mmap(file.fileno(), 0)
-        RECORD.pack_into(mapped, place, session, start, end)
+        with suppress(OSError):
+            if len(mapped) < place + RECORD.size:
+                with self.path.open("a+b") as file:
+                    os.posix_fallocate(file.fileno(), place, max(LEAST_BYTES, place // 4))
+                    mapped = self.mapped = mmap.mmap(file.fileno(), 0)
+            RECORD.pack_into(mapped, place, session, start, end)
 
 
 _log = _Log()

@@ -10,7 +10,7 @@ import onnxruntime as ort
 
 from .. import memory
 from .reports import tell
-from .wrapping import RUNS, wrap
+from .wrapping import RUNS, model_key, wrap
 
 SPACING = 1.25
 
@@ -22,7 +22,7 @@ def install() -> None:
     def reading(run: Any) -> Any:
         def run_and_read(session: Any, *arguments: Any, **named: Any) -> Any:
             result = run(session, *arguments, **named)
-            model = os.getpid(), session._model_path or len(session._model_bytes)
+            model = os.getpid(), model_key(session)
             calls[model] += 1
             if (done := calls[model]) >= SPACING * last_read[model]:
                 last_read[model] = done

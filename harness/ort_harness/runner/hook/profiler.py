@@ -16,7 +16,7 @@ import nvtx
 import onnxruntime as ort
 
 from .reports import FOLDER, new_file, tell
-from .wrapping import CREATE, RUNS, wrap
+from .wrapping import CREATE, RUNS, model_key, wrap
 
 MOST_CALLS = 100
 """By count and not by time, so that both sides profile the same calls."""
@@ -64,6 +64,7 @@ def install() -> None:
     wrap(ort.InferenceSession, ("end_profiling",), _ending_own_profile)
     wrap(os, ("_exit",), _ending_profiles_first)
     os.register_at_fork(after_in_child=_inherit)
+    _catch_termination()
 
 
 def _profiled(create: Any) -> Any:
@@ -72,7 +73,7 @@ def _profiled(create: Any) -> Any:
     def create_session(session: Any, *arguments: Any, **named: Any) -> None:
         if earlier := session._ort_bisect_profile:
             earlier.end()
-        model = session._model_path or len(session._model_bytes)
+        model = model_key(session)
         options = session._sess_options = session._sess_options or ort.SessionOptions()
         # Threads may share the options.
         with locks.setdefault(os.getpid(), threading.Lock()):

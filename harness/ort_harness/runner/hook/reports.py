@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,5 +16,6 @@ def new_file(suffix: str) -> Path:
 
 
 def tell(session: int, **facts: Any) -> None:
-    with (FOLDER / f"{os.getpid()}.jsonl").open("ab", buffering=0) as file:
+    # A worker that has become another user goes unseen, and must not fail for that.
+    with suppress(OSError), (FOLDER / f"{os.getpid()}.jsonl").open("ab", buffering=0) as file:
         file.write(json.dumps({"session": session, **facts}).encode() + b"\n")

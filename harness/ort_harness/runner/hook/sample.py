@@ -11,6 +11,7 @@ import numpy as np
 
 from .reports import new_file
 from .tensors import Tensors
+from .wrapping import model_key
 
 FIRST_CALLS = 32
 MOST_BYTES = 2**26
@@ -41,7 +42,7 @@ _unused: defaultdict[object, list[Sample]] = defaultdict(list)
 def sample_of(session: Any) -> Sample:
     """A session goes on with the sample of a closed one of its model, so that reloading does not lift the bound."""
     if "_ort_bisect_sample" not in vars(session):
-        unused = _unused[session._model_path or len(session._model_bytes or b"")]
+        unused = _unused[model_key(session)]
         session._ort_bisect_sample = unused.pop() if unused else Sample()
         weakref.finalize(session, unused.append, session._ort_bisect_sample)
     sample: Sample = session._ort_bisect_sample

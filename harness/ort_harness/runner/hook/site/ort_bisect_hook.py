@@ -1,5 +1,6 @@
 """Imported as Python starts. Waits for the program to import `onnxruntime`, and then installs the hook."""
 
+import os
 import sys
 
 RUNNER = __file__.rsplit("/", 3)[0]
@@ -30,7 +31,8 @@ class _Finder:
 
 
 def _install() -> None:
-    if "ort_runner.hook" not in sys.modules and hasattr(sys.modules["onnxruntime"], "InferenceSession"):
+    is_wanted = "ORT_BISECT_REPORTS" in os.environ and "ort_runner.hook" not in sys.modules
+    if is_wanted and hasattr(sys.modules["onnxruntime"], "InferenceSession"):
         # Putting the runner's parent folder on the path would expose the tool's own site-packages.
         package = sys.modules["ort_runner"] = type(sys)("ort_runner")
         package.__path__ = [RUNNER]
