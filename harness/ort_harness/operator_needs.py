@@ -279,6 +279,7 @@ _RULES: dict[str, Rule] = {
     "QuantizeLinear:1 DequantizeLinear:1": _SCALE,
     "QLinearConv:1 QLinearConv:4 QLinearMatMul:1 QLinearMatMul:4": _SCALE,
     "QLinearConv:6 QLinearMatMul:6": _within("scales", 0.5, 1),
+    "DequantizeLinear:2": _fixed("a zero point", 0),
     "Clip:1": _fixed("a lower bound", 0),
     "Clip:2": _fixed("an upper bound", 6),
     "Dropout:1": _fixed("a ratio", 0.5),
