@@ -65,8 +65,8 @@ def output_findings(good: Trial, bad: Trial, metric: Metric, sampler: Sampler) -
         sampler.notes.add(f"{len(changed) - MOST_FINDINGS} more outputs of {bad} changed too.")
     tracer, advice = _Tracer(sampler, metric, (before, after)), _advice(before, after, metric)
     return [
-        _finding(name, changes, (before, after), tracer.origin(name, changes[0]), advice)
-        for name, changes in list(changed.items())[:MOST_FINDINGS]
+        _finding(name, changes, (before, after), tracer.origin(name, changes[0]), "" if rank else advice)
+        for rank, (name, changes) in enumerate(list(changed.items())[:MOST_FINDINGS])
     ]
 
 

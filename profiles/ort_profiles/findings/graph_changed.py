@@ -34,7 +34,8 @@ def _finding(comparison: Comparison, stage: str | None, changed: list[Operator])
     if all(operator.is_timed for operator in changed) and (comparison.is_worse or not comparison.measured_ratio):
         good, bad = (sum(_time_of_changed_nodes(operator, side) for operator in changed) for side in (0, 1))
         cost = bad - good
-        text += f" Their time went {comparison.change(good, bad)}.{comparison.part_of_slowdown(cost)}"
+        text += f" Their time went {comparison.change(good, bad)}."
+        text += comparison.part_of_slowdown(cost) if comparison.is_material(cost) else ""
     return comparison.finding(
         "graph-changed",
         " for ".join(listed(types) for types in (added, removed) if types),
