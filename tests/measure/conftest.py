@@ -117,7 +117,7 @@ class World:
         return Runtime(Path(target.candidate.name))
 
     def measure(self, plan, runtime, effort, limits, *, inspect):
-        does = self.behaviour[runtime.python.name]
+        does, self.effort = self.behaviour[runtime.python.name], effort
         does = does(plan) if callable(does) else does
         if len(self.samples) >= self.most_processes:
             raise OutOfTime

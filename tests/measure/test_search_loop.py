@@ -111,3 +111,16 @@ def test_the_first_estimate_rests_on_measured_processes(world):
     world.sampler.progress.outlook = lambda text: measured.append(len(world.samples))
     world.searcher.search(Change(world.goal, line[0], line[-1]), line, needs_ends=True)
     assert measured[0] > 0
+
+
+@pytest.mark.parametrize("in_a_short_process", [20, 10])
+def test_short_processes_are_used_only_if_they_show_the_slowdown(world, in_a_short_process):
+    short = []
+
+    def slow(plan):
+        short.append(world.effort.seconds < world.goal.metric.effort.seconds)
+        return in_a_short_process if short[-1] else 20
+
+    assert summary(search(world, *[10] * 5, *[slow] * 9)) == [("1.4", "1.5", Answer.STEPS, 2)]
+    assert len(world.samples) <= 32
+    assert (sum(short) > 1) == (in_a_short_process == 20)

@@ -6,7 +6,7 @@ from ort_bisect.candidates.candidate import Candidate, Target
 from ort_bisect.candidates.installer import open_installer
 from ort_bisect.candidates.releases import release_line
 from ort_bisect.candidates.sources import Sources
-from ort_bisect.candidates.spelling import OLDEST_RELEASE
+from ort_bisect.candidates.spelling import OLDEST_RELEASE, is_meant_as_release
 from ort_bisect.commands.stored_run import StoredRun, describe_run
 from ort_bisect.errors import BadRequest, CannotMeasure
 from ort_bisect.measure.change import Goal
@@ -57,9 +57,10 @@ def trend(
 
 def _targets(sources: Sources, first: str | None, last: str | None, notes: Notes) -> list[Target]:
     """Each release once, on the Python that spans the most of the range."""
-    ends = [sources.candidate(text) if text else None for text in (first, last)]
-    if commits := [each for each in ends if each and each.commit]:
-        raise BadRequest(f"`trend` ranks releases, and {commits[0]} is a commit. Use `compare` for commits.")
+    for text in (text.strip() for text in (first, last) if text):
+        is_wheel = is_meant_as_release(text) or text.endswith(".whl")
+        if not is_wheel or sources.candidate(text).commit:
+            raise BadRequest(f"`trend` ranks releases, and '{text}' is none. For commits, use `compare`.")
     if not (first and last):
         usable = _usable_releases(sources)
         first, last = first or usable[0], last or usable[-1]

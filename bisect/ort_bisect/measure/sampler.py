@@ -25,6 +25,8 @@ from ort_harness.measure import Measurement, measure
 from ort_profiles.records import Sample, StageTimes
 
 PROCESSES_FOR_THE_WHY = 10
+FAITHFUL_GLIMPSE = (-0.15, 0.25)
+"""How far a short process may be from a full one, in logarithms. Noise makes it slower."""
 WITHOUT_STAGES_ALONE = (Purpose.SEARCH, Purpose.GLIMPSE, Purpose.REMEDY, Purpose.TREND)
 
 
@@ -59,6 +61,7 @@ class Sampler:
         self._checked: set[Trial] = set()
         self._repaired: set[Trial] = set()
         self._blocks, self._installing = 0, 0.0
+        self._are_glimpses_short: bool | None = None
         self._other_work, self._has_the_machine = OtherWork(progress), False
 
     def prepare_any(self, trials: Sequence[Trial], expected_builds: int) -> list[Trial]:
@@ -115,6 +118,8 @@ class Sampler:
         values = np.empty((rounds, len(trials)))
         turns = [(trials[at], row, at) for row in values for at in random.sample(range(len(trials)), len(trials))]
         with self.quiet_machine(), self._other_work.watching():
+            if purpose == Purpose.GLIMPSE and self._are_glimpses_short is None:
+                self._try_a_short_glimpse(metric)
             for trial in (trial for trial in trials if trial not in self._checked):
                 if purpose in (Purpose.CONFIRM, Purpose.COMPARE) or metric.is_about_outputs:
                     self._was_damaged(trial)
@@ -129,6 +134,20 @@ class Sampler:
                 except _TooEarlyToTell:
                     turns.sort(key=lambda turn: (turn[2] >= 0, turn[0] == trial))
         return None if self.log.untestable.keys() & {*trials, *unseen} else values
+
+    def _try_a_short_glimpse(self, metric: Metric) -> None:
+        """Some slowdowns take time to show, so a short process must first see the slowest trial as full ones did."""
+        fastest: dict[str, float] = {}
+        for sample in (sample for sample in self.log.samples if sample.value is not None):
+            badness = metric.badness(metric.total(sample.figures))
+            fastest[sample.candidate] = min(badness, fastest.get(sample.candidate, math.inf))
+        known = [trial for trial in self.log.first if trial.label in fastest and trial not in self.log.untestable]
+        self._are_glimpses_short = True
+        if known and metric.glimpse_effort and not known[0].workload.plan.command:
+            slowest = max(known, key=lambda trial: fastest[trial.label])
+            error = self._sample(metric, slowest, Purpose.GLIMPSE, Sides(slowest, slowest)) - fastest[slowest.label]
+            self._are_glimpses_short = FAITHFUL_GLIMPSE[0] < error < FAITHFUL_GLIMPSE[1]
+            self._blocks += 1
 
     @contextmanager
     def quiet_machine(self) -> Iterator[None]:
@@ -188,7 +207,7 @@ class Sampler:
 
     def _measure(self, metric: Metric, trial: Trial, purpose: Purpose) -> Measurement:
         is_glimpse = purpose == Purpose.GLIMPSE and not metric.yes_or_no
-        effort = (is_glimpse and metric.glimpse_effort) or metric.effort
+        effort = (is_glimpse and self._are_glimpses_short and metric.glimpse_effort) or metric.effort
         effort = replace(effort, alone=effort.alone and purpose not in WITHOUT_STAGES_ALONE)
         inspections = 1 if purpose == Purpose.REMEDY else 2
         inspect = not is_glimpse and (self._processes[trial] < inspections or metric.is_about_outputs)

@@ -128,7 +128,8 @@ class TrendVerdict:
             yield f"The time ran out before the ranking was settled, with {count} of {len(releases)} releases tried."
         span = f"from {releases[0]} to {releases[-1]}"
         if not self._ranking:
-            yield f"No release {span} has run {self._workload} without failing."
+            if not self._survey.ran_out_of_time:
+                yield f"No release {span} has run {self._workload} without failing."
             return
         best, first, newest = self._ranking[0], self._running[0], self._running[-1]
         if self._survey.ran_out_of_time:

@@ -1,1 +1,0 @@
-from ort_bisect.verdict.of_trend import Trend as Trend
