@@ -10,7 +10,7 @@ from ort_harness.effort import OUTPUTS_EFFORT, Effort
 from ort_harness.errors import ProcessFailed
 from ort_harness.measure import measure
 from ort_harness.process import Limits
-from ort_harness.runner.growth import steady_growth
+from ort_harness.runner.growth import even_growth, steady_growth
 from ort_harness.runner.steady_state import cpu_per_item
 
 MODEL = '[[stage]]\nmodel = "model.onnx"\nthreads = 1\n'
@@ -120,6 +120,11 @@ def test_a_kept_output_leaks_its_closed_session_from_1_19(run, tmp_path):
 )
 def test_growth_counts_if_it_goes_on(sizes, growth):
     assert steady_growth([(10 * number, 1000 * size) for number, size in enumerate(sizes)]) == growth
+
+
+def test_resident_memory_must_grow_in_every_stretch():
+    assert even_growth([(10 * number, 500_000 * number) for number in range(6)]) == 50_000
+    assert even_growth(list(enumerate([0, -1_602_000, -103_000, 122_000, 126_000, 900_000]))) == 0
 
 
 def test_cpu_time_leaves_out_warm_up_and_the_emptying_of_the_pipeline():

@@ -1,4 +1,7 @@
-"""Tells memory that keeps growing from warm-up, which ends, and from noise, which goes both ways."""
+"""Tells memory that keeps growing from warm-up, which ends, and from noise, which goes both ways.
+
+A reading is the items done, and the bytes in use by then.
+"""
 
 from __future__ import annotations
 
@@ -6,16 +9,32 @@ from collections.abc import Sequence
 
 JUDGED_STRETCHES = 5
 FEWEST_READINGS = 4
-NOISE_BYTES = 2**14
+NOISE_BYTES, RESIDENT_NOISE_BYTES = 2**14, 2**16
 NOISE_BYTES_PER_ITEM = 100
 """An allocator's own caches go on filling, by less than this, for some ten thousand items."""
 
 
 def steady_growth(readings: Sequence[tuple[int, int]]) -> float:
-    """Bytes an item in the middling one of the last stretches between readings. A reading is items done, and bytes."""
+    """Bytes an item in the middling one of the last stretches between readings."""
+    slopes, items = _last_slopes(readings)
+    return _beyond_noise(slopes[(len(slopes) - 1) // 2], NOISE_BYTES / items)
+
+
+def even_growth(readings: Sequence[tuple[int, int]]) -> float:
+    """For resident memory, which comes and goes by megabytes as pages are reused: every stretch must grow alike."""
+    slopes, items = _last_slopes(readings)
+    mean = sum(slopes) / len(slopes)
+    return _beyond_noise(mean, RESIDENT_NOISE_BYTES / items) if slopes[0] > mean / 2 else 0.0
+
+
+def _last_slopes(readings: Sequence[tuple[int, int]]) -> tuple[list[float], int]:
+    """In rising order, and how many items they cover."""
     if len(readings) < FEWEST_READINGS:
-        return 0.0
+        return [0.0], 1
     latest = readings[-JUDGED_STRETCHES - 1 :]
-    slopes = sorted((after - before) / (end - start) for (start, before), (end, after) in zip(latest, latest[1:]))
-    growth = slopes[(len(slopes) - 1) // 2]
-    return growth if growth > max(NOISE_BYTES_PER_ITEM, NOISE_BYTES / (latest[-1][0] - latest[0][0])) else 0.0
+    slopes = [(after - before) / (end - start) for (start, before), (end, after) in zip(latest, latest[1:])]
+    return sorted(slopes), latest[-1][0] - latest[0][0]
+
+
+def _beyond_noise(growth: float, noise: float) -> float:
+    return growth if growth > max(noise, NOISE_BYTES_PER_ITEM) else 0.0

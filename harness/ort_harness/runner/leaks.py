@@ -6,7 +6,7 @@ import gc
 import time
 
 from . import libraries, memory
-from .growth import FEWEST_READINGS, steady_growth
+from .growth import FEWEST_READINGS, even_growth, steady_growth
 from .pipeline import Pipeline
 from .values import to_host
 
@@ -18,6 +18,8 @@ SHORTEST_STRETCH, LONGEST_STRETCH = 1 / 40, 1 / 8
 STRETCH_BYTES, MOST_BYTES = 2**24, 2**28
 """A stretch and the whole check end early after this much growth, so that a large leak cannot fill the machine."""
 CHECK_EVERY_SECONDS = 0.003
+LEAST_KEPT_BYTES = 2**18
+"""Less than this comes and goes with any session that is closed."""
 
 
 def leak_per_item(pipeline: Pipeline, seconds: float) -> float:
@@ -41,7 +43,7 @@ def leak_per_item(pipeline: Pipeline, seconds: float) -> float:
         resident.append((pipeline.items, memory.in_use()))
         allocated.append((pipeline.items, memory.allocated()))
         gpu.append((pipeline.items, libraries.gpu_memory_in_use() if on_gpu else 0))
-        leak = max(steady_growth(resident), steady_growth(allocated)) + steady_growth(gpu)
+        leak = max(even_growth(resident), steady_growth(allocated)) + steady_growth(gpu)
         must_end = time.monotonic() > deadline or resident[-1][1] - resident[0][1] > MOST_BYTES
         if (count >= FEWEST_READINGS and must_end) or (count >= STRETCHES and not leak):
             break
@@ -60,17 +62,29 @@ def _run_stretch(pipeline: Pipeline, seconds: float) -> None:
     pipeline.run((first - pipeline.items) % pipeline.pass_length)
 
 
-def kept_by_outputs(pipeline: Pipeline) -> list[int]:
-    """For each stage. It closes their sessions: an output that lies in its session's arena keeps all of that alive."""
+def kept_by_outputs(pipeline: Pipeline) -> dict[str, float]:
+    """It closes the sessions: an output that lies in its session's arena keeps all of that alive.
+
+    `kept_leak` is what that comes to for each item, in stages that are made anew.
+    """
     pipeline.stages[-1].hands_on = True
     outputs = [
         {name: to_host(value) for name, value in each.items()} for each in pipeline.collect(1)[0].outputs.values()
     ]
     for stage in pipeline.stages:
         stage.close()
-    levels = [memory.in_use()]
+    resident, leaks = memory.in_use(), []
     # From the last, since a function may hand on what it was given.
-    while outputs:
+    for stage in reversed(pipeline.stages):
+        before = _held()
         outputs.pop()
-        levels.insert(0, memory.in_use())
-    return [max(0, more - less) for less, more in zip(levels, levels[1:])]
+        if stage.plan["reload_every"]:
+            kept = before - _held()
+            leaks.append(kept / stage.plan["reload_every"] if kept > LEAST_KEPT_BYTES else 0)
+    return {"kept_memory": max(0, resident - memory.in_use()), **({"kept_leak": sum(leaks)} if leaks else {})}
+
+
+def _held() -> int:
+    """How much of an arena is resident is chance, once sessions have come and gone. Its size is not."""
+    resident = memory.in_use()
+    return memory.allocated() or resident

@@ -21,9 +21,6 @@ from .sensitivity import record_sensitivity
 from .stages import FunctionStage, ModelStage, Stage
 from .timing import after, time_alone, time_steady_state
 
-LEAST_KEPT_BYTES = 2**18
-"""Less than this comes and goes with any session that is closed."""
-
 
 def run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
     faulthandler.enable()
@@ -66,7 +63,7 @@ def _run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
     if job["inspect"]:
         record_sensitivity(pipeline, job, folder)
     if effort["kept_memory"]:
-        figures.update(_kept_figures(pipeline))
+        figures.update(kept_by_outputs(pipeline))
     return {**result, "figures": figures, "stages": {s.plan["name"]: times for s, times in zip(stages, stage_times)}}
 
 
@@ -132,12 +129,3 @@ def _checks_for_leak(job: dict[str, Any], pipeline: Pipeline, item_ns: float) ->
         return False
     least_seconds = FEWEST_READINGS * pipeline.pass_length * item_ns / 1e9
     return bool(effort["leak_if_slow"] or least_seconds < effort["leak_seconds"])
-
-
-def _kept_figures(pipeline: Pipeline) -> dict[str, float]:
-    kept = kept_by_outputs(pipeline)
-    figures: dict[str, float] = {"kept_memory": sum(kept)}
-    reloading = [(size, stage.plan["reload_every"]) for size, stage in zip(kept, pipeline.stages)]
-    if any(items for _, items in reloading):
-        figures["kept_leak"] = sum(size / items for size, items in reloading if items and size > LEAST_KEPT_BYTES)
-    return figures
