@@ -6,6 +6,7 @@ import pytest
 from onnx import TensorProto, helper
 
 from models import write_model
+from ort_bisect.measure.metrics.time import METRIC as TIME
 from ort_harness.effort import OUTPUTS_EFFORT, Effort
 from ort_harness.errors import ProcessFailed
 from ort_harness.measure import measure
@@ -92,6 +93,22 @@ def test_an_item_that_cannot_start_on_time_waits_and_that_counts_in_p99(run):
     assert figures["rate"] <= 100
 
 
+def test_even_a_glimpse_times_a_full_pipeline_and_not_one_that_empties(run):
+    code = """
+uploaded = vars(threading).setdefault("uploaded", threading.Event())
+def upload(_):
+    time.sleep(0.002)
+    uploaded.set()
+def prepare(_): pass
+def infer(_):
+    is_held_up = uploaded.is_set()
+    uploaded.clear()
+    time.sleep(0.03 if is_held_up else 0.01)
+"""
+    text = "".join(map(function, ["upload", "prepare", "infer"]))
+    assert run(text, code, TIME.glimpse_effort, inspect=False).figures["time"] > 20 * MILLISECOND
+
+
 def test_a_steady_leak_is_measured_and_warm_up_is_none(run):
     code = "kept, count = [], itertools.count()\ndef keep(_):\n    if next(count) < {}: kept.append(np.ones(6250))"
     leaking, filling = (run(MODEL + function("keep"), code.format(items), LEAKS).figures for items in (10**9, 8))
@@ -129,7 +146,7 @@ def test_resident_memory_must_grow_in_every_stretch():
 
 def test_cpu_time_leaves_out_warm_up_and_the_emptying_of_the_pipeline():
     readings = [(0, 0), (2, 900), (10, 980), (16, 1040), (19, 1041), (20, 1041)]
-    assert cpu_per_item(readings, warmup=2, capacity=4) == 10
+    assert cpu_per_item(readings, start=2, end=17) == 10
 
 
 def test_outputs_that_numpy_has_no_type_for_are_read(run, tmp_path):

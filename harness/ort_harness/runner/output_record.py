@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-import onnxruntime as ort
 
 from .pipeline import Item, Pipeline
 from .values import to_host
@@ -68,14 +67,14 @@ def record_outputs(pipeline: Pipeline, first: Item, items: int, seconds: float, 
     fewest = 1 if items == 1 else max(FEWEST_ITEMS, *(stage.input_sets for stage in stages))
     with (folder / "outputs.npy").open("wb") as file:
         record = Record(file)
-        record.add(first.outputs)
+        record.add(_results(first, stages))
         for number in range(1, max(1 + (items - 1) * at_once, fewest), at_once):
             if number >= fewest and (time.monotonic() > deadline or record.bytes > MOST_BYTES):
                 break
             for stage in models:
                 stage.vary_inputs({each: each % VARIANTS for each in range(number, number + at_once)})
             for item in pipeline.collect(at_once):
-                record.add(item.outputs)
+                record.add(_results(item, stages))
                 for stage in models if item.number < FEWEST_ITEMS else ():
                     with stage.plain_run(item) as outputs:
                         record.keep({stage.plan["name"]: outputs}, len(stages) > 1)
@@ -84,10 +83,15 @@ def record_outputs(pipeline: Pipeline, first: Item, items: int, seconds: float, 
         stage.restore_inputs()
 
 
+def _results(item: Item, stages: list[Any]) -> dict[str, dict[str, Any]]:
+    """What is only for a later model on the GPU is judged by the stage that reads it."""
+    return {
+        name: {output: value for output, value in outputs.items() if output not in stage.device_outputs}
+        for stage, (name, outputs) in zip(stages, item.outputs.items())
+    }
+
+
 def _arrays(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    # What stays on the device is judged by the stage that reads it.
-    if isinstance(value, ort.OrtValue) and value.is_tensor() and value.device_name() != "cpu":
-        return
     value = to_host(value)
     maps = value if isinstance(value, list) and value else [value]
     if all(_is_map(each) and each.keys() == maps[0].keys() for each in maps):

@@ -46,6 +46,8 @@ class Pipeline:
         self.items = 0
         """How many have entered, in all batches."""
         self.began = 0
+        self.finished_while_fed = 0
+        """How many of the batch came out before the pipeline began to empty."""
         self.ends, self.latencies = array("q"), array("q")
         self.durations = [array("q") for _ in stages]
         self.cpu_readings: list[tuple[int, int]] = []
@@ -118,6 +120,7 @@ class Pipeline:
                 yield Item(self.items - 1, arrived, {})
                 if self._stop:
                     break
+            self.finished_while_fed = len(self.ends)
             yield from [None] * self.callers[0]
 
     def _work(

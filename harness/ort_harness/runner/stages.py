@@ -7,7 +7,7 @@ import importlib.util
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,8 @@ class Stage:
     on_gpu = False
     hands_on = True
     """Whether anyone reads its outputs. Fetching them costs a few percent of a small model's time."""
+    device_outputs: Collection[str] = ()
+    """Those that are only for a later model on the GPU."""
     input_sets = 1
     """So many items in a row hold the whole mix of its inputs."""
     waiting_bytes = 0
@@ -67,6 +69,7 @@ class ModelStage(Stage):
         provider = self.session.get_providers()[0]
         options = plan["provider_options"].get(provider, {})
         self.on_gpu = provider in (CUDA, TENSORRT)
+        self.device_outputs = plan["device_outputs"] if self.on_gpu else ()
         self._gpu = "cuda", int(options.get("device_id", 0))
         self.replays_cuda_graph = any(
             "cuda_graph" in key and on.lower() in ("1", "true") for key, on in options.items()
@@ -164,8 +167,9 @@ class ModelStage(Stage):
         # `session.run` cannot return what numpy has no type for.
         if not (self.plan["io_binding"] or self._has_narrow_outputs):
             return PlainCall(session, names)
-        staying = self.plan["device_outputs"] if self.on_gpu else []
-        return BoundCall(session, [(name, *(self._gpu if name in staying else ("cpu", 0))) for name in names])
+        return BoundCall(
+            session, [(name, *(self._gpu if name in self.device_outputs else ("cpu", 0))) for name in names]
+        )
 
     def _feeds(self, item: Item) -> dict[str, Any]:
         own = self._turns[item.number % len(self._turns)]

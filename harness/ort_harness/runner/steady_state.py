@@ -50,14 +50,10 @@ def time_per_item(durations: Any, burst: int = 1, waiting_share: float = 0.0) ->
     return float(max(typical, min(recurring, durations.mean() * (1 - waiting_share))))
 
 
-def cpu_per_item(readings: list[tuple[int, int]], warmup: int, capacity: int) -> float:
-    """A reading is items finished, and CPU time used.
-
-    While a pipeline empties, items finish whose work was done before. Where that and warm-up leave less than half
-    of the items, all of them count.
-    """
+def cpu_per_item(readings: list[tuple[int, int]], start: int, end: int) -> float:
+    """Between these counts of items, unless too few readings lie there. A reading is items finished, and CPU time."""
     items = readings[-1][0]
-    steady = [each for each in readings[1:] if warmup <= each[0] <= items - (capacity - 1)]
+    steady = [each for each in readings[1:] if start <= each[0] <= end]
     if not steady or steady[-1][0] - steady[0][0] < items / 2:
         steady = readings
     return (steady[-1][1] - steady[0][1]) / (steady[-1][0] - steady[0][0])

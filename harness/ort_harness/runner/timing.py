@@ -29,24 +29,27 @@ def time_steady_state(
     # The first pass meets each shape for the first time, and callers need a few items each to overlap.
     counts = [2 * pipeline.pass_length] * (pipeline.pass_length > 1)
     counts += [ITEMS_PER_CALLER * callers for callers in pipeline.callers if callers > 1]
-    earlier_items, waited = pipeline.items, waited_for_a_core()
-    is_enough = partial(_is_enough, pipeline, effort, rate, max([FEWEST_ITEMS, *counts]))
-    pipeline.run(max([effort["most_items"], *counts]), is_enough, rate)
+    # A process that is there for its times must get past filling the queues, however brief it is.
+    counts += [pipeline.capacity + FEWEST_ITEMS] * (pipeline.capacity > 1 and effort["seconds"] > 0)
+    earlier_items, waited, fewest = pipeline.items, waited_for_a_core(), max([FEWEST_ITEMS, *counts])
+    pipeline.run(max([effort["most_items"], *counts]), partial(_is_enough, pipeline, effort, rate, fewest), rate)
     waiting_share = max(0, waited_for_a_core() - waited) / (time.perf_counter_ns() - pipeline.began)
 
-    times = _item_times(pipeline, rate)
+    # While the pipeline empties, its last stages have the machine to themselves.
+    end = pipeline.finished_while_fed if pipeline.finished_while_fed >= fewest else len(pipeline.ends)
+    times = _item_times(pipeline, rate)[:end]
     warmup = warmup_items(times)
     burst = 1 if rate else -(-pipeline.capacity // pipeline.pass_length)
     figures = {
         "time": time_per_item(by_pass(times, warmup, pipeline.pass_length), burst, waiting_share),
-        "p99": float(np.percentile(pipeline.latencies[warmup:], 99)),
-        "cpu": cpu_per_item(pipeline.cpu_readings, warmup, pipeline.capacity),
-        "items": len(times) - warmup,
+        "p99": float(np.percentile(pipeline.latencies[warmup:end], 99)),
+        "cpu": cpu_per_item(pipeline.cpu_readings, warmup, pipeline.finished_while_fed),
+        "items": end - warmup,
         "warmup_items": earlier_items + warmup,
     }
-    if rate and len(times) > 1:
-        figures["rate"] = 1e9 * (len(times) - 1) / (max(pipeline.ends) - min(pipeline.ends))
-    percentiles = np.percentile(np.array(pipeline.durations)[:, warmup:], [50, 90, 99], axis=1).T.tolist()
+    if rate and len(pipeline.ends) > 1:
+        figures["rate"] = 1e9 * (len(pipeline.ends) - 1) / (max(pipeline.ends) - min(pipeline.ends))
+    percentiles = np.percentile(np.array(pipeline.durations)[:, warmup:end], [50, 90, 99], axis=1).T.tolist()
     return figures, [dict(zip(("p50", "p90", "p99"), each)) for each in percentiles]
 
 
