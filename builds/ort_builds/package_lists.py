@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from packaging.specifiers import SpecifierSet
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -24,6 +24,8 @@ Table = dict[str, Any]
 TOML_LOCKS = ("uv.lock", "poetry.lock", "pylock.toml")
 IN_A_PROJECT = (*TOML_LOCKS, "Pipfile.lock", "pyproject.toml", "requirements.txt")
 WITHOUT_PROJECT = "The project itself cannot be installed, so only its dependencies are."
+# In a conda environment, `pip freeze` names the folders in which conda's packages were built.
+FROZEN_IN_CONDA = re.compile(r"^([\w.-]+) @ file:///\S*_\d{10,}/work(?:/\S*)?\s*$", re.MULTILINE)
 OTHER_TOOLS = {
     "Pipfile": "Run `pipenv lock`, and name the Pipfile.lock",
     "pdm.lock": "Run `pdm export -o requirements.txt`, and name that",
@@ -41,6 +43,7 @@ class Requirements:
     """As in a requirements file."""
     file: Path | None = None
     constraints: tuple[str, ...] = ()
+    overrides: tuple[str, ...] = ()
     is_complete: bool = False
     """Whether the dependencies are listed too."""
     caveat: str = ""
@@ -101,8 +104,11 @@ def list_of(environment: UsersEnvironment) -> PackageList:
 
 
 def _requirements_file(path: Path) -> PackageList:
+    from_conda = tuple(FROZEN_IN_CONDA.findall(path.read_text("latin-1")))
+    caveat = f"It gives no version for {', '.join(from_conda)}, so those came from the index." if from_conda else ""
     # pip reads `-e .` from the current folder, but whoever names a file elsewhere means that file's project.
-    return PackageList([Requirements(folder, file=path) for folder in dict.fromkeys([path.parent, Path.cwd()])])
+    folders = dict.fromkeys([path.parent, Path.cwd()])
+    return PackageList([Requirements(folder, file=path, overrides=from_conda, caveat=caveat) for folder in folders])
 
 
 def _project(path: Path) -> PackageList:
@@ -121,7 +127,8 @@ def _project(path: Path) -> PackageList:
         locked = _toml(lock)
         pinned = replace(readings[0], constraints=_version_ranges(locked.get("package") or locked.get("packages", [])))
         readings = [pinned, replace(readings[0], caveat=f"{lock.name} does not fit {path.name}, and was not used.")]
-    return PackageList(_with_project(readings), SpecifierSet(project.get("requires-python", "")))
+    pythons = project.get("requires-python") or poetry.get("dependencies", {}).get("python", "")
+    return PackageList(_with_project(readings), _pythons(pythons))
 
 
 def _with_project(readings: list[Requirements]) -> list[Requirements]:
@@ -153,7 +160,8 @@ def _uv_lock(path: Path, catalog: Catalog) -> PackageList:
 
 def _poetry_lock(path: Path) -> PackageList:
     """Before Poetry 2, a package's markers stood only with those that depend on it. uv finds them there."""
-    packages = [each for each in _toml(path)["package"] if not each.get("optional")]
+    table = _toml(path)
+    packages = [each for each in table.get("package", []) if not each.get("optional")]
     is_conditional: dict[str, bool] = {}
     for name, needs in (need for each in packages for need in each.get("dependencies", {}).items()):
         is_marked = isinstance(needs, list) or (isinstance(needs, dict) and "markers" in needs)
@@ -173,7 +181,8 @@ def _poetry_lock(path: Path) -> PackageList:
     listed = [each for each in packages if "groups" in each or not is_conditional.get(canonicalize_name(each["name"]))]
     sources = [each.get("source", {}) for each in packages]
     lines = (*_index_lines(each["url"] for each in sources if each.get("type") == "legacy"), *map(line, listed))
-    return PackageList(_with_project([Requirements(path.parent, lines, constraints=_version_ranges(packages))]))
+    readings = _with_project([Requirements(path.parent, lines, constraints=_version_ranges(packages))])
+    return PackageList(readings, _pythons(table.get("metadata", {}).get("python-versions", "")))
 
 
 def _pylock(path: Path) -> PackageList:
@@ -227,6 +236,15 @@ def _pipfile_lock(path: Path) -> PackageList:
 
 def _toml(path: Path) -> Table:
     return tomllib.loads(path.read_text("utf-8-sig"))
+
+
+def _pythons(text: str) -> SpecifierSet:
+    """Poetry has `^3.10`, `~3.10` and `3.10` too. Its alternatives, with `||`, set no limit here."""
+    text = re.sub(r"^~?(\d+\.\d+)(\.[\d*]+)?$", r"==\1.*", text.replace("^", ">="))
+    try:
+        return SpecifierSet(text)
+    except InvalidSpecifier:
+        return SpecifierSet()
 
 
 def _version_ranges(locked: Iterable[Table]) -> tuple[str, ...]:

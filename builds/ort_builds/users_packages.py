@@ -1,5 +1,6 @@
 """The packages of `--packages-from`: an environment is used where it is, and a list is installed once."""
 
+import sys
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -55,7 +56,7 @@ class UsersPackages:
             return Resolved(versions, lambda: Layer(own.site_folders, own.scripts))
         limits = [("numpy<2",), ()] if prefers_numpy_1 else [()]
         readings = [replace(r, constraints=(*r.constraints, *limit)) for r in self._list.readings for limit in limits]
-        _, packages = next(self._resolvable(readings, python.version))
+        _, packages = next(self._resolvable(readings, python.version, python.path))
         versions = {each["name"]: each.get("version", "0") for each in packages}
         return Resolved(versions, lambda: self._install_any(readings, python))
 
@@ -64,16 +65,17 @@ class UsersPackages:
         return list_of(self.environment) if self.environment else read_package_list(self.path, self._catalog)
 
     def _resolvable(
-        self, readings: list[Requirements], python: PythonVersion
+        self, readings: list[Requirements], python: PythonVersion, interpreter: Path | None = None
     ) -> Iterator[tuple[Requirements, list[dict[str, Any]]]]:
         """Each with its packages, as `pylock.toml` has them. Raises when it runs out."""
         problem = None
         for reading in readings:
             if (key := (reading, python)) not in self._resolutions:
-                version = f"--python-version={python[0]}.{python[1]}"
+                # Given no interpreter, uv would try every one on PATH.
+                version = f"--python-version={python[0]}.{python[1]}", f"--python={interpreter or sys.executable}"
                 try:
                     with _arguments(reading) as (files, options):
-                        command = ["pip", "compile", *files, *options, version, "--format=pylock.toml", "--no-header"]
+                        command = ["pip", "compile", *files, *options, *version, "--format=pylock.toml", "--no-header"]
                         lock = tomllib.loads(uv(self._catalog, *command, use_index=True))
                 except InstallFailed as error:
                     # A limit on numpy is ours, and no reason to give.
@@ -86,7 +88,7 @@ class UsersPackages:
     def _install_any(self, readings: list[Requirements], python: Python) -> Layer:
         problem = None
         with suppress(BadCandidate):
-            for reading, packages in self._resolvable(readings, python.version):
+            for reading, packages in self._resolvable(readings, python.version, python.path):
                 try:
                     layer = self._install(reading, packages, python)
                 except InstallFailed as error:
@@ -128,7 +130,7 @@ def _arguments(reading: Requirements) -> Iterator[tuple[list[Path], list[object]
         wanted, limits, overrides = (Path(scratch, f"{name}.txt") for name in ("wanted", "limits", "overrides"))
         wanted.write_text("\n".join(reading.lines), "utf-8")
         limits.write_text("\n".join(reading.constraints), "utf-8")
-        overrides.write_text(OVERRIDES)
+        overrides.write_text("\n".join([OVERRIDES, *reading.overrides]), "utf-8")
         options: list[object] = ["--directory", reading.folder, "--overrides", overrides.as_uri()]
         options += ["--constraints", limits.as_uri(), *["--no-deps"] * reading.is_complete]
         yield [*filter(None, [reading.file]), wanted], options

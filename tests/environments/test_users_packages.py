@@ -211,6 +211,11 @@ def test_the_python_is_one_for_which_the_pins_have_wheels(project):
     assert packages_of(project / "requirements.txt", []).suited({(3, 9), (3, 10), (3, 11)}) == {(3, 10)}
 
 
+def test_a_freeze_of_a_conda_environment_gives_the_names(project):
+    (project / "frozen.txt").write_text("tiny @ file:///croot/tiny_1644875935023/work\n")
+    assert resolved(packages_of(project / "frozen.txt", [])).versions == {"tiny": "2"}
+
+
 def test_numpy_is_the_users_unless_a_release_would_crash_with_it(project):
     (project / "requirements.txt").write_text(write_wheel(project, "numpy", "2.0.1").as_uri())
     (python,), notes = install(project / "requirements.txt", "1.21.0")
