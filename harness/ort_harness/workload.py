@@ -13,7 +13,7 @@ from ort_harness.errors import BadWorkload
 from ort_harness.input_sizes import Draws
 from ort_harness.model_file import SUFFIXES
 from ort_harness.open_inputs import OpenInputs
-from ort_harness.plan import InputPlan, Plan, StagePlan
+from ort_harness.plan import InputPlan, Plan, SessionChanges, StagePlan
 from ort_harness.signature import Signature, Tensor, read_signature
 from ort_harness.stage_inputs import StageInputs
 from ort_harness.workload_file import Input, Stage, Workload, read_table, unknown, validate
@@ -60,12 +60,9 @@ def load_plan(
     if overrides.tolerance is not None:
         table["tolerance"] = overrides.tolerance
     workload = validate(table, str(source or "the command line"))
-    if workload.command and (
-        overrides.threads is not None or overrides.shapes or overrides.ranges or overrides.values or overrides.data
-    ):
-        raise BadWorkload(
-            "--threads, --data, --shape, --range and --value cannot reach into a command. Set them in the program."
-        )
+    if workload.command and (overrides.shapes or overrides.ranges or overrides.values or overrides.data):
+        raise BadWorkload("--data, --shape, --range and --value cannot reach into a command. Set them in the program.")
+    sets_threads = workload.command and overrides.threads is not None
     folder = source.absolute().parent if source else Path.cwd()
     planner = _Planner(workload, overrides, folder, Path(tempfile.mkdtemp(dir=scratch)), like)
     stages, pool = planner.stages(), workload.global_thread_pool
@@ -87,6 +84,7 @@ def load_plan(
         tolerance=workload.tolerance,
         coarse_arithmetic=any(model.half_precision or model.quantises for model in planner.models),
         rate=workload.rate,
+        session_changes=SessionChanges({"intra_op_num_threads": overrides.threads or 0}) if sets_threads else None,
     )
 
 
