@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ort_harness.program_stages import Stage
-from ort_harness.runner.growth import FEWEST_READINGS, steady_growth
+from ort_harness.runner.growth import FEWEST_READINGS, even_growth, steady_growth
 from ort_harness.session_reports import Spans
 
 
@@ -73,8 +73,11 @@ def _leak(stage: Stage) -> dict[str, float]:
     """In the process that called it most."""
     readings = [reading for session in stage.sessions for reading in session.reading]
     busiest = max(readings, key=lambda reading: reading[1], default=[0])[0]
-    own = sorted((calls, in_use) for process, calls, in_use in readings if process == busiest)
-    return {"leak": steady_growth(own)} if len(own) >= FEWEST_READINGS else {}
+    own = sorted(reading[1:] for reading in readings if reading[0] == busiest)
+    if len(own) < FEWEST_READINGS:
+        return {}
+    in_use, allocated = ([(each[0], each[at]) for each in own if len(each) > at] for at in (1, 2))
+    return {"leak": max(even_growth(in_use), steady_growth(allocated))}
 
 
 def _memory(stages: Collection[Stage], calls: Spans) -> dict[str, float]:

@@ -22,7 +22,6 @@ from ort_harness.workload_file import SessionOptions
 WORKLOAD, MODELS, INPUTS = "workload.toml", "models", "inputs"
 MOST_CALLS, MOST_BYTES = 32, 2**26
 """Of a stage, however many processes ran it."""
-_ADDRESSES = re.compile(r"user_compute_stream|gpu_external_")
 
 
 @dataclass(frozen=True)
@@ -77,11 +76,7 @@ class Writer:
             "custom_ops": [self._copy(Path(each), Path(MODELS, Path(each).name)) for each in given["custom_ops"]],
             "session_options": _session_options(session),
             "config": given["config_entries"],
-            "provider_options": {
-                provider: {key: value for key, value in options.items() if not _ADDRESSES.search(key)}
-                for provider, options in given["provider_options"].items()
-                if provider in providers
-            },
+            "provider_options": {each: given["provider_options"].get(each) for each in providers},
         }
         self.notes += [
             f"'{name}' was made with {method}, which a workload cannot say." for method in given["unrecorded"]

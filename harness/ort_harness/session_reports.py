@@ -56,7 +56,7 @@ class Session:
     kept: list[dict[str, Any]] = field(default_factory=list)
     """The calls whose inputs or outputs were saved. Each line that has one adds it."""
     reading: list[list[int]] = field(default_factory=list)
-    """A process, its calls of this model so far, and the bytes that it had in use. Each line that has one adds it."""
+    """A process, its calls of this model so far, its bytes in use and, optionally, allocated. Each line adds one."""
     copy: str | None = None
     chosen: list[str] = field(default_factory=list)
     """Where inputs are kept: the path of a copy of the model, and the options that are not at their defaults."""

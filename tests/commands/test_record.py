@@ -22,6 +22,7 @@ options = ort.SessionOptions()
 options.intra_op_num_threads = 1
 options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
 options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+options.add_free_dimension_override_by_name("unused", 1)
 scale = ort.InferenceSession("scale.onnx", options, disabled_optimizers=["ConstantFolding"])
 content = open("neg.onnx", "rb").read()
 os.remove("neg.onnx")
@@ -49,6 +50,7 @@ def test_a_recording_replays_without_the_program(product, runtime_of, tmp_path):
 
     said = product("record", "--out", tmp_path / "out", *command, PYTHONPATH=paths).stdout
     assert "the first 32 of 40 calls" in said and "may be private" in said and "'idle'" in said and "done" not in said
+    assert "add_free_dimension_override_by_name" in said
     stage = tomllib.loads((tmp_path / "out" / "workload.toml").read_text())["stage"][0]
     assert stage["session_options"] == {"intra_op_num_threads": 1, "graph_optimization_level": "basic"}
     assert stage["config"] == {"session.intra_op.allow_spinning": "0"}

@@ -18,6 +18,7 @@ from ort_harness.session_settings import DEVICE_PROVIDERS
 from ort_harness.workload import Overrides, load_plan
 
 SESSION_FIGURES = ("p99", "load", "first", "leak")
+PROGRAM_NOUNS = {"time": "run time", "cpu": "CPU time"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +61,8 @@ def _stages(plan: Plan, *, times_loading: bool) -> Workload:
 
 def _program(plan: Plan, device: str) -> Workload:
     needs = Needs(tuple(plan.packages), runs_user_code=True, offers_library=True)
-    nouns, essential = {"time": "run time", "cpu": "CPU time"}, tuple(DEVICE_PROVIDERS[device][:-1])
-    return Workload(plan, needs, nouns, has_steady_outputs=False, essential_providers=essential)
+    essential = tuple(DEVICE_PROVIDERS[device][:-1])
+    return Workload(plan, needs, PROGRAM_NOUNS, has_steady_outputs=False, essential_providers=essential)
 
 
 def load_plans(options: Options, device: str, builtin_folder: Path, scratch: Path) -> list[Plan]:

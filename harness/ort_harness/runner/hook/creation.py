@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 import onnxruntime as ort
 
 from .. import memory
-from ..options import set_options, settings_in_effect
+from ..options import INCIDENTAL, set_options, settings_in_effect
 from . import calls
 from .reports import tell
 from .wrapping import CREATE, wrap
@@ -86,7 +86,9 @@ def _reported(create: Any) -> Any:
         is_fallback = providers is not None and providers is getattr(session, "_fallback_providers", None)
         asked = _options_by_provider(providers, provider_options)
         if not is_fallback:
-            session._ort_bisect_asked = asked
+            session._ort_bisect_asked = {
+                name: {key: value for key, value in own.items() if key not in INCIDENTAL} for name, own in asked.items()
+            }
         lacking = []
         if CHANGES:
             session._sess_options = session._sess_options or ort.SessionOptions()

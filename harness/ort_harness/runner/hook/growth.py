@@ -26,7 +26,7 @@ def install() -> None:
             calls[model] += 1
             if (done := calls[model]) >= SPACING * last_read[model]:
                 last_read[model] = done
-                tell(session._ort_bisect_number, reading=[os.getpid(), done, memory.in_use()])
+                tell(session._ort_bisect_number, reading=[os.getpid(), done, memory.in_use(), memory.allocated()])
             return result
 
         return run_and_read
