@@ -100,6 +100,16 @@ def test_no_cause_is_named_by_an_experiment_that_failed_or_that_noise_would_deci
     assert explain("load", loading(100), lambda stage: optimises(stage) and loading(200)(stage)).subject == "unknown"
 
 
+def test_a_side_with_two_modes_gets_more_rounds(explain):
+    def worse(stage):
+        return Measurement({"load": (100 if stage.config_entries else 110) * MS})
+
+    finding = explain(
+        "load", lambda stage: Measurement({"load": 100 * MS}), worse, noise=(0, 0, 0, 9 * MS, 9 * MS, 9 * MS)
+    )
+    assert (finding.subject, len(explain.ran)) == ("weights", 2 * 4)
+
+
 def test_a_slow_first_item_is_traced_to_its_stage_with_no_experiment(explain):
     def starting(first):
         stages = {"feed": {"first": first * MS}, "m": {"first": MS, "load": 5 * MS}}

@@ -25,8 +25,9 @@ LEAST_PART = 0.3
 """Of the whole change."""
 CLOSES, NARROWS = 0.75, 0.5
 """Of the gap. A switch that closes it ends the experiments; failing that, the one that narrows it most is named."""
-ROUNDS_BY_NOISE = ((0.1, 1), (0.3, 2), (0.6, 4))
-"""By the spread of one side's samples over the gap. Past the last, an experiment could show nothing."""
+MOST_ROUNDS = 6
+MOST_NOISE, RISK = 0.3, 0.1
+"""An experiment has so many rounds that its lowest value is this seldom off by this part of the gap."""
 
 _SUBJECTS = {
     "library": "ONNX Runtime's library itself",
@@ -109,8 +110,7 @@ def cost_finding(
 class _Experiments:
     def __init__(self, part: Part, sides: tuple[Contender, Contender]) -> None:
         self._part, self._sides, self._gap = part, sides, _usual(part.value, sides).gap
-        spread = max(np.ptp(np.quantile(list(map(part.value, side.samples)), [0.1, 0.6])) for side in sides)
-        self._rounds = next((rounds for noise, rounds in ROUNDS_BY_NOISE if spread <= noise * self._gap), 0)
+        self._rounds = next(filter(self._are_enough, range(1, MOST_ROUNDS + 1)), 0)
         self.tried: list[Switch] = []
         self.are_complete = True
         """Whether every switch was tried, or would have changed nothing."""
@@ -125,6 +125,11 @@ class _Experiments:
                     break
         narrowing = [result for result in results if result[1].gap <= (1 - NARROWS) * self._gap]
         return min(narrowing, key=lambda result: result[1].gap, default=None)
+
+    def _are_enough(self, rounds: int) -> bool:
+        shares = [RISK, 1 - RISK ** (1 / rounds)]
+        spreads = (np.ptp(np.quantile(list(map(self._part.value, side.samples)), shares)) for side in self._sides)
+        return bool(max(spreads) <= MOST_NOISE * self._gap)
 
     def _try(self, switch: Switch) -> Levels | None:
         levels = None
@@ -148,7 +153,7 @@ class _Experiments:
             if not (measurement := plan and self._sides[at].run(plan)):
                 return None
             values[at].append(self._part.value(flat_figures(measurement.figures, measurement.stages)))
-        return Levels(*map(_level, values))
+        return Levels(*(max(0, min(own)) for own in values))
 
 
 def _under(switch: Switch, plan: Plan, folder: Path) -> Plan | None:

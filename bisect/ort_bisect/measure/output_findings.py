@@ -127,7 +127,12 @@ class _Tracer:
 
     def origin(self, name: str, change: OutputChange) -> FirstDifference | None:
         flow = None if change.unstable or change.is_overwritten else self._flow
-        if not flow or name not in flow.makers:
+        (good, before), (bad, after) = self._sides
+        # Two workloads need not hand the same tensors to the host.
+        is_shared = good.workload is bad.workload or all(
+            change.name in (side.outputs or {}) for side in (before, after)
+        )
+        if not (flow and name in flow.makers and is_shared):
             return None
         for tensor, found in self._found.items():
             if flow.only([tensor]) & flow.with_ancestors([name]):
