@@ -6,6 +6,7 @@ import pytest
 from models import REGRESSIONS, write_model
 from ort_bisect.measure.cost_finding import Contender, cost_finding, flat_figures
 from ort_bisect.measure.metrics import load_metric
+from ort_bisect.measure.run_time_findings import run_time_findings
 from ort_harness.measure import Measurement
 from ort_harness.plan import Plan, StagePlan
 
@@ -118,6 +119,14 @@ def test_a_slow_first_item_is_traced_to_its_stage_with_no_experiment(explain):
     finding = explain("first", starting(2), starting(1000))
     assert (finding.subject, explain.ran) == ("workload", [])
     assert "the first item of stage feed went from 2 ms to 1 s" in finding.text
+
+
+def test_a_programs_run_time_is_split_into_loading_and_the_rest():
+    figures = {"time": (1e9, 4e9), "load": (1e8, 2e8), "outside": (5e8, 34e8)}
+    (finding,) = run_time_findings(figures.get)
+    assert (finding.kind, finding.subject, finding.share) == ("slower-overall", "program", 0.967)
+    (finding,) = run_time_findings({"time": (4e9, 1e9), "load": (31e8, 1e8), "outside": (5e8, 5e8)}.get)
+    assert (finding.kind, finding.figures["good_ns"]) == ("faster-load", 31e8)
 
 
 def test_the_wrong_fusion_in_a_real_release_is_named(product):

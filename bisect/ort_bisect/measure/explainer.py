@@ -13,6 +13,7 @@ from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.metrics.time import TIME
 from ort_bisect.measure.output_findings import output_findings
 from ort_bisect.measure.profiler import Profiler, time_per_item
+from ort_bisect.measure.run_time_findings import LEAST_PART, run_time_findings, share_of_run_time
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.time_in_sessions import PER_CALL
 from ort_bisect.measure.trial import Trial
@@ -53,7 +54,13 @@ class Explainer:
         # A change of device explains everything else. A changed output leads only where nothing else was measured.
         fallbacks = [each for each in found if each.figures.get("whole_session")]
         others, outputs = [each for each in found if each not in fallbacks], self._changed_outputs(change)
-        findings = [*fallbacks, *filter(None, [cost]), *([*others, *outputs] if about_speed else [*outputs, *others])]
+        parts = run_time_findings(partial(self._levels, change)) if about_speed and self._is_run_time(change) else []
+        findings = [
+            *fallbacks,
+            *filter(None, [cost]),
+            *parts,
+            *([*others, *outputs] if about_speed else [*outputs, *others]),
+        ]
         shrink = RECORD_THEN_SHRINK if change.bad.workload.plan.command else SHRINK
         shrink = shrink if change.good.workload is change.bad.workload and not change.goal.find_fix else ""
         findings = [replace(each, advice=shrink) if each.advice == SHRINK else each for each in findings]
@@ -69,12 +76,25 @@ class Explainer:
         if not change.size:
             return None, None
         good, bad = (self._log.typical(side, lambda s: time_per_item(s.figures)) for side in (change.good, change.bad))
+        if self._is_run_time(change):
+            is_in_calls = share_of_run_time(partial(self._levels, change), "in_calls") >= LEAST_PART
+            before, after = self._levels(change, "in_calls")
+            return after / before if is_in_calls and before else 1, None
         if cost and cost.subject != UNKNOWN and good:
             # What has a cause of its own, as spinning has, says nothing of the operators.
             return bad / good, None
         ratio = math.exp(change.size.change)
         is_per_item = change.goal.metric.figures[0].key == (PER_CALL if change.bad.workload.plan.command else TIME).key
         return ratio, abs(ratio - 1) * good if is_per_item else None
+
+    def _is_run_time(self, change: Change) -> bool:
+        """Whether what changed is the whole time of a program whose sessions were seen."""
+        is_whole = change.bad.workload.plan.command and change.goal.metric.figures[0].key == TIME.key
+        return bool(is_whole and change.size and all(self._levels(change, "load")))
+
+    def _levels(self, change: Change, figure: str) -> tuple[float, float]:
+        good, bad = (self._log.typical(side, lambda s: s.figures.get(figure)) for side in (change.good, change.bad))
+        return good, bad
 
     def _changed_outputs(self, change: Change) -> list[Finding]:
         key = change.good, change.bad, change.goal.metric.outputs
