@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ort_bisect.measure.change import Change
+from ort_bisect.measure.metrics.time import METRIC as TIME
 from ort_bisect.measure.outputs import changed_outputs, outputs_to_follow
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
@@ -65,8 +66,10 @@ class Experiments(ABC):
         first, unstable = self.log.first, self.log.unstable_outputs
         if not first.keys() >= {side, trial}:
             return None
-        with self.sampler.budget.waiting():
-            add_untimed_outputs(side, trial, self.metric, self.sampler)
+        if not self.metric.is_about_outputs:
+            # A remedy that has come this far is not left unchecked for want of time.
+            with self.sampler.budget.waiting():
+                add_untimed_outputs(side, trial, TIME, self.sampler)
         reference, left_out = (side, first[side]), unstable[side] | self._printed(side) | self._printed(trial)
         if side == self.change.good and self.good in first and first[self.good].outputs:
             left_out |= changed_outputs(reference, (side, first[self.good]))
