@@ -2,6 +2,7 @@
 
 import math
 import random
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -61,7 +62,7 @@ def remedies(world, monkeypatch):
     world.workload = Workload(Plan("m", stages=[StagePlan("m", "m.onnx")]), Needs())
     monkeypatch.setattr(of_settings, "optimiser_names", lambda runtime: OptimiserNames(NAMES, []))
 
-    def find(good, bad, *later, active=(), defaults=(), **options):
+    def find(good, bad, *later, active=(), defaults=(), kinds=(), seconds=60, **options):
         monkeypatch.setattr(of_settings, "active_optimisers", lambda *_: list(active))
         world.run(good, bad, **options)
         versions = {Version(trial.candidate.name): () for trial in world.releases(good, bad, *later)}
@@ -69,10 +70,10 @@ def remedies(world, monkeypatch):
         world.sources.pythons.settled = None
         world.sources.pythons.for_comparing = lambda candidates: [Target(each, (3, 10)) for each in candidates]
         findings = [Finding("changed-setting", "", "", figures=each) for each in defaults]
-        explained = [type(each)(**vars(each) | {"findings": findings}) for each in world.changes]
-        world.changes = explained
+        findings += [Finding(kind, "", "") for kind in kinds]
+        world.changes = explained = [replace(each, findings=findings) for each in world.changes]
         finder = RemedyFinder(world.sampler, SimpleNamespace(conclude=lambda *_, **__: explained), is_wanted=True)
-        monkeypatch.setattr(finder, "_seconds", lambda: 60)
+        monkeypatch.setattr(finder, "_seconds", lambda: seconds)
         monkeypatch.setattr("ort_bisect.remedies.finder.SHARE_FOR_A_SCAN", 1e6)
         finder.try_on(world.changes)
         return finder.remedies
@@ -145,6 +146,17 @@ def test_the_first_release_that_is_well_again(remedies, later, first, newest):
     assert (remedy.kind, remedy.release, remedy.code) == ("release", first, f"pip install onnxruntime=={first}")
     assert "is the first release that is well again" in remedy.text
     assert newest in remedy.text
+
+
+def test_lost_overlap_is_not_blamed_on_optimisers(remedies, world):
+    assert remedies(release(100), release(200), active=["Fusion3"], kinds=["lost-overlap"]) == []
+    assert "parallel execution" in notes(world)
+    assert not [sample for sample in world.samples if "Fusion" in sample.candidate or "arena" in sample.candidate]
+
+
+def test_no_experiment_starts_once_the_time_is_up(remedies, world):
+    assert remedies(release(100), release(200), release(100), seconds=0) == []
+    assert "ran out before every setting was tried. There was no time to try later releases" in notes(world)
 
 
 def test_a_changed_default_is_set_back(remedies):

@@ -12,6 +12,7 @@ from ort_bisect.progress import Progress
 from ort_bisect.question import Question, read_question
 from ort_bisect.share.allowed import WORKLOAD_FILES, read_plans, without_suffix
 from ort_bisect.share.workload_file import workload_toml
+from ort_builds.installed_ort import is_installed_copy
 from ort_harness.plan import Plan
 from ort_profiles.records import Run, Step
 
@@ -59,6 +60,8 @@ def _with_models_of(plan: Plan, shared: Plan) -> Plan:
 
 def _located(name: str, question: Question) -> str:
     """A run knows a wheel only by its file name."""
+    if is_installed_copy(name):
+        return "installed"
     if not name.endswith(".whl"):
         return name
     places = [*map(Path, question.candidates), *(Path(folder, name) for folder in question.options.wheels)]

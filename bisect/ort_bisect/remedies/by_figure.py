@@ -34,11 +34,9 @@ RISK_OF_STANDING_APART = 1 / 70
 class ByFigure(Experiments):
     def __init__(self, sampler: Sampler, change: Change) -> None:
         super().__init__(sampler, change)
-        metric, min_effect = change.goal.metric, change.goal.min_effect
-        pairs = paired(self.log.samples, change.good.label, change.bad.label)
-        rises = np.ravel([np.diff([metric.badness(metric.total(each.figures)) for each in pair]) for pair in pairs])
-        self._size = max(evidence.centre(rises) if pairs else change.magnitude, min_effect)
-        self._noise = max(LEAST_NOISE, _noise(self.log.samples, metric))
+        min_effect = change.goal.min_effect
+        self._size = max(_size(self.log.samples, change), change.magnitude / 2, min_effect)
+        self._noise = max(LEAST_NOISE, _noise(self.log.samples, self.metric))
         self._tolerance = min(max(min_effect, SHARE_LEFT_BY_A_CURE * self._size), self._size / 2)
         self._least_gain = max(min_effect / 2, LEAST_SHARE * self._size)
         self._looks: defaultdict[Trial, list[float]] = defaultdict(list)
@@ -133,6 +131,14 @@ class ByFigure(Experiments):
     def _look(self, trials: Sequence[Trial]) -> None:
         for trial, value in self.one_round(trials, self._looking).items():
             self._looks[trial].append(value)
+
+
+def _size(samples: Sequence[Sample], change: Change) -> float:
+    """Between the two ends, which may differ by more or less than the step does."""
+    metric, pairs = change.goal.metric, paired(samples, change.good.label, change.bad.label)
+    pairs = [pair for pair in pairs if pair[0].purpose != Purpose.GLIMPSE] or pairs
+    values = np.array([[metric.badness(metric.total(sample.figures)) for sample in pair] for pair in pairs])
+    return evidence.centre(values[:, 1] - values[:, 0]) if pairs else change.magnitude
 
 
 def _noise(samples: Sequence[Sample], metric: Metric) -> float:

@@ -1,5 +1,6 @@
 """The defaults that differ between two candidates, as settings that can be given to either."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -9,6 +10,9 @@ from ort_harness.plan import SessionChanges
 from ort_harness.session_settings import ENUM_PREFIXES
 from ort_profiles.findings import changed_setting
 from ort_profiles.records import Finding
+
+ADDRESSES = re.compile("compute_stream|external")
+"""Provider options that point at a stream or an allocator, which differ in every process."""
 
 
 @dataclass(frozen=True)
@@ -33,13 +37,8 @@ def _setting(finding: Finding, side: str) -> Setting | None:
     if option in ("threads", THREADS) and value != "0":
         return Setting(f"{value} thread{'s' * (value != '1')}", SessionChanges({THREADS: int(value)}), stages)
     if provider.endswith("ExecutionProvider"):
-        # Streams and allocators are given by their addresses.
-        is_address = ("stream" in key and key != "do_copy_in_default_stream") or "external" in key
-        return (
-            Setting(f"{key}={value}", provider_option(provider, key, value), stages)
-            if value and not is_address
-            else None
-        )
+        can_be_set = value and not ADDRESSES.search(key)
+        return Setting(f"{key}={value}", provider_option(provider, key, value), stages) if can_be_set else None
     if option in ENUM_PREFIXES or option.startswith("enable_") or option.endswith("_num_threads"):
         typed = int(value) if value.isdecimal() else {"True": True, "False": False}.get(value, value)
         return Setting(f"{option}={value}", SessionChanges({option: typed}), stages)

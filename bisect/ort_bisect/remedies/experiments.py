@@ -12,6 +12,7 @@ from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
 from ort_bisect.measure.untimed_outputs import add_untimed_outputs
 from ort_bisect.search import Purpose
+from ort_harness.errors import OutOfTime
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,8 @@ class Experiments(ABC):
         """The badness of one process of each, in random order. It is infinite for a trial that does not run."""
         metric, values = self.metric, dict.fromkeys(trials, math.inf)
         while left := [each for each in trials if values[each] == math.inf and each not in self.log.untestable]:
+            if self.sampler.budget.seconds_left <= 0:
+                raise OutOfTime
             start, by_label = len(self.log.samples), {trial.label: trial for trial in left}
             try:
                 self.sampler.block(metric, left, purpose, *self.change.sides, rounds=1)

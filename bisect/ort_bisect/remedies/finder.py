@@ -9,10 +9,9 @@ from ort_bisect.measure.change import Change
 from ort_bisect.measure.explainer import Explainer
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
-from ort_bisect.remedies import words
+from ort_bisect.remedies import paste, words
 from ort_bisect.remedies.by_figure import ByFigure
 from ort_bisect.remedies.by_outcome import ByOutcome
-from ort_bisect.remedies.defaults import changed_defaults
 from ort_bisect.remedies.experiments import Experiments
 from ort_bisect.remedies.of_releases import ReleaseSearch
 from ort_bisect.remedies.of_settings import SettingSearch
@@ -26,7 +25,8 @@ WORK_OF_A_SEARCH = 4
 SHARE_OF_WORK = 0.9
 """The rest is for what cannot be cut short at once."""
 SHARE_OF_MAX_TIME = 0.5
-SHARE_FOR_SETTINGS = 0.65
+SHARE_OF_THE_FIRST = 0.65
+"""Of the two searches, for settings and for releases."""
 SHARE_FOR_A_SCAN = 0.25
 LEAN = "Remedies are not tried on lean builds, which hold only the kernels that they ran. Add --full-builds for them."
 
@@ -48,31 +48,36 @@ class RemedyFinder:
         if not pairs:
             self._sampler.notes.add(LEAN)
             return
-        defaults = changed_defaults(self._explainer.conclude([step], most_profiled=1)[0])
-        change = replace(step, good=pairs[0].good, bad=pairs[0].bad)
+        (explained,) = self._explainer.conclude([step], most_profiled=1)
+        change = replace(explained, good=pairs[0].good, bad=pairs[0].bad)
         self._sampler.progress.outlook(f"Trying remedies on {change.bad}; --no-remedies skips this")
         experiments = (ByOutcome if change.goal.metric.yes_or_no else ByFigure)(self._sampler, change)
-        self._search(experiments, SettingSearch(experiments, [each.old for each in defaults]))
+        settings, releases = (
+            SettingSearch(experiments),
+            ReleaseSearch(experiments, SHARE_FOR_A_SCAN * self._budget.worked),
+        )
+        self._search(experiments, settings, releases)
+        self._conclude(change, settings, releases)
 
-    def _search(self, experiments: Experiments, settings: SettingSearch) -> None:
-        change, budget, releases = experiments.change, self._budget, ReleaseSearch(experiments)
-        for_a_scan = SHARE_FOR_A_SCAN * budget.worked
+    def _search(self, experiments: Experiments, settings: SettingSearch, releases: ReleaseSearch) -> None:
+        """Few settings bear on scheduling, so a later release is then the likelier remedy."""
+        log, budget = self._log, self._budget
+        searches = [settings.search, releases.search] if releases.releases else [settings.search]
+        *first, last = reversed(searches) if settings.is_of_scheduling else searches
         with suppress(OutOfTime), budget.within(self._seconds()):
-            if unseen := [
-                side for side in change.sides if side not in self._log.first and not self._log.failures[side]
-            ]:
-                experiments.one_round(unseen, Purpose.REMEDY)
-            with (
-                suppress(OutOfTime),
-                budget.within(budget.seconds_left * (SHARE_FOR_SETTINGS if releases.releases else 1)),
-            ):
-                settings.search()
-            releases.search(for_a_scan)
+            for side in (each for each in experiments.change.sides if each not in log.first and not log.failures[each]):
+                # The search may have had only glimpses of an end, which show no outputs or settings.
+                experiments.one_round([side], Purpose.REMEDY)
+            for search in first:
+                with suppress(OutOfTime), budget.within(SHARE_OF_THE_FIRST * budget.seconds_left):
+                    search()
+            last()
 
+    def _conclude(self, change: Change, settings: SettingSearch, releases: ReleaseSearch) -> None:
         found = [(effect, words.setting_remedy(settings, each, change)) for each, effect in settings.helping.items()]
         notes = list(words.setting_notes(settings, change))
         if well := releases.first_well:
-            package = self._sampler.installer.catalog.package
+            package = None if paste.is_native(settings.ran) else self._sampler.installer.catalog.package
             found.append((releases.effects[well], words.release_remedy(releases, well, change, package)))
         else:
             notes += words.release_notes(releases)

@@ -21,20 +21,19 @@ SHARE_FOR_CONFIRMING = 0.4
 
 def later_releases(catalog: Catalog, bad: Candidate) -> list[Candidate]:
     """A commit bears the number of the release that it leads up to."""
-    later = [
-        each
-        for each in catalog.releases
-        if bad.version and (each > bad.version or (bad.commit and each == bad.version))
-    ]
+    if not bad.version:
+        return []
+    later = [each for each in catalog.releases if each > bad.version or (bad.commit and each == bad.version)]
     return [Candidate.of_release(each, catalog) for each in later]
 
 
 class ReleaseSearch:
     """What it has found stays in its fields when the time runs out."""
 
-    def __init__(self, experiments: Experiments) -> None:
+    def __init__(self, experiments: Experiments, seconds_for_a_scan: float) -> None:
+        """If the newest is ill, one on the way may still be well. `seconds_for_a_scan` are for looking for that."""
         self._experiments, self._sampler, self._bad = experiments, experiments.sampler, experiments.change.bad
-        self._budget = self._sampler.budget
+        self._budget, self._for_a_scan = self._sampler.budget, seconds_for_a_scan
         self._for_installing, self._installing = max(SECONDS_FOR_INSTALLING, self._budget.worked), 0.0
         self._trials: dict[Candidate, Trial] = {}
         self._sources = self._sampler.installer.sources
@@ -47,12 +46,9 @@ class ReleaseSearch:
         """None for one that does not run the workload."""
         self.effects: dict[Candidate, Effect] = {}
 
-    def search(self, seconds_for_a_scan: float) -> None:
-        """If the newest is ill, one on the way may still be well. `seconds_for_a_scan` are for looking for that."""
-        if not self.releases:
-            return
+    def search(self) -> None:
         with suppress(OutOfTime), self._budget.within((1 - SHARE_FOR_CONFIRMING) * self._budget.seconds_left):
-            self._find_first(seconds_for_a_scan)
+            self._find_first()
         well = [each for each in self.releases if self.looks_well.get(each)]
         while well and not self.first_well:
             claimed = {self._trials[each]: each for each in (well[0], well[-1]) if each not in self.effects}
@@ -77,8 +73,8 @@ class ReleaseSearch:
         earlier = self.releases[: self.releases.index(release)]
         return all(map(self.is_ill, [each for each in earlier if self.looks_well.get(each, True) is not None][-1:]))
 
-    def _find_first(self, seconds_for_a_scan: float) -> None:
-        releases, scan_ends = self.releases, self._budget.worked + seconds_for_a_scan
+    def _find_first(self) -> None:
+        releases, scan_ends = self.releases, self._budget.worked + self._for_a_scan
         is_newest_well, ill = self._is_well(releases[-1]), -1
         for at in _galloping(len(releases)) if is_newest_well else self._last_patches():
             if not is_newest_well and self._budget.worked + self._installing > scan_ends:

@@ -6,8 +6,17 @@ from contextlib import suppress
 from functools import cached_property
 
 from ort_bisect.measure.trial import Trial
+from ort_bisect.remedies.defaults import changed_defaults
 from ort_bisect.remedies.experiments import Claim, Effect, Experiments
-from ort_bisect.remedies.settings import LEVEL, Setting, general_settings, lower_levels, together, without_optimisers
+from ort_bisect.remedies.settings import (
+    LEVEL,
+    Setting,
+    lower_levels,
+    of_kernels_and_memory,
+    of_scheduling,
+    together,
+    without_optimisers,
+)
 from ort_harness.errors import ProcessFailed
 from ort_harness.measure import Measurement, Runtime
 from ort_harness.optimisers import active_optimisers, optimiser_names
@@ -18,13 +27,17 @@ MOST_OPTIMISERS_TOGETHER = 3
 SHARE_FOR_LOADING = 0.4
 """Of the time left, what it may take to find the optimisers that touch the models."""
 MUCH_THE_SAME = 0.75
+OF_SCHEDULING = {"lost-overlap", "default-stream", "lost-parallelism"}
+OF_OPERATORS = {"slower-op", "slower-kernel", "graph-changed", "provider-fallback"}
 
 
 class SettingSearch:
     """What it has found stays in its fields when the time runs out."""
 
-    def __init__(self, experiments: Experiments, set_back: Sequence[Setting]) -> None:
-        self._experiments, self._sampler, self.set_back = experiments, experiments.sampler, set_back
+    def __init__(self, experiments: Experiments) -> None:
+        self._experiments, self._sampler = experiments, experiments.sampler
+        self.set_back = [each.old for each in changed_defaults(experiments.change)]
+        self.all_set_back: Setting | None = None
         self._good, self._bad = experiments.change.sides
         self._trials: dict[Setting, Trial] = {}
         self._shares: dict[Setting, float] = {}
@@ -35,13 +48,20 @@ class SettingSearch:
         self.is_finished = False
 
     def search(self) -> None:
+        steps = [self._try_defaults, self._try_optimisers, self._try_general_settings, self._try_levels]
+        if self.is_of_scheduling:
+            steps = [self._try_defaults, self._try_general_settings]
         with self._sampler.quiet_machine():
-            # Whether it helps or not, the figure with a default set back is worth having.
-            self._confirm([self._claimed(each) for each in self.set_back])
-            for step in (self._try_optimisers, self._try_general_settings, self._try_levels, self._try_together):
-                if not any(effect.helps and effect.is_cure for effect in self.effects.values()):
+            for step in (*steps, self._try_together):
+                if not any(effect.is_cure for effect in self.helping.values()):
                     step()
         self.is_finished = True
+
+    @property
+    def is_of_scheduling(self) -> bool:
+        """Whether the time is lost between the operators, where no optimiser or choice of kernel can win it back."""
+        kinds = {finding.kind for finding in self._experiments.change.findings}
+        return bool(kinds & OF_SCHEDULING) and not kinds & OF_OPERATORS
 
     @property
     def ran(self) -> Measurement:
@@ -67,12 +87,20 @@ class SettingSearch:
         """Without the groups of optimisers that halving tried."""
         return [setting for setting, trial in self._trials.items() if trial in self._experiments.seen]
 
+    def _try_defaults(self) -> None:
+        """If none helps, the figure with all of them set back is still worth having."""
+        promising = self._promising(self.set_back) if len(self.set_back) > 1 else []
+        if self.set_back and not promising:
+            self.all_set_back = self._claimed(together(self.set_back))
+        self._confirm([self.all_set_back] if self.all_set_back else promising)
+
     def _try_optimisers(self) -> None:
         self._confirm(self._promising([self._without([name]) for name in self._active]))
 
     def _try_general_settings(self) -> None:
-        known = [each.changes for each in self.set_back]
-        self._confirm(self._promising([s for s in general_settings(self.ran.settings) if s.changes not in known]))
+        in_effect, known = self.ran.settings, [each.changes for each in self.set_back]
+        settings = [*of_scheduling(in_effect), *(() if self.is_of_scheduling else of_kernels_and_memory(in_effect))]
+        self._confirm(self._promising([each for each in settings if each.changes not in known]))
 
     def _try_levels(self) -> None:
         """If a lower level does more than any one optimiser that was tried, halving looks for those that matter."""
@@ -120,10 +148,9 @@ class SettingSearch:
         by_trial = {self._trials[self._claimed(each)]: each for each in settings}
         shares = self._experiments.promising(list(by_trial))
         self._shares |= {by_trial[trial]: share for trial, share in shares.items()}
-        self.help_both += [
-            by_trial[t] for t in shares if self._experiments.helps_good_as_much(self._claim(by_trial[t]))
-        ]
-        return [by_trial[trial] for trial in shares if by_trial[trial] not in self.help_both]
+        promising = [by_trial[trial] for trial in shares]
+        self.help_both += [each for each in promising if self._experiments.helps_good_as_much(self._claim(each))]
+        return [each for each in promising if each not in self.help_both]
 
     def _confirm(self, settings: Sequence[Setting]) -> None:
         chosen = settings[:MOST_CONFIRMED_AT_ONCE]

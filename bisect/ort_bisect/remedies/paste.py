@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ort_harness.measure import Measurement
 from ort_harness.plan import CUDA, SessionChanges
 
 PYTHON_ENUMS = {
@@ -19,6 +20,10 @@ C_SETTERS = {
 }
 C_SWITCHES = {"enable_cpu_mem_arena": "CpuMemArena", "enable_mem_pattern": "MemPattern"}
 C_OPTIMISERS = "optimization.disable_specified_optimizers"
+
+
+def is_native(ran: Measurement) -> bool:
+    return any(key.endswith(".api") and value == "c" for key, value in ran.settings.items())
 
 
 def as_workload_keys(changes: SessionChanges) -> dict[str, Any]:

@@ -14,16 +14,15 @@ SPINNING = "session.intra_op.allow_spinning"
 LEVELS = {"ORT_ENABLE_EXTENDED": "extended", "ORT_ENABLE_BASIC": "basic", "ORT_DISABLE_ALL": "off"}
 """Highest first."""
 FLAG = ("0", "1")
-PROVIDER_CHOICES = {
+STREAM_OPTIONS = {CUDA: {"do_copy_in_default_stream": FLAG, "use_ep_level_unified_stream": FLAG}}
+KERNEL_OPTIONS = {
     CUDA: {
         "cudnn_conv_use_max_workspace": FLAG,
         "cudnn_conv_algo_search": ("EXHAUSTIVE", "HEURISTIC"),
-        "do_copy_in_default_stream": FLAG,
         "use_tf32": FLAG,
         "prefer_nhwc": FLAG,
         "cudnn_conv1d_pad_to_nc1d": FLAG,
         "fuse_conv_bias": FLAG,
-        "use_ep_level_unified_stream": FLAG,
         "arena_extend_strategy": ("kNextPowerOfTwo", "kSameAsRequested"),
     },
     TENSORRT: {"trt_builder_optimization_level": ("3", "5"), "trt_context_memory_sharing_enable": FLAG},
@@ -64,8 +63,9 @@ def provider_option(provider: str, key: str, value: str) -> SessionChanges:
     return SessionChanges(provider_options={provider: {key: str(value == "1") if is_word else value}})
 
 
-def general_settings(in_effect: Mapping[str, str]) -> Iterator[Setting]:
-    """`in_effect` are a process's settings, by stage and name."""
+def of_scheduling(in_effect: Mapping[str, str]) -> Iterator[Setting]:
+    """What runs beside what. `in_effect` are a process's settings, by stage and name."""
+    yield from _other_choices(in_effect, STREAM_OPTIONS)
     threads = {int(count) or int(in_effect.get("cpus", 2)) for count in _values(in_effect, THREADS, "0")}
     is_parallel = "ORT_PARALLEL" in _values(in_effect, MODE)
     for count in sorted({1, max(threads) // 2 or 1} - {max(threads)}, reverse=True):
@@ -77,11 +77,21 @@ def general_settings(in_effect: Mapping[str, str]) -> Iterator[Setting]:
         yield Setting(causes.SPINNING.words, causes.SPINNING.changes)
     mode = "sequential" if is_parallel else "parallel"
     yield Setting(f"{mode} execution", SessionChanges({MODE: f"ORT_{mode.upper()}"}))
+
+
+def of_kernels_and_memory(in_effect: Mapping[str, str]) -> Iterator[Setting]:
+    yield from _other_choices(in_effect, KERNEL_OPTIONS)
     for key, what in {"enable_cpu_mem_arena": "the arena", "enable_mem_pattern": "the memory pattern"}.items():
         is_off = _values(in_effect, key) == {"False"}
         yield Setting(f"{what} {'on' if is_off else 'off'}", SessionChanges({key: is_off}))
     yield Setting(causes.PACKING.words, causes.PACKING.changes)
-    for provider, choices in PROVIDER_CHOICES.items():
+
+
+def _other_choices(
+    in_effect: Mapping[str, str], options: Mapping[str, Mapping[str, Sequence[str]]]
+) -> Iterator[Setting]:
+    """Of the options that this release has."""
+    for provider, choices in options.items():
         for key, values in choices.items():
             now = _values(in_effect, f"{provider}.{key}")
             for value in (value for value in values if now and now != {value}):

@@ -18,7 +18,6 @@ from ort_profiles.records import Remedy
 def setting_remedy(search: SettingSearch, setting: Setting, change: Change) -> Remedy:
     effect, ran = search.effects[setting], search.ran
     providers = next((got for name, got in ran.providers.items() if got and name in (setting.stages or [name])), [CPU])
-    is_c = any(key.endswith(".api") and value == "c" for key, value in ran.settings.items())
     is_some = 0 < len(setting.stages) < len(ran.providers) and not change.bad.workload.plan.command
     where = f" in {_listed([f'stage {name!r}' for name in setting.stages])}" * is_some
     does = "is well again" if effect.is_cure else f"wins back about {5 * round(20 * effect.won_back)}% of it"
@@ -31,11 +30,12 @@ def setting_remedy(search: SettingSearch, setting: Setting, change: Change) -> R
         settings=paste.as_workload_keys(setting.changes),
         ratio=effect.ratio,
         interval=effect.interval,
-        code=paste.as_c(setting.changes) if is_c else paste.as_python(setting.changes, providers),
+        code=paste.as_c(setting.changes) if paste.is_native(ran) else paste.as_python(setting.changes, providers),
     )
 
 
-def release_remedy(search: ReleaseSearch, release: Candidate, change: Change, package: str) -> Remedy:
+def release_remedy(search: ReleaseSearch, release: Candidate, change: Change, package: str | None) -> Remedy:
+    """`package` is None for a program that uses the C library."""
     effect, python = search.effects[release], search.trial(release).python
     if effect.is_cure:
         does = "is the first release that is well again" if search.follows_an_ill_one(release) else "is well again"
@@ -51,7 +51,7 @@ def release_remedy(search: ReleaseSearch, release: Candidate, change: Change, pa
         release=release.name,
         ratio=effect.ratio,
         interval=effect.interval,
-        code=f"pip install {package}=={release}",
+        code=f"pip install {package}=={release}" if package else f"// Link against libonnxruntime {release}.",
     )
 
 
@@ -89,9 +89,8 @@ def _against(effect: Effect, change: Change) -> str:
 
 def setting_notes(search: SettingSearch, change: Change) -> Iterator[str]:
     effects, noun = search.effects, change.goal.metric.noun
-    for setting in search.set_back:
-        if (effect := effects.get(setting)) and effect.ratio and not effect.helps:
-            yield f"Set back to {setting.words}, the {noun} of {change.bad} is {_against(effect, change)}."
+    if (back := search.all_set_back) and (effect := effects.get(back)) and effect.ratio and not effect.helps:
+        yield f"Set back to {back.words}, the {noun} of {change.bad} is {_against(effect, change)}."
     if changing := [setting.words for setting, effect in effects.items() if effect.same_outputs is False]:
         yield f"No remedy, because the outputs change: {_listed(changing)}."
     if search.help_both:
@@ -99,7 +98,7 @@ def setting_notes(search: SettingSearch, change: Change) -> Iterator[str]:
     if search.unsettled:
         promising = _listed([each.words for each in search.unsettled])
         yield f"This may help, but there was too much noise to confirm it in the time: {promising}."
-    explained = [*search.help_both, *search.unsettled, *(s for s in effects if effects[s].same_outputs is False)]
+    explained = [back, *search.help_both, *search.unsettled, *(s for s in effects if effects[s].same_outputs is False)]
     if not search.helping:
         if in_vain := [setting.words for setting in search.tried if setting not in explained]:
             yield f"No setting that was tried on {change.bad} helps: {_listed(in_vain)}."
