@@ -1,0 +1,69 @@
+"""From profiles back to the model's nodes, with the names that ONNX Runtime gives to fused ones."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from models import write_model
+from ort_bisect.shrink import leads
+from ort_bisect.shrink.whole import Whole
+from ort_harness.plan import InputPlan, Plan, StagePlan
+from ort_profiles.findings.side import Cost, Node
+from ort_profiles.records import Finding
+
+UNFUSED = {"node_0": "Neg", "node_1": "Sigmoid", "node_2": "Mul", "node_3": "Abs", "node_4": "MatMul", "node_5": "Relu"}
+FUSED = {"node_0": "Neg", "QuickGelu": "QuickGelu", "node_3": "Abs", "fused node_4": "FusedMatMul"}
+
+
+@pytest.fixture
+def whole(tmp_path):
+    graph = """(float[2, 2] x) => (float[2, 2] y) {
+        a = Neg(x)  b = Sigmoid(a)  c = Mul(a, b)  d = Abs(c)  e = MatMul(d, d)  y = Relu(e) }"""
+    stage = StagePlan("m", str(write_model(tmp_path / "m.onnx", graph)), inputs=[InputPlan("x")], outputs=["y"])
+    return Whole(Plan("m", stages=[stage]), tmp_path, lambda *_: [], verbatim=False)
+
+
+def profile(operators):
+    """Each node takes longer than the one before."""
+    costs = (Cost(np.array([1.0 + place]), 1) for place in range(len(operators)))
+    return SimpleNamespace(nodes={"stage1": [Node(*each, "CPU", None, next(costs)) for each in operators.items()]})
+
+
+def slower(operator):
+    return Finding("slower-op", operator, "")
+
+
+def changed(added, removed):
+    return Finding("graph-changed", "", "", share=0.9, figures={"added": added, "removed": removed})
+
+
+@pytest.mark.parametrize(
+    ("cause", "good", "bad", "guesses"),
+    [
+        (slower("Abs"), UNFUSED, UNFUSED, [{3}]),
+        (slower("QuickGelu"), FUSED, FUSED, [{1, 2}]),
+        (slower("FusedMatMul"), FUSED, FUSED, [{4}, {4, 5}]),
+        (changed(["QuickGelu"], ["Sigmoid", "Mul"]), UNFUSED, FUSED, [{1, 2}]),
+        (changed(["Sigmoid", "Mul"], ["QuickGelu"]), FUSED, UNFUSED, [{1, 2}, {2}]),
+    ],
+)
+def test_a_finding_leads_to_the_nodes_that_its_operator_was_made_from(whole, cause, good, bad, guesses):
+    found = leads.from_slowdown(whole, cause, profile(good), profile(bad))
+    assert (found.guesses, found.is_located) == (guesses, True)
+
+
+def test_without_an_operator_the_heaviest_nodes_are_guessed(whole):
+    found = leads.from_slowdown(whole, Finding("lost-parallelism", "", ""), profile(UNFUSED), profile(UNFUSED))
+    assert (found.guesses, found.is_located) == ([{5}, {4, 5}], False)
+
+
+def test_an_error_leads_to_the_node_that_it_names(whole):
+    assert leads.from_failure(whole, "while running Abs node. Name:'node_3' Status Message: no").guesses == [{3}]
+    assert not leads.from_failure(whole, "died of SIGSEGV in node_77.cc").guesses
+
+
+def test_a_cut_in_which_another_operator_leads_has_another_regression():
+    assert leads.is_same_cause(slower("LRN"), [Finding("changed-setting", "threads", ""), slower("LRN")])
+    assert not leads.is_same_cause(slower("LRN"), [slower("PRelu"), slower("LRN")])
+    assert not leads.is_same_cause(slower("LRN"), [])
