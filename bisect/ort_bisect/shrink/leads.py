@@ -25,6 +25,11 @@ def from_changed_output(finding: Finding, among: Cut) -> Leads:
     return Leads([guess] if guess else [], is_located=bool(guess), is_fusion=len(guess) > 1, among=among)
 
 
+def around_last(upstream: Cut) -> Leads:
+    """For an output that a fusion with the nodes which read it has lost or spoilt."""
+    return Leads([frozenset(sorted(upstream)[-1:])], is_located=True, is_fusion=True)
+
+
 def from_slowdown(whole: Whole, cause: Finding | None, good: Side, bad: Side) -> Leads:
     before, after = _Optimised(whole, good), _Optimised(whole, bad)
     if cause and cause.kind == "slower-op" and (guesses := _slower_node(cause, after)):

@@ -20,7 +20,7 @@ Values = Mapping[str, Sequence[Array]]
 """What flowed at each tensor, item by item."""
 
 _FIRST_IR_WITH_PLAIN_WEIGHTS = 4
-_MOST_BYTES_INSIDE = 2**24
+_MOST_BYTES_INSIDE, _FEWEST_BYTES_OUTSIDE = 2**24, 2**10
 _NEVER_FOLDED = ("Random", "Bernoulli", "Multinomial", "Dropout", "DequantizeLinear")
 
 
@@ -73,8 +73,8 @@ class Model:
         node = self.nodes[number]
         settings = [each.SerializeToString() for each in node.attribute]
         sources = [self.nodes[self.makers[name]].op_type if name in self.makers else "" for name in node.input]
-        types = [self._types[name].SerializeToString() for name in node.input if name in self._types]
-        return node.op_type, *settings, *sources, *types
+        types = [self._types[name].tensor_type for name in node.input if name in self._types]
+        return node.op_type, *settings, *sources, *((each.elem_type, len(each.shape.dim)) for each in types)
 
     @cached_property
     def constants(self) -> set[str]:
@@ -150,13 +150,19 @@ class Model:
 
     def save(self, model: ModelProto, path: Path) -> None:
         """Weights that lay in files of their own go inside, unless they are large."""
-        external = [tensor for tensor, _ in external_tensors(model)]
-        for tensor in external:
-            external_data_helper.load_external_data_for_tensor(tensor, str(self._folder))
+        external = list(external_tensors(model))
+        for tensor, place in external:
+            # ONNX's own loader refuses links, and a Hugging Face cache is made of those.
+            with (self._folder / place["location"]).open("rb") as file:
+                file.seek(int(place.get("offset", 0)))
+                tensor.raw_data = file.read(int(place.get("length", 0)) or -1)
             tensor.ClearField("data_location")
             tensor.ClearField("external_data")
-        is_large = sum(len(tensor.raw_data) for tensor in external) > _MOST_BYTES_INSIDE
-        onnx.save(model, path, "protobuf", save_as_external_data=is_large, location=f"{path.name}.data")
+        is_large = sum(len(tensor.raw_data) for tensor, _ in external) > _MOST_BYTES_INSIDE
+        for tensor, _ in external if is_large else ():
+            if len(tensor.raw_data) >= _FEWEST_BYTES_OUTSIDE:
+                external_data_helper.set_external_data(tensor, f"{path.name}.data")
+        onnx.save(model, path, "protobuf")
 
     def _add_definitions(self, model: ModelProto) -> None:
         """The local functions that its nodes call, and the operator sets that all of these use."""

@@ -13,6 +13,7 @@ from ort_bisect.measure.change import Change
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.shrink import strategy
 from ort_bisect.shrink.graph import Cut
+from ort_bisect.shrink.leads import around_last
 from ort_bisect.shrink.pair import Pair
 from ort_bisect.shrink.piece import WORKLOAD_FILE, Piece
 from ort_bisect.shrink.subgraphs import WITH_SUBGRAPHS, open_subgraphs
@@ -66,11 +67,13 @@ class Shrinker:
         self._sampler.progress.doing("looking for where it is")
         with self._pair(whole.plan) as copy:
             leads = self._symptom.locate(whole, copy)
-        if leads is None:
-            return None
-        least = piece(strategy.reduce(whole.graph, leads, lambda cut: self._shows(piece(cut))))
-        is_in_doubt = least.cut != whole.graph.nodes or not (leads.is_located or self._change.goal.metric.yes_or_no)
-        return None if is_in_doubt and not self._shows(least) else self._keep(least)
+        while leads:
+            least = piece(strategy.reduce(whole.graph, leads, lambda cut: self._shows(piece(cut))))
+            was_seen = least.cut == whole.graph.nodes and (leads.is_located or self._change.goal.metric.yes_or_no)
+            if was_seen or self._shows(least):
+                return self._keep(least)
+            leads = around_last(leads.among) if leads.among else None
+        return None
 
     def _within_subgraphs(self, piece: Piece) -> Piece | None:
         """The piece with its subgraphs opened and cut in turn, if it has any and then still shows it."""

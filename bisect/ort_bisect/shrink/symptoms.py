@@ -80,14 +80,14 @@ class Failure(Symptom):
 
 
 class ChangedOutput(Symptom):
-    """One output is followed. Pieces hold only nodes that it depends on, and are fed the good candidate's values."""
+    """One output is followed. It is sought among the nodes that it depends on, fed the good candidate's values."""
 
     _is_missing = False
 
     def items(self, count: int) -> int:
         """Up to the first that differs. One that is overwritten or unstable may need a second."""
-        sides = [(trial, self._log.first[trial]) for trial in self._change.sides]
-        changes = (each for each in differences(*sides) if each.beyond_rounding and not each.unstable)
+        good, bad = ((trial, self._log.first[trial]) for trial in self._change.sides)
+        changes = (each for each in differences(good, bad) if each.beyond_rounding and not each.unstable)
         return min((each.item + 1 for each in changes if not each.is_overwritten), default=2)
 
     def locate(self, whole: Whole, copy: Pair) -> Leads | None:
@@ -100,7 +100,10 @@ class ChangedOutput(Symptom):
         for stage in whole.stages:
             for output in stage.plan.outputs:
                 if recorded_name(whole.plan, stage.plan.name, output) == findings[0].subject:
-                    return leads.from_changed_output(findings[0], whole.upstream(stage, output))
+                    among = whole.upstream(stage, output)
+                    return (
+                        leads.around_last(among) if self._is_missing else leads.from_changed_output(findings[0], among)
+                    )
         return leads.from_changed_output(findings[0], whole.graph.nodes)
 
     def shows(self, pair: Pair, cut: Cut) -> bool:
