@@ -11,9 +11,9 @@ from simulation import World, flat_line, normal, search, stepped
 MIN_EFFECT = math.log(1.05)
 
 
-def among_releases(levels, *, seed=0, broken=(), max_processes=math.inf, **more):
+def among_releases(levels, *, seed=0, spread=0.01, broken=(), max_processes=math.inf, **more):
     random = np.random.default_rng(seed)
-    world = World(levels, normal(0.01)(random), frozenset(broken))
+    world = World(levels, normal(spread)(random), frozenset(broken))
     line = flat_line(len(levels) - 1, cost=WHEEL_COST, checks_later=True, patches=PATCHES, **more)
     return search(line, world, random, max_processes=max_processes), world
 
@@ -42,6 +42,11 @@ def test_a_further_step_is_found_or_else_mentioned():
     assert gaps(among_releases(stepped(29, {9: 2.4, 23: 1.12}))[0]) == [(8, 9), (22, 23)]
     conclusion, _ = among_releases(stepped(29, {9: 20, 23: 1.1}))
     assert (gaps(conclusion), conclusion.unsettled) == ([(8, 9)], ((22, 23),))
+
+
+def test_noise_that_could_hide_a_further_step_is_admitted():
+    assert among_releases(stepped(29, {9: 20}))[0].unseen_below == 0
+    assert among_releases(stepped(29, {9: 20}), spread=0.15)[0].unseen_below > math.log(1.15)
 
 
 def test_a_step_that_one_later_release_undoes_is_not_the_answer():

@@ -1,5 +1,6 @@
 """The two questions that samples answer: where on a line a change lies, and how trials compare with one."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -85,6 +86,11 @@ class Searcher:
         self.asides += [part(found.gap, Answer.CREEP, found) for found in conclusion.creeps]
         self.asides += [part(gap, Answer.NOISY) for gap in conclusion.unsettled]
         self.asides += [part(gap, Answer.OUT_OF_BUDGET) for gap in conclusion.unchecked]
+        if conclusion.unseen_below:
+            self.sampler.notes.add(
+                f"The figures were noisy, so a further step of up to {math.expm1(conclusion.unseen_below):.0%} may "
+                "have gone unseen. `ort-bisect trend` measures every release more closely."
+            )
         # Outputs are judged against an end's own, so a change the other way is that end differing from itself.
         is_noise = conclusion.answer == Answer.OPPOSITE and metric.is_about_outputs
         steps = [part(found.gap, Answer.STEPS, found) for found in conclusion.steps]

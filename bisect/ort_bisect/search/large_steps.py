@@ -209,12 +209,14 @@ class LargeStepSearch:
         every = lasting.cancel_out(self.plateaus.changes, self.sign, self.line.min_effect).values()
         further = [rise for rise in every if rise.lasting >= max(self.line.min_effect, 2 * self.plateaus.spread)]
         first = min(step.gap for step in steps)
+        unseen = min(LARGE, max(3 * self.plateaus.spread, self.plateaus.swing / 2))
         return Conclusion(
             Answer.STEPS,
             steps=tuple(sorted(steps, key=lambda step: -step.lasting)),
             undone=tuple(rise for rise in self.rises if not rise.lasting and abs(rise.change) >= self.large),
             unchecked=((first[1], self.ends[-1]),) if self._untried(patches=False) else (),
             reversals=tuple(self.falls),
+            unseen_below=unseen if unseen > 2 * self.line.min_effect and len(self.plateaus.values) > 2 else 0,
             unsettled=tuple(r.gap for r in further if not any(s.gap[0] <= r.gap[0] < s.gap[1] for s in steps)),
         )
 

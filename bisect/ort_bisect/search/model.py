@@ -145,6 +145,8 @@ class Conclusion:
     """Stretches beside the steps that add up to a change, with no step in them."""
     unsettled: tuple[Gap, ...] = ()
     """Gaps that may hold a further step."""
+    unseen_below: float = 0
+    """The size up to which noise may have hidden a further step, where none was looked for with more samples."""
 
 
 Action = Build | Measure | Conclusion
