@@ -165,11 +165,13 @@ class _Tracer:
             return Seen()
         sides = (self._sides[0][0], good), (self._sides[1][0], bad)
         judged = {name for name in tensors if self._can_judge(name, makers[name], (good, bad))} | {followed}
-        differing = {whole_output(each.name, judged) for each in differences(*sides, judged) if each.beyond_rounding}
+        differing = {
+            whole_output(each.name, judged) for each in differences(*sides, among=judged) if each.beyond_rounding
+        }
         moved = (
             each.beyond_rounding
             for pair in zip(self._followed, sides, strict=True)
-            for each in differences(*pair, {followed})
+            for each in differences(*pair, among={followed})
         )
         seen = Seen(differing, judged - differing, followed not in differing or any(moved))
         if differing - {followed}:

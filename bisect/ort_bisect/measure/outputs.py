@@ -56,7 +56,7 @@ def require_comparable_outputs(good: Trial, bad: Trial, log: TrialLog) -> None:
     require_comparable(*paired_outputs((good, log.first[good]), (bad, log.first[bad])))
 
 
-def differences(before: Side, after: Side, among: Collection[str] = ()) -> list[OutputChange]:
+def differences(before: Side, after: Side, *, among: Collection[str] = ()) -> list[OutputChange]:
     """Of all outputs, or of those `among` and their cells."""
     plans = [trial.workload.plan for trial, _ in (before, after)]
     tolerance = max((plan.tolerance for plan in plans if plan.tolerance is not None), default=None)
