@@ -141,6 +141,10 @@ def first_difference(flow: Flow, differing: str, probe: Probe) -> FirstDifferenc
         if suspects or not set(inputs) <= set(exposed):
             continue
         if differing in seen.agreeing:
-            return FirstDifference(flow.makers[differing], [flow.makers[name] for name in inputs])
+            # Exposing is the cure only if the difference comes back without it.
+            comes_back = differing in probe([], differing).differing
+            return (
+                FirstDifference(flow.makers[differing], [flow.makers[name] for name in inputs]) if comes_back else None
+            )
         return FirstDifference(flow.makers[differing]) if differing in seen.differing else None
     return None

@@ -42,7 +42,9 @@ def test_the_python_api_reports_an_improvement_in_load_time(tmp_path):
 def test_a_wrong_answer_is_a_regression_however_fast(product):
     options = ["-w", brief_workload(product.folder, "pad_avgpool"), "--device=cpu", "--min-effect=500", "--python=3.10"]
     result = product.json("compare", "1.19.2", "1.20.0", *options, status=1)
-    assert "output-changed" in kinds(result)
+    (figures,) = [finding["figures"] for finding in result["findings"] if finding["kind"] == "output-changed"]
+    assert (figures["op_type"], figures["fused_with"]) == ("AveragePool", ["Pad"])
+    assert 0.9 < figures["cosine"] < 0.999
 
 
 def test_a_crash_is_not_taken_for_a_slowdown(product):

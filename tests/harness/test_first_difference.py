@@ -70,6 +70,11 @@ def test_no_node_is_named_where_nothing_exposed_runs():
     assert first_difference(residual_network(50, 0), "t49", lambda exposed, followed: Seen()) is None
 
 
+def test_a_difference_that_never_comes_back_is_blamed_on_no_fusion():
+    flow = residual_network(50, 0)
+    assert first_difference(flow, "t49", Faulty(flow, {})) is None
+
+
 def test_a_flow_crosses_stages_and_sees_what_branches_read(plan_from, tmp_path):
     write_model(tmp_path / "a.onnx", "(float[2] x) => (float[2] y) { y = Relu(x) }")
     branch = "g () => (float[2] r) { r = Neg(n) }"

@@ -1,9 +1,9 @@
-"""Which cause is named, on simulated processes; and once from end to end."""
+"""Which cause is named, on simulated processes."""
 
 import numpy as np
 import pytest
 
-from models import REGRESSIONS, write_model
+from models import write_model
 from ort_bisect.measure.cost_finding import Contender, cost_finding, flat_figures
 from ort_bisect.measure.metrics import load_metric
 from ort_bisect.measure.run_time_findings import run_time_findings
@@ -127,17 +127,3 @@ def test_a_programs_run_time_is_split_into_loading_and_the_rest():
     assert (finding.kind, finding.subject, finding.share) == ("slower-overall", "program", 0.967)
     (finding,) = run_time_findings({"time": (4e9, 1e9), "load": (31e8, 1e8), "outside": (5e8, 5e8)}.get)
     assert (finding.kind, finding.figures["good_ns"]) == ("faster-load", 31e8)
-
-
-def test_the_wrong_fusion_in_a_real_release_is_named(product):
-    options = [
-        "-w",
-        REGRESSIONS / "pad_avgpool.onnx",
-        "--metric=output",
-        "--python=3.10",
-        "--device=cpu",
-        "--no-remedies",
-    ]
-    figures = product.json("compare", "1.19.2", "1.20.0", *options, status=1)["findings"][0]["figures"]
-    assert (figures["op_type"], figures["fused_with"]) == ("AveragePool", ["Pad"])
-    assert 0.9 < figures["cosine"] < 0.999
