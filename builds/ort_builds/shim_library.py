@@ -28,7 +28,7 @@ def shim(cache: Cache) -> Path:
     def fill(folder: Path) -> None:
         compiler = shutil.which("cc") or shutil.which("gcc") or shutil.which("clang")
         if not compiler:
-            raise Unavailable("there is no C compiler on PATH to build the library that sees its sessions. Install gcc")
+            raise Unavailable("There is no C compiler on PATH to build the library that sees them. Install gcc.")
         folder.mkdir()
         (folder / "exports.h").write_text("\n".join(map(_tagged_exports, LINKABLE_VERSIONS)))
         (folder / "versions").write_text("\n".join(f"VERS_{version} {{}};" for version in LINKABLE_VERSIONS))
@@ -37,7 +37,7 @@ def shim(cache: Cache) -> Path:
         compiled = subprocess.run(list(map(str, command)), cwd=folder, capture_output=True, errors="replace")
         if compiled.returncode:
             reason = " ".join(compiled.stderr.split())[-300:]
-            raise Unavailable(f"{compiler} cannot build the library that sees its sessions ({reason}). Mend that")
+            raise Unavailable(f"The C compiler {compiler} cannot build the library that sees them ({reason}). Mend it.")
 
     name = fingerprint([path.read_text() for path in sources], LINKABLE_VERSIONS, EXPORTS, FLAGS)
     return cache.filled("libraries", name, fill, checked=True) / FILE

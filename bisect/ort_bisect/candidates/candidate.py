@@ -7,6 +7,7 @@ from packaging.version import Version
 
 from ort_builds.catalog import Catalog, wheel_for
 from ort_builds.history import Commit
+from ort_builds.installed_ort import is_installed_copy
 from ort_builds.wheels import PythonVersion, Wheel
 
 CHEAPEST, FULL = "", "full"
@@ -42,6 +43,8 @@ class Candidate:
         return replace(self, built_for=versions, way=way) if self.commit else self
 
     def __str__(self) -> str:
+        if is_installed_copy(self.name):
+            return str(self.version)
         return self.name[:10] if self.commit else self.name
 
 
