@@ -7,6 +7,7 @@ import sys
 import zipfile
 
 import pytest
+from packaging.version import Version
 from uv import find_uv_bin
 
 from ort_bisect.candidates.candidate import Needs, Target
@@ -218,10 +219,11 @@ def test_a_freeze_of_a_conda_environment_gives_the_names(project):
 
 def test_numpy_is_the_users_unless_a_release_would_crash_with_it(project):
     (project / "requirements.txt").write_text(write_wheel(project, "numpy", "2.0.1").as_uri())
-    (python,), notes = install(project / "requirements.txt", "1.21.0")
-    assert (evaluate(python, "numpy", "numpy.version"), notes) == (["2.0.1"], [])
-    pythons, notes = install(project / "requirements.txt", "1.21.0", "1.14.0")
-    assert [evaluate(python, "numpy", "numpy.__version__") for python in pythons] == [["1.26.4"]] * 2
+    packages, python = packages_of(project / "requirements.txt", []), find_python((3, 10), Cache.default())
+    for_new = Environments(Catalog(Cache.default(), gpu=False), python, users=packages, oldest=Version("1.19.0"))
+    assert for_new.numpy_version == "2.0.1"
+    (old,), notes = install(project / "requirements.txt", "1.14.0")
+    assert evaluate(old, "numpy", "numpy.__version__") == ["1.26.4"]
     assert "numpy 2.0.1" in notes[0]
 
 
@@ -229,11 +231,10 @@ def test_an_environment_gives_its_python_its_packages_and_installed(project, off
     tiny = project.parent / "wheels" / "tiny-1-py3-none-any.whl"
     own = make_environment(project / ".venv", official_wheel("1.20.1"), tiny)
     extra = str(write_wheel(project, "extra", "1", "Requires-Dist: tiny\n"))
-    pythons, notes = install(own, "installed", "1.21.0", python=None, packages=(extra,), wheels=[tiny.parent])
+    (python,), notes = install(own, "1.21.0", python=None, packages=(extra,), wheels=[tiny.parent])
     values = "onnxruntime.__version__, tiny.version, sys.version_info[1]"
-    seen = [evaluate(python, "sys, extra, tiny, onnxruntime", values) for python in pythons]
-    assert (seen, notes) == ([["1.20.1", "1", "10"], ["1.21.0", "1", "10"]], [])
-    assert subprocess.check_output([pythons[1].with_name("tiny")], text=True) == "1.21.0\n"
+    assert (evaluate(python, "sys, extra, tiny, onnxruntime", values), notes) == (["1.21.0", "1", "10"], [])
+    assert subprocess.check_output([python.with_name("tiny")], text=True) == "1.21.0\n"
 
     with open_installer(Options(device="cpu", packages_from=own), Progress(), Notes()) as installer:
         assert [installer.sources.candidate(each).name for each in ("installed", "latest")] == ["1.20.1", "1.21.0"]
