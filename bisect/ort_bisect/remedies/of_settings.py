@@ -27,7 +27,7 @@ MOST_OPTIMISERS_TOGETHER = 3
 SHARE_FOR_LOADING = 0.4
 """Of the time left, what it may take to find the optimisers that touch the models."""
 MUCH_THE_SAME = 0.75
-OF_SCHEDULING = {"lost-overlap", "default-stream", "lost-parallelism"}
+OF_SCHEDULING = {"lost-overlap", "default-stream"}
 OF_OPERATORS = {"slower-op", "slower-kernel", "graph-changed", "provider-fallback"}
 
 

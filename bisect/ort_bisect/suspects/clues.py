@@ -153,7 +153,8 @@ def _optimiser(name: str, sources: Sources) -> Clue:
             return 0.0
         stem = path_stem(path)
         if stem == "graphtransformerutils":
-            return SHARED
+            # Every optimiser is registered there.
+            return SHARED / 10
         places = re.split(r"[/.]", path.partition("/optimizer/")[2])
         if stem in stems or any(_KIND_OF_OPTIMISER.sub("", plain(place)) == core for place in places if core):
             return OWN
