@@ -13,6 +13,7 @@ from ort_bisect.candidates.build_queue import Survey
 from ort_bisect.candidates.commit_path import CommitPath
 from ort_bisect.measure.change import Goal
 from ort_bisect.measure.sampler import Sampler
+from ort_bisect.measure.time_in_sessions import raise_if_overtaken
 from ort_bisect.measure.trial import Trial
 from ort_bisect.progress import rough_duration
 from ort_bisect.search import Block, Build, Line, Measure, Observations, Purpose, outlook, probes
@@ -69,6 +70,8 @@ class SearchLoop:
         try:
             while True:
                 self._log.require([*essential, *joints])
+                well_first = essential[:: -1 if self._line.find_fix else 1]
+                raise_if_overtaken(self._metric, well_first, self._log, self._line.min_effect)
                 self._observe()
                 action = decide(self._line, self._seen)
                 if not isinstance(action, Build | Measure):

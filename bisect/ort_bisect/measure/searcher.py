@@ -13,6 +13,7 @@ from ort_bisect.measure.output_steps import lasting_and_undone, with_outputs
 from ort_bisect.measure.outputs import outputs_to_follow, require_comparable_outputs
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.search_loop import SearchLoop
+from ort_bisect.measure.time_in_sessions import Overtaken
 from ort_bisect.measure.trial import Trial
 from ort_bisect.search import Answer, Found, Line, Observations, decide
 from ort_bisect.search.model import Action
@@ -44,7 +45,10 @@ class Searcher:
         if needs_ends:
             ill = line[0] if change.goal.find_fix else line[-1]
             change = change.with_metric(change.goal.metric.following(ill))
-        found = list(map(self._as_seen, self._search(change, line, weights, path, policy, needs_ends=needs_ends)))
+        try:
+            found = list(map(self._as_seen, self._search(change, line, weights, path, policy, needs_ends=needs_ends)))
+        except Overtaken as overtaken:
+            return self.search(change.with_metric(overtaken.by), line, weights, path, needs_ends=True)
         if needs_ends and (second := self._second_metric(found[0])):
             others = self.search(change.with_metric(second), line, weights, path, needs_ends=True)
             return found if others[0].answer in NOT_AS_SOUGHT else others
@@ -159,7 +163,10 @@ class Searcher:
             return [Change(goal, good, bad, Answer.OUT_OF_BUDGET) for bad in others]
         if goal.metric.yes_or_no:
             return [self._compare_outcomes(Change(goal, good, bad)) for bad in others]
-        conclusions = SearchLoop(self.sampler, goal, trials).run(decide_side_by_side, trials)
+        try:
+            conclusions = SearchLoop(self.sampler, goal, trials).run(decide_side_by_side, trials)
+        except Overtaken as overtaken:
+            return self.compare(replace(goal, metric=overtaken.by), trials)
         changes = [
             Change(goal, good, bad, each.answer, each.ends) for bad, each in zip(others, conclusions, strict=True)
         ]
