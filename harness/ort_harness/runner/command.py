@@ -40,7 +40,8 @@ def run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 def _stop_orphans() -> None:
     """A server that the program left running writes its profiles when it is asked to end, and not when it is killed."""
-    deadline, asked = time.monotonic() + STOPPING_SECONDS, set()
+    deadline = time.monotonic() + STOPPING_SECONDS
+    asked: set[str] = set()
     with suppress(OSError):
         while time.monotonic() < deadline:
             os.waitpid(-1, os.WNOHANG)
