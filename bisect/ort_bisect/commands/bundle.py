@@ -6,6 +6,7 @@ from pathlib import Path
 from ort_bisect.commands.random_weights import check_random_weights
 from ort_bisect.errors import BadRequest
 from ort_bisect.progress import Progress
+from ort_bisect.share.allowed import read_plans
 from ort_bisect.share.bundle_files import bundle_files, own_models
 from ort_bisect.share.inputs import with_own_inputs
 from ort_bisect.share.output_file import open_output
@@ -33,6 +34,11 @@ def bundle(
         raise BadRequest("Two attached files have the same name. Rename one.")
     if (with_models or inputs) and run is None:
         raise BadRequest("Only a run knows its models and inputs. Choose one with --run, or add files with --attach.")
+    if (with_models or inputs) and run and any(plan.command for plan in read_plans(run.setup)):
+        progress.say(
+            "A program's models and inputs are not stored with its run. To add them, save them with `ort-bisect record`, compare "
+            "the two sides on that workload, and bundle that run."
+        )
     with open_output(output) as file:
         shared = selection.shared(hide_names=hide_names)
         added = own_models(run, shared, random_weights=random_weights) if run and with_models else {}

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from statistics import mean
 
+from ort_bisect.measure.workload import PROGRAM_NOUNS
 from ort_bisect.share.inputs import missing_inputs
 from ort_bisect.share.report.figures import Figures, by_release
 from ort_bisect.share.report.shares import TimePerItem, kernels, operators, table_of
@@ -148,7 +149,8 @@ class Content:
     @cached_property
     def times(self) -> Table:
         printed = self.result.comparisons if self.result else []
-        return self.figures.table(self.names, printed, is_comparable=self.is_comparable)
+        nouns = PROGRAM_NOUNS if any(plan.command for plan in self.plans) else {}
+        return self.figures.table(self.names, printed, nouns, is_comparable=self.is_comparable)
 
     @cached_property
     def shares(self) -> dict[str, list[TimePerItem]]:

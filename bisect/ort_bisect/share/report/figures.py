@@ -1,6 +1,6 @@
 """Each side's figures, end to end and by stage."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import median
 
 import numpy as np
@@ -25,15 +25,19 @@ class Figures:
         """By stage and figure. From samples where there are any, since profiling slows a process."""
         self.keys = list({key: None for side in self.by_side for key in side})
 
-    def table(self, names: Sequence[str], printed: Sequence[Comparison], *, is_comparable: bool) -> Table:
+    def table(
+        self, names: Sequence[str], printed: Sequence[Comparison], nouns: Mapping[str, str], *, is_comparable: bool
+    ) -> Table:
         """What the terminal's tables lack. Beside those it has no ratios, which another estimator would give."""
+        renamed = {name: nouns[each.key] for name, each in _FIGURES.items() if each.key in nouns}
         shown = {row.name for comparison in printed[:1] for row in comparison.rows}
         has_ratios, rows = len(self.by_side) == 2 and is_comparable and not shown, []
-        for stage, figure in (key for key in self.keys if _printed_as(*key) not in shown):
+        for stage, figure in (key for key in self.keys if not {_printed_as(*key), renamed.get(key[1])} & shown):
             values = [side.get((stage, figure)) for side in self.by_side]
             unit = _FIGURES[figure].unit if figure in _FIGURES else "ns"
             ratio = [ratio_text(values[0], values[1])] if has_ratios else []
-            rows.append([stage, figure, *("" if value is None else in_unit(value, unit) for value in values), *ratio])
+            cells = ["" if value is None else in_unit(value, unit) for value in values]
+            rows.append([stage, renamed.get(figure, figure), *cells, *ratio])
         return Table(["Stage", "Figure", *names, *["Ratio"] * has_ratios], rows, text_columns=2)
 
 

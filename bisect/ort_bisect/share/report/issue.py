@@ -30,7 +30,7 @@ def markdown_report(content: Content) -> bytes:
         "OS Version": machine.get("os", "Unknown"),
         "ONNX Runtime Installation": _installation(content),
         "ONNX Runtime Version or Commit ID": content.title,
-        "ONNX Runtime API": "Python" if any(plan.stages for plan in content.plans) else UNKNOWN,
+        "ONNX Runtime API": _api(content, settings),
         "Architecture": _architecture(machine.get("cpu", "")),
         "Execution Provider": _providers(content, labels),
         "Execution Provider Library Version": ", ".join(libraries) or "Unknown",
@@ -55,6 +55,12 @@ def _installation(content: Content) -> str:
     result = content.result
     kinds = {each.kind for each in result.candidates if each.name in (result.sides or ())} if result else set()
     return "Built from Source" if "commit" in kinds else "Released Package" if kinds == {"release"} else UNKNOWN
+
+
+def _api(content: Content, settings: dict[str, str]) -> str:
+    if any(key.endswith(".api") and value == "c" for key, value in settings.items()):
+        return "C"
+    return "Python" if any(plan.stages or settings for plan in content.plans) else UNKNOWN
 
 
 def _architecture(cpu: str) -> str:
