@@ -36,8 +36,8 @@ def bundle(
         raise BadRequest("Only a run knows its models and inputs. Choose one with --run, or add files with --attach.")
     if (with_models or inputs) and run and any(plan.command for plan in read_plans(run.setup)):
         progress.say(
-            "A program's models and inputs are not stored with its run. To add them, save them with `ort-bisect record`, compare "
-            "the two sides on that workload, and bundle that run."
+            "A program's models and inputs are not stored with its run. To add them, save them with "
+            "`ort-bisect record`, compare the two sides on that workload, and bundle that run."
         )
     with open_output(output) as file:
         shared = selection.shared(hide_names=hide_names)
