@@ -171,4 +171,5 @@ class Slowdown(Excess):
         return self._cause.kind in VAGUE_CAUSES or any(each.kind == self._cause.kind for each in pair.explain()[0])
 
     def _least_difference(self, good_badness: float) -> float:
-        return LEAST_SHARE * self._change.magnitude
+        size = self._change.size
+        return LEAST_SHARE * (size.interval[0] if size and size.interval else 0)
