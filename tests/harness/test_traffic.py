@@ -1,5 +1,9 @@
 """Several callers, reloads, a pace, and the figures that go with them, in real environments."""
 
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
@@ -61,13 +65,28 @@ def meet(_):
         run(function("meet") + "callers = 3", code, inspect=False)
 
 
-def test_each_session_of_a_stage_has_its_own_profile(run, tmp_path):
-    effort = Effort(seconds=1e-9, most_items=4)
+def test_each_session_of_a_stage_has_its_settings_and_its_own_profile(run, tmp_path):
+    write_model(tmp_path / "model.onnx", "(float[2] x) => (float[2] y) { n = Neg(w) y = Add(x, n) }", w=np.ones(2, "f"))
     (tmp_path / "profiles").mkdir()
-    measurement = run(MODEL + "reload_every = 3", effort=effort, inspect=False, profile_into=tmp_path / "profiles")
+    text = MODEL + 'reload_every = 3\ndisabled_optimizers = ["ConstantFolding"]'
+    measurement = run(text, effort=Effort(seconds=60, most_items=4), inspect=False, profile_into=tmp_path / "profiles")
     profiles = measurement.profiles["model"]
     assert [each["warmup_runs"] for each in profiles] == [2, 0, 0]
-    assert len({each["path"] for each in profiles}) == 3
+    events = [Path(each["path"]).read_text() for each in profiles]
+    assert [(each.count('"model_run"'), '"Neg"' in each) for each in events] == [(3, True), (3, True), (2, True)]
+
+
+def test_custom_operators_come_from_a_path_or_a_package(run, plan_from, runtime_of, tmp_path):
+    (tmp_path / "my_ops").mkdir()
+    for library in ("alone.so", "my_ops/inside.so"):
+        code = f'#include <stdio.h>\nvoid *RegisterCustomOps() {{ fclose(fopen("{library}.used", "w")); return 0; }}'
+        subprocess.run(
+            ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / library], input=code.encode(), check=True
+        )
+    plan = plan_from(f'env.PYTHONPATH = "{tmp_path}"\n{MODEL}')
+    stage = replace(plan.stages[0], custom_ops=[str(tmp_path / "alone.so"), "my_ops"])
+    measure(replace(plan, stages=[stage], folder=str(tmp_path)), runtime_of("1.20.1"), OUTPUTS_EFFORT, Limits(60))
+    assert len(list(tmp_path.rglob("*.used"))) == 2
 
 
 def test_paced_items_are_timed_without_their_wait_and_spinning_meanwhile_costs_cpu(run):
@@ -103,7 +122,7 @@ def prepare(_): pass
 def infer(_):
     is_held_up = uploaded.is_set()
     uploaded.clear()
-    time.sleep(0.03 if is_held_up else 0.01)
+    time.sleep(0.04 if is_held_up else 0.01)
 """
     text = "".join(map(function, ["upload", "prepare", "infer"]))
     assert run(text, code, TIME.glimpse_effort, inspect=False).figures["time"] > 20 * MILLISECOND

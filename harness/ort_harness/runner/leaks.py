@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import time
+from typing import Any
 
 from . import libraries, memory
 from .growth import FEWEST_READINGS, even_growth, steady_growth
@@ -20,6 +21,14 @@ STRETCH_BYTES, MOST_BYTES = 2**24, 2**28
 CHECK_EVERY_SECONDS = 0.003
 LEAST_KEPT_BYTES = 2**18
 """Less than this comes and goes with any session that is closed."""
+
+
+def checks_for_leak(job: dict[str, Any], pipeline: Pipeline, item_ns: float) -> bool:
+    effort = job["effort"]
+    if job["profile"] or not (job["inspect"] or effort["leak_always"]):
+        return False
+    least_seconds = FEWEST_READINGS * _session_life(pipeline) * item_ns / 1e9
+    return bool(effort["leak_if_slow"] or least_seconds < effort["leak_seconds"])
 
 
 def leak_per_item(pipeline: Pipeline, seconds: float) -> float:
@@ -59,7 +68,12 @@ def _run_stretch(pipeline: Pipeline, seconds: float) -> None:
         return time.monotonic() > began + share * seconds or memory.resident() > most_bytes
 
     pipeline.run(2**31, enough, check_every=CHECK_EVERY_SECONDS)
-    pipeline.run((first - pipeline.items) % pipeline.pass_length)
+    pipeline.run((first - pipeline.items) % _session_life(pipeline))
+
+
+def _session_life(pipeline: Pipeline) -> int:
+    """Readings are so many items apart, or a multiple of that, so that each finds a session of the same age."""
+    return max(stage.plan["reload_every"] or 1 for stage in pipeline.stages)
 
 
 def kept_by_outputs(pipeline: Pipeline) -> dict[str, float]:

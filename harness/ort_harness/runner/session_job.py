@@ -12,9 +12,8 @@ from typing import Any
 import onnxruntime as ort
 
 from . import libraries, memory, sessions
-from .growth import FEWEST_READINGS
 from .heartbeat import Heartbeat
-from .leaks import kept_by_outputs, leak_per_item
+from .leaks import checks_for_leak, kept_by_outputs, leak_per_item
 from .output_record import record_outputs
 from .pipeline import Pipeline, StageFailed
 from .sensitivity import record_sensitivity
@@ -58,7 +57,7 @@ def _run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
     if peak:
         figures["memory"] = peak - waiting_bytes
     result = _describe_sessions(job, stages, warmup_items, lacking)
-    if _checks_for_leak(job, pipeline, figures["time"]):
+    if checks_for_leak(job, pipeline, figures["time"]):
         figures["leak"] = leak_per_item(pipeline, effort["leak_seconds"])
     if job["inspect"]:
         record_sensitivity(pipeline, job, folder)
@@ -121,11 +120,3 @@ def _describe_sessions(job: dict[str, Any], stages: list[Any], warmup_items: int
         if job["profile"]:
             profiles[name] = stage.end_profiles(warmup_items)
     return {"settings": settings, "providers": providers, "profiles": profiles, "lacking": lacking}
-
-
-def _checks_for_leak(job: dict[str, Any], pipeline: Pipeline, item_ns: float) -> bool:
-    effort = job["effort"]
-    if job["profile"] or not (job["inspect"] or effort["leak_always"]):
-        return False
-    least_seconds = FEWEST_READINGS * pipeline.pass_length * item_ns / 1e9
-    return bool(effort["leak_if_slow"] or least_seconds < effort["leak_seconds"])
