@@ -29,6 +29,6 @@ def test_a_program_whose_session_loses_the_gpu_is_caught(product):
     result = product.json("compare", "1.27.0", "1.27.0", *options, *more, status=(0, 1, 3))
     print(result["summary"], *(each["text"] for each in result["findings"]), *result["notes"], sep="\n")
     lost = [note for note in result["notes"] if f"'convnet' did not get {CUDA}" in note]
-    assert lost and all("bad workload" in note for note in lost)
+    assert lost and all("1.27.0 (2)" in note for note in lost)
     assert result["findings"][0]["kind"] == "provider-fallback"
     assert "convnet, calls" in [row["name"] for row in result["comparisons"][0]["rows"]]
