@@ -59,11 +59,8 @@ class ModelStage(Stage):
         self.reload_ns = self.reloads = 0
         self.load_ns = self._open()
         self._own = OwnInputs(plan["inputs"], few_sizes=bool(profile_prefix))
-        self._turns, self.input_sets, self.waiting_bytes = (
-            self._own.items,
-            self._own.pass_length,
-            self._own.waiting_bytes,
-        )
+        self._turns, self.input_sets = self._own.items, self._own.pass_length
+        self.waiting_bytes = self._own.waiting_bytes
         self._wired = [each for each in plan["inputs"] if each["from_stage"]]
 
         provider = self.session.get_providers()[0]
