@@ -1,13 +1,14 @@
 """What the shim sees of a C program, one real process at a time."""
 
 import json
+import os
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from models import write_model
+from models import LOADING_ORT, write_model
 from ort_bisect.candidates.candidate import Needs, Target
 from ort_bisect.candidates.installer import open_installer
 from ort_bisect.options import Options
@@ -123,6 +124,12 @@ def test_changes_reach_the_session(run, tmp_path, disabled, operators):
     assert len(nodes[0]["thread_scheduling_stats"]["sub_threads"]) == 1
     assert measurement.settings["fused.execution_mode"] == "ORT_PARALLEL"
     assert measurement.lacking == ["enable_mem_reuse=False"]
+
+
+def test_loading_the_shim_loads_the_candidates_library(runtime):
+    code = f"{LOADING_ORT}; print(open('/proc/self/maps').read())"
+    mapped = subprocess.check_output([runtime.python, "-S", "-c", code], env=os.environ | runtime.library_variables)
+    assert os.fsencode(runtime.library.name) in mapped
 
 
 def test_a_function_that_the_release_lacks_is_named_as_the_cause(run):

@@ -33,6 +33,12 @@ static void *real_symbol(const char *name) {
     exit(127);
 }
 
+/* Loading the shim loads the library that it stands for. Not so where it is preloaded into every process. */
+__attribute__((constructor)) static void load_real_library(void) {
+    bool is_preloaded = strstr(getenv("LD_PRELOAD") ?: "", "ort-bisect-shim");
+    if (getenv("ORT_BISECT_LIBRARY") && !is_preloaded) real_symbol("OrtGetApiBase");
+}
+
 static void lacking_entry(void) {
     const char *release = real_base->GetVersionString();
     fprintf(stderr, "it calls a function that %s lacks. Compile it with the oldest candidate's header\n", release);
