@@ -62,9 +62,12 @@ def remedies(world, monkeypatch):
     world.workload = Workload(Plan("m", stages=[StagePlan("m", "m.onnx")]), Needs())
     monkeypatch.setattr(of_settings, "optimiser_names", lambda runtime: OptimiserNames(NAMES, []))
 
-    def find(good, bad, *later, active=(), defaults=(), kinds=(), seconds=60, **options):
+    def find(good, bad, *later, active=(), defaults=(), kinds=(), seconds=60, compared=False, **options):
         monkeypatch.setattr(of_settings, "active_optimisers", lambda *_: list(active))
         world.run(good, bad, **options)
+        if compared:
+            world.start(world.log.named, **options)
+            world.changes = world.searcher.compare(world.goal, world.log.named)
         versions = {Version(trial.candidate.name): () for trial in world.releases(good, bad, *later)}
         vars(world.sources.catalog).update(releases=versions, nameable_releases=versions, package="onnxruntime")
         world.sources.pythons.settled = None
@@ -85,8 +88,9 @@ def notes(world):
     return " ".join(world.notes.texts)
 
 
-def test_a_setting_that_cures_is_given_with_its_ratio_and_lines(remedies):
-    (remedy,) = remedies(release(100), release(lambda stage: 200 if has_arena(stage) else 102))
+@pytest.mark.parametrize("compared", [False, True], ids=["after a search", "after a comparison, which took no glimpse"])
+def test_a_setting_that_cures_is_given_with_its_ratio_and_lines(remedies, compared):
+    (remedy,) = remedies(release(100), release(lambda stage: 200 if has_arena(stage) else 102), compared=compared)
     assert (remedy.kind, remedy.settings) == ("setting", {"session_options": {"enable_cpu_mem_arena": False}})
     assert remedy.ratio == pytest.approx(1.02)
     assert "options.enable_cpu_mem_arena = False" in remedy.code

@@ -25,7 +25,6 @@ MOST_LOOKS = 4
 LEAST_NOISE = 0.02
 LARGEST_SPIKE = 0.4
 SECONDS_FOR_A_LARGE_STEP = 0.1
-"""Of steady state in a process, where glimpses show the regression and no spike is as large."""
 FEWEST_ROUNDS, MOST_ROUNDS = 4, 30
 RISK_OF_STANDING_APART = 1 / 70
 """Four rounds without overlap. The trial has already passed a look, on other samples."""
@@ -40,11 +39,11 @@ class ByFigure(Experiments):
         self._tolerance = min(max(min_effect, SHARE_LEFT_BY_A_CURE * self._size), self._size / 2)
         self._least_gain = max(min_effect / 2, LEAST_SHARE * self._size)
         self._looks: defaultdict[Trial, list[float]] = defaultdict(list)
-        self._looking = Purpose.GLIMPSE
 
     def promising(self, trials: Sequence[Trial], *, must_cure: bool = False) -> dict[Trial, float]:
         """Noise only adds to a figure, so each is judged by its least. Only those in doubt get another look."""
-        self._check_glimpses()
+        if not self._looks:
+            self._look_at_the_sides()
         reference, in_doubt = self.good if must_cure else self.bad, list(trials)
         slack = max(self._tolerance, min(2 * self._noise, self._size / 2))
         needed = self._size - slack if must_cure else self._least_gain
@@ -114,22 +113,15 @@ class ByFigure(Experiments):
         """The two sides may differ in their outputs too. That is a finding, and either side's will do."""
         return self.same_outputs(self.change.good, trial) or self.same_outputs(self.change.bad, trial)
 
-    def _check_glimpses(self) -> None:
-        """A cost that comes only now and then needs processes of the full length."""
-        if self._looks:
-            return
+    def _look_at_the_sides(self) -> None:
+        """A large regression of one stage can be confirmed in shorter processes. A pipeline needs time to fill."""
         self._look([self.good, self.bad])
-        if self._looks[self.bad][0] - self._looks[self.good][0] < self._size / 2:
-            self._look([self.good, self.bad])
-        if min(self._looks[self.bad]) - min(self._looks[self.good]) < self._size / 2:
-            self._looks.clear()
-            self._looking = Purpose.REMEDY
-            self._look([self.good, self.bad])
-        elif self.metric.glimpse_effort and self._size > LARGEST_SPIKE:
+        is_plain = self._looks[self.bad][0] - self._looks[self.good][0] > max(LARGEST_SPIKE, self._size / 2)
+        if is_plain and self.metric.glimpse_effort and len(self.bad.workload.plan.stages) == 1:
             self.metric = replace(self.metric, effort=replace(self.metric.effort, seconds=SECONDS_FOR_A_LARGE_STEP))
 
     def _look(self, trials: Sequence[Trial]) -> None:
-        for trial, value in self.one_round(trials, self._looking).items():
+        for trial, value in self.one_round(trials, Purpose.GLIMPSE).items():
             self._looks[trial].append(value)
 
 

@@ -94,7 +94,8 @@ class Experiments(ABC):
             try:
                 self.sampler.block(metric, left, purpose, *self.change.sides, rounds=1)
             finally:
-                for sample in self.log.samples[start:]:
+                # The sampler may add a process of another trial, to check that glimpses can be trusted.
+                for sample in (each for each in self.log.samples[start:] if each.candidate in by_label):
                     self.seen.add(by_label[sample.candidate])
                     if sample.value is not None:
                         values[by_label[sample.candidate]] = metric.badness(sample.value)
