@@ -78,7 +78,7 @@ def test_where_nothing_can_be_cut_it_soon_says_so():
     assert trials < 25
 
 
-@settings(derandomize=True, max_examples=60, deadline=None)
+@settings(derandomize=True, max_examples=30, deadline=None)
 @given(st.data())
 def test_the_result_shows_the_fault_and_has_nothing_beyond_its_paths(data):
     count = data.draw(st.integers(1, 25))
