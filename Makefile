@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 export ORT_DISABLE_TELEMETRY := 1
+# The tests start hundreds of Pythons, and each would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: bisect test lint bench
 

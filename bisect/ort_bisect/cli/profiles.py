@@ -79,7 +79,7 @@ def import_command(
 @db_option
 @json_option
 def diff_command(good: str, bad: str, db: Path, as_json: bool) -> None:
-    """Say why BAD is slower than GOOD. Each is a stored profile's name, or a file.
+    """Say why BAD is slower or faster than GOOD. Each is a stored profile's name, or a file.
 
     \b
     Examples:

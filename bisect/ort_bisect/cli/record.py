@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @option("--out FOLDER", "Where the workload goes.", required=True, type=click.Path(file_okay=False, path_type=Path))
 @json_option
 def record(out: Path, as_json: bool, command: list[str], arguments: list[str]) -> None:
-    """Run a Python program once, and write its sessions and real inputs as a workload.
+    """Run a program once, and write its sessions and real inputs as a workload.
 
     The program runs in your own environment. Replaying the workload needs none of its packages.
 
