@@ -13,6 +13,12 @@ ROUGHLY = ("--device", "cpu", "--min-effect", "60")
 # A program must load ONNX Runtime. This is the quickest way, for releases whose wheel holds the library.
 LOADING_ORT = "import ctypes, os; ctypes.CDLL(os.environ['ORT_DYLIB_PATH'])"
 LOADS_ORT = f'python -S -c "{LOADING_ORT}"'
+# Where timing is not what is tested, the wheel's number stands in for it, which is quicker.
+PRINTS_SPEED = [
+    *("--device", "cpu", "--figure", r"(\d+)", "--", "sh", "-c"),
+    f"{LOADS_ORT}; "
+    '[ -d "$VIRTUAL_ENV"/lib/python3.10/site-packages/onnxruntime-1.21.0.dist-info ] && echo 150 || echo 100',
+]
 
 
 def write_model(path, graph, **weights):

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -11,16 +12,26 @@ from models import REGRESSIONS, gaps
 ROOT = Path(__file__).parent.parent
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_installed_elsewhere_it_bisects_and_bundles(product, source):
-    def call(*command):
-        return subprocess.check_output(command, cwd=product.folder, text=True)
+@pytest.fixture
+def call(product):
+    return lambda *command: subprocess.check_output(command, cwd=product.folder, text=True)
 
-    if source == "wheel":
-        call(find_uv_bin(), "build", "--quiet", "--wheel", "--python", sys.executable, "--out-dir", ".", ROOT)
-    requirement = next(product.folder.glob("*.whl"), f"git+{ROOT.as_uri()}")
+
+def install(call, requirement):
     call(find_uv_bin(), "venv", "--quiet", "--python", sys.executable, "tool")
     call(find_uv_bin(), "pip", "install", "--quiet", "--python", "tool", requirement)
+
+
+def test_it_installs_from_its_git_url(call):
+    install(call, f"git+{ROOT.as_uri()}")
+    assert "version" in call("tool/bin/ort-bisect", "--version")
+
+
+def test_installed_from_its_wheel_it_bisects_and_bundles(product, call):
+    call(find_uv_bin(), "build", "--quiet", "--wheel", "--python", sys.executable, "--out-dir", ".", ROOT)
+    (wheel,) = product.folder.glob("*.whl")
+    assert "ort_builds/shim/table.c" in zipfile.ZipFile(wheel).namelist()
+    install(call, wheel)
     options = [
         "-w",
         REGRESSIONS / "pad_avgpool.onnx",
@@ -28,6 +39,7 @@ def test_installed_elsewhere_it_bisects_and_bundles(product, source):
         "--device=cpu",
         "--python=3.10",
         "--releases-only",
+        "--no-remedies",
     ]
     result = json.loads(call("tool/bin/ort-bisect", "run", "1.19.2", "1.20.0", *options, "--json"))
     assert gaps(result) == [("1.19.2", "1.20.0")]

@@ -2,7 +2,7 @@
 
 import shlex
 
-from models import ROUGHLY, brief_workload, gaps
+from models import PRINTS_SPEED, gaps
 
 
 def test_a_search_asks_for_builds_until_it_has_its_culprit(product, history, tmp_path):
@@ -10,10 +10,10 @@ def test_a_search_asks_for_builds_until_it_has_its_culprit(product, history, tmp
     history.release("1.20.1")
     commits = history.add("fast", "broken", "fast", "fast", "slow", "slow")
     history.release("1.21.0")
-    search = ["1.20.1", "1.21.0", "-w", brief_workload(product.folder, "lrn"), *ROUGHLY, "--max-builds", "0"]
+    search = ["1.20.1", "1.21.0", "--max-builds", "0"]
     (product.folder / "builds").mkdir()
     for _ in range(4):
-        result = product.json("run", *search, "--wheels", "builds", *history.options)
+        result = product.json("run", *search, "--wheels", "builds", *history.options, *PRINTS_SPEED)
         if result["verdict"] == "culprit":
             break
         (advice,) = [note for note in result["notes"] if "ort-bisect build" in note]
@@ -23,7 +23,7 @@ def test_a_search_asks_for_builds_until_it_has_its_culprit(product, history, tmp
     assert result["builds"] == 0 and len(history.built()) == len(set(history.built()))
 
     # With no way to build, and nothing said of how they were built.
-    pair = [commits[3], commits[4], "-w", search[3], *ROUGHLY, "--wheels", "builds", "--repo", history.folder]
+    pair = [commits[3], commits[4], "--wheels", "builds", "--repo", history.folder, *PRINTS_SPEED]
     assert product.json("compare", *pair, status=1, CXX="none")["verdict"] == "regression"
 
 

@@ -51,7 +51,7 @@ def test_a_search_killed_in_a_build_resumes_without_building_twice(product, hist
 def test_two_searches_share_a_store_and_never_time_at_once(product):
     script = f"mkdir timing || touch overlapped; sleep 0.05; rmdir timing; {SPEED}"
     searches = [product.start("run", *PAIR, "--releases-only", "--", "sh", "-c", script) for _ in range(2)]
-    assert [search.communicate()[0].split(":")[0] for search in searches] == ["range", "range"]
+    assert all(search.communicate()[0].startswith("1.21.0 runs the program") for search in searches)
     assert not (product.folder / "overlapped").exists()
     assert product.json("sql", "SELECT count(*) AS n FROM run WHERE verdict = 'range'") == [{"n": 2}]
 

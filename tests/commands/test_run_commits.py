@@ -4,15 +4,8 @@ import zipfile
 
 import pytest
 
-from models import LOADS_ORT, REGRESSIONS, ROUGHLY, brief_workload, gaps
+from models import PRINTS_SPEED, REGRESSIONS, ROUGHLY, brief_workload, gaps
 from scratch_repo import snapshot
-
-# Where timing is not what is tested, the wheel's number stands in for it, which is quicker.
-PRINTS_SPEED = [
-    *("--device", "cpu", "--figure", r"(\d+)", "--", "sh", "-c"),
-    f"{LOADS_ORT}; "
-    '[ -d "$VIRTUAL_ENV"/lib/python3.10/site-packages/onnxruntime-1.21.0.dist-info ] && echo 150 || echo 100',
-]
 
 
 def test_two_releases_are_bisected_to_the_commit_across_their_branches(product, history):
@@ -38,7 +31,7 @@ def test_a_squashed_cherry_pick_names_its_pull_requests(product, history):
     (parent,) = history.add("fast")
     (pick,) = history.release("1.21.0", "slow", message="Cherry-pick round 1 (#90)\n\n* One (#71)\n* [b]Two (#72)")
     printed = product("run", "1.20.1", "1.21.0", *history.options, *PRINTS_SPEED).stdout
-    assert printed.startswith(f"culprit: With commit {pick[:10]}")
+    assert printed.startswith(f"With commit {pick[:10]}")
     assert f"from {parent} to {pick}" in printed
     assert "#71, #72" in printed
 

@@ -4,6 +4,8 @@ import pytest
 
 from models import REGRESSIONS, ROUGHLY, brief_workload, gaps
 
+DIVIDES_BY_ZERO = ["-w", REGRESSIONS / "div_i32_zero.onnx", "--range", "z=0:3"]
+
 
 def test_a_slowdown_is_traced_explained_and_stored(product):
     workload = brief_workload(product.folder, "lrn")
@@ -19,7 +21,7 @@ def test_a_slowdown_is_traced_explained_and_stored(product):
 
 def test_the_built_in_pipeline_prints_each_stage(product):
     done = product("run", "v1.13.1", "v1.14.0", "--device", "cpu", "--threads", "1", "--min-effect", "200%")
-    assert done.stdout.startswith("none: 1.14.0 is not worse than 1.13.1 by 200%")
+    assert done.stdout.startswith("1.14.0 runs the built-in pipeline no slower than 1.13.1, to within 200%")
     assert all(row in done.stdout for row in ("| end to end", "| preprocess, in the pipeline", "| infer, alone"))
     assert "Device: cpu" in done.stderr
     assert "\x1b" not in done.stdout + done.stderr
@@ -88,7 +90,7 @@ def test_too_little_time_is_inconclusive(product):
         (["1.13.1", "1.14.0", "--metric", "speed"], 2, "Choose from"),
         (["1.13.1", "1.14.0", "--max-time", "soon"], 2, "no duration"),
         (["1.13.1", "1.14.0", "--", "no-such-program"], 2, "cannot start 'no-such-program'"),
-        (["1.24.4", "1.25.0", "--python=3.13", "-w", REGRESSIONS / "div_i32_zero.onnx", "--metric=crash"], 2, "SIGFPE"),
+        (["1.24.4", "1.25.0", "--python=3.12", *DIVIDES_BY_ZERO, "--metric=crash"], 2, "SIGFPE"),
     ],
 )
 def test_what_cannot_be_run_gets_a_clear_error(product, arguments, status, words):

@@ -14,6 +14,7 @@ from ort_bisect.measure.workload import Workload
 from ort_bisect.remedies import of_settings
 from ort_bisect.remedies.finder import RemedyFinder
 from ort_bisect.remedies.pinning import Pinning
+from ort_bisect.remedies.settings import without_optimisers
 from ort_bisect.verdict.of_search import search_result
 from ort_harness.errors import ProcessFailed
 from ort_harness.failure import Failure
@@ -128,6 +129,17 @@ def test_halving_finds_optimisers_that_no_graph_shows(remedies, needed):
 def test_a_failure_that_comes_now_and_then_is_not_cured_by_luck(remedies):
     chance = random.Random(0)
     assert remedies(release(1), release(lambda stage: FAILURE if chance.random() < 0.4 else 1), metric="crash") == []
+
+
+def test_a_new_optimiser_is_not_cleared_by_two_slow_processes(remedies, monkeypatch):
+    monkeypatch.setattr(
+        of_settings.SettingSearch, "_without", lambda _, names: without_optimisers(names, may_help_good=False)
+    )
+    times = iter([150, 150])
+    bad = release(lambda stage: next(times, 100) if stage.disabled_optimizers == ["Fusion3"] else 120)
+    assert [each.settings for each in remedies(release(100), bad, active=["Fusion3"])] == [
+        {"disabled_optimizers": ["Fusion3"]}
+    ]
 
 
 def test_noise_is_no_remedy(remedies):

@@ -1,7 +1,7 @@
 """Experiments on a figure, such as time or memory. Values are badness: logarithms, where higher is worse."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -40,7 +40,9 @@ class ByFigure(Experiments):
         self._least_gain = max(min_effect / 2, LEAST_SHARE * self._size)
         self._looks: defaultdict[Trial, list[float]] = defaultdict(list)
 
-    def promising(self, trials: Sequence[Trial], *, must_cure: bool = False) -> dict[Trial, float]:
+    def promising(
+        self, trials: Sequence[Trial], *, must_cure: bool = False, likely: Container[Trial] = ()
+    ) -> dict[Trial, float]:
         """Noise only adds to a figure, so each is judged by its least. Only those in doubt get another look."""
         if not self._looks:
             self._look_at_the_sides()
@@ -57,7 +59,11 @@ class ByFigure(Experiments):
             doubt = 1.5 * self._noise / looks
             # One slow process must not hide a cure.
             lowest = min(needed - doubt, self._size - LARGEST_SPIKE, self._size / 2) if looks == 1 else needed - doubt
-            in_doubt = [trial for trial in in_doubt if lowest < gains[trial] < needed + doubt * (not must_cure)]
+            in_doubt = [
+                trial
+                for trial in in_doubt
+                if (trial in likely or lowest < gains[trial]) and gains[trial] < needed + doubt * (not must_cure)
+            ]
         best_first = sorted(gains, key=lambda trial: -gains[trial])
         return {trial: gains[trial] / self._size for trial in best_first if gains[trial] >= needed}
 
@@ -93,7 +99,8 @@ class ByFigure(Experiments):
         needed = self._size / 2 if claim.must_cure else self._least_gain
         to_beat = [bad, bad - (good - control)]
         helps = all(_is_shown_below(tried, each, needed) for each in to_beat)
-        if not helps and all(evidence.centre(each - tried) > needed / 2 for each in to_beat):
+        gains = [max(evidence.centre(each - tried), (each.min() - tried.min()) / 2) for each in to_beat]
+        if not helps and min(gains) > needed / 2:
             return None
         left, interval = evidence.centre(tried - good), evidence.interval_between(good, tried)
         assert interval

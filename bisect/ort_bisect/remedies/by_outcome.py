@@ -1,7 +1,7 @@
 """Experiments on a failure or a changed output. A trial is cured or it is not."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 
 from ort_bisect.measure.change import Change
@@ -20,7 +20,9 @@ class ByOutcome(Experiments):
         super().__init__(sampler, change)
         self._rate = self.log.failure_rate()
 
-    def promising(self, trials: Sequence[Trial], *, must_cure: bool = False) -> dict[Trial, float]:
+    def promising(
+        self, trials: Sequence[Trial], *, must_cure: bool = False, likely: Container[Trial] = ()
+    ) -> dict[Trial, float]:
         return dict.fromkeys(self._passing(trials, RISK_OF_A_LOOK), 1.0)
 
     def helps_good_as_much(self, claim: Claim) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ort_bisect.measure.change import Change
@@ -51,8 +51,13 @@ class Experiments(ABC):
         self.good, self.bad = (replace(side, suffix=f"{side.suffix} (again)") for side in change.sides)
 
     @abstractmethod
-    def promising(self, trials: Sequence[Trial], *, must_cure: bool = False) -> dict[Trial, float]:
-        """Those that seem to help, best first, each with the share of the regression that it seems to win back."""
+    def promising(
+        self, trials: Sequence[Trial], *, must_cure: bool = False, likely: Container[Trial] = ()
+    ) -> dict[Trial, float]:
+        """Those that seem to help, best first, each with the share of the regression that it seems to win back.
+
+        The `likely` ones are not given up for a few slow processes.
+        """
 
     @abstractmethod
     def helps_good_as_much(self, claim: Claim) -> bool:

@@ -95,7 +95,9 @@ class SettingSearch:
         self._confirm([self.all_set_back] if self.all_set_back else promising)
 
     def _try_optimisers(self) -> None:
-        self._confirm(self._promising([self._without([name]) for name in self._active]))
+        """One that only the bad side has is the likeliest cause."""
+        settings = [self._without([name]) for name in self._active]
+        self._confirm(self._promising(settings, likely=[each for each in settings if not each.may_help_good]))
 
     def _try_general_settings(self) -> None:
         in_effect, known = self.ran.settings, [each.changes for each in self.set_back]
@@ -143,10 +145,10 @@ class SettingSearch:
                 return needed
         return []
 
-    def _promising(self, settings: Sequence[Setting]) -> list[Setting]:
+    def _promising(self, settings: Sequence[Setting], likely: Sequence[Setting] = ()) -> list[Setting]:
         """Best first."""
         by_trial = {self._trials[self._claimed(each)]: each for each in settings}
-        shares = self._experiments.promising(list(by_trial))
+        shares = self._experiments.promising(list(by_trial), likely=[self._trials[each] for each in likely])
         self._shares |= {by_trial[trial]: share for trial, share in shares.items()}
         promising = [by_trial[trial] for trial in shares]
         self.help_both += [each for each in promising if self._experiments.helps_good_as_much(self._claim(each))]
