@@ -27,7 +27,7 @@ from onnx import helper, numpy_helper
 
 from ort_bisect import api
 from ort_bisect.candidates.installer import open_installer
-from ort_bisect.measure import output_findings
+from ort_bisect.measure import tracer
 from ort_bisect.progress import Notes
 from ort_builds import machine_lock
 from ort_harness import measure as measuring
@@ -98,7 +98,7 @@ def ours(sides: list[str], options: api.Options, out: Path) -> list[object]:
     started, progress, looks = time.monotonic(), api.Progress(), []
     with (
         patch.object(measuring, "run_watched", wraps=measuring.run_watched) as processes,
-        patch.object(output_findings, "experiment", wraps=output_findings.experiment) as probes,
+        patch.object(tracer, "experiment", wraps=tracer.experiment) as probes,
     ):
         progress.say = lambda text: looks.append(probes.call_count // 2)
         try:
