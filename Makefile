@@ -11,7 +11,7 @@ bisect: .venv/.installed
 	@$(BIN)/ort-bisect run "$$GOOD" "$$BAD" $(if $(WORKLOAD),-w "$$WORKLOAD") $(ARGS)
 
 test: lint
-	$(BIN)/pytest --numprocesses=2 $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=worksteal $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -64,7 +64,10 @@ def test_a_cluster_that_loses_a_worker_finds_the_serial_culprit(
         return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
     def finish(process):
-        printed, said = process.communicate()
+        try:
+            printed, said = process.communicate(timeout=240)
+        finally:
+            process.kill()
         assert process.returncode == 0, said
         result = json.loads(printed)
         return result["verdict"], [(step["last_good"], step["first_bad"]) for step in result["steps"]], said

@@ -1,19 +1,22 @@
+import re
 import shlex
 import uuid
+import zipfile
 
 import pytest
 
 from scratch_repo import ScratchRepo
 
 FAST, SLOW = "1.20.1", "1.21.0"
+TOOLS = re.compile("onnxruntime/(transformers|quantization|tools|backend|datasets)/")
 
 
 class History(ScratchRepo):
     """Each commit's build yields a real wheel: the release with a fast LRN, or the one with a slow one."""
 
-    def __init__(self, folder, official_wheel):
+    def __init__(self, folder, wheels):
         super().__init__(folder)
-        self.wheels = {"fast": official_wheel(FAST), "slow": official_wheel(SLOW)}
+        self.wheels = wheels
         self.log = folder.parent / "builds.log"
         # The comment gives each test a recipe, and so builds, of its own.
         command = f"git rev-parse HEAD >> {shlex.quote(str(self.log))}; sh build.sh # {uuid.uuid4()}"
@@ -42,6 +45,18 @@ class History(ScratchRepo):
         return self.log.read_text().split() if self.log.exists() else []
 
 
+@pytest.fixture(scope="session")
+def built_wheels(official_wheel, tmp_path_factory):
+    """Unpacked and without their tools, since every build of every test is checked and installed."""
+    wheels = {}
+    for speed, release in (("fast", FAST), ("slow", SLOW)):
+        wheels[speed] = tmp_path_factory.mktemp(speed) / official_wheel(release).name
+        with zipfile.ZipFile(official_wheel(release)) as source, zipfile.ZipFile(wheels[speed], "w") as target:
+            for name in (name for name in source.namelist() if not TOOLS.match(name)):
+                target.writestr(name, "" if name.endswith("RECORD") else source.read(name))
+    return wheels
+
+
 @pytest.fixture
-def history(tmp_path, official_wheel):
-    return History(tmp_path / "my clöne", official_wheel)
+def history(tmp_path, built_wheels):
+    return History(tmp_path / "my clöne", built_wheels)

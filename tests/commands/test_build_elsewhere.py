@@ -8,7 +8,7 @@ from models import PRINTS_SPEED, gaps
 def test_a_search_asks_for_builds_until_it_has_its_culprit(product, history, tmp_path):
     history.add("fast")
     history.release("1.20.1")
-    commits = history.add("fast", "broken", "fast", "fast", "slow", "slow")
+    commits = history.add("broken", "fast", "slow", "slow")
     history.release("1.21.0")
     search = ["1.20.1", "1.21.0", "--max-builds", "0"]
     (product.folder / "builds").mkdir()
@@ -19,11 +19,11 @@ def test_a_search_asks_for_builds_until_it_has_its_culprit(product, history, tmp
         (advice,) = [note for note in result["notes"] if "ort-bisect build" in note]
         command = shlex.split(advice.partition(": ort-bisect ")[2])
         product(*command, "--repo", history.folder, status=(0, 4), ORT_BISECT_CACHE=str(tmp_path / "builder"))
-    assert gaps(result) == [(commits[3], commits[4])] and result["verdict"] == "culprit"
+    assert gaps(result) == [(commits[1], commits[2])] and result["verdict"] == "culprit"
     assert result["builds"] == 0 and len(history.built()) == len(set(history.built()))
 
     # With no way to build, and nothing said of how they were built.
-    pair = [commits[3], commits[4], "--wheels", "builds", "--repo", history.folder, *PRINTS_SPEED]
+    pair = [commits[1], commits[2], "--wheels", "builds", "--repo", history.folder, *PRINTS_SPEED]
     assert product.json("compare", *pair, status=1, CXX="none")["verdict"] == "regression"
 
 

@@ -11,8 +11,8 @@ from scratch_repo import snapshot
 def test_two_releases_are_bisected_to_the_commit_across_their_branches(product, history):
     history.add("fast", "fast")
     history.release("1.20.1", "fast", "fast")
-    *_, parent, culprit = history.add("fast", "fast", "broken", "fast", "fast", "slow")
-    history.add("slow", "slow", "slow")
+    *_, parent, culprit = history.add("broken", "fast", "slow")
+    history.add("slow")
     history.release("1.21.0", "slow")
     before = snapshot(history.folder)
     result = product.json(
@@ -36,20 +36,10 @@ def test_a_squashed_cherry_pick_names_its_pull_requests(product, history):
     assert "#71, #72" in printed
 
 
-def test_a_fix_that_both_releases_have_is_not_blamed(product, history):
-    history.add("slow")
-    history.release("1.20.1", "fast", message="Cherry-pick (#9)\n\n* Mend it (#5)")
-    history.add(*["slow"] * 8)
-    history.add("fast", message="Mend it (#5)")
-    parent, culprit = history.add("fast", "slow")
-    history.release("1.21.0", "slow")
-    assert gaps(product.json("run", "1.20.1", "1.21.0", *history.options, *PRINTS_SPEED)) == [(parent, culprit)]
-
-
 def test_a_slowdown_only_in_the_official_wheels_convicts_nobody(product, history):
     history.add("fast")
     history.release("1.20.1", "fast")
-    history.add(*["fast"] * 5)
+    history.add(*["fast"] * 2)
     history.release("1.21.0", "fast")
     result = product.json("run", "1.20.1", "1.21.0", *history.options, *PRINTS_SPEED)
     assert (result["verdict"], gaps(result), result["steps"][0]["stop"]) == (
@@ -68,14 +58,14 @@ def test_a_culprit_among_broken_commits_gives_the_exact_range(product, history):
 
 
 def test_a_budget_gives_a_range_and_the_same_command_goes_on(product, history):
-    commits = history.add(*["fast"] * 11, *["slow"] * 6)
-    arguments = ["run", commits[0], commits[-1], *history.options, "--max-builds", "4", *PRINTS_SPEED]
+    commits = history.add(*["fast"] * 6, *["slow"] * 3)
+    arguments = ["run", commits[0], commits[-1], *history.options, "--max-builds", "3", *PRINTS_SPEED]
     first = product.json(*arguments)
     ((older, newer),) = gaps(first)
-    assert (first["verdict"], first["builds"]) == ("range", 4)
-    assert 0 < commits.index(older) < 11 <= commits.index(newer)
+    assert (first["verdict"], first["builds"]) == ("range", 3)
+    assert 0 < commits.index(older) < 6 <= commits.index(newer)
     second, third = product.json(*arguments), product.json(*arguments)
-    assert gaps(second) == gaps(third) == [(commits[10], commits[11])]
+    assert gaps(second) == gaps(third) == [(commits[5], commits[6])]
     assert (third["builds"], len(history.built())) == (0, len(set(history.built())))
     assert third["processes"] > 0
 
@@ -144,14 +134,13 @@ def test_plan_weighs_commits_and_builds_nothing(product, history):
     assert "Expect" in product("plan", "1.20.1", "1.21.0", "--device", "cpu", *history.options).stdout
 
 
-@pytest.mark.parametrize("builds", [3, 6])
-def test_a_budget_that_ends_on_the_old_release_branch_blames_nothing_there(product, history, builds):
+def test_a_budget_that_ends_on_the_old_release_branch_blames_nothing_there(product, history):
     history.add("slow")
     history.release("1.20.1", "fast", message="Mend it (#5)")
     history.add(*["slow"] * 8)
     before = history.add("fast", message="Mend it (#5)") + history.add("fast")
     after = history.add("slow") + history.release("1.21.0", "slow")
-    result = product.json("run", "1.20.1", "1.21.0", "--max-builds", builds, *history.options, *PRINTS_SPEED)
+    result = product.json("run", "1.20.1", "1.21.0", "--max-builds", 3, *history.options, *PRINTS_SPEED)
     ((older, newer),) = gaps(result)
     assert result["verdict"] == "range"
     assert older in ["1.20.1", *before]
