@@ -164,6 +164,15 @@ def test_two_commits_that_do_not_differ_give_none(world):
     assert sorted(world.builder.built) == ["m0", "m2"]
 
 
+def test_a_commit_that_is_built_before_the_ends_is_not_asked_for_again(world):
+    path = path_of(world, [10] * 7 + [20] * 5)
+    ends = [world.trial(Candidate.of_commit(path.commits[end])) for end in (0, -1)]
+    world.start(ends, slots=3, max_time=20)
+    in_order = world.builder.wait
+    world.builder.wait = lambda: world.builder.started.reverse() or in_order()
+    assert summary(over_commits(world, Change(world.goal, *ends, path=path))) == [("m6", "m7", Stop.CULPRIT)]
+
+
 def test_nightlies_narrow_a_step_whose_commits_cannot_be_had(world):
     step = replace(release_step(world), problem="there is no clone")
     wheels = [Wheel.named(f"onnxruntime-1.1.dev{day}-py3-none-any.whl") for day in (1, 2, 3)]

@@ -117,8 +117,6 @@ class SearchLoop:
         if queue:
             running = queue.builder.running()
             seen.building = {at for at, trial in enumerate(self._trials) if trial.candidate.name in running}
-            # A wheel can reach the cache before its worker reports. Asking for it again would wait for no other build.
-            seen.building -= seen.ready | seen.untestable
             seen.slots = queue.slots()
             unbuilt = set(np.flatnonzero(self._line.costs > WHEEL_COST).tolist()) - seen.building - seen.ready
             seen.unaffordable = set() if queue.can_afford_another() else unbuilt
@@ -137,6 +135,7 @@ class SearchLoop:
     def _build(self, action: Build) -> None:
         self._gaps, self._is_checking = action.gaps, action.is_later_check
         self._show_outlook()
+        # One that is at hand would be returned at once, again and again, and no build would be waited for.
         unsettled = [at for at in action.positions if at not in self._seen.ready | self._seen.untestable]
         wanted = [self._trials[at] for at in unsettled or action.positions]
         self._sampler.prepare_any(wanted, self._expected_builds or len(wanted))
