@@ -36,10 +36,10 @@ def uv(catalog: Catalog, *arguments: object, use_index: bool = False) -> str:
     with child(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, errors="replace") as process:
         printed, errors = process.communicate()
     if process.returncode:
-        reason = " ".join(re.sub(r"(?m)^(?:Using |warning: ).*|[^\w\s!-~]", "", without_credentials(errors)).split())[
-            :600
-        ]
-        if re.search("No space left|quota exceeded|Read-only file|Permission denied|Failed to fetch", reason):
+        said = " ".join(re.sub(r"(?m)^(?:Using |warning: ).*|[^\w\s!-~]", "", without_credentials(errors)).split())
+        # uv gives the root cause last, after paths that may be long.
+        reason = said if len(said) <= 600 else f"{said[:300]} ... {said[-300:]}"
+        if re.search("No space left|quota exceeded|Read-only file|Permission denied|Failed to fetch", said):
             raise Unavailable(f"cannot install into {catalog.cache.root}: {reason}")
         raise InstallFailed(reason)
     return str(printed)

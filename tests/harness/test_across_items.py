@@ -90,9 +90,10 @@ def test_test_data_sets_are_fed_in_turn(run, tmp_path):
 @pytest.mark.parametrize("dtype", ["float", "float16", "bool", "uint8"])
 def test_peak_memory_holds_the_input_once(run, tmp_path, dtype):
     write_model(tmp_path / "model.onnx", f"({dtype}[N] x) => (int64[1] y) {{ y = Shape(x) }}")
-    elements = 40 * MEGABYTE // {"float": 4, "float16": 2}.get(dtype, 1)
+    elements = 100 * MEGABYTE // {"float": 4, "float16": 2}.get(dtype, 1)
     small, large = (run(f"dims.N = {n}\n{MODEL}", effort=BRIEF).figures["memory"] for n in (1, elements))
-    assert (large - small) / MEGABYTE == pytest.approx(40, abs=3)
+    # Other tests push the libraries out of the page cache, which moves resident memory by up to 20 MB.
+    assert (large - small) / MEGABYTE == pytest.approx(100, abs=30)
 
 
 def test_saving_outputs_adds_nothing_to_peak_memory(run, tmp_path):

@@ -28,10 +28,12 @@ class _Profile:
         """Without a file, the profile is the program's own, and we take a copy."""
         self.file, self.calls, self.is_inherited = file, 0, False
         self._number, self._native = session._ort_bisect_number, session._sess
+        self._pid = os.getpid()
 
     def end(self) -> str:
         """Returns the path of the program's own. A signal's handler may come here at any point, and not return."""
-        native, written = self._native, ""
+        # A child that is terminated just after its fork still holds its parent's file.
+        native, written = self._pid == os.getpid() and self._native, ""
         if native and (not self.is_inherited or (self.file and self.calls)):
             copy = self.file or new_file(".json")
             tell(self._number, profile=str(copy), origin_ns=native.get_profiling_start_time_ns)
@@ -50,6 +52,7 @@ class _Profile:
             self.file = new_file(".json")
             with self.file.open("wb") as file:
                 os.dup2(file.fileno(), descriptor, inheritable=False)
+        self._pid = os.getpid()
 
 
 _open: set[_Profile] = set()
