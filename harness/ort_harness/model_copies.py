@@ -34,18 +34,23 @@ def read_model(stage: StagePlan) -> onnx.ModelProto:
 
 
 def with_model(stage: StagePlan, model: onnx.ModelProto, folder: Path) -> StagePlan:
-    """Saves the model in `folder`, over the stage's last copy there. ORT reads external weights only from beside it."""
+    """Saves the model in `folder`, over the stage's last copy there."""
     assert stage.model
     original = Path(stage.model)
     own = folder / stage.name.encode().hex()[:200]
     own.mkdir(exist_ok=True)
-    for location in {place["location"] for _, place in external_tensors(model)}:
-        copy = (own / location).resolve()
-        if copy.is_relative_to(own.resolve()) and not copy.exists():
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(original.parent / location, copy)
+    copy_external_weights(model, original.parent, own)
     onnx.save(model, own / original.name, format="protobuf")
     return replace(stage, model=str(own / original.name))
+
+
+def copy_external_weights(model: onnx.ModelProto, source: Path, target: Path) -> None:
+    """ORT reads them only from beside the model."""
+    for location in {place["location"] for _, place in external_tensors(model)}:
+        copy = (target / location).resolve()
+        if copy.is_relative_to(target.resolve()) and not copy.exists():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source / location, copy)
 
 
 def exposing(stage: StagePlan, tensors: Collection[str], folder: Path) -> StagePlan:

@@ -19,6 +19,8 @@ Array = NDArray[Any]
 TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-9}
 HALF_PRECISION_TOLERANCE = TOLERANCES["float16"]
 TF32_TOLERANCE = 1e-2
+MOST_ROUNDING = 2e-2
+"""However sensitive a model is, a larger difference is reported."""
 MOST_TIPPED = 0.01
 _BELOW_FLOAT8 = 2**20 - 1
 
@@ -59,9 +61,16 @@ class OutputChange:
 
 
 def output_changes(
-    before: Mapping[str, Output], after: Mapping[str, Output], tolerance: float | None = None, floor: float = 0
+    before: Mapping[str, Output],
+    after: Mapping[str, Output],
+    tolerance: float | None = None,
+    floor: float = 0,
+    rounding: Mapping[str, float] | None = None,
 ) -> list[OutputChange]:
-    """Every output that differs at all. `tolerance` replaces each type's own, and `floor` only raises it."""
+    """Every output that differs at all.
+
+    `tolerance` replaces each type's own. `floor` only raises it, as does an output's measured `rounding`.
+    """
     # A slow process checks fewer items.
     count = min(max((len(output.items) for output in side.values()), default=1) for side in (before, after))
     changes = [
@@ -73,6 +82,7 @@ def output_changes(
     for name in (name for name in before if name in after):
         old, new = before[name], after[name]
         least = max(floor, HALF_PRECISION_TOLERANCE) if old.coarse and new.coarse else floor
+        least = max(least, min((rounding or {}).get(name, 0), MOST_ROUNDING))
         if change := _change_over_items(name, old, new, partial(_change, name, (old, new), tolerance, least)):
             changes.append(change)
     return changes

@@ -117,7 +117,7 @@ def external_files(path: Path) -> list[Path]:
     return sorted({path.parent / place["location"] for _, place in external_tensors(read_model(path))})
 
 
-def external_tensors(model: onnx.ModelProto) -> Iterator[tuple[TensorProto, dict[str, str]]]:
+def external_tensors(model: Message) -> Iterator[tuple[TensorProto, dict[str, str]]]:
     """Each with its `location`, and its `offset` and `length` if it has them."""
     for message in messages(model):
         if isinstance(message, TensorProto) and message.data_location == TensorProto.EXTERNAL:

@@ -1,12 +1,14 @@
 """`compare`, and the examples that need no GPU."""
 
+import re
 import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
-from models import EXAMPLES, REGRESSIONS, ROUGHLY, brief_workload, gaps
+from models import EXAMPLES, REGRESSIONS, ROUGHLY, brief_workload, gaps, write_model
 from ort_bisect import api
 
 
@@ -98,3 +100,17 @@ def test_outputs_that_change_by_themselves_are_no_regression(product):
     )
     assert result["verdict"] == "none"
     assert "change from run to run" in " ".join(result["notes"])
+
+
+@pytest.mark.parametrize(("cancelling", "scale", "verdict"), [(3000, 1, "none"), (0, 1.003, "regression")])
+def test_the_bar_for_rounding_is_measured_on_the_model(product, cancelling, scale, verdict):
+    """Both second models are 1e-3 or so off. One only adds in another order, and loses digits where terms cancel."""
+    small, large = np.random.default_rng(0).normal(size=(2, 64, 200))
+    weights = np.float32([small + cancelling * large, -cancelling * large])
+    for name, halves in (("a", weights), ("b", weights[::-1] * np.float32(scale))):
+        graph = "(float[8, 64] x) => (float[8, 200] y) { twice = Concat<axis = 1>(x, x) y = MatMul(twice, w) }"
+        write_model(product.folder / f"{name}.onnx", graph, w=np.vstack(halves))
+    options = ["-w", "a.onnx", "--bad-workload", "b.onnx", "--metric=output", "--device=cpu", "--python=3.10"]
+    result = product.json("compare", "1.21.0", "1.21.0", *options, "--no-remedies", status=int(verdict != "none"))
+    assert result["verdict"] == verdict
+    assert verdict != "none" or re.search(r"Within rounding.* max 0\.00[1-9]", " ".join(result["notes"]))

@@ -14,6 +14,7 @@ from ort_harness import servers
 from ort_harness.effort import OUTPUTS_EFFORT, Effort
 from ort_harness.errors import BadWorkload
 from ort_harness.measure import measure
+from ort_harness.nudged_weights import STAND_INS
 from ort_harness.outputs import output_changes
 from ort_harness.plan import CPU, CUDA, Plan, SessionChanges
 from ort_harness.printed_lines import describe_difference
@@ -246,3 +247,12 @@ def test_the_first_differing_lines_are_shown(new, expected):
 def test_a_long_line_is_shown_around_its_difference():
     text = describe_difference(["a" * 500 + " cat " + "b" * 500], ["a" * 500 + " dog " + "b" * 500])
     assert " cat " in text and " dog " in text and len(text) < 300
+
+
+def test_an_experiment_can_give_a_program_another_model(run, tmp_path, monkeypatch):
+    monkeypatch.setenv(STAND_INS, str(tmp_path / "copies"))
+    copy = Path(f"{tmp_path}/copies{tmp_path.resolve()}/relu.onnx")
+    copy.parent.mkdir(parents=True)
+    copy.write_bytes((tmp_path / "neg.onnx").read_bytes())
+    measurement = run("make().run(None, X)", effort=OUTPUTS_EFFORT)
+    assert measurement.outputs["y"].items[0][0] == -1 and measurement.models == {"relu": str(tmp_path / "relu.onnx")}

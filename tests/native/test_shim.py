@@ -18,6 +18,7 @@ from ort_builds.cache import Cache
 from ort_harness.effort import OUTPUTS_EFFORT, Effort
 from ort_harness.errors import ProcessFailed
 from ort_harness.measure import measure
+from ort_harness.nudged_weights import STAND_INS
 from ort_harness.plan import CPU, CUDA, Plan, SessionChanges
 from ort_harness.process import Limits
 
@@ -142,3 +143,11 @@ def test_without_a_compiler_the_program_runs_on_the_library_itself(runtime, tmp_
     detour = c_library.detour_to(runtime.library, Cache(tmp_path / "cache"))
     assert Path(detour.variables["ORT_DYLIB_PATH"]).resolve() == runtime.library.resolve()
     assert "no C compiler" in detour.problem
+
+
+def test_an_experiment_can_give_a_program_another_model(run, tmp_path, monkeypatch):
+    monkeypatch.setenv(STAND_INS, str(tmp_path / "copies"))
+    copy = Path(f'{tmp_path}/copies{tmp_path.resolve()}/a "é".onnx')
+    copy.parent.mkdir(parents=True)
+    write_model(copy, "(float[4] x) => (float[4] y) { y = Abs(x) }")
+    assert first_values(run("every_way", effort=OUTPUTS_EFFORT).outputs['a "é".y']) == [5, 5]

@@ -8,7 +8,6 @@ from functools import partial
 
 from ort_bisect.measure.change import Change
 from ort_bisect.measure.cost_finding import UNKNOWN, Contender, cost_finding, flat_figures
-from ort_bisect.measure.experiment import experiment
 from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.metrics.time import TIME
 from ort_bisect.measure.output_findings import output_findings
@@ -122,4 +121,4 @@ class Explainer:
             for sample in self._log.samples
             if sample.candidate == trial.label and sample.value is not None and sample.purpose != Purpose.GLIMPSE
         ]
-        return Contender(str(trial), trial.workload.plan, samples, partial(experiment, self._sampler, metric, trial))
+        return Contender(str(trial), trial.workload.plan, samples, partial(self._sampler.experiment, metric, trial))

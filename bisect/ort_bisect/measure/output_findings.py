@@ -1,6 +1,7 @@
 """One finding for each output that changed: by how much, and from which node on."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from ort_bisect.measure.metric import Metric
@@ -9,6 +10,7 @@ from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.tracer import Tracer
 from ort_bisect.measure.trial import Trial
 from ort_bisect.measure.untimed_outputs import add_untimed_outputs
+from ort_harness.errors import OutOfTime
 from ort_harness.first_difference import FirstDifference, Maker
 from ort_harness.outputs import OutputChange
 from ort_harness.similarity import describe, similarity
@@ -18,6 +20,9 @@ from ort_profiles.records import Finding
 
 MOST_FINDINGS = 5
 MOST_NAMED = 3
+FIRST_TO_DIFFER = "The first result that differs"
+"""Names of nodes stand only after these words."""
+SENSITIVE = "Changing only the last bits of the weights moves it about as far, so this may be no fault of either side."
 UNSTABLE = "To see whether threads race, run it again with --threads 1."
 
 
@@ -53,6 +58,9 @@ def output_findings(good: Trial, bad: Trial, metric: Metric, sampler: Sampler) -
     changed = {name: changes for name, changes in changed.items() if name not in printed[1:]}
     if len(changed) > MOST_FINDINGS:
         sampler.notes.add(f"{len(changed) - MOST_FINDINGS} more outputs of {bad} changed too.")
+    if any("max" in changes[0].figures for changes in changed.values()):
+        with suppress(OutOfTime), sampler.quiet_machine():
+            sampler.measure_rounding(metric, before)
     tracer, advice = Tracer(sampler, metric, (before, after)), _advice(before, after, metric)
     return [
         _finding(name, changes, (before, after), tracer.origin(name, changes[0]), "" if rank else advice)
@@ -81,12 +89,14 @@ def _finding(
     if _is_printed(change.name, sides):
         figures["printed"] = True
     sentences = [f"Output '{change.name}' {change.text}.", "" if change.is_overwritten else describe(alike)]
+    if not change.unstable and 0 < figures.get("max", 0) <= (sides[0][0].workload.rounding.errors or {}).get(name, 0):
+        sentences.append(SENSITIVE)
     if changes[1:]:
         sentences.append(f"{len(changes) - 1:,} more of its parts changed too.")
     if origin:
         maker, fused = origin.maker, origin.fused_with
         where = f" in stage {maker.stage}" if len(sides[1][0].workload.plan.stages) > 1 else ""
-        sentences.append(f"The first result that differs is that of {_named(maker)}{where}.")
+        sentences.append(f"{FIRST_TO_DIFFER} is that of {_named(maker)}{where}.")
         if fused:
             inputs = " and ".join(map(_named, fused[:MOST_NAMED]))
             sentences.append(

@@ -70,7 +70,8 @@ def differences(before: Side, after: Side, *, among: Collection[str] = ()) -> li
         {name: output for name, output in side.items() if not among or whole_output(name, among) in among}
         for side in paired_outputs(before, after)
     )
-    return [] if before[1] is after[1] else output_changes(old, new, tolerance, floor)
+    rounding = before[0].workload.rounding.errors or after[0].workload.rounding.errors
+    return [] if before[1] is after[1] else output_changes(old, new, tolerance, floor, rounding)
 
 
 def whole_output(name: str, declared: Collection[str]) -> str:

@@ -13,15 +13,18 @@ import numpy as np
 from ort_bisect.candidates.installer import Installer
 from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.other_work import OtherWork
-from ort_bisect.measure.outputs import changed_outputs
+from ort_bisect.measure.outputs import Side, changed_outputs
 from ort_bisect.measure.patience import Patience
+from ort_bisect.measure.rounding import is_in_doubt, measure_rounding
 from ort_bisect.measure.trial import Sides, Trial, TrialLog
 from ort_bisect.progress import Notes, Progress
 from ort_bisect.search.model import ROUNDS_PER_BLOCK, Floats, Purpose
 from ort_builds import machine_lock
 from ort_builds.errors import Untestable
+from ort_harness.effort import OUTPUTS_EFFORT, Effort
 from ort_harness.errors import LibraryMissing, OutOfTime, ProcessFailed, ProcessHung, WrongLibrary
 from ort_harness.measure import Measurement, measure
+from ort_harness.plan import Plan
 from ort_profiles.records import Sample, StageTimes
 
 PROCESSES_FOR_THE_WHY = 10
@@ -159,6 +162,23 @@ class Sampler:
             finally:
                 self._has_the_machine = had_it
 
+    def experiment(self, metric: Metric, trial: Trial, plan: Plan, outputs: Effort | None = None) -> Measurement | None:
+        """One process with an altered plan, which is no sample. None if it does not run.
+
+        It has the metric's effort, or else one that collects `outputs`.
+        """
+        runtime, limits = self.installer.runtime(trial.target), self.patience.limits(trial, metric.least_patience)
+        try:
+            measurement = measure(plan, runtime, outputs or metric.effort, limits, inspect=bool(outputs))
+        except ProcessFailed:
+            measurement = None
+        # Another graph may need kernels that a lean build left out.
+        return None if self.installer.kernels_missed() else measurement
+
+    def measure_rounding(self, metric: Metric, side: Side) -> None:
+        self.progress.doing(f"measuring how far rounding moves the outputs of {side[0]}")
+        measure_rounding(side, lambda plan: self.experiment(metric, side[0], plan, OUTPUTS_EFFORT))
+
     def first_figures(self) -> dict[str, float]:
         return next((sample.figures for sample in self.log.samples if sample.figures), {})
 
@@ -233,6 +253,10 @@ class Sampler:
         self._check_ran_as_asked(trial, measurement)
         if is_glimpse:
             return measurement
+        earlier = [trial] if trial in self.log.first else list(self.log.first)
+        for other in dict.fromkeys(earlier[:1] + earlier[-1:]):
+            if is_in_doubt(side := (other, self.log.first[other]), (trial, measurement)):
+                self.measure_rounding(metric, side)
         first = self.log.first.setdefault(trial, measurement)
         if metric.is_about_outputs:
             self.repeating[trial] = self.repeating.get(trial, True) and _same_bits(first, measurement)

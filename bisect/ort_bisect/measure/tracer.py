@@ -7,7 +7,6 @@ from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ort_bisect.measure.experiment import experiment
 from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.outputs import Side, differences, whole_output
 from ort_bisect.measure.sampler import Sampler
@@ -99,4 +98,4 @@ class Tracer:
         ]
         self._sampler.progress.doing(f"looking for the first node that differs, on {trial}")
         effort = replace(OUTPUTS_EFFORT, checked_items=item + 1)
-        return experiment(self._sampler, self._metric, trial, replace(plan, stages=stages), effort)
+        return self._sampler.experiment(self._metric, trial, replace(plan, stages=stages), effort)

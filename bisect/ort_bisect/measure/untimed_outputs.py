@@ -3,9 +3,9 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from ort_bisect.measure.experiment import experiment
 from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.outputs import changed_outputs
+from ort_bisect.measure.rounding import is_in_doubt
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
 from ort_harness.effort import OUTPUTS_EFFORT
@@ -21,7 +21,7 @@ def add_untimed_outputs(good: Trial, bad: Trial, metric: Metric, sampler: Sample
 
     def look(side: Trial) -> Measurement:
         sampler.progress.doing(f"collecting the outputs of {side}")
-        seen = experiment(sampler, metric, side, side.workload.plan, OUTPUTS_EFFORT)
+        seen = sampler.experiment(metric, side, side.workload.plan, OUTPUTS_EFFORT)
         # What a timed program prints is mostly its timings.
         outputs = {name: output for name, output in ((seen and seen.outputs) or {}).items() if not output.lines}
         return replace(log.first[side], outputs=outputs)
@@ -29,6 +29,8 @@ def add_untimed_outputs(good: Trial, bad: Trial, metric: Metric, sampler: Sample
     with suppress(OutOfTime), sampler.quiet_machine():
         seen = {side: log.first[side] if log.first[side].outputs else look(side) for side in sides}
         if all(each.outputs for each in seen.values()):
+            if is_in_doubt((good, seen[good]), (bad, seen[bad])):
+                sampler.measure_rounding(metric, (good, seen[good]))
             for side in sides if changed_outputs((good, seen[good]), (bad, seen[bad])) else ():
                 log.unstable_outputs[side] |= changed_outputs((side, seen[side]), (side, look(side)))
             log.first |= seen

@@ -21,6 +21,12 @@ SESSION_FIGURES = ("p99", "load", "first", "leak")
 PROGRAM_NOUNS = {"time": "run time", "cpu": "CPU time"}
 
 
+@dataclass
+class Rounding:
+    errors: dict[str, float] | None = None
+    """By output, the relative difference that rounding alone may make. None until that has been measured."""
+
+
 @dataclass(frozen=True, eq=False)
 class Workload:
     plan: Plan
@@ -31,6 +37,7 @@ class Workload:
     """Whether a timed process yields outputs too."""
     essential_providers: tuple[str, ...] | None = None
     """Those that a stage must get if it asks for them. None stands for each stage's first choice."""
+    rounding: Rounding = field(default_factory=Rounding)
 
     def lost_providers(self, measurement: Measurement) -> Iterator[tuple[str, str, bool]]:
         """A stage, a provider that it did not get, and whether its figures then say nothing about the candidate.

@@ -8,6 +8,7 @@ from time import localtime, strftime
 from ort_bisect.errors import BadRequest
 from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.metrics import NAMES, load_metric
+from ort_bisect.measure.output_findings import FIRST_TO_DIFFER
 from ort_bisect.question import read_question
 from ort_bisect.share.allowed import read_plans, safe_run
 from ort_bisect.share.private_values import redactor_for
@@ -22,8 +23,6 @@ from ort_profiles.records import Finding, Run, Sample
 from ort_profiles.runs import list_runs, load_run
 from ort_profiles.slices import Profile
 from ort_profiles.store import Store
-
-FIRST_TO_DIFFER = "The first result that differs"
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,17 @@ static Status load(void *env, Model model, void *options, void **out) {
         env, model.bytes, model.size, options, model.weights, out);
 }
 
+/* An experiment may have an edited copy of the model, in a folder that mirrors the root. */
+static Status load_stand_in(void *env, Model model, void *options, void **out) {
+    const char *folder = getenv("ORT_BISECT_STAND_INS");
+    char *own = folder && model.path ? realpath(model.path, NULL) : NULL;
+    char *copy = own ? format("%s%s", folder, own) : NULL;
+    if (copy && !access(copy, R_OK)) model.path = copy;
+    Status status = load(env, model, options, out);
+    free(own), free(copy);
+    return status;
+}
+
 static char *graph_name(void *real) {
     void *metadata;
     char *name, *copy = NULL;
@@ -88,7 +99,7 @@ static Status create(void *env, Model model, void *given, void **out) {
     if (!is_profiled) pthread_mutex_unlock(&options->lock);
 
     int64_t before = memory_now("VmRSS:"), began = now();
-    Status status = load(env, model, real_options, out);
+    Status status = load_stand_in(env, model, real_options, out);
     int64_t loaded = now();
 
     if (!is_profiled) pthread_mutex_lock(&options->lock);

@@ -18,6 +18,7 @@ from .reports import tell
 from .wrapping import CREATE, wrap
 
 CHANGES = json.loads(os.environ.get("ORT_BISECT_SESSION_CHANGES", "null"))
+STAND_INS = os.environ.get("ORT_BISECT_STAND_INS")
 CHECKED_BYTES = 2**16
 UNRECORDED = (
     "add_free_dimension_override_by_name",
@@ -99,9 +100,13 @@ def _reported(create: Any) -> Any:
         given = {**_given_to(session._sess_options), "disabled_optimizers": sorted(disabled_optimizers or ())}
         before = None if calls.any_made() else memory.resident()
 
+        path = session._model_path
+        if STAND_INS and path and os.access(STAND_INS + os.path.realpath(_text(path)), os.R_OK):
+            session._model_path = STAND_INS + os.path.realpath(_text(path))
+
         began = monotonic_ns()
         create(session, providers, provider_options, disabled_optimizers)
-        loaded = monotonic_ns()
+        loaded, session._model_path = monotonic_ns(), path
 
         tell(
             session._ort_bisect_number,
