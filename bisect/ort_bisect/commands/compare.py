@@ -9,10 +9,9 @@ from ort_bisect.candidates.installer import open_installer
 from ort_bisect.candidates.sources import Sources
 from ort_bisect.commands.stored_run import StoredRun, describe_run
 from ort_bisect.errors import BadRequest
-from ort_bisect.measure.change import Change, Goal
+from ort_bisect.measure.change import Goal
 from ort_bisect.measure.explainer import Explainer
 from ort_bisect.measure.first_to_run import naming_a_release_that_runs
-from ort_bisect.measure.metrics.output import METRIC as OUTPUT
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.searcher import Searcher
 from ort_bisect.measure.trial import Trial
@@ -22,8 +21,7 @@ from ort_bisect.progress import Notes, Progress
 from ort_bisect.question import Question
 from ort_bisect.remedies.finder import RemedyFinder
 from ort_bisect.remedies.pinning import Pinning
-from ort_bisect.search import Answer
-from ort_bisect.verdict.of_comparison import comparison_result, ranked
+from ort_bisect.verdict.of_comparison import comparison_result, ranked, what_regressed
 from ort_bisect.verdict.outcome import Outcome
 from ort_bisect.verdict.wording import workload_name
 from ort_profiles.store import Store
@@ -57,14 +55,9 @@ def compare(*candidates: str, options: Options | None = None, progress: Progress
 
                 result = pinning.checked(comparison_result(changes, sampler.log), searcher, ranked(changes))
                 finder = RemedyFinder(sampler, explainer, is_wanted=not options.no_remedies)
-                finder.try_on([_regression(ranked(changes)[0])] if result.verdict == "regression" else [])
+                finder.try_on([what_regressed(ranked(changes)[0])] if result.verdict == "regression" else [])
                 outcome = stored.finish(replace(result, remedies=finder.remedies), ranked(changes), sampler)
         return outcome
-
-
-def _regression(worst: Change) -> Change:
-    """Where its figure is no worse, its outputs are what regressed."""
-    return worst if worst.is_step else Change(Goal(OUTPUT, worst.goal.percent), worst.good, worst.bad, Answer.STEPS)
 
 
 def trial_groups(

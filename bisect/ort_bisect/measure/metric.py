@@ -11,6 +11,7 @@ from ort_bisect.measure.trial import Sides, Trial, TrialLog
 from ort_bisect.measure.workload import Workload
 from ort_harness.effort import Effort
 from ort_harness.measure import Measurement
+from ort_profiles.records import Sample
 
 BRIEF = Effort(seconds=0, most_items=5)
 RATIO_TO_ZERO = 1e5
@@ -131,6 +132,13 @@ class Metric:
 
     def total(self, figures: Mapping[str, float]) -> float:
         return max(0, sum(figures.get(each.key, 0) for each in self.figures[: self.summed]))
+
+    def is_in(self, sample: Sample) -> bool:
+        """Those taken before a search turned to another metric may lack its figure."""
+        return sample.value is not None and any(each.key in sample.figures for each in self.figures[:1])
+
+    def values_of(self, trial: Trial, log: TrialLog) -> list[float]:
+        return [self.total(each.figures) for each in log.samples if each.candidate == trial.label and self.is_in(each)]
 
     def value(self, trial: Trial, measurement: Measurement, sides: Sides, log: TrialLog) -> float:
         if self.figures:

@@ -40,26 +40,20 @@ def candidate_levels(changes: Sequence[Change], log: TrialLog) -> list[Candidate
     ]
 
 
-def _has_figure(metric: Metric, sample: Sample) -> bool:
-    """Those taken before a search turned to another metric may lack it."""
-    return sample.value is not None and any(each.key in sample.figures for each in metric.figures[:1])
-
-
 def _log_value(metric: Metric, sample: Sample) -> float:
     return math.log(metric.total(sample.figures) + metric.offset)
 
 
 def _rough_ratio(metric: Metric, log: TrialLog, first: Trial, trial: Trial) -> float | None:
     """For a trial that was never timed beside another."""
-    valued = [sample for sample in log.samples if _has_figure(metric, sample)]
-    before, after = ([_log_value(metric, s) for s in valued if s.candidate == each.label] for each in (first, trial))
-    return math.exp(median(after) - median(before)) if before and after else None
+    before, after = (metric.values_of(each, log) for each in (first, trial))
+    return (median(after) + metric.offset) / (median(before) + metric.offset) if before and after else None
 
 
 def _whole_blocks(metric: Metric, log: TrialLog, places: dict[str, int]) -> list[Block]:
     blocks = []
     for block in by_block(log.samples):
-        block = {name: each for name, each in block.items() if all(_has_figure(metric, sample) for sample in each)}
+        block = {name: each for name, each in block.items() if all(map(metric.is_in, each))}
         rounds = max(map(len, block.values()), default=0)
         whole = {places[name]: each for name, each in block.items() if name in places and len(each) == rounds}
         if len(whole) > 1:

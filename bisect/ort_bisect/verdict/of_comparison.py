@@ -38,11 +38,17 @@ def comparison_result(changes: Sequence[Change], log: TrialLog) -> Result:
     )
 
 
+def what_regressed(change: Change) -> Change:
+    """For a regression whose figure is no worse, that is its outputs."""
+    outputs = Goal(OUTPUT, change.goal.percent)
+    return change if change.is_step else Change(outputs, change.good, change.bad, Answer.STEPS)
+
+
 def _checks(changes: Sequence[Change], log: TrialLog) -> dict[str, str]:
     """The verdicts on the figure and on the outputs, each alone. A yes-or-no metric has only its own."""
     if changes[0].goal.metric.yes_or_no:
         return {}
-    speeds = [VERDICTS.get(each.answer, "inconclusive") for each in changes]
+    speeds = list(map(_verdict_on_metric, changes))
     outputs = [
         "regression"
         if _outputs_differ_too(each)
@@ -54,8 +60,12 @@ def _checks(changes: Sequence[Change], log: TrialLog) -> dict[str, str]:
     return {name: min(each, key=VERDICTS_BY_WEIGHT.index) for name, each in (("speed", speeds), ("outputs", outputs))}
 
 
+def _verdict_on_metric(change: Change) -> str:
+    return VERDICTS.get(change.answer, "inconclusive")
+
+
 def _verdict(change: Change) -> str:
-    verdict = VERDICTS.get(change.answer, "inconclusive")
+    verdict = _verdict_on_metric(change)
     if not _outputs_differ_too(change):
         return verdict
     # A faster wrong answer is no improvement. Two workloads, though, may be meant to give different answers.
@@ -71,8 +81,7 @@ def _sentence(change: Change, log: TrialLog) -> str:
         return sentence
     if change.is_step or _verdict(change) != "regression":
         return f"{sentence} Its outputs differ."
-    outputs = Change(Goal(OUTPUT, change.goal.percent), change.good, change.bad, Answer.STEPS)
-    return f"{wording.changed(outputs, log)}. {sentence}"
+    return f"{wording.changed(what_regressed(change), log)}. {sentence}"
 
 
 def _outputs_differ_too(change: Change) -> bool:

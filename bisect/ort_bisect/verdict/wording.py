@@ -84,12 +84,12 @@ def times(ratio: float) -> str:
     return f"{ratio:.2f}" if ratio < 1.995 else f"{ratio:.1f}" if ratio < 99.95 else f"{ratio:.0f}"
 
 
-def _fill(phrase: str, change: Change, how: str = "", bad: str = "", good: str = "") -> str:
+def _fill(phrase: str, change: Change, how: str | None = None, bad: str = "", good: str = "") -> str:
     """`how` goes with the direction that was sought. Without it, the measured size and direction are given."""
     metric, (well, ill), passes = change.goal.metric, change.sides, change.size.passes if change.size else 0
     names = [workload_name(trial.workload.plan) for trial in (change.good, change.bad)]
-    degree = _Degree(how.strip(), metric.higher_is_better == change.goal.find_fix)
-    if change.ratio and not how:
+    degree = _Degree(how or "", metric.higher_is_better == change.goal.find_fix)
+    if change.ratio and how is None:
         amount = "" if metric.by_levels(change.ratio) else f"{times(max(change.ratio, 1 / change.ratio))} times"
         degree = _Degree(amount, change.ratio > 1)
     if names[0] != names[1]:
@@ -131,8 +131,7 @@ def _levels(change: Change, log: TrialLog) -> str:
     metric = change.goal.metric
     if not (change.ratio and metric.by_levels(change.ratio)):
         return ""
-    valued = [sample for sample in log.samples if sample.value is not None and metric.figures[0].key in sample.figures]
-    sides = ([metric.total(s.figures) for s in valued if s.candidate == t.label] for t in (change.bad, change.good))
+    sides = (metric.values_of(trial, log) for trial in (change.bad, change.good))
     return " against ".join(in_unit(median(values), metric.figures[0].unit) for values in sides if values)
 
 
@@ -148,7 +147,7 @@ def no_step(change: Change, log: TrialLog) -> str:
         return _fill(phrases.changed, change, "no") + f", to within {goal.percent:g}%" * (not levels) + f"{so_far}."
     if change.answer == Answer.UNTESTABLE:
         return f"Too few candidates from {change.good} to {change.bad} could be built and run."
-    whether = f"whether {_fill((goal.find_fix and phrases.fixed) or phrases.changed, change, ' ')}{so_far}."
+    whether = f"whether {_fill((goal.find_fix and phrases.fixed) or phrases.changed, change, how='')}{so_far}."
     if change.answer == Answer.OUT_OF_BUDGET:
         is_built = change.good.candidate.commit or change.bad.candidate.commit
         return f"The budget ran out before it was clear {whether} {MORE_BUDGET if is_built else MORE_TIME}"
