@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from models import write_model
-from ort_bisect.measure.cost_finding import Contender, cost_finding, flat_figures
+from ort_bisect.measure.cost_finding import Contender, cost_findings, flat_figures
 from ort_bisect.measure.metrics import load_metric
 from ort_bisect.measure.run_time_findings import run_time_findings
 from ort_harness.measure import Measurement
@@ -28,9 +28,9 @@ def explain(tmp_path):
             samples = [{key: value + extra for key, value in usual.items()} for extra in noise]
             return Contender(name, plan, samples, lambda altered: ran.append(altered) or process(altered.stages[1]))
 
-        return cost_finding(
-            load_metric(metric), contender("lean", better), contender("fat", worse), None, is_gain=is_gain
-        )
+        sides = contender("lean", better), contender("fat", worse)
+        finding, *find.others = cost_findings(load_metric(metric), *sides, None, is_gain=is_gain) or [None]
+        return finding
 
     ran = find.ran = []
     return find
@@ -67,6 +67,12 @@ def test_the_switch_that_closes_the_gap_is_the_cause(explain, worse, subject):
     assert (finding.kind, finding.subject, finding.share) == ("more-memory", subject, 1)
 
 
+def test_a_rise_with_two_causes_names_both(explain):
+    first = explain("memory", lambda stage: memory(), lambda stage: memory(52, held=20 + 8 * optimises(stage)))
+    assert [(each.subject, each.share) for each in (first, *explain.others)] == [("library", 0.6), ("optimiser", 0.4)]
+    assert first.text.startswith("About 60% of it is ONNX Runtime's library")
+
+
 def test_memory_that_is_free_already_is_said_to_be():
     def contender(name, kept):
         def run(plan):
@@ -75,7 +81,7 @@ def test_memory_that_is_free_already_is_said_to_be():
         plan = Plan("program", command=["app"])
         return Contender(name, plan, [run(plan).figures], run)
 
-    finding = cost_finding(load_metric("memory"), contender("old", 0), contender("new", 30), None, is_gain=False)
+    (finding,) = cost_findings(load_metric("memory"), contender("old", 0), contender("new", 30), None, is_gain=False)
     assert finding.subject == "malloc"
     assert finding.text.endswith("it is 20 MB on old and 20 MB on new.")
 

@@ -136,7 +136,12 @@ def _of_cpu(worse: Figures, plan: Plan) -> Iterator[Part]:
     yield Part("CPU time per item", _figure("cpu"), (SPINNING, ONE_THREAD))
 
 
+def _of_printed_memory(worse: Figures, plan: Plan) -> Iterator[Part]:
+    yield Part("the printed figure", _figure("printed"), (PATTERN, ARENA, PACKING, OPTIMISER))
+
+
 MEMORY = Causes("more-memory", _of_memory)
+PRINTED_MEMORY = Causes("more-memory", _of_printed_memory)
 GPU_MEMORY = Causes("more-memory", _of_gpu_memory)
 KEPT = Causes("more-memory", _of_kept)
 LOAD = Causes("slower-load", _of_load)

@@ -1,4 +1,4 @@
-"""Why memory, load time and the like changed: the part that moved most, and the experiment that closes its gap."""
+"""Why memory, load time and the like changed: the parts that moved most, and the experiments that close their gaps."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -21,7 +21,7 @@ from ort_profiles.records import Finding
 from ort_profiles.units import in_unit
 
 UNKNOWN = "unknown"
-LEAST_PART = 0.3
+LEAST_PART = 0.2
 """Of the whole change."""
 CLOSES, NARROWS = 0.75, 0.5
 """Of the gap. A switch that closes it ends the experiments; failing that, the one that narrows it most is named."""
@@ -63,17 +63,26 @@ def flat_figures(figures: Figures, stages: Mapping[str, Mapping[str, Any]]) -> F
     return {**own, **figures}
 
 
-def cost_finding(
+def cost_findings(
     metric: Metric, better: Contender, worse: Contender, profiles: Comparison | None, *, is_gain: bool
-) -> Finding | None:
-    """`profiles` has the better side as its good one."""
+) -> list[Finding]:
+    """Largest first. `profiles` has the better side as its good one."""
     assert metric.causes
-    sides = better, worse
-    part = max(metric.causes.parts(worse.samples[-1], worse.plan), key=lambda part: _usual(part.value, sides).gap)
-    usual, whole = _usual(part.value, sides), _usual(metric.total, sides).gap
-    if not usual.gap >= LEAST_PART * whole > 0:
-        return None
-    order = -1 if is_gain else 1
+    sides, findings = (better, worse), []
+    unexplained = whole = _usual(metric.total, sides).gap
+    parts = metric.causes.parts(worse.samples[-1], worse.plan)
+    for gap, part in sorted(((_usual(part.value, sides).gap, part) for part in parts), key=lambda each: -each[0]):
+        if min(gap, unexplained) >= LEAST_PART * whole > 0:
+            findings.append(_finding(metric, part, sides, profiles, is_gain=is_gain))
+            unexplained -= gap
+    return findings
+
+
+def _finding(
+    metric: Metric, part: Part, sides: tuple[Contender, Contender], profiles: Comparison | None, *, is_gain: bool
+) -> Finding:
+    assert metric.causes
+    usual, whole, order = _usual(part.value, sides), _usual(metric.total, sides).gap, -1 if is_gain else 1
 
     def shown(levels: Levels) -> list[str]:
         return [in_unit(each, metric.figures[0].unit) for each in levels[::order]]
@@ -101,7 +110,8 @@ def cost_finding(
     if part.detail and profiles:
         evidence.append(part.detail(profiles))
     moved = "{} went from {} to {}.".format(part.words, *shown(usual))
-    lead = f"It is {_SUBJECTS.get(subject, f'the {subject}')}: {moved}" if subject else moved[0].upper() + moved[1:]
+    it = "It" if usual.gap >= CLOSES * whole else f"About {5 * round(20 * usual.gap / whole)}% of it"
+    lead = f"{it} is {_SUBJECTS.get(subject, f'the {subject}')}: {moved}" if subject else moved[0].upper() + moved[1:]
     text = " ".join(filter(None, [lead, *evidence]))
     finding = Finding(metric.causes.kind, subject or UNKNOWN, text, "", round(share, 3), figures)
     return as_gain(finding) if is_gain else finding

@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from functools import partial
 
 from ort_bisect.measure.change import Change
-from ort_bisect.measure.cost_finding import UNKNOWN, Contender, cost_finding, flat_figures
+from ort_bisect.measure.cost_finding import UNKNOWN, Contender, cost_findings, flat_figures
 from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.metrics.time import TIME
 from ort_bisect.measure.output_findings import output_findings
@@ -34,7 +34,7 @@ class Explainer:
         self._sampler, self._log, self._store = sampler, sampler.log, store
         self._profiler = Profiler(sampler, store, run_id)
         self._outputs: dict[tuple[Trial, Trial, frozenset[str] | None], list[Finding]] = {}
-        self._costs: dict[tuple[Trial, Trial, str], Finding | None] = {}
+        self._costs: dict[tuple[Trial, Trial, str], list[Finding]] = {}
 
     def conclude(self, changes: Sequence[Change], most_profiled: int) -> list[Change]:
         """Explains them in the time that was kept for this."""
@@ -45,10 +45,10 @@ class Explainer:
         """The same change with its findings and profiles. Asked again, it runs no process."""
         names = self._profiler.profiles(change) if with_profiles else None
         profiles = [load_profile(self._store, name) for name in names or ()]
-        cost = self._cost(change, profiles) if with_profiles else None
+        costs = self._cost(change, profiles) if with_profiles else []
         # Where the samples show no change in speed, one profile's operator times are noise.
         about_speed = change.goal.metric.is_speed and change.answer in (None, *MEASURED)
-        ratio, slowdown = self._measured(change, cost) if about_speed else (1, None)
+        ratio, slowdown = self._measured(change, costs) if about_speed else (1, None)
         found = diff(*profiles, measured_ratio=ratio, measured_slowdown=slowdown) if profiles else []
         # A change of device explains everything else. A changed output leads only where nothing else was measured.
         fallbacks = [each for each in found if each.figures.get("whole_session")]
@@ -56,7 +56,7 @@ class Explainer:
         parts = run_time_findings(partial(self._levels, change)) if about_speed and self._is_run_time(change) else []
         findings = [
             *fallbacks,
-            *filter(None, [cost]),
+            *costs,
             *parts,
             *([*others, *outputs] if about_speed else [*outputs, *others]),
         ]
@@ -70,7 +70,7 @@ class Explainer:
         profiles = [load_profile(self._store, name) for name in change.profiles or ()]
         return {label.op_type for profile in profiles for label in profile.labels if label.op_type}
 
-    def _measured(self, change: Change, cost: Finding | None) -> tuple[float | None, float | None]:
+    def _measured(self, change: Change, costs: Sequence[Finding]) -> tuple[float | None, float | None]:
         """The later's time over the earlier's, and the nanoseconds an item between them as the verdict's table has."""
         if not change.size:
             return None, None
@@ -79,7 +79,7 @@ class Explainer:
             is_in_calls = share_of_run_time(partial(self._levels, change), "in_calls") >= LEAST_PART
             before, after = self._levels(change, "in_calls")
             return after / before if is_in_calls and before else 1, None
-        if cost and cost.subject != UNKNOWN and good:
+        if any(cost.subject != UNKNOWN for cost in costs) and good:
             # What has a cause of its own, as spinning has, says nothing of the operators.
             return bad / good, None
         ratio = math.exp(change.size.change)
@@ -101,10 +101,10 @@ class Explainer:
             self._outputs[key] = output_findings(change.good, change.bad, change.goal.metric, self._sampler)
         return self._outputs[key]
 
-    def _cost(self, change: Change, profiles: Sequence[Profile]) -> Finding | None:
+    def _cost(self, change: Change, profiles: Sequence[Profile]) -> list[Finding]:
         metric = change.goal.metric
         if not (metric.causes and change.size and change.answer in MEASURED):
-            return None
+            return []
         key, is_gain = (change.good, change.bad, metric.noun), change.size.change < 0
         order = -1 if is_gain else 1
         better, worse = (self._contender(metric, trial) for trial in (change.good, change.bad)[::order])
@@ -112,8 +112,8 @@ class Explainer:
             comparison = Comparison(profiles[::order][0], profiles[::order][1], is_gain=is_gain) if profiles else None
             self._sampler.progress.doing(f"looking for the cause of the change in {metric.noun}")
             with suppress(OutOfTime), self._sampler.quiet_machine():
-                self._costs[key] = cost_finding(metric, better, worse, comparison, is_gain=is_gain)
-        return self._costs.get(key)
+                self._costs[key] = cost_findings(metric, better, worse, comparison, is_gain=is_gain)
+        return self._costs.get(key, [])
 
     def _contender(self, metric: Metric, trial: Trial) -> Contender:
         samples = [

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ort_bisect.errors import BadRequest
-from ort_bisect.measure.causes import Causes
+from ort_bisect.measure.causes import PRINTED_MEMORY, Causes
 from ort_bisect.measure.trial import Sides, Trial, TrialLog
 from ort_bisect.measure.workload import Workload
 from ort_harness.effort import Effort
@@ -106,6 +106,7 @@ class Metric:
                 is_speed=self.is_speed,
                 times_loading=self.times_loading,
                 is_growth=unit == "bytes",
+                causes=PRINTED_MEMORY if unit == "bytes" and not plan.higher_is_better else None,
             )
         suited = replace(self, noun=workload.figure_nouns.get(key, self.noun))
         return suited if on_gpu else suited._without_gpu_readings()

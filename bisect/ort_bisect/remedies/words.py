@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from ort_bisect.candidates.candidate import Candidate
 from ort_bisect.candidates.pythons import dotted
 from ort_bisect.measure.change import Change
+from ort_bisect.measure.metric import Metric
 from ort_bisect.remedies import paste
 from ort_bisect.remedies.experiments import Effect
 from ort_bisect.remedies.of_releases import ReleaseSearch
@@ -22,7 +23,7 @@ def setting_remedy(search: SettingSearch, setting: Setting, change: Change) -> R
     where = f" in {_listed([f'stage {name!r}' for name in setting.stages])}" * is_some
     does = "is well again" if effect.is_cure else f"wins back about {5 * round(20 * effect.won_back)}% of it"
     text = f"With {setting.words}{where}, {change.bad} {does}: {_outcome(effect, change)}."
-    if effect.control_ratio:
+    if effect.control_ratio and not change.goal.metric.by_levels(effect.control_ratio):
         text += f" On {change.good} that setting gives {rounded(effect.control_ratio)}x."
     return Remedy(
         kind="setting",
@@ -47,7 +48,7 @@ def release_remedy(search: ReleaseSearch, release: Candidate, change: Change, pa
     )
     return Remedy(
         kind="release",
-        text=" ".join([*sentences, _about_the_newest(search, release)]),
+        text=" ".join([*sentences, _about_the_newest(search, release, change.goal.metric)]),
         release=release.name,
         ratio=effect.ratio,
         interval=effect.interval,
@@ -55,13 +56,13 @@ def release_remedy(search: ReleaseSearch, release: Candidate, change: Change, pa
     )
 
 
-def _about_the_newest(search: ReleaseSearch, release: Candidate) -> str:
+def _about_the_newest(search: ReleaseSearch, release: Candidate, metric: Metric) -> str:
     newest, effect = search.releases[-1], search.effects.get(search.releases[-1])
     if release == newest:
         return f"It is the {search.newest_words}."
     if effect and effect.helps:
         state = "is well too" if effect.is_cure else "wins back most of it"
-        state += f" ({rounded(effect.ratio)}x)" if effect.ratio else ""
+        state += f" ({rounded(effect.ratio)}x)" if effect.ratio and not metric.by_levels(effect.ratio) else ""
     elif effect and effect.same_outputs is False:
         state = "gives other outputs"
     elif search.is_ill(newest):
@@ -83,6 +84,8 @@ def _outcome(effect: Effect, change: Change) -> str:
 
 def _against(effect: Effect, change: Change) -> str:
     assert effect.ratio and effect.interval
+    if change.goal.metric.by_levels(effect.ratio):
+        return f"{'back at' if effect.is_cure else 'still above'} that of {change.good}"
     low, high = map(rounded, effect.interval)
     return f"{rounded(effect.ratio)}x that of {change.good} (95% interval {low} to {high})"
 

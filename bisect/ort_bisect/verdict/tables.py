@@ -24,6 +24,7 @@ PARTS_OF_A_PROGRAM = (
     Figure("outside", "outside ONNX Runtime", "ns"),
 )
 MOST_STAGES_OF_A_PROGRAM = 12
+LOPSIDED = 5
 CALLS = "calls"
 
 
@@ -100,7 +101,11 @@ def _figures(metric: Metric, nouns: Mapping[str, str], busiest: set[str], sample
     is_sum = sum(each.key in sample.figures for each in metric.figures[: metric.summed]) > 1
     found = {("in all", metric.figures[0].unit, False): metric.total(sample.figures), **own} if is_sum else own
     stages = {name: times for name, times in sample.stages.items() if times.calls is None}
-    if metric.is_speed and len(stages) > 1:
+    # Where a few large items take most of the time, the stages' medians say nothing of it.
+    is_lopsided = sample.figures.get("time", 0) > LOPSIDED * sum(times.p50 or 0 for times in stages.values())
+    if metric.is_speed and len(stages) > 1 and is_lopsided:
+        found |= {(f"{name}, slowest 1% of items", "ns", False): times.p99 for name, times in stages.items()}
+    elif metric.is_speed and len(stages) > 1:
         found |= {(f"{name}, in the pipeline", "ns", False): times.p50 for name, times in stages.items()}
         found |= {(f"{name}, alone", "ns", True): times.alone for name, times in stages.items()}
     for name, times in sample.stages.items():
