@@ -32,6 +32,12 @@ MODELS = Path(__file__).resolve().parent.parent / "tests" / "data" / "regression
 TIMED_MODELS = ("lrn", "cnn_lrn", "cnn_lrn_prelu", "layernorm", "resize_nearest", "conv_silu", "clip_f16", "log")
 TIMED_MODELS += ("cumsum_ax0", "convnet")
 PRODUCT = [sys.executable, "-m", "ort_bisect"]
+BLIND = [
+    sys.executable,
+    "-c",
+    "import ort_bisect.suspects.weights as w; w.EVIDENCE_SHARE = 0; import ort_bisect.__main__",
+]
+"""The search for the executor's slowdown gives findings no weight, and so stands for those that point nowhere."""
 PARTS = ("baseline", *CULPRITS, "alike")
 
 
@@ -116,7 +122,7 @@ class Benchmark:
 
     def _product(self, cache: str, command: str, *arguments: object) -> str:
         options = ["--device=cpu", f"--python={self.python}", *["--threads=1"] * (command != "build")]
-        words = [*PRODUCT, command, *map(str, arguments), *options]
+        words = [*(BLIND if cache == "executor" else PRODUCT), command, *map(str, arguments), *options]
         env = os.environ | {"ORT_BISECT_CACHE": str(self.folder / f"cache-{cache}")}
         return subprocess.run(words, cwd=self.folder, env=env, stdout=subprocess.PIPE, text=True).stdout
 

@@ -33,6 +33,8 @@ def clue_for(finding: Finding, sources: Sources) -> Clue | None:
         return _changed_graph([*finding.figures.get("added", ()), *finding.figures.get("removed", ())], sources)
     if kind == "changed-setting":
         return _THREADS if "thread" in finding.subject.lower() else _OPTIONS
+    if kind == "slower-overall" and "between_ns" in finding.figures:
+        return _BETWEEN_OPERATORS
     if kind in _WITH_A_CAUSE:
         return _about(finding.subject)
     if kind == "output-changed" and (fused := finding.figures.get("fused_with")):
@@ -72,6 +74,12 @@ _PLACEMENT = _area(
     r"partition|fallback|capability",
     r"execution_provider|kernel_(registry|lookup)|provider_(factory|bridge)",
     r"fall.?back|partition|capability",
+)
+_BETWEEN_OPERATORS = _area(
+    "the code that runs between operators",
+    r"executor|execution_(frame|steps|context)",
+    r"op_kernel_context|framework/(utils|session_state)\.|inference_session\.|pybind_(state|mlvalue)|arena|thread",
+    r"executor|overhead",
 )
 _THREADS = _area("thread pools", r"thread", r"platform/.*env|session_options|cpuid", r"thread|affinit|spin")
 _OPTIONS = _area(

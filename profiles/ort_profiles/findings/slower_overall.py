@@ -18,7 +18,7 @@ def find(comparison: Comparison) -> Iterator[Finding]:
     least = 1 + max(MATERIAL, (comparison.measured_ratio - 1) / 2) if comparison.measured_ratio else NOISE_RATIO
     if not (comparison.is_worse and 0 < min(least, NOISE_RATIO) * good.time_per_item < bad.time_per_item):
         return
-    where, advice = "", ""
+    where, advice, figures = "", "", {"good_ns": round(good.time_per_item), "bad_ns": round(bad.time_per_item)}
     what, before, after = "kernels", good.kernel_time, bad.kernel_time
     if not (before and after):
         what, before, after = "operators", good.operator_time, bad.operator_time
@@ -29,11 +29,9 @@ def find(comparison: Comparison) -> Iterator[Finding]:
             advice = "" if comparison.measured_ratio else "To rule out a busy machine, use `ort-bisect compare`."
         else:
             where += f", so most of the time was {comparison.worded('lost', 'won')} between them."
-            advice = TIMELINE
+            advice, figures["between_ns"] = TIMELINE, round(comparison.slowdown - (after - before))
     text = f"The whole went {comparison.change(good.time_per_item, bad.time_per_item)}.{where}"
-    yield comparison.finding(
-        "slower-overall", "item", text, advice, None, good_ns=round(good.time_per_item), bad_ns=round(bad.time_per_item)
-    )
+    yield comparison.finding("slower-overall", "item", text, advice, None, **figures)
 
 
 def _largest_parts(comparison: Comparison) -> str:
