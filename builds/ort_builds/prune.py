@@ -1,11 +1,12 @@
 """Lists and prunes what ort-bisect put into the cache, and nothing else."""
 
+import os
 import re
 import shutil
 import stat
 import time
 import uuid
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -94,7 +95,14 @@ def _our_entries(cache: Cache, section: str) -> list[Path]:
 
 
 def _changed_since(entry: Path, moment: float) -> bool:
-    return entry.lstat().st_mtime > moment or any(path.lstat().st_mtime > moment for path in entry.rglob("*"))
+    return any(os.lstat(path).st_mtime > moment for path in _with_contents(entry))
+
+
+def _with_contents(entry: Path) -> Iterator[str]:
+    """As texts, since a cache holds too many files to make a `Path` of each."""
+    yield str(entry)
+    for folder, folders, files in os.walk(entry):
+        yield from (f"{folder}/{name}" for name in (*folders, *files))
 
 
 def _remove(entry: Path) -> None:
@@ -107,8 +115,8 @@ def _remove(entry: Path) -> None:
 
 def _usage(section: str, entries: list[Path]) -> Usage:
     sizes = {}
-    for path in (path for entry in entries for path in (entry, *entry.rglob("*"))):
+    for path in (path for entry in entries for path in _with_contents(entry)):
         with suppress(FileNotFoundError):
-            if stat.S_ISREG((found := path.lstat()).st_mode):
+            if stat.S_ISREG((found := os.lstat(path)).st_mode):
                 sizes[found.st_ino] = found.st_size
     return Usage(section, SECTIONS[section], len(entries), sum(sizes.values()))

@@ -104,6 +104,7 @@ class StagePlan:
     io_binding: bool = True
     quantises: bool = False
     """Whether the model rounds values to integers as it runs."""
+    nodes: int = 0
     disabled_optimizers: list[str] = field(default_factory=list)
     custom_ops: list[str] = field(default_factory=list)
     """Libraries of custom operators: absolute paths, or the import names of packages that hold one."""

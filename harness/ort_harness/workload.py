@@ -148,6 +148,7 @@ class _Planner:
             config_entries={key: session_settings.as_text(value) for key, value in stage.config.items()},
             io_binding=stage.io_binding and all(tensor.can_be_bound for tensor in model.inputs + model.outputs),
             quantises=model.quantises,
+            nodes=len(model.graph.nodes),
             disabled_optimizers=stage.disabled_optimizers,
             custom_ops=[library.name for library in libraries],
             callers=stage.callers,

@@ -297,3 +297,10 @@ def test_stages_that_take_turns_on_the_cpu_are_lost_overlap(cli, tmp_path):
         good, bad = load_profile(store, "together"), load_profile(store, "in turn")
     assert summary(diff(good, bad)) == [("lost-overlap", "stage")]
     assert summary(diff(good, replace(bad, one_clock=False))) == [("slower-overall", "item")]
+
+
+@pytest.mark.parametrize("overhead", [450, 700])
+def test_a_profiler_that_costs_the_older_release_more_does_not_inflate_a_finding(model, overhead):
+    good = model(node("a", "LRN", 200), event("Node", "a_fence_after", 0, overhead))
+    (finding,) = diff(good, model(node("a", "LRN", 700)), measured_ratio=3.5, measured_slowdown=500_000)
+    assert finding.text.endswith("With profiling off, that adds 500 µs an item, all of the slowdown.")

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from accuracy import COME_AND_GO, come_and_go_trial
+from accuracy import COME_AND_GO, come_and_go_trial, trial
 from ort_bisect.search import Block, Observations, Purpose, decide, evidence
 from ort_bisect.search.model import WHEEL_COST, Answer
 from simulation import FailingWorld, World, flat_line, normal, replay, search, stepped
@@ -133,3 +133,8 @@ def test_ends_that_do_not_build_are_stepped_around(broken, culprit):
     conclusion, world = simulate(stepped(600, {culprit: 1.2}), broken=broken)
     assert gaps(conclusion) == [(culprit - 1, culprit)]
     assert world.builds < 22
+
+
+@pytest.mark.parametrize("seed", [10, 21, 48])
+def test_a_commit_whose_first_processes_met_a_busy_machine_is_not_taken_for_an_undone_step(seed):
+    assert trial("ort-bisect", "10% / 2%, neighbour", seed).right

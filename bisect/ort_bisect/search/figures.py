@@ -34,6 +34,8 @@ BLOCK_PROCESSES = 3 * ROUNDS_PER_BLOCK
 BLOCKS_TO_PLACE_A_CANDIDATE = 3
 MOST_SAMPLES = 600
 SAMPLES_FOR_A_FURTHER_STEP = 24
+SAMPLES_TO_TRUST_A_FALL = 6
+"""A candidate whose few processes all met a busy machine looks like a step that is undone at once."""
 
 
 class FigureSearch:
@@ -162,7 +164,7 @@ class FigureSearch:
         """Falls that are not certain, and those that might undo either of two rises, so that their sizes must tell."""
         for fall, chance in self.falls.items():
             before = [rise for rise in self.rises.values() if rise.gap < fall]
-            if before and chance < SURE_ENOUGH_TO_REPORT:
+            if before and (chance < SURE_ENOUGH_TO_REPORT or self._samples(fall) < SAMPLES_TO_TRUST_A_FALL):
                 yield fall
             for rise in before:
                 if rise.undone and any(other.lasting for other in before if other is not rise):

@@ -110,10 +110,16 @@ class Comparison:
         """If they do not, as when one side has no NVTX ranges, GPU work is compared as a whole."""
         return len(self.good.profile.stages) == len(self.bad.profile.stages)
 
-    @property
+    @cached_property
     def slowdown(self) -> float:
-        """In nanoseconds per item."""
-        return self.bad.time_per_item - self.good.time_per_item
+        """In nanoseconds per item.
+
+        Profiling costs some releases more than others, which can hide what samples and operators' times agree on.
+        """
+        profiled = self.bad.time_per_item - self.good.time_per_item
+        if self.measured_slowdown and self.measured_ratio and self.is_worse and self.good.operator_time:
+            return max(profiled, min(self.measured_slowdown, self.bad.operator_time - self.good.operator_time))
+        return profiled
 
     @property
     def is_worse(self) -> bool:

@@ -57,7 +57,11 @@ class Cost:
         return self._quantile(0.1)
 
     def _quantile(self, share: float) -> float:
-        return self.mix.quantile(self.by_item, share) if self.mix else float(np.quantile(self.by_item, share))
+        if self.mix:
+            return self.mix.quantile(self.by_item, share)
+        # Each node asks for this, and `np.quantile` takes ten times as long on so few values.
+        ranks = np.arange(len(self.by_item))
+        return float(np.interp(share * ranks[-1], ranks, np.sort(self.by_item)))
 
 
 @dataclass(frozen=True)
