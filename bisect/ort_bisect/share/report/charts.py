@@ -47,7 +47,7 @@ def metric_chart(content: Content, run: Run) -> Chart | None:
         series("skipped", MUTED, reasons, x=list(skipped), y=heights[:1] * len(skipped), **crosses),
     ]
     ticks = named_ticks([plain(short_name(each.name), 30) for each in candidates])
-    xaxis = axis(range=[-0.5, len(candidates) - 0.5], **ticks)
+    xaxis = axis(range=[-0.5, len(candidates) - 0.5], tickangle=-45 if len(candidates) > 12 else "auto", **ticks)
     bands, labels = _steps(content, run.result)
     yaxis = axis(plain(title, 45), rangemode="tozero")
     return chart(traces, 320, xaxis=xaxis, yaxis=yaxis, shapes=bands, annotations=labels)

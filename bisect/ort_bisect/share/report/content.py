@@ -134,7 +134,9 @@ class Content:
             for step in (self.result.steps if self.result else ())
             if not self.comparisons or subjects.get(step.first_bad)
         ]
-        return Table(["Before", "After", "Ratio", "95% interval"], rows, text_columns=2)
+        width = 4 if any(row[2] for row in rows) else 2
+        headings = ["Before", "After", "Ratio", "95% interval"]
+        return Table(headings[:width], [row[:width] for row in rows], text_columns=2)
 
     @cached_property
     def suspects(self) -> Table:
@@ -148,6 +150,8 @@ class Content:
 
     @cached_property
     def times(self) -> Table:
+        if self.metric and self.metric.yes_or_no:
+            return Table([], [])  # Its processes run too few items to be timed.
         printed = self.result.comparisons if self.result else []
         nouns = PROGRAM_NOUNS if any(plan.command for plan in self.plans) else {}
         return self.figures.table(self.names, printed, nouns, is_comparable=self.is_comparable)

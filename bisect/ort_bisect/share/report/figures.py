@@ -50,7 +50,7 @@ def by_release(trend: Run, result: Result) -> Table:
         marks = ", ".join(["best"] * (each.name == result.best) + each.marks)
         figures = [in_unit(value, trend.setup.unit) for value in spread] or [""] * 3
         rows.append([each.name, marks, str(each.rank or ""), rounded(each.ratio) if each.ratio else "", *figures])
-    return Table(["Release", "Change", "Rank", "Ratio", "p50", "p90", "p99"], rows, text_columns=2)
+    return Table(["Release", "Note", "Rank", "Ratio", "p50", "p90", "p99"], rows, text_columns=2)
 
 
 def _printed_as(stage: str, figure: str) -> str | None:
