@@ -50,17 +50,17 @@ class Graph:
         if model.functions:
             with suppress(RuntimeError, onnx.checker.ValidationError):
                 model = inliner.inline_local_functions(model)
-        self._model = model
+        self.model = model
         graphs = [model.graph, *graphs_in(model.graph.node)]
         self.nodes = [node for graph in graphs for node in graph.node]
-        self._constants = {tensor.name: tensor for graph in graphs for tensor in graph.initializer}
+        self.constants = {tensor.name: tensor for graph in graphs for tensor in graph.initializer}
         self._readers: defaultdict[str, list[tuple[onnx.NodeProto, int]]] = defaultdict(list)
         self._makers = {name: node for node in self.nodes for name in node.output}
         for node in self.nodes:
             for position, name in enumerate(node.input):
                 self._readers[name].append((node, position))
             if node.op_type == "Constant" and isinstance(value := attribute(node, "value"), onnx.TensorProto):
-                self._constants |= dict.fromkeys(node.output, value)
+                self.constants |= dict.fromkeys(node.output, value)
 
     def readers(self, value: str) -> list[tuple[onnx.NodeProto, int]]:
         """Each with the value's place among its inputs."""
@@ -71,7 +71,7 @@ class Graph:
 
     def constant(self, value: str) -> list[Any] | None:
         """The values of a small constant, flattened."""
-        tensor = self._constants.get(value)
+        tensor = self.constants.get(value)
         with suppress(ValueError, TypeError, KeyError):
             if tensor and _is_small(tensor):
                 return list(numpy_helper.to_array(tensor).reshape(-1).tolist())
@@ -79,13 +79,13 @@ class Graph:
 
     def dims(self, value: str) -> Dims | None:
         """As the model declares them, or else as ONNX infers them."""
-        if value in self._constants:
-            return list(self._constants[value].dims)
+        if value in self.constants:
+            return list(self.constants[value].dims)
         return self._declared[value] if value in self._declared else self._inferred.get(value)
 
     @cached_property
     def _declared(self) -> dict[str, Dims]:
-        graph = self._model.graph
+        graph = self.model.graph
         inputs = {
             name: [axis_name(name, axis) if dim == "" else dim for axis, dim in enumerate(dims)]
             for name, dims in _dims_by_name(graph.input).items()
@@ -94,7 +94,7 @@ class Graph:
 
     @cached_property
     def _inferred(self) -> dict[str, Dims]:
-        graph = self._model.graph
+        graph = self.model.graph
         inputs = {each.name: each for each in graph.input}
         for name, each in inputs.items():
             if name in self._declared:
@@ -108,7 +108,7 @@ class Graph:
             graph.node, "light", list(inputs.values()), graph.output, small, value_info=graph.value_info
         )
         with suppress(RuntimeError, shape_inference.InferenceError, onnx.checker.ValidationError):
-            model = helper.make_model(light, opset_imports=self._model.opset_import)
+            model = helper.make_model(light, opset_imports=self.model.opset_import)
             graph = shape_inference.infer_shapes(model, data_prop=True).graph
         return _dims_by_name(value for each in (graph, *graphs_in(graph.node)) for value in each.value_info)
 

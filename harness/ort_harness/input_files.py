@@ -22,6 +22,7 @@ Value = Array | list[Array] | dict[Any, Any] | None
 """A tensor, a sequence, a map, or an optional input that is absent."""
 
 _UNNAMED = re.compile(r"(arr_\d+)?")
+_NUMBERED = re.compile(r"(.+?)[-_. ]?(\d+)")
 
 
 def data_set_folders(folder: Path) -> list[Path]:
@@ -32,7 +33,9 @@ def read_items(path: Path, inputs: list[Tensor]) -> Iterator[tuple[Path, dict[st
     """Each item's place, and its inputs by name."""
     if not path.exists():
         raise BadWorkload(f"there is no data at {path}. Check its path.")
-    if path.is_file():
+    if path.is_file() and path.suffix.lower() == ".npy":
+        yield from _npy_items([path], inputs, path)
+    elif path.is_file():
         yield path, _by_name(_read(path, inputs[0] if inputs else None), inputs, path)
     elif places := data_set_folders(path) or _listed(path, "*.[nN][pP][zZ]"):
         for place in places:
@@ -46,13 +49,29 @@ def read_items(path: Path, inputs: list[Tensor]) -> Iterator[tuple[Path, dict[st
         names = {tensor.name for tensor in inputs}
         yield path, {name if name in names else tensor.name: value for (name, value), tensor in found}
     elif files := _listed(path, "*.[nN][pP][yY]"):
-        if {file.stem for file in files} & {tensor.name for tensor in inputs}:
-            yield path, _by_name({file.stem: _read(file, None)[""] for file in files}, inputs, path)
-        else:
-            for file in files:
-                yield from read_items(file, inputs)
+        yield from _npy_items(files, inputs, path)
     else:
         raise BadWorkload(f"{path} holds no .npz, .npy or input_*.pb files. Name a folder that does, or a .npz file.")
+
+
+def _npy_items(files: list[Path], inputs: list[Tensor], path: Path) -> Iterator[tuple[Path, dict[str, Value]]]:
+    """Files may be named after inputs, with or without an item's number, or by their place as in a test-data set."""
+    names = {tensor.name for tensor in inputs}
+    numbered = {file: found for file in files if (found := _NUMBERED.fullmatch(file.stem))}
+    by_place = [file for file, found in numbered.items() if found[1] == "input"]
+    items: dict[str, dict[str, Path]] = {}
+    if names & {file.stem for file in files}:
+        items[""] = {file.stem: file for file in files}
+    elif names & {found[1] for found in numbered.values()}:
+        for file, found in numbered.items():
+            items.setdefault(found[2], {})[found[1]] = file
+    elif 1 < len(by_place) == sum(not tensor.is_weight for tensor in inputs):
+        items[""] = {f"arr_{place}": file for place, file in enumerate(by_place)}
+    else:
+        items = {file.name: {"": file} for file in by_place or files}
+    for item in items.values():
+        place = path if len(item) > 1 else next(iter(item.values()))
+        yield place, _by_name({name: _read(file, None).popitem()[1] for name, file in item.items()}, inputs, place)
 
 
 def read_one(path: Path, tensor: Tensor) -> Value:
@@ -75,7 +94,10 @@ def save_checked(value: Value, tensor: Tensor, stem: Path) -> Path:
     elif tensor.container == "sequence" and not isinstance(value, dict):
         arrays = {f"arr_{number}": _checked(array, tensor) for number, array in enumerate(value)}
     elif tensor.container and isinstance(value, dict):
-        keys = np.array(list(value), "str" if tensor.container == "text map" else "int64")
+        try:
+            keys = np.array(list(value), "str" if tensor.container == "text map" else "int64")
+        except ValueError:
+            raise BadWorkload(f"input {tensor} takes whole numbers as its keys. Convert them.") from None
         arrays = {"keys": keys, "values": _checked(np.array(list(value.values())), tensor)}
     elif not tensor.container and isinstance(value, np.ndarray):
         array = _checked(value, tensor)
@@ -104,8 +126,10 @@ def _checked(array: Array, tensor: Tensor) -> Array:
     # numpy makes float64 and int64 unless told otherwise, so saved files often differ from the model in width alone.
     if tensor.dtype is None or not _can_become(array, tensor.dtype):
         raise BadWorkload(f"the {array.dtype} array given for input {tensor} has the wrong type. Convert it.")
-    converted = array.astype(tensor.dtype, order="C")
-    if "int" in tensor.dtype and not np.array_equal(array, converted):
+    with np.errstate(over="ignore"):
+        converted = array.astype(tensor.dtype, order="C")
+    overflows = converted.dtype.kind == "f" and np.any(np.isinf(converted) & ~np.isinf(array))
+    if overflows or ("int" in tensor.dtype and not np.array_equal(array, converted)):
         raise BadWorkload(f"the array given for input {tensor} has values outside that type. Convert it.")
     if not tensor.allows(array.shape):
         raise BadWorkload(f"the array given for input {tensor} has the shape {array.shape}. Reshape it.")
@@ -130,9 +154,13 @@ def _gathered(arrays: dict[str, Any], inputs: list[Tensor]) -> dict[str, Value]:
     for name in (tensor.name for tensor in inputs if tensor.container):
         if {f"{name}/keys", f"{name}/values"} <= arrays.keys():
             keys, values = arrays.pop(f"{name}/keys"), arrays.pop(f"{name}/values")
-            arrays[name] = dict(zip(keys.reshape(-1).tolist(), values.reshape(-1).tolist(), strict=False))
+            if keys.size != values.size:
+                raise BadWorkload(f"the map '{name}' has {keys.size} keys and {values.size} values. Save as many.")
+            arrays[name] = dict(zip(keys.reshape(-1).tolist(), values.reshape(-1).tolist(), strict=True))
         while (key := f"{name}/{len(arrays.get(name, []))}") in arrays:
             arrays.setdefault(name, []).append(arrays.pop(key))
+        if name in arrays and (left := [each for each in arrays if each.startswith(f"{name}/")]):
+            raise BadWorkload(f"the data has '{left[0]}' but no '{key}'. Number a sequence's arrays without gaps.")
     return arrays
 
 
@@ -140,10 +168,10 @@ def _by_name(arrays: dict[str, Value], inputs: list[Tensor], path: Path) -> dict
     """Arrays beyond the model's inputs, such as labels, are left out."""
     arrays, names = _gathered(arrays, inputs), [tensor.name for tensor in inputs]
     by_name = {name: value for name, value in arrays.items() if name in names}
-    for position, (name, value) in enumerate(arrays.items()):
-        if name not in names and _UNNAMED.fullmatch(name) and position < len(names):
-            by_name[names[position]] = value
-        elif name not in names and len(by_name) < len(names):
+    unnamed = (value for name, value in arrays.items() if name not in names and _UNNAMED.fullmatch(name))
+    by_name |= zip([t.name for t in inputs if t.name not in by_name and not t.is_weight], unnamed, strict=False)
+    if not by_name or any(t.name not in by_name and not (t.is_weight or t.is_optional) for t in inputs):
+        for name in (name for name in arrays if name not in names and not _UNNAMED.fullmatch(name)):
             raise BadWorkload(f"{path}: {unknown('input', name, names)}")
     return by_name
 

@@ -16,6 +16,8 @@ from ort_harness.workload_file import SIZE
 SEQUENCE_LENGTH = 128
 IMAGE_SIDE = 224
 STREAMED_SAMPLES = 512
+FIRST_OWN_DRAW = 1000
+"""Users number theirs from 0 or 1."""
 PAST = re.compile(r"past[a-z_]*")
 SIZE_BY_NAME = {
     r"batch|^n$|^b$": 1,
@@ -47,7 +49,7 @@ class Draws:
             raise BadWorkload(f"'{given}' is no range of sizes. Write LOW:HIGH or LOW:HIGH:STEP, as in 16:256.")
         if high - low < step:
             return low
-        draw = int(parts[4]) if parts[4] else self._numbers.setdefault(label, len(self._numbers))
+        draw = int(parts[4]) if parts[4] else self._numbers.setdefault(label, FIRST_OWN_DRAW + len(self._numbers))
         return Drawn(low, high - (high - low) % step, step, draw)
 
     def shape(self, given: Sequence[int | str], tensor: Tensor) -> list[Size]:

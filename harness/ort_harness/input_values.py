@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
@@ -37,6 +37,8 @@ class ValueChooser:
     sizes: Sizes
     shapes: Mapping[str, list[Size]]
     """Of every input whose shape is known."""
+    varying: Collection[str] = ()
+    """The inputs whose shape changes within the data."""
 
     def choose(self, tensor: Tensor) -> Need:
         count = math.prod(map(most, self.shapes.get(tensor.name, [])))
@@ -131,6 +133,8 @@ class ValueChooser:
         if not others:
             return None
         tensor = max(others, key=lambda each: SequenceMatcher(None, each.name, lengths.name).find_longest_match().size)
+        if tensor.name in self.varying:
+            raise BadWorkload(f"'{tensor.name}' changes its shape within the data, which lacks {lengths}. Add that.")
         shape, dims = self.shapes[tensor.name], tensor.dims or []
         dynamic = [axis for axis, dim in enumerate(dims) if isinstance(dim, str) and axis]
         size = max((shape[axis] for axis in dynamic or range(1, len(shape))), key=most)

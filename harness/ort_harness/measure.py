@@ -7,6 +7,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
@@ -83,7 +84,9 @@ def measure(
 ) -> Measurement:
     """`inspect` also collects outputs and checks options. A profile's files stay in the folder `profile_into`."""
     if plan.seconds and effort.seconds and not profile_into:
-        effort = replace(effort, seconds=plan.seconds, most_seconds=max(effort.most_seconds, 2 * plan.seconds))
+        most_items = round(effort.most_items * max(1, plan.seconds / effort.seconds))
+        most_seconds = max(effort.most_seconds, 2 * plan.seconds)
+        effort = replace(effort, seconds=plan.seconds, most_seconds=most_seconds, most_items=most_items)
     if effort.cold_libraries:
         page_cache.evict([*runtime.root.rglob("*.so*"), *filter(None, [runtime.library])])
     env = _variables(plan, runtime)
@@ -111,7 +114,7 @@ def measure(
         else:
             result["models"] = {stage.name: stage.model for stage in plan.stages if stage.model}
             result["asked"] = {stage.name: stage.providers for stage in plan.stages if stage.model}
-            result["outputs"] = _read_outputs(folder) if inspect else None
+            result["outputs"] = _read_outputs(plan, folder) if inspect else None
     if readings:
         result["figures"]["gpu_memory"] = max(each.memory_bytes for each in readings) - readings[0].memory_bytes
     variables = {f"env.{name}": env[name] for name in THREAD_VARIABLES + GPU_VARIABLES if name in env}
@@ -133,7 +136,7 @@ def _launch(runtime: Runtime, folder: Path) -> list[str]:
     return [str(runtime.python), "-s", str(LAUNCHER), str(folder)]
 
 
-def _read_outputs(folder: Path) -> Outputs:
+def _read_outputs(plan: Plan, folder: Path) -> Outputs:
     record = json.loads((folder / "outputs.json").read_bytes())
     with (folder / "outputs.npy").open("rb") as file:
         arrays = [np.load(file) for _ in range(record["arrays"])]
@@ -142,9 +145,14 @@ def _read_outputs(folder: Path) -> Outputs:
     with np.load(folder / "sensitivity.npz") as errors:
         for name, seen in zip(json.loads((folder / "sensitivity.json").read_bytes()), errors.values(), strict=True):
             slack[name][seen.shape[1:]] = likely_errors(*seen.astype(np.float64))
+    after_a_coarse_one = dropwhile(lambda stage: not stage.coarse, plan.stages)
+    coarse = tuple(f"{stage.name}." * (len(plan.stages) > 1) for stage in after_a_coarse_one)
     return {
         name: Output(
-            [arrays[item[name]] if name in item else None for item in items], name in overwritten, slack=slack[name]
+            [arrays[item[name]] if name in item else None for item in items],
+            name in overwritten,
+            slack=slack[name],
+            coarse=name.startswith(coarse),
         )
         for name in dict.fromkeys(name for item in items for name in item)
     }

@@ -11,7 +11,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import numpy_helper
 
-from ort_harness.graph import attribute, graphs_in
+from ort_harness.graph import Graph
 from ort_harness.model_copies import copy_external_weights
 from ort_harness.plan import Plan
 from ort_harness.runner.nudging import NUDGE
@@ -35,25 +35,21 @@ def with_nudged_weights(plan: Plan, models: Collection[str], folder: Path) -> Pl
 
 def _save_nudged(original: Path, copy: Path) -> bool:
     with suppress(OSError, DecodeError, ValueError):
-        model = onnx.load(original, format="protobuf", load_external_data=False)
-        if weights := _summed_weights(model):
+        graph = Graph(onnx.load(original, format="protobuf", load_external_data=False))
+        if weights := _summed_weights(graph):
             copy.parent.mkdir(parents=True, exist_ok=True)
-            copy_external_weights(model, original.parent, copy.parent)
+            copy_external_weights(graph.model, original.parent, copy.parent)
             random = np.random.default_rng(0)
             for weight in weights:
                 _nudge(weight, copy.parent, random)
-            onnx.save(model, copy, format="protobuf")
+            onnx.save(graph.model, copy, format="protobuf")
             return True
     return False
 
 
-def _summed_weights(model: onnx.ModelProto) -> list[onnx.TensorProto]:
-    graphs = [model.graph, *graphs_in(model.graph.node)]
-    nodes = [node for graph in graphs for node in graph.node]
-    summed = {name for node in nodes if any(part in node.op_type for part in _SUMMING) for name in node.input}
-    constants = [(tensor.name, tensor) for graph in graphs for tensor in graph.initializer]
-    constants += [(node.output[0], attribute(node, "value")) for node in nodes if node.op_type == "Constant"]
-    return [each for name, each in constants if name in summed and each and each.data_type == onnx.TensorProto.FLOAT]
+def _summed_weights(graph: Graph) -> list[onnx.TensorProto]:
+    summed = {name for node in graph.nodes if any(part in node.op_type for part in _SUMMING) for name in node.input}
+    return [each for name, each in graph.constants.items() if name in summed and each.data_type == each.FLOAT]
 
 
 def _nudge(weight: onnx.TensorProto, folder: Path, random: np.random.Generator) -> None:

@@ -42,7 +42,8 @@ class OpenInputs:
                 self._require_steady_sizes(tensor, saved)
                 if tensor.name not in shapes:
                     shapes[tensor.name] = [] if tensor.is_map else sizes.choose(tensor)
-        chooser, plans = ValueChooser(self.model, sizes, shapes), {}
+        varying = [name for name, seen in saved.shapes.items() if len(seen) > 1]
+        chooser, plans = ValueChooser(self.model, sizes, shapes, varying), {}
         for tensor in (tensor for tensor in tensors if tensor.name in shapes):
             with _unless(tensor.name in spare):
                 plan = self._plan(tensor, chooser, saved)

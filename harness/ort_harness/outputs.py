@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 
 from ort_harness.errors import BadWorkload
 from ort_harness.printed_lines import describe_difference
-from ort_harness.rounding import Floats, relative_differences
+from ort_harness.rounding import ERROR_OVER_SEEN, Floats, relative_differences
 
 Array = NDArray[Any]
+Figures = Mapping[str, float]
+"""The `max`, `mean` and `median` of an output's relative differences."""
 
 # Between releases, float32 results differ by up to 4e-6 and float16 results by up to 8e-3.
 TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-9}
@@ -38,9 +40,15 @@ class Output:
     slack: Mapping[tuple[int, ...], Floats] = field(default_factory=dict)
     """By an item's shape, a difference in each value that is known to mean nothing."""
     coarse: bool = False
-    """Whether a program's model computes in half precision or quantises."""
+    """Whether it comes through a model that computes in half precision or quantises."""
     lines: Sequence[str] = ()
     """For what a program printed, its lines."""
+
+    def slack_for(self, shape: tuple[int, ...]) -> Floats | float:
+        """A shape that was not measured gets what the others allow their smallest values."""
+        if shape in self.slack:
+            return self.slack[shape]
+        return max((float(each.min()) for each in self.slack.values() if each.size), default=0)
 
 
 Outputs = dict[str, Output]
@@ -65,11 +73,12 @@ def output_changes(
     after: Mapping[str, Output],
     tolerance: float | None = None,
     floor: float = 0,
-    rounding: Mapping[str, float] | None = None,
+    rounding: Mapping[str, Figures] | None = None,
 ) -> list[OutputChange]:
     """Every output that differs at all.
 
-    `tolerance` replaces each type's own. `floor` only raises it, as does an output's measured `rounding`.
+    `tolerance` replaces each type's own. `floor` only raises it.
+    What stays within an output's measured `rounding` passes too.
     """
     # A slow process checks fewer items.
     count = min(max((len(output.items) for output in side.values()), default=1) for side in (before, after))
@@ -82,10 +91,26 @@ def output_changes(
     for name in (name for name in before if name in after):
         old, new = before[name], after[name]
         least = max(floor, HALF_PRECISION_TOLERANCE) if old.coarse and new.coarse else floor
-        least = max(least, min((rounding or {}).get(name, 0), MOST_ROUNDING))
-        if change := _change_over_items(name, old, new, partial(_change, name, (old, new), tolerance, least)):
+        compare = partial(_change, name, (old, new), tolerance, least, (rounding or {}).get(name, {}))
+        if change := _change_over_items(name, old, new, compare):
             changes.append(change)
     return changes
+
+
+def measured_rounding(output: Output, nudged: Output) -> Figures:
+    """What rounding may do to it, given what the last bits of the weights did. Empty unless it holds floats."""
+    pairs = {(id(one), id(other)): (one, other) for one, other in zip(output.items, nudged.items, strict=False)}
+    floats = (pair for pair in pairs.values() if pair[0] is not None and pair[0].dtype.kind == "f")
+    changes = (_change("", (output, nudged), None, 0, {}, *pair) for pair in floats)
+    seen = [change.figures for change in changes if change and change.figures]
+    return {key: ERROR_OVER_SEEN * max(each[key] for each in seen) for key in (seen[0] if seen else ())}
+
+
+def is_like_rounding(figures: Figures, rounding: Figures) -> bool:
+    """All three must fit. Rounding may swap two near-equal rows, and that excuses no error in the others."""
+    return bool(figures and rounding) and all(
+        figures[key] <= max(rounding[key], TOLERANCES["float32"]) for key in rounding
+    )
 
 
 def require_comparable(before: Mapping[str, Output], after: Mapping[str, Output]) -> None:
@@ -151,6 +176,7 @@ def _change(
     outputs: tuple[Output, Output],
     tolerance: float | None,
     floor: float,
+    rounding: Figures,
     old: Array | None,
     new: Array | None,
 ) -> OutputChange | None:
@@ -172,7 +198,7 @@ def _change(
     slack: Floats | float = 0
     if tolerance is None:
         # The smaller counts, or a side whose optimiser is at fault would excuse itself.
-        slack = np.minimum(outputs[0].slack.get(old.shape, 0), outputs[1].slack.get(old.shape, 0))
+        slack = np.minimum(outputs[0].slack_for(old.shape), outputs[1].slack_for(old.shape))
         if floor and _is_tipped_float8(old, new):
             slack = np.inf
         # Bytes are quantised values, which round. Wider integers are ids and counts, which do not.
@@ -186,13 +212,16 @@ def _change(
     figures = {"max": float(relative.max()), "mean": float(relative.mean()), "median": float(np.median(relative))}
     text = "differs: relative difference " + ", ".join(f"{key} {value:.2g}" for key, value in figures.items())
     beyond = np.any(~(relative <= tolerance) & (np.abs(new - old) > slack)) or (is_whole and not tolerance)
-    return OutputChange(name, text, figures, beyond_rounding=bool(beyond))
+    is_excused = figures["max"] <= MOST_ROUNDING and is_like_rounding(figures, rounding)
+    return OutputChange(name, text, figures, beyond_rounding=bool(beyond) and not is_excused)
 
 
 def _is_tipped_float8(old: Array, new: Array) -> bool:
     """Such values arrive as float32. A last bit before the cast now and then moves one of them by a whole step."""
     if not all(side.dtype == np.float32 and not np.any(side.view(np.uint32) & _BELOW_FLOAT8) for side in (old, new)):
         return False
+    if np.array_equal(old, np.round(old)):
+        return False  # Class labels.
     moved = old != new
     is_one_step = np.abs(old[moved] - new[moved]) <= np.maximum(np.abs(old[moved]), np.abs(new[moved])) / 4
     return bool(moved.mean() < MOST_TIPPED and is_one_step.all())

@@ -104,6 +104,8 @@ class StagePlan:
     io_binding: bool = True
     quantises: bool = False
     """Whether the model rounds values to integers as it runs."""
+    coarse: bool = False
+    """Whether it quantises or computes in half precision, whatever its outputs' types."""
     nodes: int = 0
     disabled_optimizers: list[str] = field(default_factory=list)
     custom_ops: list[str] = field(default_factory=list)
@@ -150,8 +152,6 @@ class Plan:
     seconds: float | None = None
     """How long a process measures the steady state."""
     tolerance: float | None = None
-    coarse_arithmetic: bool = False
-    """Whether a model computes in half precision or quantises, whatever its outputs' types."""
     rate: float | None = None
     """Items a second. None is as fast as they are taken."""
     session_changes: SessionChanges | None = None

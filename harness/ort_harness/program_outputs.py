@@ -59,7 +59,6 @@ def _slack(name: str, calls: list[dict[str, Any]]) -> dict[tuple[int, ...], Floa
 @cache
 def _is_coarse(model: Path) -> bool:
     try:
-        signature = read_signature(model)
+        return read_signature(model).is_coarse
     except BadWorkload:
         return False  # The program has deleted it.
-    return signature.half_precision or signature.quantises

@@ -23,7 +23,7 @@ _SPREAD_OVER_LOWEST_DECILE = 8
 _SPREAD_OVER_CHANNEL = 4
 _ERROR_OVER_MEDIAN = 3
 _FEWEST_WITNESSES = 4
-_ERROR_OVER_SEEN = 3
+ERROR_OVER_SEEN = 3
 
 
 def relative_differences(old: Floats, new: Floats, tolerance: float) -> Floats:
@@ -44,7 +44,7 @@ def likely_errors(seen: Floats, sizes: Floats) -> Floats:
     for across in _all_axes_but_one(sizes):
         channel = np.minimum(channel, sizes.max(axis=across, keepdims=True))
     share = np.minimum(1, _SPREAD_OVER_CHANNEL * channel / _root_mean_square(sizes))
-    return np.asarray(_ERROR_OVER_SEEN * seen.max() * share)
+    return np.asarray(ERROR_OVER_SEEN * seen.max() * share)
 
 
 def _ordinary_size(sizes: Floats) -> float:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -30,6 +30,8 @@ class Tensor:
     """A dynamic dimension is its name, which may be empty. None if the rank is unknown."""
     container: Container | None = None
     is_optional: bool = False
+    is_weight: bool = False
+    """Whether it is an initialiser, which a caller need not feed."""
 
     @property
     def can_be_bound(self) -> bool:
@@ -81,7 +83,8 @@ class Signature:
     optional_inputs: list[Tensor]
     """Initialisers that a caller may override."""
     graph: Graph
-    half_precision: bool
+    is_coarse: bool
+    """Whether it quantises or computes in half precision."""
     quantises: bool
     domains: set[str]
 
@@ -99,15 +102,16 @@ def read_signature(path: Path) -> Signature:
             raise BadWorkload(f"{path} keeps its weights in '{name}', which is missing. Put it beside the model.")
     graph, inputs = Graph(model), list(map(_tensor, model.graph.input))
     outputs = list(map(_tensor, model.graph.output))
-    types = {_dtype(tensor.data_type) for tensor in weights.values()}
+    types = {_dtype(tensor.data_type) for tensor in graph.constants.values()}
     types |= {tensor.dtype for tensor in inputs + outputs if tensor.onnx_type}
+    quantises = any(node.op_type.startswith(("Quantize", "DynamicQuantize")) for node in graph.nodes)
     return Signature(
         inputs=[tensor for tensor in inputs if tensor.name not in weights],
         outputs=outputs,
-        optional_inputs=[tensor for tensor in inputs if tensor.name in weights],
+        optional_inputs=[replace(tensor, is_weight=True) for tensor in inputs if tensor.name in weights],
         graph=graph,
-        half_precision=any(LOW_PRECISION.fullmatch(dtype or "") for dtype in types),
-        quantises=any(node.op_type.startswith(("Quantize", "DynamicQuantize")) for node in model.graph.node),
+        is_coarse=quantises or any(LOW_PRECISION.fullmatch(dtype or "") for dtype in types),
+        quantises=quantises,
         domains={node.domain for node in graph.nodes},
     )
 

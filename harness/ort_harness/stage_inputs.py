@@ -1,5 +1,6 @@
 """Decides where each input of one model comes from: files, an earlier stage, or the generator."""
 
+import math
 import tempfile
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -20,14 +21,14 @@ from ort_harness.wiring import EarlierOutputs, wire_named, wire_open
 class StageInputs:
     open_inputs: OpenInputs
     in_file: Collection[str]
-    """The inputs that the workload file speaks of. They are never wired unasked."""
+    """The inputs that the workload file speaks of, or that are given values of their own. None is wired unasked."""
     on_command_line: Collection[str]
     earlier: EarlierOutputs
     folder: Path
     scratch: Path
 
-    def plans(self, data: Path | None, note: str = "") -> list[InputPlan]:
-        model, saved = self.open_inputs.model, self._saved(data, note)
+    def plans(self, data: Path | None, note: str = "", *, wins_over_file: bool = False) -> list[InputPlan]:
+        model, saved = self.open_inputs.model, self._saved(data, note, wins_over_file=wins_over_file)
         plans = saved.plans()
         wired = self._wired(plans)
         needed = {*(tensor.name for tensor in model.inputs), *self.in_file, *self.on_command_line} - {*plans, *wired}
@@ -47,13 +48,17 @@ class StageInputs:
             unfit = "the test data beside the model does not fit it"
             return [replace(plan, note="; ".join(filter(None, [plan.note, unfit]))) for plan in self.plans(None)]
 
-    def _saved(self, data: Path | None, note: str) -> SavedInputs:
+    def _saved(self, data: Path | None, note: str, *, wins_over_file: bool) -> SavedInputs:
         model = self.open_inputs.model
         saved = SavedInputs(model, Path(tempfile.mkdtemp(dir=self.scratch)))
         if data and model.takes:
-            saved.add_data(data, {*self.in_file, *self.on_command_line}, note)
-        for name, wish in self.open_inputs.wishes.items():
-            tensor = model.takes[name]
+            from_file = (name for name in self.in_file if not wins_over_file or model.takes[name].is_optional)
+            saved.add_data(data, {*from_file, *self.on_command_line}, note)
+        from_data = saved.plans()
+        if wins_over_file and model.takes and not from_data:
+            raise BadWorkload("--shape, --range or --value replaces every input that --data holds. Leave one side out.")
+        for name in (name for name in model.takes if name not in from_data):
+            tensor, wish = model.takes[name], self.open_inputs.wishes[name]
             if wish.file:
                 saved.add_files(tensor, (self.folder / Path(file).expanduser() for file in wish.file))
             elif wish.value is not None and tensor.dtype == "str":
@@ -64,7 +69,13 @@ class StageInputs:
     def _shape_of_text(self, tensor: Tensor, count: int) -> list[int]:
         if (given := self.open_inputs.wishes[tensor.name].shape) is not None:
             return list(map(most, self.open_inputs.draws.shape(given, tensor)))
-        return tensor.shape_holding(count) or [dim if isinstance(dim, int) else 1 for dim in tensor.dims or []]
+        shape = tensor.shape_holding(count) or [dim if isinstance(dim, int) else 1 for dim in tensor.dims or []]
+        dynamic = [axis for axis, dim in enumerate(tensor.dims or []) if not isinstance(dim, int)]
+        if dynamic and math.prod(shape) < count:
+            shape[dynamic[0]] = math.ceil(count / math.prod(shape))
+        if math.prod(shape) < count:
+            raise BadWorkload(f"{count} texts do not fit input {tensor}. Give fewer, or several items with --data.")
+        return shape
 
     def _wired(self, saved: Collection[str]) -> dict[str, InputPlan]:
         model, wishes = self.open_inputs.model, self.open_inputs.wishes

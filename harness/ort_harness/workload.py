@@ -82,14 +82,13 @@ def load_plan(
         timeout=workload.timeout,
         seconds=workload.seconds,
         tolerance=workload.tolerance,
-        coarse_arithmetic=any(model.half_precision or model.quantises for model in planner.models),
         rate=workload.rate,
         session_changes=SessionChanges({"intra_op_num_threads": overrides.threads or 0}) if sets_threads else None,
     )
 
 
 def _package(requirement: str, folder: Path) -> str:
-    is_path = re.match(r"[./~]", requirement) or (requirement.endswith(".whl") and "://" not in requirement)
+    is_path = re.match(r"[./~]|[\w.-]+/", requirement) or (requirement.endswith(".whl") and "://" not in requirement)
     return str((folder / Path(requirement).expanduser()).resolve()) if is_path else requirement
 
 
@@ -148,6 +147,7 @@ class _Planner:
             config_entries={key: session_settings.as_text(value) for key, value in stage.config.items()},
             io_binding=stage.io_binding and all(tensor.can_be_bound for tensor in model.inputs + model.outputs),
             quantises=model.quantises,
+            coarse=model.is_coarse,
             nodes=len(model.graph.nodes),
             disabled_optimizers=stage.disabled_optimizers,
             custom_ops=[library.name for library in libraries],
@@ -165,16 +165,24 @@ class _Planner:
         }
         inputs = StageInputs(
             OpenInputs(model, wishes, self.dims, self.draws, counterparts),
-            in_file=stage.inputs.keys(),
+            in_file=stage.inputs.keys() | self._set_apart(model),
             on_command_line=model.takes.keys() & {*overrides.shapes, *overrides.ranges, *overrides.values},
             earlier=self.earlier,
             folder=self.folder,
             scratch=self.scratch,
         )
-        if data := (None if self.models else overrides.data) or (stage.data and self._path(stage.data)):
-            return inputs.plans(data, data.name or str(data))
+        given = None if self.models else overrides.data
+        if data := given or (stage.data and self._path(stage.data)):
+            return inputs.plans(data, data.name or str(data), wins_over_file=bool(given))
         beside = self._test_data_beside(stage, path)
         return inputs.plans_with_test_data(beside) if beside else inputs.plans(None)
+
+    def _set_apart(self, model: Signature) -> set[str]:
+        """Inputs that the command line gives values to, and that would otherwise take the last model's outputs."""
+        if not self.earlier or list(self.earlier.values())[-1] is None:
+            return set()
+        taken = {name for earlier in self.models for name in earlier.takes}
+        return model.takes.keys() & {*self.overrides.values, *self.overrides.ranges} - taken
 
     def _test_data_beside(self, stage: Stage, model: Path) -> Path | None:
         """Not for one who asks for generated inputs. A workload that is compared with another takes that one's."""

@@ -141,6 +141,20 @@ class Stage(Table):
             flat |= {f"{key}.{k}": v for k, v in inner.items()} if isinstance(value, dict) else {key: value}
         return flat
 
+    @field_validator("inputs", mode="before")
+    @classmethod
+    def _join_dotted_names(cls, table: Any) -> Any:
+        """As in PyTorch's `input.1`. None of an input's own keys holds a table."""
+        if not isinstance(table, dict):
+            return table
+        flat: dict[str, Any] = {}
+        for name, keys in table.items():
+            inner = {k: v for k, v in keys.items() if isinstance(v, dict)} if isinstance(keys, dict) else {}
+            flat |= {f"{name}.{rest}": own for rest, own in cls._join_dotted_names(inner).items()}
+            if not inner or len(inner) < len(keys):
+                flat[name] = {k: v for k, v in keys.items() if k not in inner} if inner else keys
+        return flat
+
     @model_validator(mode="after")
     def _model_or_function(self) -> Self:
         if (self.model is None) == (self.function is None):

@@ -149,3 +149,81 @@ def test_traffic_keys_are_written_back(plan_of, plan_from):
     again = plan_from(workload_toml(plan_from(f"rate = 30\n[[stage]]\n{stage}")))
     (stage,) = again.stages
     assert (again.rate, stage.callers, stage.reload_every, stage.disabled_optimizers) == (30, 3, 9, ["ConstantFolding"])
+
+
+@pytest.mark.parametrize(
+    ("files", "x", "z"),
+    [
+        ({"x_0": 1, "z_0": 2, "x_1": 3, "z_1": 4}, [[1], [3]], [[2], [4]]),
+        ({"input_0": 1, "input_1": 2, "output_0": 3}, [[1]], [[2]]),
+        ({"z": 2}, [], [[2]]),
+        ({"cat": 1, "dog": 2}, [[1], [2]], []),
+    ],
+)
+def test_npy_files_feed_the_inputs_that_they_are_named_after(plan_of, tmp_path, files, x, z):
+    (tmp_path / "data").mkdir()
+    for name, value in files.items():
+        np.save(tmp_path / "data" / name, [value])
+    plan = plan_of(data=tmp_path / "data" if len(files) > 1 else tmp_path / "data" / "z.npy")
+    assert (items_of(plan), items_of(plan, 1)) == (x, z)
+
+
+def test_an_unnamed_array_feeds_the_input_that_no_name_takes(plan_of, tmp_path):
+    np.savez(tmp_path / "item.npz", [1], z=[2])
+    plan = plan_of(data=tmp_path / "item.npz")
+    assert (items_of(plan), items_of(plan, 1)) == ([[1]], [[2]])
+
+
+def test_data_wins_over_the_workload_file_and_is_never_dropped_in_silence(plan_of, tmp_path):
+    np.savez(tmp_path / "item.npz", x=[1, 2])
+    (tmp_path / "w.toml").write_text('[[stage]]\nmodel = "m.onnx"\ninputs.x.shape = [2]')
+    assert items_of(plan_of("w.toml", data=tmp_path / "item.npz")) == [[1, 2]]
+    with pytest.raises(BadWorkload, match="every input that --data holds"):
+        plan_of(data=tmp_path / "item.npz", shapes={"x": [2]})
+
+
+def test_a_label_is_left_out_where_weights_are_listed_as_inputs(plan_of, tmp_path):
+    write_model(tmp_path / "old.onnx", ADD, z=np.ones(1, "f"))
+    np.savez(tmp_path / "item.npz", x=[1], label=3)
+    assert [each.name for each in plan_of("old.onnx", data=tmp_path / "item.npz").stages[0].inputs] == ["x"]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "items", "words"),
+    [
+        ("float16[1] x", [{"x": [1e9]}], "outside that type"),
+        ("map(int64, float) x", [{"x/keys": ["a"], "x/values": [1]}], "whole numbers"),
+        ("map(int64, float) x", [{"x/keys": [1, 2], "x/values": [1]}], "2 keys and 1 values"),
+        ("seq(float[1]) x", [{"x/0": [1], "x/2": [1]}], "without gaps"),
+        ("int64[1, N] x, int64[1] x_lengths", [{"x": [[1]]}, {"x": [[1, 2]]}], "lacks 'x_lengths'"),
+    ],
+)
+def test_data_that_would_be_fed_wrongly_is_refused(plan_of, tmp_path, inputs, items, words):
+    write_model(tmp_path / "other.onnx", f"({inputs}) => (float[1] y) {{ y = Identity(x) }}")
+    (tmp_path / "data").mkdir()
+    for number, item in enumerate(items):
+        np.savez(tmp_path / "data" / f"{number}.npz", **item)
+    with pytest.raises(BadWorkload, match=words):
+        plan_of("other.onnx", data=tmp_path / "data")
+
+
+def test_a_value_is_not_lost_to_an_earlier_stages_spare_output(plan_of, tmp_path):
+    write_model(tmp_path / "two.onnx", "(float[2] a) => (float[2] b, float[2] c) { b = Neg(a) c = Abs(a) }")
+    (tmp_path / "w.toml").write_text('[[stage]]\nmodel = "two.onnx"\n[[stage]]\nmodel = "m.onnx"')
+    x, z = plan_of("w.toml", values={"z": "0.5"}).stages[1].inputs
+    assert (x.from_output, z.from_output, z.generated.low) == ("b", None, 0.5)
+
+
+def test_a_dotted_input_name_needs_no_quotes_and_every_text_is_fed(plan_of, tmp_path):
+    write_model(tmp_path / "text.onnx", '(string[N, 1] "input.1") => (string[N, 1] y) { y = Identity("input.1") }')
+    (tmp_path / "w.toml").write_text('[[stage]]\nmodel = "text.onnx"\ninputs.input.1.value = ["a", "b"]')
+    assert items_of(plan_of("w.toml")) == [[["a"], ["b"]]]
+
+
+def test_only_what_comes_through_a_coarse_model_gets_its_tolerance(plan_of, tmp_path, runtime_of):
+    branch = "g () => (float[N] out) { q, step, zero = DynamicQuantizeLinear(y) out = DequantizeLinear(q, step, zero) }"
+    nodes = f"yes = Constant<value = bool {{1}}>() r = If<then_branch = {branch}, else_branch = {branch}>(yes)"
+    write_model(tmp_path / "int8.onnx", f"(float[N] y) => (float[N] r) {{ {nodes} }}")
+    (tmp_path / "w.toml").write_text('[[stage]]\nmodel = "m.onnx"\n[[stage]]\nmodel = "int8.onnx"')
+    outputs = measure(plan_of("w.toml"), runtime_of("1.20.1"), OUTPUTS_EFFORT, Limits(60), inspect=True).outputs
+    assert {name: output.coarse for name, output in outputs.items()} == {"m.y": False, "int8.r": True}

@@ -4,7 +4,7 @@ import pytest
 from ort_harness.command_output import as_outputs
 from ort_harness.errors import BadWorkload
 from ort_harness.outputs import HALF_PRECISION_TOLERANCE as COARSE
-from ort_harness.outputs import TF32_TOLERANCE, Output, output_changes, require_comparable
+from ort_harness.outputs import TF32_TOLERANCE, Output, measured_rounding, output_changes, require_comparable
 
 RANDOM = np.random.default_rng(0)
 VALUES, OTHERS = RANDOM.normal(size=(2, 1000)).astype(np.float32)
@@ -147,3 +147,20 @@ def test_a_large_printed_number_hides_no_other(lines, memory):
     before = as_outputs("score 0.95 rss_kb 52428.0\n" * lines)
     assert changed(before, as_outputs(f"score 0.95 rss_kb {memory}\n" * lines)) == []
     assert changed(before, as_outputs(f"score 0.94 rss_kb {memory}\n" * lines))
+
+
+def test_rows_that_rounding_swaps_excuse_no_error_in_the_others():
+    rounding = {"y": measured_rounding(y(VALUES)["y"], y(VALUES[[1, 0, *range(2, 1000)]])["y"])}
+    assert changed(y(VALUES), y(VALUES * np.float32(1.0005)), rounding=rounding)
+    assert changed(y(VALUES), y(np.float32([VALUES[0] + 1e-3, *VALUES[1:]])), rounding=rounding) == []
+
+
+def test_class_labels_are_not_taken_for_float8():
+    labels = np.float32(np.arange(300) % 15)
+    assert changed(y(labels), y(np.where(np.arange(300) == 12, 15, labels)), floor=COARSE)
+
+
+def test_a_shape_whose_rounding_was_not_measured_gets_that_of_the_others():
+    slack = {(5,): np.array(0.3)}
+    assert changed(y(VALUES, slack=slack), y(VALUES + 0.2, slack=slack), floor=COARSE) == []
+    assert changed(y(VALUES, slack=slack), y(VALUES + 0.4, slack=slack), floor=COARSE)

@@ -32,11 +32,11 @@ db_option = option("--db FILE", "The store.", type=FILE, default="ort-bisect.db"
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value on stdout.")
 
 WORKLOAD_OPTIONS = [
-    option("-w --workload FILE", "An .onnx model or a workload .toml.  [default: built-in]", type=FILE),
+    option("-w --workload FILE", "An .onnx or .ort model, or a workload .toml.  [default: built-in]", type=FILE),
     option("--data PATH", "Real inputs: test-data sets, or .npz files, fed in turn.", type=EXISTING_PATH),
     option("--shape NAME=1x3x224x224", "Or one dimension: seq=64, or seq=16:256.", "shapes", callback=values.shapes),
     option("--range NAME=LOW:HIGH", "The range of an input's seeded values.", "ranges", callback=values.ranges),
-    option("--value NAME=1,2,3", "An input's very values, or its text.", "values", callback=values.values),
+    option("--value NAME=1,2,3", "An input's exact values, or its text.", "values", callback=values.values),
     option("--threads N", "Intra-op threads per session.  [default: ORT's own]", type=click.IntRange(0)),
     option("--package REQUIREMENT", "A package that the workload needs.", "packages"),
     option("--packages-from PATH", "A requirements, project or lock file, or an environment.", type=EXISTING_PATH),

@@ -12,7 +12,7 @@ from ort_bisect.measure.trial import Trial
 from ort_bisect.measure.untimed_outputs import add_untimed_outputs
 from ort_harness.errors import OutOfTime
 from ort_harness.first_difference import FirstDifference, Maker
-from ort_harness.outputs import OutputChange
+from ort_harness.outputs import OutputChange, is_like_rounding
 from ort_harness.similarity import describe, similarity
 from ort_harness.tensor_values import recorded_name
 from ort_profiles.findings.comparison import SHRINK, listed
@@ -89,7 +89,8 @@ def _finding(
     if _is_printed(change.name, sides):
         figures["printed"] = True
     sentences = [f"Output '{change.name}' {change.text}.", "" if change.is_overwritten else describe(alike)]
-    if not change.unstable and 0 < figures.get("max", 0) <= (sides[0][0].workload.rounding.errors or {}).get(name, 0):
+    rounding = (sides[0][0].workload.rounding.errors or {}).get(name, {})
+    if not change.unstable and is_like_rounding(change.figures, rounding):
         sentences.append(SENSITIVE)
     if changes[1:]:
         sentences.append(f"{len(changes) - 1:,} more of its parts changed too.")

@@ -7,7 +7,6 @@ from ort_bisect.measure.trial import Sides, Trial, TrialLog
 from ort_harness.errors import BadWorkload
 from ort_harness.measure import Measurement
 from ort_harness.outputs import (
-    HALF_PRECISION_TOLERANCE,
     TF32_TOLERANCE,
     OutputChange,
     Outputs,
@@ -61,9 +60,7 @@ def differences(before: Side, after: Side, *, among: Collection[str] = ()) -> li
     plans = [trial.workload.plan for trial, _ in (before, after)]
     tolerance = max((plan.tolerance for plan in plans if plan.tolerance is not None), default=None)
     floor = 0.0
-    if all(plan.coarse_arithmetic for plan in plans):
-        floor = HALF_PRECISION_TOLERANCE
-    elif plans[0] is plans[1] and on_gpu(before[1]) and on_gpu(after[1]):
+    if plans[0] is plans[1] and on_gpu(before[1]) and on_gpu(after[1]):
         # Each process picks its convolution algorithms anew, and they round differently.
         floor = TF32_TOLERANCE
     old, new = (
@@ -82,8 +79,10 @@ def whole_output(name: str, declared: Collection[str]) -> str:
 def paired_outputs(before: Side, after: Side) -> tuple[Outputs, Outputs]:
     """Two workloads may name the same outputs differently."""
     old, new = before[1].outputs or {}, after[1].outputs or {}
-    is_renamed = before[0].workload is not after[0].workload and len(old) == len(new) and old.keys() != new.keys()
-    return old, dict(zip(old, new.values(), strict=True)) if is_renamed else new
+    if before[0].workload is after[0].workload or len(old) != len(new):
+        return old, new
+    old_names = (name for name in old if name not in new)
+    return old, {name if name in old else next(old_names): output for name, output in new.items()}
 
 
 def on_gpu(measurement: Measurement) -> bool:

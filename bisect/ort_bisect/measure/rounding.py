@@ -7,10 +7,8 @@ from tempfile import TemporaryDirectory
 from ort_bisect.measure.outputs import Side, differences
 from ort_harness.measure import Measurement
 from ort_harness.nudged_weights import with_nudged_weights
-from ort_harness.outputs import MOST_ROUNDING, output_changes
+from ort_harness.outputs import MOST_ROUNDING, measured_rounding
 from ort_harness.plan import Plan
-
-ERROR_OVER_SEEN = 3
 
 
 def is_in_doubt(one: Side, other: Side) -> bool:
@@ -27,11 +25,11 @@ def measure_rounding(side: Side, run: Callable[[Plan], Measurement | None]) -> N
     if workload.rounding.errors is not None:
         return
     workload.rounding.errors = {}
-    if workload.plan.tolerance is not None or workload.plan.coarse_arithmetic:
+    if workload.plan.tolerance is not None:
         return
     with TemporaryDirectory(prefix="ort-bisect-") as scratch:
         plan = with_nudged_weights(workload.plan, set(measurement.models.values()), Path(scratch))
         nudged = plan and run(plan)
-    if nudged and nudged.outputs:
-        changes = output_changes(measurement.outputs or {}, nudged.outputs, floor=MOST_ROUNDING)
-        workload.rounding.errors = {each.name: ERROR_OVER_SEEN * each.figures.get("max", 0) for each in changes}
+    if nudged and (moved := nudged.outputs):
+        outputs = (measurement.outputs or {}).items()
+        workload.rounding.errors = {name: measured_rounding(own, moved[name]) for name, own in outputs if name in moved}

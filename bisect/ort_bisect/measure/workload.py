@@ -13,6 +13,7 @@ from ort_bisect.errors import BadRequest
 from ort_bisect.measure.metrics import load_metric
 from ort_bisect.options import Options
 from ort_harness.measure import Measurement
+from ort_harness.outputs import Figures
 from ort_harness.plan import TENSORRT, Plan
 from ort_harness.session_settings import DEVICE_PROVIDERS
 from ort_harness.workload import Overrides, load_plan
@@ -23,8 +24,8 @@ PROGRAM_NOUNS = {"time": "run time", "cpu": "CPU time"}
 
 @dataclass
 class Rounding:
-    errors: dict[str, float] | None = None
-    """By output, the relative difference that rounding alone may make. None until that has been measured."""
+    errors: dict[str, Figures] | None = None
+    """By output, the relative differences that rounding alone may make. None until that has been measured."""
 
 
 @dataclass(frozen=True, eq=False)

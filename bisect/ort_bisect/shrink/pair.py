@@ -6,6 +6,7 @@ from ort_bisect.measure.change import Change
 from ort_bisect.measure.explainer import Explainer
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
+from ort_bisect.measure.workload import Rounding
 from ort_bisect.progress import Notes, Progress
 from ort_bisect.search import Purpose
 from ort_bisect.search.model import Floats
@@ -19,7 +20,7 @@ from ort_profiles.store import Store
 class Pair:
     def __init__(self, like: Change, plan: Plan, parent: Sampler, store: Store) -> None:
         """It runs in the environments of `like`, and is as patient as `parent`. Profiles go into `store`."""
-        workload = replace(like.good.workload, plan=plan)
+        workload = replace(like.good.workload, plan=plan, rounding=Rounding())
         self.good, self.bad = (replace(trial, workload=workload) for trial in (like.good, like.bad))
         # The outputs that were followed have other names here.
         metric = replace(like.goal.metric, outputs=None)
