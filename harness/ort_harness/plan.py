@@ -160,5 +160,10 @@ class Plan:
         return asdict(self)
 
     @property
+    def bar(self) -> str:
+        """What outputs may differ by, in words."""
+        return "rounding" if self.tolerance is None else "the tolerance"
+
+    @property
     def uses_gpu(self) -> bool:
         return any(provider in (CUDA, TENSORRT) for stage in self.stages for provider in stage.providers)

@@ -31,6 +31,8 @@ def open_with(tmp_path, monkeypatch):
         ("1.210", "Try 1.21.0.* 1.30.0"),
         ("v1.21.x", "Try 1.21.0"),
         ("1.99.0", "Try .*1.30.0"),
+        ("model.onnx", "Write -w before it"),
+        ("python3", "Write -- before the command"),
         ("lastest", "Did you mean `latest`"),
         ("Instaled", "Did you mean `installed`"),
     ],

@@ -4,14 +4,18 @@ import itertools
 import random
 import time
 
+import numpy as np
 import pytest
 
 from ort_bisect.budget import Budget
+from ort_bisect.measure.output_findings import output_findings
 from ort_bisect.search import Purpose
+from ort_bisect.verdict.of_comparison import comparison_result
 from ort_bisect.verdict.tables import about_stages_alone, side_by_side
 from ort_builds import machine_lock
 from ort_harness.errors import OutOfTime
 from ort_harness.measure import Measurement
+from ort_harness.outputs import Output
 from ort_profiles.records import Row
 
 
@@ -78,3 +82,16 @@ def test_the_budget_covers_waiting_for_the_machine(world):
     with machine_lock.building(), pytest.raises(OutOfTime):
         world.sampler.block(world.goal.metric, trials, Purpose.SEARCH, trials[0])
     assert time.monotonic() >= world.sampler.budget.deadline
+
+
+def test_outputs_that_vary_on_the_newer_release_alone_do_not_pass_a_comparison(world):
+    def giving(value):
+        return lambda plan: Measurement({"time": 1}, outputs={"y": Output([np.float32([value()])])})
+
+    line = world.releases(giving(lambda: 1), giving(random.random))
+    world.start(line)
+    (change,) = world.searcher.compare(world.goal, line)
+    assert output_findings(change.good, change.bad, world.goal.metric, world.sampler) == []
+    result = comparison_result([change], world.log)
+    assert (result.verdict, result.checks) == ("inconclusive", {"speed": "none", "outputs": "inconclusive"})
+    assert "only on 1.1" in " ".join(world.notes.texts)

@@ -59,6 +59,16 @@ def test_shapes_that_never_repeat_are_compared_as_a_whole(profile):
     assert summary(diff(good, profile(sized(sizes[100:], factor=2)))) == [("slower-op", "Mod")]
 
 
+def test_items_without_their_like_count_where_they_take_the_time(profile):
+    good, bad = profile(sized([16, 16, 16, 5000] * 10)), profile(sized([16, 16, 16, 15000] * 10))
+    assert summary(diff(good, bad)) == [("slower-op", "Mod")]
+
+
+def test_larger_inputs_are_said_to_be_other_inputs(profile):
+    (finding,) = diff(profile(sized([100] * 10)), profile(sized([800] * 10)))
+    assert "on float[800]. Before, its inputs were others: float[100]." in finding.text
+
+
 def test_endless_new_shapes_do_not_make_endless_labels(profile, monkeypatch):
     monkeypatch.setattr(ort_json, "MOST_LABELS", 10)
     growing = profile(sized(range(100)))

@@ -118,6 +118,7 @@ def test_every_note_is_shared_up_to_what_it_quotes(cli, tmp_path):
         f"On 1.13.2, {error}.": "On 1.13.2, the command exited with status 1: (hidden).",
         "No profiles could be had: no record 12 of Okonkwo.": "No profiles could be had: (hidden).",
         "It did not get it (failure 100: on gpu07acme).": "It did not get it (hidden).",
+        "To follow that, run `ort-bisect run --metric load -- app --pin 4821`.": "To follow that, use --metric load.",
         "The build log is in /srv/home of acme.": "The build log is in (hidden) of (hidden).",
     }
     store_sides(cli, tmp_path, notes=[*whole, *cut], error=error)

@@ -16,6 +16,7 @@ from ort_bisect.candidates.spelling import (
     RELEASE_NUMBER,
     is_meant_as_release,
     no_such_release,
+    refuse_a_workload,
     too_old,
 )
 from ort_bisect.errors import BadRequest
@@ -39,6 +40,8 @@ class Sources:
         self, options: Options, cache: Cache, progress: Progress, notes: Notes, named: Sequence[str] = ()
     ) -> None:
         """`named` are the command's candidates. They are checked before any of them can start a clone."""
+        for text in named:
+            refuse_a_workload(text)
         if options.device not in (None, *DEVICE_PROVIDERS):
             raise BadRequest(f"there is no device '{options.device}'. Choose from: {', '.join(DEVICE_PROVIDERS)}.")
         if options.repo and ":" not in options.repo and not Path(options.repo).expanduser().is_dir():

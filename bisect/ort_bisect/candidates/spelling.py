@@ -18,6 +18,13 @@ _LIKE_A_RELEASE = re.compile(
 )
 
 
+def refuse_a_workload(text: str) -> None:
+    if re.fullmatch(r".*\.(onnx|ort|toml)", text, re.IGNORECASE):
+        raise BadCandidate(f"{text} is a workload, not a release or commit. Write -w before it.")
+    if re.fullmatch(r"(.*/)?python[\d.]*|.*\.(py|sh)", text):
+        raise BadCandidate(f"{text} is part of a command, not a release or commit. Write -- before the command.")
+
+
 def is_meant_as_release(text: str) -> bool:
     return bool(RELEASE_NUMBER.fullmatch(text) or _LIKE_A_RELEASE.fullmatch(text) or _nearest_word(text))
 

@@ -53,8 +53,9 @@ def compare(candidates: tuple[str, ...], fail_on: str, **options: Any) -> int:
     from ort_bisect import api
     from ort_bisect.cli import views
 
-    if fail_on == "speed" and load_metric(options["metric"]).yes_or_no:
-        raise BadRequest(f"--metric {options['metric']} measures no speed. Leave out --metric or --fail-on.")
+    metric = load_metric(options["metric"])
+    if metric.yes_or_no and (fail_on == "speed" or (fail_on == "outputs" and not metric.is_about_outputs)):
+        raise BadRequest(f"--metric {options['metric']} measures no {fail_on}. Leave out --metric or --fail-on.")
     return views.answer(api.compare, candidates, options).exit_status_for(fail_on)
 
 

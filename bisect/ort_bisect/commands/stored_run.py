@@ -58,7 +58,9 @@ def describe_run(
 
 
 def _threads(plan: Plan) -> list[str]:
-    counts = [stage.session_options.get("intra_op_num_threads") for stage in plan.stages if stage.model]
+    options = [stage.session_options for stage in plan.stages if stage.model]
+    options += [plan.session_changes.session_options] if plan.session_changes else []
+    counts = [each.get("intra_op_num_threads") for each in options]
     return [str(count or "default") for count in (plan.global_thread_pool or [])[:1] or counts or [None]]
 
 

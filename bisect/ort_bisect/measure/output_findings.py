@@ -38,9 +38,13 @@ def output_findings(good: Trial, bad: Trial, metric: Metric, sampler: Sampler) -
     plan = bad.workload.plan
     declared = {recorded_name(plan, stage.name, name) for stage in plan.stages for name in stage.outputs}
     left_out = unstable[good] & unstable[bad] if were_asked_about else unstable[good] | unstable[bad]
+    is_new = not were_asked_about and good.workload is bad.workload and bool(unstable[bad] - unstable[good])
+    if is_new:
+        log.outputs_in_doubt.add(bad)
     if left_out:
         names = listed(sorted({whole_output(name, declared) for name in left_out}), 20)
-        sampler.notes.add(f"These outputs change from run to run, and were not compared: {names}.")
+        doubt = f" Some do so only on {bad}: --metric output tells whether that is new." * is_new
+        sampler.notes.add(f"These outputs change from run to run, and were not compared: {names}.{doubt}")
     by_name = {change.name: change for change in differences(before, after)}
     for name in sorted(unstable[good] ^ unstable[bad]):
         side = good if name in unstable[good] else bad
@@ -52,7 +56,7 @@ def output_findings(good: Trial, bad: Trial, metric: Metric, sampler: Sampler) -
             parts.setdefault(whole_output(name, declared), []).append(change)
     changed = {name: beyond for name in parts if (beyond := [each for each in parts[name] if each.beyond_rounding])}
     for name in [name for name in parts if name not in changed][:MOST_FINDINGS] if were_asked_about else ():
-        sampler.notes.add(f"Within rounding, output '{parts[name][0].name}' of {bad} {parts[name][0].text}.")
+        sampler.notes.add(f"Within {plan.bar}, output '{parts[name][0].name}' of {bad} {parts[name][0].text}.")
     # What a program printed is compared both as text and as numbers, and either names the same lines.
     printed = [name for name in changed if _is_printed(name, (before, after))]
     changed = {name: changes for name, changes in changed.items() if name not in printed[1:]}

@@ -82,6 +82,8 @@ class TrialLog:
         self.failures: defaultdict[Trial, list[ProcessFailed]] = defaultdict(list)
         self.unstable_outputs: defaultdict[Trial, set[str]] = defaultdict(set)
         """Outputs that differ between two processes of one trial."""
+        self.outputs_in_doubt: set[Trial] = set()
+        """Timed trials whose outputs may have changed, although no finding says so. A note says why."""
 
     def lay_out(self, trials: Sequence[Trial], before: Trial) -> None:
         labels = [trial.label for trial in self.laid_out]

@@ -1,6 +1,5 @@
 """A timed program keeps no outputs, so the two sides of its change get processes of their own for that."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 from ort_bisect.measure.metric import Metric
@@ -26,7 +25,7 @@ def add_untimed_outputs(good: Trial, bad: Trial, metric: Metric, sampler: Sample
         outputs = {name: output for name, output in ((seen and seen.outputs) or {}).items() if not output.lines}
         return replace(log.first[side], outputs=outputs)
 
-    with suppress(OutOfTime), sampler.quiet_machine():
+    def look_at_both() -> None:
         seen = {side: log.first[side] if log.first[side].outputs else look(side) for side in sides}
         if all(each.outputs for each in seen.values()):
             if is_in_doubt((good, seen[good]), (bad, seen[bad])):
@@ -34,3 +33,10 @@ def add_untimed_outputs(good: Trial, bad: Trial, metric: Metric, sampler: Sample
             for side in sides if changed_outputs((good, seen[good]), (bad, seen[bad])) else ():
                 log.unstable_outputs[side] |= changed_outputs((side, seen[side]), (side, look(side)))
             log.first |= seen
+
+    try:
+        with sampler.quiet_machine():
+            look_at_both()
+    except OutOfTime:
+        log.outputs_in_doubt.add(bad)
+        sampler.notes.add("The time ran out before the outputs were compared. Raise --max-time.")

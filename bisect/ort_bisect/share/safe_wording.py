@@ -14,6 +14,8 @@ from ort_profiles.records import Finding, Remedy, Result, Run, SuspectCommit
 from ort_profiles.text import map_texts
 
 PRINTED_OUTPUTS = ("printed text", "printed numbers")
+_TYPED_COMMAND = re.compile(r"run `ort-bisect .*? (--metric [\w-]+)(?: -- .*)?`", re.DOTALL)
+"""A note may repeat the user's command line with another metric."""
 
 
 def with_wording(safe: Run, stored: Result, plans: Sequence[Plan], redactor: Redactor) -> Result:
@@ -32,7 +34,7 @@ def with_wording(safe: Run, stored: Result, plans: Sequence[Plan], redactor: Red
     texts = [candidate.name[:10] for candidate in result.candidates] + [safe.setup.good[:10], safe.setup.bad[:10]]
     texts += {sample.candidate for sample in safe.samples}
     shared = words_in(repr((texts, safe.setup, result.steps, result.candidates, result.comparisons)))
-    sentences = [stored.summary, *stored.notes]
+    sentences = [stored.summary, *(_TYPED_COMMAND.sub(r"use \1", note) for note in stored.notes)]
     for name in (workload_name(plan) for plan in plans if plan.command):
         sentences = [re.sub(rf"(?<= ){re.escape(name)}(?![\w/-])", A_PROGRAM, text) for text in sentences]
     summary, *notes = (redactor.own_words(text, shared) for text in sentences)

@@ -8,7 +8,9 @@ from time import localtime, strftime
 from ort_bisect.errors import BadRequest
 from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.metrics import NAMES, load_metric
+from ort_bisect.measure.metrics.time import TIME
 from ort_bisect.measure.output_findings import FIRST_TO_DIFFER
+from ort_bisect.measure.time_in_sessions import PER_CALL
 from ort_bisect.question import read_question
 from ort_bisect.share.allowed import read_plans, safe_run
 from ort_bisect.share.private_values import redactor_for
@@ -105,13 +107,15 @@ def _found_again(shared: Shared) -> list[Finding]:
         return kept
     rows = [row for table in shared.run.result.comparisons[:1] for row in table.rows[:1] if row.unit == "ns"]
     ratio, slowdown = (rows[0].ratio, abs(rows[0].bad - rows[0].good)) if rows else (None, None)
+    if rows and rows[0].name not in (TIME.row, PER_CALL.row):
+        slowdown = None  # It is not that of one item.
     if shared.metric and not shared.metric.is_speed:
         ratio, slowdown = 1, None
     return kept + diff(*shared.profiles, measured_ratio=ratio, measured_slowdown=slowdown)
 
 
 def _without_names(output: Finding) -> Finding:
-    text = output.text.partition(f" {FIRST_TO_DIFFER}")[0].replace(output.subject, HIDDEN)
+    text = output.text.partition(f" {FIRST_TO_DIFFER}")[0].replace(f"'{output.subject}", f"'{HIDDEN}", 1)
     if "op_type" in output.figures:
         text += f" {FIRST_TO_DIFFER} is that of a {output.figures['op_type']} node."
     return Finding(output.kind, HIDDEN, text, output.advice)

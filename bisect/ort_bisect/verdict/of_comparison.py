@@ -23,18 +23,25 @@ def ranked(changes: Sequence[Change]) -> list[Change]:
 
 def comparison_result(changes: Sequence[Change], log: TrialLog) -> Result:
     steps = [as_step(each) for each in ranked(changes) if _verdict(each) in ("regression", "improvement")]
+    verdict, checks = _verdict(ranked(changes)[0]), _checks(changes, log)
+    sentences = [_sentence(each, log) for each in ranked(changes)]
+    notes = failure_notes([each.bad for each in changes if each.is_step], log)
+    if verdict != "regression" and log.outputs_in_doubt:
+        verdict, sentences = "inconclusive", [*sentences, "It is not clear whether the outputs changed."]
+    elif checks.get("outputs") == "inconclusive" and verdict in ("none", "improvement"):
+        notes.append("The outputs could not be compared, so this says nothing of them.")
     return Result(
-        verdict=_verdict(ranked(changes)[0]),
-        summary=" ".join(_sentence(each, log) for each in ranked(changes)),
+        verdict=verdict,
+        summary=" ".join(sentences),
         steps=sorted(steps, key=lambda step: -(step.ratio or 0)),
         findings=[
             replace(finding, text=f"{each.bad}: {finding.text}") if len(changes) > 1 else finding
             for each in ranked(changes)
             for finding in each.findings
         ],
-        notes=failure_notes([each.bad for each in changes if each.is_step], log),
+        notes=notes,
         candidates=candidate_levels(changes, log),
-        checks=_checks(changes, log),
+        checks=checks,
     )
 
 
@@ -53,7 +60,7 @@ def _checks(changes: Sequence[Change], log: TrialLog) -> dict[str, str]:
         "regression"
         if _outputs_differ_too(each)
         else "none"
-        if were_compared(each.good, each.bad, log)
+        if were_compared(each.good, each.bad, log) and each.bad not in log.outputs_in_doubt
         else "inconclusive"
         for each in changes
     ]

@@ -105,6 +105,7 @@ def _fill(phrase: str, change: Change, how: str | None = None, bad: str = "", go
         ill=ill,
         workload=names[1],
         noun=metric.noun,
+        bar=change.bad.workload.plan.bar,
         how=degree,
         passes=passes,
         excluded_rate=f"{math.ceil(100 * excluded_rate(passes or 1))}%",

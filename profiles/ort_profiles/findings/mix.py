@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ort_profiles.slices import Kind, Profile
 
 LEAST_SHARED = 0.5
-"""Of one side's items. With fewer that have their like on the other side, the whole mix is averaged."""
+"""Of one side's items, and of their time. If less has its like on the other side, the whole mix is averaged."""
 _LEFT_OUT = -1
 
 Integers = NDArray[np.int64]
@@ -48,11 +48,17 @@ def mixes(good: Profile, good_stage: str | None, bad: Profile, stage: str | None
         sides = max(pairs, key=lambda pair: len(np.intersect1d(*pair)))
         shared = np.intersect1d(*sides)
         groups = [np.where(np.isin(keys, shared), np.searchsorted(shared, keys), _LEFT_OUT) for keys in sides]
-        if max(np.mean(each != _LEFT_OUT) for each in groups) >= LEAST_SHARED:
+        if max(_shared_part(good, good_stage, groups[0]), _shared_part(bad, stage, groups[1])) >= LEAST_SHARED:
             both = np.concatenate(groups)
             counts = np.bincount(both[both != _LEFT_OUT])
             return Mix(groups[0], counts / counts.sum()), Mix(groups[1], counts / counts.sum())
     return Mix.whole(len(next(iter(before.values())))), Mix.whole(len(next(iter(after.values()))))
+
+
+def _shared_part(profile: Profile, stage: str | None, groups: Integers) -> float:
+    runs = profile.select(Kind.RUN, where=lambda label: label.stage == stage)
+    times = np.bincount(np.unique(runs["item"], return_inverse=True)[1], runs["dur"] + 1)
+    return float(min(np.mean(groups != _LEFT_OUT), np.average(groups != _LEFT_OUT, weights=times)))
 
 
 def _shapes_by_item(profile: Profile, stage: str | None) -> dict[str | None, Integers]:

@@ -63,6 +63,9 @@ def _finding(comparison: Comparison, operator: Operator, good: Cost, bad: Cost, 
     which = which if worst.name else "unnamed nodes"
     inputs = f" on {worst.shape}" if worst.shape else ""
     inputs += f", the costliest of {len(worst.shapes)} shapes" if worst.name and len(worst.shapes) > 1 else ""
+    others = [node for node in operator.good if node.name == worst.name and node.shapes]
+    if worst.shapes and others and not any(set(node.shapes) & set(worst.shapes) for node in others):
+        inputs += f". {comparison.worded('Before', 'Afterwards')}, its inputs were others: {others[0].shape}"
     return comparison.finding(
         "slower-op",
         operator.op_type,

@@ -6,7 +6,7 @@ from ort_harness.measure import Measurement
 
 PHRASES = Phrases(
     changed="{bad} gives other outputs for {workload} than {good}",
-    same="{bad} gives the same outputs for {workload} as {good}, within rounding.",
+    same="{bad} gives the same outputs for {workload} as {good}, within {bar}.",
     noisy="The outputs of {workload} change from run to run on one candidate. Seed the workload, or raise --tolerance.",
 )
 

@@ -78,8 +78,12 @@ class Content:
 
     @property
     def verdict(self) -> str:
+        if self.result:
+            return self.result.summary
+        if self.run and self.run.samples and (last := self.run.samples[-1]).error:
+            return f"The workload failed on {short_name(last.candidate)}, so this run has no result."
         if self.run:
-            return self.result.summary if self.result else "This run did not finish: the same command resumes it."
+            return "This run did not finish: the same command resumes it."
         if self.difference:
             return self.difference.summary
         time = self.sides[0].time_per_item
