@@ -55,6 +55,8 @@ def search(world, monkeypatch):
             if not runtime.built:
                 return Measurement({"time": world.behaviour[name]})
             value = time(int(name[1:]), runtime.built.record.operators)
+            if value is None:
+                raise ProcessFailed("undefined symbol")
             if isinstance(value, str):
                 Path(runtime.variables[REPORT_VARIABLE]).write_text(value)
                 raise ProcessFailed("could not find an implementation")
@@ -105,6 +107,25 @@ def test_a_full_build_is_never_judged_against_a_lean_one(search):
     result, made = search(lambda number, operators: 20 if number >= 12 else 10, cannot_be_lean=unlean)
     assert culprits(result) == [("m11", "m12")]
     assert any(commit in ("m8", "m9", "m10", "m11") and not operators for commit, operators in made)
+
+
+@pytest.mark.parametrize(
+    ("time", "unlean", "culprit"),
+    [
+        (lambda number, lean: (11 if number >= 4 else 10) * (1.82 if number >= 12 and not lean else 1), 17, 12),
+        (lambda number, lean: 20 if number >= 4 and not lean else 10, 12, 4),
+        (lambda number, lean: None if lean else 20 if number >= 12 else 10, 17, 12),
+    ],
+    ids=["they show a small part", "a lean and a full one differ", "they do not run"],
+)
+def test_lean_builds_never_change_the_answer(search, time, unlean, culprit):
+    result, _ = search(time, cannot_be_lean=[f"m{n}" for n in range(unlean, 17)])
+    assert culprits(result)[0] == (f"m{culprit - 1}", f"m{culprit}")
+
+
+def test_a_full_build_that_the_budget_cannot_pay_for_ends_the_search(search):
+    result, made = search(lambda *_: 10, cannot_be_lean=[each.id for each in COMMITS], max_builds=1)
+    assert (result.verdict, len(made)) == ("range", 1)
 
 
 def test_full_builds_can_be_asked_for(search):

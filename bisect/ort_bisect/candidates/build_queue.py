@@ -33,8 +33,11 @@ class BuildQueue:
         self._announced = False
 
     def outcome(self, commit: str) -> BuildOutcome | None:
+        """A build that was handed out once stays, even if later ones must hold more kernels."""
         alike = (each.cached(commit) for each in self._carried if each.kind() == self.builder.kind())
-        return self._finished.get(commit) or self.builder.cached(commit) or next(alike, None)
+        if found := self._finished.get(commit) or self.builder.cached(commit) or next(alike, None):
+            self._finished[commit] = found
+        return found
 
     def slots(self) -> int:
         return max(1, int(min(self.builder.slots(), len(self.builder.running()) + self._budget.builds_left)))
@@ -72,7 +75,8 @@ class BuildQueue:
         """Complete a lean build. It is not counted again: all else comes from the compiler cache."""
         self.require(kernels)
         self._finished.pop(commit, None)
-        if self.builder.slots():
+        may_build = not self.problem and self._budget.builds + self._budget.builds_left > 0
+        if may_build and self.builder.slots():
             self._progress.say(f"Adding {', '.join(sorted(kernels))} to the build of {commit[:10]}")
             self.builder.start(commit)
             while commit in self.builder.running():

@@ -55,6 +55,9 @@ class Builds:
     def outcome(self, target: Target) -> BuildOutcome | None:
         return self._maker(target).outcome(target.candidate.name)
 
+    def can_be_had(self, target: Target) -> bool:
+        return bool(self.outcome(target)) or self._maker(target).can_afford_another()
+
     def add_kernels(self, target: Target, kernels: Collection[str]) -> None:
         self._maker(target).add_kernels(target.candidate.name, kernels)
 

@@ -140,7 +140,8 @@ class Installer:
         if target.wheel:
             return self.catalog.fetch(target.wheel)
         built = self.builds.outcome(target)
-        assert built
+        if not built:
+            raise OutOfTime  # While a kernel was being added.
         if not built.wheel:
             raise Untestable(f"it does not build: {built.error}" + (f" (log: {built.log})" if built.log else ""))
         return built.wheel

@@ -59,6 +59,7 @@ class SearchLoop:
         self._seen = Observations()
         self._gaps: Sequence[Gap] = [(0, len(trials) - 1)]
         self._is_checking = False
+        self._not_lean: set[int] = set()
         self._downloads, self._turn, self._turn_ends = ExitStack(), ExitStack(), -math.inf
         self._price()
 
@@ -102,8 +103,10 @@ class SearchLoop:
         commits = {trial.candidate.name: at for at, trial in enumerate(self._trials) if trial.candidate.commit}
         costs, weights = np.full(len(self._trials), WHEEL_COST), self._weights.astype(float)
         for commit, at in commits.items():
-            if not self._queue.outcome(commit):
+            if not (outcome := self._queue.outcome(commit)):
                 costs[at] = build_cost(survey.compiled_share.get(commit, 1))
+            elif outcome.needs_full_build:
+                self._not_lean.add(at)
             if commit in survey.idle:
                 weights[at - 1] *= IDLE_WEIGHT
         self._seen.same = {commits[commit]: commits[built] for commit, built in survey.same.items()}
@@ -120,6 +123,8 @@ class SearchLoop:
             seen.slots = queue.slots()
             unbuilt = set(np.flatnonzero(self._line.costs > WHEEL_COST).tolist()) - seen.building - seen.ready
             seen.unaffordable = set() if queue.can_afford_another() else unbuilt
+            builds = self._sampler.installer.builds
+            seen.unaffordable |= {at for at in self._not_lean if not builds.can_be_had(self._trials[at].target)}
 
     def _take_turn(self, action: Build | Measure) -> None:
         """Single rounds keep the machine for a while, or each would wait for a whole block of another command."""

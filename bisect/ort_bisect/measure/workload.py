@@ -59,16 +59,15 @@ class Workload:
             )
 
 
-def _stages(plan: Plan, *, times_loading: bool) -> Workload:
+def _stages(plan: Plan, models: tuple[str, ...], *, times_loading: bool) -> Workload:
     runs_user_code = any(stage.function for stage in plan.stages)
     tensorrt = any(TENSORRT in stage.providers for stage in plan.stages)
-    models = tuple(stage.model for stage in plan.stages if stage.model)
     needs = Needs(tuple(plan.packages), runs_user_code, tensorrt, models=models, times_loading=times_loading)
     return Workload(plan, needs)
 
 
 def _program(plan: Plan, device: str) -> Workload:
-    needs = Needs(tuple(plan.packages), runs_user_code=True, offers_library=True)
+    needs = Needs(tuple(plan.packages), runs_user_code=True, offers_library=True, times_loading=True)
     essential = tuple(DEVICE_PROVIDERS[device][:-1])
     return Workload(plan, needs, PROGRAM_NOUNS, has_steady_outputs=False, essential_providers=essential)
 
@@ -85,13 +84,15 @@ def load_plans(options: Options, device: str, builtin_folder: Path, scratch: Pat
 @contextmanager
 def open_workloads(options: Options, sources: Sources) -> Iterator[list[Workload]]:
     """Their input files last until the block ends."""
-    models = sources.catalog.cache.entry("workloads", "cpu" if sources.device == "cpu" else "gpu")
+    builtin = sources.catalog.cache.entry("workloads", "cpu" if sources.device == "cpu" else "gpu")
     with TemporaryDirectory(prefix="ort-bisect-") as scratch:
-        plans = load_plans(options, sources.device, models, Path(scratch))
+        plans = load_plans(options, sources.device, builtin, Path(scratch))
         if len({(bool(plan.stages), bool(plan.figure), plan.higher_is_better) for plan in plans}) > 1:
             raise BadRequest("the two workloads give different kinds of figure. Make both stages, or both commands.")
         times_loading = load_metric(options.metric).times_loading
+        # Two workloads share their builds, which hold the kernels of both.
+        models = tuple(stage.model for plan in plans for stage in plan.stages if stage.model)
         yield [
-            _program(plan, sources.device) if plan.command else _stages(plan, times_loading=times_loading)
+            _program(plan, sources.device) if plan.command else _stages(plan, models, times_loading=times_loading)
             for plan in plans
         ]

@@ -69,7 +69,7 @@ class CommitSearch:
 
     def _with_builds(self, change: Change, manner: Manner) -> list[Change]:
         """What carried builds leave open is built here, and what lean builds leave open is built in full."""
-        results = []
+        results, in_full = [], Manner(manner.ends, FULL, SUFFIXES[FULL])
         for found in self._attempt(change, manner):
             way = self._next_way(found, manner)
             if way is None:
@@ -77,9 +77,18 @@ class CommitSearch:
                 continue
             narrowest = replace(found, stop=None) if found.is_step else change
             further = self._with_builds(narrowest, Manner(manner.ends, way, SUFFIXES[way]))
+            if way == FULL and narrowest.path != change.path and further[0].stop == Stop.ONLY_IN_WHEELS:
+                # That step lay only between a lean build and a full one.
+                return self._with_builds(change, in_full)
             is_stuck = bool(found.next_builds) and further[0].path == narrowest.path and not further[0].culprit
             results += [replace(found, problem=further[0].problem)] if is_stuck else further
+        if _leave_most_unexplained(results, change) and all(self._is_lean(each.bad) for each in results):
+            further = self._with_builds(change, in_full)
+            return further if any(each.culprit for each in further) else results
         return results
+
+    def _is_lean(self, trial: Trial) -> bool:
+        return trial.candidate.way == CHEAPEST and bool(trial.candidate.commit) and self._builds.is_lean(trial.target)
 
     def _next_way(self, found: Change, manner: Manner) -> str | None:
         if manner.way == FULL:
@@ -87,7 +96,8 @@ class CommitSearch:
         if manner.way != CHEAPEST:
             return CHEAPEST if found.next_builds or (found.is_step and found.stop == Stop.ONLY_IN_WHEELS) else None
         is_unseen = found.is_step and found.stop == Stop.ONLY_IN_WHEELS
-        if is_unseen and found.path and self._builds.is_lean(manner.trial(found, found.path.commits[0]).target):
+        failed_to_run = not found.culprit and any(self._log.failures[manner.trial(found, c)] for c in found.broken)
+        if (is_unseen or failed_to_run) and found.path and self._is_lean(manner.trial(found, found.path.commits[0])):
             return FULL
         return None if self._builds.are_alike([found.good.target, found.bad.target]) else FULL
 
@@ -172,6 +182,13 @@ class CommitSearch:
         else:
             stop = Stop.BROKEN_COMMITS
         return replace(change, path=part, stop=stop, working=working, broken=broken, problem=queue.problem)
+
+
+def _leave_most_unexplained(steps: Sequence[Change], whole: Change) -> bool:
+    if not (whole.ratio and all(step.culprit and step.ratio for step in steps)):
+        return False
+    left = whole.magnitude - sum(step.magnitude for step in steps)
+    return left > max(whole.magnitude / 2, whole.goal.min_effect)
 
 
 def _commits(part: CommitPath, trials: Sequence[Trial]) -> list[Commit]:

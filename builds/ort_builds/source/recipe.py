@@ -15,7 +15,7 @@ from ort_builds.errors import BadCandidate
 from ort_builds.source.builder import BuildSettings
 from ort_builds.source.cuda_versions import parse_architectures, this_gpu
 
-REVISION = 2
+REVISION = 3
 """Raise this when a change to how commits are built changes their wheels."""
 
 

@@ -29,7 +29,8 @@ _NO_STAGE_RUNS = re.compile(
 )
 _SERVES_ONLY = {
     r"re2 ": r"Tokenizer|RegexFullMatch",
-    r"onnxruntime_mlas .*/(s?q(4|nbit|gemm|dw)|hqnbit|convsym)[^/]*\.cpp": _QUANTISED,
+    # That one file also holds the casts of float16.
+    r"onnxruntime_mlas .*/(?!sqnbitgemm_kernel_avx2\.)(s?q(4|nbit|gemm|dw)|hqnbit|convsym)[^/]*\.cpp": _QUANTISED,
 }
 """Code, by target and path, that only these operators run."""
 
