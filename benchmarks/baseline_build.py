@@ -2,11 +2,15 @@
 
 import json
 import os
+import random
+import re
 import resource
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from debian_source import git
@@ -80,6 +84,17 @@ class Baseline:
         )
         seconds = self.file_seconds()
         return [seconds[name] for name in objects]
+
+    def pace(self, seconds: dict[str, float], count: int = 8) -> float:
+        """What a sample of files takes now, over what it took. A shared machine's speed wanders from hour to hour."""
+        sample = random.sample([name for name in seconds if name.endswith(".cc.o") and 3 < seconds[name] < 9], count)
+        ninja = ["ninja", "-t", "commands", "-s", *sample]
+        commands = subprocess.check_output(ninja, cwd=self.objects, env=self.env, text=True)
+        commands = re.sub(r" -(o|MF) \S+", r" -\1 /dev/null", commands.replace(f"{self.folder / 'timer'} ", ""))
+        before = children_cpu_seconds()
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(partial(subprocess.run, shell=True, cwd=self.objects, check=True), commands.splitlines()))
+        return (children_cpu_seconds() - before) / sum(seconds[name] for name in sample)
 
     def file_seconds(self) -> dict[str, float]:
         return {name: float(seconds) for name, seconds in map(str.split, self.log.read_text().splitlines())}

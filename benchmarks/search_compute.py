@@ -84,6 +84,9 @@ class Benchmark:
         (self.folder / "baseline.json").write_bytes(msgspec.json.encode(model))
         print(f"of the cold build, {compiling:.0f} s is compiling")
 
+    def pace(self) -> float:
+        return self.baseline.pace(self.baseline.build(self.path().commits[0].id)["files"])
+
     def search(self, culprit: str) -> None:
         """In a cache of its own, so that nothing is compiled or installed beforehand."""
         record = self.folder / f"search-{culprit}.json"
@@ -93,7 +96,8 @@ class Benchmark:
             result = json.loads(
                 self._product(culprit, "run", FIRST_RELEASE, SECOND_RELEASE, *options, "--min-effect=20")
             )
-            record.write_text(json.dumps(result | {"seconds": children_cpu_seconds() - before}))
+            result["seconds"] = children_cpu_seconds() - before
+            record.write_text(json.dumps(result | {"pace": self.pace()}))
         result, commit = json.loads(record.read_text()), git(self.repo, "rev-parse", culprit)
         is_right = result["verdict"] == "culprit" and [step["first_bad"] for step in result["steps"]] == [commit]
         print(f"{culprit}: {'right' if is_right else 'WRONG'}, {result['builds']} builds, {result['seconds']:.0f} s")
@@ -101,6 +105,7 @@ class Benchmark:
         if (self.folder / "baseline.json").exists():
             path, model = self.path(), read_baseline(self.folder / "baseline.json")
             theirs = bisect_seconds(path.changed_paths, [each.id for each in path.commits].index(commit), *model)
+            theirs *= result["pace"]
             print(f"  git bisect: {theirs:.0f} s, {theirs / result['seconds']:.1f} times as much")
 
     def compare_with_full(self) -> None:
