@@ -220,7 +220,7 @@ def _is_tipped_float8(old: Array, new: Array) -> bool:
     """Such values arrive as float32. A last bit before the cast now and then moves one of them by a whole step."""
     if not all(side.dtype == np.float32 and not np.any(side.view(np.uint32) & _BELOW_FLOAT8) for side in (old, new)):
         return False
-    if np.array_equal(old, np.round(old)):
+    if all(np.array_equal(side, np.round(side)) for side in (old, new)):
         return False  # Class labels.
     moved = old != new
     is_one_step = np.abs(old[moved] - new[moved]) <= np.maximum(np.abs(old[moved]), np.abs(new[moved])) / 4
