@@ -91,9 +91,10 @@ class Baseline:
         ninja = ["ninja", "-t", "commands", "-s", *sample]
         commands = subprocess.check_output(ninja, cwd=self.objects, env=self.env, text=True)
         commands = re.sub(r" -(o|MF) \S+", r" -\1 /dev/null", commands.replace(f"{self.folder / 'timer'} ", ""))
+        run = partial(subprocess.run, shell=True, cwd=self.objects, check=True, capture_output=True)
         before = children_cpu_seconds()
         with ThreadPoolExecutor(2) as pool:
-            list(pool.map(partial(subprocess.run, shell=True, cwd=self.objects, check=True), commands.splitlines()))
+            list(pool.map(run, commands.splitlines()))
         return (children_cpu_seconds() - before) / sum(seconds[name] for name in sample)
 
     def file_seconds(self) -> dict[str, float]:

@@ -4,8 +4,8 @@ from ort_builds.source.build_cache import BuildCache
 from ort_builds.source.flags import affordable_jobs
 from ort_builds.source.recipe import Recipe
 
-COLD_CPU_SECONDS = {("cpu", True): 800, ("cpu", False): 3000, ("gpu", True): 1600, ("gpu", False): 9000}
-"""By device, and whether it is lean. docs/lean-builds.md has the measurements. The full GPU build's is a guess."""
+COLD_CPU_SECONDS = {("cpu", True): 1000, ("cpu", False): 3100, ("gpu", True): 1600, ("gpu", False): 10_000}
+"""By device, and whether it is lean. docs/benchmarks.md has the measurements."""
 LATER_SHARE = 0.5
 """What each further build of a search compiles again, on average."""
 
