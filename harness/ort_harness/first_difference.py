@@ -14,9 +14,8 @@ from operator import or_
 import onnx
 
 from ort_harness.model_copies import read_model
-from ort_harness.plan import Plan, StagePlan
+from ort_harness.plan import Plan, StagePlan, recorded_name
 from ort_harness.signature import messages
-from ort_harness.tensor_values import recorded_name
 
 MOST_AT_ONCE = 32
 """Each is kept in memory and written to disk."""

@@ -21,7 +21,7 @@ from ort_harness.errors import ProcessFailed
 from ort_harness.failure import Failure, describe_exit
 from ort_harness.gpu import Reading
 from ort_harness.outputs import Output, Outputs
-from ort_harness.plan import Plan
+from ort_harness.plan import Plan, recorded_name
 from ort_harness.process import Finished, Limits, run_watched
 from ort_harness.rounding import Floats, likely_errors
 
@@ -146,7 +146,7 @@ def _read_outputs(plan: Plan, folder: Path) -> Outputs:
         for name, seen in zip(json.loads((folder / "sensitivity.json").read_bytes()), errors.values(), strict=True):
             slack[name][seen.shape[1:]] = likely_errors(*seen.astype(np.float64))
     after_a_coarse_one = dropwhile(lambda stage: not stage.coarse, plan.stages)
-    coarse = tuple(f"{stage.name}." * (len(plan.stages) > 1) for stage in after_a_coarse_one)
+    coarse = tuple(recorded_name(plan, stage.name, "") for stage in after_a_coarse_one)
     return {
         name: Output(
             [arrays[item[name]] if name in item else None for item in items],

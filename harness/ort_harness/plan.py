@@ -167,3 +167,8 @@ class Plan:
     @property
     def uses_gpu(self) -> bool:
         return any(provider in (CUDA, TENSORRT) for stage in self.stages for provider in stage.providers)
+
+
+def recorded_name(plan: Plan, stage: str, tensor: str) -> str:
+    """Its key in a measurement's outputs."""
+    return f"{stage}.{tensor}" if len(plan.stages) > 1 else tensor

@@ -9,13 +9,8 @@ from ort_harness.effort import OUTPUTS_EFFORT
 from ort_harness.measure import Runtime, measure
 from ort_harness.model_copies import AS_FED, exposing
 from ort_harness.outputs import Array
-from ort_harness.plan import Plan
+from ort_harness.plan import Plan, recorded_name
 from ort_harness.process import Limits
-
-
-def recorded_name(plan: Plan, stage: str, tensor: str) -> str:
-    """Its key in a measurement's outputs."""
-    return f"{stage}.{tensor}" if len(plan.stages) > 1 else tensor
 
 
 def values_at(

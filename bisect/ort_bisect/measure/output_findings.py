@@ -13,8 +13,8 @@ from ort_bisect.measure.untimed_outputs import add_untimed_outputs
 from ort_harness.errors import OutOfTime
 from ort_harness.first_difference import FirstDifference, Maker
 from ort_harness.outputs import OutputChange, is_like_rounding
+from ort_harness.plan import recorded_name
 from ort_harness.similarity import describe, similarity
-from ort_harness.tensor_values import recorded_name
 from ort_profiles.findings.comparison import SHRINK, listed
 from ort_profiles.records import Finding
 

@@ -16,7 +16,7 @@ from ort_bisect.shrink.pair import Pair
 from ort_bisect.shrink.strategy import Leads
 from ort_bisect.shrink.whole import Whole
 from ort_harness.errors import ProcessFailed
-from ort_harness.tensor_values import recorded_name
+from ort_harness.plan import recorded_name
 from ort_profiles.records import Finding
 
 LEAST_SHARE = 1 / 3

@@ -59,7 +59,7 @@ class Cost:
     def _quantile(self, share: float) -> float:
         if self.mix:
             return self.mix.quantile(self.by_item, share)
-        # Each node asks for this, and `np.quantile` takes ten times as long on so few values.
+        # Each node asks for this, and `np.quantile` is slow on so few values.
         ranks = np.arange(len(self.by_item))
         return float(np.interp(share * ranks[-1], ranks, np.sort(self.by_item)))
 

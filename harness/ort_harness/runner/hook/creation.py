@@ -101,8 +101,9 @@ def _reported(create: Any) -> Any:
         before = None if calls.any_made() else memory.resident()
 
         path = session._model_path
-        if STAND_INS and path and os.access(STAND_INS + os.path.realpath(_text(path)), os.R_OK):
-            session._model_path = STAND_INS + os.path.realpath(_text(path))
+        stand_in = STAND_INS and path and STAND_INS + os.path.realpath(_text(path))
+        if stand_in and os.access(stand_in, os.R_OK):
+            session._model_path = stand_in
 
         began = monotonic_ns()
         create(session, providers, provider_options, disabled_optimizers)
