@@ -14,8 +14,8 @@ from functools import partial
 from pathlib import Path
 
 from debian_source import git
-from ort_builds.cache import Cache
-from ort_builds.inputs import Inputs, Steps, Unit, compiled_shares
+from ort_builds.cache.entries import Cache
+from ort_builds.index.build_inputs import Inputs, Steps, Unit, compiled_shares
 from ort_builds.source.ninja import BuildFolder
 from ort_builds.source.shell import Shell
 

@@ -22,10 +22,10 @@ from ort_bisect.search import Block, Conclusion, Found, Measure, Observations
 from ort_bisect.search.known_step import decide_known_step
 from ort_bisect.search.model import IDLE_WEIGHT, ROUNDS_PER_BLOCK, build_cost
 from ort_bisect.suspects import weigh
-from ort_builds.cache import Cache
+from ort_builds.cache.entries import Cache
 from ort_builds.history import Repository
-from ort_builds.inputs import Inputs, Steps, Unit, compiled_shares, same_wheel
-from ort_builds.record import read_record
+from ort_builds.index.build_inputs import Inputs, Steps, Unit, compiled_shares, same_wheel
+from ort_builds.index.build_record import read_record
 from ort_profiles.diff import diff
 from ort_profiles.importing import open_profile
 from ort_profiles.records import Finding

@@ -18,7 +18,7 @@ import onnx
 import psutil
 from uv import find_uv_bin
 
-from ort_builds.index_config import IndexConfig
+from ort_builds.index.settings import IndexConfig
 
 OLD, NEW = "1.20.1", "1.21.0"
 ROUGHLY = "--device cpu --threads 1 --min-effect 30"

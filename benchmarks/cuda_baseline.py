@@ -13,8 +13,8 @@ from pathlib import Path
 import debian_source
 from baseline_build import Baseline
 from debian_source import git
-from ort_builds.cache import Cache
-from ort_builds.pythons import chosen_python
+from ort_builds.cache.entries import Cache
+from ort_builds.installing.pythons import chosen_python
 from ort_builds.source.cuda_home import cuda_home, cuda_packages
 from ort_builds.source.cuda_versions import CUDAS
 

@@ -19,7 +19,7 @@ import tomli_w
 import debian_source
 from baseline_build import children_cpu_seconds
 from debian_source import git
-from ort_harness import builtin
+from ort_harness.workload import builtin
 
 CUDA = "onnxruntime/core/providers/cuda"
 TRANSFER = f"{CUDA}/gpu_data_transfer.cc"

@@ -14,7 +14,7 @@ from pathlib import Path
 from ort_bisect.candidates.installer import open_installer
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
-from ort_harness.workload import Overrides, load_plan
+from ort_harness.workload.loading import Overrides, load_plan
 
 ROOT = Path(__file__).parent.parent
 MODEL = ROOT / "tests" / "data" / "regressions" / "cnn_lrn_prelu.onnx"
@@ -22,10 +22,10 @@ MODEL = ROOT / "tests" / "data" / "regressions" / "cnn_lrn_prelu.onnx"
 # Both run in one process and on one core, in short turns: processes and cores differ by more than the overhead does.
 TAKE_TURNS = """
 import json, os, sys, time, pathlib, numpy as np
-from ort_harness.runner.pipeline import Pipeline
-from ort_harness.runner.heartbeat import FILE, Heartbeat
-from ort_harness.runner.inputs import OwnInputs
-from ort_harness.runner.stages import ModelStage
+from ort_harness.runner.pipeline.threads import Pipeline
+from ort_harness.runner.pipeline.heartbeat import FILE, Heartbeat
+from ort_harness.runner.pipeline.inputs import OwnInputs
+from ort_harness.runner.pipeline.stages import ModelStage
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 plan, folder = json.load(sys.stdin), pathlib.Path(sys.argv[1])
 (folder / FILE).write_bytes(bytes(16))

@@ -16,8 +16,8 @@ from onnx import parser
 from ort_bisect.candidates.installer import open_installer
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
-from ort_harness import program
 from ort_harness.plan import Plan
+from ort_harness.program import watching as program
 
 MODELS = Path(__file__).parent.parent / "tests" / "data" / "regressions"
 STARTS = 15

@@ -12,9 +12,9 @@ from ort_bisect.candidates.installer import open_installer
 from ort_bisect.measure.metrics.leak import GROWTH
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
-from ort_harness.measure import measure
-from ort_harness.process import Limits
-from ort_harness.workload import Overrides, load_plan
+from ort_harness.process.measure import measure
+from ort_harness.process.watching import Limits
+from ort_harness.workload.loading import Overrides, load_plan
 
 MODELS = Path(__file__).parent.parent / "tests" / "data" / "regressions"
 CNN, SMALL = (f"[[stage]]\nmodel = {json.dumps(str(MODELS / name))}\n" for name in ("cnn_lrn_prelu.onnx", "log.onnx"))

@@ -28,9 +28,9 @@ from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
 from ort_harness.effort import OUTPUTS_EFFORT
 from ort_harness.errors import BadWorkload
-from ort_harness.input_files import data_set_folders
-from ort_harness.input_wording import advice_on_failure
-from ort_harness.workload import Overrides, load_plan
+from ort_harness.inputs.files import data_set_folders
+from ort_harness.inputs.wording import advice_on_failure
+from ort_harness.workload.loading import Overrides, load_plan
 
 HARNESS = Path(__file__).parent.parent / "harness"
 EFFORT = replace(OUTPUTS_EFFORT, checked_items=4)
@@ -41,7 +41,7 @@ MEASURED, ASKED, ADVISED, FAILED = "measured", "asks for a value", "fails and na
 WORKER = """
 import json, os, pathlib, signal, sys, tempfile
 import numpy.ma, numpy.random, zipfile, onnxruntime as ort
-from ort_harness.runner import heartbeat, session_job
+from ort_harness.runner.pipeline import heartbeat, session_job
 ort.set_default_logger_severity(4)
 
 def work(job, folder):

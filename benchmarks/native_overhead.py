@@ -17,7 +17,7 @@ from ort_bisect.candidates.candidate import Needs, Target
 from ort_bisect.candidates.installer import open_installer
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
-from ort_builds import machine_lock
+from ort_builds.cache import machine_lock
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 TINY = '<ir_version: 8, opset_import: ["" : 13]> g (float[4] x) => (float[4] y) { y = Neg(x) }'

@@ -21,11 +21,11 @@ import debian_source
 from baseline_build import Baseline, bisect_seconds, children_cpu_seconds
 from debian_source import git
 from ort_bisect.candidates.commit_path import CommitPath
-from ort_builds.cache import Cache
+from ort_builds.cache.entries import Cache
 from ort_builds.history import Repository
-from ort_builds.inputs import Inputs
-from ort_builds.pythons import chosen_python
-from ort_builds.record import read_record
+from ort_builds.index.build_inputs import Inputs
+from ort_builds.index.build_record import read_record
+from ort_builds.installing.pythons import chosen_python
 from replayed_history import CULPRITS, FIRST_RELEASE, SECOND_RELEASE, replay, replay_one
 
 MODELS = Path(__file__).resolve().parent.parent / "tests" / "data" / "regressions"

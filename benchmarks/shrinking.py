@@ -27,15 +27,15 @@ from onnx import helper, numpy_helper
 
 from ort_bisect import api
 from ort_bisect.candidates.installer import open_installer
-from ort_bisect.measure import tracer
+from ort_bisect.explain import tracer
 from ort_bisect.progress import Notes
-from ort_builds import machine_lock
-from ort_harness import measure as measuring
+from ort_builds.cache import machine_lock
 from ort_harness.effort import OUTPUTS_EFFORT, Effort
 from ort_harness.errors import BadWorkload, ProcessFailed
-from ort_harness.outputs import output_changes
-from ort_harness.process import Limits
-from ort_harness.workload import Overrides, load_plan
+from ort_harness.outputs.comparing import output_changes
+from ort_harness.process import measure as measuring
+from ort_harness.process.watching import Limits
+from ort_harness.workload.loading import Overrides, load_plan
 
 CASES = Path(__file__).parent.parent / "tests" / "data" / "regressions" / "cases.json"
 METRICS = {"output": "output", "crash": "crash", "memory": "memory"}

@@ -13,7 +13,7 @@ import numpy as np
 
 from ort_bisect.search import Block, Build, Conclusion, Line, Measure, Observations, decide
 from ort_bisect.search.model import BUILD_COST, WHEEL_COST
-from ort_harness.runner.steady_state import time_per_item, warmup_items
+from ort_harness.runner.pipeline.steady_state import time_per_item, warmup_items
 
 RECORDED_NOISE = Path(__file__).parent.parent / "tests" / "data" / "noise.csv.gz"
 

@@ -22,9 +22,9 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from ort_bisect import api
-from ort_builds.cache import Cache
-from ort_builds.index_config import IndexConfig
-from ort_builds.pythons import chosen_python
+from ort_builds.cache.entries import Cache
+from ort_builds.index.settings import IndexConfig
+from ort_builds.installing.pythons import chosen_python
 from real_releases import CASES
 
 CHECKOUT = Path(__file__).parent.parent

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from ort_harness import builtin
+from ort_harness.workload import builtin
 
 WIDTH, ROWS, LAYERS = 512, 256, 4
 

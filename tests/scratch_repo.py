@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from ort_builds import record
+from ort_builds.index import build_record as record
 
 PACK = f'{shlex.quote(sys.executable)} -m zipfile -c "$ORT_BISECT_WHEEL_DIR/any-0-py3-none-any.whl" *'
 

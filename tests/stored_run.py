@@ -7,7 +7,7 @@ import onnx
 
 from ort_bisect.share.measured_files import with_checksums
 from ort_harness.plan import Plan
-from ort_harness.workload import Overrides, load_plan
+from ort_harness.workload.loading import Overrides, load_plan
 from ort_profiles.diff import diff_profiles
 from ort_profiles.importing import import_profile
 from ort_profiles.records import CandidateLevel, ProfileContext, ProfileFile, Result, Sample, StageTimes, Step

@@ -17,7 +17,7 @@ from markdown_it import MarkdownIt
 
 from models import REGRESSIONS
 from ort_bisect.cli.app import app
-from ort_harness import workload_file
+from ort_harness.workload import file_keys as workload_file
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}

@@ -30,7 +30,7 @@ def test_it_installs_from_its_git_url(call):
 def test_installed_from_its_wheel_it_bisects_and_bundles(product, call):
     call(find_uv_bin(), "build", "--quiet", "--wheel", "--python", sys.executable, "--out-dir", ".", ROOT)
     (wheel,) = product.folder.glob("*.whl")
-    assert "ort_builds/shim/table.c" in zipfile.ZipFile(wheel).namelist()
+    assert "ort_builds/native/shim/table.c" in zipfile.ZipFile(wheel).namelist()
     install(call, wheel)
     options = [
         "-w",

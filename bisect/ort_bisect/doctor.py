@@ -9,18 +9,18 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Literal
 
-from ort_builds.cache import Cache
-from ort_builds.catalog import Catalog
+from ort_builds.cache.entries import Cache
 from ort_builds.cluster import ClusterBuilder
 from ort_builds.credentials import without_credentials
 from ort_builds.errors import Unavailable
 from ort_builds.history import Repository
 from ort_builds.history.commands import run
+from ort_builds.index.catalog import Catalog
 from ort_builds.source import BuildSettings
 from ort_builds.source.flags import affordable_jobs
 from ort_builds.source.recipe import Recipe
 from ort_builds.source.toolchain import Toolchain
-from ort_harness import gpu
+from ort_harness.process import gpu
 from ort_profiles.nsys import HOW_TO_GET_NSYS, find_nsys
 from ort_profiles.units import size
 

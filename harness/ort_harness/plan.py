@@ -4,11 +4,12 @@ import math
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from ort_harness.runner.sizes import SIZES_IN_A_PASS
+from ort_common import devices
+from ort_harness.runner.pipeline.sizes import SIZES_IN_A_PASS
 
-CPU = "CPUExecutionProvider"
-CUDA = "CUDAExecutionProvider"
-TENSORRT = "TensorrtExecutionProvider"
+CPU = devices.CPU.provider
+CUDA = devices.CUDA.provider
+TENSORRT = devices.TENSORRT.provider
 
 Container = Literal["sequence", "text map", "number map"]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from ort_builds.cache import Cache
+from ort_builds.cache.entries import Cache
 from ort_builds.errors import Unavailable
 from ort_builds.source import archives
 from ort_builds.source.flags import build_flags

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from packaging.specifiers import SpecifierSet
 
-from ort_builds.catalog import Catalog
+from ort_builds.index.catalog import Catalog
 from scratch_repo import eventually, is_gone, read_pid
 
 COMMITS, BROKEN, CULPRIT = 12, 8, 5

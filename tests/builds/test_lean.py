@@ -11,8 +11,8 @@ import pytest
 
 import miniature
 from miniature import CPU, FILES, HEADER, REGISTRY, kernel
-from ort_builds.cache import Cache
-from ort_builds.inputs import compiled_shares, same_wheel
+from ort_builds.cache.entries import Cache
+from ort_builds.index.build_inputs import compiled_shares, same_wheel
 
 CONV = frozenset({"Conv"})
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from ort_builds.prune import SECTIONS, prune, usage
+from ort_builds.cache.prune import SECTIONS, prune, usage
 from scratch_repo import PACK, ScratchRepo
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from packaging.version import Version
 
-from ort_builds import tensorrt
-from ort_builds.cuda import cuda_requirements
+from ort_builds.environments import tensorrt
+from ort_builds.environments.cuda import cuda_requirements
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.source import toolchain
 from ort_builds.source.cuda_versions import parse_architectures

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from models import write_model
-from ort_harness import gpu
+from ort_harness.process import gpu
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not gpu.describe(), reason="no NVIDIA GPU")]
 

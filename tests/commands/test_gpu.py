@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from models import EXAMPLES, gaps
-from ort_harness import gpu
+from ort_harness.process import gpu
 from ort_profiles.nsys import find_nsys
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not gpu.describe(), reason="no NVIDIA GPU")]

@@ -6,8 +6,8 @@ import shlex
 import pytest
 
 from models import REGRESSIONS
-from ort_harness import gpu
 from ort_harness.plan import CUDA
+from ort_harness.process import gpu
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not gpu.describe(), reason="no NVIDIA GPU")]
 

@@ -11,9 +11,9 @@ from models import write_model
 from ort_bisect import api
 from ort_bisect.errors import BadRequest
 from ort_harness.effort import OUTPUTS_EFFORT
-from ort_harness.measure import measure
-from ort_harness.process import Limits
-from ort_harness.workload import Overrides, load_plan
+from ort_harness.process.measure import measure
+from ort_harness.process.watching import Limits
+from ort_harness.workload.loading import Overrides, load_plan
 
 PROGRAM = """
 import os, numpy as np, onnxruntime as ort

@@ -6,9 +6,9 @@ import pytest
 
 from models import REGRESSIONS
 from ort_bisect.remedies import paste
-from ort_harness.optimisers import active_optimisers, optimiser_names
 from ort_harness.plan import CPU, SessionChanges, StagePlan
-from ort_harness.process import Limits
+from ort_harness.process.optimisers import active_optimisers, optimiser_names
+from ort_harness.process.watching import Limits
 from scratch_repo import ScratchRepo
 
 

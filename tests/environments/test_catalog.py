@@ -12,15 +12,15 @@ import pytest
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from ort_builds.cache import Cache
-from ort_builds.catalog import Catalog, wheel_for
+from ort_builds.cache.entries import Cache
 from ort_builds.credentials import without_credentials
-from ort_builds.cuda import cuda_requirements, linked_libraries
-from ort_builds.environments import Environments
+from ort_builds.environments.cuda import cuda_requirements, linked_libraries
+from ort_builds.environments.environment import Environments
 from ort_builds.errors import BadCandidate, Unavailable
-from ort_builds.index_config import IndexConfig
-from ort_builds.pythons import find_python
-from ort_builds.wheels import built_from
+from ort_builds.index.catalog import Catalog, wheel_for
+from ort_builds.index.settings import IndexConfig
+from ort_builds.index.wheels import built_from
+from ort_builds.installing.pythons import find_python
 
 NAMES = [f"onnxruntime-{version}-py3-none-any.whl" for version in ("1.9.0", "1.10.0", "1.11.0.dev20220101")]
 OLD_SYSTEMS, NEW_SYSTEMS = (

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from ort_builds import machine_lock
+from ort_builds.cache import machine_lock
 
 
 def test_waiting_ends_at_the_deadline_and_leaves_the_lock_free():

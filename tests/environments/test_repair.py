@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
-from ort_builds.cache import Cache
-from ort_builds.catalog import Catalog
-from ort_builds.environments import Environments
-from ort_builds.pythons import find_python
+from ort_builds.cache.entries import Cache
+from ort_builds.environments.environment import Environments
+from ort_builds.index.catalog import Catalog
+from ort_builds.installing.pythons import find_python
 
 
 @pytest.fixture(scope="module")

@@ -15,12 +15,12 @@ from ort_bisect.candidates.installer import open_installer
 from ort_bisect.errors import BadRequest
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
-from ort_builds.cache import Cache, file_sha256
-from ort_builds.catalog import Catalog
-from ort_builds.environments import Environments
+from ort_builds.cache.entries import Cache, file_sha256
+from ort_builds.environments.environment import Environments
 from ort_builds.errors import BadCandidate
-from ort_builds.pythons import find_python
-from ort_builds.users_packages import UsersPackages
+from ort_builds.index.catalog import Catalog
+from ort_builds.installing.pythons import find_python
+from ort_builds.user_packages.packages import UsersPackages
 
 # The least that builds a project, so that no backend is downloaded.
 BACKEND = """

@@ -1,6 +1,6 @@
 import pytest
 
-from ort_harness.workload import Overrides, load_plan
+from ort_harness.workload.loading import Overrides, load_plan
 
 
 @pytest.fixture

@@ -5,11 +5,11 @@ import onnx
 import pytest
 
 from models import write_model
-from ort_harness import page_cache
 from ort_harness.effort import OUTPUTS_EFFORT, Effort
-from ort_harness.measure import measure
-from ort_harness.outputs import HALF_PRECISION_TOLERANCE, output_changes
-from ort_harness.process import Limits
+from ort_harness.outputs.comparing import HALF_PRECISION_TOLERANCE, output_changes
+from ort_harness.process import page_cache
+from ort_harness.process.measure import measure
+from ort_harness.process.watching import Limits
 
 MODEL = '[[stage]]\nmodel = "model.onnx"\nthreads = 1\n'
 BRIEF = Effort(seconds=0, most_items=5)

@@ -2,8 +2,8 @@ import numpy as np
 import onnx
 
 from models import write_model
-from ort_harness.engine_cache import with_engine_cache
 from ort_harness.plan import TENSORRT
+from ort_harness.process.engine_cache import with_engine_cache
 
 STAGE = '[[stage]]\nmodel = "model.onnx"\nproviders = "tensorrt"\n'
 

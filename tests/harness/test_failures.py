@@ -11,8 +11,8 @@ from models import write_model
 from ort_harness.effort import Effort
 from ort_harness.errors import OutOfTime, ProcessFailed, WrongLibrary
 from ort_harness.failure import Failure, describe_exit
-from ort_harness.measure import measure
-from ort_harness.process import Limits
+from ort_harness.process.measure import measure
+from ort_harness.process.watching import Limits
 from scratch_repo import is_gone
 
 LOADS = "python -c 'import onnxruntime'"

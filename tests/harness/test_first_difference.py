@@ -8,14 +8,14 @@ import pytest
 
 from models import write_model
 from ort_harness.effort import OUTPUTS_EFFORT
-from ort_harness.first_difference import MOST_AT_ONCE, Flow, Maker, Seen, first_difference, read_flow
-from ort_harness.measure import measure
-from ort_harness.model_copies import without_weights
-from ort_harness.outputs import HALF_PRECISION_TOLERANCE, Output, output_changes
+from ort_harness.model.copies import without_weights
+from ort_harness.outputs.comparing import HALF_PRECISION_TOLERANCE, Output, output_changes
+from ort_harness.outputs.first_difference import MOST_AT_ONCE, Flow, Maker, Seen, first_difference, read_flow
+from ort_harness.outputs.similarity import describe, similarity
 from ort_harness.plan import Plan
-from ort_harness.process import Limits
-from ort_harness.similarity import describe, similarity
-from ort_harness.tensor_values import values_at
+from ort_harness.process.measure import measure
+from ort_harness.process.tensor_values import values_at
+from ort_harness.process.watching import Limits
 
 
 def residual_network(length, seed):

@@ -10,10 +10,10 @@ from models import write_model
 from ort_bisect.cli import values
 from ort_bisect.share.workload_file import workload_toml
 from ort_harness.errors import BadWorkload
-from ort_harness.input_wording import advice_on_failure, describe_inputs
+from ort_harness.inputs.wording import advice_on_failure, describe_inputs
 from ort_harness.plan import Drawn
-from ort_harness.runner.sizes import SIZES_IN_A_PASS, draw_sizes
-from ort_harness.workload import Overrides, load_plan
+from ort_harness.runner.pipeline.sizes import SIZES_IN_A_PASS, draw_sizes
+from ort_harness.workload.loading import Overrides, load_plan
 
 WEIGHTS = {
     "table": np.zeros((50, 2), np.float32),

@@ -10,15 +10,15 @@ import numpy as np
 import pytest
 
 from models import EXAMPLES, write_model
-from ort_harness import servers
 from ort_harness.effort import OUTPUTS_EFFORT, Effort
 from ort_harness.errors import BadWorkload
-from ort_harness.measure import measure
-from ort_harness.nudged_weights import STAND_INS
-from ort_harness.outputs import output_changes
+from ort_harness.outputs.comparing import output_changes
+from ort_harness.outputs.nudged_weights import STAND_INS
+from ort_harness.outputs.printed_lines import describe_difference
 from ort_harness.plan import CPU, CUDA, Plan, SessionChanges
-from ort_harness.printed_lines import describe_difference
-from ort_harness.process import Limits
+from ort_harness.process.measure import measure
+from ort_harness.process.watching import Limits
+from ort_harness.program import servers
 
 PREAMBLE = """
 import os, sys, time

@@ -13,10 +13,10 @@ from ort_bisect.candidates.operators import model_operators
 from ort_bisect.share.workload_file import workload_toml
 from ort_harness.effort import OUTPUTS_EFFORT
 from ort_harness.errors import BadWorkload
-from ort_harness.input_wording import describe_inputs
-from ort_harness.measure import measure
-from ort_harness.process import Limits
-from ort_harness.workload import Overrides, load_plan
+from ort_harness.inputs.wording import describe_inputs
+from ort_harness.process.measure import measure
+from ort_harness.process.watching import Limits
+from ort_harness.workload.loading import Overrides, load_plan
 
 ADD = "(float[N] x, float[N] z) => (float[N] y) { y = Add(x, z) }"
 KINDS = """<ir_version: 9, opset_import: ["" : 19, "ai.onnx.ml" : 2]> g

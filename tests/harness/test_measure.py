@@ -7,10 +7,10 @@ import pytest
 from models import write_model
 from ort_harness.effort import Effort
 from ort_harness.errors import ProcessFailed
-from ort_harness.measure import measure
-from ort_harness.process import Limits
-from ort_harness.runner.steady_state import by_pass, time_per_item, warmup_items
-from ort_harness.workload import Overrides, load_plan
+from ort_harness.process.measure import measure
+from ort_harness.process.watching import Limits
+from ort_harness.runner.pipeline.steady_state import by_pass, time_per_item, warmup_items
+from ort_harness.workload.loading import Overrides, load_plan
 from scratch_repo import eventually, is_gone
 
 DOUBLE = '[[stage]]\nname = "double"\nmodel = "double.onnx"\n'

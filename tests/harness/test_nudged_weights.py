@@ -4,7 +4,7 @@ import pytest
 from onnx import numpy_helper
 
 from models import write_model
-from ort_harness.nudged_weights import with_nudged_weights
+from ort_harness.outputs.nudged_weights import with_nudged_weights
 from ort_harness.plan import Plan, StagePlan
 
 GRAPH = "(float[2, 8] x) => (float[2, 8] y) { product = MatMul(x, w) y = Greater(product, bar) }"

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from ort_harness.command_output import as_outputs
 from ort_harness.errors import BadWorkload
-from ort_harness.outputs import HALF_PRECISION_TOLERANCE as COARSE
-from ort_harness.outputs import TF32_TOLERANCE, Output, measured_rounding, output_changes, require_comparable
+from ort_harness.outputs.comparing import HALF_PRECISION_TOLERANCE as COARSE
+from ort_harness.outputs.comparing import TF32_TOLERANCE, Output, measured_rounding, output_changes, require_comparable
+from ort_harness.program.printed import as_outputs
 
 RANDOM = np.random.default_rng(0)
 VALUES, OTHERS = RANDOM.normal(size=(2, 1000)).astype(np.float32)

@@ -13,10 +13,10 @@ from models import write_model
 from ort_bisect.measure.metrics.time import METRIC as TIME
 from ort_harness.effort import OUTPUTS_EFFORT, Effort
 from ort_harness.errors import ProcessFailed
-from ort_harness.measure import measure
-from ort_harness.process import Limits
-from ort_harness.runner.growth import even_growth, steady_growth
-from ort_harness.runner.steady_state import cpu_per_item
+from ort_harness.process.measure import measure
+from ort_harness.process.watching import Limits
+from ort_harness.runner.common.growth import even_growth, steady_growth
+from ort_harness.runner.pipeline.steady_state import cpu_per_item
 
 MODEL = '[[stage]]\nmodel = "model.onnx"\nthreads = 1\n'
 QUICK = Effort(seconds=0.05, items=5, leak_seconds=0)

@@ -4,8 +4,8 @@ import pytest
 
 from models import EXAMPLES, write_model
 from ort_harness.errors import BadWorkload
-from ort_harness.workload import Overrides, load_plan
-from ort_harness.workload_file import read_table, validate
+from ort_harness.workload.file_keys import read_table, validate
+from ort_harness.workload.loading import Overrides, load_plan
 
 ONE = '[[stage]]\nname = "a"\nmodel = "a.onnx"\n'
 TWO = ONE + '[[stage]]\nname = "b"\nmodel = "b.onnx"\n'

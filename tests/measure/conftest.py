@@ -11,21 +11,22 @@ from packaging.version import Version
 
 from ort_bisect.candidates.candidate import Candidate, Needs
 from ort_bisect.candidates.installer import Installer
+from ort_bisect.change import Change, Goal
 from ort_bisect.measure import sampler
-from ort_bisect.measure.change import Change, Goal
-from ort_bisect.measure.searcher import Searcher
 from ort_bisect.measure.trial import Trial
 from ort_bisect.measure.workload import Workload
 from ort_bisect.narrow.releases import over_releases
+from ort_bisect.narrow.searcher import Searcher
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
 from ort_bisect.verdict.of_search import search_result
 from ort_builds.errors import Untestable
 from ort_builds.source import BuildOutcome
+from ort_common.devices import CPU
 from ort_harness.errors import OutOfTime, ProcessHung
 from ort_harness.failure import Failure
-from ort_harness.measure import Measurement, Runtime
 from ort_harness.plan import Plan
+from ort_harness.process.measure import Measurement, Runtime
 
 
 class InstantBuilder:
@@ -89,7 +90,7 @@ class World:
     def start(self, named, *, slots=1, allow_fallback=False, **options):
         options, self.builder = Options(**options), InstantBuilder(slots)
         self.sources = SimpleNamespace(
-            device="cpu",
+            device=CPU,
             carried={},
             carried_kind=lambda commits, python: None,
             catalog=SimpleNamespace(fetching_ahead=nullcontext),
@@ -98,7 +99,7 @@ class World:
         installer = Installer(self.sources, options, Progress(), ExitStack())
         installer.builds._builder, installer._install = lambda settings: self.builder, self._install
         installer.install_together = lambda targets: None
-        self.goal = Goal.of(options, [self.workload], "cpu")
+        self.goal = Goal.of(options, [self.workload], CPU)
         self.sampler = sampler.Sampler(
             installer, named, self.samples.append, Progress(), self.notes, allow_fallback=allow_fallback
         )

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from models import write_model
-from ort_bisect.measure.cost_finding import Contender, cost_findings, flat_figures
+from ort_bisect.explain.cost_finding import Contender, cost_findings, flat_figures
+from ort_bisect.explain.run_time_findings import run_time_findings
 from ort_bisect.measure.metrics import load_metric
-from ort_bisect.measure.run_time_findings import run_time_findings
-from ort_harness.measure import Measurement
 from ort_harness.plan import Plan, StagePlan
+from ort_harness.process.measure import Measurement
 
 MB = MS = 1e6
 

@@ -7,17 +7,17 @@ from types import SimpleNamespace
 import pytest
 
 from ort_bisect.candidates.commit_path import CommitPath
-from ort_bisect.measure.change import Change, Stop
+from ort_bisect.change import Change, Stop
 from ort_bisect.narrow.commits import CommitSearch
 from ort_bisect.narrow.releases import over_releases
 from ort_bisect.verdict.of_search import search_result
 from ort_builds.history import Commit
-from ort_builds.inputs import Inputs, Unit
-from ort_builds.record import BuildRecord
+from ort_builds.index.build_inputs import Inputs, Unit
+from ort_builds.index.build_record import BuildRecord
 from ort_builds.source import BuildOutcome
 from ort_builds.source.lean.stand_ins import REPORT_VARIABLE
 from ort_harness.errors import ProcessFailed
-from ort_harness.measure import Measurement
+from ort_harness.process.measure import Measurement
 
 INPUTS = Inputs(["kernel.cc"], {"kernel.o": Unit(1, [0])}, [])
 COMMITS = [Commit(f"m{n}", f"m{n}", (f"m{n - 1}",)) for n in range(17)]

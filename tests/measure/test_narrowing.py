@@ -6,14 +6,14 @@ import pytest
 from ort_bisect.candidates.builds import ELSEWHERE
 from ort_bisect.candidates.candidate import Candidate
 from ort_bisect.candidates.commit_path import CommitPath
-from ort_bisect.measure.change import Change, Stop
+from ort_bisect.change import Change, Stop
 from ort_bisect.narrow.commits import CommitSearch
 from ort_bisect.narrow.releases import over_releases
 from ort_bisect.narrow.wheels import over_wheels
 from ort_bisect.verdict.of_search import search_result
 from ort_builds.errors import Unavailable
 from ort_builds.history import Commit, Repository
-from ort_builds.wheels import Wheel
+from ort_builds.index.wheels import Wheel
 from ort_harness.errors import ProcessFailed
 
 REPOSITORY = Repository(Path(), Path(), None, None)

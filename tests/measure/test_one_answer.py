@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 
 from ort_bisect.budget import Budget
-from ort_bisect.measure.output_findings import output_findings
+from ort_bisect.explain.output_findings import output_findings
 from ort_bisect.search import Purpose
 from ort_bisect.verdict.of_comparison import comparison_result
 from ort_bisect.verdict.tables import about_stages_alone, side_by_side
-from ort_builds import machine_lock
+from ort_builds.cache import machine_lock
 from ort_harness.errors import OutOfTime
-from ort_harness.measure import Measurement
-from ort_harness.outputs import Output
+from ort_harness.outputs.comparing import Output
+from ort_harness.process.measure import Measurement
 from ort_profiles.records import Row
 
 

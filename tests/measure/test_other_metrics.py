@@ -7,7 +7,7 @@ import pytest
 
 from ort_bisect.commands.other_metrics import other_metric_notes
 from ort_bisect.errors import BadRequest
-from ort_harness.measure import Measurement
+from ort_harness.process.measure import Measurement
 
 USUAL = {"time": 2e6, "p99": 3e6, "cpu": 1e6, "load": 1e8, "first": 2e8, "memory": 1e8, "leak": 0}
 ARGUMENTS = ["run", "1.0", "1.1", "--metric", "time", "-w", "my model.onnx"]

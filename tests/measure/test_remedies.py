@@ -18,10 +18,10 @@ from ort_bisect.remedies.settings import without_optimisers
 from ort_bisect.verdict.of_search import search_result
 from ort_harness.errors import ProcessFailed
 from ort_harness.failure import Failure
-from ort_harness.measure import Measurement
-from ort_harness.optimisers import OptimiserNames
-from ort_harness.outputs import Output
+from ort_harness.outputs.comparing import Output
 from ort_harness.plan import CPU, Plan, StagePlan
+from ort_harness.process.measure import Measurement
+from ort_harness.process.optimisers import OptimiserNames
 from ort_profiles.records import Finding
 
 NAMES = [f"Fusion{number}" for number in range(40)]

@@ -9,15 +9,15 @@ import numpy as np
 import pytest
 
 from ort_bisect.candidates.candidate import Candidate
+from ort_bisect.change import Change
 from ort_bisect.errors import BadRequest
-from ort_bisect.measure.change import Change
-from ort_bisect.measure.output_findings import output_findings
+from ort_bisect.explain.output_findings import output_findings
 from ort_bisect.narrow.releases import over_releases
 from ort_bisect.search import Answer
 from ort_builds.history import Commit
 from ort_harness.errors import BadWorkload, ProcessFailed
-from ort_harness.measure import Measurement
-from ort_harness.outputs import Output
+from ort_harness.outputs.comparing import Output
+from ort_harness.process.measure import Measurement
 
 OWN, OTHER = ProcessFailed("the If node wants one element"), ProcessFailed("name the providers")
 HANG = math.inf

@@ -6,9 +6,9 @@ import pytest
 from ort_bisect.measure.metrics import NAMES, load_metric
 from ort_bisect.search import Purpose
 from ort_harness.errors import ProcessFailed, ProcessHung
-from ort_harness.measure import Measurement
-from ort_harness.outputs import Output
+from ort_harness.outputs.comparing import Output
 from ort_harness.plan import CPU, CUDA, Plan, StagePlan
+from ort_harness.process.measure import Measurement
 
 
 def block(world, trials, **options):

@@ -3,12 +3,12 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from ort_bisect.change import Change
 from ort_bisect.errors import BadRequest, CannotMeasure
-from ort_bisect.measure.change import Change
 from ort_bisect.search import Answer
 from ort_harness.errors import OutOfTime, ProcessFailed
-from ort_harness.measure import Measurement
-from ort_harness.outputs import Output
+from ort_harness.outputs.comparing import Output
+from ort_harness.process.measure import Measurement
 
 
 def search(world, *behaviours, **options):

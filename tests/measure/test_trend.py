@@ -8,11 +8,11 @@ from rich.console import Console
 
 from ort_bisect.candidates.candidate import Target
 from ort_bisect.cli.trend_table import trend_table
-from ort_bisect.measure.survey import Survey
+from ort_bisect.narrow.survey import Survey
 from ort_bisect.verdict.of_trend import Trend, TrendVerdict
 from ort_harness.errors import ProcessFailed
-from ort_harness.measure import Measurement, Runtime
-from ort_harness.outputs import Output
+from ort_harness.outputs.comparing import Output
+from ort_harness.process.measure import Measurement, Runtime
 
 DIED = ProcessFailed("it died")
 

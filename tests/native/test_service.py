@@ -15,10 +15,10 @@ from ort_bisect.candidates.candidate import Needs, Target
 from ort_bisect.candidates.installer import open_installer
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
-from ort_harness import gpu
-from ort_harness.capture import capture
 from ort_harness.plan import CPU, CUDA, Plan, SessionChanges
-from ort_harness.process import Limits
+from ort_harness.process import gpu
+from ort_harness.process.capture import capture
+from ort_harness.process.watching import Limits
 from ort_profiles.nsys import find_nsys
 
 MODELS = [REGRESSIONS / "lrn.onnx", REGRESSIONS / "log.onnx"]

@@ -13,14 +13,14 @@ from ort_bisect.candidates.candidate import Needs, Target
 from ort_bisect.candidates.installer import open_installer
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
-from ort_builds import c_library
-from ort_builds.cache import Cache
+from ort_builds.cache.entries import Cache
+from ort_builds.native import c_library
 from ort_harness.effort import OUTPUTS_EFFORT, Effort
 from ort_harness.errors import ProcessFailed
-from ort_harness.measure import measure
-from ort_harness.nudged_weights import STAND_INS
+from ort_harness.outputs.nudged_weights import STAND_INS
 from ort_harness.plan import CPU, CUDA, Plan, SessionChanges
-from ort_harness.process import Limits
+from ort_harness.process.measure import measure
+from ort_harness.process.watching import Limits
 
 
 @pytest.fixture(scope="module")

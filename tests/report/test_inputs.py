@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from ort_harness.workload import Overrides, load_plan
+from ort_harness.workload.loading import Overrides, load_plan
 
 MODEL = '<ir_version: 8, opset_import: ["" : 13]> g (float[n] x) => (float[n] y) { y = Relu(x) }'
 SECRET = np.float32(1234.5678)

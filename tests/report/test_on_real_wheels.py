@@ -14,7 +14,7 @@ from onnx import helper
 from ort_bisect import api
 from ort_bisect.share.measured_files import with_checksums
 from ort_bisect.verdict.tables import as_text
-from ort_harness.workload import Overrides, load_plan
+from ort_harness.workload.loading import Overrides, load_plan
 from ort_profiles.records import Result, Step
 from ort_profiles.runs import finish_run, start_run
 from ort_profiles.store import Store

@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from ort_bisect.share.measured_files import with_checksums
-from ort_harness.workload import Overrides, load_plan
+from ort_harness.workload.loading import Overrides, load_plan
 from ort_profiles.importing import import_profile
 from ort_profiles.records import ProfileFile, Result
 from ort_profiles.runs import finish_run, start_run

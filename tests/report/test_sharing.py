@@ -8,7 +8,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 from ort_bisect.share.models import randomise_weights
-from ort_harness.workload import Overrides, load_plan
+from ort_harness.workload.loading import Overrides, load_plan
 from ort_profiles.errors import BadData
 from ort_profiles.runs import load_run
 from ort_profiles.store import Store

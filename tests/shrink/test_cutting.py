@@ -11,7 +11,7 @@ from onnx.reference import ReferenceEvaluator
 from ort_bisect.shrink.piece import Piece
 from ort_bisect.shrink.subgraphs import open_subgraphs
 from ort_bisect.shrink.whole import Origin, Whole
-from ort_harness.workload import Overrides, load_plan
+from ort_harness.workload.loading import Overrides, load_plan
 
 X = np.float32([[1, -2, 3], [-4, 5, 6]])
 WEIGHTS = {"secret_w": np.full((3, 3), 0.5, "float32"), "secret_unused": np.full((3, 3), 777, "float32")}

@@ -1,7 +1,7 @@
 import pytest
 
 from ort_bisect.suspects import weigh
-from ort_builds.cache import Cache
+from ort_builds.cache.entries import Cache
 from ort_builds.history import Repository
 from ort_profiles.records import Finding, Remedy
 from scratch_repo import ScratchRepo

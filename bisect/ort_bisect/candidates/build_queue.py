@@ -7,7 +7,7 @@ from ort_bisect.budget import Budget
 from ort_bisect.candidates.commit_path import CommitPath
 from ort_bisect.progress import Progress, rough_duration
 from ort_builds.errors import Unavailable
-from ort_builds.inputs import compiled_shares, same_wheel
+from ort_builds.index.build_inputs import compiled_shares, same_wheel
 from ort_builds.source import Builder, BuildOutcome
 
 

@@ -92,7 +92,7 @@ class Builds:
         is_lean = (models or options.operators) and not (options.full_builds or options.build_command)
         return BuildSettings(
             python=self._sources.pythons.interpreter(target.python).path,
-            device=self._sources.device,
+            device=self._sources.device.name,
             build_command=options.build_command,
             build_in=options.build_in,
             flags=tuple(options.build_flags),

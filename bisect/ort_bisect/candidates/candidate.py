@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 from packaging.version import Version
 
-from ort_builds.catalog import Catalog, wheel_for
 from ort_builds.history import Commit
-from ort_builds.installed_ort import is_installed_copy
-from ort_builds.wheels import PythonVersion, Wheel
+from ort_builds.index.catalog import Catalog, wheel_for
+from ort_builds.index.wheels import PythonVersion, Wheel
+from ort_builds.user_packages.installed_ort import is_installed_copy
 
 CHEAPEST, FULL = "", "full"
 

@@ -10,7 +10,7 @@ from ort_bisect.candidates.candidate import Target
 from ort_bisect.candidates.sources import Sources
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.history import Commit, Repository
-from ort_builds.wheels import built_from
+from ort_builds.index.wheels import built_from
 
 
 @dataclass(frozen=True)

@@ -18,18 +18,20 @@ from ort_bisect.candidates.sources import Sources
 from ort_bisect.errors import CannotMeasure
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
-from ort_builds import c_library, machine_lock
-from ort_builds.cache import Cache
-from ort_builds.cuda import cuda_folders, tensorrt_folders
-from ort_builds.environments import Environment, Environments
+from ort_builds.cache import machine_lock
+from ort_builds.cache.entries import Cache
+from ort_builds.environments.cuda import cuda_folders, tensorrt_folders
+from ort_builds.environments.environment import Environment, Environments
 from ort_builds.errors import Unavailable, Untestable
-from ort_builds.record import read_record
+from ort_builds.index.build_record import read_record
+from ort_builds.index.wheels import PythonVersion, Wheel
+from ort_builds.native import c_library
 from ort_builds.source.lean.stand_ins import REPORT_VARIABLE
 from ort_builds.source.recipe import check_build_command
-from ort_builds.wheels import PythonVersion, Wheel
-from ort_harness import gpu
+from ort_common.devices import TENSORRT
 from ort_harness.errors import OutOfTime
-from ort_harness.measure import Runtime
+from ort_harness.process import gpu
+from ort_harness.process.measure import Runtime
 
 WAITING = "Waiting for another search or build on this machine"
 
@@ -106,7 +108,7 @@ class Installer:
         if candidate.kind != "release" or not candidate.version:
             raise Untestable("the command needs libonnxruntime, and this wheel has none. Build with --build_shared_lib")
         self._progress.doing(f"fetching the C library of {candidate}")
-        library = c_library.library_from_archive(candidate.version, archives, self.catalog, gpu=self.device != "cpu")
+        library = c_library.library_from_archive(candidate.version, archives, self.catalog, gpu=self.device.is_gpu)
         self._runtimes[target] = self._with_library(self._runtimes[target], library)
 
     def kernels_missed(self) -> set[str]:
@@ -149,13 +151,13 @@ class Installer:
     def _library_folders(self, target: Target, wheel: Path, environment: Environment) -> list[Path]:
         """A built wheel runs on the libraries that it was built against: the very files, or else their versions."""
         folders = self.builds.queue(target).builder.libraries() if target.candidate.commit else []
-        if self._options.cuda_libs == "system" or self.device == "cpu" or not gpu.describe():
+        if self._options.cuda_libs == "system" or not self.device.is_gpu or not gpu.describe():
             return folders
         self._progress.doing(f"installing the CUDA libraries of {target.candidate}")
         if not _hold(folders, "libcudart"):
             record = read_record(wheel)
             folders += cuda_folders(environment, self.catalog, record.toolchain if record else {})
-        if (self.device == "tensorrt" or target.needs.tensorrt) and not _hold(folders, "libnvinfer"):
+        if (self.device is TENSORRT or target.needs.tensorrt) and not _hold(folders, "libnvinfer"):
             folders += tensorrt_folders(environment, self.catalog, Wheel.at(wheel).version)
         return folders
 

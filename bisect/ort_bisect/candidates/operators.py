@@ -7,8 +7,8 @@ from typing import Any
 
 import onnx
 
-from ort_harness.graph import graphs_in
-from ort_harness.model_file import read_model
+from ort_harness.model.files import read_model
+from ort_harness.model.graph import graphs_in
 
 _OFTEN_BECOMES = {
     "Conv": ("FusedConv", "ReorderInput", "ReorderOutput"),

@@ -5,7 +5,7 @@ from packaging.version import Version
 from ort_bisect.candidates.candidate import Candidate, Target
 from ort_bisect.candidates.commit_path import CommitPath
 from ort_bisect.candidates.sources import Sources
-from ort_builds.wheels import built_from
+from ort_builds.index.wheels import built_from
 
 MOST_DOWNLOADS_TO_PLACE = 24
 

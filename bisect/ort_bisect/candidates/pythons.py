@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from ort_bisect.candidates.candidate import Candidate, Target
 from ort_bisect.errors import BadRequest
-from ort_builds.catalog import Catalog
 from ort_builds.errors import Unavailable
-from ort_builds.pythons import Python, chosen_python, find_python
-from ort_builds.users_packages import UsersPackages
-from ort_builds.wheels import PYTHON_VERSIONS, PythonVersion
+from ort_builds.index.catalog import Catalog
+from ort_builds.index.wheels import PYTHON_VERSIONS, PythonVersion
+from ort_builds.installing.pythons import Python, chosen_python, find_python
+from ort_builds.user_packages.packages import UsersPackages
 
 
 def dotted(version: PythonVersion) -> str:

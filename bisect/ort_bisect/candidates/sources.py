@@ -22,17 +22,17 @@ from ort_bisect.candidates.spelling import (
 from ort_bisect.errors import BadRequest
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
-from ort_builds.cache import Cache
-from ort_builds.catalog import Catalog, wheel_for
+from ort_builds.cache.entries import Cache
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.history import UPSTREAM, Repository
-from ort_builds.installed_ort import InstalledOrt
+from ort_builds.index.catalog import Catalog, wheel_for
+from ort_builds.index.wheels import PythonVersion, Wheel, built_from
 from ort_builds.source.carried import unpack
-from ort_builds.users_environment import environment_at, environment_on_path, is_environment
-from ort_builds.users_packages import UsersPackages
-from ort_builds.wheels import PythonVersion, Wheel, built_from
-from ort_harness import gpu
-from ort_harness.session_settings import DEVICE_PROVIDERS
+from ort_builds.user_packages.environment import environment_at, environment_on_path, is_environment
+from ort_builds.user_packages.installed_ort import InstalledOrt
+from ort_builds.user_packages.packages import UsersPackages
+from ort_common.devices import CPU, CUDA, DEVICES
+from ort_harness.process import gpu
 
 
 class Sources:
@@ -42,8 +42,8 @@ class Sources:
         """`named` are the command's candidates. They are checked before any of them can start a clone."""
         for text in named:
             refuse_a_workload(text)
-        if options.device not in (None, *DEVICE_PROVIDERS):
-            raise BadRequest(f"there is no device '{options.device}'. Choose from: {', '.join(DEVICE_PROVIDERS)}.")
+        if options.device not in (None, *DEVICES):
+            raise BadRequest(f"there is no device '{options.device}'. Choose from: {', '.join(DEVICES)}.")
         if options.repo and ":" not in options.repo and not Path(options.repo).expanduser().is_dir():
             progress.say(f"There is no folder {options.repo}, so no commit can be built. Check --repo.")
         self._repo, self._progress, self.notes = options.repo, progress, notes
@@ -51,14 +51,14 @@ class Sources:
         self._environment = environment_at(path) if path and is_environment(path) else None
         names_installed = INSTALLED in (text.strip() for text in named)
         can_use_gpu = not names_installed or self._installed_ort.has_cuda
-        self.device = options.device or ("cuda" if can_use_gpu and gpu.describe() else "cpu")
-        self.catalog = Catalog(cache, gpu=self.device != "cpu", more_wheels=options.wheels)
+        self.device = DEVICES[options.device] if options.device else CUDA if can_use_gpu and gpu.describe() else CPU
+        self.catalog = Catalog(cache, gpu=self.device.is_gpu, more_wheels=options.wheels)
         self.users = UsersPackages(path, self._environment, self.catalog, notes.add) if path else None
         self.oldest: Version | None = None
         """Of the candidates that were asked for."""
         self.has_prebuilt = bool(options.wheels)
         self._given = [path for folder in self.catalog.folders for path in folder.rglob("*")]
-        self.carried = unpack(self._given, self.device)
+        self.carried = unpack(self._given, self.device.name)
         """By kind, the builds in `--wheels` and among the wheels that were named."""
         preferred = {python for each in self.carried.values() for python in each.pythons}
         preferred = preferred or ({self._installed_ort.python} if names_installed else set())
@@ -120,7 +120,7 @@ class Sources:
         if text.endswith(".whl"):
             wheel = Wheel.at(path := Path(text).expanduser().absolute())
             self._given.append(path)
-            self.carried = unpack(self._given, self.device)
+            self.carried = unpack(self._given, self.device.name)
             return Candidate.of_wheel(wheel)
         if (number := RELEASE_NUMBER.fullmatch(text)) and (release := self._release(Version(number[1]))):
             return release
@@ -163,7 +163,7 @@ class Sources:
     @cached_property
     def _installed(self) -> Candidate:
         ort, catalog = self._installed_ort, self.catalog
-        if self.device != "cpu" and not ort.has_cuda:
+        if self.device.is_gpu and not ort.has_cuda:
             raise BadRequest(f"`installed` is {ort.package} {ort.version}, which cannot use a GPU. Give --device cpu.")
         self._progress.say(f"`installed` is {ort.package} {ort.version}, in {ort.folder.parent}.")
         release = self._release(ort.version) if ort.package == catalog.package else None

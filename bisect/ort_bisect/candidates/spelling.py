@@ -6,8 +6,8 @@ import re
 
 from packaging.version import Version
 
-from ort_builds.catalog import Catalog
 from ort_builds.errors import BadCandidate, Unavailable
+from ort_builds.index.catalog import Catalog
 
 INSTALLED, LATEST = "installed", "latest"
 OLDEST_RELEASE = Version("1.12.0")

@@ -16,7 +16,7 @@ from ort_profiles.text import printable
 from ort_profiles.units import size
 
 if TYPE_CHECKING:
-    from ort_builds.prune import Usage
+    from ort_builds.cache.prune import Usage
 
 
 @click.command("doctor")
@@ -33,11 +33,11 @@ def doctor_command(releases: Sequence[str], as_json: bool, **given: Any) -> Exit
       ort-bisect doctor 1.13.1 1.14.0 --device cuda --repo ~/onnxruntime
     """
     from ort_bisect.doctor import Doctor
-    from ort_builds.cache import Cache
-    from ort_builds.pythons import chosen_python
+    from ort_builds.cache.entries import Cache
+    from ort_builds.installing.pythons import chosen_python
     from ort_builds.source import BuildSettings
     from ort_builds.source.recipe import minor_version
-    from ort_harness import gpu
+    from ort_harness.process import gpu
 
     for release in releases:
         if not minor_version(release):
@@ -78,8 +78,8 @@ def cache_command(context: click.Context, as_json: bool) -> None:
 @json_option
 def list_command(as_json: bool) -> None:
     """Show what each section holds, and its size."""
-    from ort_builds.cache import Cache
-    from ort_builds.prune import usage
+    from ort_builds.cache.entries import Cache
+    from ort_builds.cache.prune import usage
 
     cache = Cache.default()
     _print_usage(cache.root, usage(cache), "{size} in {root}", as_json)
@@ -99,8 +99,8 @@ def prune_command(sections: Sequence[str], everything: bool, older_than: float, 
       ort-bisect cache prune builds ccache --older-than 30
       ort-bisect cache prune --all --dry-run
     """
-    from ort_builds.cache import Cache
-    from ort_builds.prune import EASILY_REMADE, SECTIONS, prune
+    from ort_builds.cache.entries import Cache
+    from ort_builds.cache.prune import EASILY_REMADE, SECTIONS, prune
 
     cache = Cache.default()
     removed = prune(cache, [*sections, *SECTIONS] if everything else sections or EASILY_REMADE, older_than, dry_run)

@@ -7,15 +7,15 @@ from ort_bisect.candidates.built_here import source_of
 from ort_bisect.candidates.candidate import Target
 from ort_bisect.candidates.installer import open_installer
 from ort_bisect.candidates.sources import Sources
+from ort_bisect.change import Goal
 from ort_bisect.commands.stored_run import StoredRun, describe_run
 from ort_bisect.errors import BadRequest
-from ort_bisect.measure.change import Goal
-from ort_bisect.measure.explainer import Explainer
-from ort_bisect.measure.first_to_run import naming_a_release_that_runs
+from ort_bisect.explain.explainer import Explainer
 from ort_bisect.measure.sampler import Sampler
-from ort_bisect.measure.searcher import Searcher
 from ort_bisect.measure.trial import Trial
 from ort_bisect.measure.workload import Workload, open_workloads
+from ort_bisect.narrow.first_to_run import naming_a_release_that_runs
+from ort_bisect.narrow.searcher import Searcher
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
 from ort_bisect.question import Question

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ort_bisect.change import Change
 from ort_bisect.errors import BadRequest
-from ort_bisect.measure.change import Change
 from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.metrics import NAMES, load_metric
 from ort_bisect.search import evidence

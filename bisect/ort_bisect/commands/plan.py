@@ -9,7 +9,7 @@ from ort_bisect.candidates.installer import open_installer
 from ort_bisect.candidates.prebuilt import prebuilt_between
 from ort_bisect.candidates.pythons import dotted
 from ort_bisect.candidates.releases import release_line
-from ort_bisect.measure.change import Goal
+from ort_bisect.change import Goal
 from ort_bisect.measure.workload import open_workloads
 from ort_bisect.narrow.weigher import given_evidence
 from ort_bisect.options import Options
@@ -54,7 +54,7 @@ def plan(good: str, bad: str, *, options: Options | None = None, progress: Progr
         line, evidence = release_line(sources, good, bad, notes), given_evidence(options) or []
         pythons = list(dict.fromkeys(dotted(each.python) for each in line))
         releases = list(dict.fromkeys(each.candidate.name for each in line if each.candidate.kind == "release"))
-        planned, path = SearchPlan(sources.device, pythons, releases, notes=notes.texts), None
+        planned, path = SearchPlan(sources.device.name, pythons, releases, notes=notes.texts), None
         if options.releases_only:
             return planned
         try:
@@ -65,7 +65,7 @@ def plan(good: str, bad: str, *, options: Options | None = None, progress: Progr
         if not path:
             return planned
 
-        suspects = weigh(path.repository, path.changes, sources.device, evidence) if path.changes else []
+        suspects = weigh(path.repository, path.changes, sources.device.name, evidence) if path.changes else []
         # Releases and prebuilt wheels cut the range before anything is built.
         pieces = len({each.candidate.name for each in line}) - 1 + len(planned.wheels)
         weights, has_ends = [each.weight for each in suspects], bool(line[0].candidate.commit)

@@ -12,7 +12,7 @@ from ort_bisect.progress import Progress
 from ort_bisect.question import Question, read_question
 from ort_bisect.share.allowed import WORKLOAD_FILES, read_plans, without_suffix
 from ort_bisect.share.workload_file import workload_toml
-from ort_builds.installed_ort import is_installed_copy
+from ort_builds.user_packages.installed_ort import is_installed_copy
 from ort_harness.plan import Plan
 from ort_profiles.records import Run, Step
 

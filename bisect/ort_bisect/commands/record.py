@@ -15,15 +15,15 @@ import psutil
 
 from ort_bisect.errors import BadRequest
 from ort_bisect.progress import Progress
-from ort_builds import c_library
-from ort_builds.cache import Cache
-from ort_harness import program
+from ort_builds.cache.entries import Cache
+from ort_builds.native import c_library
 from ort_harness.errors import BadWorkload
 from ort_harness.failure import describe_exit
 from ort_harness.plan import Plan
-from ort_harness.recording import INPUTS, MODELS, WORKLOAD, RecordedStage, Writer
-from ort_harness.servers import LOOK_EVERY_SECONDS, ServerWatch
-from ort_harness.workload import Overrides, load_plan
+from ort_harness.program import watching as program
+from ort_harness.program.recording import INPUTS, MODELS, WORKLOAD, RecordedStage, Writer
+from ort_harness.program.servers import LOOK_EVERY_SECONDS, ServerWatch
+from ort_harness.workload.loading import Overrides, load_plan
 
 STOPPING_SECONDS = 5
 

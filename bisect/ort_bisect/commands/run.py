@@ -4,15 +4,15 @@ from dataclasses import replace
 
 from ort_bisect.candidates.installer import open_installer
 from ort_bisect.candidates.releases import release_line
+from ort_bisect.change import Change, Goal
 from ort_bisect.commands.stored_run import StoredRun, describe_run
 from ort_bisect.errors import BadRequest
-from ort_bisect.measure.change import Change, Goal
-from ort_bisect.measure.explainer import Explainer
+from ort_bisect.explain.explainer import Explainer
 from ort_bisect.measure.sampler import Sampler
-from ort_bisect.measure.searcher import Searcher
 from ort_bisect.measure.workload import open_workloads
 from ort_bisect.narrow.commits import CommitSearch
 from ort_bisect.narrow.releases import as_trials, over_releases, with_commits
+from ort_bisect.narrow.searcher import Searcher
 from ort_bisect.narrow.weigher import Weigher, given_evidence
 from ort_bisect.narrow.wheels import over_wheels
 from ort_bisect.options import Options

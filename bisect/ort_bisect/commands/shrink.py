@@ -6,17 +6,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ort_bisect.candidates.installer import Installer, open_installer
+from ort_bisect.change import Change, Goal
 from ort_bisect.commands.compare import trial_groups
 from ort_bisect.commands.confirm_piece import Confirmer
 from ort_bisect.commands.other_metrics import other_metric_notes
 from ort_bisect.commands.stored_run import describe_run
 from ort_bisect.errors import BadRequest
-from ort_bisect.measure.change import Change, Goal
-from ort_bisect.measure.explainer import Explainer
-from ort_bisect.measure.first_to_run import naming_a_release_that_runs
+from ort_bisect.explain.explainer import Explainer
 from ort_bisect.measure.sampler import Sampler
-from ort_bisect.measure.searcher import Searcher
 from ort_bisect.measure.workload import Workload, open_workloads
+from ort_bisect.narrow.first_to_run import naming_a_release_that_runs
+from ort_bisect.narrow.searcher import Searcher
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
 from ort_bisect.question import Question
@@ -26,7 +26,7 @@ from ort_bisect.shrink.out_folder import OutFolder
 from ort_bisect.shrink.result import Shrunk, Size
 from ort_bisect.shrink.shrinker import Shrinker
 from ort_bisect.verdict.of_comparison import comparison_result
-from ort_harness.model_copies import read_model
+from ort_harness.model.copies import read_model
 from ort_harness.plan import Plan
 from ort_profiles.records import Result
 from ort_profiles.store import Store

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from ort_bisect.candidates.installer import Installer
+from ort_bisect.change import Change, Goal
 from ort_bisect.commands.other_metrics import other_metric_notes
-from ort_bisect.measure.change import Change, Goal
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
 from ort_bisect.progress import Progress
@@ -14,11 +14,11 @@ from ort_bisect.question import Question
 from ort_bisect.share.measured_files import with_checksums
 from ort_bisect.verdict.outcome import Outcome
 from ort_bisect.verdict.tables import about_stages_alone, side_by_side
-from ort_builds.cache import file_sha256
+from ort_builds.cache.entries import file_sha256
 from ort_builds.credentials import without_credentials
-from ort_harness.input_wording import describe_inputs
-from ort_harness.machine import describe_machine
+from ort_harness.inputs.wording import describe_inputs
 from ort_harness.plan import Plan
+from ort_harness.process.machine import describe_machine
 from ort_profiles import runs
 from ort_profiles.records import CandidateLevel, Result, RunSetup, Sample
 from ort_profiles.store import Store
@@ -48,7 +48,7 @@ def describe_run(
         bad=trials[1].label,
         metric=options.metric,
         unit="" if goal.metric.yes_or_no else goal.metric.figures[0].unit,
-        device=installer.device,
+        device=installer.device.name,
         arguments=list(options.arguments) or [command, *question.candidates],
         machine=describe_machine(),
         settings=settings,

@@ -7,13 +7,13 @@ from ort_bisect.candidates.installer import open_installer
 from ort_bisect.candidates.releases import release_line
 from ort_bisect.candidates.sources import Sources
 from ort_bisect.candidates.spelling import OLDEST_RELEASE, is_meant_as_release
+from ort_bisect.change import Goal
 from ort_bisect.commands.stored_run import StoredRun, describe_run
 from ort_bisect.errors import BadRequest, CannotMeasure
-from ort_bisect.measure.change import Goal
 from ort_bisect.measure.sampler import Sampler
-from ort_bisect.measure.survey import Survey
 from ort_bisect.measure.trial import Trial
 from ort_bisect.measure.workload import open_workloads
+from ort_bisect.narrow.survey import Survey
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
 from ort_bisect.question import Question

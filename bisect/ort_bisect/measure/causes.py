@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ort_harness.model_copies import without_weights
+from ort_harness.model.copies import without_weights
 from ort_harness.plan import CUDA, Plan, SessionChanges, StagePlan
 from ort_profiles.findings import start_up
 from ort_profiles.findings.comparison import Comparison

@@ -10,7 +10,7 @@ from ort_bisect.measure.causes import PRINTED_MEMORY, Causes
 from ort_bisect.measure.trial import Sides, Trial, TrialLog
 from ort_bisect.measure.workload import Workload
 from ort_harness.effort import Effort
-from ort_harness.measure import Measurement
+from ort_harness.process.measure import Measurement
 from ort_profiles.records import Sample
 
 BRIEF = Effort(seconds=0, most_items=5)

@@ -5,15 +5,9 @@ from collections.abc import Collection
 
 from ort_bisect.measure.trial import Sides, Trial, TrialLog
 from ort_harness.errors import BadWorkload
-from ort_harness.measure import Measurement
-from ort_harness.outputs import (
-    TF32_TOLERANCE,
-    OutputChange,
-    Outputs,
-    output_changes,
-    require_comparable,
-)
+from ort_harness.outputs.comparing import TF32_TOLERANCE, OutputChange, Outputs, output_changes, require_comparable
 from ort_harness.plan import CPU
+from ort_harness.process.measure import Measurement
 
 Side = tuple[Trial, Measurement]
 _CELL = re.compile(r"(\[[^\[\]]*\])+$")

@@ -5,7 +5,7 @@ from collections import Counter
 from ort_bisect.budget import Budget
 from ort_bisect.measure.trial import Trial
 from ort_bisect.progress import Progress
-from ort_harness.process import Limits
+from ort_harness.process.watching import Limits
 
 FIRST_WAITS = (15, 90, 540, 1800)
 """Seconds, while no process has ended. The other trials get their turn before the next longer wait."""

@@ -5,10 +5,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ort_bisect.measure.outputs import Side, differences
-from ort_harness.measure import Measurement
-from ort_harness.nudged_weights import with_nudged_weights
-from ort_harness.outputs import MOST_ROUNDING, measured_rounding
+from ort_harness.outputs.comparing import MOST_ROUNDING, measured_rounding
+from ort_harness.outputs.nudged_weights import with_nudged_weights
 from ort_harness.plan import Plan
+from ort_harness.process.measure import Measurement
 
 
 def is_in_doubt(one: Side, other: Side) -> bool:

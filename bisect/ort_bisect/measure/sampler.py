@@ -19,12 +19,12 @@ from ort_bisect.measure.rounding import is_in_doubt, measure_rounding
 from ort_bisect.measure.trial import Sides, Trial, TrialLog
 from ort_bisect.progress import Notes, Progress
 from ort_bisect.search.model import ROUNDS_PER_BLOCK, Floats, Purpose
-from ort_builds import machine_lock
+from ort_builds.cache import machine_lock
 from ort_builds.errors import Untestable
 from ort_harness.effort import OUTPUTS_EFFORT, Effort
 from ort_harness.errors import LibraryMissing, OutOfTime, ProcessFailed, ProcessHung, WrongLibrary
-from ort_harness.measure import Measurement, measure
 from ort_harness.plan import Plan
+from ort_harness.process.measure import Measurement, measure
 from ort_profiles.records import Sample, StageTimes
 
 PROCESSES_FOR_THE_WHY = 10

@@ -11,12 +11,12 @@ from ort_bisect.candidates.candidate import FULL, Candidate, Target
 from ort_bisect.errors import BadRequest, CannotMeasure
 from ort_bisect.measure.workload import Workload
 from ort_bisect.search import evidence
-from ort_builds.wheels import PythonVersion
+from ort_builds.index.wheels import PythonVersion
 from ort_harness.errors import ProcessFailed
-from ort_harness.input_wording import advice_on_failure
-from ort_harness.measure import Measurement
+from ort_harness.inputs.wording import advice_on_failure
 from ort_harness.plan import SessionChanges
-from ort_harness.session_changes import with_changes
+from ort_harness.process.measure import Measurement
+from ort_harness.workload.session_changes import with_changes
 from ort_profiles.records import Sample
 
 

@@ -9,7 +9,7 @@ from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
 from ort_harness.effort import OUTPUTS_EFFORT
 from ort_harness.errors import OutOfTime
-from ort_harness.measure import Measurement
+from ort_harness.process.measure import Measurement
 
 
 def add_untimed_outputs(good: Trial, bad: Trial, metric: Metric, sampler: Sampler) -> None:

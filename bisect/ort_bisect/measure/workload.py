@@ -12,11 +12,11 @@ from ort_bisect.candidates.sources import Sources
 from ort_bisect.errors import BadRequest
 from ort_bisect.measure.metrics import load_metric
 from ort_bisect.options import Options
-from ort_harness.measure import Measurement
-from ort_harness.outputs import Figures
+from ort_common.devices import Device
+from ort_harness.outputs.comparing import Figures
 from ort_harness.plan import TENSORRT, Plan
-from ort_harness.session_settings import DEVICE_PROVIDERS
-from ort_harness.workload import Overrides, load_plan
+from ort_harness.process.measure import Measurement
+from ort_harness.workload.loading import Overrides, load_plan
 
 SESSION_FIGURES = ("p99", "load", "first", "leak")
 PROGRAM_NOUNS = {"time": "run time", "cpu": "CPU time"}
@@ -66,9 +66,9 @@ def _stages(plan: Plan, models: tuple[str, ...], *, times_loading: bool) -> Work
     return Workload(plan, needs)
 
 
-def _program(plan: Plan, device: str) -> Workload:
+def _program(plan: Plan, device: Device) -> Workload:
     needs = Needs(tuple(plan.packages), runs_user_code=True, offers_library=True, times_loading=True)
-    essential = tuple(DEVICE_PROVIDERS[device][:-1])
+    essential = tuple(device.providers[:-1])
     return Workload(plan, needs, PROGRAM_NOUNS, has_steady_outputs=False, essential_providers=essential)
 
 
@@ -84,9 +84,9 @@ def load_plans(options: Options, device: str, builtin_folder: Path, scratch: Pat
 @contextmanager
 def open_workloads(options: Options, sources: Sources) -> Iterator[list[Workload]]:
     """Their input files last until the block ends."""
-    builtin = sources.catalog.cache.entry("workloads", "cpu" if sources.device == "cpu" else "gpu")
+    builtin = sources.catalog.cache.entry("workloads", "gpu" if sources.device.is_gpu else "cpu")
     with TemporaryDirectory(prefix="ort-bisect-") as scratch:
-        plans = load_plans(options, sources.device, builtin, Path(scratch))
+        plans = load_plans(options, sources.device.name, builtin, Path(scratch))
         if len({(bool(plan.stages), bool(plan.figure), plan.higher_is_better) for plan in plans}) > 1:
             raise BadRequest("the two workloads give different kinds of figure. Make both stages, or both commands.")
         times_loading = load_metric(options.metric).times_loading

@@ -6,9 +6,9 @@ from functools import partial
 
 from ort_bisect.candidates.candidate import CHEAPEST, FULL, Candidate
 from ort_bisect.candidates.commit_path import CommitPath
-from ort_bisect.measure.change import Change, Stop
-from ort_bisect.measure.searcher import Searcher
+from ort_bisect.change import Change, Stop
 from ort_bisect.measure.trial import Trial
+from ort_bisect.narrow.searcher import Searcher
 from ort_bisect.search import Answer
 from ort_bisect.search.known_step import decide_known_step
 from ort_builds.errors import BadCandidate, Unavailable

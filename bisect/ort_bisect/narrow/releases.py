@@ -8,11 +8,11 @@ from ort_bisect.candidates.candidate import Target
 from ort_bisect.candidates.commit_path import commit_path
 from ort_bisect.candidates.installer import Installer
 from ort_bisect.candidates.pythons import dotted
-from ort_bisect.measure.change import Change, Stop
-from ort_bisect.measure.first_to_run import first_to_run, naming_a_release_that_runs
-from ort_bisect.measure.searcher import Searcher
+from ort_bisect.change import Change, Stop
 from ort_bisect.measure.trial import EndFails, Trial
 from ort_bisect.measure.workload import Workload
+from ort_bisect.narrow.first_to_run import first_to_run, naming_a_release_that_runs
+from ort_bisect.narrow.searcher import Searcher
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_harness.errors import OutOfTime
 

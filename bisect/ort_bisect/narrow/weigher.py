@@ -5,13 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ort_bisect.candidates.commit_path import CommitPath, commit_path
-from ort_bisect.measure.change import Change, Stop
-from ort_bisect.measure.explainer import Explainer
+from ort_bisect.change import Change, Stop
+from ort_bisect.explain.explainer import Explainer
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.options import Options
 from ort_bisect.search import Purpose
 from ort_bisect.suspects import Suspect, weigh
-from ort_bisect.verdict.outcome import as_step
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_harness.errors import OutOfTime
 from ort_profiles.diff import diff
@@ -61,12 +60,10 @@ class Weigher:
         for each in suspects[:MOST_SUSPECTS]:
             if each.is_pointed_at or each.weight >= 1 / (2 * MOST_SUSPECTS):
                 commit, numbers = each.commit, path.repository.pull_requests(each.commit)
-                yield SuspectCommit(
-                    commit.id, commit.subject, numbers, each.weight, each.reason, as_step(change).first_bad
-                )
+                yield SuspectCommit(commit.id, commit.subject, numbers, each.weight, each.reason, change.end_names[1])
 
     def _suspects(self, path: CommitPath, findings: Sequence[Finding]) -> list[Suspect]:
-        return weigh(path.repository, path.changes, self.sampler.installer.device, findings, self.remedies)
+        return weigh(path.repository, path.changes, self.sampler.installer.device.name, findings, self.remedies)
 
     def _findings(self, change: Change, path: CommitPath) -> Sequence[Finding]:
         if self.given is not None or len(path.changes) < 2:

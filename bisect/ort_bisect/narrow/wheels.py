@@ -6,9 +6,9 @@ from dataclasses import replace
 from ort_bisect.candidates.commit_path import commit_of
 from ort_bisect.candidates.prebuilt import prebuilt_between
 from ort_bisect.candidates.sources import Sources
-from ort_bisect.measure.change import Change
-from ort_bisect.measure.searcher import Searcher
+from ort_bisect.change import Change
 from ort_bisect.measure.trial import Trial
+from ort_bisect.narrow.searcher import Searcher
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.history import Commit
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ort_bisect.measure.change import Change
+from ort_bisect.change import Change
 from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial

@@ -4,7 +4,7 @@ import math
 from collections.abc import Container, Sequence
 from contextlib import suppress
 
-from ort_bisect.measure.change import Change
+from ort_bisect.change import Change
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
 from ort_bisect.remedies.experiments import Claim, Effect, Experiments

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ort_bisect.measure.change import Change
+from ort_bisect.change import Change
 from ort_bisect.remedies.settings import THREADS, Setting, provider_option
 from ort_harness.plan import SessionChanges
-from ort_harness.session_settings import ENUM_PREFIXES
+from ort_harness.workload.session_settings import ENUM_PREFIXES
 from ort_profiles.findings import changed_setting
 from ort_profiles.records import Finding
 

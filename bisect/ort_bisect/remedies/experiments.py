@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ort_bisect.measure.change import Change
+from ort_bisect.change import Change
 from ort_bisect.measure.metrics.time import METRIC as TIME
 from ort_bisect.measure.outputs import changed_outputs, outputs_to_follow
 from ort_bisect.measure.sampler import Sampler

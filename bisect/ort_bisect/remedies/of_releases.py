@@ -10,8 +10,8 @@ from ort_bisect.candidates.pythons import dotted
 from ort_bisect.errors import BadRequest
 from ort_bisect.measure.trial import Trial
 from ort_bisect.remedies.experiments import Claim, Effect, Experiments
-from ort_builds.catalog import Catalog, wheel_for
 from ort_builds.errors import Unavailable
+from ort_builds.index.catalog import Catalog, wheel_for
 from ort_harness.errors import OutOfTime
 
 SECONDS_FOR_INSTALLING = 60

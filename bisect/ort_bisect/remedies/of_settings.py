@@ -18,9 +18,9 @@ from ort_bisect.remedies.settings import (
     without_optimisers,
 )
 from ort_harness.errors import ProcessFailed
-from ort_harness.measure import Measurement, Runtime
-from ort_harness.optimisers import active_optimisers, optimiser_names
 from ort_harness.plan import CPU, StagePlan
+from ort_harness.process.measure import Measurement, Runtime
+from ort_harness.process.optimisers import active_optimisers, optimiser_names
 
 MOST_CONFIRMED_AT_ONCE = 2
 MOST_OPTIMISERS_TOGETHER = 3

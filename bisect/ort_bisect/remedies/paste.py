@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ort_harness.measure import Measurement
 from ort_harness.plan import CUDA, SessionChanges
+from ort_harness.process.measure import Measurement
 
 PYTHON_ENUMS = {
     "execution_mode": "ExecutionMode",

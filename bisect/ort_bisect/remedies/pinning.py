@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from ort_bisect.change import Change
 from ort_bisect.errors import CannotMeasure
-from ort_bisect.measure.change import Change
-from ort_bisect.measure.searcher import Searcher
 from ort_bisect.measure.trial import EndFails
 from ort_bisect.measure.workload import Workload
+from ort_bisect.narrow.searcher import Searcher
 from ort_bisect.progress import Notes
 from ort_bisect.remedies.defaults import ChangedDefault, changed_defaults
 from ort_bisect.remedies.settings import together

@@ -7,7 +7,7 @@ from functools import reduce
 from ort_bisect.measure import causes
 from ort_bisect.measure.trial import Trial
 from ort_harness.plan import CUDA, TENSORRT, SessionChanges
-from ort_harness.session_changes import laid_over
+from ort_harness.workload.session_changes import laid_over
 
 THREADS, LEVEL, MODE = "intra_op_num_threads", "graph_optimization_level", "execution_mode"
 SPINNING = "session.intra_op.allow_spinning"

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ort_bisect.candidates.candidate import Candidate
 from ort_bisect.candidates.pythons import dotted
-from ort_bisect.measure.change import Change
+from ort_bisect.change import Change
 from ort_bisect.measure.metric import Metric
 from ort_bisect.remedies import paste
 from ort_bisect.remedies.experiments import Effect

@@ -16,10 +16,10 @@ from ort_bisect.share.report.issue import markdown_report
 from ort_bisect.share.report.page import html_report
 from ort_bisect.share.selection import Shared
 from ort_bisect.share.workload_file import workload_toml
-from ort_harness import builtin
 from ort_harness.effort import Effort
-from ort_harness.measure import LAUNCHER
 from ort_harness.plan import Plan
+from ort_harness.process.measure import LAUNCHER
+from ort_harness.workload import builtin
 from ort_profiles.records import Run
 from ort_profiles.text import printable
 
@@ -72,8 +72,14 @@ def _repro_files(plans: Sequence[Plan]) -> dict[str, str]:
     return {
         "repro.py": files(__package__).joinpath("repro.py.txt").read_text(encoding="utf-8"),
         "repro.json": json.dumps([{"plan": plan.as_json(), "effort": asdict(Effort())} for plan in plans], indent=1),
-        **{f"runner/{path.name}": path.read_text(encoding="utf-8") for path in sorted(LAUNCHER.parent.glob("*.py"))},
+        **_runner_files(),
     }
+
+
+def _runner_files() -> dict[str, str]:
+    runner = LAUNCHER.parent
+    paths = [runner / "__init__.py", *sorted(runner.glob("common/*.py")), *sorted(runner.glob("pipeline/*.py"))]
+    return {f"runner/{path.relative_to(runner)}": path.read_text(encoding="utf-8") for path in paths}
 
 
 def _builtin_models(content: Content) -> dict[str, bytes]:

@@ -6,9 +6,9 @@ from typing import Any
 
 import onnx
 
-from ort_harness import ort_format
+from ort_harness.model import ort_format
+from ort_harness.model.signature import external_tensors
 from ort_harness.plan import Plan
-from ort_harness.signature import external_tensors
 from ort_profiles.errors import BadData
 
 CHECKSUMS = "sha256"

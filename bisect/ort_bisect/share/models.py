@@ -12,8 +12,8 @@ from onnx import numpy_helper
 
 from ort_bisect.share.measured_files import read_measured
 from ort_bisect.share.redaction import Redactor
-from ort_harness import ort_format
-from ort_harness.signature import external_tensors, messages
+from ort_harness.model import ort_format
+from ort_harness.model.signature import external_tensors, messages
 from ort_profiles.bundle import MAX_BYTES
 from ort_profiles.errors import BadData
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from time import localtime, strftime
 
 from ort_bisect.errors import BadRequest
+from ort_bisect.explain.output_findings import FIRST_TO_DIFFER
 from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.metrics import NAMES, load_metric
 from ort_bisect.measure.metrics.time import TIME
-from ort_bisect.measure.output_findings import FIRST_TO_DIFFER
 from ort_bisect.measure.time_in_sessions import PER_CALL
 from ort_bisect.question import read_question
 from ort_bisect.share.allowed import read_plans, safe_run

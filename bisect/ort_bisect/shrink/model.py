@@ -13,8 +13,8 @@ from onnx import ModelProto, NodeProto, ValueInfoProto, external_data_helper, he
 from ort_bisect.share.models import remove_notes
 from ort_bisect.shrink.graph import Cut
 from ort_bisect.shrink.protos import read_names, weights, with_inner_nodes
-from ort_harness.outputs import Array
-from ort_harness.signature import external_tensors
+from ort_harness.model.signature import external_tensors
+from ort_harness.outputs.comparing import Array
 
 Values = Mapping[str, Sequence[Array]]
 """What flowed at each tensor, item by item."""

@@ -9,7 +9,7 @@ import onnx
 from onnx import GraphProto, ModelProto, NodeProto
 
 from ort_bisect.shrink.protos import defined_names, subgraphs, weights
-from ort_harness.signature import messages
+from ort_harness.model.signature import messages
 
 _NUMBERED = re.compile(r"(?:node|tensor)_(\d+)")
 

@@ -12,7 +12,7 @@ import msgspec
 
 from ort_bisect.errors import BadRequest
 from ort_bisect.shrink.piece import INPUT_FOLDER, WORKLOAD_FILE
-from ort_builds.cache import file_sha256
+from ort_builds.cache.entries import file_sha256
 
 RECEIPT = ".ort-bisect-shrink.json"
 """The checksums of the files that were written."""

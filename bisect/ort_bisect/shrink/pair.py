@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from ort_bisect.measure.change import Change
-from ort_bisect.measure.explainer import Explainer
+from ort_bisect.change import Change
+from ort_bisect.explain.explainer import Explainer
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
 from ort_bisect.measure.workload import Rounding

@@ -13,8 +13,8 @@ from ort_bisect.share.workload_file import workload_toml
 from ort_bisect.shrink.graph import Cut
 from ort_bisect.shrink.model import Model
 from ort_bisect.shrink.whole import Stage, Whole
+from ort_harness.model.signature import messages
 from ort_harness.plan import InputPlan, StagePlan
-from ort_harness.signature import messages
 
 WORKLOAD_FILE = "workload.toml"
 INPUT_FOLDER = "inputs"

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory, mkdtemp
 import onnx
 from onnx import numpy_helper
 
-from ort_bisect.measure.change import Change
+from ort_bisect.change import Change
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.shrink import strategy
 from ort_bisect.shrink.graph import Cut
@@ -21,11 +21,11 @@ from ort_bisect.shrink.symptoms import symptom_of
 from ort_bisect.shrink.whole import Whole
 from ort_bisect.shrink.wording import describe_piece
 from ort_harness.errors import BadWorkload, OutOfTime, ProcessFailed
-from ort_harness.model_copies import read_model
-from ort_harness.outputs import Array
+from ort_harness.model.copies import read_model
+from ort_harness.outputs.comparing import Array
 from ort_harness.plan import Plan, StagePlan
-from ort_harness.tensor_values import values_at
-from ort_harness.workload import Overrides, load_plan
+from ort_harness.process.tensor_values import values_at
+from ort_harness.workload.loading import Overrides, load_plan
 from ort_profiles.store import Store
 
 ITEMS_OF_A_FUNCTION = 20
@@ -138,7 +138,7 @@ class Shrinker:
         return piece
 
     def _load(self, folder: Path) -> Plan:
-        overrides = Overrides(device=self._sampler.installer.device)
+        overrides = Overrides(device=self._sampler.installer.device.name)
         return load_plan(folder / WORKLOAD_FILE, overrides, builtin_folder=folder, scratch=folder)
 
     @contextmanager

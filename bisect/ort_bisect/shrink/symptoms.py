@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ort_bisect.measure.change import Change
+from ort_bisect.change import Change
 from ort_bisect.measure.outputs import differences, outputs_to_follow, whole_output
 from ort_bisect.measure.trial import Sides, TrialLog
 from ort_bisect.search import evidence

@@ -9,8 +9,8 @@ from ort_bisect.share.harmless_options import is_harmless
 from ort_bisect.shrink.graph import Cut, Graph
 from ort_bisect.shrink.model import Model, tidied
 from ort_bisect.shrink.names import Renaming, name_for_people
-from ort_harness.model_copies import read_model
-from ort_harness.outputs import Array
+from ort_harness.model.copies import read_model
+from ort_harness.outputs.comparing import Array
 from ort_harness.plan import InputPlan, Plan, StagePlan
 
 Recorder = Callable[[Plan, str, Collection[str]], list[dict[str, Array]]]

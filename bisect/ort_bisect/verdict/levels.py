@@ -6,7 +6,7 @@ from statistics import median
 
 import numpy as np
 
-from ort_bisect.measure.change import Change
+from ort_bisect.change import Change
 from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.trial import Trial, TrialLog
 from ort_bisect.search import Block, Purpose

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ort_bisect.measure.change import Change, Goal
+from ort_bisect.change import Change, Goal
 from ort_bisect.measure.metrics.output import METRIC as OUTPUT
 from ort_bisect.measure.outputs import were_compared
 from ort_bisect.measure.trial import TrialLog

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ort_bisect.measure.change import Change, Stop
+from ort_bisect.change import Change, Stop
 from ort_bisect.measure.trial import Trial, TrialLog
 from ort_bisect.search import Answer
 from ort_bisect.verdict import wording

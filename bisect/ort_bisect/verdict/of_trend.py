@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 
 from ort_bisect.candidates.pythons import dotted
-from ort_bisect.measure.change import Change
-from ort_bisect.measure.survey import Survey
+from ort_bisect.change import Change
 from ort_bisect.measure.trial import Trial
+from ort_bisect.narrow.survey import Survey
 from ort_bisect.search import Answer, Found
 from ort_bisect.verdict import wording
 from ort_bisect.verdict.outcome import Outcome, as_step

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ort_bisect.change import Change
 from ort_bisect.errors import ExitStatus
-from ort_bisect.measure.change import Change
 from ort_bisect.measure.trial import Trial, TrialLog
 from ort_profiles.records import Result, Step
 
@@ -31,10 +31,7 @@ class Outcome(Result):
 
 
 def as_step(change: Change, note: str = "") -> Step:
-    names = change.good.candidate.name, change.bad.candidate.name
-    if change.path and change.is_between_commits:
-        names = change.path.commits[0].id, change.path.commits[-1].id
-    return Step(*names, change.ratio, change.interval, note, change.stop and change.stop.value)
+    return Step(*change.end_names, change.ratio, change.interval, note, change.stop and change.stop.value)
 
 
 def failure_notes(trials: Sequence[Trial], log: TrialLog) -> list[str]:

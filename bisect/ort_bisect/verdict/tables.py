@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from ort_bisect.measure.change import Change
+from ort_bisect.change import Change
 from ort_bisect.measure.metric import Figure, Metric
 from ort_bisect.measure.trial import TrialLog
 from ort_bisect.search import Purpose, evidence

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from statistics import median
 
-from ort_bisect.measure.change import Change, Stop
+from ort_bisect.change import Change, Stop
 from ort_bisect.measure.trial import TrialLog
 from ort_bisect.search import Answer
 from ort_bisect.search.yes_or_no import RISK_OF_A_VERDICT, excluded_rate

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from ort_builds.cache import Cache, file_sha256
+from ort_builds.cache.entries import Cache, file_sha256
 from ort_builds.cluster import worker
 from ort_builds.cluster.connection import POLL_SECONDS, Connection, WorkerLost
 from ort_builds.cluster.workers import Workers

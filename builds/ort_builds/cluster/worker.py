@@ -11,13 +11,13 @@ from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ort_builds.cache import Cache
+from ort_builds.cache.entries import Cache
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.history import Repository, bundles
+from ort_builds.installing.conda import conda_python
 from ort_builds.source.build_commit import CommitBuild
 from ort_builds.source.builder import BuildOutcome
 from ort_builds.source.host import probe
-from ort_builds.source.packages import conda_python
 from ort_builds.source.recipe import Recipe
 from ort_builds.source.toolchain import Toolchain
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
-from ort_builds.cache import fingerprint
+from ort_builds.cache.entries import fingerprint
 from ort_builds.cluster import worker
 from ort_builds.cluster.connection import Connection, WorkerLost
 from ort_builds.errors import Unavailable

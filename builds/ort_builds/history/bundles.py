@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ort_builds.cache import Cache
+from ort_builds.cache.entries import Cache
 from ort_builds.history import clones
 from ort_builds.history.commands import GitFailed, query, run
 from ort_builds.history.repository import Repository

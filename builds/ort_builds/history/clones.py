@@ -4,7 +4,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from ort_builds.files import replacing
+from ort_builds.cache.files import replacing
 from ort_builds.history.commands import GitFailed, query, run
 
 ANSWER_SECONDS = 30

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ort_builds.cache import Cache, fingerprint
+from ort_builds.cache.entries import Cache, fingerprint
 from ort_builds.credentials import without_credentials
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.history import clones

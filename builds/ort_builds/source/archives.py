@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ort_builds.cache import Cache, fingerprint
-from ort_builds.files import replacing
+from ort_builds.cache.entries import Cache, fingerprint
+from ort_builds.cache.files import replacing
 from ort_builds.history.commands import run
 from ort_builds.source.edits import replace_in
 

@@ -8,10 +8,10 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from ort_builds.cache import Cache, file_sha256
+from ort_builds.cache.entries import Cache, file_sha256
+from ort_builds.cache.files import replacing
 from ort_builds.errors import Unavailable
-from ort_builds.files import replacing
-from ort_builds.record import read_record
+from ort_builds.index.build_record import read_record
 from ort_builds.source.builder import BuildOutcome
 
 ALIKE_FAILURES = 3

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ort_builds import machine_lock
+from ort_builds.cache import machine_lock
 from ort_builds.errors import Unavailable, Untestable
 from ort_builds.history import Repository
 from ort_builds.history.commands import GitFailed
-from ort_builds.record import BuildRecord, stamp
+from ort_builds.index.build_record import BuildRecord, stamp
 from ort_builds.source import build_log
 from ort_builds.source.builder import BuildOutcome
 from ort_builds.source.built_in import BuiltInBuild, Made

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, Self
 
-from ort_builds.record import BuildRecord
+from ort_builds.index.build_record import BuildRecord
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,11 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from ort_builds.cache import Cache, file_sha256, fingerprint
+from ort_builds.cache.entries import Cache, file_sha256, fingerprint
 from ort_builds.errors import Unavailable, Untestable
 from ort_builds.history.commands import GitFailed
-from ort_builds.inputs import Inputs
+from ort_builds.index.build_inputs import Inputs
+from ort_builds.installing.conda import conda_prefix, virtual_environment
 from ort_builds.source.archives import HASH_MISMATCH, Archives
 from ort_builds.source.build_log import diagnose
 from ort_builds.source.checkout import Checkout
@@ -27,7 +28,6 @@ from ort_builds.source.host import wrapper
 from ort_builds.source.lean.build import LeanBuild, NeedsFullBuild
 from ort_builds.source.lean.stand_ins import watch_lookups
 from ort_builds.source.ninja import BuildFolder
-from ort_builds.source.packages import conda_prefix, virtual_environment
 from ort_builds.source.recipe import Recipe, minor_version
 from ort_builds.source.shell import Shell, StepFailed
 from ort_builds.source.toolchain import Toolchain, gcc_major, newest_gcc

@@ -10,11 +10,11 @@ from typing import Self
 
 import msgspec
 
-from ort_builds.files import replacing
-from ort_builds.record import BuildRecord, read_record
+from ort_builds.cache.files import replacing
+from ort_builds.index.build_record import BuildRecord, read_record
+from ort_builds.index.wheels import PythonVersion, Wheel
 from ort_builds.source.builder import BuildOutcome
 from ort_builds.source.recipe import operator_option
-from ort_builds.wheels import PythonVersion, Wheel
 
 FAILURE_ENDING = ".failed.json"
 

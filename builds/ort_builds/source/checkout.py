@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import Timeout
 
-from ort_builds.cache import Cache, fingerprint
+from ort_builds.cache.entries import Cache, fingerprint
 from ort_builds.history import Repository, clones
 from ort_builds.history.commands import GitFailed, query, run
 from ort_builds.source.recipe import Recipe

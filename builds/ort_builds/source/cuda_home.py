@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from ort_builds.cache import Cache, fingerprint
+from ort_builds.cache.entries import Cache, fingerprint
+from ort_builds.installing.conda import conda_prefix
 from ort_builds.source.cuda_versions import Cuda
-from ort_builds.source.packages import conda_prefix
 
 PARTS = (
     *("cuda-nvcc-impl", "cuda-cudart-dev", "cuda-cudart-static", "cuda-driver-dev", "cuda-nvrtc-dev"),

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from ort_builds.cache import Cache
+from ort_builds.cache.entries import Cache
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.source.shell import Shell, StepFailed, script
 

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from ort_builds.cache import Cache
+from ort_builds.cache.entries import Cache
 from ort_builds.history import Repository
 from ort_builds.source.build_cache import BuildCache
 from ort_builds.source.build_commit import CommitBuild

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from ort_builds.inputs import SOURCES, Inputs, Unit
+from ort_builds.index.build_inputs import SOURCES, Inputs, Unit
 from ort_builds.source.shell import Shell
 
 _WORD = re.compile(r"(?:\$.|[^\s$])+")

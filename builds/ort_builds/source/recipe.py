@@ -10,7 +10,7 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from ort_builds.cache import file_sha256, fingerprint
+from ort_builds.cache.entries import file_sha256, fingerprint
 from ort_builds.errors import BadCandidate
 from ort_builds.source.builder import BuildSettings
 from ort_builds.source.cuda_versions import parse_architectures, this_gpu

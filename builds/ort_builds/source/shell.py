@@ -11,7 +11,7 @@ from importlib.resources import files
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from ort_builds.cache import Cache, fingerprint
+from ort_builds.cache.entries import Cache, fingerprint
 from ort_builds.history.commands import environment
 
 WATCH_SECONDS = 0.2

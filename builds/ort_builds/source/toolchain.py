@@ -8,13 +8,13 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from ort_builds import tensorrt
-from ort_builds.cache import Cache, fingerprint
+from ort_builds.cache.entries import Cache, fingerprint
+from ort_builds.environments import tensorrt
 from ort_builds.errors import Unavailable
+from ort_builds.installing.conda import conda_prefix, conda_python
 from ort_builds.source.cuda_home import cuda_home, cuda_packages
 from ort_builds.source.cuda_versions import Cuda, fitting_cudas
 from ort_builds.source.host import Host, check_wrapper, probe, wrapper
-from ort_builds.source.packages import conda_prefix, conda_python
 from ort_builds.source.recipe import Recipe
 
 OLDEST_GCC = 11

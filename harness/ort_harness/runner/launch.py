@@ -15,7 +15,7 @@ if __name__ == "__main__":
     package.__path__ = [str(Path(__file__).parent)]
     folder = Path(sys.argv[1])
     job = json.loads((folder / "job.json").read_bytes())
-    name = job.get("module") or ("command" if job["plan"]["command"] else "session_job")
+    name = job.get("module") or ("command" if job["plan"]["command"] else "pipeline.session_job")
     module = importlib.import_module(f"ort_runner.{name}")
     result = module.run(job, folder)
     (folder / "result.part").write_text(json.dumps(result))

@@ -2,7 +2,7 @@ from ort_bisect.measure.metric import Metric, Phrases
 from ort_bisect.measure.outputs import changed_outputs, outputs_to_follow
 from ort_bisect.measure.trial import Sides, Trial, TrialLog
 from ort_harness.effort import OUTPUTS_EFFORT
-from ort_harness.measure import Measurement
+from ort_harness.process.measure import Measurement
 
 PHRASES = Phrases(
     changed="{bad} gives other outputs for {workload} than {good}",

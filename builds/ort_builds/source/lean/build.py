@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from ort_builds.files import replacing
+from ort_builds.cache.files import replacing
 from ort_builds.source.build_log import diagnose
 from ort_builds.source.lean import kernels, stand_ins
 from ort_builds.source.lean.compiling import Compiling, compile_like

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ort_builds.cache import fingerprint
+from ort_builds.cache.entries import fingerprint
 from ort_builds.source.lean import joining
 from ort_builds.source.lean.kernels import is_bridge
 from ort_builds.source.ninja import BuildFolder, Edge, shell_word

@@ -1,4 +1,4 @@
-"""Makes the sessions of an unchanged Python program report as `ort_harness/session_reports.py` describes.
+"""Makes the sessions of an unchanged Python program report as `ort_harness/program/session_reports.py` describes.
 
 Every timed process imports this, so it imports little that numpy has not, and the rest only when that is asked for.
 """

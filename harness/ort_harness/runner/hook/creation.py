@@ -11,8 +11,8 @@ from weakref import WeakKeyDictionary
 
 import onnxruntime as ort
 
-from .. import memory
-from ..options import INCIDENTAL, set_options, settings_in_effect
+from ..common import memory
+from ..common.options import INCIDENTAL, set_options, settings_in_effect
 from . import calls
 from .reports import tell
 from .wrapping import CREATE, wrap

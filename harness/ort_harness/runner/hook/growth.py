@@ -8,7 +8,7 @@ from typing import Any
 
 import onnxruntime as ort
 
-from .. import memory
+from ..common import memory
 from .reports import tell
 from .wrapping import RUNS, model_key, wrap
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import onnxruntime as ort
 
-from ..options import as_text
+from ..common.options import as_text
 from .reports import FOLDER, new_file, tell
 from .sample import FIRST_CALLS, model_content, sample_of
 from .tensors import Tensors, watch_calls

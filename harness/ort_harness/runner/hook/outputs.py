@@ -12,8 +12,8 @@ from typing import Any
 
 import onnxruntime as ort
 
-from ..call_order import digest_of, rank_of
-from ..nudging import rounding_errors
+from ..common.call_order import digest_of, rank_of
+from ..common.nudging import rounding_errors
 from .reports import tell
 from .sample import FIRST_CALLS, model_content, sample_of
 from .tensors import Tensors, watch_calls

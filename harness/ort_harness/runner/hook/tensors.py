@@ -11,7 +11,7 @@ from typing import Any, Dict
 import numpy as np
 import onnxruntime as ort
 
-from ..values import to_host
+from ..common.values import to_host
 from .wrapping import wrap
 
 Tensors = Dict[str, Any]

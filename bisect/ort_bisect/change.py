@@ -1,0 +1,128 @@
+"""What is looked for, and what is known of it between two trials."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from ort_bisect.candidates.commit_path import CommitPath
+from ort_bisect.errors import BadRequest
+from ort_bisect.measure.metric import Metric
+from ort_bisect.measure.metrics import load_metric
+from ort_bisect.measure.trial import Sides, Trial
+from ort_bisect.measure.workload import Workload
+from ort_bisect.options import Options
+from ort_bisect.search import Answer, Found
+from ort_builds.history import Commit
+from ort_common.devices import Device
+from ort_profiles.records import Finding
+
+
+@dataclass(frozen=True)
+class Goal:
+    metric: Metric
+    percent: float
+    """The smallest change that counts."""
+    find_fix: bool = False
+
+    @classmethod
+    def of(cls, options: Options, workloads: Sequence[Workload], device: Device) -> "Goal":
+        if not 0 < options.min_effect < math.inf:
+            raise BadRequest("--min-effect is a percentage above zero, such as 5.")
+        on_gpu = device.is_gpu or any(workload.plan.uses_gpu for workload in workloads)
+        metric = load_metric(options.metric).suited_to(workloads[0], on_gpu=on_gpu, figure_given=bool(options.figure))
+        return cls(metric, options.min_effect, options.find_fix)
+
+    @property
+    def min_effect(self) -> float:
+        return math.log1p(self.percent / 100)
+
+
+class Stop(StrEnum):
+    """Why a step is narrowed no further. The values are in the JSON, and docs/reference.md explains them."""
+
+    CULPRIT = "culprit"
+    RELEASES_ONLY = "releases-only"
+    UNCONFIRMED = "unconfirmed"
+    PYTHON = "python"
+    CREEP = "creep"
+    NO_COMMITS = "no-commits"
+    SAME_COMMIT = "same-commit"
+    ONLY_IN_WHEELS = "only-in-wheels"
+    CANNOT_BUILD = "cannot-build"
+    BROKEN_ENDS = "broken-ends"
+    BROKEN_COMMITS = "broken-commits"
+    NOISY = "noisy"
+    OUT_OF_BUDGET = "out-of-budget"
+    OUT_OF_BUILDS = "out-of-builds"
+    UNFINISHED = "unfinished"
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    goal: Goal
+    good: Trial
+    bad: Trial
+    answer: Answer | None = None
+    """What the samples say of the two. None until they are measured."""
+    size: Found | None = None
+    within: "Change | None" = None
+    """The wider change in whose search it was found."""
+    path: CommitPath | None = None
+    stop: Stop | None = None
+    problem: str = ""
+    """What the user must mend before the commits can be searched."""
+    working: Sequence[Commit] = ()
+    broken: Sequence[Commit] = ()
+    """Of the path's commits, those whose builds ran, and those that could not be built or run."""
+    next_builds: str = ""
+    """How to make, on another machine, the builds that the search had to do without."""
+    findings: Sequence[Finding] = ()
+    profiles: tuple[str, str] | None = None
+
+    @property
+    def sides(self) -> Sides:
+        return Sides(self.bad, self.good) if self.goal.find_fix else Sides(self.good, self.bad)
+
+    def with_metric(self, metric: Metric) -> "Change":
+        return replace(self, goal=replace(self.goal, metric=metric))
+
+    @property
+    def is_step(self) -> bool:
+        return self.answer == Answer.STEPS
+
+    @property
+    def is_open(self) -> bool:
+        """Whether there is something left to narrow."""
+        return not self.stop and self.answer in (None, Answer.STEPS)
+
+    @property
+    def is_between_commits(self) -> bool:
+        return bool(self.good.candidate.commit and self.bad.candidate.commit)
+
+    @property
+    def end_names(self) -> tuple[str, str]:
+        """The last good candidate and the first bad one, as the JSON names them."""
+        if self.path and self.is_between_commits:
+            return self.path.commits[0].id, self.path.commits[-1].id
+        return self.good.candidate.name, self.bad.candidate.name
+
+    @property
+    def culprit(self) -> Commit | None:
+        return self.path.changes[0] if self.path and self.stop == Stop.CULPRIT else None
+
+    @property
+    def magnitude(self) -> float:
+        return self.size.lasting if self.size else 0
+
+    @property
+    def ratio(self) -> float | None:
+        """Later over earlier."""
+        return self.goal.metric.ratio(self.size.change) if self.size and not self.goal.metric.yes_or_no else None
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        if not (self.size and self.size.interval):
+            return None
+        low, high = sorted(map(self.goal.metric.ratio, self.size.interval))
+        return low, high

@@ -1,0 +1,1 @@
+"""Says why two trials differ, from profiles and experiments."""

@@ -1,0 +1,124 @@
+"""Says what differs between the two sides of a change: in their profiles, their outputs and their other costs."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
+from functools import partial
+
+from ort_bisect.change import Change
+from ort_bisect.explain.cost_finding import UNKNOWN, Contender, cost_findings, flat_figures
+from ort_bisect.explain.output_findings import output_findings
+from ort_bisect.explain.profiler import Profiler, time_per_item
+from ort_bisect.explain.run_time_findings import LEAST_PART, run_time_findings, share_of_run_time
+from ort_bisect.measure.metric import Metric
+from ort_bisect.measure.metrics.time import TIME
+from ort_bisect.measure.sampler import Sampler
+from ort_bisect.measure.time_in_sessions import PER_CALL
+from ort_bisect.measure.trial import Trial
+from ort_bisect.search import Answer, Purpose
+from ort_harness.errors import OutOfTime
+from ort_profiles.diff import diff
+from ort_profiles.findings.comparison import SHRINK, Comparison
+from ort_profiles.profiles import load_profile
+from ort_profiles.records import Finding
+from ort_profiles.slices import Profile
+from ort_profiles.store import Store
+
+MEASURED = (Answer.STEPS, Answer.CREEP, Answer.OPPOSITE)
+RECORD_THEN_SHRINK = "To cut it down, run `ort-bisect record`, then `shrink` on the workload that it writes."
+
+
+class Explainer:
+    def __init__(self, sampler: Sampler, store: Store, run_id: int | None) -> None:
+        self._sampler, self._log, self._store = sampler, sampler.log, store
+        self._profiler = Profiler(sampler, store, run_id)
+        self._outputs: dict[tuple[Trial, Trial, frozenset[str] | None], list[Finding]] = {}
+        self._costs: dict[tuple[Trial, Trial, str], list[Finding]] = {}
+
+    def conclude(self, changes: Sequence[Change], most_profiled: int) -> list[Change]:
+        """Explains them in the time that was kept for this."""
+        self._sampler.budget.reserve(0)
+        return [self.explain(change, with_profiles=rank < most_profiled) for rank, change in enumerate(changes)]
+
+    def explain(self, change: Change, *, with_profiles: bool = True) -> Change:
+        """The same change with its findings and profiles. Asked again, it runs no process."""
+        names = self._profiler.profiles(change) if with_profiles else None
+        profiles = [load_profile(self._store, name) for name in names or ()]
+        costs = self._cost(change, profiles) if with_profiles else []
+        # Where the samples show no change in speed, one profile's operator times are noise.
+        about_speed = change.goal.metric.is_speed and change.answer in (None, *MEASURED)
+        ratio, slowdown = self._measured(change, costs) if about_speed else (1, None)
+        found = diff(*profiles, measured_ratio=ratio, measured_slowdown=slowdown) if profiles else []
+        # A change of device explains everything else. A changed output leads only where nothing else was measured.
+        fallbacks = [each for each in found if each.figures.get("whole_session")]
+        others, outputs = [each for each in found if each not in fallbacks], self._changed_outputs(change)
+        parts = run_time_findings(partial(self._levels, change)) if about_speed and self._is_run_time(change) else []
+        findings = [
+            *fallbacks,
+            *costs,
+            *parts,
+            *([*others, *outputs] if about_speed else [*outputs, *others]),
+        ]
+        shrink = RECORD_THEN_SHRINK if change.bad.workload.plan.command else SHRINK
+        shrink = shrink if change.good.workload is change.bad.workload and not change.goal.find_fix else ""
+        findings = [replace(each, advice=shrink) if each.advice == SHRINK else each for each in findings]
+        return replace(change, findings=findings, profiles=names)
+
+    def operators(self, change: Change) -> set[str]:
+        """Those that its profiles show, which are the ones left after optimisation."""
+        profiles = [load_profile(self._store, name) for name in change.profiles or ()]
+        return {label.op_type for profile in profiles for label in profile.labels if label.op_type}
+
+    def _measured(self, change: Change, costs: Sequence[Finding]) -> tuple[float | None, float | None]:
+        """The later's time over the earlier's, and the nanoseconds an item between them as the verdict's table has."""
+        if not change.size:
+            return None, None
+        good, bad = (self._log.typical(side, lambda s: time_per_item(s.figures)) for side in (change.good, change.bad))
+        if self._is_run_time(change):
+            is_in_calls = share_of_run_time(partial(self._levels, change), "in_calls") >= LEAST_PART
+            before, after = self._levels(change, "in_calls")
+            return after / before if is_in_calls and before else 1, None
+        if any(cost.subject != UNKNOWN for cost in costs) and good:
+            # What has a cause of its own, as spinning has, says nothing of the operators.
+            return bad / good, None
+        ratio = math.exp(change.size.change)
+        is_per_item = change.goal.metric.figures[0].key == (PER_CALL if change.bad.workload.plan.command else TIME).key
+        return ratio, abs(ratio - 1) * good if is_per_item else None
+
+    def _is_run_time(self, change: Change) -> bool:
+        """Whether what changed is the whole time of a program whose sessions were seen."""
+        is_whole = change.bad.workload.plan.command and change.goal.metric.figures[0].key == TIME.key
+        return bool(is_whole and change.size and all(self._levels(change, "load")))
+
+    def _levels(self, change: Change, figure: str) -> tuple[float, float]:
+        good, bad = (self._log.typical(side, lambda s: s.figures.get(figure)) for side in (change.good, change.bad))
+        return good, bad
+
+    def _changed_outputs(self, change: Change) -> list[Finding]:
+        key = change.good, change.bad, change.goal.metric.outputs
+        if not self._outputs.get(key):
+            self._outputs[key] = output_findings(change.good, change.bad, change.goal.metric, self._sampler)
+        return self._outputs[key]
+
+    def _cost(self, change: Change, profiles: Sequence[Profile]) -> list[Finding]:
+        metric = change.goal.metric
+        if not (metric.causes and change.size and change.answer in MEASURED):
+            return []
+        key, is_gain = (change.good, change.bad, metric.noun), change.size.change < 0
+        order = -1 if is_gain else 1
+        better, worse = (self._contender(metric, trial) for trial in (change.good, change.bad)[::order])
+        if key not in self._costs and better.samples and worse.samples:
+            comparison = Comparison(profiles[::order][0], profiles[::order][1], is_gain=is_gain) if profiles else None
+            self._sampler.progress.doing(f"looking for the cause of the change in {metric.noun}")
+            with suppress(OutOfTime), self._sampler.quiet_machine():
+                self._costs[key] = cost_findings(metric, better, worse, comparison, is_gain=is_gain)
+        return self._costs.get(key, [])
+
+    def _contender(self, metric: Metric, trial: Trial) -> Contender:
+        samples = [
+            flat_figures(sample.figures, {name: asdict(times) for name, times in sample.stages.items()})
+            for sample in self._log.samples
+            if sample.candidate == trial.label and sample.value is not None and sample.purpose != Purpose.GLIMPSE
+        ]
+        return Contender(str(trial), trial.workload.plan, samples, partial(self._sampler.experiment, metric, trial))

@@ -1,0 +1,126 @@
+"""Profiles trials in processes of their own, and stores the profiles."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ort_bisect.change import Change
+from ort_bisect.measure.metric import Metric
+from ort_bisect.measure.metrics.time import TIME
+from ort_bisect.measure.outputs import on_gpu
+from ort_bisect.measure.sampler import Sampler
+from ort_bisect.measure.time_in_sessions import PER_CALL
+from ort_bisect.measure.trial import Trial
+from ort_builds.credentials import without_credentials
+from ort_harness.errors import OutOfTime, ProcessFailed
+from ort_harness.process import gpu
+from ort_harness.process.capture import Capture, capture
+from ort_profiles.errors import BadData
+from ort_profiles.importing import import_profile
+from ort_profiles.nsys import HOW_TO_GET_NSYS, find_nsys
+from ort_profiles.records import GpuReading, ProfileContext, ProfileFile, StageProviders
+from ort_profiles.store import Store
+from ort_profiles.text import map_texts
+
+MOST_CAPTURES, MOST_CAPTURES_OF_LARGE = 3, 2
+LARGE_RATIO = 1.5
+CLEAN = 1.15
+"""A capture that takes no more than this over the trial's samples needs no other."""
+NO_PROFILES = "The command made no session that could be seen, so there are no profiles."
+
+
+class Profiler:
+    def __init__(self, sampler: Sampler, store: Store, run_id: int | None) -> None:
+        self._sampler, self._log, self._notes = sampler, sampler.log, sampler.notes
+        self._store, self._run_id = store, run_id
+        self._names: dict[Trial, str] = {}
+
+    def profiles(self, change: Change) -> tuple[str, str] | None:
+        """The stored names of both sides' profiles. Each trial is profiled once."""
+        trials = [change.good, change.bad]
+        if not change.goal.metric.is_profiled or not (self._log.ready - self._log.untestable.keys()).issuperset(trials):
+            return None
+        unseen = [trial for trial in trials if trial in self._log.first and not self._log.first[trial].stages]
+        if unseen and not self._nsys:
+            problem = self._sampler.installer.runtime(unseen[0].target).library_problem
+            self._notes.add(f"{NO_PROFILES} {problem or ''}".strip())
+            return None
+        try:
+            self._profile(change, [trial for trial in trials if trial not in self._names])
+        except OutOfTime:
+            self._notes.add("There was no time left for profiles.")
+        except (ProcessFailed, BadData) as error:
+            self._notes.add(f"No profiles could be had: {error}.")
+        return (self._names[change.good], self._names[change.bad]) if self._names.keys() >= set(trials) else None
+
+    def _profile(self, change: Change, trials: Sequence[Trial]) -> None:
+        metric, ratio = change.goal.metric, change.ratio or 1
+        most = MOST_CAPTURES_OF_LARGE if max(ratio, 1 / ratio) >= LARGE_RATIO else MOST_CAPTURES
+        # For a small change, a capture is clean only if its excess could not pass for that change.
+        clean = min(CLEAN, max(ratio, 1 / ratio) ** (1 / 3))
+        best: dict[Trial, Capture] = {}
+        with TemporaryDirectory(prefix="ort-bisect-") as scratch:
+            with suppress(OutOfTime), self._sampler.quiet_machine():
+                for trial in [*trials] * (1 if self._nsys or not metric.is_speed else most):
+                    usual = self._log.typical(trial, lambda sample: time_per_item(sample.figures))
+                    if trial not in best or _time(best[trial]) > clean * usual:
+                        taken = self._capture(metric, trial, Path(scratch))
+                        # Noise only ever adds time, so the fastest process is the cleanest.
+                        best[trial] = min(best.get(trial, taken), taken, key=_time)
+            if len(best) < len(trials):
+                raise OutOfTime
+            for trial, taken in best.items():
+                self._names[trial] = self._save(trial, taken)
+
+    @cached_property
+    def _nsys(self) -> Path | None:
+        if not (self._sampler.installer.device.is_gpu and gpu.describe()):
+            return None
+        nsys = find_nsys()
+        if not nsys:
+            self._notes.add(f"Nsight Systems would add kernel times, streams and overlap. {HOW_TO_GET_NSYS}")
+        return nsys
+
+    def _capture(self, metric: Metric, trial: Trial, scratch: Path) -> Capture:
+        sampler, first = self._sampler, self._log.first.get(trial)
+        sampler.progress.doing(f"profiling {trial}")
+        nsys = None if first and first.providers and not on_gpu(first) else self._nsys
+        runtime = sampler.installer.runtime(trial.target)
+        return capture(
+            trial.workload.plan, runtime, sampler.patience.limits(trial, metric.least_patience), scratch, nsys
+        )
+
+    def _save(self, trial: Trial, taken: Capture) -> str:
+        measurement = taken.measurement
+        if taken.nsight_problem:
+            self._notes.add(f"Nsight Systems gave no profile: {taken.nsight_problem}.")
+        files = [
+            ProfileFile(Path(profile["path"]), stage, profile["origin_ns"], profile["warmup_runs"])
+            for stage, sessions in measurement.profiles.items()
+            for profile in sessions
+        ]
+        if taken.nsight_export:
+            files.append(ProfileFile(taken.nsight_export, warmup_runs=None if trial.workload.plan.command else 0))
+        context = ProfileContext(
+            candidate=trial.label,
+            settings=map_texts(without_credentials, measurement.settings)
+            | self._sampler.installer.versions(trial.target),
+            providers={
+                name: StageProviders(asked, measurement.providers[name]) for name, asked in measurement.asked.items()
+            },
+            calls={name: times["calls"] for name, times in measurement.stages.items() if times.get("calls")},
+            gpu=[GpuReading(**asdict(reading)) for reading in measurement.gpu],
+        )
+        return import_profile(self._store, f"run{self._run_id}-{trial}", files, context=context, run_id=self._run_id)
+
+
+def _time(taken: Capture) -> float:
+    return time_per_item(taken.measurement.figures)
+
+
+def time_per_item(figures: Mapping[str, float]) -> float:
+    """The figure that a profile's time stands for. A program's item is one call of a session."""
+    return figures.get(PER_CALL.key) or figures.get(TIME.key, 0)

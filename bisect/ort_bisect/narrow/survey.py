@@ -1,0 +1,170 @@
+"""Measures every release of a line, for `trend`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby, pairwise
+
+import numpy as np
+
+from ort_bisect.candidates.pythons import dotted
+from ort_bisect.change import Goal
+from ort_bisect.measure.outputs import differing_outputs, require_comparable_outputs
+from ort_bisect.measure.sampler import Sampler
+from ort_bisect.measure.trial import Trial
+from ort_bisect.progress import rough_duration
+from ort_bisect.search import Block, Line, Purpose
+from ort_bisect.search.model import WHEEL_COST
+from ort_bisect.search.trend import Standings
+from ort_builds.errors import BadCandidate
+from ort_harness.errors import OutOfTime
+
+ROUNDS = 4
+MORE_ROUNDS_FOR_A_BRIDGE = 4
+PASSES_OF_THE_BEST = 12
+"""Where the metric is yes or no, since a failure may come only now and then."""
+INSTALLED_AT_ONCE = 8
+
+
+class Survey:
+    def __init__(self, sampler: Sampler, goal: Goal, releases: Sequence[Trial]) -> None:
+        self.goal, self.log, self.releases = goal, sampler.log, releases
+        self.bridges: dict[Trial, Trial] = {}
+        """For the last release that runs on one Python, the same release on the next."""
+        self.ran_out_of_time = False
+        self._sampler = sampler
+        self._rounds: list[tuple[Purpose, dict[Trial, float]]] = []
+
+    def run(self) -> None:
+        try:
+            self._first_round()
+            if self.goal.metric.is_about_outputs and (running := self.running):
+                require_comparable_outputs(running[0], running[-1], self.log)
+            self._lay_bridges()
+            for done in range(1, ROUNDS):
+                self._show_outlook(ROUNDS - done)
+                self._round(self.line, Purpose.TREND)
+            if self.goal.metric.yes_or_no:
+                self._try_the_best()
+            else:
+                self._settle()
+        except OutOfTime:
+            self.ran_out_of_time = True
+        self.goal = replace(self.goal, metric=self.goal.metric.as_seen(self._sampler.first_figures()))
+
+    @property
+    def line(self) -> list[Trial]:
+        """The releases and bridges, oldest first."""
+        return [each for trial in self.releases for each in (trial, self.bridges.get(trial)) if each]
+
+    def runs(self, trial: Trial) -> bool:
+        is_sampled = any(trial in values for _, values in self._rounds)
+        return is_sampled and trial in self.log.first and trial not in self.log.untestable
+
+    @property
+    def running(self) -> list[Trial]:
+        return list(filter(self.runs, self.releases))
+
+    @property
+    def compares_outputs(self) -> bool:
+        return self.goal.metric.is_about_outputs or self.releases[0].workload.has_steady_outputs
+
+    def changed_outputs(self, one: Trial, other: Trial) -> frozenset[str]:
+        return differing_outputs(one, other, self.log) if self.compares_outputs else frozenset()
+
+    def by_preference(self) -> list[Trial]:
+        """Those that never failed: first those with the outputs of the oldest that runs, and the newest first."""
+        running = self.running
+        sound = [trial for trial in reversed(running) if not self.log.failures[trial]]
+        if self.goal.metric.yes_or_no and not self.goal.metric.is_about_outputs:
+            return sound
+        return sorted(sound, key=lambda trial: bool(self.changed_outputs(running[0], trial)))
+
+    def standings(self, preferred: Sequence[Trial]) -> Standings | None:
+        """None if there are not two figures to compare."""
+        trials = self.line
+        places = {trial: at for at, trial in enumerate(trials) if self.runs(trial)}
+        if self.goal.metric.yes_or_no or len(places) < 2:
+            return None
+        blocks = []
+        for purpose, values in self._rounds:
+            if usable := [trial for trial in places if trial in values]:
+                row = np.array([[values[trial] for trial in usable]])
+                blocks.append(Block(purpose, tuple(places[trial] for trial in usable), row))
+        seams = tuple(places[new] for old, new in pairwise(places) if old.python != new.python)
+        line = Line(np.ones(len(trials) - 1), np.full(len(trials), WHEEL_COST), self.goal.min_effect, seams)
+        bridges = [(places[old], places[new]) for old, new in self.bridges.items() if {old, new} <= places.keys()]
+        return Standings(line, blocks, list(places.values()), bridges, [places[trial] for trial in preferred])
+
+    def _first_round(self) -> None:
+        """A few at a time and from all over the range, so that a budget which ends here has bought something."""
+        values = self._new_round(Purpose.TREND)
+        inner, parts = self.releases[1:-1], -(-len(self.releases) // INSTALLED_AT_ONCE)
+        for part in range(parts):
+            trials = [*([] if part else [self.releases[0], self.releases[-1]]), *inner[part::parts]]
+            self._install(trials)
+            self._measure(trials, Purpose.TREND, values)
+            self._show_outlook(ROUNDS - (part + 1) / parts)
+
+    def _install(self, trials: Sequence[Trial]) -> None:
+        """The workload's packages may not exist for an old Python. That is an error only if they exist for none."""
+        for _, group in groupby(sorted(trials, key=lambda trial: trial.python), key=lambda trial: trial.python):
+            alike = list(group)
+            try:
+                self._sampler.prepare_all(alike)
+            except BadCandidate as error:
+                if alike[0].python == self.releases[-1].python:
+                    raise
+                self.log.untestable |= dict.fromkeys(alike, error)
+
+    def _lay_bridges(self) -> None:
+        for old, new in pairwise(self.running):
+            bridge = replace(old, python=new.python, suffix=f" (Python {dotted(new.python)})")
+            if old.python != new.python and bridge.target.wheel:
+                self.bridges[old] = bridge
+                self._sampler.prepare_all([bridge])
+
+    def _try_the_best(self) -> None:
+        def passes(trial: Trial) -> int:
+            return sum(trial in values for _, values in self._rounds)
+
+        while (preferred := self.by_preference()) and passes(preferred[0]) < PASSES_OF_THE_BEST:
+            self._round(preferred[:1], Purpose.TREND)
+
+    def _settle(self) -> None:
+        for pair in list(self.bridges.items()) * MORE_ROUNDS_FOR_A_BRIDGE:
+            self._round(pair, Purpose.TREND)
+        self._sampler.progress.outlook("Confirming the steps and the best release")
+        preferred = self.by_preference()
+        while (standings := self.standings(preferred)) and (wanted := standings.next_round()):
+            self._round([self.line[at] for at in wanted.positions], wanted.purpose)
+            preferred = [trial for trial in preferred if self.runs(trial) and not self.log.failures[trial]]
+
+    def _round(self, trials: Sequence[Trial], purpose: Purpose) -> None:
+        self._measure(trials, purpose, self._new_round(purpose))
+
+    def _new_round(self, purpose: Purpose) -> dict[Trial, float]:
+        self._rounds.append((purpose, {}))
+        return self._rounds[-1][1]
+
+    def _measure(self, trials: Sequence[Trial], purpose: Purpose, values: dict[Trial, float]) -> None:
+        """One process each. A block ends where a trial proves untestable, and the others then get another."""
+        metric, by_label = self.goal.metric, {trial.label: trial for trial in trials}
+        while waiting := [trial for trial in trials if trial not in values and trial not in self.log.untestable]:
+            usable = [trial for trial in self.releases if trial in self.log.ready and trial not in self.log.untestable]
+            oldest, taken = (usable or waiting)[0], len(self.log.samples)
+            try:
+                self._sampler.block(metric, waiting, purpose, oldest, oldest, rounds=1)
+            finally:
+                for sample in self.log.samples[taken:]:
+                    if sample.value is not None:
+                        values[by_label[sample.candidate]] = metric.badness(sample.value)
+
+    def _show_outlook(self, rounds_left: float) -> None:
+        count = len([trial for trial in self.line if trial not in self.log.untestable])
+        to_install = len([t for t in self.releases if t not in self.log.ready and t not in self.log.untestable])
+        # Confirming a few steps takes about as long as one more round.
+        seconds = (rounds_left + 1) * count * self._sampler.seconds_per_process()
+        seconds += to_install * self._sampler.seconds_per_install()
+        if self.running:
+            span = f"{len(self.releases)} releases from {self.releases[0]} to {self.releases[-1]}"
+            self._sampler.progress.outlook(f"Measuring {span}; about {rough_duration(seconds)}")

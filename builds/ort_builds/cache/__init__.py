@@ -1,0 +1,1 @@
+"""The folder that commands share, and the lock that keeps the machine quiet."""

@@ -1,0 +1,1 @@
+"""Turns a wheel into an environment that runs it."""

@@ -1,0 +1,1 @@
+"""Finds and downloads wheels, and reads what they say of themselves."""

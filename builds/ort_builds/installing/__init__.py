@@ -1,0 +1,1 @@
+"""Installs Pythons and packages, with uv and from conda-forge."""

@@ -1,0 +1,73 @@
+"""Packages are installed once, and every candidate's environment looks into them after its own ONNX Runtime."""
+
+import os
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ort_builds.index.catalog import Catalog
+from ort_builds.installing.pythons import Python
+from ort_builds.installing.uv import uv
+
+NEVER_INSTALLED = (
+    *("onnxruntime", "onnxruntime-gpu", "onnxruntime-openvino", "onnxruntime-training", "onnxruntime-rocm"),
+    *("onnxruntime-directml", "onnxruntime-silicon", "onnxruntime-migraphx", "onnxruntime-qnn", "onnxruntime-azure"),
+    *("ort-nightly", "ort-nightly-gpu"),
+    # `pip freeze` lists these on Ubuntu and Windows, and no index has them for Linux.
+    *("pkg-resources", "pywin32", "pywinpty"),
+)
+OVERRIDES = "\n".join(f"{name}; sys_platform == 'never'" for name in NEVER_INSTALLED)
+"""For uv's `--overrides`: whoever asks for one of these, at whatever version, gets nothing."""
+
+
+@dataclass(frozen=True)
+class Layer:
+    site_folders: tuple[Path, ...]
+    scripts: Path
+    cache_entry: Path | None = None
+    """None for an environment of the user's."""
+
+    @property
+    def commands(self) -> list[str]:
+        names = (path.name for path in self.scripts.glob("*") if path.is_file() and os.access(path, os.X_OK))
+        return sorted(name for name in names if not name.startswith(("python", "activate")))
+
+
+def cached_environment(catalog: Catalog, python: Python, name: str, install: Callable[[Path], None]) -> Path:
+    """One with a file that is missing, or has another size or time, is checked and made again."""
+
+    def fill(root: Path) -> None:
+        uv(catalog, "venv", "--no-project", "--python", python.path, root)
+        install(root)
+
+    return catalog.cache.filled("environments", name, fill, checked=True)
+
+
+def cached_layer(catalog: Catalog, python: Python, name: str, install: Callable[[Path], None]) -> Layer:
+    root = cached_environment(catalog, python, name, install)
+    return Layer((_site_folder(root),), root / "bin", root)
+
+
+def link_layers(root: Path, layers: Sequence[Layer]) -> None:
+    """The first layer wins. Their commands, such as `uvicorn`, are made to run with the Python of `root`."""
+    folders = [str(folder) for layer in layers for folder in layer.site_folders]
+    (_site_folder(root) / "_ort_bisect_layers.pth").write_text(
+        "".join(f"import site; site.addsitedir({f!a})\n" for f in folders)
+    )
+    for script in (layer.scripts / name for layer in layers for name in layer.commands):
+        if not (wrapper := root / "bin" / script.name).exists():
+            command = [root / "bin" / "python", script] if _is_python(script) else [script]
+            wrapper.write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n'))
+            wrapper.chmod(0o755)
+
+
+def _is_python(script: Path) -> bool:
+    """Where the interpreter's path is long or has a space, installers write a line of shell that Python skips."""
+    with script.open("rb") as file:
+        first, second = file.readline(4096), file.readline(4096)
+    return first.startswith(b"#!") and (b"python" in first or second.startswith(b"'''exec'"))
+
+
+def _site_folder(root: Path) -> Path:
+    return next(root.glob("lib/python*/site-packages"))

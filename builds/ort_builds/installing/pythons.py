@@ -1,0 +1,72 @@
+"""Finds an interpreter of a given version on this machine, or installs one."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from ort_builds.cache.entries import Cache
+from ort_builds.errors import BadCandidate, Unavailable
+from ort_builds.index.wheels import PYTHON_VERSIONS, PythonVersion
+from ort_builds.installing.conda import conda_python
+
+_PROBE = "import ctypes, mmap, platform, sys; print(platform.python_version(), sys.abiflags, sys.executable, sep='\\n')"
+
+
+@dataclass(frozen=True)
+class Python:
+    path: Path
+    full_version: str
+
+    @property
+    def version(self) -> PythonVersion:
+        major, minor = self.full_version.split(".")[:2]
+        return int(major), int(minor)
+
+
+def chosen_python(choice: str, cache: Cache) -> Python:
+    """What `--python` names: a version or an interpreter."""
+    if numbers := re.fullmatch(r"(\d+)\.(\d+)(\.\d+)?", choice):
+        version = (int(numbers[1]), int(numbers[2]))
+        python = find_python(version, cache, choice) if version in PYTHON_VERSIONS else None
+    else:
+        python = probe(shutil.which(Path(choice).expanduser()))
+    if not python or python.version not in PYTHON_VERSIONS:
+        raise BadCandidate(
+            f"'{choice}' is no working Python of 3.8 or newer. Give --python one, or a version like 3.10."
+        )
+    return python
+
+
+def find_python(version: PythonVersion, cache: Cache, exactly: str | None = None) -> Python:
+    name = f"{version[0]}.{version[1]}"
+    wanted = exactly or name
+    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    # The tool's own interpreter, and not its virtual environment's, which may go away before the cache does.
+    places = [Path(sys.base_prefix), *sorted(pyenv.glob(f"versions/{name}.*"), reverse=True)]
+    for path in [*(place / "bin" / f"python{name}" for place in places), shutil.which(f"python{name}")]:
+        python = probe(path)
+        if python and f"{python.full_version}.".startswith(f"{wanted}."):
+            return python
+    try:
+        installed = conda_python(wanted, cache)
+    except Unavailable as error:
+        raise Unavailable(f"this machine has no Python {wanted}, and {error}. Name one with --python.") from None
+    python = probe(installed)
+    if not python:
+        raise Unavailable(f"the Python in {installed.parent.parent} does not start. Name another with --python.")
+    return python
+
+
+def probe(path: str | Path | None) -> Python | None:
+    """None unless it starts: a pyenv shim can be on PATH and still fail."""
+    try:
+        lines = subprocess.run([path or "", "-I", "-c", _PROBE], capture_output=True, timeout=60).stdout.splitlines()
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    if len(lines) != 3 or b"t" in lines[1]:
+        return None
+    return Python(Path(os.fsdecode(lines[2])), lines[0].decode())

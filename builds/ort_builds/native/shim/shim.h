@@ -1,0 +1,116 @@
+/* The shim stands in for libonnxruntime, and reports a program's sessions as ort_harness/program/session_reports.py describes.
+ * table.c hands the program a copy of the real library's table of functions, in which the other files replace some. */
+#pragma once
+#define _GNU_SOURCE
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "api.h"
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+/* table.c */
+extern Api ort; /* The real functions. */
+extern int ort_minor;
+extern void *allocator, *table[];
+#define REPLACE(name, function) (table[PLACE_OF_##name] = (void *)(1 ? function : ort.name))
+bool failed(Status); /* Releases it. */
+
+/* settings.c: what a program has set in each OrtSessionOptions, which cannot list that itself */
+typedef enum { OPTION = 'o', ENTRY = 'e', PROVIDER = 'p', PROVIDER_OPTION = 'v', LIBRARY = 'l', LACKING = '-' } Kind;
+typedef struct Setting {
+    Kind kind;
+    char *key, *value; /* A provider's value is "got" or empty. Its options' keys start with its name and a dot. */
+    struct Setting *next;
+} Setting;
+typedef struct Options {
+    void *real;
+    Setting *settings;
+    bool has_own_profile;
+    pthread_mutex_t lock; /* Threads may make sessions from the same options. */
+    struct Options *next;
+} Options;
+void watch_options(void);
+Options *options_of(void *real);
+void release_options(void *real);
+void put(Setting **, Kind, const char *key, const char *value);
+const char *get(const Setting *, Kind, const char *key);
+void forget(Setting *);
+extern Setting *changes; /* The plan's. */
+void apply_changes(Options *);
+void write_settings(FILE *, const Setting *);
+
+/* providers.c */
+void watch_providers(void);
+Status note_provider(void *options, const char *name, Status);
+Status append_cuda(void *options, const CudaOptions *);
+bool changes_provider(const char *name);
+void add_refused_providers(Options *);
+
+/* sessions.c */
+typedef struct Session {
+    void *_Atomic real; /* NULL once it is released. The record is then used again. */
+    int64_t number;
+    char *name;
+    struct {
+        bool is_open, is_own;
+        pid_t process;
+        int calls, running;
+    } profile;
+    struct Sample *sample;
+    struct Session *next;
+} Session;
+extern Session *_Atomic sessions;
+void watch_sessions(void);
+Session *session_of(void *real);
+
+/* calls.c */
+void watch_calls(void);
+
+/* profiles.c */
+void watch_profiles(void);
+bool start_profiling(Options *, const char *model); /* Whether the session that is made next will be profiled. */
+void open_profile(Session *, bool is_own);
+bool close_profile(Session *); /* False if the session's open profile is another process's. */
+void before_profiled_call(Session *);
+void after_profiled_call(Session *);
+
+/* nvtx.c */
+void start_nvtx(void);
+void push_range(const char *name);
+void pop_range(void);
+
+/* tensors.c */
+typedef struct { Names names; void **values; size_t count; } Values;
+typedef struct Kept Kept;
+Kept *keep_inputs(Session *, Values); /* NULL if this call is not wanted. */
+void keep_outputs(Kept *, const Values *); /* With NULL, for a call that failed. */
+void keep_bound_outputs(Session *, void *binding);
+void hand_sample_on(Session *);
+
+/* memory.c */
+int64_t memory_now(const char *key); /* A line of /proc/self/status, in bytes. */
+void watch_growth(void);
+void read_growth(Session *);
+
+/* reports.c */
+typedef struct { FILE *file; char *text; size_t size; } Line;
+extern const char *reports, *kept_side; /* The values of ORT_BISECT_REPORTS and ORT_BISECT_KEEP. */
+void open_reports(const char *folder);
+int64_t now(void);
+int64_t new_number(void);
+char *format(const char *, ...) __attribute__((format(printf, 1, 2)));
+char *new_path(const char *suffix);
+char *absolute(const char *path);
+bool copy_file(const char *from, const char *to);
+uint32_t crc32_of(uint32_t so_far, const void *bytes, size_t size);
+FILE *begin_line(Line *, const Session *);
+void write_text(FILE *, const char *before, const char *text);
+void end_line(Line *);
+void record_call(const Session *, int64_t start, int64_t end);

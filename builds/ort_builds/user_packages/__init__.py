@@ -1,0 +1,1 @@
+"""The user's own packages: requirements, lock files and environments."""

@@ -1,0 +1,1 @@
+"""Plans a model's inputs: saved, generated, or taken from an earlier stage."""

@@ -1,0 +1,180 @@
+"""Chooses the shapes of a model's generated inputs."""
+
+import re
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from ort_harness.errors import BadWorkload
+from ort_harness.inputs.operator_needs import SAMPLE_RATE
+from ort_harness.inputs.uses import readers_of
+from ort_harness.model.graph import attribute, axis_name
+from ort_harness.model.signature import Signature, Tensor
+from ort_harness.plan import Drawn, Size
+from ort_harness.workload.file_keys import SIZE
+
+SEQUENCE_LENGTH = 128
+IMAGE_SIDE = 224
+STREAMED_SAMPLES = 512
+FIRST_OWN_DRAW = 1000
+"""Users number theirs from 0 or 1."""
+PAST = re.compile(r"past[a-z_]*")
+SIZE_BY_NAME = {
+    r"batch|^n$|^b$": 1,
+    r"height|width|^h$|^w$": IMAGE_SIDE,
+    r"channel|^c$": 3,
+    # An empty cache is the one length that agrees with masks and positions of any other.
+    rf"^{PAST.pattern}$": 0,
+    r"seq|len|token|time": SEQUENCE_LENGTH,
+}
+SAMPLE_RATE_NAME = re.compile(r"sr|sampl(e|ing)_?rate", re.IGNORECASE)
+_STATE = re.compile(r"state(?!s)|(^|_)[hc][_\d]*(in)?$", re.IGNORECASE)
+_PAST_AND_NEW = re.compile(r"total_?seq\w*|past\w* *\+ *\w+")
+
+
+class Draws:
+    """Reads sizes as users write them, and numbers the draws of one workload."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Hashable, int] = {}
+
+    def size(self, given: int | str, label: Hashable) -> Size:
+        """Ranges of the same `label` are drawn together."""
+        if isinstance(given, int):
+            return given
+        if not (parts := SIZE.fullmatch(given.replace(" ", ""))):
+            raise BadWorkload(f"'{given}' is no size. Write a whole number, or a range as in 16:256.")
+        low, high, step = int(parts[1]), int(parts[2] or parts[1]), int(parts[3] or 1)
+        if low > high or not step:
+            raise BadWorkload(f"'{given}' is no range of sizes. Write LOW:HIGH or LOW:HIGH:STEP, as in 16:256.")
+        if high - low < step:
+            return low
+        draw = int(parts[4]) if parts[4] else self._numbers.setdefault(label, FIRST_OWN_DRAW + len(self._numbers))
+        return Drawn(low, high - (high - low) % step, step, draw)
+
+    def shape(self, given: Sequence[int | str], tensor: Tensor) -> list[Size]:
+        """Dimensions that have no name are told apart by their range, and by how often it has come."""
+        names = tensor.dims if tensor.dims and len(tensor.dims) == len(given) else [""] * len(given)
+        shape = [self.size(size, names[axis] or (size, given[:axis].count(size))) for axis, size in enumerate(given)]
+        if not tensor.allows(shape):
+            written = "x".join(map(str, given))
+            raise BadWorkload(f"the shape {written} does not fit input {tensor}. Change only the dynamic sizes.")
+        return shape
+
+
+class Sizes:
+    """One model's dynamic dimensions. Each name has one size, in every input that has it."""
+
+    def __init__(self, model: Signature, given: Mapping[str, Size]) -> None:
+        self._model = model
+        self._given = set(given)
+        self.by_name = dict(given)
+
+    def learn(self, tensor: Tensor, shape: Sequence[Size]) -> None:
+        """From an input whose whole shape was given."""
+        for name, size in zip(_names(tensor), shape, strict=False):
+            if isinstance(name, str):
+                self.by_name.setdefault(name, size)
+                self._given.add(name)
+
+    def choose(self, tensor: Tensor) -> list[Size]:
+        if tensor.dims is None:
+            raise BadWorkload(
+                f"the model does not give the rank of '{tensor.name}'. Add --shape {tensor.name}=1x3x224x224."
+            )
+        return [self._size(tensor, axis) for axis in range(len(tensor.dims))]
+
+    def guessed(self, tensor: Tensor) -> bool:
+        return any(isinstance(name, str) and name not in self._given for name in _names(tensor))
+
+    @property
+    def past_tokens(self) -> Size:
+        names = (name for tensor in self._model.inputs for name in _names(tensor) if PAST.fullmatch(str(name).lower()))
+        return self.by_name.get(str(next(names, None)), 0)
+
+    def _size(self, tensor: Tensor, axis: int) -> Size:
+        name = _names(tensor)[axis]
+        if isinstance(name, int):
+            return name
+        if name not in self.by_name:
+            is_total = _PAST_AND_NEW.fullmatch(name.lower())
+            size = self._past_and_new(name) if is_total else self._size_by_use(tensor, axis)
+            self.by_name[name] = _usual_size(tensor.dims or [], axis) if size is None else size
+        return self.by_name[name]
+
+    def _past_and_new(self, name: str) -> Size | None:
+        """A decoder's mask covers its cache and its new tokens."""
+        for tensor in self._model.inputs:
+            if (
+                tensor.name.endswith(("input_ids", "embeds"))
+                and len(tensor.dims or []) > 1
+                and name not in _names(tensor)
+            ):
+                past, new = self.past_tokens, self._size(tensor, 1)
+                if isinstance(past, Drawn) and isinstance(new, Drawn):
+                    raise BadWorkload(
+                        f"'{name}' adds up two sizes that are both drawn. Give one of them a single size."
+                    )
+                return _sum(past, new)
+        return None
+
+    def _size_by_use(self, tensor: Tensor, axis: int) -> int | None:
+        graph, rank = self._model.graph, len(tensor.dims or [])
+        for node, position in graph.readers(tensor.name):
+            with suppress(LookupError, TypeError):
+                if (node.op_type, position, axis) == ("Conv", 0, 1):
+                    return int(_fixed(graph.dims(node.input[1]))[1] * attribute(node, "group", 1))
+                if (node.op_type, position, axis) == ("MatMul", 0, rank - 1):
+                    return _fixed(graph.dims(node.input[1]))[-2:][0]
+                if (node.op_type, position, axis) == ("Gemm", 0, 1) and not attribute(node, "transA"):
+                    return _fixed(graph.dims(node.input[1]))[int(attribute(node, "transB", 0))]
+        if axis == rank - 1 and self._is_waveform(tensor):
+            # A model that is handed its own state hears a stream, a short piece at a time.
+            return STREAMED_SAMPLES if any(map(_is_state, self._model.inputs)) else SAMPLE_RATE
+        return 1 if axis == 1 and _is_state(tensor) else None
+
+    def _is_waveform(self, tensor: Tensor) -> bool:
+        if len(tensor.dims or []) > 2 or not str(tensor.dtype).startswith("float"):
+            return False
+        if any(SAMPLE_RATE_NAME.fullmatch(each.name) for each in self._model.inputs):
+            return True
+        values = [tensor.name]
+        for _ in range(2):
+            readers = [each for value in values for each in readers_of(value, self._model.graph) if each.position == 0]
+            if any(each.node.op_type in ("Conv", "STFT") for each in readers):
+                return True
+            values = [each.node.output[0] for each in readers if each.node.op_type == "Pad"]
+        return False
+
+
+def _names(tensor: Tensor) -> list[int | str]:
+    return [axis_name(tensor.name, axis) if dim == "" else dim for axis, dim in enumerate(tensor.dims or [])]
+
+
+def _is_state(tensor: Tensor) -> bool:
+    """Of a recurrent net: layers, batch and units."""
+    kinds = [isinstance(dim, int) for dim in tensor.dims or []]
+    return len(kinds) == 3 and kinds[0] and kinds[2] and bool(_STATE.search(tensor.name))
+
+
+def _fixed(dims: list[int | str] | None) -> list[int]:
+    if dims is None or any(isinstance(dim, str) for dim in dims):
+        raise LookupError(dims)
+    return list(map(int, dims))
+
+
+def _sum(one: Size, other: Size) -> Size:
+    drawn, fixed = (one, other) if isinstance(other, int) else (other, one)
+    assert isinstance(fixed, int)
+    return drawn + fixed if isinstance(drawn, int) else replace(drawn, low=drawn.low + fixed, high=drawn.high + fixed)
+
+
+def _usual_size(dims: list[int | str], axis: int) -> int:
+    for pattern, size in SIZE_BY_NAME.items():
+        if re.search(pattern, str(dims[axis]).lower()):
+            return size
+    if axis == 0:
+        return 1
+    if len(dims) == 4:
+        return 3 if axis == 1 and dims[3] not in (1, 3) else IMAGE_SIDE
+    return SEQUENCE_LENGTH

@@ -1,0 +1,1 @@
+"""Reads, walks and copies ONNX and .ort models."""

@@ -1,0 +1,1 @@
+"""Compares outputs, and tells a change from rounding."""

@@ -1,0 +1,237 @@
+"""Tells a changed output from ordinary rounding."""
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ort_harness.errors import BadWorkload
+from ort_harness.outputs.printed_lines import describe_difference
+from ort_harness.outputs.rounding import ERROR_OVER_SEEN, Floats, relative_differences
+
+Array = NDArray[Any]
+Figures = Mapping[str, float]
+"""The `max`, `mean` and `median` of an output's relative differences."""
+
+# Between releases, float32 results differ by up to 4e-6 and float16 results by up to 8e-3.
+TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-9}
+HALF_PRECISION_TOLERANCE = TOLERANCES["float16"]
+TF32_TOLERANCE = 1e-2
+MOST_ROUNDING = 2e-2
+"""However sensitive a model is, a larger difference is reported."""
+MOST_TIPPED = 0.01
+_BELOW_FLOAT8 = 2**20 - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Output:
+    """What one output held in one process."""
+
+    items: Sequence[Array | None]
+    """As each item gave it; None where an item gave none."""
+    overwritten: bool = False
+    """Whether an item's array changed afterwards, while the caller kept it."""
+    quantities: NDArray[np.intp] | None = None
+    """Numbers the values by what they measure, where that is known. Values are judged only by their own kind."""
+    slack: Mapping[tuple[int, ...], Floats] = field(default_factory=dict)
+    """By an item's shape, a difference in each value that is known to mean nothing."""
+    coarse: bool = False
+    """Whether it comes through a model that computes in half precision or quantises."""
+    lines: Sequence[str] = ()
+    """For what a program printed, its lines."""
+
+    def slack_for(self, shape: tuple[int, ...]) -> Floats | float:
+        """A shape that was not measured gets what the others allow their smallest values."""
+        if shape in self.slack:
+            return self.slack[shape]
+        return max((float(each.min()) for each in self.slack.values() if each.size), default=0)
+
+
+Outputs = dict[str, Output]
+
+
+@dataclass(frozen=True)
+class OutputChange:
+    name: str
+    text: str
+    figures: dict[str, float] = field(default_factory=dict)
+    beyond_rounding: bool = True
+    unstable: bool = False
+    """Whether one side gives different results for items on which the other gives the same."""
+    is_overwritten: bool = False
+    """Whether the values agree, and only what becomes of them afterwards differs."""
+    item: int = 0
+    """The first that differs."""
+
+
+def output_changes(
+    before: Mapping[str, Output],
+    after: Mapping[str, Output],
+    tolerance: float | None = None,
+    floor: float = 0,
+    rounding: Mapping[str, Figures] | None = None,
+) -> list[OutputChange]:
+    """Every output that differs at all.
+
+    `tolerance` replaces each type's own. `floor` only raises it.
+    What stays within an output's measured `rounding` passes too.
+    """
+    # A slow process checks fewer items.
+    count = min(max((len(output.items) for output in side.values()), default=1) for side in (before, after))
+    changes = [
+        OutputChange(name, text)
+        for one, other, text in ((before, after, "is missing"), (after, before, "is new"))
+        for name, output in one.items()
+        if name not in other and any(item is not None for item in output.items[:count])
+    ]
+    for name in (name for name in before if name in after):
+        old, new = before[name], after[name]
+        least = max(floor, HALF_PRECISION_TOLERANCE) if old.coarse and new.coarse else floor
+        compare = partial(_change, name, (old, new), tolerance, least, (rounding or {}).get(name, {}))
+        if change := _change_over_items(name, old, new, compare):
+            changes.append(change)
+    return changes
+
+
+def measured_rounding(output: Output, nudged: Output) -> Figures:
+    """What rounding may do to it, given what the last bits of the weights did. Empty unless it holds floats."""
+    pairs = {(id(one), id(other)): (one, other) for one, other in zip(output.items, nudged.items, strict=False)}
+    floats = (pair for pair in pairs.values() if pair[0] is not None and pair[0].dtype.kind == "f")
+    changes = (_change("", (output, nudged), None, 0, {}, *pair) for pair in floats)
+    seen = [change.figures for change in changes if change and change.figures]
+    return {key: ERROR_OVER_SEEN * max(each[key] for each in seen) for key in (seen[0] if seen else ())}
+
+
+def is_like_rounding(figures: Figures, rounding: Figures) -> bool:
+    """All three must fit. Rounding may swap two near-equal rows, and that excuses no error in the others."""
+    return bool(figures and rounding) and all(
+        figures[key] <= max(rounding[key], TOLERANCES["float32"]) for key in rounding
+    )
+
+
+def require_comparable(before: Mapping[str, Output], after: Mapping[str, Output]) -> None:
+    """Call this before saying that outputs agree. It raises where they could not have differed."""
+    arrays = {
+        name: [item for side in (before, after) if name in side for item in side[name].items if item is not None]
+        for name in {**before, **after}
+    }
+    filled = {name: items for name, items in arrays.items() if not all(map(_is_blank, items))}
+    if not filled:
+        raise BadWorkload(
+            "there are no outputs to compare. Give inputs that yield some, or have the program print its results."
+        )
+    for name, items in filled.items():
+        if all(item.dtype.kind == "f" and not np.isfinite(item).any() for item in items):
+            raise BadWorkload(
+                f"output '{name}' is all NaN or infinite on both sides, so it cannot be compared. "
+                "Give inputs that the model can take, with --range or a file."
+            )
+
+
+def _is_blank(array: Array) -> bool:
+    return not array.size or (array.dtype.kind == "U" and bool(np.all(array == "")))
+
+
+def _change_over_items(
+    name: str, old: Output, new: Output, compare: Callable[[Array | None, Array | None], OutputChange | None]
+) -> OutputChange | None:
+    def differ(one: Array | None, other: Array | None) -> bool:
+        return bool((change := compare(one, other)) and change.beyond_rounding)
+
+    pairs = list(zip(old.items, new.items, strict=False))
+    # Equal items of one process are one array, so most pairs repeat an earlier one.
+    distinct = {(id(one), id(other)): number for number, (one, other) in reversed(list(enumerate(pairs)))}
+    changes = {number: change for number in sorted(distinct.values()) if (change := compare(*pairs[number]))}
+    first = next((number for number, change in changes.items() if change.beyond_rounding), None)
+    if first is None:
+        if old.overwritten != new.overwritten:
+            verb = "is" if new.overwritten else "is no longer"
+            text = f"{verb} overwritten while the caller keeps it, by later items or their inputs"
+            return OutputChange(name, text, is_overwritten=True)
+        return max(changes.values(), key=lambda change: change.figures.get("max", 0), default=None)
+    change = changes[first]
+    if old.lines and new.lines:
+        return replace(change, text=describe_difference(old.lines, new.lines))
+    change = replace(change, text=f"{change.text}, first in item {first + 1}", item=first) if first else change
+    for steady, varying, words in ((0, 1, "is unstable"), (1, 0, "is no longer unstable")):
+        repeats = [pair[varying] for pair in pairs if pair[steady] is pairs[0][steady]]
+        is_varying = len(repeats) > 2 and sum(map(differ, repeats, repeats[1:])) > 1
+        if is_varying and not _goes_round([pair[varying] for pair in pairs]):
+            text = f"{words}: on one side, the same input gives other results from run to run. It {change.text}"
+            return replace(change, text=text, unstable=True)
+    return change
+
+
+def _goes_round(items: Sequence[Array | None]) -> bool:
+    """As a stable output does when its inputs are taken in turn, though the other side may give one value for all."""
+    return any(all(map(operator.is_, items, items[period:])) for period in range(1, len(items) // 2 + 1))
+
+
+def _change(
+    name: str,
+    outputs: tuple[Output, Output],
+    tolerance: float | None,
+    floor: float,
+    rounding: Figures,
+    old: Array | None,
+    new: Array | None,
+) -> OutputChange | None:
+    if old is None or new is None:
+        return None if old is new else OutputChange(name, "is missing" if new is None else "is new")
+    if old.shape != new.shape:
+        return OutputChange(name, f"changed shape from {list(old.shape)} to {list(new.shape)}")
+    if old.dtype.kind != new.dtype.kind:
+        return OutputChange(name, f"changed type from {old.dtype} to {new.dtype}")
+    if np.array_equal(old, new, equal_nan=old.dtype.kind in "fc"):
+        return None
+    if old.dtype.kind not in "fiu":
+        return OutputChange(name, f"differs in {np.count_nonzero(old != new):,} of {old.size:,} values")
+    finite = np.isfinite(old) & np.isfinite(new)
+    if not np.array_equal(old[~finite], new[~finite], equal_nan=True):
+        counts = [np.count_nonzero(~np.isfinite(side)) for side in (old, new)]
+        return OutputChange(name, f"has other NaN or infinite values: {counts[0]:,} before, {counts[1]:,} after")
+    is_whole = old.dtype.kind != "f"
+    slack: Floats | float = 0
+    if tolerance is None:
+        # The smaller counts, or a side whose optimiser is at fault would excuse itself.
+        slack = np.minimum(outputs[0].slack_for(old.shape), outputs[1].slack_for(old.shape))
+        if floor and _is_tipped_float8(old, new):
+            slack = np.inf
+        # Bytes are quantised values, which round. Wider integers are ids and counts, which do not.
+        rounds = not is_whole or old.itemsize == 1
+        tolerance = max(floor if rounds else 0, *(TOLERANCES.get(side.dtype.name, 0) for side in (old, new)))
+    old, new = (np.atleast_1d(np.where(finite, side, 0)).astype(np.float64) for side in (old, new))
+    with np.errstate(over="ignore", invalid="ignore"):
+        relative = _relative(old, new, outputs[0].quantities, tolerance)
+    if is_whole and tolerance * max(np.abs(old).max(), np.abs(new).max()) >= 1:
+        slack = np.maximum(slack, 1)  # One step of a quantised range.
+    figures = {"max": float(relative.max()), "mean": float(relative.mean()), "median": float(np.median(relative))}
+    text = "differs: relative difference " + ", ".join(f"{key} {value:.2g}" for key, value in figures.items())
+    beyond = np.any(~(relative <= tolerance) & (np.abs(new - old) > slack)) or (is_whole and not tolerance)
+    is_excused = figures["max"] <= MOST_ROUNDING and is_like_rounding(figures, rounding)
+    return OutputChange(name, text, figures, beyond_rounding=bool(beyond) and not is_excused)
+
+
+def _is_tipped_float8(old: Array, new: Array) -> bool:
+    """Such values arrive as float32. A last bit before the cast now and then moves one of them by a whole step."""
+    if not all(side.dtype == np.float32 and not np.any(side.view(np.uint32) & _BELOW_FLOAT8) for side in (old, new)):
+        return False
+    if all(np.array_equal(side, np.round(side)) for side in (old, new)):
+        return False  # Class labels.
+    moved = old != new
+    is_one_step = np.abs(old[moved] - new[moved]) <= np.maximum(np.abs(old[moved]), np.abs(new[moved])) / 4
+    return bool(moved.mean() < MOST_TIPPED and is_one_step.all())
+
+
+def _relative(old: Floats, new: Floats, quantities: NDArray[np.intp] | None, tolerance: float) -> Floats:
+    relative = np.zeros(old.shape)
+    if quantities is None:
+        return relative_differences(old, new, tolerance) if np.any(old != new) else relative
+    for quantity in np.unique(quantities[old != new]):
+        alike = quantities == quantity
+        relative[alike] = relative_differences(old[alike], new[alike], tolerance)
+    return relative

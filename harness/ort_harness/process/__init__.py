@@ -1,0 +1,1 @@
+"""Starts one measured process, watches it, and reads its result."""

@@ -1,0 +1,224 @@
+"""Runs a plan once, in a fresh process of a candidate's environment."""
+
+import json
+import os
+import platform
+import tempfile
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from itertools import dropwhile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from packaging.version import Version
+
+from ort_harness.effort import Effort
+from ort_harness.errors import ProcessFailed
+from ort_harness.failure import Failure, describe_exit
+from ort_harness.outputs.comparing import Output, Outputs
+from ort_harness.outputs.rounding import Floats, likely_errors
+from ort_harness.plan import Plan, recorded_name
+from ort_harness.process import gpu, page_cache
+from ort_harness.process.engine_cache import with_engine_cache
+from ort_harness.process.gpu import Reading
+from ort_harness.process.watching import Finished, Limits, run_watched
+from ort_harness.program import printed as command_output
+from ort_harness.program import watching as program
+
+LAUNCHER = Path(__file__).parent.parent / "runner" / "launch.py"
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OMP_WAIT_POLICY", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+GPU_VARIABLES = ("NVIDIA_TF32_OVERRIDE", "CUDA_LAUNCH_BLOCKING", "CUDA_MODULE_LOADING")
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """A candidate's environment, as the harness needs it."""
+
+    python: Path
+    library: Path | None = None
+    """The candidate's `libonnxruntime`."""
+    library_folders: Sequence[Path] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """Added to the measured process's environment. The workload's own `env` wins over them."""
+    library_variables: Mapping[str, str] = field(default_factory=dict)
+    """They lead a program to `library` through the shim that reports its sessions."""
+    library_problem: str = ""
+    """Why a program that loads `library` cannot report its sessions."""
+
+    @property
+    def root(self) -> Path:
+        return self.python.parent.parent
+
+
+@dataclass(frozen=True)
+class Measurement:
+    figures: dict[str, float]
+    stages: dict[str, dict[str, float]] = field(default_factory=dict)
+    models: dict[str, str] = field(default_factory=dict)
+    """By stage, the model's file. A program's may have none."""
+    asked: dict[str, list[str]] = field(default_factory=dict)
+    providers: dict[str, list[str]] = field(default_factory=dict)
+    """By stage, the providers that were asked for, and those that it got."""
+    settings: dict[str, str] = field(default_factory=dict)
+    lacking: list[str] = field(default_factory=list)
+    """Options that were asked for, and that this candidate does not have."""
+    outputs: Outputs | None = None
+    profiles: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    """By stage and session: the `path`, `origin_ns` and `warmup_runs` of ONNX Runtime's profile."""
+    gpu: list[Reading] = field(default_factory=list)
+    complaint: str = ""
+    """What ONNX Runtime said about providers that it could not start."""
+    longest_silence: float = 0
+    """The most seconds that the process went without progress: a yardstick for calling another one hung."""
+
+
+def measure(
+    plan: Plan,
+    runtime: Runtime,
+    effort: Effort,
+    limits: Limits,
+    *,
+    inspect: bool = False,
+    profile_into: Path | None = None,
+    wrapper: Sequence[str] = (),
+) -> Measurement:
+    """`inspect` also collects outputs and checks options. A profile's files stay in the folder `profile_into`."""
+    if plan.seconds and effort.seconds and not profile_into:
+        most_items = round(effort.most_items * max(1, plan.seconds / effort.seconds))
+        most_seconds = max(effort.most_seconds, 2 * plan.seconds)
+        effort = replace(effort, seconds=plan.seconds, most_seconds=most_seconds, most_items=most_items)
+    if effort.cold_libraries:
+        page_cache.evict([*runtime.root.rglob("*.so*"), *filter(None, [runtime.library])])
+    env = _variables(plan, runtime)
+    job = {
+        "plan": with_engine_cache(plan, runtime.root, env).as_json(),
+        "effort": asdict(effort),
+        "inspect": inspect,
+        "profile": bool(profile_into),
+    }
+    with tempfile.TemporaryDirectory(prefix="ort-bisect-") as scratch:
+        folder = profile_into or Path(scratch)
+        if plan.command:
+            program.hook_environment(runtime.root)
+            keep = "outputs" if inspect and effort.checked_items > 1 else "growth" if effort.leak_always else ""
+            job["hook"] = program.hook_variables(plan, folder, profile=bool(profile_into), keep=keep)
+        (folder / "job.json").write_text(json.dumps(job))
+        command = [*wrapper, *_launch(runtime, folder)]
+        callers = [stage.name for stage in plan.stages for _ in range(stage.callers)]
+        with gpu.watch(enabled=effort.gpu_readings) as readings:
+            finished = run_watched(command, env, plan.folder, folder, callers, limits)
+        result = _result(folder, finished)
+        if plan.command:
+            result = _command_result(plan, runtime, result, finished, folder)
+            result["outputs"] |= command_output.as_outputs(finished.stdout) if keep == "outputs" else {}
+        else:
+            result["models"] = {stage.name: stage.model for stage in plan.stages if stage.model}
+            result["asked"] = {stage.name: stage.providers for stage in plan.stages if stage.model}
+            result["outputs"] = _read_outputs(plan, folder) if inspect else None
+    if readings:
+        result["figures"]["gpu_memory"] = max(each.memory_bytes for each in readings) - readings[0].memory_bytes
+    variables = {f"env.{name}": env[name] for name in THREAD_VARIABLES + GPU_VARIABLES if name in env}
+    result["settings"] = result.get("settings", {}) | variables
+    complaint = _provider_complaint(finished)
+    return Measurement(**result, gpu=readings, complaint=complaint, longest_silence=finished.longest_silence)
+
+
+def run_job(module: str, plan: Plan, runtime: Runtime, limits: Limits, **more: object) -> dict[str, Any]:
+    """What `run` of that module of the runner returns. It has one heartbeat for each stage."""
+    with tempfile.TemporaryDirectory(prefix="ort-bisect-") as scratch:
+        folder, stages = Path(scratch), [stage.name for stage in plan.stages]
+        (folder / "job.json").write_text(json.dumps({"module": module, "plan": plan.as_json(), **more}))
+        finished = run_watched(_launch(runtime, folder), _variables(plan, runtime), plan.folder, folder, stages, limits)
+        return _result(folder, finished)
+
+
+def _launch(runtime: Runtime, folder: Path) -> list[str]:
+    return [str(runtime.python), "-s", str(LAUNCHER), str(folder)]
+
+
+def _read_outputs(plan: Plan, folder: Path) -> Outputs:
+    record = json.loads((folder / "outputs.json").read_bytes())
+    with (folder / "outputs.npy").open("rb") as file:
+        arrays = [np.load(file) for _ in range(record["arrays"])]
+    items, overwritten = record["items"], set(record["overwritten"])
+    slack: defaultdict[str, dict[tuple[int, ...], Floats]] = defaultdict(dict)
+    with np.load(folder / "sensitivity.npz") as errors:
+        for name, seen in zip(json.loads((folder / "sensitivity.json").read_bytes()), errors.values(), strict=True):
+            slack[name][seen.shape[1:]] = likely_errors(*seen.astype(np.float64))
+    after_a_coarse_one = dropwhile(lambda stage: not stage.coarse, plan.stages)
+    coarse = tuple(recorded_name(plan, stage.name, "") for stage in after_a_coarse_one)
+    return {
+        name: Output(
+            [arrays[item[name]] if name in item else None for item in items],
+            name in overwritten,
+            slack=slack[name],
+            coarse=name.startswith(coarse),
+        )
+        for name in dict.fromkeys(name for item in items for name in item)
+    }
+
+
+def _result(folder: Path, finished: Finished) -> dict[str, Any]:
+    path = folder / "result.json"
+    result: dict[str, Any] = json.loads(path.read_bytes()) if path.exists() else {}
+    if "error" in result:
+        raise ProcessFailed(result["error"], Failure.saying("raised", result.get("cause", result["error"])))
+    if finished.status or not result:
+        raise _exit_failure(finished.at_work, finished.status, finished.stderr)
+    return result
+
+
+def _exit_failure(subject: str, status: int, stderr: str) -> ProcessFailed:
+    text = f"{subject} {describe_exit(status, stderr)}"
+    if "ModuleNotFoundError" in text:
+        text += ". Name what it needs with --package, or with --packages-from .venv or a requirements file"
+    return ProcessFailed(text, Failure.of_exit(status, stderr))
+
+
+def _command_result(
+    plan: Plan, runtime: Runtime, result: dict[str, Any], finished: Finished, folder: Path
+) -> dict[str, Any]:
+    loaded_ort = command_output.check_libraries(folder, runtime.root, runtime.library)
+    if result["status"]:
+        raise _exit_failure("the command", result["status"], finished.stderr)
+    command_output.require_ort(loaded_ort, runtime.root)
+    figures = result["figures"]
+    if plan.figure:
+        figures["printed"] = command_output.read_figure(plan.figure, finished.stdout, finished.stderr)
+    return program.measured(program.reported_stages(plan, folder), figures)
+
+
+def _provider_complaint(finished: Finished) -> str:
+    signs = (
+        "Failed to load library",
+        "CUDA failure",
+        "EP Error /",
+        "is not in available provider names",
+        "Failed to create",
+    )
+    lines = f"{finished.stdout}\n{finished.stderr}".splitlines()
+    return next((line[line.index(sign) :][:400] for sign in signs for line in lines if sign in line), "")
+
+
+def _variables(plan: Plan, runtime: Runtime) -> dict[str, str]:
+    # An inherited PYTHONPATH could put another onnxruntime or numpy first. A command may need it, and is checked.
+    dropped = "PYTHONHOME" if plan.command else "PYTHON"
+    env = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
+    env |= {"PYTHONHASHSEED": "0", **runtime.variables, **plan.env}
+    env |= {"ORT_DISABLE_TELEMETRY": "1", "VIRTUAL_ENV": str(runtime.root)}
+    _prepend(env, "PATH", [runtime.python.parent])
+    _prepend(env, "LD_LIBRARY_PATH", runtime.library_folders)
+    if runtime.library:
+        env |= runtime.library_variables or {"ORT_DYLIB_PATH": str(runtime.library)}
+    libc, version = platform.libc_ver()
+    if libc == "glibc" and Version(version) >= Version("2.41"):
+        # Wheels up to 1.16.3 ask for an executable stack, which this glibc grants only at start-up.
+        _prepend(env, "GLIBC_TUNABLES", ["glibc.rtld.execstack=2"])
+    return env
+
+
+def _prepend(env: dict[str, str], name: str, entries: Sequence[object]) -> None:
+    if entries:
+        env[name] = ":".join(filter(None, [*map(str, entries), env.get(name)]))

@@ -1,0 +1,56 @@
+"""The names of a candidate's optimisers, learned from the candidate itself.
+
+ONNX Runtime cannot list them. But each is a text in its library, and it ignores a name that it does not know. So every
+text that could be a name is taken for one, and experiments show which do anything.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from elftools.elf.elffile import ELFFile
+
+from ort_harness.plan import Plan, StagePlan
+from ort_harness.process.measure import Runtime, run_job
+from ort_harness.process.watching import Limits
+
+NAME = re.compile(rb"(?<=\0)[A-Z]\w{5,63}(?=\0)")
+USUAL_WORDS = re.compile("Fus(e|ion)|Eliminat|Transformer|Optimi[sz]|Rewrite|Folding|Sharing|Remover|Propagat|Approx")
+
+
+@dataclass(frozen=True)
+class OptimiserNames:
+    likely: list[str]
+    """Those that read like an optimiser's name. This only saves experiments."""
+    others: list[str]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.likely or name in self.others
+
+
+def optimiser_names(runtime: Runtime) -> OptimiserNames:
+    module = runtime.root.glob("lib/python*/site-packages/onnxruntime/capi/onnxruntime_pybind11_state*.so")
+    library = runtime.library or next(module, None)
+    return _names_in(library) if library else OptimiserNames([], [])
+
+
+@cache
+def _names_in(library: Path) -> OptimiserNames:
+    with library.open("rb") as file:
+        constants = ELFFile(file).get_section_by_name(".rodata")
+        texts = {text.decode() for text in NAME.findall(constants.data() if constants else b"")}
+    # The linker keeps GeluFusion only as the end of BiasGeluFusion.
+    ends = {text[start.start() :] for text in texts for start in re.finditer("(?<![A-Z])[A-Z]|[A-Z][a-z]", text)}
+    likely = {name for name in ends if USUAL_WORDS.search(name)}
+    return OptimiserNames(sorted(likely), sorted(texts - likely))
+
+
+def active_optimisers(stages: Sequence[StagePlan], runtime: Runtime, limits: Limits, seconds: float) -> list[str]:
+    """Those that change one of the stages' graphs, or whether it loads, as far as `seconds` allow to find them."""
+    names, plan = optimiser_names(runtime), Plan("optimisers", stages=list(stages))
+    job = run_job(
+        "pipeline.active_optimisers", plan, runtime, limits, groups=[names.likely, names.others], seconds=seconds
+    )
+    return list(job["active"])

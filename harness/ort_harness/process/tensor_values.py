@@ -1,0 +1,36 @@
+"""The values that flow at a model's inner tensors on one candidate."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ort_harness.effort import OUTPUTS_EFFORT
+from ort_harness.model.copies import AS_FED, exposing
+from ort_harness.outputs.comparing import Array
+from ort_harness.plan import Plan, recorded_name
+from ort_harness.process.measure import Runtime, measure
+from ort_harness.process.watching import Limits
+
+
+def values_at(
+    plan: Plan, stage: str, tensors: Collection[str], runtime: Runtime, limits: Limits, items: int = 1
+) -> list[dict[str, Array]]:
+    """The first items of one process; fewer where they are slow or large. What is no array is left out."""
+    last = [each.name for each in plan.stages].index(stage)
+    with TemporaryDirectory(prefix="ort-bisect-") as scratch:
+        stages = [*plan.stages[:last], exposing(plan.stages[last], tensors, Path(scratch))]
+        # Nothing is compared, so a model that quantises needs no measure of its rounding.
+        plan = replace(plan, stages=[replace(each, quantises=False) for each in stages])
+        effort = replace(OUTPUTS_EFFORT, checked_items=items)
+        outputs = measure(plan, runtime, effort, limits, inspect=True).outputs or {}
+    found = {
+        name: outputs[key].items[:items]
+        for name in tensors
+        for key in (recorded_name(plan, stage, each) for each in (name, name + AS_FED))
+        if key in outputs
+    }
+    return [
+        {name: array for name, array in zip(found, arrays, strict=True) if array is not None}
+        for arrays in zip(*found.values(), strict=True)
+    ]

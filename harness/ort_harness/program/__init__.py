@@ -1,0 +1,1 @@
+"""Reads what the user's own program reports and prints."""

@@ -1,0 +1,109 @@
+"""Groups a program's sessions into stages, and gives those names that are the same in every process."""
+
+import os
+import re
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+import numpy as np
+
+from ort_harness.program.session_reports import Session, Spans
+
+CHECKED_BYTES = 2**16
+_RANDOM = re.compile(r"tmp[a-z0-9_]{8}|tmp\.\w{10}|[0-9a-f]{8}-[0-9a-f-]{27}|[0-9a-f]{32}")
+"""What `tempfile`, `mktemp` and `uuid` put into names."""
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """A session, with those that take its place: after a reload, or in other worker processes."""
+
+    sessions: list[Session]
+    model: Path | None
+
+    @cached_property
+    def calls(self) -> Spans:
+        calls = np.concatenate([session.calls for session in self.sessions])
+        return calls[np.argsort(calls[:, 0])]
+
+    @cached_property
+    def loads(self) -> Spans:
+        return np.concatenate([session.loads for session in self.sessions])
+
+
+def as_stages(sessions: Sequence[Session], command: Sequence[str], folder: Path) -> dict[str, Stage]:
+    """`command` and its `folder` are where the files of models that were given as bytes are looked for."""
+    stages: list[Stage] = []
+    alike: defaultdict[str, list[Stage]] = defaultdict(list)
+    for session in sessions:
+        model = Path(session.model) if session.model else _file_of(session.size, session.checksum, (*command,), folder)
+        kind = _RANDOM.sub("", session.model or "") or f"{session.size} {session.checksum}"
+        others = alike[f"{kind} {session.graph} {session.asked} {session.settings}"]
+        stage = next((stage for stage in others if not _is_in_use(stage, session)), None)
+        if not stage:
+            others.append(stage := Stage([], model))
+            stages.append(stage)
+        stage.sessions.append(session)
+    # Threads make their sessions in any order.
+    ordered = sorted(stages, key=lambda stage: (_RANDOM.sub("", str(stage.model)), *_traits(stage.sessions[0])))
+    names = dict(zip(ordered, _names(ordered), strict=True))
+    return {names[stage]: stage for stage in stages}
+
+
+def _traits(session: Session) -> tuple[int, int, str]:
+    return session.size, session.checksum, f"{session.asked} {session.settings}"
+
+
+def _is_in_use(stage: Stage, new: Session) -> bool:
+    """Whether its latest session in that process is still called after the new one was made."""
+    latest = next((session for session in reversed(stage.sessions) if session.pid == new.pid), None)
+    return bool(latest and latest.calls[:, 1].max(initial=0) > new.loads[0, 0])
+
+
+def _names(stages: Sequence[Stage]) -> list[str]:
+    stems = [_stem(stage) for stage in stages]
+    folders: defaultdict[str, set[Path]] = defaultdict(set)
+    for stem, stage in zip(stems, stages, strict=True):
+        folders[stem] |= {stage.model.parent} if stage.model else set()
+    names, seen = [], Counter[str]()
+    for stem, stage in zip(stems, stages, strict=True):
+        name = stem
+        if stage.model and len(folders[stem]) > 1:
+            own = stage.model.parent.relative_to(os.path.commonpath(list(folders[stem]))).parts
+            name = "-".join([*[part for part in own if not _RANDOM.search(part)][:1], stem])
+        seen[name] += 1
+        while seen[name] > 1 and f"{name}-{seen[name]}" in stems:
+            seen[name] += 1
+        names.append(name if seen[name] == 1 else f"{name}-{seen[name]}")
+    return names
+
+
+def _stem(stage: Stage) -> str:
+    stem = _RANDOM.sub("", stage.model.stem).strip("-_.") if stage.model else ""
+    name = stem or _RANDOM.sub("", stage.sessions[0].graph) or "model"
+    return os.fsencode(name).decode(errors="replace")
+
+
+@cache
+def _file_of(size: int, checksum: int, command: Sequence[str], folder: Path) -> Path | None:
+    named = [folder / word.rpartition("=")[2] for word in command]
+    near = [file for place in (folder, *(path.parent for path in named)) for file in _models_in(place)]
+    for path in [*named, *near]:
+        with suppress(OSError, ValueError):
+            if size and path.stat().st_size == size:
+                with path.open("rb") as file:
+                    file.seek(max(0, size - CHECKED_BYTES))
+                    if zlib.crc32(file.read()) == checksum:
+                        return path
+    return None
+
+
+def _models_in(folder: Path) -> list[Path]:
+    with suppress(OSError):
+        return sorted(file for pattern in ("*.onnx", "*.ort", "*/*.onnx") for file in folder.glob(pattern))
+    return []

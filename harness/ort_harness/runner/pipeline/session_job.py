@@ -1,0 +1,123 @@
+"""One process's work on a plan of stages: load, run, and report."""
+
+from __future__ import annotations
+
+import faulthandler
+import itertools
+import os
+import threading
+from pathlib import Path
+from typing import Any
+
+import onnxruntime as ort
+
+from ..common import memory
+from . import libraries, sessions
+from .heartbeat import Heartbeat
+from .leaks import checks_for_leak, kept_by_outputs, leak_per_item
+from .output_record import record_outputs
+from .sensitivity import record_sensitivity
+from .stages import FunctionStage, ModelStage, Stage
+from .threads import Pipeline, StageFailed
+from .timing import after, time_alone, time_steady_state
+
+
+def run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
+    faulthandler.enable()
+    try:
+        return _run(job, folder)
+    except StageFailed as failure:
+        return {"error": str(failure), "cause": failure.cause}
+
+
+def _run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
+    plan, effort = job["plan"], job["effort"]
+    ort.set_seed(0)
+    lacking = sessions.share_thread_pool(plan["global_thread_pool"]) if plan["global_thread_pool"] else []
+    figures: dict[str, float] = {"memory_imported": memory.resident()}
+    pipeline = _load_pipeline(job, folder)
+    stages, waiting_bytes = pipeline.stages, sum(stage.waiting_bytes for stage in pipeline.stages)
+    figures.update(memory_loaded=memory.resident() - waiting_bytes, memory_loading_peak=memory.peak() - waiting_bytes)
+
+    first_items = pipeline.collect(1)
+    load = sum(stage.load_ns for stage in stages if stage.session)
+    figures.update(load=load, first_item=pipeline.latencies[0], first=load + pipeline.latencies[0])
+    stage_times = [{"load": stage.load_ns, "first": each[0]} for stage, each in zip(stages, pipeline.durations)]
+    first_peak = memory.peak()
+    if job["inspect"]:
+        record_outputs(pipeline, first_items.pop(), effort["checked_items"], effort["most_seconds"], folder)
+        memory.forget_peak()  # What saving outputs added to it.
+    del first_items
+
+    stages[-1].hands_on = False
+    if job["profile"]:
+        pipeline.run(effort["most_items"] // 4, after(effort["seconds"]))
+    warmup_items = pipeline.items
+    figures.update(_time(job, pipeline, stage_times))
+    peak = max(first_peak, memory.peak())
+    if peak:
+        figures["memory"] = peak - waiting_bytes
+    result = _describe_sessions(job, stages, warmup_items, lacking)
+    if checks_for_leak(job, pipeline, figures["time"]):
+        figures["leak"] = leak_per_item(pipeline, effort["leak_seconds"])
+    if job["inspect"]:
+        record_sensitivity(pipeline, job, folder)
+    if effort["kept_memory"]:
+        figures.update(kept_by_outputs(pipeline))
+    return {**result, "figures": figures, "stages": {s.plan["name"]: times for s, times in zip(stages, stage_times)}}
+
+
+def _load_pipeline(job: dict[str, Any], folder: Path) -> Pipeline:
+    slots = itertools.count()
+    heartbeats = [[Heartbeat(folder, next(slots)) for _ in range(stage["callers"])] for stage in job["plan"]["stages"]]
+    stages = [_load(job, folder, index, own[0]) for index, own in enumerate(heartbeats)]
+    return Pipeline(stages, heartbeats, job["plan"]["queue_depth"])
+
+
+def _load(job: dict[str, Any], folder: Path, index: int, heartbeat: Heartbeat) -> Stage:
+    plan = job["plan"]["stages"][index]
+    heartbeat.claim(threading.get_ident())
+    heartbeat.beat()
+    try:
+        if plan["function"]:
+            return FunctionStage(plan)
+        return ModelStage(plan, job, folder / f"stage{index}" if job["profile"] else None)
+    except Exception as error:
+        raise StageFailed(plan["name"], error) from None
+    finally:
+        heartbeat.claim(0)
+        heartbeat.beat()
+
+
+def _time(job: dict[str, Any], pipeline: Pipeline, stage_times: list[dict[str, float]]) -> dict[str, float]:
+    """Returns the figures, and adds to each stage's times."""
+    effort = job["effort"]
+    # Only a process that is there for its times has a reason to wait.
+    rate = job["plan"]["rate"] if effort["seconds"] else None
+    if job["profile"]:
+        libraries.switch_nsight(on=True)
+    figures, percentiles = time_steady_state(pipeline, effort, rate)
+    if job["profile"]:
+        libraries.switch_nsight(on=False)
+    for times, more in zip(stage_times, percentiles):
+        times.update(more)
+    if effort["alone"] and len(pipeline.stages) > 1:
+        for times, alone in zip(stage_times, time_alone(pipeline, effort["seconds"], rate)):
+            times["alone"] = alone
+    reloading = [stage for stage in pipeline.stages if stage.session and stage.reloads]
+    if reloading:
+        figures["reload"] = sum(stage.reload_ns / stage.reloads for stage in reloading)
+    return figures
+
+
+def _describe_sessions(job: dict[str, Any], stages: list[Any], warmup_items: int, lacking: list[str]) -> dict[str, Any]:
+    settings = {"cpus": str(len(os.sched_getaffinity(0))), **libraries.versions()}
+    providers, profiles = {}, {}
+    for stage in (stage for stage in stages if stage.session):
+        name, session = stage.plan["name"], stage.session
+        providers[name] = session.get_providers()
+        settings.update(sessions.settings(stage.plan, session))
+        lacking += stage.lacking + (sessions.ignored_options(stage.plan, session) if job["inspect"] else [])
+        if job["profile"]:
+            profiles[name] = stage.end_profiles(warmup_items)
+    return {"settings": settings, "providers": providers, "profiles": profiles, "lacking": lacking}

@@ -1,0 +1,210 @@
+"""The two kinds of stage. Each takes what earlier stages made for one item, and adds its own."""
+
+from __future__ import annotations
+
+import copy
+import importlib.util
+import sys
+import threading
+import time
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime as ort
+
+from ..common.values import NARROW_TYPES, as_feed, to_host
+from .calls import BoundCall, GraphCall, PlainCall
+from .inputs import OwnInputs
+from .sessions import CUDA, TENSORRT, open_session
+from .threads import Item, StageFailed
+
+
+class Stage:
+    """Several threads may call one at the same time."""
+
+    plan: dict[str, Any]
+    load_ns: int
+    session: Any = None
+    on_gpu = False
+    hands_on = True
+    """Whether anyone reads its outputs. Fetching them costs a few percent of a small model's time."""
+    device_outputs: Collection[str] = ()
+    """Those that are only for a later model on the GPU."""
+    input_sets = 1
+    """So many items in a row hold the whole mix of its inputs."""
+    waiting_bytes = 0
+    """The memory of the inputs that wait for their turn."""
+
+    @property
+    def cycles(self) -> list[int]:
+        """After how many items something of it repeats."""
+        return [self.input_sets]
+
+    def repeat_one_pass(self) -> None:
+        """From now on, meet no new input."""
+
+    def close(self) -> None:
+        pass
+
+
+class ModelStage(Stage):
+    def __init__(self, plan: dict[str, Any], job: dict[str, Any], profile_prefix: Path | None) -> None:
+        self.plan, self._job, self._profile_prefix = plan, job, profile_prefix
+        self._profiles: list[dict[str, Any]] = []
+        self._idle_calls: list[Any] = []
+        self._runs, self._reloading = 0, threading.Lock()
+        self.reload_ns = self.reloads = 0
+        self.load_ns = self._open()
+        self._own = OwnInputs(plan["inputs"], few_sizes=bool(profile_prefix))
+        self._turns, self.input_sets = self._own.items, self._own.pass_length
+        self.waiting_bytes = self._own.waiting_bytes
+        self._wired = [each for each in plan["inputs"] if each["from_stage"]]
+
+        provider = self.session.get_providers()[0]
+        options = plan["provider_options"].get(provider, {})
+        self.on_gpu = provider in (CUDA, TENSORRT)
+        self.device_outputs = plan["device_outputs"] if self.on_gpu else ()
+        self._gpu = "cuda", int(options.get("device_id", 0))
+        self.replays_cuda_graph = any(
+            "cuda_graph" in key and on.lower() in ("1", "true") for key, on in options.items()
+        )
+        self._has_narrow_outputs = any(output.type in NARROW_TYPES for output in self.session.get_outputs())
+
+    @property
+    def cycles(self) -> list[int]:
+        return [self.input_sets, self.plan["reload_every"] or 1]
+
+    def __call__(self, item: Item) -> dict[str, Any]:
+        session, idle = self._next_session() if self.plan["reload_every"] else (self.session, self._idle_calls)
+        try:
+            call = idle.pop()
+        except IndexError:
+            call = self._new_call(session)
+        outputs: dict[str, Any] = call(self._feeds(item), self.hands_on)
+        idle.append(call)
+        return outputs
+
+    def repeat_one_pass(self) -> None:
+        self._turns = self._own.items[: self.input_sets]
+
+    def vary_inputs(self, variants: Mapping[int, int]) -> None:
+        """Give these items, whose numbers are in a row, other generated values."""
+        self._turns = [{}] * len(variants)
+        for number, variant in variants.items():
+            self._own.vary(variant)
+            self._turns[number % len(variants)] = dict(self._own.items[number % len(self._own.items)])
+
+    def restore_inputs(self) -> None:
+        if self._turns is not self._own.items:
+            self._own.vary(0)
+            self._turns = self._own.items
+
+    def host_feeds(self, item: Item) -> dict[str, Any]:
+        return {name: as_feed(value) for name, value in self._feeds(item).items()}
+
+    @contextmanager
+    def plain_run(self, item: Item) -> Iterator[dict[str, Any]]:
+        """The item again, as most programs run it: by `session.run`, from buffers that are then used anew."""
+        if self.replays_cuda_graph or self._has_narrow_outputs:
+            yield {}
+            return
+        feeds = {
+            name: value if isinstance(value, ort.OrtValue) else copy.deepcopy(value)
+            for name, value in self.host_feeds(item).items()
+        }
+        try:
+            outputs = self.session.run(None, feeds)
+        except Exception as error:
+            raise StageFailed(self.plan["name"], error) from None
+        yield dict(zip(self.plan["outputs"], outputs))
+        for buffer in feeds.values():
+            if isinstance(buffer, np.ndarray) and buffer.dtype.kind in "biuf":
+                buffer[...] = buffer == 0
+
+    def end_profiles(self, warmup_items: int) -> list[dict[str, Any]]:
+        """One for each session that it made, oldest first."""
+        self._end_profile()
+        runs = self.plan["reload_every"] or warmup_items
+        return [
+            {**profile, "warmup_runs": max(0, min(runs, warmup_items - number * runs))}
+            for number, profile in enumerate(self._profiles)
+        ]
+
+    def close(self) -> None:
+        self.session, self._idle_calls = None, []
+
+    def _open(self) -> int:
+        prefix = self._profile_prefix and Path(f"{self._profile_prefix}-{len(self._profiles)}")
+        self.session, load_ns, self.lacking = open_session(self.plan, self._job, prefix)
+        return load_ns
+
+    def _next_session(self) -> tuple[Any, list[Any]]:
+        """The old one goes first, though other callers keep it until their items are done."""
+        with self._reloading:
+            if self._runs == self.plan["reload_every"]:
+                self._end_profile()
+                self.close()
+                self.reload_ns += self._open()
+                self._runs, self.reloads = 0, self.reloads + 1
+            self._runs += 1
+            return self.session, self._idle_calls
+
+    def _end_profile(self) -> None:
+        if self._profile_prefix:
+            origin = self.session.get_profiling_start_time_ns()
+            self._profiles.append({"path": self.session.end_profiling(), "origin_ns": origin})
+
+    def _new_call(self, session: Any) -> Any:
+        names = self.plan["outputs"]
+        if self.replays_cuda_graph:
+            return GraphCall(session, names, self._gpu)
+        # `session.run` cannot return what numpy has no type for.
+        if not (self.plan["io_binding"] or self._has_narrow_outputs):
+            return PlainCall(session, names)
+        return BoundCall(
+            session, [(name, *(self._gpu if name in self.device_outputs else ("cpu", 0))) for name in names]
+        )
+
+    def _feeds(self, item: Item) -> dict[str, Any]:
+        own = self._turns[item.number % len(self._turns)]
+        if not self._wired:
+            return own
+        feeds = dict(own)
+        for position, each in enumerate(self._wired):
+            name, offered = each["name"], item.outputs[each["from_stage"]]
+            wanted = each["from_output"]
+            if wanted is None:
+                by_name = any(other["name"] in offered for other in self._wired)
+                wanted = name if by_name or position >= len(offered) else list(offered)[position]
+            if wanted in offered:
+                feeds[name] = offered[wanted]
+            elif name not in feeds:
+                raise LookupError(f"stage '{each['from_stage']}' gave no '{wanted}', only {list(offered)}")
+        return feeds
+
+
+class FunctionStage(Stage):
+    """Calls `function(inputs)` with the previous stage's outputs by name, as numpy arrays."""
+
+    def __init__(self, plan: dict[str, Any]) -> None:
+        self.plan = plan
+        file, _, name = plan["function"].rpartition(":")
+        sys.path.insert(0, str(Path(file).parent))
+        spec = importlib.util.spec_from_file_location(f"stage_{Path(file).stem}", file)
+        if spec is None or spec.loader is None:
+            raise ImportError(f"{file} is not a Python file")
+        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        start = time.perf_counter_ns()
+        spec.loader.exec_module(module)
+        self.load_ns = time.perf_counter_ns() - start
+        self._function = getattr(module, name)
+
+    def __call__(self, item: Item) -> dict[str, Any]:
+        previous = next(reversed(item.outputs.values()), {})
+        given = self._function({name: to_host(value) for name, value in previous.items()})
+        if given is None or isinstance(given, dict):
+            return given or {}
+        return {str(index): value for index, value in enumerate(given if isinstance(given, tuple) else [given])}

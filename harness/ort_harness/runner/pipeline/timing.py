@@ -1,0 +1,87 @@
+"""Times a pipeline's steady state."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .steady_state import by_pass, cpu_per_item, time_per_item, waited_for_a_core, warmup_items
+from .threads import Pipeline
+
+ALONE_ITEMS = 15
+FEWEST_ITEMS = 3
+ITEMS_PER_CALLER = 4
+
+
+def after(seconds: float) -> Callable[[], bool]:
+    deadline = time.monotonic() + seconds
+    return lambda: time.monotonic() > deadline
+
+
+def time_steady_state(
+    pipeline: Pipeline, effort: dict[str, Any], rate: float | None
+) -> tuple[dict[str, float], list[dict[str, float]]]:
+    """The figures, and each stage's percentiles."""
+    # The first pass meets each shape for the first time, and callers need a few items each to overlap.
+    counts = [2 * pipeline.pass_length] * (pipeline.pass_length > 1)
+    counts += [ITEMS_PER_CALLER * callers for callers in pipeline.callers if callers > 1]
+    # A process that is there for its times must get past filling the queues, however brief it is.
+    counts += [pipeline.capacity + FEWEST_ITEMS] * (pipeline.capacity > 1 and effort["seconds"] > 0)
+    earlier_items, waited, fewest = pipeline.items, waited_for_a_core(), max([FEWEST_ITEMS, *counts])
+    pipeline.run(max([effort["most_items"], *counts]), partial(_is_enough, pipeline, effort, rate, fewest), rate)
+    waiting_share = max(0, waited_for_a_core() - waited) / (time.perf_counter_ns() - pipeline.began)
+
+    # While the pipeline empties, its last stages have the machine to themselves.
+    end = pipeline.finished_while_fed if pipeline.finished_while_fed >= fewest else len(pipeline.ends)
+    times = _item_times(pipeline, rate)[:end]
+    warmup = warmup_items(times)
+    burst = 1 if rate else -(-pipeline.capacity // pipeline.pass_length)
+    figures = {
+        "time": time_per_item(by_pass(times, warmup, pipeline.pass_length), burst, waiting_share),
+        "p99": float(np.percentile(pipeline.latencies[warmup:end], 99)),
+        "cpu": cpu_per_item(pipeline.cpu_readings, warmup, pipeline.finished_while_fed),
+        "items": end - warmup,
+        "warmup_items": earlier_items + warmup,
+    }
+    if rate and len(pipeline.ends) > 1:
+        figures["rate"] = 1e9 * (len(pipeline.ends) - 1) / (max(pipeline.ends) - min(pipeline.ends))
+    percentiles = np.percentile(np.array(pipeline.durations)[:, warmup:end], [50, 90, 99], axis=1).T.tolist()
+    return figures, [dict(zip(("p50", "p90", "p99"), each)) for each in percentiles]
+
+
+def time_alone(pipeline: Pipeline, seconds: float, rate: float | None) -> list[float]:
+    """Each stage's median, with the others idle."""
+    is_late, durations = after(seconds), []
+    for done in range(ALONE_ITEMS):
+        if done >= FEWEST_ITEMS and is_late():
+            break
+        pipeline.run(1, rate=rate)
+        durations.append([each[0] for each in pipeline.durations])
+    return list(map(float, np.median(durations, axis=0)))
+
+
+def _item_times(pipeline: Pipeline, rate: float | None) -> Any:
+    """From one result to the next. Paced items come out at their pace, so then it is the stages' work on each."""
+    # Slices, since an array cannot grow while numpy reads it.
+    ends = pipeline.ends[:]
+    if rate:
+        return np.sum([each[: len(ends)] for each in pipeline.durations], axis=0)
+    return np.diff(np.sort(ends), prepend=pipeline.began)
+
+
+def _is_enough(pipeline: Pipeline, effort: dict[str, Any], rate: float | None, fewest: int) -> bool:
+    seconds, items = (time.perf_counter_ns() - pipeline.began) / 1e9, len(pipeline.ends)
+    if seconds < effort["seconds"] or items < fewest:
+        return False
+    if seconds > effort["most_seconds"]:
+        return True
+    if items < effort["items"]:
+        return False
+    times = _item_times(pipeline, rate)
+    warmup = warmup_items(times)
+    # A cut in the second half means that the times are still falling.
+    return bool(warmup <= len(times) / 2 and len(times) - warmup >= effort["items"])

@@ -1,0 +1,1 @@
+"""Turns a model, a workload file or a command into a plan."""

@@ -1,0 +1,243 @@
+"""Turns what the user gave (nothing, a model, a workload file or a command) into a plan."""
+
+import re
+import tempfile
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from ort_harness.errors import BadWorkload
+from ort_harness.inputs import files as input_files
+from ort_harness.inputs.of_stage import StageInputs
+from ort_harness.inputs.open_inputs import OpenInputs
+from ort_harness.inputs.sizes import Draws
+from ort_harness.model.files import SUFFIXES
+from ort_harness.model.signature import Signature, Tensor, read_signature
+from ort_harness.plan import InputPlan, Plan, SessionChanges, StagePlan
+from ort_harness.workload import builtin, custom_ops, session_settings
+from ort_harness.workload.file_keys import Input, Stage, Workload, read_table, unknown, validate
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """The command line's say in a workload."""
+
+    device: str = "cpu"
+    threads: int | None = None
+    shapes: Mapping[str, Sequence[int | str]] = field(default_factory=dict)
+    """By input, or a single size by the name of a dynamic dimension. A size may be a range, as in `"16:256"`."""
+    values: Mapping[str, Sequence[float] | str] = field(default_factory=dict)
+    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    command: Sequence[str] = ()
+    figure: str | None = None
+    higher_is_better: bool = False
+    packages: Sequence[str] = ()
+    timeout: float | None = None
+    tolerance: float | None = None
+    data: Path | None = None
+    """For the first model."""
+
+
+def load_plan(
+    source: Path | None, overrides: Overrides, *, builtin_folder: Path, scratch: Path, like: Plan | None = None
+) -> Plan:
+    """`builtin_folder` keeps the built-in models; `scratch` must last as long as the plan is run.
+
+    Give `like` the plan that this one will be compared with, so that inputs which were renamed or reordered stay equal.
+    """
+    if source and not source.is_file():
+        raise BadWorkload(f"there is no workload file {source}. Give an .onnx model or a .toml file.")
+    is_builtin = not source and not overrides.command
+    table: dict[str, Any] = {}
+    if source:
+        table = {"stage": [{"model": source.name}]} if source.suffix.lower() in SUFFIXES else read_table(source)
+    elif is_builtin:
+        table = builtin.workload_table(overrides.device, builtin_folder)
+    for key in ("command", "figure", "higher_is_better", "timeout"):
+        if value := getattr(overrides, key):
+            table[key] = value
+    if overrides.tolerance is not None:
+        table["tolerance"] = overrides.tolerance
+    workload = validate(table, str(source or "the command line"))
+    if workload.command and (overrides.shapes or overrides.ranges or overrides.values or overrides.data):
+        raise BadWorkload("--data, --shape, --range and --value cannot reach into a command. Set them in the program.")
+    sets_threads = workload.command and overrides.threads is not None
+    folder = source.absolute().parent if source else Path.cwd()
+    planner = _Planner(workload, overrides, folder, Path(tempfile.mkdtemp(dir=scratch)), like)
+    stages, pool = planner.stages(), workload.global_thread_pool
+    packages = [_package(p, folder) for p in workload.packages] + [_package(p, Path()) for p in overrides.packages]
+    return Plan(
+        name=source.name if source else "built-in pipeline" if is_builtin else "command",
+        builtin=is_builtin,
+        stages=stages,
+        queue_depth=workload.queue_depth,
+        global_thread_pool=[pool.intra_op, pool.inter_op] if pool else None,
+        command=workload.command,
+        folder=str(folder) if source and not overrides.command else None,
+        figure=workload.figure,
+        higher_is_better=workload.higher_is_better,
+        env={name: session_settings.as_text(value) for name, value in workload.env.items()},
+        packages=custom_ops.with_requirements(packages, planner.custom_ops),
+        timeout=workload.timeout,
+        seconds=workload.seconds,
+        tolerance=workload.tolerance,
+        rate=workload.rate,
+        session_changes=SessionChanges({"intra_op_num_threads": overrides.threads or 0}) if sets_threads else None,
+    )
+
+
+def _package(requirement: str, folder: Path) -> str:
+    is_path = re.match(r"[./~]|[\w.-]+/", requirement) or (requirement.endswith(".whl") and "://" not in requirement)
+    return str((folder / Path(requirement).expanduser()).resolve()) if is_path else requirement
+
+
+class _Planner:
+    def __init__(
+        self, workload: Workload, overrides: Overrides, folder: Path, scratch: Path, like: Plan | None
+    ) -> None:
+        self.like = [stage for stage in like.stages if stage.model] if like else []
+        self.workload, self.overrides, self.folder, self.scratch = workload, overrides, folder, scratch
+        self.dims = workload.dims | {name: sizes[0] for name, sizes in overrides.shapes.items() if len(sizes) == 1}
+        self.earlier: dict[str, list[Tensor] | None] = {}
+        self.draws = Draws()
+        self.models: list[Signature] = []
+        self.custom_ops: list[custom_ops.Library] = []
+
+    def stages(self) -> list[StagePlan]:
+        stages = []
+        for stage in self.workload.stages:
+            name = stage.name or (Path(stage.model).stem if stage.model else str(stage.function).rpartition(":")[2])
+            if name in self.earlier:
+                raise BadWorkload(f"two stages are named '{name}'. Give each a 'name' of its own.")
+            try:
+                stages.append(self._model_stage(name, stage) if stage.model else self._function_stage(name, stage))
+            except BadWorkload as error:
+                raise BadWorkload(f"stage '{name}': {error}") from None
+        self._check_overrides_were_used(stages)
+        bound = {(each.from_stage, each.from_output) for stage in stages if stage.io_binding for each in stage.inputs}
+        return [replace(s, device_outputs=[name for name in s.outputs if (s.name, name) in bound]) for s in stages]
+
+    def _path(self, name: str) -> Path:
+        return self.folder / Path(name).expanduser()
+
+    def _function_stage(self, name: str, stage: Stage) -> StagePlan:
+        file, _, function = str(stage.function).rpartition(":")
+        if not self._path(file).is_file():
+            raise BadWorkload(f"'{stage.function}' names no file. Write function = \"file.py:name\".")
+        self.earlier[name] = None
+        return StagePlan(name, function=f"{self._path(file)}:{function}", callers=stage.callers)
+
+    def _model_stage(self, name: str, stage: Stage) -> StagePlan:
+        path = self._path(str(stage.model))
+        model = read_signature(path)
+        inputs = self._inputs(stage, model, path)
+        libraries = custom_ops.libraries(stage.custom_ops, model.domains, self.folder)
+        self.custom_ops += libraries
+        self.models.append(model)
+        self.earlier[name] = model.outputs
+        return StagePlan(
+            name,
+            model=str(path),
+            inputs=inputs,
+            outputs=[output.name for output in model.outputs],
+            providers=session_settings.providers(stage, self.overrides.device),
+            provider_options=session_settings.provider_options(stage),
+            session_options=session_settings.session_options(stage, self.overrides.threads),
+            config_entries={key: session_settings.as_text(value) for key, value in stage.config.items()},
+            io_binding=stage.io_binding and all(tensor.can_be_bound for tensor in model.inputs + model.outputs),
+            quantises=model.quantises,
+            coarse=model.is_coarse,
+            nodes=len(model.graph.nodes),
+            disabled_optimizers=stage.disabled_optimizers,
+            custom_ops=[library.name for library in libraries],
+            callers=stage.callers,
+            reload_every=stage.reload_every,
+        )
+
+    def _inputs(self, stage: Stage, model: Signature, path: Path) -> list[InputPlan]:
+        for name in stage.inputs.keys() - model.takes:
+            raise BadWorkload(unknown("input", name, list(model.takes)))
+        overrides, counterparts = self.overrides, self._counterparts(list(model.takes))
+        wishes = {
+            name: self._wish(name, stage.inputs.get(name, Input()), self._seed(position, counterparts.get(name)))
+            for position, name in enumerate(model.takes)
+        }
+        inputs = StageInputs(
+            OpenInputs(model, wishes, self.dims, self.draws, counterparts),
+            in_file=stage.inputs.keys() | self._set_apart(model),
+            on_command_line=model.takes.keys() & {*overrides.shapes, *overrides.ranges, *overrides.values},
+            earlier=self.earlier,
+            folder=self.folder,
+            scratch=self.scratch,
+        )
+        given = None if self.models else overrides.data
+        if data := given or (stage.data and self._path(stage.data)):
+            return inputs.plans(data, data.name or str(data), wins_over_file=bool(given))
+        beside = self._test_data_beside(stage, path)
+        return inputs.plans_with_test_data(beside) if beside else inputs.plans(None)
+
+    def _set_apart(self, model: Signature) -> set[str]:
+        """Inputs that the command line gives values to, and that would otherwise take the last model's outputs."""
+        if not self.earlier or list(self.earlier.values())[-1] is None:
+            return set()
+        taken = {name for earlier in self.models for name in earlier.takes}
+        return model.takes.keys() & {*self.overrides.values, *self.overrides.ranges} - taken
+
+    def _test_data_beside(self, stage: Stage, model: Path) -> Path | None:
+        """Not for one who asks for generated inputs. A workload that is compared with another takes that one's."""
+        asks_for_shapes = self.dims or self.overrides.shapes or any(each.shape for each in stage.inputs.values())
+        if self.earlier or asks_for_shapes or "" in self.overrides.ranges:
+            return None
+        if self.like:
+            if not any(each.file for each in self.like[0].inputs):
+                return None
+            model = Path(str(self.like[0].model))
+        return model.parent if input_files.data_set_folders(model.parent) else None
+
+    def _counterparts(self, names: list[str]) -> dict[str, InputPlan]:
+        """The same inputs in the other workload: by name, or else by their place among those that have no namesake."""
+        if len(self.models) >= len(self.like) or "seed" in self.workload.model_fields_set:
+            return {}
+        theirs = {each.name: each for each in self.like[len(self.models)].inputs}
+        renamed = zip(
+            (n for n in names if n not in theirs), (theirs[n] for n in theirs if n not in names), strict=False
+        )
+        return theirs | dict(renamed)
+
+    def _seed(self, position: int, counterpart: InputPlan | None) -> int:
+        if counterpart and counterpart.generated:
+            return counterpart.generated.seed
+        # By place and not by name, so that equal models get equal inputs whatever they call them.
+        return (zlib.crc32(f"{len(self.models)}.{position}".encode()) + self.workload.seed) % 2**32
+
+    def _wish(self, name: str, given: Input, seed: int) -> Input:
+        """The command line wins over the file."""
+        overrides = self.overrides
+        update: dict[str, object] = {"seed": seed if given.seed is None else given.seed}
+        if name in overrides.shapes:
+            update["shape"] = list(overrides.shapes[name])
+        if name in overrides.values:
+            value = overrides.values[name]
+            update |= {"value": value if isinstance(value, str) else list(value), "range": None, "file": None}
+        elif name in overrides.ranges:
+            update |= {"range": overrides.ranges[name], "value": None, "file": None}
+        elif "" in overrides.ranges and given.value is None:
+            update["range"] = overrides.ranges[""]
+        return given.model_copy(update=update)
+
+    def _check_overrides_were_used(self, stages: list[StagePlan]) -> None:
+        overrides, tensors = self.overrides, [tensor for model in self.models for tensor in model.takes.values()]
+        inputs = [tensor.name for tensor in tensors]
+        dims = sorted({dim for tensor in tensors for dim in tensor.dims or [] if isinstance(dim, str) and dim})
+        for name in (overrides.shapes.keys() | self.workload.dims) - {*inputs, *dims}:
+            raise BadWorkload(unknown("input or dimension", name, inputs + dims))
+        for name in overrides.shapes.keys() - {*inputs, *self.dims}:
+            raise BadWorkload(f"'{name}' is one dimension. Give it one size, as in --shape {name}=8.")
+        for name in {*overrides.ranges, *overrides.values} - {*inputs, ""}:
+            raise BadWorkload(unknown("input", name, inputs))
+        if overrides.data and not self.models:
+            raise BadWorkload("--data feeds a model, and this workload has none. Leave it out.")
+        if overrides.shapes and not any(each.generated for stage in stages for each in stage.inputs):
+            raise BadWorkload("--shape sizes generated inputs, and all of these come from files. Leave it out.")
