@@ -7,7 +7,8 @@ from rich.status import Status
 from rich.text import Text
 
 from ort_builds.credentials import without_credentials
-from ort_profiles.text import printable
+from ort_common.sentences import Sentence
+from ort_profiles.text import map_texts, printable
 
 
 class Progress:
@@ -58,8 +59,10 @@ class Notes:
         self.texts: list[str] = []
 
     def add(self, text: str) -> None:
-        """Said once, however often it is added. A quoted error may bring a full stop of its own."""
-        text = without_credentials(text[:-1] if text.endswith("..") else text)
+        """A note is said once, however often it is added."""
+        if not isinstance(text, Sentence) and text.endswith(".."):
+            text = text[:-1]
+        text = map_texts(without_credentials, text)
         if text not in self.texts:
             self.texts.append(text)
 

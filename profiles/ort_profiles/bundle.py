@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import IO, Annotated, TypeVar
+from typing import IO, Annotated, Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -16,6 +16,7 @@ import numpy as np
 from ort_profiles.errors import BadData
 from ort_profiles.profiles import Heading, gather_timings, save_gathered
 from ort_profiles.records import ProfileContext, Run
+from ort_profiles.result_json import result_as_json, result_from_json
 from ort_profiles.runs import add_imported_run, finish_run, load_run
 from ort_profiles.slices import MAX_TIME_NS, NO_ITEM, TIMING, Label, Profile, Timings
 from ort_profiles.store import Store
@@ -81,7 +82,7 @@ def write_bundle(
     """Write exactly what is given, which the caller has made safe to share. Returns each file's size."""
     files: dict[str, bytes | Path] = dict(others)
     if run:
-        files[RUN] = json.dumps(asdict(run), indent=1).encode()
+        files[RUN] = json.dumps(asdict(run) | {"result": run.result and result_as_json(run.result)}, indent=1).encode()
     for number, profile in enumerate(profiles):
         entry = _ProfileEntry(**{field: getattr(profile, field) for field in _ProfileEntry.__struct_fields__})
         files[f"profiles/{number}.json"] = json.dumps(msgspec.to_builtins(entry)).encode()
@@ -179,8 +180,14 @@ def _read(archive: zipfile.ZipFile, name: str, record: type[Record]) -> Record:
     return msgspec.convert(content, record)
 
 
+def _read_run(archive: zipfile.ZipFile) -> Run:
+    stored = _read(archive, RUN, dict[str, Any])
+    result = None if stored["result"] is None else result_from_json(stored["result"])
+    return replace(msgspec.convert(stored | {"result": None}, Run), result=result)
+
+
 def _import(store: Store, archive: zipfile.ZipFile, manifest: _Manifest) -> Imported:
-    run = _read(archive, RUN, Run) if RUN in manifest.files else None
+    run = _read_run(archive) if RUN in manifest.files else None
     run_id = add_imported_run(store, run) if run else None
     names = {}
     for number in range(manifest.profiles):

@@ -9,6 +9,7 @@ import msgspec
 
 from ort_profiles.errors import BadData
 from ort_profiles.records import Result, Run, RunSetup, Sample
+from ort_profiles.result_json import result_as_json, result_from_json
 from ort_profiles.store import Store
 
 _JSON_COLUMNS = {"arguments", "question", "machine", "settings", "workloads", "figures", "stages", "result"}
@@ -25,7 +26,7 @@ def add_sample(store: Store, run_id: int, sample: Sample) -> None:
 
 def finish_run(store: Store, run_id: int, result: Result) -> None:
     with store.transaction() as db:
-        db.table("run").update(run_id, _encoded({"verdict": result.verdict, "result": asdict(result)}))
+        db.table("run").update(run_id, _encoded({"verdict": result.verdict, "result": result_as_json(result)}))
 
 
 def add_imported_run(store: Store, run: Run) -> int:
@@ -57,7 +58,7 @@ def load_run(store: Store, run_id: int | None = None) -> Run:
         started_at=row["started_at"],
         setup=msgspec.convert(row, RunSetup),
         samples=_samples(store, "run_id = ?", row["id"]),
-        result=row["result"] and msgspec.convert(row["result"], Result),
+        result=row["result"] and result_from_json(row["result"]),
         imported=bool(row["imported"]),
     )
 

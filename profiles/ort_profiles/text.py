@@ -1,10 +1,12 @@
-"""Names come from models, commits and other people's bundles, and must stay text wherever they are shown."""
+"""The texts of a record. They come from models, commits and other people's bundles, and must stay mere text."""
 
 from collections.abc import Callable
 from dataclasses import is_dataclass
 from typing import Any, TypeVar
 
-Value = TypeVar("Value")
+from ort_common.sentences import Sentence
+
+Record = TypeVar("Record")
 
 
 def printable(text: str) -> str:
@@ -12,17 +14,34 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def map_texts(change: Callable[[str], str], value: Value) -> Value:
-    """A copy of a record, with `change` applied to each text in it at any depth, a dictionary's keys too."""
+def map_texts(change: Callable[[str], str], record: Record) -> Record:
+    """A copy of a record, with `change` applied to each text in it: keys and the fields of sentences too."""
 
-    def changed(each: Any) -> Any:
-        if is_dataclass(type(each)):
-            return type(each)(**{name: changed(inner) for name, inner in vars(each).items()})
-        if isinstance(each, dict):
-            return {changed(key): changed(inner) for key, inner in each.items()}
-        if isinstance(each, list | tuple):
-            return getattr(each, "_make", type(each))(map(changed, each))
-        return change(each) if type(each) is str else each
+    def changed(_: str, text: str) -> str:
+        if isinstance(text, Sentence):
+            return text.with_texts(change)
+        return change(text) if type(text) is str else text
 
-    copy: Value = changed(value)
+    return map_strings(changed, record, change_key=change)
+
+
+def map_strings(change: Callable[[str, str], str], record: Record, change_key: Callable[[str], str] = str) -> Record:
+    """A copy of a record with `change(place, string)` for each string. A place is such as `/findings/0/text`."""
+
+    def changed(place: str, value: Any) -> Any:
+        if isinstance(value, str):
+            return change(place, value)
+        if is_dataclass(type(value)):
+            return type(value)(**{name: changed(f"{place}/{name}", inner) for name, inner in vars(value).items()})
+        if isinstance(value, dict):
+            return {
+                change_key(key) if isinstance(key, str) else key: changed(f"{place}/{key}", inner)
+                for key, inner in value.items()
+            }
+        if isinstance(value, list | tuple):
+            make = getattr(value, "_make", type(value))
+            return make(changed(f"{place}/{index}", inner) for index, inner in enumerate(value))
+        return value
+
+    copy: Record = changed("", record)
     return copy
