@@ -135,6 +135,12 @@ def private(value: object, instead: str = HIDDEN) -> Sentence:
     return Sentence(Field(Privacy.PRIVATE, str(value), instead=instead))
 
 
+def reason(error: BaseException) -> Sentence:
+    """An error's message. It is private, unless the error was raised with a sentence."""
+    message = error.args[0] if len(error.args) == 1 else None
+    return message if isinstance(message, Sentence) else private(error)
+
+
 def joined(parts: Iterable[Sentence], separator: str = " ") -> Sentence:
     """The parts that are not empty, with a literal `separator` between them."""
     fields = {str(number): _source(part) for number, part in enumerate(filter(None, parts))}
