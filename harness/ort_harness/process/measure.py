@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from packaging.version import Version
 
+from ort_common.devices import DEVICES, Device
 from ort_harness.effort import Effort
 from ort_harness.errors import ProcessFailed
 from ort_harness.failure import Failure, describe_exit
@@ -92,12 +93,7 @@ def measure(
     if effort.cold_libraries:
         page_cache.evict([*runtime.root.rglob("*.so*"), *filter(None, [runtime.library])])
     env = _variables(plan, runtime)
-    job = {
-        "plan": with_engine_cache(plan, runtime.root, env).as_json(),
-        "effort": asdict(effort),
-        "inspect": inspect,
-        "profile": bool(profile_into),
-    }
+    job = as_job(with_engine_cache(plan, runtime.root, env), effort, inspect=inspect, profile=bool(profile_into))
     with tempfile.TemporaryDirectory(prefix="ort-bisect-") as scratch:
         folder = profile_into or Path(scratch)
         if plan.command:
@@ -123,6 +119,22 @@ def measure(
     result["settings"] = result.get("settings", {}) | variables
     complaint = _provider_complaint(finished)
     return Measurement(**result, gpu=readings, complaint=complaint, longest_silence=finished.longest_silence)
+
+
+def as_job(plan: Plan, effort: Effort, *, inspect: bool = False, profile: bool = False) -> dict[str, Any]:
+    """All that the runner is told, as JSON."""
+    return {
+        "plan": plan.as_json(),
+        "effort": asdict(effort),
+        "inspect": inspect,
+        "profile": profile,
+        "device_types": {device.provider: _device_type(device) for device in DEVICES.values() if device.is_gpu},
+    }
+
+
+def _device_type(device: Device) -> str:
+    """Its memory's name in an I/O binding. A GPU provider shares the memory of the one that it falls back to."""
+    return [each for each in device.chain if each.is_gpu][-1].name
 
 
 def run_job(module: str, plan: Plan, runtime: Runtime, limits: Limits, **more: object) -> dict[str, Any]:

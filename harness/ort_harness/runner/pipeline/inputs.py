@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 import onnxruntime as ort
 
-from .sizes import PASSES, SIZES_IN_A_PASS, draw_sizes
+from .sizes import PASSES, SIZES_IN_A_PASS, draw_sizes, pass_length
 
 CHUNK_ELEMENTS = 2**14
 SEQUENCE_ELEMENTS = 3
@@ -26,9 +27,8 @@ class OwnInputs:
         }
         data_sets = max(map(len, saved.values()), default=1)
         draws = any(_draws_sizes(each["generated"]) for each in self._generated)
-        self.pass_length = int(np.lcm(data_sets, SIZES_IN_A_PASS)) if draws else data_sets
-        """So many items in a row hold the whole mix."""
-        passes = -(-PASSES * SIZES_IN_A_PASS // self.pass_length) if draws else 1
+        self.pass_length = pass_length(data_sets, draws)
+        passes = math.ceil(PASSES * SIZES_IN_A_PASS / self.pass_length) if draws else 1
         self.items = [
             {name: sets[number % len(sets)][0] for name, sets in saved.items()}
             for number in range(passes * self.pass_length)

@@ -9,7 +9,7 @@ from typing import Any
 from ..common import memory
 from ..common.growth import FEWEST_READINGS, even_growth, steady_growth
 from ..common.values import to_host
-from . import libraries
+from . import nvidia
 from .threads import Pipeline
 
 STRETCHES = 8
@@ -52,7 +52,7 @@ def leak_per_item(pipeline: Pipeline, seconds: float) -> float:
         pipeline.forget_times()
         resident.append((pipeline.items, memory.in_use()))
         allocated.append((pipeline.items, memory.allocated()))
-        gpu.append((pipeline.items, libraries.gpu_memory_in_use() if on_gpu else 0))
+        gpu.append((pipeline.items, nvidia.gpu_memory_in_use() if on_gpu else 0))
         leak = max(even_growth(resident), steady_growth(allocated)) + steady_growth(gpu)
         must_end = time.monotonic() > deadline or resident[-1][1] - resident[0][1] > MOST_BYTES
         if (count >= FEWEST_READINGS and must_end) or (count >= STRETCHES and not leak):

@@ -12,7 +12,7 @@ from typing import Any
 import onnxruntime as ort
 
 from ..common import memory
-from . import libraries, sessions
+from . import nvidia, sessions
 from .heartbeat import Heartbeat
 from .leaks import checks_for_leak, kept_by_outputs, leak_per_item
 from .output_record import record_outputs
@@ -95,10 +95,10 @@ def _time(job: dict[str, Any], pipeline: Pipeline, stage_times: list[dict[str, f
     # Only a process that is there for its times has a reason to wait.
     rate = job["plan"]["rate"] if effort["seconds"] else None
     if job["profile"]:
-        libraries.switch_nsight(on=True)
+        nvidia.switch_nsight(on=True)
     figures, percentiles = time_steady_state(pipeline, effort, rate)
     if job["profile"]:
-        libraries.switch_nsight(on=False)
+        nvidia.switch_nsight(on=False)
     for times, more in zip(stage_times, percentiles):
         times.update(more)
     if effort["alone"] and len(pipeline.stages) > 1:
@@ -111,7 +111,7 @@ def _time(job: dict[str, Any], pipeline: Pipeline, stage_times: list[dict[str, f
 
 
 def _describe_sessions(job: dict[str, Any], stages: list[Any], warmup_items: int, lacking: list[str]) -> dict[str, Any]:
-    settings = {"cpus": str(len(os.sched_getaffinity(0))), **libraries.versions()}
+    settings = {"cpus": str(len(os.sched_getaffinity(0))), **nvidia.versions()}
     providers, profiles = {}, {}
     for stage in (stage for stage in stages if stage.session):
         name, session = stage.plan["name"], stage.session

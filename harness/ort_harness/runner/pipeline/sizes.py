@@ -10,6 +10,11 @@ SIZES_IN_A_PASS = 8
 PASSES = 128
 
 
+def pass_length(data_sets: int, draws_sizes: bool) -> int:
+    """The number of items in a row that hold a stage's whole mix of inputs."""
+    return int(np.lcm(data_sets, SIZES_IN_A_PASS)) if draws_sizes else data_sets
+
+
 def draw_sizes(size: int | dict[str, int], items: int, few: bool) -> Any:
     """One for each item. With `few`, each pass has the same.
 

@@ -18,6 +18,7 @@ import onnxruntime as ort
 from ..common.values import NARROW_TYPES, as_feed, to_host
 from .calls import BoundCall, GraphCall, PlainCall
 from .inputs import OwnInputs
+from .nvidia import replays_cuda_graph
 from .sessions import CUDA, TENSORRT, open_session
 from .threads import Item, StageFailed
 
@@ -68,9 +69,7 @@ class ModelStage(Stage):
         self.on_gpu = provider in (CUDA, TENSORRT)
         self.device_outputs = plan["device_outputs"] if self.on_gpu else ()
         self._gpu = "cuda", int(options.get("device_id", 0))
-        self.replays_cuda_graph = any(
-            "cuda_graph" in key and on.lower() in ("1", "true") for key, on in options.items()
-        )
+        self.replays_cuda_graph = replays_cuda_graph(options)
         self._has_narrow_outputs = any(output.type in NARROW_TYPES for output in self.session.get_outputs())
 
     @property

@@ -1,10 +1,15 @@
-"""Asks the CUDA libraries that this process has loaded."""
+"""What is NVIDIA's own: CUDA graphs, and the CUDA libraries that this process has loaded."""
 
 from __future__ import annotations
 
 import ctypes
 import re
+from collections.abc import Mapping
 from pathlib import Path
+
+
+def replays_cuda_graph(provider_options: Mapping[str, object]) -> bool:
+    return any("cuda_graph" in key and str(value).lower() in ("1", "true") for key, value in provider_options.items())
 
 
 def _loaded(name: str) -> ctypes.CDLL | None:
