@@ -10,7 +10,7 @@ from onnx.reference import ReferenceEvaluator
 
 from ort_bisect.shrink.piece import Piece
 from ort_bisect.shrink.subgraphs import open_subgraphs
-from ort_bisect.shrink.whole import Origin, Whole
+from ort_bisect.shrink.whole import NodeOrigin, Whole
 from ort_harness.workload.loading import Overrides, load_plan
 
 X = np.float32([[1, -2, 3], [-4, 5, 6]])
@@ -112,8 +112,8 @@ def test_a_cut_computes_what_it_did_in_the_whole_and_gives_nothing_else_away(ope
     assert b"secret" not in everything_in(tmp_path / "out")
     assert np.float32(777).tobytes() not in everything_in(tmp_path / "out")
     assert [whole.origin(node) for node in (2, 3)] == [
-        Origin("secret", "secret_layer"),
-        Origin("secret", "the maker of secret_c"),
+        NodeOrigin("secret", "secret_layer"),
+        NodeOrigin("secret", "the maker of secret_c"),
     ]
 
 

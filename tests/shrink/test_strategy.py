@@ -6,14 +6,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ort_bisect.shrink.graph import Graph
+from ort_bisect.shrink.graph import NodeGraph
 from ort_bisect.shrink.strategy import Leads, fewest_items, reduce
 
 
 def layers(count, kinds=6):
     """A chain with a skip connection round every few nodes."""
     producers = [frozenset({node - 1, node - 5} if node % 6 == 5 else {node - 1}) - {-1} for node in range(count)]
-    return Graph(producers, [node % kinds for node in range(count)])
+    return NodeGraph(producers, [node % kinds for node in range(count)])
 
 
 def reduced(graph, fault, leads=Leads()):  # noqa: B008
@@ -62,7 +62,7 @@ def test_without_a_lead_repeated_layers_cost_nothing():
 
 def test_a_loss_that_needs_two_stages_keeps_a_node_of_each():
     stage = layers(30).producers
-    graph = Graph([*stage, *(frozenset(each + 30 for each in own) for own in stage)], range(60))
+    graph = NodeGraph([*stage, *(frozenset(each + 30 for each in own) for own in stage)], range(60))
     assert reduced(graph, {7, 44})[0] == {7, 44}
 
 
@@ -85,7 +85,7 @@ def test_the_result_shows_the_fault_and_has_nothing_beyond_its_paths(data):
     producers = [
         data.draw(st.frozensets(st.integers(0, n - 1), max_size=2)) if n else frozenset() for n in range(count)
     ]
-    graph, nodes = Graph(producers, [node % 3 for node in range(count)]), st.integers(0, count - 1)
+    graph, nodes = NodeGraph(producers, [node % 3 for node in range(count)]), st.integers(0, count - 1)
     fault = data.draw(st.frozensets(nodes, min_size=1, max_size=3))
     guesses = data.draw(st.lists(st.frozensets(nodes, min_size=1, max_size=4), max_size=2))
     cut, _ = reduced(graph, fault, Leads(guesses, is_located=bool(guesses) and data.draw(st.booleans())))

@@ -8,7 +8,7 @@ from typing import Any
 import onnx
 
 from ort_harness.model.files import read_model
-from ort_harness.model.graph import graphs_in
+from ort_harness.model.walk import all_nodes
 
 _OFTEN_BECOMES = {
     "Conv": ("FusedConv", "ReorderInput", "ReorderOutput"),
@@ -24,15 +24,16 @@ _OFTEN_BECOMES = {
 
 @cache
 def model_operators(path: str) -> frozenset[str]:
-    """With those that optimisers commonly put in their place."""
-    model = read_model(Path(path))
-    nodes = [*model.graph.node, *(node for function in model.functions for node in function.node)]
-    own = {node.op_type for node in (*nodes, *(inner for graph in graphs_in(nodes) for inner in graph.node))}
+    """The model's operators, and those that optimisers commonly put in their place."""
+    own = {node.op_type for node in all_nodes(read_model(Path(path)))}
     return frozenset(own.union(*(_OFTEN_BECOMES.get(operator, ()) for operator in own)))
 
 
 def surely_needed(missed: Iterable[str]) -> set[str]:
-    """Without its kernel, an operator that is a function turns into others, which a full build never runs."""
+    """The missed operators, up to the first that ONNX defines as a function.
+
+    Without its kernel, that one expands into others. Those are then missed too, though a full build never runs them.
+    """
     needed = set()
     for name in missed:
         needed.add(name)

@@ -4,10 +4,7 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
-import onnx
-
-from ort_harness.model import ort_format
-from ort_harness.model.signature import external_tensors
+from ort_harness.model.external import external_files
 from ort_harness.plan import Plan
 from ort_profiles.errors import BadData
 
@@ -16,17 +13,14 @@ _NEXT_STEP = "Run the search again, or leave out the models."
 
 
 def with_checksums(plan: Plan) -> dict[str, Any]:
-    """The plan as the store keeps it. Each file is read once."""
+    """The plan as the store keeps it, with the checksums of its models, weights and inputs."""
     checksums: dict[str, str] = {}
     stages = [] if plan.builtin else plan.stages
-    others = {Path(file) for s in stages for each in s.inputs for file in each.files}
+    others = {Path(file) for stage in stages for each in stage.inputs for file in each.files}
     for model in {Path(stage.model) for stage in stages if stage.model}:
         content = model.read_bytes()
         checksums[str(model)] = hashlib.sha256(content).hexdigest()
-        if b"location" in content and not ort_format.matches(content):
-            others |= {
-                model.parent / place["location"] for _, place in external_tensors(onnx.load_from_string(content))
-            }
+        others.update(external_files(model, content))
     for path in filter(Path.is_file, others):
         with path.open("rb") as file:
             checksums[str(path)] = hashlib.file_digest(file, "sha256").hexdigest()
@@ -34,7 +28,7 @@ def with_checksums(plan: Plan) -> dict[str, Any]:
 
 
 def read_measured(path: Path, workload: dict[str, Any]) -> bytes:
-    """`workload` is what `with_checksums` gave."""
+    """The file's content, if it is still what the run measured. `workload` is what `with_checksums` gave."""
     if CHECKSUMS not in workload:
         raise BadData(f"This run was stored without checksums, so {path} may not be what it measured. {_NEXT_STEP}")
     if not path.is_file():

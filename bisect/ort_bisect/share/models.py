@@ -1,5 +1,6 @@
 """The models that go into a bundle."""
 
+import io
 import re
 from functools import cache
 from pathlib import Path
@@ -8,19 +9,24 @@ from typing import Any
 import numpy as np
 import onnx
 from google.protobuf.message import Message
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 
 from ort_bisect.share.measured_files import read_measured
 from ort_bisect.share.redaction import Redactor
 from ort_harness.model import ort_format
-from ort_harness.model.signature import external_tensors, messages
+from ort_harness.model.constants import constant_of
+from ort_harness.model.edits import remove_notes
+from ort_harness.model.external import embed, external_weights
+from ort_harness.model.files import read_model
+from ort_harness.model.walk import all_nodes, messages
 from ort_profiles.bundle import MAX_BYTES
 from ort_profiles.errors import BadData
 
 MOST_STRUCTURAL_INTEGERS = 16
 """Enough for the pads of eight dimensions."""
+MOST_ATTRIBUTE_VALUES = 64
+"""A longer list in an attribute is taken to be learnt."""
 
-_NOTES = ("doc_string", "metadata_props", "denotation", "producer_name", "producer_version", "training_info")
 _TWO_FOLDERS = re.compile(r"/[^/]+/\w|:\\\w|://")
 _KEYWORDS = ("onnx.AttributeProto.name", "onnx.AttributeProto.ref_attr_name", "onnx.FunctionProto.attribute")
 _TEXT_VALUES = ("s", "strings", "string_data")
@@ -34,30 +40,18 @@ def load_model(path: Path, workload: dict[str, Any]) -> onnx.ModelProto:
         raise BadData(
             f"{path} is in ORT's own format, whose notes cannot be removed. Leave out the models, and send it apart."
         )
-    model = onnx.load_from_string(stored)
-    places = [(tensor, path.parent / place["location"], place) for tensor, place in external_tensors(model)]
-    if sum(file.stat().st_size for file in {path, *(file for _, file, _ in places)} if file.is_file()) >= MAX_BYTES:
+    model = read_model(path, stored)
+    weights = external_weights(model)
+    files = {path, *(path.parent / weight.location for weight in weights)}
+    if sum(file.stat().st_size for file in files if file.is_file()) >= MAX_BYTES:
         raise BadData(f"{path} is over a bundle's {MAX_BYTES >> 30} GiB. Leave out the models, and send it apart.")
     content = cache(lambda file: read_measured(file, workload))
-    for tensor, file, place in places:
-        start, length = int(place.get("offset", 0)), int(place.get("length", 0))
-        tensor.raw_data = content(file)[start : start + length if length else None]
-        tensor.ClearField("data_location")
-        tensor.ClearField("external_data")
+    embed(weights, path.parent, lambda file: io.BytesIO(content(file)))
     return model
 
 
-def remove_notes(model: onnx.ModelProto) -> None:
-    """Those that exporters leave."""
-    model.DiscardUnknownFields()
-    model.ClearField("domain")
-    for message in messages(model):
-        for name in set(message.DESCRIPTOR.fields_by_name).intersection(_NOTES):
-            message.ClearField(name)
-
-
 def redact_model(model: onnx.ModelProto, redactor: Redactor) -> None:
-    """Remove its notes, and give names the aliases that they have in the shared profiles."""
+    """Removes the model's notes, and replaces its names by the aliases that they have in the shared profiles."""
     remove_notes(model)
     for message in messages(model):
         for field in message.DESCRIPTOR.fields:
@@ -86,40 +80,39 @@ def _redact_field(message: Message, field: str, redactor: Redactor) -> None:
 
 
 def randomise_weights(model: onnx.ModelProto) -> None:
-    """Replace every constant but single numbers and the few integers and scales that give shapes."""
-    inside, random = list(messages(model)), np.random.default_rng(0)
-    nodes = [message for message in inside if isinstance(message, onnx.NodeProto)]
+    """Replaces every constant but single numbers and the few integers and scales that give shapes."""
+    nodes, random = all_nodes(model), np.random.default_rng(0)
     shaping = {name for node in nodes if node.op_type in _SHAPING_OPERATORS for name in node.input[1:] if name}
-    kept = {id(message.indices) for message in inside if isinstance(message, onnx.SparseTensorProto)}
+    kept = []
     for node in nodes:
-        _randomise_attributes(node, random)
-        if shaping.intersection(node.output):
-            kept |= {id(attribute.t) for attribute in node.attribute if attribute.HasField("t")}
+        if tensor := constant_of(node):
+            if not node.attribute[0].HasField("t"):
+                node.attribute[0].CopyFrom(helper.make_attribute("value", tensor))
+            if shaping.intersection(node.output):
+                kept.append(node.attribute[0].t)
+        _refuse_learnt_attributes(node)
+    inside = list(messages(model))
+    kept += [message.indices for message in inside if isinstance(message, onnx.SparseTensorProto)]
+    kept_ids = set(map(id, kept))
     for tensor in (message for message in inside if isinstance(message, onnx.TensorProto)):
         if tensor.data_type == onnx.TensorProto.STRING:
             raise BadData(f"The constant {tensor.name!r} holds text, which cannot be made random. Leave out --models.")
         values = numpy_helper.to_array(tensor)
         gives_shape = values.dtype == np.int64 and values.size <= MOST_STRUCTURAL_INTEGERS
-        if values.size > 1 and not (gives_shape or tensor.name in shaping or id(tensor) in kept):
-            tensor.CopyFrom(numpy_helper.from_array(_like(values, random), tensor.name or None))
+        if values.size > 1 and not (gives_shape or tensor.name in shaping or id(tensor) in kept_ids):
+            tensor.CopyFrom(numpy_helper.from_array(_random_like(values, random), tensor.name or None))
 
 
-def _randomise_attributes(node: onnx.NodeProto, random: np.random.Generator) -> None:
+def _refuse_learnt_attributes(node: onnx.NodeProto) -> None:
     for attribute in node.attribute:
         longest = max(len(attribute.floats), len(attribute.ints), len(attribute.strings))
-        if attribute.name == "value_floats" and longest > 1:
-            attribute.floats[:] = _like(np.array(attribute.floats), random).tolist()
-        elif (
-            node.domain == "ai.onnx.ml"
-            or attribute.name == "ep_cache_context"
-            or longest > 4 * MOST_STRUCTURAL_INTEGERS
-        ):
+        if node.domain == "ai.onnx.ml" or attribute.name == "ep_cache_context" or longest > MOST_ATTRIBUTE_VALUES:
             raise BadData(
                 f"{node.op_type!r} keeps what it learnt in attributes, which cannot be made random. Leave out --models."
             )
 
 
-def _like(values: Any, random: np.random.Generator) -> Any:
+def _random_like(values: Any, random: np.random.Generator) -> Any:
     """Values of about the same size and sign, so that variances stay positive and indices in range."""
     numbers = values.astype(np.float64)
     if values.dtype.kind == "b" or "int" in values.dtype.name:

@@ -9,7 +9,7 @@ Cut = frozenset[int]
 
 
 @dataclass(frozen=True)
-class Graph:
+class NodeGraph:
     producers: Sequence[Cut]
     """For each node, those of its own stage whose results it reads."""
     kinds: Sequence[Hashable]

@@ -1,21 +1,20 @@
-"""Replaces a model's names by numbers. They give nothing away, and profiles and errors that quote them lead back."""
+"""Replaces a model's names by numbers, which give nothing away and let profiles and errors be traced to nodes."""
 
 import re
-from collections import ChainMap
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from itertools import count
 
 import onnx
 from onnx import GraphProto, ModelProto, NodeProto
 
-from ort_bisect.shrink.protos import defined_names, subgraphs, weights
-from ort_harness.model.signature import messages
+from ort_harness.model.edits import NewNames, rename_values
+from ort_harness.model.walk import defined_names, messages, nested_graphs, with_nested_nodes
 
 _NUMBERED = re.compile(r"(?:node|tensor)_(\d+)")
 
 
 def mentioned(text: str) -> list[int]:
-    """The nodes whose names, or whose results' names, stand in a text."""
+    """The numbers of the nodes that a text names, or whose results it names."""
     return list(dict.fromkeys(map(int, _NUMBERED.findall(text))))
 
 
@@ -24,50 +23,58 @@ def name_for_people(node: NodeProto) -> str:
 
 
 class Renaming:
-    """Node 12 becomes `node_12` and its result `tensor_12`. Whatever is inside it begins with the same."""
+    """Renames a model in place. Node 12 becomes `node_12` and its result `tensor_12`.
+
+    The nodes and values of its subgraphs become `node_12_in_0`, `tensor_12_in_0` and so on.
+    """
 
     def __init__(self, model: ModelProto, first_number: int, kept: Collection[str] = ()) -> None:
-        self.former_names: dict[str, str] = {}
-        """Of nodes, by their new names."""
-        graph, numbers = model.graph, count(first_number)
-        self.tensors = {name: f"weight_{place}" for place, name in enumerate(defined_names(graph))}
-        self.tensors |= {each.name: f"input_{first_number}_{place}" for place, each in enumerate(graph.input)}
-        for number, node in enumerate(graph.node, first_number):
-            for place, name in enumerate(node.output):
-                self.tensors[name] = f"tensor_{number}" + (f"_{place}" if place else "")
-        self.tensors |= {name: name for name in (*kept, "")}
-        for node in graph.node:
-            number = next(numbers)
-            self._rename_node(node, f"node_{number}", ChainMap(self.tensors), (f"{number}_in_{n}" for n in count()))
-        _rename_declarations(graph, ChainMap(self.tensors))
+        """`kept` are the tensors that keep their names."""
+        graph = model.graph
+        self.former_names = _rename_nodes(graph, first_number)
+        """The nodes' old names, by their new ones."""
+        self.tensors = _tensor_names(graph, first_number) | {name: name for name in kept}
+        """The new names of the main graph's tensors, by their old ones."""
+        numbers = count()
+
+        def inner_names(node: NodeProto, subgraph: GraphProto) -> NewNames:
+            (outermost,) = mentioned(node.name)
+            return {name: f"tensor_{outermost}_in_{next(numbers)}" for name in defined_names(subgraph)}
+
+        rename_values(graph, self.tensors, inner_names)
+        _remove_other_names(graph)
         _rename_dimensions(model)
 
-    def _rename_node(self, node: NodeProto, name: str, scope: ChainMap[str, str], inner: Iterator[str]) -> None:
-        self.former_names[name], node.name = name_for_people(node), name
-        for names in (node.input, node.output):
-            names[:] = [scope.get(each, each) for each in names]
-        for attribute in node.attribute:
+
+def _rename_nodes(graph: GraphProto, first_number: int) -> dict[str, str]:
+    former_names = {}
+    for number, outermost in enumerate(graph.node, first_number):
+        for place, node in enumerate(with_nested_nodes([outermost])):
+            name = f"node_{number}_in_{place - 1}" if place else f"node_{number}"
+            former_names[name] = name_for_people(node)
+            node.name = name
+    return former_names
+
+
+def _tensor_names(graph: GraphProto, first_number: int) -> dict[str, str]:
+    names = {name: f"weight_{place}" for place, name in enumerate(defined_names(graph))}
+    names |= {each.name: f"input_{first_number}_{place}" for place, each in enumerate(graph.input)}
+    for number, node in enumerate(graph.node, first_number):
+        for place, name in enumerate(node.output):
+            names[name] = f"tensor_{number}_{place}" if place else f"tensor_{number}"
+    return names
+
+
+def _remove_other_names(main: GraphProto) -> None:
+    """Removes the names that nothing refers to: those of graphs, and of the tensors inside attributes."""
+    for graph in (main, *nested_graphs(main.node)):
+        graph.name = "graph"
+        graph.ClearField("quantization_annotation")
+        for sparse in graph.sparse_initializer:
+            sparse.indices.ClearField("name")
+        for attribute in (each for node in graph.node for each in node.attribute):
             if attribute.type == onnx.AttributeProto.TENSOR:
                 attribute.t.ClearField("name")
-        for graph in subgraphs(node):
-            own = scope.new_child({each: f"tensor_{next(inner)}" for each in defined_names(graph)})
-            for each in graph.node:
-                self._rename_node(each, f"node_{next(inner)}", own, inner)
-            _rename_declarations(graph, own)
-
-
-def _rename_declarations(graph: GraphProto, scope: ChainMap[str, str]) -> None:
-    known = [each for each in graph.value_info if each.name in scope]
-    del graph.value_info[:]
-    graph.value_info.extend(known)
-    for sparse in graph.sparse_initializer:
-        sparse.indices.ClearField("name")
-    for each in (*graph.input, *graph.output, *graph.value_info):
-        each.name = scope.get(each.name, each.name)
-    for weight in weights(graph):
-        weight.name = scope[weight.name]
-    graph.name = "graph"
-    graph.ClearField("quantization_annotation")
 
 
 def _rename_dimensions(model: ModelProto) -> None:

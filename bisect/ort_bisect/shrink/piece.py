@@ -11,9 +11,9 @@ import onnx
 
 from ort_bisect.share.workload_file import workload_toml
 from ort_bisect.shrink.graph import Cut
-from ort_bisect.shrink.model import Model
-from ort_bisect.shrink.whole import Stage, Whole
-from ort_harness.model.signature import messages
+from ort_bisect.shrink.model import StageModel
+from ort_bisect.shrink.whole import CopiedStage, Whole
+from ort_harness.model.constants import stored_tensors
 from ort_harness.plan import InputPlan, StagePlan
 
 WORKLOAD_FILE = "workload.toml"
@@ -26,14 +26,14 @@ class Piece:
     cut: Cut
     """As `Whole.completed` gave it."""
     items: Sequence[int]
-    """Those of the workload's items that it is fed."""
+    """The numbers of the workload's items that it is fed."""
 
     @property
-    def stages(self) -> list[Stage]:
+    def stages(self) -> list[CopiedStage]:
         return [stage for stage in self.whole.stages if stage.nodes & self.cut or not stage.nodes]
 
     def write(self, folder: Path) -> dict[str, str]:
-        """Into an empty folder. Returns what each file holds."""
+        """Writes the piece into an empty folder. Returns a description of each file, by its name."""
         return _Writer(self, folder).write()
 
 
@@ -45,8 +45,9 @@ class _Writer:
 
     def write(self) -> dict[str, str]:
         for stage in self._piece.stages:
-            alike = sum(bool(each.model) == bool(stage.model) for each in self._written.values())
-            name = ("model" if stage.model else "function") + (f"-{alike + 1}" if alike else "")
+            kind = "model" if stage.model else "function"
+            earlier = [each for each in self._written.values() if bool(each.model) == bool(stage.model)]
+            name = f"{kind}-{len(earlier) + 1}" if earlier else kind
             own = self._model_stage(stage, stage.model, name) if stage.model else stage.plan
             self._written[stage.plan.name] = replace(own, name=name)
         stages, plan = list(self._written.values()), self._piece.whole.plan
@@ -55,7 +56,7 @@ class _Writer:
         (self._folder / WORKLOAD_FILE).write_text(workload_toml(plan), encoding="utf-8")
         return self._contents | {WORKLOAD_FILE: "the sessions' settings"}
 
-    def _model_stage(self, stage: Stage, model: Model, name: str) -> StagePlan:
+    def _model_stage(self, stage: CopiedStage, model: StageModel, name: str) -> StagePlan:
         cut, file = self._piece.cut & stage.nodes, f"{name}.onnx"
         proto = model.extract(cut, stage.values)
         self._contents[file] = _describe_weights(proto)
@@ -66,25 +67,28 @@ class _Writer:
         inputs = [self._input(stage, each, f"{name}-{place}") for place, each in enumerate(fed, 1)]
         return replace(stage.plan, model=file, inputs=inputs, outputs=model.outlets(cut))
 
-    def _input(self, stage: Stage, name: str, stem: str) -> InputPlan:
+    def _input(self, stage: CopiedStage, name: str, stem: str) -> InputPlan:
         given = stage.input(name) or InputPlan(name)
         source = self._written.get(given.from_stage or "")
         if source and (source.function or given.from_output in source.outputs):
             return replace(given, from_stage=source.name)
-        values, files = stage.values.get(name), []
-        originals = given.files
+        values, originals = stage.values.get(name), given.files
         if not (values or originals):
             return replace(given, from_stage=None, from_output=None)
         (self._folder / INPUT_FOLDER).mkdir(exist_ok=True)
+        files = []
         for place, item in enumerate(self._piece.items, 1):
-            file = f"{INPUT_FOLDER}/{stem}" + (f"-item{place}" if len(self._piece.items) > 1 else "")
+            file = f"{INPUT_FOLDER}/{stem}-item{place}" if len(self._piece.items) > 1 else f"{INPUT_FOLDER}/{stem}"
             if values:
                 array = values[item % len(values)]
-                np.save(self._folder / (file := f"{file}.npy"), array)
+                file += ".npy"
+                np.save(self._folder / file, array)
                 form = f"{array.dtype.name} {'x'.join(map(str, array.shape)) or 'scalar'}: "
             else:
-                original, form = Path(originals[item % len(originals)]), ""
-                shutil.copyfile(original, self._folder / (file := file + original.suffix))
+                original = Path(originals[item % len(originals)])
+                file += original.suffix
+                shutil.copyfile(original, self._folder / file)
+                form = ""
             self._contents[file] = form + _describe_source(given)
             files.append(file)
         return InputPlan(name, file=files[0], more_files=files[1:])
@@ -97,6 +101,5 @@ def _describe_source(given: InputPlan) -> str:
 
 
 def _describe_weights(model: onnx.ModelProto) -> str:
-    tensors = [each for each in messages(model) if isinstance(each, onnx.TensorProto)]
-    count = sum(math.prod(each.dims) for each in tensors)
+    count = sum(math.prod(each.dims) for each in stored_tensors(model))
     return f"the nodes, with {count:,} of your weights and constants" if count else "the nodes, and no weights"

@@ -7,7 +7,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
 import onnx
-from onnx import numpy_helper
 
 from ort_bisect.change import Change
 from ort_bisect.measure.sampler import Sampler
@@ -21,7 +20,9 @@ from ort_bisect.shrink.symptoms import symptom_of
 from ort_bisect.shrink.whole import Whole
 from ort_bisect.shrink.wording import describe_piece
 from ort_harness.errors import BadWorkload, OutOfTime, ProcessFailed
-from ort_harness.model.copies import read_model
+from ort_harness.model.constants import small_values
+from ort_harness.model.files import read_model
+from ort_harness.model.walk import weights
 from ort_harness.outputs.comparing import Array
 from ort_harness.plan import Plan, StagePlan
 from ort_harness.process.tensor_values import values_at
@@ -29,7 +30,7 @@ from ort_harness.workload.loading import Overrides, load_plan
 from ort_profiles.store import Store
 
 ITEMS_OF_A_FUNCTION = 20
-"""Nobody knows after how many items a function repeats itself."""
+"""How many items to keep of a function stage, whose period is unknown."""
 
 
 class Shrinker:
@@ -45,7 +46,10 @@ class Shrinker:
         self._answers: dict[Piece, bool] = {}
 
     def pieces(self) -> list[Piece]:
-        """Smallest first. Each has passed a trial, unless nothing could be cut from it."""
+        """The pieces that showed the regression, smallest first.
+
+        Each has passed a trial, unless nothing could be cut from it.
+        """
         try:
             if piece := self._from_copy(verbatim=False) or self._from_copy(verbatim=True):
                 while smaller := self._within_subgraphs(piece):
@@ -53,13 +57,13 @@ class Shrinker:
                 self._finish(piece)
         except OutOfTime:
             self.ran_out_of_time = True
-        return self._shown[::-1]
+        return list(reversed(self._shown))
 
     def _from_copy(self, *, verbatim: bool) -> Piece | None:
         return self._reduce(Whole(self._plan, self._folder(), self._record, verbatim=verbatim))
 
     def _reduce(self, whole: Whole) -> Piece | None:
-        """None if not even all of it shows the regression."""
+        """The smallest piece found. None if not even the whole copy shows the regression."""
 
         def piece(cut: Cut) -> Piece:
             return Piece(whole, whole.completed(cut), self._items)
@@ -69,6 +73,7 @@ class Shrinker:
             leads = self._symptom.locate(whole, copy)
         while leads:
             least = piece(strategy.reduce(whole.graph, leads, lambda cut: self._shows(piece(cut))))
+            # If nothing was cut, locating the regression may have shown it already.
             was_seen = least.cut == whole.graph.nodes and (leads.is_located or self._change.goal.metric.yes_or_no)
             if was_seen or self._shows(least):
                 return self._keep(least)
@@ -86,16 +91,20 @@ class Shrinker:
         for path, model in opened.items():
             onnx.save(model, path)
         with suppress(BadWorkload):
-            return self._reduce(self._anew(piece, folder)) if opened else None
+            return self._reduce(self._copy_of(piece, folder)) if opened else None
         return None
 
     def _opened(self, plan: Plan, stage: StagePlan) -> onnx.ModelProto | None:
-        model = read_model(stage)
+        """The stage's model with its subgraphs opened. None if it has none that can be."""
+        model = read_model(Path(str(stage.model)), to_edit=True)
         conditions = [node.input[0] for node in model.graph.node if node.op_type == "If"]
-        constants = {each.name: each for each in model.graph.initializer if each.name in conditions}
-        values = {name: numpy_helper.to_array(each) for name, each in constants.items()}
-        values |= next(iter(self._record(plan, stage.name, conditions)), {}) if conditions else {}
-        return model if open_subgraphs(model, {name: bool(each.all()) for name, each in values.items()}) else None
+        taken = {}
+        for weight in weights(model.graph):
+            if weight.name in conditions and (values := small_values(weight)):
+                taken[weight.name] = all(values)
+        if conditions and (items := self._record(plan, stage.name, conditions)):
+            taken |= {name: bool(array.all()) for name, array in items[0].items()}
+        return model if open_subgraphs(model, taken) else None
 
     def _finish(self, piece: Piece) -> None:
         """Drops the items that it does not need, and the names that only a function needed."""
@@ -105,11 +114,11 @@ class Shrinker:
         if piece.whole.has_functions and not piece.whole.verbatim and all(stage.model for stage in piece.stages):
             folder = self._folder()
             piece.write(folder)
-            whole = self._anew(piece, folder)
+            whole = self._copy_of(piece, folder)
             self._shown[-1] = Piece(whole, whole.completed(whole.graph.nodes), range(len(piece.items)))
 
-    def _anew(self, piece: Piece, folder: Path) -> Whole:
-        """The workload that the piece has become in `folder`."""
+    def _copy_of(self, piece: Piece, folder: Path) -> Whole:
+        """A working copy of the piece that was written into `folder`, to be cut further."""
         return Whole(self._load(folder), self._folder(), self._record, verbatim=False, origins=piece.whole.origins)
 
     def _shows(self, piece: Piece) -> bool:

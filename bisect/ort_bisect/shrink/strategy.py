@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from ort_bisect.shrink.graph import Cut, Graph
+from ort_bisect.shrink.graph import Cut, NodeGraph
 
 Shows = Callable[[Cut], bool]
 
@@ -27,7 +27,7 @@ class Leads:
     """The only nodes that can matter, if not all."""
 
 
-def reduce(graph: Graph, leads: Leads, trial: Shows) -> Cut:
+def reduce(graph: NodeGraph, leads: Leads, trial: Shows) -> Cut:
     """The smallest cut found. It has passed a trial, unless it holds all the nodes that can matter."""
     among = leads.among or graph.nodes
     answers = {among: True}
@@ -61,7 +61,7 @@ def fewest_items(items: Sequence[int], shows: Callable[[Sequence[int]], bool]) -
     return items
 
 
-def _earliest_kind(graph: Graph, shows: Shows, among: Cut) -> tuple[Cut, Cut]:
+def _earliest_kind(graph: NodeGraph, shows: Shows, among: Cut) -> tuple[Cut, Cut]:
     """The last node of the shortest beginning that shows it, and that beginning.
 
     What goes wrong in one layer mostly does in the first of its kind, so only those nodes are tried as the last.
@@ -73,7 +73,7 @@ def _earliest_kind(graph: Graph, shows: Shows, among: Cut) -> tuple[Cut, Cut]:
     return frozenset([order[end]]), frozenset(order[: end + 1])
 
 
-def _without_spare_nodes(graph: Graph, shows: Shows, shown: Cut, needed: Cut, *, is_tight: bool) -> tuple[Cut, Cut]:
+def _without_spare_nodes(graph: NodeGraph, shows: Shows, shown: Cut, needed: Cut, *, is_tight: bool) -> tuple[Cut, Cut]:
     """What is left, and the nodes in it that were found to be needed, one a round.
 
     `is_tight` says that `shown` probably has none to spare.

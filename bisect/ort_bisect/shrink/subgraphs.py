@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from ort_bisect.shrink.protos import read_names, subgraphs
+from ort_harness.model.edits import replace_nodes
+from ort_harness.model.walk import attribute, makers, read_names, subgraphs
 
 WITH_SUBGRAPHS = ("If", "Loop", "Scan")
 
@@ -13,19 +14,19 @@ WITH_SUBGRAPHS = ("If", "Loop", "Scan")
 def open_subgraphs(model: ModelProto, conditions: Mapping[str, bool]) -> bool:
     """An If becomes the branch that it takes, and a loop its first round. Returns whether there was one to open.
 
-    No name may stand twice in the model. A loop whose results other nodes read stays, since one round gives others.
+    Every name in the model must be unique. A loop whose results other nodes read stays, since one round gives others.
     """
     graph, nodes, opened = model.graph, [], False
     read = {name for node in graph.node for name in read_names(node)}
     for node in graph.node:
-        attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute if subgraphs(node)}
         if node.op_type == "If" and node.input[0] in conditions:
-            body = attributes["then_branch" if conditions[node.input[0]] else "else_branch"]
+            body = attribute(node, "then_branch" if conditions[node.input[0]] else "else_branch")
             nodes += [*body.node, *_copies((each.name for each in body.output), node.output)]
-        elif node.op_type in ("Loop", "Scan") and attributes and read.isdisjoint(node.output):
-            body = attributes["body"]
-            nodes += [*(_first_round if node.op_type == "Loop" else _first_slice)(graph, node, body), *body.node]
-            made = {name for inner in body.node for name in inner.output}
+        elif node.op_type in ("Loop", "Scan") and subgraphs(node) and read.isdisjoint(node.output):
+            body = attribute(node, "body")
+            feed = _first_round if node.op_type == "Loop" else _first_slice
+            nodes += [*feed(graph, node, body), *body.node]
+            made = makers(body.node)
             outputs = [each for each in graph.output if each.name not in node.output]
             del graph.output[:]
             graph.output.extend([*outputs, *{each.name: each for each in body.output if each.name in made}.values()])
@@ -35,12 +36,12 @@ def open_subgraphs(model: ModelProto, conditions: Mapping[str, bool]) -> bool:
         graph.initializer.extend(body.initializer)
         graph.sparse_initializer.extend(body.sparse_initializer)
         opened = True
-    del graph.node[:]
-    graph.node.extend(nodes)
+    replace_nodes(graph, nodes)
     return opened
 
 
 def _first_round(graph: GraphProto, loop: NodeProto, body: GraphProto) -> list[NodeProto]:
+    """The nodes that feed a Loop's body in its first round. The constants that they need are added to `graph`."""
     counter, condition, *carried = body.input
     for each, value in ((counter, np.int64(0)), (condition, np.True_)):
         shape = [1] * len(each.type.tensor_type.shape.dim)
@@ -49,9 +50,9 @@ def _first_round(graph: GraphProto, loop: NodeProto, body: GraphProto) -> list[N
 
 
 def _first_slice(graph: GraphProto, scan: NodeProto, body: GraphProto) -> list[NodeProto]:
-    attributes = {each.name: each for each in scan.attribute}
-    scanned = attributes["num_scan_inputs"].i
-    axes = attributes["scan_input_axes"].ints if "scan_input_axes" in attributes else [0] * scanned
+    """The nodes that feed a Scan's body its first slice. The constant that they need is added to `graph`."""
+    scanned = attribute(scan, "num_scan_inputs")
+    axes = attribute(scan, "scan_input_axes", [0] * scanned)
     outer, inner = scan.input[-len(body.input) :], [each.name for each in body.input]
     zero = f"{scan.name}_first"
     graph.initializer.append(helper.make_tensor(zero, TensorProto.INT64, [], [0]))

@@ -5,22 +5,27 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from onnx import ModelProto
+
 from ort_bisect.share.harmless_options import is_harmless
-from ort_bisect.shrink.graph import Cut, Graph
-from ort_bisect.shrink.model import Model, tidied
+from ort_bisect.shrink.graph import Cut, NodeGraph
+from ort_bisect.shrink.model import StageModel
 from ort_bisect.shrink.names import Renaming, name_for_people
-from ort_harness.model.copies import read_model
+from ort_harness.model import edits
+from ort_harness.model.files import read_model
 from ort_harness.outputs.comparing import Array
 from ort_harness.plan import InputPlan, Plan, StagePlan
 
 Recorder = Callable[[Plan, str, Collection[str]], list[dict[str, Array]]]
-"""The values that flow at some tensors of a stage, item by item. It leaves out those that it cannot have."""
+"""Records the values of some tensors of a stage, item by item. It leaves out those that are no arrays."""
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
+class CopiedStage:
+    """A stage of the working copy, with the values that were recorded in it so far."""
+
     plan: StagePlan
-    model: Model | None
+    model: StageModel | None
     """None for a function, which counts as one node."""
     nodes: Cut
     values: dict[str, list[Array]] = field(default_factory=dict)
@@ -32,7 +37,7 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Origin:
+class NodeOrigin:
     """Where a node is in the user's workload."""
 
     stage: str
@@ -40,12 +45,20 @@ class Origin:
 
 
 class Whole:
+    """The whole workload, copied into a folder with its nodes numbered."""
+
     def __init__(
-        self, plan: Plan, folder: Path, record: Recorder, *, verbatim: bool, origins: Mapping[str, Origin] | None = None
+        self,
+        plan: Plan,
+        folder: Path,
+        record: Recorder,
+        *,
+        verbatim: bool,
+        origins: Mapping[str, NodeOrigin] | None = None,
     ) -> None:
         """`verbatim` keeps names, local functions and variables. `origins` are for a plan that is itself a piece."""
-        self.stages: list[Stage] = []
-        self.origins: dict[str, Origin] = {}
+        self.stages: list[CopiedStage] = []
+        self.origins: dict[str, NodeOrigin] = {}
         self.verbatim, self._record, self._folder = verbatim, record, folder
         self._tensors: dict[str, Mapping[str, str]] = {}
         self._stage_names = {stage.name: f"stage{number}" for number, stage in enumerate(plan.stages, 1)}
@@ -56,27 +69,26 @@ class Whole:
         stages = [stage.plan for stage in self.stages]
         self.plan = replace(plan, builtin=False, stages=stages, env=plan.env if verbatim or self.has_functions else env)
 
-    def _copy(self, stage: StagePlan, origins: Mapping[str, Origin]) -> Stage:
+    def _copy(self, stage: StagePlan, origins: Mapping[str, NodeOrigin]) -> CopiedStage:
         first, name = sum(len(each.nodes) for each in self.stages), self._stage_names[stage.name]
         if not stage.model:
-            return Stage(replace(stage, name=name), None, frozenset([first]))
-        proto = tidied(read_model(stage), inline=not self.verbatim)
+            return CopiedStage(replace(stage, name=name), None, frozenset([first]))
+        proto = _read_tidied(Path(stage.model), inline=not self.verbatim)
         former: Mapping[str, str] = {}
         if not self.verbatim:
             # A function finds its inputs, and is found, by name.
             kept = [*stage.outputs, *(each.name for each in stage.inputs)] if self.has_functions else []
             renaming = Renaming(proto, first, kept)
             self._tensors[stage.name], former = renaming.tensors, renaming.former_names
-        self.origins |= {new: origins.get(old, Origin(stage.name, old)) for new, old in former.items()}
+        self.origins |= {new: origins.get(old, NodeOrigin(stage.name, old)) for new, old in former.items()}
         inputs = [self._input(stage.name, each) for each in stage.inputs]
-        model = Model(proto, Path(stage.model).parent, first, fed=[each.name for each in inputs])
+        model = StageModel(proto, Path(stage.model).parent, first, fed=[each.name for each in inputs])
         path = self._folder / f"{name}.onnx"
         model.save(model.extract(frozenset(model.nodes), {}), path)
-        outputs, on_device = (
-            [self.tensor(stage.name, each) for each in names] for names in (stage.outputs, stage.device_outputs)
-        )
+        outputs = [self.tensor(stage.name, each) for each in stage.outputs]
+        on_device = [self.tensor(stage.name, each) for each in stage.device_outputs]
         plan = replace(stage, name=name, model=str(path), inputs=inputs, outputs=outputs, device_outputs=on_device)
-        return Stage(plan, model, frozenset(model.nodes))
+        return CopiedStage(plan, model, frozenset(model.nodes))
 
     def _input(self, stage: str, given: InputPlan) -> InputPlan:
         given = replace(given, name=self.tensor(stage, given.name))
@@ -90,41 +102,43 @@ class Whole:
         return self._tensors.get(stage, {}).get(name, name)
 
     @cached_property
-    def graph(self) -> Graph:
+    def graph(self) -> NodeGraph:
         nodes = [(stage.model, number) for stage in self.stages for number in sorted(stage.nodes)]
-        return Graph(
+        return NodeGraph(
             [model.producers(number) if model else frozenset() for model, number in nodes],
             [model.kind(number) if model else number for model, number in nodes],
         )
 
-    def stage_of(self, node: int) -> Stage:
+    def stage_of(self, node: int) -> CopiedStage:
         return next(stage for stage in self.stages if node in stage.nodes)
 
     def op_type(self, node: int) -> str:
         model = self.stage_of(node).model
         return model.nodes[node].op_type if model else "function"
 
-    def origin(self, node: int) -> Origin:
+    def origin(self, node: int) -> NodeOrigin:
         stage = self.stage_of(node)
         name = name_for_people(stage.model.nodes[node]) if stage.model else str(stage.plan.function)
-        return self.origins.get(name) or Origin(list(self._stage_names)[self.stages.index(stage)], name)
+        return self.origins.get(name) or NodeOrigin(list(self._stage_names)[self.stages.index(stage)], name)
 
-    def upstream(self, stage: Stage, tensor: str) -> Cut:
+    def upstream(self, stage: CopiedStage, tensor: str) -> Cut:
         """The nodes, of any stage, that a tensor depends on."""
         maker = stage.model.makers.get(tensor) if stage.model else None
         own = stage.nodes if maker is None else self.graph.upstream([maker])
         return own.union(*(earlier.nodes for earlier in self.stages[: self.stages.index(stage)]))
 
     def completed(self, cut: Cut) -> Cut:
-        """With the nodes that it cannot be parted from. The values that it must be fed are recorded on the way."""
+        """The cut, with the nodes that it cannot run without. Records the values that it must be fed."""
         for place, stage in reversed(list(enumerate(self.stages))):
             while stage.model and (more := self._inseparable(stage, stage.model, cut & stage.nodes) - cut):
                 cut |= more
-            if not stage.model and stage.nodes <= cut and place:
+            # A function may read anything that the stage before it gives.
+            if not stage.model and stage.nodes <= cut and place > 0:
                 cut |= self.stages[place - 1].nodes
         return cut
 
-    def _inseparable(self, stage: Stage, model: Model, cut: Cut) -> Cut:
+    def _inseparable(self, stage: CopiedStage, model: StageModel, cut: Cut) -> Cut:
+        """The cut, with the makers of its quantised weights and of the inlets that could not be recorded."""
         if not cut:
             return cut
         cut = model.with_quantised_weights(cut)
@@ -132,9 +146,20 @@ class Whole:
         self.record(stage, [*inlets, *(name for name in model.outlets(cut) if not model.is_declared(name))])
         return cut.union(model.makers[name] for name in inlets if name not in stage.values and name in model.makers)
 
-    def record(self, stage: Stage, tensors: Collection[str]) -> None:
+    def record(self, stage: CopiedStage, tensors: Collection[str]) -> None:
         if new := [name for name in tensors if name not in stage.asked]:
             items = self._record(self.plan, stage.plan.name, new)
             stage.asked.update(new)
             seen = [name for name in new if items and all(name in item for item in items)]
             stage.values.update({name: [item[name] for item in items] for name in seen})
+
+
+def _read_tidied(path: Path, *, inline: bool) -> ModelProto:
+    """The model with its nodes in order, its constants as weights and no notes. `inline` opens its local functions."""
+    model = read_model(path, to_edit=True)
+    if inline:
+        model = edits.with_functions_inlined(model)
+    edits.remove_notes(model)
+    edits.sort_nodes(model.graph)
+    edits.turn_constants_into_weights(model.graph)
+    return model

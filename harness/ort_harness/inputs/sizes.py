@@ -8,8 +8,9 @@ from dataclasses import replace
 from ort_harness.errors import BadWorkload
 from ort_harness.inputs.operator_needs import SAMPLE_RATE
 from ort_harness.inputs.uses import readers_of
-from ort_harness.model.graph import attribute, axis_name
+from ort_harness.model.shapes import Dims, with_named_axes
 from ort_harness.model.signature import Signature, Tensor
+from ort_harness.model.walk import attribute
 from ort_harness.plan import Drawn, Size
 from ort_harness.workload.file_keys import SIZE
 
@@ -147,8 +148,8 @@ class Sizes:
         return False
 
 
-def _names(tensor: Tensor) -> list[int | str]:
-    return [axis_name(tensor.name, axis) if dim == "" else dim for axis, dim in enumerate(tensor.dims or [])]
+def _names(tensor: Tensor) -> Dims:
+    return with_named_axes(tensor.name, tensor.dims or [])
 
 
 def _is_state(tensor: Tensor) -> bool:
@@ -157,7 +158,7 @@ def _is_state(tensor: Tensor) -> bool:
     return len(kinds) == 3 and kinds[0] and kinds[2] and bool(_STATE.search(tensor.name))
 
 
-def _fixed(dims: list[int | str] | None) -> list[int]:
+def _fixed(dims: Dims | None) -> list[int]:
     if dims is None or any(isinstance(dim, str) for dim in dims):
         raise LookupError(dims)
     return list(map(int, dims))
@@ -169,7 +170,7 @@ def _sum(one: Size, other: Size) -> Size:
     return drawn + fixed if isinstance(drawn, int) else replace(drawn, low=drawn.low + fixed, high=drawn.high + fixed)
 
 
-def _usual_size(dims: list[int | str], axis: int) -> int:
+def _usual_size(dims: Dims, axis: int) -> int:
     for pattern, size in SIZE_BY_NAME.items():
         if re.search(pattern, str(dims[axis]).lower()):
             return size

@@ -6,7 +6,9 @@ from typing import Any
 
 import onnx
 
-from ort_harness.model.graph import Graph, attribute
+from ort_harness.model.graph import Graph
+from ort_harness.model.shapes import Dims
+from ort_harness.model.walk import attribute
 from ort_harness.plan import Drawn, Size
 
 _KEEP_ALL = {"Identity", "Cast", "CastLike", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "OptionalGetElement"}
@@ -78,7 +80,7 @@ class Use:
     def result_shape(self) -> list[Size]:
         return [self.result_size(axis) for axis in range(len(self._dims(self.node.output[0])))]
 
-    def _dims(self, value: str) -> list[int | str]:
+    def _dims(self, value: str) -> Dims:
         if (dims := self.graph.dims(value)) is None:
             raise LookupError(value)
         return dims

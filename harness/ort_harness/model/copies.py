@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
 
-from ort_harness.errors import BadWorkload
-from ort_harness.model.signature import external_tensors
+from ort_harness.model import files
+from ort_harness.model.external import external_weights
+from ort_harness.model.walk import makers
 from ort_harness.plan import Generated, InputPlan, StagePlan
 
 AS_FED = " (as fed)"
@@ -25,16 +25,11 @@ _FED_TYPES: dict[int, str] = {
 
 
 def read_model(stage: StagePlan) -> onnx.ModelProto:
-    """Without its external weights. Raises `BadWorkload` for a model in ORT's own format."""
-    assert stage.model
-    try:
-        return onnx.load(stage.model, format="protobuf", load_external_data=False)
-    except DecodeError:
-        raise BadWorkload(f"{stage.model} cannot be edited. Give the .onnx file that it was made from.") from None
+    return files.read_model(Path(str(stage.model)), to_edit=True)
 
 
 def with_model(stage: StagePlan, model: onnx.ModelProto, folder: Path) -> StagePlan:
-    """Saves the model in `folder`, over the stage's last copy there."""
+    """The stage with this model, which is saved in `folder` over the stage's last copy there."""
     assert stage.model
     original = Path(stage.model)
     own = folder / stage.name.encode().hex()[:200]
@@ -45,8 +40,8 @@ def with_model(stage: StagePlan, model: onnx.ModelProto, folder: Path) -> StageP
 
 
 def copy_external_weights(model: onnx.ModelProto, source: Path, target: Path) -> None:
-    """ORT reads them only from beside the model."""
-    for location in {place["location"] for _, place in external_tensors(model)}:
+    """Copies a model's files of weights between two folders: ORT reads them only from beside the model."""
+    for location in {weight.location for weight in external_weights(model)}:
         copy = (target / location).resolve()
         if copy.is_relative_to(target.resolve()) and not copy.exists():
             copy.parent.mkdir(parents=True, exist_ok=True)
@@ -54,14 +49,14 @@ def copy_external_weights(model: onnx.ModelProto, source: Path, target: Path) ->
 
 
 def exposing(stage: StagePlan, tensors: Collection[str], folder: Path) -> StagePlan:
-    """The stage with those of the tensors that its model has as further outputs, all on the CPU.
+    """The stage with these tensors as further outputs, all on the CPU. Names that its model lacks are ignored.
 
     No fusion can then swallow them, so the optimised graph may differ from the original's.
     """
-    model = read_model(stage)
+    model = files.read_model(Path(str(stage.model)), to_edit=True)
     fed = [each.name for each in model.graph.input if each.name in tensors]
     model.graph.node.extend(onnx.helper.make_node("Identity", [name], [name + AS_FED]) for name in fed)
-    made = {name for node in model.graph.node for name in node.output} - {each.name for each in model.graph.output}
+    made = makers(model.graph.node).keys() - {each.name for each in model.graph.output}
     added = [name for name in dict.fromkeys([*tensors, *(name + AS_FED for name in fed)]) if name in made]
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in added)
     stage = with_model(stage, model, folder) if added else stage
@@ -70,19 +65,23 @@ def exposing(stage: StagePlan, tensors: Collection[str], folder: Path) -> StageP
 
 def without_weights(stage: StagePlan, folder: Path) -> StagePlan:
     """The stage with its large weights as inputs full of zeros, so that its session holds the graph alone."""
-    model = read_model(stage)
+    model = files.read_model(Path(str(stage.model)), to_edit=True)
     graph, given = model.graph, {each.name for each in stage.inputs}
-    weights = [
-        (weight.name, weight.data_type, list(weight.dims))
+    large = [
+        weight
         for weight in graph.initializer
         if math.prod(weight.dims) >= LEAST_WEIGHT_VALUES and weight.data_type in _FED_TYPES and weight.name not in given
     ]
-    if not weights:
+    if not large:
         return stage
-    names = {name for name, _, _ in weights}
-    for position in reversed([position for position, each in enumerate(graph.initializer) if each.name in names]):
-        del graph.initializer[position]
-    declared = {each.name for each in graph.input}
-    graph.input.extend(onnx.helper.make_tensor_value_info(*weight) for weight in weights if weight[0] not in declared)
-    zeros = [InputPlan(name, generated=Generated(_FED_TYPES[kind], dims, 0, 0, 0)) for name, kind, dims in weights]
+    declared, zeros = {each.name for each in graph.input}, []
+    for weight in large:
+        if weight.name not in declared:
+            graph.input.append(onnx.helper.make_tensor_value_info(weight.name, weight.data_type, weight.dims))
+        generated = Generated(_FED_TYPES[weight.data_type], list(weight.dims), low=0, high=0, seed=0)
+        zeros.append(InputPlan(weight.name, generated=generated))
+    names = {weight.name for weight in large}
+    for position in reversed(range(len(graph.initializer))):
+        if graph.initializer[position].name in names:
+            del graph.initializer[position]
     return replace(with_model(stage, model, folder), inputs=[*stage.inputs, *zeros])

@@ -1,121 +1,102 @@
-"""An index of a model's nodes: who reads a value, and what shape it has."""
+"""An index of a model's values: who makes and reads each, its shape, and its contents if it is a constant."""
 
-import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import count
 from typing import Any
 
-import onnx
-from onnx import helper, inliner, numpy_helper, shape_inference
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, helper
 
-MOST_CONSTANT_BYTES = 1024
-"""Larger constants are weights, whose values decide no shape."""
-
-Dims = list[int | str]
-
-
-def declared_dims(kind: onnx.TypeProto) -> Dims | None:
-    """A dynamic dimension is its name. Exporters write a question mark, or -1, for one that has none."""
-    if not kind.tensor_type.HasField("shape"):
-        return None
-    return [
-        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param.strip("?")
-        for dim in kind.tensor_type.shape.dim
-    ]
-
-
-def attribute(node: onnx.NodeProto, name: str, default: Any = None) -> Any:
-    return next((helper.get_attribute_value(each) for each in node.attribute if each.name == name), default)
-
-
-def axis_name(value: str, axis: int) -> str:
-    """What `Graph.dims` calls an input's dimension that the model gives no name."""
-    return f"{value}[{axis}]"
-
-
-def graphs_in(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.GraphProto]:
-    for node in nodes:
-        for each in node.attribute:
-            for graph in [each.g] if each.HasField("g") else each.graphs:
-                yield graph
-                yield from graphs_in(graph.node)
+from ort_harness.model.constants import constant_of, small_values
+from ort_harness.model.edits import NewNames, rename_values, with_functions_inlined
+from ort_harness.model.shapes import Dims, declared_dims, infer_types, with_named_axes
+from ort_harness.model.walk import defined_names, makers, nested_graphs
 
 
 class Graph:
-    """Subgraphs and the model's own functions are part of it."""
+    """The main graph, its subgraphs and the calls of local functions, as one list of nodes with one set of names."""
 
-    def __init__(self, model: onnx.ModelProto) -> None:
-        if model.functions:
-            with suppress(RuntimeError, onnx.checker.ValidationError):
-                model = inliner.inline_local_functions(model)
-        self.model = model
-        graphs = [model.graph, *graphs_in(model.graph.node)]
-        self.nodes = [node for graph in graphs for node in graph.node]
-        self.constants = {tensor.name: tensor for graph in graphs for tensor in graph.initializer}
-        self._readers: defaultdict[str, list[tuple[onnx.NodeProto, int]]] = defaultdict(list)
-        self._makers = {name: node for node in self.nodes for name in node.output}
-        for node in self.nodes:
-            for position, name in enumerate(node.input):
-                self._readers[name].append((node, position))
-            if node.op_type == "Constant" and isinstance(value := attribute(node, "value"), onnx.TensorProto):
-                self.constants |= dict.fromkeys(node.output, value)
+    def __init__(self, model: ModelProto) -> None:
+        """Takes the model over: where subgraphs reuse a name, their values are renamed in it."""
+        self.model = with_functions_inlined(model)
+        self._graphs = [self.model.graph, *nested_graphs(self.model.graph.node)]
+        _make_names_unique(self._graphs)
+        self.nodes = [node for graph in self._graphs for node in graph.node]
 
-    def readers(self, value: str) -> list[tuple[onnx.NodeProto, int]]:
-        """Each with the value's place among its inputs."""
+    @cached_property
+    def constants(self) -> dict[str, TensorProto]:
+        """Dense weights and the values of Constant nodes, by name."""
+        weights = {tensor.name: tensor for graph in self._graphs for tensor in graph.initializer}
+        return weights | {name: tensor for node in self.nodes if (tensor := constant_of(node)) for name in node.output}
+
+    def readers(self, value: str) -> list[tuple[NodeProto, int]]:
+        """The nodes that have the value as an input, each with its place among their inputs."""
         return self._readers.get(value, []) if value else []
 
-    def maker(self, value: str) -> onnx.NodeProto | None:
-        return self._makers.get(value)
+    def maker(self, value: str) -> NodeProto | None:
+        return self.nodes[self._makers[value]] if value in self._makers else None
 
     def constant(self, value: str) -> list[Any] | None:
         """The values of a small constant, flattened."""
-        tensor = self.constants.get(value)
-        with suppress(ValueError, TypeError, KeyError):
-            if tensor and _is_small(tensor):
-                return list(numpy_helper.to_array(tensor).reshape(-1).tolist())
-        return None
+        return small_values(self.constants[value]) if value in self.constants else None
 
     def dims(self, value: str) -> Dims | None:
-        """As the model declares them, or else as ONNX infers them."""
+        """The value's dimensions as the model declares them, or else as ONNX infers them."""
         if value in self.constants:
             return list(self.constants[value].dims)
-        return self._declared[value] if value in self._declared else self._inferred.get(value)
+        if value in self._declared:
+            return self._declared[value]
+        return declared_dims(self._inferred[value]) if value in self._inferred else None
+
+    @cached_property
+    def _readers(self) -> dict[str, list[tuple[NodeProto, int]]]:
+        readers = defaultdict(list)
+        for node in self.nodes:
+            for position, name in enumerate(node.input[:]):
+                readers[name].append((node, position))
+        return readers
+
+    @cached_property
+    def _makers(self) -> dict[str, int]:
+        return makers(self.nodes)
 
     @cached_property
     def _declared(self) -> dict[str, Dims]:
-        graph = self.model.graph
-        inputs = {
-            name: [axis_name(name, axis) if dim == "" else dim for axis, dim in enumerate(dims)]
-            for name, dims in _dims_by_name(graph.input).items()
-        }
-        return _dims_by_name(graph.output) | inputs
+        declared = {}
+        for output in self.model.graph.output:
+            if (dims := declared_dims(output.type)) is not None:
+                declared[output.name] = dims
+        for given in self.model.graph.input:
+            if (dims := declared_dims(given.type)) is not None:
+                declared[given.name] = with_named_axes(given.name, dims)
+        return declared
 
     @cached_property
-    def _inferred(self) -> dict[str, Dims]:
-        graph = self.model.graph
-        inputs = {each.name: each for each in graph.input}
-        for name, each in inputs.items():
-            if name in self._declared:
-                inputs[name] = helper.make_tensor_value_info(
-                    name, each.type.tensor_type.elem_type, self._declared[name]
-                )
-        for weight in graph.initializer:
-            inputs[weight.name] = helper.make_tensor_value_info(weight.name, weight.data_type, weight.dims)
-        small = list(filter(_is_small, graph.initializer))
-        light = helper.make_graph(
-            graph.node, "light", list(inputs.values()), graph.output, small, value_info=graph.value_info
-        )
-        with suppress(RuntimeError, shape_inference.InferenceError, onnx.checker.ValidationError):
-            model = helper.make_model(light, opset_imports=self.model.opset_import)
-            graph = shape_inference.infer_shapes(model, data_prop=True).graph
-        return _dims_by_name(value for each in (graph, *graphs_in(graph.node)) for value in each.value_info)
+    def _inferred(self) -> dict[str, TypeProto]:
+        # Inference hands the names of the inputs' axes on, which ties other values' sizes to theirs.
+        named_inputs = [
+            helper.make_tensor_value_info(each.name, each.type.tensor_type.elem_type, self._declared[each.name])
+            for each in self.model.graph.input
+            if each.name in self._declared
+        ]
+        return infer_types(self.model, named_inputs)
 
 
-def _dims_by_name(values: Iterable[onnx.ValueInfoProto]) -> dict[str, Dims]:
-    return {value.name: dims for value in values if (dims := declared_dims(value.type)) is not None}
+def _make_names_unique(graphs: Sequence[GraphProto]) -> None:
+    """The two branches of an If may use the same names, and a loop's inputs may hide outer values."""
+    main, *inner = graphs
+    if not inner:
+        return
+    names = [name for graph in graphs for name in set(defined_names(graph))]
+    if len(set(names)) == len(names):
+        return
+    taken, numbers = set(defined_names(main)), count()
 
+    def inner_names(_: NodeProto, graph: GraphProto) -> NewNames:
+        own, number = defined_names(graph), next(numbers)
+        renamed = {name: f"{name} (in subgraph {number})" for name in own if name in taken}
+        taken.update(own)
+        return renamed
 
-def _is_small(tensor: onnx.TensorProto) -> bool:
-    return 8 * math.prod(tensor.dims) <= MOST_CONSTANT_BYTES and tensor.data_location != onnx.TensorProto.EXTERNAL
+    rename_values(main, {}, inner_names)

@@ -9,18 +9,19 @@ from flatbuffers.table import Table  # type: ignore[import-untyped]
 from google.protobuf.message import DecodeError
 from onnx import AttributeProto, helper
 
-from ort_harness.model.graph import MOST_CONSTANT_BYTES
+from ort_harness.model.constants import is_small
 
 _TENSOR, _SEQUENCE, _MAP = 1, 2, 3
 _FIXED_SIZE = 1
 
 
 def matches(content: bytes) -> bool:
+    """Whether a file is in this format."""
     return content[4:8] == b"ORTM"
 
 
 def as_onnx(content: bytes) -> onnx.ModelProto:
-    """The graph, with only its small weights."""
+    """The file as an ONNX model, in which only the small weights have values."""
     try:
         model = _Record(Table(content, struct.unpack_from("<I", content)[0])).record(1)
         opsets = [
@@ -106,25 +107,25 @@ def _dimension(value: _Record) -> int | str:
 
 
 def _tensor(tensor: _Record) -> onnx.TensorProto:
-    content = tensor.array(4, number_types.Uint8Flags)
-    kept = content if len(content) <= MOST_CONSTANT_BYTES else b""
-    return onnx.TensorProto(name=tensor.text(0), dims=tensor.integers(2), data_type=tensor.integer(3), raw_data=kept)
+    made = onnx.TensorProto(name=tensor.text(0), dims=tensor.integers(2), data_type=tensor.integer(3))
+    if is_small(made):
+        made.raw_data = tensor.array(4, number_types.Uint8Flags)
+    return made
 
 
 def _node(node: _Record) -> onnx.NodeProto:
     made = helper.make_node(node.text(5), node.texts(8), node.texts(9), node.text(0), domain=node.text(2))
     for attribute in node.records(10):
-        if value := _attribute_value(attribute):
-            made.attribute.append(helper.make_attribute(attribute.text(0), *value))
+        if (value := _attribute_value(attribute)) is not None:
+            made.attribute.append(helper.make_attribute(attribute.text(0), value))
     return made
 
 
-def _attribute_value(attribute: _Record) -> list[Any]:
-    """The value in a list, if it is of a kind that says anything about inputs."""
+def _attribute_value(attribute: _Record) -> Any:
+    """The attribute's value, or None for the kinds that say nothing about a model's inputs."""
     match attribute.integer(2):
         case AttributeProto.INT:
-            return [attribute.integer(4, number_types.Int64Flags)]
+            return attribute.integer(4, number_types.Int64Flags)
         case AttributeProto.GRAPH:
-            return [_graph(attribute.record(7))]
-    several = attribute.integers(9) or attribute.texts(10)
-    return [several] if several else []
+            return _graph(attribute.record(7))
+    return attribute.integers(9) or attribute.texts(10) or None

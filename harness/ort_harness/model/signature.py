@@ -11,8 +11,12 @@ from google.protobuf.message import Message
 from onnx import TensorProto
 
 from ort_harness.errors import BadWorkload
+from ort_harness.model.external import as_external, external_weights
+from ort_harness.model.external import external_files as external_files
 from ort_harness.model.files import read_model
-from ort_harness.model.graph import Graph, declared_dims
+from ort_harness.model.graph import Graph
+from ort_harness.model.shapes import Dims, declared_dims
+from ort_harness.model.walk import function_nodes, messages, weights
 from ort_harness.plan import Container
 
 LOW_PRECISION = re.compile(r"b?float16|float[48]_.*")
@@ -26,7 +30,7 @@ class Tensor:
     name: str
     dtype: str | None
     """numpy's or ml_dtypes' name; `str` for text, None for what is nested more deeply."""
-    dims: list[int | str] | None
+    dims: Dims | None
     """A dynamic dimension is its name, which may be empty. None if the rank is unknown."""
     container: Container | None = None
     is_optional: bool = False
@@ -44,15 +48,17 @@ class Tensor:
 
     @property
     def onnx_type(self) -> int | None:
-        """Only of a type that numpy lacks."""
+        """ONNX's number for its type, if numpy lacks that type."""
         if not self.dtype or _NUMPY_TYPES.fullmatch(self.dtype):
             return None
         return next(number for number in onnx.helper.get_all_tensor_dtypes() if _dtype(number) == self.dtype)
 
     def fits(self, other: "Tensor") -> bool:
+        """Whether a value of one could be given for the other."""
         return (self.dtype, self.container) == (other.dtype, other.container) and self.allows(other.dims)
 
     def allows(self, sizes: Sequence[object] | None) -> bool:
+        """Whether a shape agrees with its rank and its fixed dimensions."""
         if self.dims is None or sizes is None:
             return True
         return len(self.dims) == len(sizes) and all(
@@ -60,20 +66,20 @@ class Tensor:
         )
 
     def shape_holding(self, count: int) -> list[int] | None:
-        """Where the number of given values says more than the model does."""
+        """The shape for `count` given values, where the model leaves the rank or the last size open."""
         if self.dims is None:
-            return None if self.container else [count] * (count > 1)
+            if self.container:
+                return None
+            return [count] if count > 1 else []
         if count > 1 and self.dims and isinstance(self.dims[-1], str):
             return [*(dim if isinstance(dim, int) else 1 for dim in self.dims[:-1]), count]
         return None
 
     def __str__(self) -> str:
-        words = [
-            self.container and f"{self.container} of",
-            self.dtype,
-            "x".join(str(d or "?") for d in self.dims or []),
-        ]
-        return f"'{self.name}' ({' '.join(filter(None, words)) or 'nested values'})"
+        container = f"{self.container} of" if self.container else None
+        shape = "x".join(str(dim or "?") for dim in self.dims or [])
+        description = " ".join(filter(None, [container, self.dtype, shape]))
+        return f"'{self.name}' ({description or 'nested values'})"
 
 
 @dataclass(frozen=True)
@@ -87,6 +93,7 @@ class Signature:
     """Whether it quantises or computes in half precision."""
     quantises: bool
     domains: set[str]
+    """The operator sets that its nodes use."""
 
     @cached_property
     def takes(self) -> dict[str, Tensor]:
@@ -96,46 +103,32 @@ class Signature:
 
 def read_signature(path: Path) -> Signature:
     model = read_model(path)
-    weights = {tensor.name: tensor for tensor in model.graph.initializer}
-    for name in {entry.value for w in weights.values() for entry in w.external_data if entry.key == "location"}:
-        if not (path.parent / name).is_file():
-            raise BadWorkload(f"{path} keeps its weights in '{name}', which is missing. Put it beside the model.")
-    graph, inputs = Graph(model), list(map(_tensor, model.graph.input))
-    outputs = list(map(_tensor, model.graph.output))
-    types = {_dtype(tensor.data_type) for tensor in graph.constants.values()}
+    for location in sorted({weight.location for weight in external_weights(model)}):
+        if not (path.parent / location).is_file():
+            raise BadWorkload(f"{path} keeps its weights in '{location}', which is missing. Put it beside the model.")
+    weight_names = {weight.name for weight in weights(model.graph)}
+    inputs, outputs = list(map(_tensor, model.graph.input)), list(map(_tensor, model.graph.output))
+    graph = Graph(model)
+    nodes = [*graph.nodes, *function_nodes(graph.model)]
+    types = set(map(_dtype, {tensor.data_type for tensor in graph.constants.values()}))
     types |= {tensor.dtype for tensor in inputs + outputs if tensor.onnx_type}
-    quantises = any(node.op_type.startswith(("Quantize", "DynamicQuantize")) for node in graph.nodes)
+    quantises = any(node.op_type.startswith(("Quantize", "DynamicQuantize")) for node in nodes)
     return Signature(
-        inputs=[tensor for tensor in inputs if tensor.name not in weights],
+        inputs=[tensor for tensor in inputs if tensor.name not in weight_names],
         outputs=outputs,
-        optional_inputs=[replace(tensor, is_weight=True) for tensor in inputs if tensor.name in weights],
+        optional_inputs=[replace(tensor, is_weight=True) for tensor in inputs if tensor.name in weight_names],
         graph=graph,
         is_coarse=quantises or any(LOW_PRECISION.fullmatch(dtype or "") for dtype in types),
         quantises=quantises,
-        domains={node.domain for node in graph.nodes},
+        domains={node.domain for node in nodes},
     )
 
 
-def external_files(path: Path) -> list[Path]:
-    """The files that hold a model's weights, those of its subgraphs, functions and constants included."""
-    return sorted({path.parent / place["location"] for _, place in external_tensors(read_model(path))})
-
-
 def external_tensors(model: Message) -> Iterator[tuple[TensorProto, dict[str, str]]]:
-    """Each with its `location`, and its `offset` and `length` if it has them."""
+    """Each with its `location` and `offset`."""
     for message in messages(model):
-        if isinstance(message, TensorProto) and message.data_location == TensorProto.EXTERNAL:
-            yield message, {"location": ""} | {entry.key: entry.value for entry in message.external_data}
-
-
-def messages(message: Message) -> Iterator[Message]:
-    """The message and all inside it: subgraphs, functions and attributes too."""
-    yield message
-    if not isinstance(message, TensorProto):  # Listing a tensor's fields would copy its weights.
-        for field, value in message.ListFields():
-            if field.message_type:
-                for inner in [value] if isinstance(value, Message) else value:
-                    yield from messages(inner)
+        if isinstance(message, TensorProto) and (weight := as_external(message)):
+            yield message, {"location": weight.location, "offset": str(weight.offset)}
 
 
 def _tensor(value: onnx.ValueInfoProto) -> Tensor:

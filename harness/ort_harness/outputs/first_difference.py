@@ -10,11 +10,10 @@ from dataclasses import dataclass
 from functools import reduce
 from graphlib import TopologicalSorter
 from operator import or_
+from pathlib import Path
 
-import onnx
-
-from ort_harness.model.copies import read_model
-from ort_harness.model.signature import messages
+from ort_harness.model.files import read_model
+from ort_harness.model.walk import read_names
 from ort_harness.plan import Plan, StagePlan, recorded_name
 
 MOST_AT_ONCE = 32
@@ -111,11 +110,11 @@ def _makers(plan: Plan, stage: StagePlan, recorded: Collection[str]) -> dict[str
         if each.from_stage
     }
     makers = {}
-    for node in read_model(stage).graph.node:
+    for node in read_model(Path(str(stage.model)), to_edit=True).graph.node:
         if node.op_type != "Constant":
-            # The branches of If and Loop read outer tensors by name.
-            read = [name for inner in messages(node) if isinstance(inner, onnx.NodeProto) for name in inner.input]
-            inputs = [key for name in read for key in fed.get(name, [recorded_name(plan, stage.name, name)])]
+            inputs = [
+                key for name in read_names(node) for key in fed.get(name, [recorded_name(plan, stage.name, name)])
+            ]
             for name in filter(None, node.output):
                 makers[recorded_name(plan, stage.name, name)] = Maker(stage.name, node.name, node.op_type, name, inputs)
     return makers

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ort_harness.model.signature import external_files
+from ort_harness.model.external import external_files
 from ort_harness.plan import TENSORRT, InputPlan, Plan, StagePlan
 from ort_harness.process import gpu
 
