@@ -1,6 +1,7 @@
 """Reads ONNX Runtime's own `.ort` files. The fields' numbers are those of its schema, `ort.fbs`."""
 
 import struct
+from collections.abc import Iterator
 from typing import Any
 
 import onnx
@@ -23,13 +24,23 @@ def matches(content: bytes) -> bool:
 def as_onnx(content: bytes) -> onnx.ModelProto:
     """The file as an ONNX model, in which only the small weights have values."""
     try:
-        model = _Record(Table(content, struct.unpack_from("<I", content)[0])).record(1)
+        model = _model(content)
         opsets = [
             helper.make_opsetid(each.text(0), each.integer(1, number_types.Int64Flags)) for each in model.records(1)
         ]
         return helper.make_model(_graph(model.record(7)), opset_imports=opsets)
     except (struct.error, TypeError, ValueError, LookupError, RecursionError) as error:
         raise DecodeError from error
+
+
+def weight_offsets(content: bytes) -> dict[str, int]:
+    """Where each weight's raw values start in a file that `as_onnx` can read. Those of subgraphs are included."""
+    return {
+        tensor.text(0): start
+        for graph in _graphs(_model(content).record(7))
+        for tensor in graph.records(0)
+        if (start := tensor.start(4))
+    }
 
 
 class _Record:
@@ -50,6 +61,11 @@ class _Record:
     def array(self, field: int, kind: Any) -> bytes:
         offset = self._offset(field)
         return bytes(self._table.GetVectorAsNumpy(kind, offset)) if offset else b""
+
+    def start(self, field: int) -> int | None:
+        """Where an array's elements start in the file."""
+        offset = self._offset(field)
+        return int(self._table.Vector(offset)) if offset else None
 
     def integers(self, field: int) -> list[int]:
         return list(memoryview(self.array(field, number_types.Int64Flags)).cast("q"))
@@ -75,6 +91,18 @@ class _Record:
 
     def _record_at(self, place: int) -> "_Record":
         return _Record(Table(self._table.Bytes, self._table.Indirect(place)))
+
+
+def _model(content: bytes) -> _Record:
+    return _Record(Table(content, struct.unpack_from("<I", content)[0])).record(1)
+
+
+def _graphs(graph: _Record) -> Iterator[_Record]:
+    yield graph
+    for node in graph.records(2):
+        for attribute in node.records(10):
+            if attribute.integer(2) == AttributeProto.GRAPH:
+                yield from _graphs(attribute.record(7))
 
 
 def _graph(graph: _Record) -> onnx.GraphProto:
