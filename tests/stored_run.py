@@ -8,8 +8,9 @@ import onnx
 from ort_bisect.share.measured_files import with_checksums
 from ort_harness.plan import Plan
 from ort_harness.workload.loading import Overrides, load_plan
-from ort_profiles.diff import diff_profiles
+from ort_profiles.diff import diff
 from ort_profiles.importing import import_profile
+from ort_profiles.profiles import load_profile
 from ort_profiles.records import CandidateLevel, ProfileContext, ProfileFile, Result, Sample, StageTimes, Step
 from ort_profiles.runs import add_sample, finish_run, start_run
 from ort_profiles.store import Store
@@ -57,7 +58,7 @@ def store_run(db: Path, folder: Path, subject: str = "Speed up LRN", metric="tim
             "range",
             f"{BAD} is 1.19 times slower than {GOOD}.",
             steps=[Step(GOOD, BAD, 1.19, (1.15, 1.23))],
-            findings=diff_profiles(store, *names),
+            findings=diff(*(load_profile(store, name) for name in names)),
             notes=[f"The build log is in {home}."],
             candidates=[
                 CandidateLevel(GOOD, "release", ratio=1, interval=(1, 1)),

@@ -42,6 +42,8 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True, tag="field"):
     """The option that this is the value of."""
     instead: str = HIDDEN
     """What is shared in place of a private text."""
+    is_shortened: bool = False
+    """Whether only the start of a very long text is shown."""
 
 
 class Statement(msgspec.Struct, frozen=True, tag="statement"):
@@ -149,15 +151,11 @@ def joined(parts: Iterable[Sentence], separator: str = " ") -> Sentence:
 
 def listed(names: Iterable[Sentence], most: int | None = None) -> Sentence:
     """Such as `a, b and 3 more`. Very long names are cut short."""
-    names = [name.with_texts(_shortened) for name in names]
+    names = [name.with_fields(lambda field: msgspec.structs.replace(field, is_shortened=True)) for name in names]
     shown = joined(names[:most], ", ")
     if most is None or len(names) <= most:
         return shown
     return say("{shown} and {count} more", shown=shown, count=len(names) - most)
-
-
-def _shortened(name: str) -> str:
-    return name if len(name) <= LONGEST_LISTED_NAME else f"{name[:LONGEST_LISTED_NAME]}…"
 
 
 def _source(value: object, number_format: str = "") -> Statement | Field:
@@ -170,7 +168,8 @@ def _source(value: object, number_format: str = "") -> Statement | Field:
 
 def _worded(source: Statement | Field) -> str:
     if isinstance(source, Field):
-        return source.text
+        is_too_long = source.is_shortened and len(source.text) > LONGEST_LISTED_NAME
+        return f"{source.text[:LONGEST_LISTED_NAME]}…" if is_too_long else source.text
 
     def fill(placeholder: re.Match[str]) -> str:
         text, full_stop = _worded(source.fields[placeholder[1]]), placeholder[2]

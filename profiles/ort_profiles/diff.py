@@ -1,43 +1,15 @@
 """Why one profile is slower or faster than another."""
 
 import math
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from ort_profiles.findings import (
-    changed_setting,
-    default_stream,
-    graph_changed,
-    lost_overlap,
-    lost_parallelism,
-    provider_fallback,
-    slower_kernel,
-    slower_load,
-    slower_op,
-    slower_overall,
-)
 from ort_profiles.findings.comparison import Comparison
-from ort_profiles.findings.gains import GAINS, as_gain
+from ort_profiles.findings.kinds import FINDERS, as_gain, is_loss, slower_op, slower_overall
 from ort_profiles.findings.likeness import why_not_comparable
 from ort_profiles.findings.side import LAUNCHING_PROVIDERS
-from ort_profiles.profiles import load_profile
 from ort_profiles.records import Finding
 from ort_profiles.slices import Kind, Profile
-from ort_profiles.store import Store
 from ort_profiles.units import duration
-
-FINDERS: tuple[Callable[[Comparison], Iterator[Finding]], ...] = (
-    provider_fallback.find,
-    lost_overlap.find,
-    lost_parallelism.find,
-    default_stream.find,
-    changed_setting.find,
-    graph_changed.find,
-    slower_load.find,
-    slower_kernel.find,
-    slower_op.find,
-)
-"""Findings of equal cost keep this order, causes before their effects."""
 
 
 @dataclass(frozen=True)
@@ -75,10 +47,6 @@ def difference(good: Profile, bad: Profile, *, measured_ratio: float | None = No
     return Difference(summary, before, after, True, findings, blind_spots(good, bad))
 
 
-def diff_profiles(store: Store, good: str, bad: str, **measured: float | None) -> list[Finding]:
-    return diff(load_profile(store, good), load_profile(store, bad), **measured)
-
-
 def diff(
     good: Profile, bad: Profile, *, measured_ratio: float | None = None, measured_slowdown: float | None = None
 ) -> list[Finding]:
@@ -114,12 +82,14 @@ def _findings(comparison: Comparison) -> list[Finding]:
     if not back.is_worse:
         return losses
     # Kinds that have no opposite, such as a changed graph, are among the gains already.
-    found = [*map(as_gain, _losses(back)), *(finding for finding in losses if finding.kind in GAINS)]
+    found = [*map(as_gain, _losses(back)), *(finding for finding in losses if is_loss(finding))]
     return sorted(found, key=lambda finding: not finding.figures.get("whole_session"))
 
 
 def _losses(comparison: Comparison) -> list[Finding]:
-    found = sorted((finding for find in FINDERS for finding in find(comparison)), key=_importance, reverse=True)
+    found = sorted(
+        (finding for finder in FINDERS for finding in finder.find(comparison)), key=_importance, reverse=True
+    )
     # A change of unknown cost may explain it all.
     explained = sum(max(0, finding.figures.get("cost_ns", math.inf)) for finding in found)
     is_unexplained = explained < comparison.as_measured(comparison.slowdown) / 3

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from ort_profiles.diff import diff, diff_profiles, difference
-from ort_profiles.findings.gains import as_loss
+from ort_profiles.diff import diff, difference
+from ort_profiles.findings.kinds import kind_of
 from ort_profiles.importing import import_profile, open_profile
 from ort_profiles.profiles import load_profile
 from ort_profiles.records import ProfileContext, ProfileFile, StageProviders
@@ -69,7 +69,7 @@ def test_ort_profiles_of_the_same_process_change_no_gpu_finding(cli):
             stages = ("copy", "preprocess", "infer")
             files = [ProfileFile(DATA / f"ort-profiles/gpu-{export.stem}-{stage}.json", stage) for stage in stages]
             import_profile(store, export.stem, [*files, ProfileFile(export)])
-        texts = [finding.text for finding in diff_profiles(store, "1.13.1", "1.14.0")]
+        texts = [finding.text for finding in diff(load_profile(store, "1.13.1"), load_profile(store, "1.14.0"))]
     assert texts == [finding["text"] for finding in cli.json("diff", NSIGHT_GOOD, NSIGHT_BAD)["findings"]]
 
 
@@ -184,7 +184,7 @@ def test_a_profile_with_every_time_stretched_is_slower(read, path, factor):
     assert slower.findings
     assert slower.bad_ns == pytest.approx(factor * slower.good_ns)
     assert f"({factor}.00x)" in slower.summary
-    assert [(as_loss(kind), subject) for kind, subject in summary(faster.findings)] == summary(slower.findings)
+    assert [(kind_of(each).name, each.subject) for each in faster.findings] == summary(slower.findings)
     assert all(each.kind.startswith("faster") and not each.advice for each in faster.findings)
 
 
@@ -284,7 +284,7 @@ def test_two_models_compare_though_their_stages_have_other_names(cli, tmp_path):
             import_profile(
                 store, stage, [file], context=ProfileContext("1.23.2", {f"{stage}.intra_op_num_threads": threads})
             )
-        findings = diff_profiles(store, "float", "int8")
+        findings = diff(load_profile(store, "float"), load_profile(store, "int8"))
     assert summary(findings) == [("changed-setting", "intra_op_num_threads"), ("slower-op", "Conv")]
 
 

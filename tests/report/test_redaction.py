@@ -8,8 +8,9 @@ import pytest
 
 from ort_bisect.share.redaction import Redactor
 from ort_harness.plan import Plan, StagePlan
-from ort_profiles.diff import diff_profiles
+from ort_profiles.diff import diff
 from ort_profiles.importing import import_profile
+from ort_profiles.profiles import load_profile
 from ort_profiles.records import ProfileContext, ProfileFile, Result, Sample
 from ort_profiles.runs import add_sample, finish_run, start_run
 from ort_profiles.store import Store
@@ -29,7 +30,7 @@ def store_sides(cli, folder, name="n", options=({}, {}), notes=(), error=None, *
             file = ProfileFile(write(folder / f"{side}.json", session([[node(name, "Conv", dur)]] * 9)), "infer")
             settings = {f"infer.{where}{key}": value for key, value in given.items() for where in ("", f"{CUDA}.")}
             import_profile(store, side, [file], context=ProfileContext(side, settings), run_id=run_id)
-        findings = diff_profiles(store, "good", "bad")
+        findings = diff(load_profile(store, "good"), load_profile(store, "bad"))
         finish_run(
             store,
             run_id,

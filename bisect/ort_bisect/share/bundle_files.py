@@ -18,7 +18,7 @@ from ort_bisect.share.selection import Shared
 from ort_bisect.share.workload_file import workload_toml
 from ort_harness.effort import Effort
 from ort_harness.plan import Plan
-from ort_harness.process.measure import LAUNCHER
+from ort_harness.process.measure import LAUNCHER, as_job
 from ort_harness.workload import builtin
 from ort_profiles.records import Run
 from ort_profiles.text import printable
@@ -71,7 +71,7 @@ def _repro_files(plans: Sequence[Plan]) -> dict[str, str]:
         return {}
     return {
         "repro.py": files(__package__).joinpath("repro.py.txt").read_text(encoding="utf-8"),
-        "repro.json": json.dumps([{"plan": plan.as_json(), "effort": asdict(Effort())} for plan in plans], indent=1),
+        "repro.json": json.dumps([as_job(plan, Effort()) for plan in plans], indent=1),
         **_runner_files(),
     }
 

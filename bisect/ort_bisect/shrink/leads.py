@@ -8,6 +8,8 @@ from ort_bisect.shrink.graph import Cut
 from ort_bisect.shrink.names import mentioned
 from ort_bisect.shrink.strategy import Leads
 from ort_bisect.shrink.whole import Whole
+from ort_profiles.findings.kind import Cause, GraphRewrite, OperatorCode
+from ort_profiles.findings.kinds import kind_of, pointer_of
 from ort_profiles.findings.side import Node, Side
 from ort_profiles.records import Finding
 
@@ -20,21 +22,23 @@ def from_failure(whole: Whole, message: str) -> Leads:
 
 
 def from_changed_output(finding: Finding, among: Cut) -> Leads:
-    names = [finding.figures.get("node", ""), *finding.figures.get("fused_nodes", ())]
+    pointer = pointer_of(finding)
+    names = pointer.nodes if isinstance(pointer, OperatorCode | GraphRewrite) else []
     guess = frozenset(mentioned(" ".join(names))) & among
     return Leads([guess] if guess else [], is_located=bool(guess), is_fusion=len(guess) > 1, among=among)
 
 
 def around_last(upstream: Cut) -> Leads:
-    """For an output that a fusion with the nodes which read it has lost or spoilt."""
+    """The leads for a missing output: its maker was probably fused with the nodes that read it."""
     return Leads([frozenset(sorted(upstream)[-1:])], is_located=True, is_fusion=True)
 
 
 def from_slowdown(whole: Whole, cause: Finding | None, good: Side, bad: Side) -> Leads:
     before, after = _Optimised(whole, good), _Optimised(whole, bad)
-    if cause and cause.kind == "slower-op" and (guesses := _slower_node(cause, after)):
+    pointer = pointer_of(cause) if cause else None
+    if isinstance(pointer, OperatorCode) and (guesses := _slower_node(pointer, after)):
         return Leads(guesses, is_located=True)
-    if cause and cause.kind == "graph-changed" and (guesses := _changed_groups(cause, before, after)):
+    if isinstance(pointer, GraphRewrite) and (guesses := _changed_groups(pointer, before, after)):
         return Leads(guesses, is_located=True)
     return Leads(_heaviest(after))
 
@@ -61,13 +65,13 @@ class _Optimised:
 
     @cached_property
     def vanished(self) -> Cut:
-        """Fused into others. Those that were worked out while loading do not count."""
+        """The nodes that were fused into others. Constants that were folded while loading do not count."""
         models = [stage.model for stage in self.whole.stages if stage.model]
         run = {maker for model in models for name, maker in model.makers.items() if name not in model.constants}
         return frozenset(run - self.fates.keys())
 
     def made_from(self, node: Node) -> list[Cut]:
-        """Guesses. A fused node may have no telling name, but it ran between two that do."""
+        """Guesses at the model's nodes that became this one. One whose name is lost is placed by its neighbours."""
         graph, source = self.whole.graph, self.source(node)
         if source is not None:
             group = graph.connected([source], self.vanished)
@@ -77,22 +81,22 @@ class _Optimised:
         place = self.nodes.index(node)
         earlier, later = (
             [source for each in run if (source := self.source(each)) is not None][:1]
-            for run in (self.nodes[:place][::-1], self.nodes[place:])
+            for run in (reversed(self.nodes[:place]), self.nodes[place:])
         )
         touching = [*(graph.producers[each] for each in later), *(graph.consumers[each] for each in earlier)]
         starts = [start for nodes in touching or [self.vanished] for start in sorted(nodes & self.vanished)]
         return _distinct(graph.connected([start], self.vanished) for start in starts)
 
 
-def _slower_node(cause: Finding, after: _Optimised) -> list[Cut]:
-    nodes = [node for node in after.nodes if node.op_type == cause.subject]
-    worst = max(nodes, key=lambda node: (node.name == cause.figures.get("node"), node.cost.median), default=None)
+def _slower_node(operator: OperatorCode, after: _Optimised) -> list[Cut]:
+    nodes = [node for node in after.nodes if node.op_type == operator.op_type]
+    worst = max(nodes, key=lambda node: (node.name in operator.nodes, node.cost.median), default=None)
     return after.made_from(worst) if worst else []
 
 
-def _changed_groups(cause: Finding, before: _Optimised, after: _Optimised) -> list[Cut]:
+def _changed_groups(rewrite: GraphRewrite, before: _Optimised, after: _Optimised) -> list[Cut]:
     """Nodes that fare differently on the two sides, with those that were fused along with them. Dearest first."""
-    graph, types = after.whole.graph, {*cause.figures["added"], *cause.figures["removed"]}
+    graph, types = after.whole.graph, {*rewrite.added, *rewrite.removed}
     changed, costs = set(), {}
     for number in before.fates.keys() | after.fates.keys():
         fates = [side.fates[number] for side in (before, after) if number in side.fates]
@@ -103,7 +107,7 @@ def _changed_groups(cause: Finding, before: _Optimised, after: _Optimised) -> li
     groups = {graph.connected([number], fused) for number in changed}
     ranked = sorted(groups, key=lambda group: (-sum(costs.get(each, 0) for each in group), min(group)))
     by_kinds = {frozenset(graph.kinds[each] for each in group): group for group in reversed(ranked)}
-    gained = [node for node in after.nodes if node.op_type in cause.figures["added"]]
+    gained = [node for node in after.nodes if node.op_type in rewrite.added]
     dearest = after.made_from(max(gained, key=lambda node: node.cost.median)) if gained else []
     return _distinct([*(group for group in ranked if group in by_kinds.values()), *dearest])
 
@@ -126,6 +130,10 @@ def is_same_cause(cause: Finding, findings: Sequence[Finding]) -> bool:
 
 
 def operators_of(finding: Finding) -> set[str]:
-    if finding.kind == "graph-changed":
-        return {*finding.figures["added"], *finding.figures["removed"]} if finding.share else set()
-    return {finding.subject} if finding.kind == "slower-op" else set()
+    """The types of operator that a finding blames for a loss of time."""
+    if kind_of(finding).cause is not Cause.OPERATORS:
+        return set()
+    pointer = pointer_of(finding)
+    if isinstance(pointer, GraphRewrite) and finding.share:
+        return {*pointer.added, *pointer.removed}
+    return {pointer.op_type} if isinstance(pointer, OperatorCode) else set()

@@ -1,14 +1,15 @@
-"""Turns each kind of finding, and each setting that helped, into the files and subjects that it points at."""
+"""Turns what a finding points at, and each setting that helped, into files and commit subjects to suspect."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ort_bisect.suspects.operators import OWN, SHARED, is_kernel_file, kernel_score, path_stem, plain, registered_stems
-from ort_profiles.findings.gains import as_loss
+from ort_profiles.findings.kind import ChangedOption, GpuKernel, GraphRewrite, Mechanism, OperatorCode, SourceArea
+from ort_profiles.findings.kinds import pointer_of
 from ort_profiles.records import Finding, Remedy
 
-Sources = Callable[[Sequence[str]], Mapping[str, str]]
+SourceSearch = Callable[[Sequence[str]], Mapping[str, str]]
 """The text of the kernel and optimiser files that hold any of these words, by path."""
 
 
@@ -23,28 +24,25 @@ class Clue:
     """Whether a commit that changes many of the files is more suspect than one that changes one."""
 
 
-def clue_for(finding: Finding, sources: Sources) -> Clue | None:
-    kind = as_loss(finding.kind)
-    if kind == "slower-op":
-        return _slower_operator(finding.subject, sources)
-    if kind == "slower-kernel":
-        return _slower_kernel(finding.subject, sources)
-    if kind == "graph-changed":
-        return _changed_graph([*finding.figures.get("added", ()), *finding.figures.get("removed", ())], sources)
-    if kind == "changed-setting":
-        return _THREADS if "thread" in finding.subject.lower() else _OPTIONS
-    if kind == "slower-overall" and "between_ns" in finding.figures:
-        return _BETWEEN_OPERATORS
-    if kind in _WITH_A_CAUSE:
-        return _about(finding.subject)
-    if kind == "output-changed" and (fused := finding.figures.get("fused_with")):
-        return _changed_graph([finding.figures["op_type"], *fused], sources)
-    if kind == "output-changed" and (operator := finding.figures.get("op_type")):
-        return _slower_operator(operator, sources)
-    return {"lost-overlap": _STREAMS, "default-stream": _STREAMS, "provider-fallback": _PLACEMENT}.get(kind)
+def clue_for(finding: Finding, sources: SourceSearch) -> Clue | None:
+    match pointer_of(finding):
+        case OperatorCode(op_type):
+            return _operator_code(op_type, sources)
+        case GpuKernel(name):
+            return _kernel_code(name, sources)
+        case GraphRewrite(added, removed):
+            return _changed_graph([*added, *removed], sources)
+        case ChangedOption(option):
+            return _THREADS if "thread" in option.lower() else _OPTIONS
+        case Mechanism(name):
+            return _about(name)
+        case SourceArea() as area:
+            return _SOURCE_AREAS[area]
+        case None:
+            return None
 
 
-def clues_for_remedy(remedy: Remedy, sources: Sources) -> Iterator[Clue]:
+def clues_for_remedy(remedy: Remedy, sources: SourceSearch) -> Iterator[Clue]:
     settings = remedy.settings
     yield from (_optimiser(name, sources) for name in settings.get("disabled_optimizers", ()))
     yield from filter(None, map(_about, [*settings.get("session_options", ()), *settings.get("config", ())]))
@@ -52,8 +50,8 @@ def clues_for_remedy(remedy: Remedy, sources: Sources) -> Iterator[Clue]:
 
 
 def _about(words: str) -> Clue | None:
-    """`words` name an option, or a cause of a change in memory or the like."""
-    return next((clue for pattern, clue in _AREAS.items() if re.search(pattern, words)), None)
+    """The area that an option or a mechanism, such as `arena`, belongs to."""
+    return next((clue for pattern, clue in _AREAS_BY_WORDS.items() if re.search(pattern, words)), None)
 
 
 def _area(about: str, core: str, edge: str, subject: str) -> Clue:
@@ -88,7 +86,7 @@ _OPTIONS = _area(
     r"provider_factory|pybind_state|cmake/(deps|external)",
     r"\b(default|option|upgrade|bump)",
 )
-_AREAS = {
+_AREAS_BY_WORDS = {
     "thread|spinning": _THREADS,
     "arena|pattern|outputs": _area(
         "memory allocation", r"arena|bfc|mem_pattern", r"allocat|execution_frame", r"arena|allocat|memory"
@@ -102,20 +100,24 @@ _AREAS = {
     "optimi[sz]": _area("the graph's optimisers", r"graph_transformer_utils", r"/optimizer/", r"fusion|\bfuse|optimiz"),
     "^graph$": _area("the graph's own code", r"/graph/graph\.", r"/graph/", r"resolve|shape infer"),
 }
-_WITH_A_CAUSE = ("more-memory", "slower-load", "slower-first", "leak", "more-cpu")
+_SOURCE_AREAS = {
+    SourceArea.STREAMS: _STREAMS,
+    SourceArea.PLACEMENT: _PLACEMENT,
+    SourceArea.BETWEEN_OPERATORS: _BETWEEN_OPERATORS,
+}
 _LIBRARY_KERNELS = {"Conv": r"conv|fprop|winograd|cudnn", "MatMul": r"gemm|gemv|cublas"}
 _KIND_OF_OPTIMISER = re.compile("fusion|fuse|eliminat(e|ion)|transformer|optimiz(er|ation)|rewrite", re.I)
 _EVERYDAY_WORDS = {"Add", "And", "Or", "Not", "If", "Where", "Log", "Max", "Min", "Size", "Shape", "Constant"}
 _INSERTED_BY = {"Memcpy.*": "memcpy", "Reorder.*": "nchwc", "(De)?[Qq]uantizeLinear|QLinear.*": "qdq"}
 
 
-def _slower_operator(operator: str, sources: Sources) -> Clue:
+def _operator_code(operator: str, sources: SourceSearch) -> Clue:
     registered = registered_stems(operator, sources([operator]))
     return Clue(f"{operator}'s kernel", lambda path: kernel_score(operator, path, registered), _any_word([operator]))
 
 
-def _slower_kernel(name: str, sources: Sources) -> Clue:
-    """`name` is a GPU function, such as `void onnxruntime::cuda::_ResizeNearestKernel<float>(int)`."""
+def _kernel_code(name: str, sources: SourceSearch) -> Clue:
+    """The files of a GPU function, such as `void onnxruntime::cuda::_ResizeNearestKernel<float>(int)`."""
     function = re.split(r"[<(]", name.replace("(anonymous namespace)", ""))[0].split("::")[-1].removeprefix("void ")
     words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", function)
     operators = ["".join(words[:length]) for length in range(1, len(words) + 1)]
@@ -128,7 +130,7 @@ def _slower_kernel(name: str, sources: Sources) -> Clue:
     return Clue(f"the code of {function}", score, _any_word(operators))
 
 
-def _changed_graph(operators: Sequence[str], sources: Sources) -> Clue:
+def _changed_graph(operators: Sequence[str], sources: SourceSearch) -> Clue:
     names = {plain(operator.removeprefix("Fused")) for operator in operators} - {""}
     names |= {stem for pattern, stem in _INSERTED_BY.items() if any(re.fullmatch(pattern, op) for op in operators)}
     optimisers = {path: text for path, text in sources(operators).items() if "/optimizer/" in path}
@@ -150,8 +152,8 @@ def _changed_graph(operators: Sequence[str], sources: Sources) -> Clue:
     return Clue("the graph's optimisers", score, _any_word([*operators, "fusion", "fuse"]))
 
 
-def _optimiser(name: str, sources: Sources) -> Clue:
-    """Its name stands in its header. Where the source cannot be read, its file is known by being named much alike."""
+def _optimiser(name: str, sources: SourceSearch) -> Clue:
+    """The files of an optimiser: those that quote its name, or else those that are called like it."""
     stems = {path_stem(path) for path, text in sources([name]).items() if f'"{name}"' in text and "/optimizer/" in path}
     parts = [word for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z][a-z]+", name) if not _KIND_OF_OPTIMISER.match(word)]
     core = plain("".join(parts))
@@ -171,11 +173,11 @@ def _optimiser(name: str, sources: Sources) -> Clue:
     return Clue(f"the optimiser {name}", score, rf"{re.escape(name)}|\b{'.{0,3}'.join(parts or [name])}.*(fus|optimi)")
 
 
-def _option(key: str, sources: Sources) -> Clue:
+def _option(key: str, sources: SourceSearch) -> Clue:
     readers = set(sources([key]))
 
     def score(path: str) -> float:
-        return max(OWN * (path in readers), SHARED * _OPTIONS.file_score(path))
+        return OWN if path in readers else SHARED * _OPTIONS.file_score(path)
 
     return Clue(f"code that reads {key}", score, ".?".join(map(re.escape, key.split("_")[-2:])), adds_up=True)
 

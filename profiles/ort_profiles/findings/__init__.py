@@ -1,1 +1,1 @@
-"""One module for each kind of finding. To add one, write `find(comparison)` and list it in `diff.FINDERS`."""
+"""Why two profiles differ: their figures side by side, and the kinds of finding that read them."""

@@ -1,10 +1,12 @@
 """Two profiles side by side, and what counts as a change between them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
+from ort_common.sentences import NOTHING, Sentence, named, public, say
+from ort_profiles.findings.kind import FindingKind
 from ort_profiles.findings.mix import mixes
 from ort_profiles.findings.side import Cost, Node, Side
 from ort_profiles.records import Finding
@@ -13,11 +15,12 @@ from ort_profiles.units import duration
 
 MATERIAL = 0.03
 """A change of less than this part of an item's time is no finding."""
-SHRINK = "`ort-bisect shrink` cuts the model down to the few nodes that show this."
-TIMELINE = "`ort-bisect report` draws both timelines."
+SHRINK = say("`ort-bisect shrink` cuts the model down to the few nodes that show this.")
+TIMELINE = say("`ort-bisect report` draws both timelines.")
 _LONGEST_NAME = 120
 
-Value = TypeVar("Value")
+OfSide = TypeVar("OfSide")
+FindingFigure = Sentence | float | Sequence[Sentence | float | None] | Mapping[str, float] | None
 
 
 @dataclass(frozen=True)
@@ -150,32 +153,47 @@ class Comparison:
                 noise_ratio = min(noise_ratio, 1 + excess / 2)
         return bad.median > noise_ratio * (good.median + blur) and bad.undisturbed > noise_ratio * good.undisturbed
 
-    def in_stage(self, stage: str | None) -> str:
-        return f" in stage {stage}" if stage is not None and len(self.bad.profile.stages) > 1 else ""
+    def in_stage(self, stage: str | None) -> Sentence:
+        if stage is None or len(self.bad.profile.stages) <= 1:
+            return NOTHING
+        return say(" in stage {stage}", stage=named(stage))
 
     @property
-    def an_item(self) -> str:
+    def an_item(self) -> Sentence:
         if not self.bad.weights:
-            return "an item"
-        return "a call" if len(self.bad.weights) == 1 else "an average call"
+            return say("an item")
+        return say("a call") if len(self.bad.weights) == 1 else say("an average call")
 
-    def worded(self, loss: str, gain: str) -> str:
-        return gain if self.is_gain else loss
+    def worded(self, loss: str, gain: str) -> Sentence:
+        """Whichever of these words of ours fits the direction of the change."""
+        return public(gain if self.is_gain else loss)
 
-    def in_order(self, good: Value, bad: Value) -> tuple[Value, Value]:
+    def in_order(self, good: OfSide, bad: OfSide) -> tuple[OfSide, OfSide]:
         """The earlier, then the later."""
         return (bad, good) if self.is_gain else (good, bad)
 
-    def change(self, good: float, bad: float) -> str:
+    def from_to(self, good: float, bad: float) -> Sentence:
         before, after = self.in_order(good, bad)
-        return f"from {duration(before)} to {duration(after)} {self.an_item}" + (
-            f" ({after / before:.2f}x)" if before else ""
-        )
+        return say("from {before} to {after}", before=public(duration(before)), after=public(duration(after)))
 
-    def slowed(self, good: float, bad: float) -> str:
-        return f"{self.worded('slowed', 'sped up')} {self.change(good, bad)}"
+    def change(self, good: float, bad: float) -> Sentence:
+        """Such as `from 2 ms to 3 ms an item (1.50x)`."""
+        before, after = self.in_order(good, bad)
+        ratio = say(" ({ratio:.2f}x)", ratio=after / before) if before else NOTHING
+        return say("{times} {an_item}{ratio}", times=self.from_to(good, bad), an_item=self.an_item, ratio=ratio)
 
-    def finding(self, kind: str, subject: str, text: str, advice: str, cost: float | None, **figures: Any) -> Finding:
+    def slowed(self, good: float, bad: float) -> Sentence:
+        return say("{slowed} {change}", slowed=self.worded("slowed", "sped up"), change=self.change(good, bad))
+
+    def finding(
+        self,
+        kind: FindingKind,
+        subject: Sentence,
+        text: Sentence,
+        advice: Sentence,
+        cost: float | None,
+        **figures: FindingFigure,
+    ) -> Finding:
         """`cost` is the time per item that the change adds, where that is known. Advice is kept for a slowdown."""
         share, is_costly = None, self.is_worse and (cost is None or self.is_material(cost))
         if cost is not None:
@@ -183,23 +201,32 @@ class Comparison:
             figures["cost_ns"] = round(self.as_measured(self.slowdown if is_all else cost))
             if self.is_material(self.slowdown) and cost > 0:
                 share = round(min(1.0, cost / self.slowdown), 3)
-        return Finding(kind, subject, text, advice if is_costly else "", share, figures)
+        return Finding(kind.name, subject, text, advice if is_costly else NOTHING, share, figures)
 
-    def part_of_slowdown(self, cost: float) -> str:
-        """A sentence to end a finding's text with."""
+    def part_of_slowdown(self, cost: float) -> Sentence:
+        """The sentence that ends a finding's text: how much of the whole change `cost` is."""
         if cost <= 0:
-            return ""
-        part, whole = (duration(self.as_measured(each)) for each in (cost, self.slowdown))
-        adds, slowdown, item = self.worded("adds", "saves"), self.worded("slowdown", "speed-up"), self.an_item
+            return NOTHING
+        part, whole = (public(duration(self.as_measured(each))) for each in (cost, self.slowdown))
+        item, slowdown = self.an_item, self.worded("slowdown", "speed-up")
+        that = say("With profiling off, that") if self.measured_slowdown else say("That")
         if not self.is_material(self.slowdown):
-            profiled = " in the profiles" if self.measured_slowdown else " overall"
-            return f" That {adds} {part} {item}, though {item} is no {self.worded('slower', 'faster')}{profiled}."
-        that = "With profiling off, that" if self.measured_slowdown else "That"
-        if cost > (1 + MATERIAL) * self.slowdown:
-            return f" {that} {adds} {part} {item}, more than the {whole} that {item} {self.worded('slowed', 'gained')}."
-        if cost >= self.slowdown:
-            return f" {that} {adds} {whole} {item}, all of the {slowdown}."
-        return f" {that} {adds} {part} {item}, {cost / self.slowdown:.0%} of the {slowdown}."
+            that, slower = say("That"), self.worded("slower", "faster")
+            where = say("in the profiles") if self.measured_slowdown else say("overall")
+            share = say("though {item} is no {slower} {where}", item=item, slower=slower, where=where)
+        elif cost > (1 + MATERIAL) * self.slowdown:
+            slowed = self.worded("slowed", "gained")
+            share = say("more than the {whole} that {item} {slowed}", whole=whole, item=item, slowed=slowed)
+        elif cost >= self.slowdown:
+            part, share = whole, say("all of the {slowdown}", slowdown=slowdown)
+        else:
+            share = say("{share:.0%} of the {slowdown}", share=cost / self.slowdown, slowdown=slowdown)
+        adds = self.worded("adds", "saves")
+        return say("{that} {adds} {part} {item}, {share}.", that=that, adds=adds, part=part, item=item, share=share)
+
+
+def stage_figure(stage: str | None) -> Sentence | None:
+    return None if stage is None else named(stage)
 
 
 def listed(names: Iterable[str], most: int = 4) -> str:

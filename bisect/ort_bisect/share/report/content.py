@@ -17,7 +17,7 @@ from ort_bisect.verdict.wording import NO_FINDING, rounded, workload_name
 from ort_harness.plan import Plan
 from ort_profiles.diff import blind_spots, difference
 from ort_profiles.findings.comparison import Comparison
-from ort_profiles.findings.gains import GAINS
+from ort_profiles.findings.kinds import is_gain, is_loss
 from ort_profiles.findings.side import Side
 from ort_profiles.records import GpuReading
 from ort_profiles.units import duration, size
@@ -92,8 +92,7 @@ class Content:
     @property
     def _looks_back(self) -> bool:
         """A stored search for a fix may hold findings on what gets worse from the later side to the earlier."""
-        kinds = {finding.kind for finding in self.findings}
-        return self.shared.finds_fix and bool(kinds & GAINS.keys()) and not kinds.intersection(GAINS.values())
+        return self.shared.finds_fix and any(map(is_loss, self.findings)) and not any(map(is_gain, self.findings))
 
     @property
     def reason(self) -> str:

@@ -5,6 +5,7 @@ from importlib.resources import files
 
 import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from ort_bisect.share.report.charts import changes_chart, metric_chart, times_chart
 from ort_bisect.share.report.content import Content
@@ -36,6 +37,6 @@ def render(name: str, escape: Callable[[str], str], **values: object) -> bytes:
         lstrip_blocks=True,
         keep_trailing_newline=True,
         autoescape=True,
-        finalize=lambda value: escape(value) if type(value) is str else value,
+        finalize=lambda value: escape(value) if isinstance(value, str) and not isinstance(value, Markup) else value,
     )
     return sealed(environment.get_template(name).render(values).encode(errors="replace"))

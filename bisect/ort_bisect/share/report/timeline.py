@@ -7,6 +7,8 @@ import numpy as np
 
 from ort_bisect.share.report.content import Content
 from ort_bisect.share.report.drawing import TONES, Chart, axis, chart, named_ticks, plain, series
+from ort_profiles.findings.kind import GpuKernel, GraphRewrite, OperatorCode
+from ort_profiles.findings.kinds import pointer_of
 from ort_profiles.findings.side import Side
 from ort_profiles.intervals import busy
 from ort_profiles.records import Finding
@@ -82,11 +84,16 @@ def timeline(content: Content) -> Chart | None:
 
 def _suspects(findings: Sequence[Finding]) -> set[str]:
     """The operator types and kernels that the findings name."""
-    lists = (
-        finding.figures.get(key) for finding in findings for key in ("added", "removed", "good_kernels", "bad_kernels")
-    )
-    named = {str(name) for names in lists if isinstance(names, list) for name in names}
-    return named | {finding.subject for finding in findings if finding.kind.endswith("-op")}
+    names: set[str] = set()
+    for finding in findings:
+        match pointer_of(finding):
+            case OperatorCode(op_type):
+                names.add(op_type)
+            case GraphRewrite(added, removed):
+                names.update(added, removed)
+            case GpuKernel(name, related):
+                names.update([name], related)
+    return names
 
 
 def _window(side: Side, length: float) -> Timings:

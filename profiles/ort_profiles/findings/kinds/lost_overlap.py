@@ -3,12 +3,26 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from ort_common.sentences import (
+    joined,
+    public,
+    say,
+)
 from ort_profiles.findings.comparison import TIMELINE, Comparison
+from ort_profiles.findings.kind import (
+    Cause,
+    FindingKind,
+    SourceArea,
+)
+from ort_profiles.findings.kinds.slower_kernel import kernel_verdict
 from ort_profiles.findings.side import Side
-from ort_profiles.findings.slower_kernel import kernel_verdict
 from ort_profiles.intervals import busy
 from ort_profiles.records import Finding
 from ort_profiles.slices import Kind, Timings
+
+KIND = FindingKind(
+    name="lost-overlap", gain="gained-overlap", cause=Cause.SCHEDULING, points_at=lambda _: SourceArea.STREAMS
+)
 
 LEAST_FALL = 0.35
 """Of the overlap that was possible. Scheduling alone moves it by less."""
@@ -86,12 +100,19 @@ def find(comparison: Comparison) -> Iterator[Finding]:
         cost = fall * min(good.possible, bad.possible)
         if fall >= LEAST_FALL and cost >= LEAST_COST * min(comparison.good.time_per_item, comparison.bad.time_per_item):
             was, now = comparison.in_order(good.share, bad.share)
+            text = say(
+                "{subject} overlap {fell} from {was:.0%} to {now:.0%}: {who} now {take_turns}.",
+                subject=public(subject.capitalize()),
+                fell=comparison.worded("fell", "rose"),
+                was=was,
+                now=now,
+                who=public(who),
+                take_turns=comparison.worded("take turns", "run side by side"),
+            )
             yield comparison.finding(
-                "lost-overlap",
-                subject,
-                f"{subject.capitalize()} overlap {comparison.worded('fell', 'rose')} from {was:.0%} to {now:.0%}: "
-                f"{who} now {comparison.worded('take turns', 'run side by side')}."
-                f"{comparison.part_of_slowdown(cost)}{kernel_verdict(comparison)}",
+                KIND,
+                public(subject),
+                joined([text, comparison.part_of_slowdown(cost), kernel_verdict(comparison)]),
                 TIMELINE,
                 cost,
                 good_overlap=round(good.share, 4),

@@ -3,7 +3,21 @@
 from collections.abc import Iterator
 from functools import partial
 
-from ort_profiles.findings.comparison import SHRINK, Comparison, Operator
+from ort_common.sentences import (
+    NOTHING,
+    Sentence,
+    joined,
+    named,
+    node_name,
+    say,
+)
+from ort_profiles.findings.comparison import SHRINK, Comparison, Operator, stage_figure
+from ort_profiles.findings.kind import (
+    Cause,
+    FindingKind,
+    OperatorCode,
+    names_in,
+)
 from ort_profiles.findings.side import ORT_CLOCK_TICK_NS, Cost, Node
 from ort_profiles.records import Finding
 
@@ -15,6 +29,13 @@ PART_OF_MEASURED = 0.2
 """A change is not small if it makes up this much of a slowdown that samples have measured."""
 EXCUSED_DRIFT = 1.5
 """When every other operator is slower too, up to this much is put down to the machine."""
+
+KIND = FindingKind(
+    name="slower-op",
+    gain="faster-op",
+    cause=Cause.OPERATORS,
+    points_at=lambda finding: OperatorCode(finding.subject, names_in(finding, "node")),
+)
 
 
 def find(comparison: Comparison) -> Iterator[Finding]:
@@ -59,24 +80,44 @@ def _worst(pairs: list[tuple[Node, Node]], operator: Operator) -> Node:
 
 def _finding(comparison: Comparison, operator: Operator, good: Cost, bad: Cost, nodes: int, worst: Node) -> Finding:
     cost = bad.median - good.median
-    which = f"node {worst.name}" if nodes == 1 else f"{nodes} nodes, most of all {worst.name}"
-    which = which if worst.name else "unnamed nodes"
-    inputs = f" on {worst.shape}" if worst.shape else ""
-    inputs += f", the costliest of {len(worst.shapes)} shapes" if worst.name and len(worst.shapes) > 1 else ""
-    others = [node for node in operator.good if node.name == worst.name and node.shapes]
-    if worst.shapes and others and not any(set(node.shapes) & set(worst.shapes) for node in others):
-        inputs += f". {comparison.worded('Before', 'Afterwards')}, its inputs were others: {others[0].shape}"
+    if not worst.name:
+        which = say("unnamed nodes")
+    elif nodes == 1:
+        which = say("node {node}", node=node_name(worst.name))
+    else:
+        which = say("{count} nodes, most of all {node}", count=nodes, node=node_name(worst.name))
+    text = say(
+        "{op_type}{where} {slowed}: {which}{inputs}.",
+        op_type=named(operator.op_type),
+        where=comparison.in_stage(operator.stage),
+        slowed=comparison.slowed(good.median, bad.median),
+        which=which,
+        inputs=_inputs(worst),
+    )
     return comparison.finding(
-        "slower-op",
-        operator.op_type,
-        f"{operator.op_type}{comparison.in_stage(operator.stage)} {comparison.slowed(good.median, bad.median)}: "
-        f"{which}{inputs}.{comparison.part_of_slowdown(cost)}",
+        KIND,
+        named(operator.op_type),
+        joined([text, _other_inputs(comparison, operator, worst), comparison.part_of_slowdown(cost)]),
         SHRINK,
         cost,
-        stage=operator.stage,
+        stage=stage_figure(operator.stage),
         good_ns=round(good.median),
         bad_ns=round(bad.median),
         nodes=nodes,
-        node=worst.name,
-        inputs=worst.shape,
+        node=node_name(worst.name),
+        inputs=named(worst.shape) if worst.shape else None,
     )
+
+
+def _inputs(node: Node) -> Sentence:
+    if node.name and len(node.shapes) > 1:
+        return say(" on {shape}, the costliest of {count} shapes", shape=named(node.shape), count=len(node.shapes))
+    return say(" on {shape}", shape=named(node.shape)) if node.shape else NOTHING
+
+
+def _other_inputs(comparison: Comparison, operator: Operator, worst: Node) -> Sentence:
+    others = [node for node in operator.good if node.name == worst.name and node.shapes]
+    if not (worst.shapes and others) or any(set(node.shapes) & set(worst.shapes) for node in others):
+        return NOTHING
+    when = comparison.worded("Before", "Afterwards")
+    return say("{when}, its inputs were others: {shape}.", when=when, shape=named(others[0].shape))

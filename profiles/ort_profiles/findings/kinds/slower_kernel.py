@@ -2,12 +2,33 @@
 
 from collections.abc import Iterator
 
-from ort_profiles.findings.comparison import SHRINK, Comparison, listed
+from ort_common.sentences import (
+    NOTHING,
+    Sentence,
+    joined,
+    listed,
+    named,
+    say,
+)
+from ort_profiles.findings.comparison import SHRINK, Comparison, stage_figure
+from ort_profiles.findings.kind import (
+    Cause,
+    FindingKind,
+    GpuKernel,
+    names_in,
+)
 from ort_profiles.findings.side import Cost
 from ort_profiles.records import Finding
 
 NOISE_RATIO = 1.15
 """Kernels repeat closely, but share the GPU with whatever overlaps them."""
+
+KIND = FindingKind(
+    name="slower-kernel",
+    gain="faster-kernel",
+    cause=Cause.OPERATORS,
+    points_at=lambda finding: GpuKernel(finding.subject, names_in(finding, "good_kernels", "bad_kernels")),
+)
 
 
 def find(comparison: Comparison) -> Iterator[Finding]:
@@ -21,13 +42,15 @@ def find(comparison: Comparison) -> Iterator[Finding]:
         yield from _if_slower(comparison, stage, gone, {name: cost for name, cost in bad.items() if name not in good})
 
 
-def kernel_verdict(comparison: Comparison) -> str:
+def kernel_verdict(comparison: Comparison) -> Sentence:
     """A sentence for other findings, where it rules the kernels out."""
     if not (comparison.good.kernels and comparison.bad.kernels) or any(find(comparison)):
-        return ""
+        return NOTHING
     good, bad = comparison.good.kernel_time, comparison.bad.kernel_time
-    slower = comparison.worded("slower", "faster")
-    return "" if comparison.is_material(bad - good) else f" Kernels are no {slower}: {comparison.change(good, bad)}."
+    if comparison.is_material(bad - good):
+        return NOTHING
+    slower, change = comparison.worded("slower", "faster"), comparison.change(good, bad)
+    return say("Kernels are no {slower}: {change}.", slower=slower, change=change)
 
 
 def _if_slower(
@@ -37,26 +60,33 @@ def _if_slower(
     cost = after.median - before.median
     if not (comparison.is_material(cost) and comparison.is_slower(before, after, NOISE_RATIO)):
         return
-    old, new = (sorted(side, key=lambda name: -side[name].median) for side in (good, bad))
-    where, (earlier, later) = comparison.in_stage(stage), comparison.in_order(old, new)
-    times = comparison.change(before.median, after.median)
+    old, new = (_dearest_first(side) for side in (good, bad))
+    earlier, later = comparison.in_order(old, new)
+    change = comparison.change(before.median, after.median)
     if old == new:
+        kernels, happened = new, comparison.slowed(before.median, after.median)
         were, are = comparison.in_order(round(before.calls), round(after.calls))
-        launches = f", in {are} launches where there were {were}" if were != are else ""
-        text = f"Kernel {listed(new)}{where} {comparison.slowed(before.median, after.median)}{launches}."
+        if were != are:
+            happened = say("{slowed}, in {are} launches where there were {were}", slowed=happened, are=are, were=were)
     elif old:
-        text = f"Kernel {listed(later, 2)}{where} replaced {listed(earlier, 2)}: {times}."
+        kernels, happened = later, say("replaced {kernels}: {change}", kernels=listed(earlier, 2), change=change)
     else:
-        text = f"Kernel {listed(new, 2)}{where} is {comparison.worded('new', 'gone')}: {times}."
+        kernels, happened = new, say("is {new}: {change}", new=comparison.worded("new", "gone"), change=change)
+    where = comparison.in_stage(stage)
+    text = say("Kernel {kernels}{where} {happened}.", kernels=listed(kernels, 2), where=where, happened=happened)
     yield comparison.finding(
-        "slower-kernel",
+        KIND,
         new[0],
-        text + comparison.part_of_slowdown(cost),
+        joined([text, comparison.part_of_slowdown(cost)]),
         SHRINK,
         cost,
-        stage=stage,
+        stage=stage_figure(stage),
         good_ns=round(before.median),
         bad_ns=round(after.median),
         good_kernels=old,
         bad_kernels=new,
     )
+
+
+def _dearest_first(kernels: dict[str, Cost]) -> list[Sentence]:
+    return [named(name) for name in sorted(kernels, key=lambda name: -kernels[name].median)]

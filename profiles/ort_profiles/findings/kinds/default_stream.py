@@ -2,12 +2,27 @@
 
 from collections.abc import Iterator
 
-from ort_profiles.findings.comparison import Comparison, listed
+from ort_common.sentences import (
+    NOTHING,
+    joined,
+    listed,
+    public,
+    say,
+)
+from ort_profiles.findings.comparison import Comparison, stage_figure
+from ort_profiles.findings.kind import (
+    Cause,
+    FindingKind,
+    SourceArea,
+)
 from ort_profiles.findings.side import Side
 from ort_profiles.records import Finding
 from ort_profiles.slices import GPU_WORK, Kind
 
-KIND = "default-stream"
+KIND = FindingKind(
+    name="default-stream", gain="off-default-stream", cause=Cause.SCHEDULING, points_at=lambda _: SourceArea.STREAMS
+)
+
 LEAST_RISE = 0.25
 """In the part of that work's time which is spent on such streams."""
 
@@ -24,16 +39,24 @@ def _moved_to_default(comparison: Comparison) -> Iterator[Finding]:
         for stage, (good, bad) in _shares(comparison, kind, "default").items():
             streams = _streams(comparison.bad, "default")
             was, now = comparison.in_order(good, bad)
+            text = say(
+                "{work}{where} moved {to} the default stream (stream {streams}): {now:.0%} of their time is there, "
+                "{up} from {was:.0%}. The default stream and every blocking stream wait for each other.",
+                work=public(work.capitalize()),
+                where=comparison.in_stage(stage),
+                to=comparison.worded("to", "off"),
+                streams=listed(map(public, streams), 4),
+                now=now,
+                up=comparison.worded("up", "down"),
+                was=was,
+            )
             yield comparison.finding(
                 KIND,
-                work,
-                f"{work.capitalize()}{comparison.in_stage(stage)} moved {comparison.worded('to', 'off')} the "
-                f"default stream (stream {listed(map(str, streams))}): {now:.0%} of their time is there, "
-                f"{comparison.worded('up', 'down')} from {was:.0%}. "
-                "The default stream and every blocking stream wait for each other.",
-                "",
+                public(work),
+                text,
+                NOTHING,
                 None,
-                stage=stage,
+                stage=stage_figure(stage),
                 good_on_default=round(good, 4),
                 bad_on_default=round(bad, 4),
                 streams=streams,
@@ -43,21 +66,22 @@ def _moved_to_default(comparison: Comparison) -> Iterator[Finding]:
 def _became_blocking(comparison: Comparison) -> Iterator[Finding]:
     if stages := _shares(comparison, Kind.KERNEL, "blocking"):
         good, bad = (_streams(side, "blocking") for side in (comparison.good, comparison.bad))
-        in_use = _streams(comparison.bad, "default")
-        waited_for = (
-            "the work on the default stream" if in_use else "any work on the default stream, such as a decoder's"
-        )
+        was, now = comparison.in_order(len(good), len(bad))
+        if comparison.is_gain:
+            change = say("Fewer streams are blocking: {now} of those in use, down from {was}.", now=now, was=was)
+        else:
+            change = say("Streams became blocking: {now} of those in use, up from {was}.", now=now, was=was)
+        if _streams(comparison.bad, "default"):
+            effect = say("Such streams wait for the work on the default stream.")
+        else:
+            effect = say("Such streams wait for any work on the default stream, such as a decoder's.")
         yield comparison.finding(
             KIND,
-            "blocking streams",
-            comparison.worded(
-                f"Streams became blocking: {len(bad)} of those in use, up from {len(good)}.",
-                f"Fewer streams are blocking: {len(good)} of those in use, down from {len(bad)}.",
-            )
-            + f" Such streams wait for {waited_for}.",
-            "",
+            say("blocking streams"),
+            joined([change, effect]),
+            NOTHING,
             None,
-            stages=list(stages),
+            stages=list(map(stage_figure, stages)),
             good_blocking=good,
             bad_blocking=bad,
         )
