@@ -109,7 +109,7 @@ def test_the_python_example_runs(product):
 def test_every_option_and_workload_key_is_documented():
     options = {name for command in all_commands() for each in command.params for name in each.opts}
     assert not [o for o in options if o.startswith("-") and not re.search(rf"{o}\b", "".join(PAGES.values()))]
-    tables = workload_file.Table.__subclasses__()
+    tables = workload_file.KeyTable.__subclasses__()
     keys = {field.alias or name for table in tables for name, field in table.model_fields.items()}
     assert not [key for key in keys if not re.search(rf"`{key}[`.]", PAGES[ROOT / "docs" / "workloads.md"])]
 

@@ -1,8 +1,18 @@
 """Failures that a user can act on. Each message names the cause and the next step."""
 
+import difflib
+
 from ort_harness.failure import Failure
 
 NO_STAGE = "the process"
+"""Begins the message of a failure that happened while no stage was at work."""
+
+
+def unknown(what: str, name: str, known: list[str]) -> str:
+    """Says that a name is unknown, and suggests the closest known one or else lists them all."""
+    close = difflib.get_close_matches(name.lower(), known, n=1) or difflib.get_close_matches(name, known, n=1)
+    hint = f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(known) or 'none'}."
+    return f"unknown {what} '{name}'. {hint}"
 
 
 class BadWorkload(Exception):
@@ -17,13 +27,14 @@ class ProcessFailed(Exception):
         self.failure = failure or Failure.saying("raised", text)
 
     def is_like(self, other: "ProcessFailed") -> bool:
-        """A process that dies before any stage is at work, as on import, has another fault than one that dies in it."""
-        outside_stages = {str(each).startswith(NO_STAGE) for each in (self, other)}
-        return len(outside_stages) == 1 and self.failure.is_like(other.failure)
+        """Whether both are the same fault. A failure outside any stage, as on import, is not like one inside."""
+        if str(self).startswith(NO_STAGE) != str(other).startswith(NO_STAGE):
+            return False
+        return self.failure.is_like(other.failure)
 
 
 class ProcessHung(ProcessFailed):
-    pass
+    """The process made no progress for too long."""
 
 
 class WrongLibrary(ProcessFailed):

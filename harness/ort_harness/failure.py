@@ -26,6 +26,8 @@ _LOG_LINE = re.compile(r"\[[VIW]:onnxruntime")
 
 @dataclass(frozen=True)
 class Failure:
+    """How a process failed, without the details that change from one release or process to the next."""
+
     kind: str
     """`raised`, `hang`, a signal's name, or `exit` and a status."""
     message: str = ""
@@ -35,21 +37,23 @@ class Failure:
 
     @classmethod
     def saying(cls, kind: str, text: str) -> "Failure":
+        """The failure that an error's text describes."""
         text = " ".join(text[:_LONGEST_MESSAGE].split())
         operator = re.search(r"while running (\w+) node", text)
         return cls(kind, " ".join(re.findall(r"\w+", _INCIDENTAL.sub(" ", text))), operator[1] if operator else "")
 
     @classmethod
     def of_exit(cls, status: int, stderr: str) -> "Failure":
+        """The failure of a process that ended with this status."""
         if status > 128 and status - 128 in set(signal.Signals):
-            status = 128 - status  # A shell reports how its child died.
+            status = 128 - status  # A shell adds 128 to the signal that killed its child.
         if status >= 0:
             return cls.saying(f"exit {status}", last_words(stderr))
-        # Only an abort says why. Before any other signal stands whatever the program happened to print.
+        # Only an abort prints its reason. What precedes any other signal is unrelated output.
         return cls.saying(signal_name(-status), last_words(stderr) if status == -signal.SIGABRT else "")
 
     def is_like(self, other: "Failure") -> bool:
-        """Releases reword their messages a little, and add details to them."""
+        """Whether both are the same fault. Releases may reword a message a little, or add details to it."""
         if (self.kind, self.operator) != (other.kind, other.operator):
             return False
         shorter, longer = sorted((self.message.split(), other.message.split()), key=len)
@@ -59,8 +63,9 @@ class Failure:
 
 
 def last_words(stderr: str) -> str:
-    """An extension that does not fit numpy raises an empty error, or dies. What numpy printed before has the reason."""
+    """The last error in a process's standard error."""
     words, reason = _last_error(stderr), _OTHER_NUMPY.search(stderr)
+    # An extension that was built for another numpy raises an empty error. Numpy prints the reason before it.
     if reason and re.match(r"ImportError|SystemError|AttributeError: _ARRAY_API", words):
         return f"{words}: {' '.join(reason[0].split())}"
     return words
@@ -80,8 +85,11 @@ def _last_error(stderr: str) -> str:
 
 
 def describe_exit(status: int, stderr: str) -> str:
+    """How a process ended, as the predicate of a sentence."""
     words = last_words(stderr)
-    said = f": {words if len(words) <= 700 else f'{words[:200]} … {words[-500:]}'}" if words else ""
+    if len(words) > 700:
+        words = f"{words[:200]} … {words[-500:]}"
+    said = f": {words}" if words else ""
     if status < 0:
         return f"died of {signal_name(-status)} ({signal.strsignal(-status)}){said}"
     return f"exited with status {status}{said}"

@@ -1,11 +1,10 @@
 """A workload with every choice made: what the runner is told, as JSON, and what the store records."""
 
-import math
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from ort_common import devices
-from ort_harness.runner.pipeline.sizes import SIZES_IN_A_PASS
+from ort_harness.runner.pipeline.sizes import pass_length
 
 CPU = devices.CPU.provider
 CUDA = devices.CUDA.provider
@@ -28,20 +27,28 @@ class Drawn:
         return f"{self.low}:{self.high}" + (f":{self.step}" if self.step > 1 else "")
 
 
-Size = int | Drawn
+AxisSize = int | Drawn
+
+
+def least(size: AxisSize) -> int:
+    return size.low if isinstance(size, Drawn) else size
+
+
+def most(size: AxisSize) -> int:
+    return size.high if isinstance(size, Drawn) else size
 
 
 @dataclass(frozen=True)
 class Generated:
-    """`numpy.random.RandomState(seed)`, uniform from `low` to `high`, both included."""
+    """How the runner makes an input: uniformly from `low` to `high`, both included, with `RandomState(seed)`."""
 
     dtype: str
     shape: list[int]
-    """Where sizes are drawn, the largest."""
+    """The shape, or the largest one if sizes are drawn."""
     low: float
     high: float
     seed: int
-    sizes: list[Size] = field(default_factory=list)
+    sizes: list[AxisSize] = field(default_factory=list)
     """The shape, if any of its sizes is drawn."""
     values: list[int | float | Drawn] = field(default_factory=list)
     """In place of random values: these, repeated to fill the shape."""
@@ -63,10 +70,10 @@ class InputPlan:
     from_stage: str | None = None
     from_output: str | None = None
     file: str | None = None
-    """What numpy cannot hold in one array is a `.npz` file."""
+    """A `.npy` file, or a `.npz` file for what numpy cannot hold in one array."""
     generated: Generated | None = None
     more_files: list[str] = field(default_factory=list)
-    """From the test-data sets after the first. Items take the sets in turn."""
+    """The files of the items after the first. All are fed in turn."""
     container: Container | None = None
     onnx_type: int | None = None
     """ONNX's number of a type that numpy lacks."""
@@ -118,9 +125,9 @@ class StagePlan:
 
     @property
     def pass_length(self) -> int:
-        """So many items in a row hold the whole mix of its own inputs."""
+        """The number of items in a row that hold the whole mix of its own inputs."""
         data_sets = 1 + max((len(each.more_files) for each in self.inputs), default=0)
-        return math.lcm(data_sets, SIZES_IN_A_PASS) if any(each.draws_sizes for each in self.inputs) else data_sets
+        return pass_length(data_sets, any(each.draws_sizes for each in self.inputs))
 
 
 @dataclass(frozen=True)
@@ -162,14 +169,15 @@ class Plan:
 
     @property
     def bar(self) -> str:
-        """What outputs may differ by, in words."""
+        """What outputs may differ by, as it is called in a sentence."""
         return "rounding" if self.tolerance is None else "the tolerance"
 
     @property
     def uses_gpu(self) -> bool:
-        return any(provider in (CUDA, TENSORRT) for stage in self.stages for provider in stage.providers)
+        providers = {provider for stage in self.stages for provider in stage.providers}
+        return any(device.is_gpu and device.provider in providers for device in devices.DEVICES.values())
 
 
 def recorded_name(plan: Plan, stage: str, tensor: str) -> str:
-    """Its key in a measurement's outputs."""
+    """The key of a stage's tensor in a measurement's outputs."""
     return f"{stage}.{tensor}" if len(plan.stages) > 1 else tensor

@@ -14,6 +14,7 @@ from ort_bisect.share.workload_file import workload_toml
 from ort_harness.effort import OUTPUTS_EFFORT
 from ort_harness.errors import BadWorkload
 from ort_harness.inputs.wording import describe_inputs
+from ort_harness.model.ort_format import weight_offsets
 from ort_harness.process.measure import measure
 from ort_harness.process.watching import Limits
 from ort_harness.workload.loading import Overrides, load_plan
@@ -119,7 +120,8 @@ def test_maps_sequences_optionals_and_narrow_floats_are_fed(plan_of, outputs_of,
 
 def test_a_model_in_orts_format_is_planned_like_its_original(plan_of, runtime_of, tmp_path):
     graph = "(int64[batch,seq] x) => (float[?,?,?] y) { y = Gather<axis=1>(table, x) }"
-    write_model(tmp_path / "e.onnx", graph, table=np.zeros((2, 500), np.float32))
+    table = np.arange(1000, dtype=np.float32).reshape(2, 500)
+    write_model(tmp_path / "e.onnx", graph, table=table)
     convert = "import onnxruntime as o; s = o.SessionOptions(); s.optimized_model_filepath = 'e.ort'; "
     python = runtime_of("1.20.1").python
     subprocess.run([python, "-c", convert + "o.InferenceSession('e.onnx', s)"], cwd=tmp_path, check=True)
@@ -128,6 +130,7 @@ def test_a_model_in_orts_format_is_planned_like_its_original(plan_of, runtime_of
     assert converted.inputs[0].generated.high == 499
     assert model_operators(converted.model) == {"Gather"}
     content = (tmp_path / "e.ort").read_bytes()
+    assert weight_offsets(content) == {"table": content.index(table.tobytes())}
     (tmp_path / "e.ort").write_bytes(content[: len(content) // 2])
     with pytest.raises(BadWorkload, match="cut off"):
         plan_of("e.ort")

@@ -28,24 +28,26 @@ class NodeGraph:
         return [frozenset(each) for each in readers]
 
     def upstream(self, start: Iterable[int]) -> Cut:
-        """These and all that they depend on."""
+        """These nodes and all that they depend on."""
         return frozenset().union(*_rings(start, self.nodes, self.producers))
 
     def connected(self, start: Iterable[int], among: Cut) -> Cut:
+        """These nodes and all that are joined to them within `among`."""
         return frozenset().union(*_rings(start, among, self.producers, self.consumers))
 
     def with_paths(self, ends: Cut, among: Cut) -> Cut:
-        """These and the nodes on the way from one of them to another."""
+        """These nodes and those on a path from one of them to another."""
         above, below = (frozenset().union(*_rings(ends, among, way)) for way in (self.producers, self.consumers))
         return above & below
 
     def by_nearness(self, start: Cut, among: Cut) -> list[int]:
-        """The others of `among`: neighbours first, and last those that no path leads to."""
+        """The other nodes of `among`: neighbours first, and last those that no path leads to."""
         near = [node for ring in _rings(start, among, self.producers, self.consumers) for node in sorted(ring)]
         return [*near[len(start) :], *sorted(among.difference(near))]
 
 
 def _rings(start: Iterable[int], among: Cut, *ways: Sequence[Cut]) -> Iterator[Cut]:
+    """A breadth-first search: the start, then the nodes one step away, and so on."""
     ring = frozenset(start)
     seen = set(ring)
     while ring:

@@ -21,7 +21,7 @@ _MAY_BE_WRITTEN = (WORKLOAD_FILE, "model.onnx*", "model-[0-9]*.onnx*", f"{INPUT_
 
 class OutFolder:
     def __init__(self, path: Path, inputs: Iterable[Path] = ()) -> None:
-        """Raises `BadRequest` now, and not after minutes of measuring. `inputs` are the files that are being shrunk."""
+        """Checks the folder now, and not after minutes of measuring. `inputs` are the files that are being shrunk."""
         self.path = path
         inputs_folder = path.absolute() / INPUT_FOLDER
         nearest = next(each for each in (inputs_folder, *inputs_folder.parents) if os.path.lexists(each))
@@ -40,19 +40,22 @@ class OutFolder:
         self.path.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".ort-bisect-", dir=self.path) as aside:
             earlier = {file: Path(aside, str(place)) for place, file in enumerate(self._ours())}
-            written = [self.path / RECEIPT, *(self.path / name for name in names)]
+            receipt = self.path / RECEIPT
+            written = [receipt, *(self.path / name for name in names)]
             try:
                 for file, kept in earlier.items():
                     shutil.move(file, kept)
-                written[0].write_text(json.dumps({str(name): file_sha256(source / name) for name in names}, indent=1))
+                receipt.write_text(json.dumps({str(name): file_sha256(source / name) for name in names}, indent=1))
                 for name in names:
                     (self.path / name).parent.mkdir(exist_ok=True)
                     shutil.move(source / name, self.path / name)
                 yield
                 return
             except BaseException:
-                for file in (each for each in written if each not in earlier or earlier[each].exists()):
-                    file.unlink(missing_ok=True)
+                for file in written:
+                    # An earlier file that was not yet moved aside must stay.
+                    if file not in earlier or earlier[file].exists():
+                        file.unlink(missing_ok=True)
                 for file, kept in earlier.items():
                     with suppress(FileNotFoundError):
                         shutil.move(kept, file)
@@ -63,14 +66,17 @@ class OutFolder:
                 raise
 
     def _ours(self) -> list[Path]:
+        """The files that an earlier `shrink` wrote and that are unchanged, with its receipt."""
         try:
             checksums = msgspec.json.decode((self.path / RECEIPT).read_bytes(), type=dict[str, str])
         except (OSError, msgspec.DecodeError):
             return []
-        there = (file for folder in (self.path, self.path / INPUT_FOLDER) for file in folder.glob("*"))
-        listed = {file: each for file in there if (each := checksums.get(str(file.relative_to(self.path))))}
-        plain = (file for file in listed if file.is_file() and not file.is_symlink())
-        return [self.path / RECEIPT, *(file for file in plain if file_sha256(file) == listed[file])]
+        ours = [self.path / RECEIPT]
+        for file in (*self.path.glob("*"), *(self.path / INPUT_FOLDER).glob("*")):
+            checksum = checksums.get(str(file.relative_to(self.path)))
+            if checksum and file.is_file() and not file.is_symlink() and file_sha256(file) == checksum:
+                ours.append(file)
+        return ours
 
     def _require_free(self, files: Iterable[Path]) -> None:
         ours = self._ours()

@@ -17,7 +17,7 @@ class KeptNode:
     op_type: str
     stage: str
     name: str
-    """It and `stage` are as the user's workload has them. The written files have numbers in their place."""
+    """The node's name in the user's workload, like `stage`. The written files have numbers in their place."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,9 @@ class Shrunk:
     confirmation: Outcome | None = None
     """The comparison of the written files, on fresh samples."""
     replay: str = ""
+    """The command that repeats the comparison."""
     bundle: str = ""
-    """Two commands to type."""
+    """The command that packs it."""
     notes: list[str] = field(default_factory=list)
 
     @property

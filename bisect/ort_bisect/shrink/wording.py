@@ -7,22 +7,23 @@ from ort_profiles.findings.comparison import listed
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def describe_size(nodes: int, stages: int) -> str:
-    return counted(nodes, "node") + f" in {stages} stages" * (stages > 1)
+    size = counted(nodes, "node")
+    return f"{size} in {stages} stages" if stages > 1 else size
 
 
 def describe_piece(piece: Piece) -> str:
     operators = Counter(piece.whole.op_type(node) for node in sorted(piece.cut))
     names = listed(f"{count} {name}" if count > 1 else name for name, count in operators.items())
-    items = f" on {len(piece.items)} items" * (len(piece.items) > 1)
+    items = f" on {len(piece.items)} items" if len(piece.items) > 1 else ""
     return f"{describe_size(len(piece.cut), len(piece.stages))} ({names or 'none'}){items}"
 
 
 def what_it_gives_away(piece: Piece) -> list[str]:
-    """Beside what the list of files says."""
+    """Notes on what the written files reveal, beyond what their list says."""
     notes = ["No other weights were written, and none of your names, doc strings or metadata."]
     if piece.whole.verbatim:
         notes = ["It did not show with numbers for names, so the files keep your names, functions and variables."]

@@ -13,12 +13,10 @@ from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 from onnx import numpy_helper
 
-from ort_harness.errors import BadWorkload
+from ort_harness.errors import BadWorkload, unknown
 from ort_harness.model.signature import Tensor
-from ort_harness.workload.file_keys import unknown
 
-Array = NDArray[Any]
-Value = Array | list[Array] | dict[Any, Any] | None
+InputValue = NDArray[Any] | list[NDArray[Any]] | dict[Any, Any] | None
 """A tensor, a sequence, a map, or an optional input that is absent."""
 
 _UNNAMED = re.compile(r"(arr_\d+)?")
@@ -29,8 +27,8 @@ def data_set_folders(folder: Path) -> list[Path]:
     return [path for path in _listed(folder, "test_data_set_*") if path.is_dir()]
 
 
-def read_items(path: Path, inputs: list[Tensor]) -> Iterator[tuple[Path, dict[str, Value]]]:
-    """Each item's place, and its inputs by name."""
+def read_items(path: Path, inputs: list[Tensor]) -> Iterator[tuple[Path, dict[str, InputValue]]]:
+    """Each item's file or folder, and its inputs by name."""
     if not path.exists():
         raise BadWorkload(f"there is no data at {path}. Check its path.")
     if path.is_file() and path.suffix.lower() == ".npy":
@@ -45,17 +43,23 @@ def read_items(path: Path, inputs: list[Tensor]) -> Iterator[tuple[Path, dict[st
             raise BadWorkload(
                 f"{path} holds {len(files)} inputs, and the model takes {len(inputs)}. Give its own data."
             )
-        found = [(_read(file, tensor).popitem(), tensor) for file, tensor in zip(files, inputs, strict=False)]
-        names = {tensor.name for tensor in inputs}
-        yield path, {name if name in names else tensor.name: value for (name, value), tensor in found}
+        names, values = {tensor.name for tensor in inputs}, {}
+        for file, tensor in zip(files, inputs, strict=False):
+            name, value = _read(file, tensor).popitem()
+            values[name if name in names else tensor.name] = value
+        yield path, values
     elif files := _listed(path, "*.[nN][pP][yY]"):
         yield from _npy_items(files, inputs, path)
     else:
         raise BadWorkload(f"{path} holds no .npz, .npy or input_*.pb files. Name a folder that does, or a .npz file.")
 
 
-def _npy_items(files: list[Path], inputs: list[Tensor], path: Path) -> Iterator[tuple[Path, dict[str, Value]]]:
-    """Files may be named after inputs, with or without an item's number, or by their place as in a test-data set."""
+def _npy_items(files: list[Path], inputs: list[Tensor], path: Path) -> Iterator[tuple[Path, dict[str, InputValue]]]:
+    """Groups files into items.
+
+    They may be named after inputs (`mask.npy`, `mask_0.npy`), or by an input's place (`input_0.npy`). Otherwise each
+    is an item of its own.
+    """
     names = {tensor.name for tensor in inputs}
     numbered = {file: found for file in files if (found := _NUMBERED.fullmatch(file.stem))}
     by_place = [file for file, found in numbered.items() if found[1] == "input"]
@@ -74,7 +78,8 @@ def _npy_items(files: list[Path], inputs: list[Tensor], path: Path) -> Iterator[
         yield place, _by_name({name: _read(file, None).popitem()[1] for name, file in item.items()}, inputs, place)
 
 
-def read_one(path: Path, tensor: Tensor) -> Value:
+def read_one(path: Path, tensor: Tensor) -> InputValue:
+    """The value of one input, from a file of its own."""
     arrays = _read(path, tensor)
     if "absent" in arrays and tensor.is_optional:
         return None
@@ -88,7 +93,8 @@ def read_one(path: Path, tensor: Tensor) -> Value:
     return arrays[tensor.name] if tensor.name in arrays else arrays.popitem()[1]
 
 
-def save_checked(value: Value, tensor: Tensor, stem: Path) -> Path:
+def save_checked(value: InputValue, tensor: Tensor, stem: Path) -> Path:
+    """Converts a value to the input's type, and saves it as `stem` with the suffix that it needs."""
     if value is None:
         arrays: dict[str, Any] = {"absent": np.array(True)}
     elif tensor.container == "sequence" and not isinstance(value, dict):
@@ -112,13 +118,13 @@ def save_checked(value: Value, tensor: Tensor, stem: Path) -> Path:
     return stem.with_suffix(".npz")
 
 
-def as_bits(array: Array) -> Array:
-    """As ONNX stores a type that numpy lacks, in an array of the same shape. Values under a byte are packed first."""
+def as_bits(array: NDArray[Any]) -> NDArray[Any]:
+    """The bits that ONNX stores for a type that numpy lacks, in the same shape. Values under a byte come packed."""
     stored = np.frombuffer(numpy_helper.from_array(array).raw_data, f"uint{8 * array.itemsize}")
     return np.resize(stored, array.shape)
 
 
-def _checked(array: Array, tensor: Tensor) -> Array:
+def _checked(array: NDArray[Any], tensor: Tensor) -> NDArray[Any]:
     if tensor.dtype == "str" and array.dtype.kind in "OS":
         array = np.char.decode(array, "utf-8", "replace") if array.dtype.kind == "S" else array.astype("str")
     if tensor.onnx_type and array.dtype.kind == "V" and array.itemsize == np.dtype(str(tensor.dtype)).itemsize:
@@ -136,20 +142,20 @@ def _checked(array: Array, tensor: Tensor) -> Array:
     return converted
 
 
-def _can_become(array: Array, dtype: str) -> bool:
+def _can_become(array: NDArray[Any], dtype: str) -> bool:
     if array.dtype == dtype or np.can_cast(array.dtype, "float64" if "float" in dtype else dtype, "same_kind"):
         return True
     return array.dtype.kind in "biuf" and np.array_equal(array, array.astype(dtype))
 
 
 def _listed(folder: Path, pattern: str) -> list[Path]:
-    """In the order of the numbers in their names, and without the hidden files that macOS leaves beside others."""
+    """The matching files in the order of the numbers in their names, without hidden ones such as macOS leaves."""
     paths = [path for path in folder.glob(pattern) if not path.name.startswith(".")]
     return sorted(paths, key=lambda path: re.sub(r"\d+", lambda number: number[0].zfill(20), path.name))
 
 
-def _gathered(arrays: dict[str, Any], inputs: list[Tensor]) -> dict[str, Value]:
-    """A sequence is saved as `NAME/0`, `NAME/1` and so on, and a map as `NAME/keys` and `NAME/values`."""
+def _gathered(arrays: dict[str, Any], inputs: list[Tensor]) -> dict[str, InputValue]:
+    """The arrays, with `NAME/0`, `NAME/1`, ... joined into a sequence and `NAME/keys`, `NAME/values` into a map."""
     arrays = dict(arrays)
     for name in (tensor.name for tensor in inputs if tensor.container):
         if {f"{name}/keys", f"{name}/values"} <= arrays.keys():
@@ -164,20 +170,23 @@ def _gathered(arrays: dict[str, Any], inputs: list[Tensor]) -> dict[str, Value]:
     return arrays
 
 
-def _by_name(arrays: dict[str, Value], inputs: list[Tensor], path: Path) -> dict[str, Value]:
-    """Arrays beyond the model's inputs, such as labels, are left out."""
+def _by_name(arrays: dict[str, InputValue], inputs: list[Tensor], path: Path) -> dict[str, InputValue]:
+    """The arrays by input: by their names, or in order where they have none. Others, such as labels, are left out."""
     arrays, names = _gathered(arrays, inputs), [tensor.name for tensor in inputs]
     by_name = {name: value for name, value in arrays.items() if name in names}
-    unnamed = (value for name, value in arrays.items() if name not in names and _UNNAMED.fullmatch(name))
-    by_name |= zip([t.name for t in inputs if t.name not in by_name and not t.is_weight], unnamed, strict=False)
-    if not by_name or any(t.name not in by_name and not (t.is_weight or t.is_optional) for t in inputs):
-        for name in (name for name in arrays if name not in names and not _UNNAMED.fullmatch(name)):
-            raise BadWorkload(f"{path}: {unknown('input', name, names)}")
+    others = [name for name in arrays if name not in names]
+    unnamed = [arrays[name] for name in others if _UNNAMED.fullmatch(name)]
+    misnamed = [name for name in others if not _UNNAMED.fullmatch(name)]
+    unfed = [tensor.name for tensor in inputs if tensor.name not in by_name and not tensor.is_weight]
+    by_name |= zip(unfed, unnamed, strict=False)
+    required = {tensor.name for tensor in inputs if not (tensor.is_weight or tensor.is_optional)}
+    if misnamed and (not by_name or required - by_name.keys()):
+        raise BadWorkload(f"{path}: {unknown('input', misnamed[0], names)}")
     return by_name
 
 
-def _read(path: Path, tensor: Tensor | None) -> dict[str, Value]:
-    """A `.pb` file does not say what kind of value it holds, so it is read as `tensor` is declared."""
+def _read(path: Path, tensor: Tensor | None) -> dict[str, InputValue]:
+    """A file's values by name. A `.pb` file does not say what it holds, so it is read as `tensor` is declared."""
     try:
         if path.suffix == ".pb":
             return _read_proto(path, tensor)
@@ -192,7 +201,7 @@ def _read(path: Path, tensor: Tensor | None) -> dict[str, Value]:
         raise BadWorkload(f"{path} is not a whole .npy, .npz or .pb file of plain arrays. Save it again.") from None
 
 
-def _read_proto(path: Path, tensor: Tensor | None) -> dict[str, Value]:
+def _read_proto(path: Path, tensor: Tensor | None) -> dict[str, InputValue]:
     content = path.read_bytes()
     if tensor and tensor.is_optional:
         return {"": numpy_helper.to_optional(onnx.OptionalProto.FromString(content))}

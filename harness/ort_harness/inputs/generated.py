@@ -1,9 +1,10 @@
-"""Writes down how the runner makes an input that comes from no file and no other stage."""
+"""Plans how the runner makes an input that comes from no file and no other stage."""
 
 import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Literal
 
 import ml_dtypes
 import numpy as np
@@ -11,10 +12,9 @@ import numpy as np
 from ort_harness.errors import BadWorkload
 from ort_harness.inputs.files import as_bits
 from ort_harness.inputs.operator_needs import Need
-from ort_harness.inputs.uses import least, most
 from ort_harness.inputs.values import POSITIONS
 from ort_harness.model.signature import Tensor
-from ort_harness.plan import Drawn, Generated, InputPlan, Size
+from ort_harness.plan import AxisSize, Drawn, Generated, InputPlan, most
 
 MAX_ELEMENTS = 2**33
 BITS_TO_DRAW_FROM = 256
@@ -27,7 +27,7 @@ def require_generable(tensor: Tensor) -> None:
         )
 
 
-def generate(tensor: Tensor, shape: list[Size], need: Need, seed: int) -> InputPlan:
+def generate(tensor: Tensor, shape: list[AxisSize], need: Need, seed: int) -> InputPlan:
     if tensor.is_map:
         shape = [len(need.vocabulary)]
     largest = list(map(most, shape))
@@ -41,7 +41,7 @@ def generate(tensor: Tensor, shape: list[Size], need: Need, seed: int) -> InputP
         seed,
         sizes=shape if shape != largest else [],
         values=[] if is_one_number else list(need.values),
-        order="counting" if need.role == POSITIONS else "random" if need.range or need.values else "vocabulary",
+        order=_order(need),
     )
     return InputPlan(
         tensor.name,
@@ -54,7 +54,7 @@ def generate(tensor: Tensor, shape: list[Size], need: Need, seed: int) -> InputP
 
 
 def numbers_in(given: str | Sequence[float | str], tensor: Tensor) -> list[float | str]:
-    """As typed after `--value`, or listed in a workload file. What stays text is a range of sizes."""
+    """The numbers typed after `--value`, or listed in a workload file. A range of sizes stays text."""
     words = re.split(r"[\s,;x]+", given.strip("[]() ").lower()) if isinstance(given, str) else given
     try:
         return [_number(word) if isinstance(word, str) and ":" not in word else word for word in words]
@@ -70,9 +70,21 @@ def _number(word: str) -> float:
     return int(word) if re.fullmatch(r"[+-]?\d+", word) else float(word)
 
 
+def _order(need: Need) -> Literal["random", "counting", "vocabulary"]:
+    if need.role == POSITIONS:
+        return "counting"
+    return "random" if need.range or need.values else "vocabulary"
+
+
 def _bounds(tensor: Tensor, need: Need) -> tuple[float, float]:
-    ends = [end for each in need.values for end in ((least(each), most(each)) if isinstance(each, Drawn) else [each])]
-    low, high = (min(ends), max(ends)) if ends else need.range or (0, len(need.vocabulary) - 1)
+    """The lowest and the highest value, which an integer type must be able to hold."""
+    ends: list[float] = []
+    for each in need.values:
+        ends += [each.low, each.high] if isinstance(each, Drawn) else [each]
+    if ends:
+        low, high = min(ends), max(ends)
+    else:
+        low, high = need.range or (0, len(need.vocabulary) - 1)
     if "int" not in str(tensor.dtype):
         return low, high
     limits = ml_dtypes.iinfo(tensor.dtype)  # type: ignore[no-untyped-call]
@@ -85,6 +97,7 @@ def _bounds(tensor: Tensor, need: Need) -> tuple[float, float]:
 
 
 def _bits(made: Generated) -> list[int]:
+    """The stored form of its values, or of random ones to draw from, for a type that numpy lacks."""
     if made.values:
         numbers = np.resize([most(each) if isinstance(each, Drawn) else each for each in made.values], made.shape)
     else:

@@ -11,28 +11,30 @@ import numpy as np
 from ort_harness.errors import BadWorkload
 from ort_harness.inputs.open_inputs import OpenInputs
 from ort_harness.inputs.saved import SavedInputs
-from ort_harness.inputs.uses import most
 from ort_harness.inputs.wiring import EarlierOutputs, wire_named, wire_open
 from ort_harness.model.signature import Tensor
-from ort_harness.plan import InputPlan
+from ort_harness.plan import InputPlan, most
 
 
 @dataclass(frozen=True)
 class StageInputs:
+    """Plans all the inputs of one model."""
+
     open_inputs: OpenInputs
     in_file: Collection[str]
-    """The inputs that the workload file speaks of, or that are given values of their own. None is wired unasked."""
+    """The inputs that the workload file names, or that have values of their own. These are wired only on request."""
     on_command_line: Collection[str]
     earlier: EarlierOutputs
     folder: Path
     scratch: Path
 
     def plans(self, data: Path | None, note: str = "", *, wins_over_file: bool = False) -> list[InputPlan]:
+        """A plan for each input that is fed. `note` says where `data` came from."""
         model, saved = self.open_inputs.model, self._saved(data, note, wins_over_file=wins_over_file)
         plans = saved.plans()
         wired = self._wired(plans)
         needed = {*(tensor.name for tensor in model.inputs), *self.in_file, *self.on_command_line} - {*plans, *wired}
-        # A function may or may not give an input, so what can be generated stands by.
+        # A function may leave out an input, so a generated value is planned as its fallback.
         spare = {name for name, plan in wired.items() if not plan.from_output and name not in self.in_file}
         tensors = [tensor for name, tensor in model.takes.items() if name in needed | spare]
         for name, plan in self.open_inputs.plans(tensors, spare, saved).items():
@@ -41,7 +43,7 @@ class StageInputs:
         return [plans[name] for name in model.takes if name in plans]
 
     def plans_with_test_data(self, folder: Path) -> list[InputPlan]:
-        """Nobody asked for this data, and it may be another model's."""
+        """Uses the test data in `folder` if it fits. It may be another model's, so a misfit is no error."""
         try:
             return self.plans(folder, "the test data beside the model")
         except BadWorkload:
@@ -59,8 +61,8 @@ class StageInputs:
             raise BadWorkload("--shape, --range or --value replaces every input that --data holds. Leave one side out.")
         for name in (name for name in model.takes if name not in from_data):
             tensor, wish = model.takes[name], self.open_inputs.wishes[name]
-            if wish.file:
-                saved.add_files(tensor, (self.folder / Path(file).expanduser() for file in wish.file))
+            if wish.files:
+                saved.add_files(tensor, (self.folder / Path(file).expanduser() for file in wish.files))
             elif wish.value is not None and tensor.dtype == "str":
                 texts = [wish.value] if isinstance(wish.value, str) else list(map(str, wish.value))
                 saved.add(tensor, np.resize(texts, self._shape_of_text(tensor, len(texts))), "the given text")

@@ -1,43 +1,43 @@
 """Plans the inputs of one model that are generated: first all their shapes, then their values."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ort_harness.errors import BadWorkload
+from ort_harness.inputs.files import InputValue
 from ort_harness.inputs.generated import generate, numbers_in, require_generable
 from ort_harness.inputs.operator_needs import Need
 from ort_harness.inputs.saved import SavedInputs
 from ort_harness.inputs.sizes import Draws, Sizes
-from ort_harness.inputs.uses import most
 from ort_harness.inputs.values import ValueChooser
+from ort_harness.inputs.wish import InputWish
 from ort_harness.model.signature import Signature, Tensor
-from ort_harness.plan import Drawn, InputPlan, Size
-from ort_harness.workload.file_keys import Input
+from ort_harness.plan import AxisSize, Drawn, InputPlan, most
 
 
 @dataclass(frozen=True)
 class OpenInputs:
     model: Signature
-    wishes: Mapping[str, Input]
-    """For every input, what the workload file and the command line say. Each has its seed."""
+    wishes: Mapping[str, InputWish]
+    """For every input, what the workload file and the command line say."""
     dims: Mapping[str, int | str]
     draws: Draws
     counterparts: Mapping[str, InputPlan]
     """The same inputs in the workload that this one is compared with."""
 
     def plans(self, tensors: list[Tensor], spare: Collection[str], saved: SavedInputs) -> dict[str, InputPlan]:
-        """Those that are `spare` are left out if they cannot be generated."""
+        """A plan for each of the tensors. A `spare` one is left out if it cannot be generated."""
         sizes = Sizes(self.model, {name: self.draws.size(size, name) for name, size in self.dims.items()})
-        shapes: dict[str, list[Size]] = {name: list(min(seen)) for name, seen in saved.shapes.items()}
+        shapes: dict[str, list[AxisSize]] = {name: list(min(seen)) for name, seen in saved.shapes.items()}
         shapes |= {tensor.name: shape for tensor in tensors if (shape := self._given_shape(tensor)) is not None}
         for name, shape in shapes.items():
             sizes.learn(self.model.takes[name], shape)
         for tensor in tensors:
-            with _unless(tensor.name in spare):
+            with _skipping_errors_if(tensor.name in spare):
                 require_generable(tensor)
                 self._require_steady_sizes(tensor, saved)
                 if tensor.name not in shapes:
@@ -45,12 +45,12 @@ class OpenInputs:
         varying = [name for name, seen in saved.shapes.items() if len(seen) > 1]
         chooser, plans = ValueChooser(self.model, sizes, shapes, varying), {}
         for tensor in (tensor for tensor in tensors if tensor.name in shapes):
-            with _unless(tensor.name in spare):
+            with _skipping_errors_if(tensor.name in spare):
                 plan = self._plan(tensor, chooser, saved)
                 plans[tensor.name] = replace(plan, guessed=["shape", *plan.guessed]) if sizes.guessed(tensor) else plan
         return plans
 
-    def _given_shape(self, tensor: Tensor) -> list[Size] | None:
+    def _given_shape(self, tensor: Tensor) -> list[AxisSize] | None:
         wish, other = self.wishes[tensor.name], self._counterpart(tensor)
         if wish.shape is not None:
             return self.draws.shape(wish.shape, tensor)
@@ -61,6 +61,7 @@ class OpenInputs:
         return None
 
     def _require_steady_sizes(self, tensor: Tensor, saved: SavedInputs) -> None:
+        """A generated input cannot share a dimension whose size changes within the saved data."""
         for name, seen in saved.shapes.items():
             for dim, found in zip(self.model.takes[name].dims or [], zip(*seen, strict=False), strict=False):
                 if len(set(found)) > 1 and dim and dim in (tensor.dims or []):
@@ -70,7 +71,6 @@ class OpenInputs:
 
     def _plan(self, tensor: Tensor, chooser: ValueChooser, saved: SavedInputs) -> InputPlan:
         wish, shape = self.wishes[tensor.name], chooser.shapes[tensor.name]
-        assert wish.seed is not None
         if wish.value is None and not wish.range:
             need = self._like_counterpart(tensor, chooser.choose(tensor))
             return replace(generate(tensor, shape, need, wish.seed), guessed=["values"])
@@ -79,14 +79,18 @@ class OpenInputs:
         plan = generate(tensor, shape, Need("", values, wish.range, keys), wish.seed)
         if len(values) <= 1 or plan.draws_sizes or chooser.is_setting(tensor):
             return plan
-        # How an input is generated goes into every bundle, but what is in a file stays private.
+        # The values are data, so they go into a file: plans go into every bundle, and files stay private.
         assert plan.generated
         array = np.resize(np.array(values, tensor.dtype), plan.generated.shape)
-        value = dict(zip(keys, array, strict=True)) if tensor.is_map else [array] if tensor.container else array
+        value: InputValue = array
+        if tensor.is_map:
+            value = dict(zip(keys, array, strict=True))
+        elif tensor.container:
+            value = [array]
         saved.add(tensor, value, "the given values")
         return saved.plan(tensor)
 
-    def _values(self, tensor: Tensor, given: str | Sequence[float | str], shape: list[Size]) -> list[float | Drawn]:
+    def _values(self, tensor: Tensor, given: str | Sequence[float | str], shape: list[AxisSize]) -> list[float | Drawn]:
         numbers = numbers_in(given, tensor)
         if len(numbers) not in (1, math.prod(map(most, shape)), *shape[-1:]):
             raise BadWorkload(f"{len(numbers)} values do not fill input {tensor}. Give one, one row, or all of them.")
@@ -95,7 +99,7 @@ class OpenInputs:
         return [self.draws.size(each, (each, 0)) if isinstance(each, str) else each for each in numbers]
 
     def _like_counterpart(self, tensor: Tensor, own: Need) -> Need:
-        """Two models that name or read an input differently must still be fed the same, if this one can take it."""
+        """The values of the input's counterpart if this model can take them, so that both are fed the same."""
         other = self._counterpart(tensor)
         if not (other and (made := other.generated)):
             return own
@@ -109,16 +113,11 @@ class OpenInputs:
         return Need(other.note, made.values, bounds, other.vocabulary)
 
     def _counterpart(self, tensor: Tensor) -> InputPlan | None:
-        """Only one that was generated, and that would fit."""
+        """The same input in the other workload, if it was generated there and would fit here."""
         other = self.counterparts.get(tensor.name)
         made = other.generated if other else None
         return other if made and made.dtype == tensor.dtype and tensor.allows(made.shape) else None
 
 
-@contextmanager
-def _unless(is_spare: bool) -> Iterator[None]:
-    try:
-        yield
-    except BadWorkload:
-        if not is_spare:
-            raise
+def _skipping_errors_if(is_spare: bool) -> AbstractContextManager[None]:
+    return suppress(BadWorkload) if is_spare else nullcontext()

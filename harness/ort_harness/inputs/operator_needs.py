@@ -1,4 +1,4 @@
-"""What operators need of the values that they read. Add a line to `RULES` for another."""
+"""What operators need of the values that they read. Add a line to `_RULES` for another."""
 
 import itertools
 import math
@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from ort_harness.inputs.uses import Use, least
-from ort_harness.plan import Drawn, Size
+from ort_harness.inputs.uses import Use
+from ort_harness.plan import AxisSize, Drawn, least
 
 SAMPLE_RATE = 16000
 MOST_DISTINCT_INDICES = 4096
@@ -16,7 +16,7 @@ MOST_WORDS = 1024
 
 @dataclass(frozen=True)
 class Need:
-    """Exact `values`, or a range, or a vocabulary. With none of them, only the user can say."""
+    """What an input must hold: exact `values`, a range or a vocabulary. With none of them, only the user can say."""
 
     role: str
     values: Sequence[float | Drawn] = ()
@@ -32,7 +32,7 @@ SIZING_ROLES = ("a shape", "a count", "a loop count", "repeats")
 """Such values set how much work there is."""
 
 Rule = Callable[[Use], Need | None]
-Values = Callable[[Use], Sequence[float | Drawn]]
+ValueFinder = Callable[[Use], Sequence[float | Drawn]]
 
 
 def need_of(use: Use) -> Need | None:
@@ -42,15 +42,17 @@ def need_of(use: Use) -> Need | None:
     return None
 
 
-def _exactly(role: str, *ways: Values) -> Rule:
-    """The first of `ways` that has what it takes to know the values."""
+def _exactly(role: str, *ways: ValueFinder) -> Rule:
+    """A rule that takes exact values from the first of `ways` that can work them out."""
 
     def rule(use: Use) -> Need:
         for way in ways:
             with suppress(LookupError, ZeroDivisionError):
                 values = way(use)
-                if len(set(values)) == 1 or (use.reader.is_whole and len(values) == use.count):
-                    return Need(role, values if len(set(values)) > 1 else values[:1])
+                if len(set(values)) == 1:
+                    return Need(role, values[:1])
+                if use.reader.is_whole and len(values) == use.count:
+                    return Need(role, values)
         return Need(role)
 
     return rule
@@ -60,7 +62,7 @@ def _fixed(role: str, *values: float) -> Rule:
     return _exactly(role, lambda _: values)
 
 
-def _result_size(role: str, axis: int, *ways: Values) -> Rule:
+def _result_size(role: str, axis: int, *ways: ValueFinder) -> Rule:
     return _exactly(role, lambda use: [use.result_size(axis)], *ways)
 
 
@@ -81,7 +83,7 @@ def _vocabulary(*attributes: str) -> Rule:
     return rule
 
 
-def _fixed_size(size: Size) -> int:
+def _fixed_size(size: AxisSize) -> int:
     if isinstance(size, Drawn):
         raise LookupError(size)
     return size
@@ -97,12 +99,12 @@ def _named_axes(use: Use) -> Sequence[int]:
     return use.attribute("axes") or range(use.count)
 
 
-def _resized(use: Use) -> list[Size]:
+def _resized(use: Use) -> list[AxisSize]:
     return [use.result_size(axis) for axis in _named_axes(use)]
 
 
 def _scales(use: Use) -> list[float]:
-    # A result's size is rounded down, and the quotient may be rounded down too.
+    # Resize rounds its result's size down, so an inexact quotient needs a margin.
     return [new / old if new % old == 0 else (new + 0.25) / old for old, new in _growth(use, _named_axes(use))]
 
 
@@ -111,7 +113,7 @@ def _doubling(use: Use) -> list[float]:
 
 
 def _changed_axes(use: Use, count: int) -> list[int]:
-    """Those along which the result differs, and further ones to make up the count."""
+    """`count` axes: those along which the result differs, then further ones."""
     axes = list(range(use.rank()))
     with suppress(LookupError):
         axes.sort(key=lambda axis: use.size(axis) == use.result_size(axis))
@@ -119,11 +121,13 @@ def _changed_axes(use: Use, count: int) -> list[int]:
 
 
 def _axes_at(use: Use, position: int, count: int) -> Sequence[int]:
-    """Slice and Pad may have an input for their axes."""
-    return use.constant(position) or _changed_axes(use, count) if use.has_input(position) else range(count)
+    """The axes that a Slice or Pad works on. Its input at `position` may name them."""
+    if not use.has_input(position):
+        return range(count)
+    return use.constant(position) or _changed_axes(use, count)
 
 
-def _slice_ends(use: Use) -> list[Size]:
+def _slice_ends(use: Use) -> list[AxisSize]:
     axes = _axes_at(use, 3, use.count)
     starts, steps = use.constant(1) or [0] * use.count, use.constant(4) or [1] * use.count
     return [
@@ -137,7 +141,10 @@ def _pads(use: Use) -> list[int]:
     return [each // 2 for each in added] + [each - each // 2 for each in added]
 
 
-def _dropped_axes(longer: list[Size], shorter: list[Size], count: int, can_drop: Callable[[Size], bool]) -> list[int]:
+def _dropped_axes(
+    longer: list[AxisSize], shorter: list[AxisSize], count: int, can_drop: Callable[[AxisSize], bool]
+) -> list[int]:
+    """The `count` axes to drop from one shape, or to set to 1, to get the other."""
     for axes in itertools.combinations(reversed(range(len(longer))), count):
         kept = [size for axis, size in enumerate(longer) if axis not in axes]
         with_ones = [1 if axis in axes else size for axis, size in enumerate(longer)]
@@ -146,7 +153,7 @@ def _dropped_axes(longer: list[Size], shorter: list[Size], count: int, can_drop:
     raise LookupError(shorter)
 
 
-def _is_one(size: Size) -> bool:
+def _is_one(size: AxisSize) -> bool:
     return size == 1
 
 
@@ -154,7 +161,8 @@ def _even_split(use: Use) -> list[int]:
     whole = _fixed_size(use.size(use.attribute("axis", 0)))
     if use.node.op_type == "SplitToSequence" and use.count == 1:
         return [1 if use.rank(1) == 0 else whole]
-    return [whole // use.count + (part < whole % use.count) for part in range(use.count)]
+    size, left_over = divmod(whole, use.count)
+    return [size + 1 if part < left_over else size for part in range(use.count)]
 
 
 def _indices_nd(use: Use) -> Need:
@@ -162,7 +170,7 @@ def _indices_nd(use: Use) -> Need:
     sizes = [use.least(first + axis) for axis in range(use.least(-1, 1))]
     if not (use.reader.is_whole and len(sizes) <= use.count <= MOST_DISTINCT_INDICES):
         return Need("indices", range=(0, min(sizes, default=1) - 1))
-    # Where two updates go to one place, either may win.
+    # The indices must be distinct: where two updates go to one place, either may win.
     places = itertools.product(*map(range, sizes))
     return Need("indices", [index for place in itertools.islice(places, use.count // len(sizes)) for index in place])
 
@@ -188,8 +196,26 @@ def _frame_step(use: Use) -> list[int]:
 
 
 def _cached_length(use: Use) -> int:
-    """Of grouped-query attention: the past tokens and the new ones."""
+    """The number of past and new tokens in a GroupQueryAttention."""
     return _fixed_size(use.size(1)) + (_fixed_size(use.size(2, 3)) if use.has_input(3) else 0)
+
+
+def _second_of_resize(use: Use) -> Need | None:
+    """Up to opset 10 this input is the scales. Since then it is a region: all starts, then all ends."""
+    if len(use.node.input) == 2:
+        return _SCALES(use)
+    axes = use.count // 2
+    return Need("a region", [0] * axes + [1] * axes if axes else [0])
+
+
+def _top_k(use: Use) -> Need | None:
+    axis = use.attribute("axis", -1)
+    return _result_size("a count", axis, lambda _: [min(10, use.least(axis))])(use)
+
+
+def _only_in_onnx_domain(rule: Rule) -> Rule:
+    """For an operator whose namesake in another domain takes other inputs."""
+    return lambda use: None if use.node.domain else rule(use)
 
 
 _SHAPE = _exactly("a shape", Use.result_shape)
@@ -213,12 +239,7 @@ _RULES: dict[str, Rule] = {
     "Col2Im:1": _exactly("a shape", lambda use: use.result_shape()[2:]),
     "Col2Im:2": _exactly("a shape"),
     "Resize:2 Upsample:1": _SCALES,
-    # Up to opset 10, the scales came second.
-    "Resize:1": lambda use: (
-        _SCALES(use)
-        if len(use.node.input) == 2
-        else Need("a region", [0] * (use.count // 2) + [1] * (use.count // 2) or [0])
-    ),
+    "Resize:1": _second_of_resize,
     "Tile:1": _exactly("repeats", lambda use: [new // old for old, new in _growth(use, range(use.count))], _doubling),
     "Pad:1": _exactly("pads", _pads),
     "Split:1 SplitToSequence:1": _exactly(
@@ -241,14 +262,12 @@ _RULES: dict[str, Rule] = {
     "Range:1": _result_size("a count", 0),
     "Loop:0": _exactly("a loop count", lambda use: [use.result_size(0, len(use.node.input) - 2)], lambda _: [16]),
     "Loop:1": _fixed("a loop's condition", 1),
-    "TopK:1": lambda use: _result_size(
-        "a count", use.attribute("axis", -1), lambda use: [min(10, use.least(use.attribute("axis", -1)))]
-    )(use),
-    "OneHot:1": lambda use: _result_size("a count", use.attribute("axis", -1))(use),
+    "TopK:1": _top_k,
+    "OneHot:1": _exactly("a count", lambda use: [use.result_size(use.attribute("axis", -1))]),
     "OneHot:2": _fixed("off and on", 0, 1),
     "LSTM:4 GRU:4 RNN:4": _exactly("lengths", lambda use: [use.size(use.attribute("layout", 0))]),
     "ReverseSequence:1": _exactly("lengths", lambda use: [use.size(use.attribute("time_axis", 0))]),
-    "Attention:6": lambda use: None if use.node.domain else Need("lengths", [use.size(-2, 1)]),
+    "Attention:6": _only_in_onnx_domain(lambda use: Need("lengths", [use.size(-2, 1)])),
     "GroupQueryAttention:5": _exactly("lengths", lambda use: [_cached_length(use) - 1]),
     "GroupQueryAttention:6": _exactly("a length", lambda use: [_cached_length(use)]),
     # Indices
@@ -261,7 +280,7 @@ _RULES: dict[str, Rule] = {
     "SequenceAt:1 SequenceErase:1 SequenceInsert:2 TensorScatter:2": _FIRST,
     "NegativeLogLikelihoodLoss:1 SoftmaxCrossEntropyLoss:1": _below("classes", lambda use: use.least(1)),
     "EmbedLayerNormalization:0 QEmbedLayerNormalization:0": _below("indices", lambda use: use.least(0, 2)),
-    "RotaryEmbedding:3": lambda use: None if use.node.domain else _below("positions", lambda u: u.least(0, 1))(use),
+    "RotaryEmbedding:3": _only_in_onnx_domain(_below("positions", lambda use: use.least(0, 1))),
     "DictVectorizer:0": _vocabulary("string_vocabulary", "int64_vocabulary"),
     "LabelEncoder:0": _vocabulary("keys_strings", "keys_int64s", "classes_strings"),
     "TfIdfVectorizer:0": _vocabulary("pool_strings", "pool_int64s"),
@@ -309,4 +328,4 @@ RULES = {
     for places, rule in _RULES.items()
     for operator, position in (place.split(":") for place in places.split())
 }
-"""By operator, and by the place among its inputs."""
+"""The rules by operator, and by the place among its inputs."""

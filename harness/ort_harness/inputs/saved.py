@@ -20,10 +20,10 @@ class SavedInputs:
         self._files: dict[str, list[str]] = {}
         self._notes: dict[str, str] = {}
         self.shapes: dict[str, set[tuple[int, ...]]] = {}
-        """Those that each tensor has in any item."""
+        """For each tensor, the shapes that it has in any item."""
 
     def add_data(self, path: Path, given_apart: Collection[str], note: str) -> None:
-        """An item may leave out an optional input."""
+        """Adds a file or folder of items, but not their inputs in `given_apart`. Optional inputs may be missing."""
         optional = {name: None for name, tensor in self._tensors.items() if tensor.is_optional}
         first: set[str] | None = None
         for place, values in input_files.read_items(path, list(self._tensors.values())):
@@ -38,7 +38,7 @@ class SavedInputs:
         for path in paths:
             self.add(tensor, input_files.read_one(path, tensor), "", path)
 
-    def add(self, tensor: Tensor, value: input_files.Value, note: str, origin: Path | None = None) -> None:
+    def add(self, tensor: Tensor, value: input_files.InputValue, note: str, origin: Path | None = None) -> None:
         files = self._files.setdefault(tensor.name, [])
         stem = self._folder / f"{list(self._tensors).index(tensor.name)}-{len(files)}"
         try:

@@ -11,14 +11,15 @@ from ort_harness.inputs.uses import readers_of
 from ort_harness.model.shapes import Dims, with_named_axes
 from ort_harness.model.signature import Signature, Tensor
 from ort_harness.model.walk import attribute
-from ort_harness.plan import Drawn, Size
-from ort_harness.workload.file_keys import SIZE
+from ort_harness.plan import AxisSize, Drawn
 
+SIZE = re.compile(r"(\d{1,18})(?::(\d{1,18})(?::(\d{1,18}))?(?:#(\d{1,9}))?)?")
+"""A size as users write it: `N`, or `LOW:HIGH` with an optional `:STEP` and `#DRAW`."""
 SEQUENCE_LENGTH = 128
 IMAGE_SIDE = 224
 STREAMED_SAMPLES = 512
 FIRST_OWN_DRAW = 1000
-"""Users number theirs from 0 or 1."""
+"""The first number for draws that the user did not number. Users count from 0 or 1."""
 PAST = re.compile(r"past[a-z_]*")
 SIZE_BY_NAME = {
     r"batch|^n$|^b$": 1,
@@ -39,8 +40,8 @@ class Draws:
     def __init__(self) -> None:
         self._numbers: dict[Hashable, int] = {}
 
-    def size(self, given: int | str, label: Hashable) -> Size:
-        """Ranges of the same `label` are drawn together."""
+    def size(self, given: int | str, label: Hashable) -> AxisSize:
+        """A fixed size or a range. Ranges of the same `label` are drawn together."""
         if isinstance(given, int):
             return given
         if not (parts := SIZE.fullmatch(given.replace(" ", ""))):
@@ -53,10 +54,13 @@ class Draws:
         draw = int(parts[4]) if parts[4] else self._numbers.setdefault(label, FIRST_OWN_DRAW + len(self._numbers))
         return Drawn(low, high - (high - low) % step, step, draw)
 
-    def shape(self, given: Sequence[int | str], tensor: Tensor) -> list[Size]:
-        """Dimensions that have no name are told apart by their range, and by how often it has come."""
+    def shape(self, given: Sequence[int | str], tensor: Tensor) -> list[AxisSize]:
+        """An input's given shape. An unnamed dimension is labelled by its range, and by how often that came before."""
         names = tensor.dims if tensor.dims and len(tensor.dims) == len(given) else [""] * len(given)
-        shape = [self.size(size, names[axis] or (size, given[:axis].count(size))) for axis, size in enumerate(given)]
+        shape = []
+        for axis, size in enumerate(given):
+            label = names[axis] or (size, given[:axis].count(size))
+            shape.append(self.size(size, label))
         if not tensor.allows(shape):
             written = "x".join(map(str, given))
             raise BadWorkload(f"the shape {written} does not fit input {tensor}. Change only the dynamic sizes.")
@@ -66,19 +70,19 @@ class Draws:
 class Sizes:
     """One model's dynamic dimensions. Each name has one size, in every input that has it."""
 
-    def __init__(self, model: Signature, given: Mapping[str, Size]) -> None:
+    def __init__(self, model: Signature, given: Mapping[str, AxisSize]) -> None:
         self._model = model
         self._given = set(given)
         self.by_name = dict(given)
 
-    def learn(self, tensor: Tensor, shape: Sequence[Size]) -> None:
-        """From an input whose whole shape was given."""
+    def learn(self, tensor: Tensor, shape: Sequence[AxisSize]) -> None:
+        """Takes the sizes of an input whose whole shape was given."""
         for name, size in zip(_names(tensor), shape, strict=False):
             if isinstance(name, str):
                 self.by_name.setdefault(name, size)
                 self._given.add(name)
 
-    def choose(self, tensor: Tensor) -> list[Size]:
+    def choose(self, tensor: Tensor) -> list[AxisSize]:
         if tensor.dims is None:
             raise BadWorkload(
                 f"the model does not give the rank of '{tensor.name}'. Add --shape {tensor.name}=1x3x224x224."
@@ -86,14 +90,19 @@ class Sizes:
         return [self._size(tensor, axis) for axis in range(len(tensor.dims))]
 
     def guessed(self, tensor: Tensor) -> bool:
+        """Whether any of the input's sizes was chosen here, and not given."""
         return any(isinstance(name, str) and name not in self._given for name in _names(tensor))
 
     @property
-    def past_tokens(self) -> Size:
-        names = (name for tensor in self._model.inputs for name in _names(tensor) if PAST.fullmatch(str(name).lower()))
-        return self.by_name.get(str(next(names, None)), 0)
+    def past_tokens(self) -> AxisSize:
+        """The length of a decoder's cache, or 0."""
+        for tensor in self._model.inputs:
+            for name in _names(tensor):
+                if isinstance(name, str) and PAST.fullmatch(name.lower()):
+                    return self.by_name.get(name, 0)
+        return 0
 
-    def _size(self, tensor: Tensor, axis: int) -> Size:
+    def _size(self, tensor: Tensor, axis: int) -> AxisSize:
         name = _names(tensor)[axis]
         if isinstance(name, int):
             return name
@@ -103,8 +112,8 @@ class Sizes:
             self.by_name[name] = _usual_size(tensor.dims or [], axis) if size is None else size
         return self.by_name[name]
 
-    def _past_and_new(self, name: str) -> Size | None:
-        """A decoder's mask covers its cache and its new tokens."""
+    def _past_and_new(self, name: str) -> AxisSize | None:
+        """The length of a decoder's cache and its new tokens together, which its mask covers."""
         for tensor in self._model.inputs:
             if (
                 tensor.name.endswith(("input_ids", "embeds"))
@@ -120,17 +129,19 @@ class Sizes:
         return None
 
     def _size_by_use(self, tensor: Tensor, axis: int) -> int | None:
+        """The size that the input's readers fix, or that its kind usually has."""
         graph, rank = self._model.graph, len(tensor.dims or [])
         for node, position in graph.readers(tensor.name):
             with suppress(LookupError, TypeError):
                 if (node.op_type, position, axis) == ("Conv", 0, 1):
                     return int(_fixed(graph.dims(node.input[1]))[1] * attribute(node, "group", 1))
                 if (node.op_type, position, axis) == ("MatMul", 0, rank - 1):
-                    return _fixed(graph.dims(node.input[1]))[-2:][0]
+                    weight = _fixed(graph.dims(node.input[1]))
+                    return weight[-2] if len(weight) > 1 else weight[0]
                 if (node.op_type, position, axis) == ("Gemm", 0, 1) and not attribute(node, "transA"):
                     return _fixed(graph.dims(node.input[1]))[int(attribute(node, "transB", 0))]
         if axis == rank - 1 and self._is_waveform(tensor):
-            # A model that is handed its own state hears a stream, a short piece at a time.
+            # A model that is fed its own state works on a stream, in short chunks.
             return STREAMED_SAMPLES if any(map(_is_state, self._model.inputs)) else SAMPLE_RATE
         return 1 if axis == 1 and _is_state(tensor) else None
 
@@ -140,7 +151,7 @@ class Sizes:
         if any(SAMPLE_RATE_NAME.fullmatch(each.name) for each in self._model.inputs):
             return True
         values = [tensor.name]
-        for _ in range(2):
+        for _ in range(2):  # The input itself, then the input after padding.
             readers = [each for value in values for each in readers_of(value, self._model.graph) if each.position == 0]
             if any(each.node.op_type in ("Conv", "STFT") for each in readers):
                 return True
@@ -153,9 +164,11 @@ def _names(tensor: Tensor) -> Dims:
 
 
 def _is_state(tensor: Tensor) -> bool:
-    """Of a recurrent net: layers, batch and units."""
-    kinds = [isinstance(dim, int) for dim in tensor.dims or []]
-    return len(kinds) == 3 and kinds[0] and kinds[2] and bool(_STATE.search(tensor.name))
+    """Whether it is the state of a recurrent net, with a fixed number of layers, a batch, and a fixed width."""
+    match tensor.dims:
+        case [int(), _, int()]:
+            return bool(_STATE.search(tensor.name))
+    return False
 
 
 def _fixed(dims: Dims | None) -> list[int]:
@@ -164,7 +177,7 @@ def _fixed(dims: Dims | None) -> list[int]:
     return list(map(int, dims))
 
 
-def _sum(one: Size, other: Size) -> Size:
+def _sum(one: AxisSize, other: AxisSize) -> AxisSize:
     drawn, fixed = (one, other) if isinstance(other, int) else (other, one)
     assert isinstance(fixed, int)
     return drawn + fixed if isinstance(drawn, int) else replace(drawn, low=drawn.low + fixed, high=drawn.high + fixed)

@@ -9,7 +9,7 @@ import onnx
 from ort_harness.model.graph import Graph
 from ort_harness.model.shapes import Dims
 from ort_harness.model.walk import attribute
-from ort_harness.plan import Drawn, Size
+from ort_harness.plan import AxisSize, least
 
 _KEEP_ALL = {"Identity", "Cast", "CastLike", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "OptionalGetElement"}
 _KEEP_SOME = {"Gather", "Slice", "Split", "Expand", "Tile", "Transpose", "ReduceMax", "ReduceMin"}
@@ -18,6 +18,8 @@ _READ_NO_VALUE = {"Shape", "Size"}
 
 @dataclass(frozen=True)
 class Reader:
+    """A node that reads an input's values, directly or through nodes that only pass them on."""
+
     node: onnx.NodeProto
     position: int
     is_whole: bool
@@ -25,7 +27,7 @@ class Reader:
 
 
 def readers_of(name: str, graph: Graph, also_past: Collection[str] = ()) -> list[Reader]:
-    """Looks past the operators that only pass values on."""
+    """The nodes that read a value, looking past the operators that only pass values on, and past `also_past`."""
     found, waiting, seen = [], [(name, True)], {name}
     while waiting:
         value, is_whole = waiting.pop(0)
@@ -46,8 +48,8 @@ class Use:
     count: int
     """How many values the input has."""
     graph: Graph
-    sizes: Mapping[str, Size]
-    """Of the inputs' dynamic dimensions."""
+    sizes: Mapping[str, AxisSize]
+    """The sizes of the inputs' dynamic dimensions, by name."""
 
     @property
     def node(self) -> onnx.NodeProto:
@@ -57,7 +59,7 @@ class Use:
         return attribute(self.node, name, default)
 
     def has_input(self, position: int) -> bool:
-        return any(self.node.input[position : position + 1])
+        return position < len(self.node.input) and self.node.input[position] != ""
 
     def constant(self, position: int) -> list[Any] | None:
         return self.graph.constant(self.node.input[position]) if self.has_input(position) else None
@@ -65,19 +67,19 @@ class Use:
     def rank(self, position: int = 0) -> int:
         return len(self._dims(self.node.input[position]))
 
-    def size(self, axis: int, position: int = 0) -> Size:
+    def size(self, axis: int, position: int = 0) -> AxisSize:
         return self._size(self.node.input[position], axis)
 
     def least(self, axis: int, position: int = 0) -> int:
         return least(self.size(axis, position))
 
-    def shape(self, position: int = 0) -> list[Size]:
+    def shape(self, position: int = 0) -> list[AxisSize]:
         return [self.size(axis, position) for axis in range(self.rank(position))]
 
-    def result_size(self, axis: int, position: int = 0) -> Size:
+    def result_size(self, axis: int, position: int = 0) -> AxisSize:
         return self._size(self.node.output[position], axis)
 
-    def result_shape(self) -> list[Size]:
+    def result_shape(self) -> list[AxisSize]:
         return [self.result_size(axis) for axis in range(len(self._dims(self.node.output[0])))]
 
     def _dims(self, value: str) -> Dims:
@@ -85,14 +87,6 @@ class Use:
             raise LookupError(value)
         return dims
 
-    def _size(self, value: str, axis: int) -> Size:
+    def _size(self, value: str, axis: int) -> AxisSize:
         dim = self._dims(value)[axis]
         return dim if isinstance(dim, int) else self.sizes[dim]
-
-
-def least(size: Size) -> int:
-    return size.low if isinstance(size, Drawn) else size
-
-
-def most(size: Size) -> int:
-    return size.high if isinstance(size, Drawn) else size

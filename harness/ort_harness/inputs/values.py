@@ -11,9 +11,9 @@ import numpy as np
 from ort_harness.errors import BadWorkload
 from ort_harness.inputs.operator_needs import SAMPLE_RATE, SIZING_ROLES, Need, need_of
 from ort_harness.inputs.sizes import SAMPLE_RATE_NAME, Sizes
-from ort_harness.inputs.uses import Reader, Use, least, most, readers_of
+from ort_harness.inputs.uses import Reader, Use, readers_of
 from ort_harness.model.signature import Signature, Tensor
-from ort_harness.plan import Size
+from ort_harness.plan import AxisSize, least, most
 
 POSITIONS = "positions"
 MOST_SETTINGS = 16
@@ -35,8 +35,8 @@ _LENGTHS = re.compile(r"(?!max|min|past|cache)(.*_)?(len|lens|length|lengths)")
 class ValueChooser:
     model: Signature
     sizes: Sizes
-    shapes: Mapping[str, list[Size]]
-    """Of every input whose shape is known."""
+    shapes: Mapping[str, list[AxisSize]]
+    """The shape of every input for which it is known."""
     varying: Collection[str] = ()
     """The inputs whose shape changes within the data."""
 
@@ -50,16 +50,22 @@ class ValueChooser:
             return replace(known[0] if known else Need("", vocabulary=keys), range=_usual(tensor).range or (0, 1))
         if tensor.dtype == "str":
             is_cast = any(node.op_type == "Cast" for node, _ in self.model.graph.readers(tensor.name))
-            return Need("numbers", range=(0, 99)) if is_cast else (*known, Need("sentences", vocabulary=SENTENCES))[0]
+            if is_cast:
+                return Need("numbers", range=(0, 99))
+            return known[0] if known else Need("sentences", vocabulary=SENTENCES)
+        if known:
+            return known[0]
         bounds = _common_range([need for need in needs if need.range])
-        chosen = known[0] if known else self._by_name(tensor, readers, bounds) or self._by_role(tensor, readers, count)
-        if chosen:
+        if chosen := self._by_name(tensor, readers, bounds) or self._by_role(tensor, readers, count):
             return chosen
-        unknown = [need for need in needs if need.is_unknown] or ([] if bounds else self._sizes_computed(tensor, count))
+        unknown = [need for need in needs if need.is_unknown]
+        if not unknown and not bounds:
+            unknown = self._sizes_computed(tensor, count)
         if unknown:
+            placeholders = ",".join("N" for _ in range(min(count, MOST_SETTINGS)))
             raise BadWorkload(
                 f"input {tensor} decides {unknown[0].role}, and the model does not say which would be right. "
-                f"Add --value {tensor.name}={','.join('N' * min(count, MOST_SETTINGS))}, or real inputs with --data."
+                f"Add --value {tensor.name}={placeholders}, or real inputs with --data."
             )
         return bounds or _usual(tensor)
 
@@ -73,7 +79,7 @@ class ValueChooser:
             return True
 
     def _sizes_computed(self, tensor: Tensor, count: int) -> list[Need]:
-        """Sizes that are worked out from a few numbers, which therefore cannot be just any."""
+        """The sizes that the model computes from this small input. If there are any, random values will not do."""
         if not 0 < count <= MOST_SETTINGS or len(self.shapes[tensor.name]) > 1 or tensor.dtype == "bool":
             return []
         needs = self._needs(readers_of(tensor.name, self.model.graph, _ARITHMETIC), count)
@@ -86,9 +92,9 @@ class ValueChooser:
                 yield need
 
     def _suits(self, need: Need, tensor: Tensor) -> bool:
-        """Whether it is a vocabulary of the input's own type."""
+        """Whether the need is a vocabulary of the input's own type."""
         is_text = tensor.container == "text map" or (tensor.dtype == "str" and not tensor.container)
-        return any(isinstance(word, str) == is_text for word in need.vocabulary[:1])
+        return bool(need.vocabulary) and isinstance(need.vocabulary[0], str) == is_text
 
     def _by_name(self, tensor: Tensor, readers: list[Reader], bounds: Need | None) -> Need | None:
         name, is_float = tensor.name.lower(), "float" in str(tensor.dtype)
@@ -98,7 +104,8 @@ class ValueChooser:
         if "mask" in name and not is_float:
             return Need("a mask that hides nothing", [0 if "padding_mask" in name else 1])
         if "mask" in name and operators and not operators & {"Conv", "Resize", "MatMul"}:
-            return Need("a mask that hides nothing", [1 if operators - {"Add", "Attention"} else 0])
+            is_added = operators <= {"Add", "Attention"}
+            return Need("a mask that hides nothing", [0 if is_added else 1])
         if is_float:
             return None
         if "token_type" in name or "segment" in name:

@@ -2,17 +2,16 @@
 
 from collections.abc import Mapping
 
-from ort_harness.errors import BadWorkload
+from ort_harness.errors import BadWorkload, unknown
 from ort_harness.model.signature import Tensor
 from ort_harness.plan import InputPlan
-from ort_harness.workload.file_keys import unknown
 
 EarlierOutputs = Mapping[str, list[Tensor] | None]
 """Each earlier stage's outputs, in order. A function's are None: they are known only when it runs."""
 
 
 def wire_named(tensor: Tensor, source: str, earlier: EarlierOutputs) -> InputPlan:
-    """Follow `from = "stage.output"`, or `from = "stage"` for a stage with one output."""
+    """Follows `from = "stage.output"`, or `from = "stage"` for a stage with one output."""
     for stage, outputs in earlier.items():
         if outputs is None and (source == stage or source.startswith(f"{stage}.")):
             return InputPlan(tensor.name, stage, source[len(stage) + 1 :] or None)
@@ -24,7 +23,7 @@ def wire_named(tensor: Tensor, source: str, earlier: EarlierOutputs) -> InputPla
 
 
 def wire_open(tensors: list[Tensor], earlier: EarlierOutputs, *, must_chain: bool) -> dict[str, InputPlan]:
-    """Wire inputs to earlier outputs of the same name, then to the previous stage's other outputs that fit."""
+    """Wires inputs to earlier outputs of the same name, then to the previous stage's other outputs that fit."""
     if not earlier:
         return {}
     previous, previous_outputs = list(earlier.items())[-1]

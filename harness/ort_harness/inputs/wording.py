@@ -6,6 +6,7 @@ from ort_harness.plan import Drawn, Generated, InputPlan, Plan
 
 MOST_VALUES_SHOWN = 8
 _UNKNOWN_OPERATOR = "is not a registered function/op"
+_BUILT_IN_DOMAIN = re.compile(r"com\.microsoft[.\w]*:|ai\.onnx\.(ml|preview)")
 _FAILED_RUN = re.compile(r"while running|INVALID_ARGUMENT|RUNTIME_EXCEPTION|SIG(FPE|SEGV)")
 
 
@@ -15,11 +16,13 @@ def describe_inputs(plan: Plan) -> list[str]:
 
 
 def advice_on_failure(plan: Plan, error: str) -> str | None:
-    """The one thing to give, if the workload left open what may have caused this error."""
+    """What the user should add, if a guess or a missing library may have caused this error."""
     stage = next((stage for stage in plan.stages if stage.model and f"stage '{stage.name}'" in error), None)
-    if stage and _UNKNOWN_OPERATOR in error and not re.search(r"com\.microsoft[.\w]*:|ai\.onnx\.(ml|preview)", error):
+    if not stage:
+        return None
+    if _UNKNOWN_OPERATOR in error and not _BUILT_IN_DOMAIN.search(error):
         return 'Name the library of its custom operators in a workload file, as in custom_ops = "./libops.so"'
-    if not stage or not _FAILED_RUN.search(error) or "Load model" in error:
+    if not _FAILED_RUN.search(error) or "Load model" in error:
         return None
     inputs = [each for each in stage.inputs if not each.from_stage]
     for each in inputs:

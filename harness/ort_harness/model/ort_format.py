@@ -34,13 +34,16 @@ def as_onnx(content: bytes) -> onnx.ModelProto:
 
 
 def weight_offsets(content: bytes) -> dict[str, int]:
-    """Where each weight's raw values start in a file that `as_onnx` can read. Those of subgraphs are included."""
-    return {
-        tensor.text(0): start
-        for graph in _graphs(_model(content).record(7))
-        for tensor in graph.records(0)
-        if (start := tensor.start(4))
-    }
+    """Where each weight's raw values start, in a file that `as_onnx` can read.
+
+    Of weights in different subgraphs that share a name, only the first is listed: it keeps that name in a `Graph`.
+    """
+    offsets: dict[str, int] = {}
+    for graph in _graphs(_model(content).record(7)):
+        for tensor in graph.records(0):
+            if start := tensor.start(4):
+                offsets.setdefault(tensor.text(0), start)
+    return offsets
 
 
 class _Record:

@@ -1,8 +1,8 @@
 """Finds the first node whose result differs between two candidates.
 
-A tensor is seen only by making it an output, and that undoes any fusion that would swallow it. So a difference that is
-seen is always real, but an agreement may be the cure. Many tensors are exposed at once for as long as that leaves the
-differing value alone. After that they are exposed one at a time, by halving.
+A tensor can be seen only by making it an output, which undoes any fusion that would swallow it. A difference that is
+seen is therefore real, but an agreement may only mean that the faulty fusion was undone. Many tensors are exposed at
+once for as long as that does not change the differing value. After that they are exposed one at a time, by halving.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -17,7 +17,7 @@ from ort_harness.model.walk import read_names
 from ort_harness.plan import Plan, StagePlan, recorded_name
 
 MOST_AT_ONCE = 32
-"""Each is kept in memory and written to disk."""
+"""How many tensors a probe may expose. Each is kept in memory and written to disk."""
 MOST_PROBES = 20
 
 
@@ -30,12 +30,12 @@ class Maker:
     op_type: str
     tensor: str
     inputs: Sequence[str]
-    """By their recorded names."""
+    """The recorded names of the tensors that it reads."""
 
 
 @dataclass(frozen=True)
 class Seen:
-    """A tensor that is in neither set could not be judged."""
+    """What a probe found. A tensor that is in neither set could not be judged."""
 
     differing: Collection[str] = ()
     agreeing: Collection[str] = ()
@@ -55,7 +55,10 @@ class FirstDifference:
 
 
 class Flow:
-    """Tensors by their recorded names, each after those it is made from. A set of them is the bits of a number."""
+    """The tensors of all stages by their recorded names, each after those that it is made from.
+
+    A set of tensors is a bit mask, so that each of thousands can keep the set of its ancestors.
+    """
 
     def __init__(self, makers: Mapping[str, Maker]) -> None:
         self.makers = makers
@@ -73,7 +76,7 @@ class Flow:
         return reduce(or_, (self.ancestors[name] | self._bits[name] for name in names), 0)
 
     def spread(self, among: int, most: int) -> list[str]:
-        """Those that divide them most evenly, by how many of them each one's agreeing would clear."""
+        """Up to `most` tensors that divide the set evenly, by how much of it each would clear if it agreed."""
         clears = {
             name: (self.with_ancestors([name]) & among).bit_count() for name in self.order if self._bits[name] & among
         }
@@ -85,7 +88,7 @@ class Flow:
 
 
 def read_flow(plan: Plan, recorded: Collection[str]) -> Flow:
-    """A function counts as one node, which makes those of the `recorded` outputs that are its stage's."""
+    """The flow of a plan. A function stage counts as one node, which makes its own of the `recorded` outputs."""
     makers: dict[str, Maker] = {}
     earlier: list[str] = []
     for stage in plan.stages:
@@ -102,13 +105,13 @@ def read_flow(plan: Plan, recorded: Collection[str]) -> Flow:
 
 
 def _makers(plan: Plan, stage: StagePlan, recorded: Collection[str]) -> dict[str, Maker]:
-    fed = {
-        each.name: [name for name in recorded if name.startswith(f"{each.from_stage}.")]
-        if each.from_output is None
-        else [recorded_name(plan, each.from_stage, each.from_output)]
-        for each in stage.inputs
-        if each.from_stage
-    }
+    """The makers of a model's tensors, by their recorded names."""
+    fed = {}
+    for each in stage.inputs:
+        if each.from_stage and each.from_output is not None:
+            fed[each.name] = [recorded_name(plan, each.from_stage, each.from_output)]
+        elif each.from_stage:  # Any of a function's outputs may feed it.
+            fed[each.name] = [name for name in recorded if name.startswith(f"{each.from_stage}.")]
     makers = {}
     for node in read_model(Path(str(stage.model)), to_edit=True).graph.node:
         if node.op_type != "Constant":
@@ -130,7 +133,8 @@ def first_difference(flow: Flow, differing: str, probe: Probe) -> FirstDifferenc
         exposed = flow.spread(suspects, most) if suspects else flow.inputs[differing]
         seen = probe(exposed, differing)
         if earlier := next((name for name in exposed if name in seen.differing), None):
-            differing, suspects = earlier, flow.ancestors[earlier] & (suspects or flow.ancestors[earlier])
+            differing = earlier
+            suspects = flow.ancestors[earlier] if is_last else flow.ancestors[earlier] & suspects
         if seen.is_disturbed and len(exposed) > 1 and not is_last:
             most = 1
             continue
@@ -139,10 +143,9 @@ def first_difference(flow: Flow, differing: str, probe: Probe) -> FirstDifferenc
         if suspects or not set(inputs) <= set(exposed):
             continue
         if differing in seen.agreeing:
-            # Exposing is the cure only if the difference comes back without it.
-            comes_back = differing in probe([], differing).differing
-            return (
-                FirstDifference(flow.makers[differing], [flow.makers[name] for name in inputs]) if comes_back else None
-            )
+            # A fusion with its inputs is to blame only if the difference comes back when they are hidden again.
+            if differing not in probe([], differing).differing:
+                return None
+            return FirstDifference(flow.makers[differing], [flow.makers[name] for name in inputs])
         return FirstDifference(flow.makers[differing]) if differing in seen.differing else None
     return None

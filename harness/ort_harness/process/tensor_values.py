@@ -16,7 +16,10 @@ from ort_harness.process.watching import Limits
 def values_at(
     plan: Plan, stage: str, tensors: Collection[str], runtime: Runtime, limits: Limits, items: int = 1
 ) -> list[dict[str, Array]]:
-    """The first items of one process; fewer where they are slow or large. What is no array is left out."""
+    """The tensors' values in the first `items` items of one process, or in fewer where those are slow or large.
+
+    Values that are no arrays are left out.
+    """
     last = [each.name for each in plan.stages].index(stage)
     with TemporaryDirectory(prefix="ort-bisect-") as scratch:
         stages = [*plan.stages[:last], exposing(plan.stages[last], tensors, Path(scratch))]
@@ -24,12 +27,11 @@ def values_at(
         plan = replace(plan, stages=[replace(each, quantises=False) for each in stages])
         effort = replace(OUTPUTS_EFFORT, checked_items=items)
         outputs = measure(plan, runtime, effort, limits, inspect=True).outputs or {}
-    found = {
-        name: outputs[key].items[:items]
-        for name in tensors
-        for key in (recorded_name(plan, stage, each) for each in (name, name + AS_FED))
-        if key in outputs
-    }
+    found = {}
+    for name in tensors:
+        for key in (recorded_name(plan, stage, name), recorded_name(plan, stage, name + AS_FED)):
+            if key in outputs:
+                found[name] = outputs[key].items[:items]
     return [
         {name: array for name, array in zip(found, arrays, strict=True) if array is not None}
         for arrays in zip(*found.values(), strict=True)

@@ -11,13 +11,15 @@ from boltons.fileutils import atomic_save
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
+from ort_common.devices import CUDA, DEVICES
+
 # Old enough for every release from 1.12 on.
 OPSET = 13
 IR_VERSION = 8
 
 
 @dataclass(frozen=True)
-class Size:
+class _PipelineSize:
     height: int
     width: int
     side: int
@@ -25,19 +27,18 @@ class Size:
     layers: int
 
 
-CPU_SIZE = Size(height=360, width=640, side=96, channels=32, layers=4)
+CPU_SIZE = _PipelineSize(height=360, width=640, side=96, channels=32, layers=4)
 # The upload must take a fair share of a frame's time, or there is no overlap to lose.
-GPU_SIZE = Size(height=2160, width=3840, side=640, channels=96, layers=8)
+GPU_SIZE = _PipelineSize(height=2160, width=3840, side=640, channels=96, layers=8)
+# Three thread pools that spin would mostly measure each other.
+_CPU_SETTINGS: dict[str, Any] = {"config": {"session.intra_op.allow_spinning": "0"}}
+# The default of this option changed between releases, and with it the convolutions' speed.
+_GPU_SETTINGS: dict[str, Any] = {"provider_options": {CUDA.name: {"cudnn_conv_use_max_workspace": "1"}}}
 
 
 def workload_table(device: str, folder: Path) -> dict[str, Any]:
-    """Write the models into `folder`, and describe them as a workload file would."""
-    if device == "cpu":
-        # Three thread pools that spin would mostly measure each other.
-        settings: dict[str, Any] = {"config": {"session.intra_op.allow_spinning": "0"}}
-    else:
-        # The default of this option changed between releases, and with it the convolutions' speed.
-        settings = {"provider_options": {"cuda": {"cudnn_conv_use_max_workspace": "1"}}}
+    """Writes the models into `folder`, and describes them as a workload file would."""
+    settings = _GPU_SETTINGS if DEVICES[device].is_gpu else _CPU_SETTINGS
     folder.mkdir(parents=True, exist_ok=True)
     stages = []
     for name, model in models(device).items():
@@ -50,11 +51,11 @@ def workload_table(device: str, folder: Path) -> dict[str, Any]:
 
 
 def models(device: str) -> dict[str, onnx.ModelProto]:
-    size = CPU_SIZE if device == "cpu" else GPU_SIZE
+    size = GPU_SIZE if DEVICES[device].is_gpu else CPU_SIZE
     return {"copy": _copy(size), "preprocess": _preprocess(size), "infer": _infer(size)}
 
 
-def _copy(size: Size) -> onnx.ModelProto:
+def _copy(size: _PipelineSize) -> onnx.ModelProto:
     shape = [1, 3, size.height, size.width]
     nodes = [
         helper.make_node("Cast", ["frame"], ["floats"], "cast", to=TensorProto.FLOAT),
@@ -64,7 +65,7 @@ def _copy(size: Size) -> onnx.ModelProto:
     return _model(nodes, frame, _floats("image", shape), {"scale": np.array(1 / 255, np.float32)})
 
 
-def _preprocess(size: Size) -> onnx.ModelProto:
+def _preprocess(size: _PipelineSize) -> onnx.ModelProto:
     height = size.side * size.height // size.width
     margin = (size.side - height) // 2
     nodes = [
@@ -79,7 +80,7 @@ def _preprocess(size: Size) -> onnx.ModelProto:
     return _model(nodes, image, square, constants)
 
 
-def _infer(size: Size) -> onnx.ModelProto:
+def _infer(size: _PipelineSize) -> onnx.ModelProto:
     random = np.random.RandomState(0)
     nodes, weights, value, depth = [], {}, "square", 3
     for layer in range(size.layers):

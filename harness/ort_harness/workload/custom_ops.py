@@ -16,21 +16,21 @@ _PATH = re.compile(r"^[.~]|/|\.so(\.\d+)*$")
 
 
 @dataclass(frozen=True)
-class Library:
+class OpsLibrary:
     name: str
     """An absolute path, or the import name of the package that holds it."""
     requirement: str | None = None
 
 
-def libraries(named: Sequence[str], domains: Collection[str], folder: Path) -> list[Library]:
-    """Those that the workload names, or else onnxruntime-extensions for a model that uses its operators."""
+def libraries(named: Sequence[str], domains: Collection[str], folder: Path) -> list[OpsLibrary]:
+    """The libraries that the workload names, or else onnxruntime-extensions if the model uses its operators."""
     if not named and EXTENSIONS_DOMAINS.intersection(domains):
         named = [EXTENSIONS]
     return [_library(each, folder) for each in named]
 
 
-def with_requirements(packages: list[str], used: Sequence[Library]) -> list[str]:
-    """A package that the user gave already, as a pinned version or a wheel, is not asked for again."""
+def with_requirements(packages: list[str], used: Sequence[OpsLibrary]) -> list[str]:
+    """The packages, and those of the libraries that the user has not given already as a version or a wheel."""
     given = [canonicalize_name(Path(package).name) for package in packages]
     wanted = {canonicalize_name(library.name): library.requirement for library in used if library.requirement}
     return packages + [
@@ -40,14 +40,14 @@ def with_requirements(packages: list[str], used: Sequence[Library]) -> list[str]
     ]
 
 
-def _library(text: str, folder: Path) -> Library:
+def _library(text: str, folder: Path) -> OpsLibrary:
     if _PATH.search(text):
         path = folder / Path(text).expanduser()
         if not path.is_file():
             raise BadWorkload(f"there is no library of custom operators at {path}. Check its path in 'custom_ops'.")
-        return Library(str(path))
+        return OpsLibrary(str(path))
     try:
-        return Library(Requirement(text).name.lower().replace("-", "_"), text)
+        return OpsLibrary(Requirement(text).name.lower().replace("-", "_"), text)
     except InvalidRequirement:
         raise BadWorkload(
             f"'{text}' in 'custom_ops' is no .so file or package. Name one, as in {EXTENSIONS}."

@@ -1,6 +1,5 @@
 """The keys of a workload file, and errors that say what to type instead."""
 
-import difflib
 import re
 import shlex
 import tomllib
@@ -10,7 +9,9 @@ from typing import Annotated, Any, Literal, Self
 from boltons.iterutils import flatten_iter
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError, field_validator, model_validator
 
-from ort_harness.errors import BadWorkload
+from ort_harness.errors import BadWorkload, unknown
+from ort_harness.inputs.sizes import SIZE
+from ort_harness.runner.pipeline.nvidia import replays_cuda_graph
 
 MAX_FILE_BYTES = 2**20
 MAX_STAGES = 256
@@ -18,7 +19,6 @@ MAX_CALLERS = 1024
 MAX_DEPTH = 32
 # The parser's time and memory grow with the square of a key's depth, so such a key must be found before it starts.
 DEEP_KEY = re.compile(rf"""(?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*){{{4 * MAX_DEPTH}}}""")
-SIZE = re.compile(r"(\d{1,18})(?::(\d{1,18})(?::(\d{1,18}))?(?:#(\d{1,9}))?)?")
 _NO_BREAK_SPACE = re.compile(r"(?m)^[^\"'#\n]*[\u00a0\u202f]")
 
 Scalar = bool | int | float | str
@@ -38,13 +38,9 @@ def _size(given: object) -> int | str:
 GivenSize = Annotated[int | str, PlainValidator(_size)]
 
 
-def unknown(what: str, name: str, known: list[str]) -> str:
-    close = difflib.get_close_matches(name.lower(), known, n=1) or difflib.get_close_matches(name, known, n=1)
-    hint = f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(known) or 'none'}."
-    return f"unknown {what} '{name}'. {hint}"
+class KeyTable(BaseModel):
+    """A table of a workload file. It refuses keys that it does not know."""
 
-
-class Table(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     @model_validator(mode="before")
@@ -57,7 +53,7 @@ class Table(BaseModel):
         return table
 
 
-class Input(Table):
+class InputKeys(KeyTable):
     source: str | None = Field(default=None, alias="from")
     file: Annotated[list[str], Field(min_length=1)] | None = None
     shape: list[GivenSize] | None = None
@@ -90,7 +86,7 @@ class Input(Table):
         return self
 
 
-class SessionOptions(Table):
+class SessionOptions(KeyTable):
     inter_op_num_threads: Count | None = None
     intra_op_num_threads: Count | None = None
     execution_mode: Literal["sequential", "parallel"] | None = None
@@ -107,12 +103,12 @@ class SessionOptions(Table):
         return str(value).lower().removeprefix("ort_").removeprefix("enable_")
 
 
-class Stage(Table):
+class StageKeys(KeyTable):
     name: Name | None = None
     model: str | None = None
     function: str | None = None
     data: str | None = None
-    inputs: dict[str, Input] = {}
+    inputs: dict[str, InputKeys] = {}
     providers: Annotated[list[str], Field(min_length=1)] | None = None
     provider_options: dict[str, dict[str, Scalar]] = {}
     threads: Count | None = None
@@ -144,15 +140,19 @@ class Stage(Table):
     @field_validator("inputs", mode="before")
     @classmethod
     def _join_dotted_names(cls, table: Any) -> Any:
-        """As in PyTorch's `input.1`. None of an input's own keys holds a table."""
+        """TOML reads a name such as PyTorch's `input.1` as nested tables. None of an input's own keys is a table."""
         if not isinstance(table, dict):
             return table
         flat: dict[str, Any] = {}
         for name, keys in table.items():
-            inner = {k: v for k, v in keys.items() if isinstance(v, dict)} if isinstance(keys, dict) else {}
-            flat |= {f"{name}.{rest}": own for rest, own in cls._join_dotted_names(inner).items()}
-            if not inner or len(inner) < len(keys):
-                flat[name] = {k: v for k, v in keys.items() if k not in inner} if inner else keys
+            if not isinstance(keys, dict):
+                flat[name] = keys
+                continue
+            nested = {key: value for key, value in keys.items() if isinstance(value, dict)}
+            own = {key: value for key, value in keys.items() if key not in nested}
+            flat |= {f"{name}.{rest}": value for rest, value in cls._join_dotted_names(nested).items()}
+            if own or not nested:
+                flat[name] = own
         return flat
 
     @model_validator(mode="after")
@@ -161,19 +161,18 @@ class Stage(Table):
             raise ValueError("give either 'model' or 'function'")
         if self.function and (extra := self.model_fields_set - {"name", "function", "callers"}):
             raise ValueError(f"'{min(extra)}' is for a model; remove it from this function stage")
-        options = (pair for each in self.provider_options.values() for pair in each.items())
-        if self.callers > 1 and any("cuda_graph" in key and str(on).lower() in ("1", "true") for key, on in options):
+        if self.callers > 1 and any(map(replays_cuda_graph, self.provider_options.values())):
             raise ValueError("a CUDA graph has one set of buffers, so only one caller; remove 'callers'")
         return self
 
 
-class ThreadPool(Table):
+class ThreadPool(KeyTable):
     intra_op: Count = 0
     inter_op: Count = 0
 
 
-class Workload(Table):
-    stages: list[Stage] = Field(default=[], alias="stage", max_length=MAX_STAGES)
+class WorkloadKeys(KeyTable):
+    stages: list[StageKeys] = Field(default=[], alias="stage", max_length=MAX_STAGES)
     command: list[str] = []
     figure: str | None = None
     higher_is_better: bool = False
@@ -246,13 +245,15 @@ def read_table(path: Path) -> dict[str, Any]:
 
 
 def _is_deeper(value: object, depth: int) -> bool:
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    if not isinstance(value, dict | list):
+        return False
+    inner = value.values() if isinstance(value, dict) else value
     return any(depth == 0 or _is_deeper(each, depth - 1) for each in inner)
 
 
-def validate(table: dict[str, Any], origin: str) -> Workload:
+def validate(table: dict[str, Any], origin: str) -> WorkloadKeys:
     try:
-        return Workload.model_validate(table)
+        return WorkloadKeys.model_validate(table)
     except ValidationError as invalid:
         problems = []
         for error in invalid.errors():

@@ -3,33 +3,36 @@
 import re
 import tempfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ort_harness.errors import BadWorkload
+from ort_common.devices import CPU
+from ort_harness.errors import BadWorkload, unknown
 from ort_harness.inputs import files as input_files
 from ort_harness.inputs.of_stage import StageInputs
 from ort_harness.inputs.open_inputs import OpenInputs
 from ort_harness.inputs.sizes import Draws
+from ort_harness.inputs.wish import InputWish
 from ort_harness.model.files import SUFFIXES
 from ort_harness.model.signature import Signature, Tensor, read_signature
 from ort_harness.plan import InputPlan, Plan, SessionChanges, StagePlan
 from ort_harness.workload import builtin, custom_ops, session_settings
-from ort_harness.workload.file_keys import Input, Stage, Workload, read_table, unknown, validate
+from ort_harness.workload.file_keys import InputKeys, StageKeys, WorkloadKeys, read_table, validate
 
 
 @dataclass(frozen=True)
 class Overrides:
-    """The command line's say in a workload."""
+    """The command line's options, which win over the workload file."""
 
-    device: str = "cpu"
+    device: str = CPU.name
     threads: int | None = None
     shapes: Mapping[str, Sequence[int | str]] = field(default_factory=dict)
     """By input, or a single size by the name of a dynamic dimension. A size may be a range, as in `"16:256"`."""
     values: Mapping[str, Sequence[float] | str] = field(default_factory=dict)
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """By input. The empty name stands for all inputs."""
     command: Sequence[str] = ()
     figure: str | None = None
     higher_is_better: bool = False
@@ -37,24 +40,28 @@ class Overrides:
     timeout: float | None = None
     tolerance: float | None = None
     data: Path | None = None
-    """For the first model."""
+    """Real inputs for the first model."""
 
 
 def load_plan(
     source: Path | None, overrides: Overrides, *, builtin_folder: Path, scratch: Path, like: Plan | None = None
 ) -> Plan:
-    """`builtin_folder` keeps the built-in models; `scratch` must last as long as the plan is run.
+    """The plan for a model or workload file, or without one for the command or the built-in pipeline.
 
-    Give `like` the plan that this one will be compared with, so that inputs which were renamed or reordered stay equal.
+    `builtin_folder` keeps the built-in models, and `scratch` must last as long as the plan is run. Give `like` the plan
+    that this one will be compared with, so that inputs which were renamed or reordered stay equal.
     """
     if source and not source.is_file():
         raise BadWorkload(f"there is no workload file {source}. Give an .onnx model or a .toml file.")
     is_builtin = not source and not overrides.command
-    table: dict[str, Any] = {}
+    table: dict[str, Any]
     if source:
-        table = {"stage": [{"model": source.name}]} if source.suffix.lower() in SUFFIXES else read_table(source)
+        name = source.name
+        table = {"stage": [{"model": name}]} if source.suffix.lower() in SUFFIXES else read_table(source)
     elif is_builtin:
-        table = builtin.workload_table(overrides.device, builtin_folder)
+        name, table = "built-in pipeline", builtin.workload_table(overrides.device, builtin_folder)
+    else:
+        name, table = "command", {}
     for key in ("command", "figure", "higher_is_better", "timeout"):
         if value := getattr(overrides, key):
             table[key] = value
@@ -69,7 +76,7 @@ def load_plan(
     stages, pool = planner.stages(), workload.global_thread_pool
     packages = [_package(p, folder) for p in workload.packages] + [_package(p, Path()) for p in overrides.packages]
     return Plan(
-        name=source.name if source else "built-in pipeline" if is_builtin else "command",
+        name=name,
         builtin=is_builtin,
         stages=stages,
         queue_depth=workload.queue_depth,
@@ -89,13 +96,22 @@ def load_plan(
 
 
 def _package(requirement: str, folder: Path) -> str:
+    """The requirement, or an absolute path if it names a wheel or a folder."""
     is_path = re.match(r"[./~]|[\w.-]+/", requirement) or (requirement.endswith(".whl") and "://" not in requirement)
     return str((folder / Path(requirement).expanduser()).resolve()) if is_path else requirement
 
 
+def _require_known(what: str, names: Iterable[str], known: list[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise BadWorkload(unknown(what, name, known))
+
+
 class _Planner:
+    """Plans the stages in order, since each may read from those before it."""
+
     def __init__(
-        self, workload: Workload, overrides: Overrides, folder: Path, scratch: Path, like: Plan | None
+        self, workload: WorkloadKeys, overrides: Overrides, folder: Path, scratch: Path, like: Plan | None
     ) -> None:
         self.like = [stage for stage in like.stages if stage.model] if like else []
         self.workload, self.overrides, self.folder, self.scratch = workload, overrides, folder, scratch
@@ -103,7 +119,7 @@ class _Planner:
         self.earlier: dict[str, list[Tensor] | None] = {}
         self.draws = Draws()
         self.models: list[Signature] = []
-        self.custom_ops: list[custom_ops.Library] = []
+        self.custom_ops: list[custom_ops.OpsLibrary] = []
 
     def stages(self) -> list[StagePlan]:
         stages = []
@@ -122,14 +138,14 @@ class _Planner:
     def _path(self, name: str) -> Path:
         return self.folder / Path(name).expanduser()
 
-    def _function_stage(self, name: str, stage: Stage) -> StagePlan:
+    def _function_stage(self, name: str, stage: StageKeys) -> StagePlan:
         file, _, function = str(stage.function).rpartition(":")
         if not self._path(file).is_file():
             raise BadWorkload(f"'{stage.function}' names no file. Write function = \"file.py:name\".")
         self.earlier[name] = None
         return StagePlan(name, function=f"{self._path(file)}:{function}", callers=stage.callers)
 
-    def _model_stage(self, name: str, stage: Stage) -> StagePlan:
+    def _model_stage(self, name: str, stage: StageKeys) -> StagePlan:
         path = self._path(str(stage.model))
         model = read_signature(path)
         inputs = self._inputs(stage, model, path)
@@ -156,12 +172,11 @@ class _Planner:
             reload_every=stage.reload_every,
         )
 
-    def _inputs(self, stage: Stage, model: Signature, path: Path) -> list[InputPlan]:
-        for name in stage.inputs.keys() - model.takes:
-            raise BadWorkload(unknown("input", name, list(model.takes)))
+    def _inputs(self, stage: StageKeys, model: Signature, path: Path) -> list[InputPlan]:
+        _require_known("input", stage.inputs, list(model.takes))
         overrides, counterparts = self.overrides, self._counterparts(list(model.takes))
         wishes = {
-            name: self._wish(name, stage.inputs.get(name, Input()), self._seed(position, counterparts.get(name)))
+            name: self._wish(name, stage.inputs.get(name, InputKeys()), self._seed(position, counterparts.get(name)))
             for position, name in enumerate(model.takes)
         }
         inputs = StageInputs(
@@ -179,14 +194,17 @@ class _Planner:
         return inputs.plans_with_test_data(beside) if beside else inputs.plans(None)
 
     def _set_apart(self, model: Signature) -> set[str]:
-        """Inputs that the command line gives values to, and that would otherwise take the last model's outputs."""
+        """The inputs that the command line gives values to, which would otherwise take the last model's outputs."""
         if not self.earlier or list(self.earlier.values())[-1] is None:
             return set()
         taken = {name for earlier in self.models for name in earlier.takes}
-        return model.takes.keys() & {*self.overrides.values, *self.overrides.ranges} - taken
+        return (model.takes.keys() & {*self.overrides.values, *self.overrides.ranges}) - taken
 
-    def _test_data_beside(self, stage: Stage, model: Path) -> Path | None:
-        """Not for one who asks for generated inputs. A workload that is compared with another takes that one's."""
+    def _test_data_beside(self, stage: StageKeys, model: Path) -> Path | None:
+        """The folder of the first model's test data, unless the user asks for generated inputs.
+
+        A workload that is compared with another takes that one's test data.
+        """
         asks_for_shapes = self.dims or self.overrides.shapes or any(each.shape for each in stage.inputs.values())
         if self.earlier or asks_for_shapes or "" in self.overrides.ranges:
             return None
@@ -201,10 +219,9 @@ class _Planner:
         if len(self.models) >= len(self.like) or "seed" in self.workload.model_fields_set:
             return {}
         theirs = {each.name: each for each in self.like[len(self.models)].inputs}
-        renamed = zip(
-            (n for n in names if n not in theirs), (theirs[n] for n in theirs if n not in names), strict=False
-        )
-        return theirs | dict(renamed)
+        only_ours = [name for name in names if name not in theirs]
+        only_theirs = [plan for name, plan in theirs.items() if name not in names]
+        return theirs | dict(zip(only_ours, only_theirs, strict=False))
 
     def _seed(self, position: int, counterpart: InputPlan | None) -> int:
         if counterpart and counterpart.generated:
@@ -212,31 +229,34 @@ class _Planner:
         # By place and not by name, so that equal models get equal inputs whatever they call them.
         return (zlib.crc32(f"{len(self.models)}.{position}".encode()) + self.workload.seed) % 2**32
 
-    def _wish(self, name: str, given: Input, seed: int) -> Input:
-        """The command line wins over the file."""
+    def _wish(self, name: str, given: InputKeys, seed: int) -> InputWish:
+        """What the file and the command line ask of an input. The command line wins."""
         overrides = self.overrides
-        update: dict[str, object] = {"seed": seed if given.seed is None else given.seed}
-        if name in overrides.shapes:
-            update["shape"] = list(overrides.shapes[name])
+        wish = InputWish(
+            seed=seed if given.seed is None else given.seed,
+            source=given.source,
+            files=given.file or (),
+            shape=overrides.shapes.get(name, given.shape),
+            range=given.range,
+            value=given.value,
+        )
         if name in overrides.values:
-            value = overrides.values[name]
-            update |= {"value": value if isinstance(value, str) else list(value), "range": None, "file": None}
-        elif name in overrides.ranges:
-            update |= {"range": overrides.ranges[name], "value": None, "file": None}
-        elif "" in overrides.ranges and given.value is None:
-            update["range"] = overrides.ranges[""]
-        return given.model_copy(update=update)
+            return replace(wish, value=overrides.values[name], range=None, files=())
+        if name in overrides.ranges:
+            return replace(wish, range=overrides.ranges[name], value=None, files=())
+        if "" in overrides.ranges and given.value is None:
+            return replace(wish, range=overrides.ranges[""])
+        return wish
 
     def _check_overrides_were_used(self, stages: list[StagePlan]) -> None:
         overrides, tensors = self.overrides, [tensor for model in self.models for tensor in model.takes.values()]
         inputs = [tensor.name for tensor in tensors]
         dims = sorted({dim for tensor in tensors for dim in tensor.dims or [] if isinstance(dim, str) and dim})
-        for name in (overrides.shapes.keys() | self.workload.dims) - {*inputs, *dims}:
-            raise BadWorkload(unknown("input or dimension", name, inputs + dims))
-        for name in overrides.shapes.keys() - {*inputs, *self.dims}:
-            raise BadWorkload(f"'{name}' is one dimension. Give it one size, as in --shape {name}=8.")
-        for name in {*overrides.ranges, *overrides.values} - {*inputs, ""}:
-            raise BadWorkload(unknown("input", name, inputs))
+        _require_known("input or dimension", [*overrides.shapes, *self.workload.dims], inputs + dims)
+        for name in overrides.shapes:
+            if name not in inputs and name not in self.dims:
+                raise BadWorkload(f"'{name}' is one dimension. Give it one size, as in --shape {name}=8.")
+        _require_known("input", filter(None, [*overrides.ranges, *overrides.values]), inputs)
         if overrides.data and not self.models:
             raise BadWorkload("--data feeds a model, and this workload has none. Leave it out.")
         if overrides.shapes and not any(each.generated for stage in stages for each in stage.inputs):

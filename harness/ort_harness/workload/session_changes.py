@@ -10,7 +10,7 @@ HasSettings = TypeVar("HasSettings", StagePlan, SessionChanges)
 
 
 def with_changes(plan: Plan, changes: SessionChanges, stages: Collection[str] = ()) -> Plan:
-    """In these stages, or else in all. A program gets them in every session."""
+    """The plan with the changes in these stages, or else in all. A program gets them in every session."""
     if plan.command:
         return replace(plan, session_changes=laid_over(plan.session_changes or SessionChanges(), changes))
     chosen = stages or [stage.name for stage in plan.stages]
@@ -18,6 +18,7 @@ def with_changes(plan: Plan, changes: SessionChanges, stages: Collection[str] = 
 
 
 def laid_over(settings: HasSettings, changes: SessionChanges) -> HasSettings:
+    """The settings with the changes added. Where both set an option, the changes win."""
     own = settings.provider_options
     return replace(
         settings,
