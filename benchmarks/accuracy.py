@@ -13,7 +13,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np
 
-from ort_bisect.search.model import BUILD_COST, WHEEL_COST, Answer
+from ort_bisect.search.model import BUILD_COST, WHEEL_COST, Answer, FailureRates
 from simulation import FailingWorld, Noise, World, flat_line, normal, replay, search, stepped, swinging
 
 COMMITS = 600
@@ -143,7 +143,7 @@ def come_and_go_trial(name: str, seed: int) -> Trial:
         world = World(stepped(cell.candidates, steps), normal(0.02)(random))
     are_releases = cell.candidates == RELEASES
     kind = {"cost": WHEEL_COST if are_releases else BUILD_COST, "checks_later": are_releases}
-    line = flat_line(cell.candidates, yes_or_no=cell.is_failure, rarest_failure=0.05, **kind)
+    line = flat_line(cell.candidates, outcomes=FailureRates(rarest=0.05) if cell.is_failure else None, **kind)
     gaps = [step.gap for step in search(line, world, random).steps if step.confirmed]
     wrong = any(not older < culprit <= newer for older, newer in gaps)
     return Trial(len(gaps) == 1 and not wrong, wrong, world.builds, world.processes)

@@ -7,8 +7,9 @@ from enum import StrEnum
 
 from ort_bisect.candidates.commit_path import CommitPath
 from ort_bisect.errors import BadRequest
-from ort_bisect.measure.metric import Metric
+from ort_bisect.measure.metric import FigureMetric, Metric
 from ort_bisect.measure.metrics import load_metric
+from ort_bisect.measure.metrics.output import OutputMetric
 from ort_bisect.measure.trial import Sides, Trial
 from ort_bisect.measure.workload import Workload
 from ort_bisect.options import Options
@@ -36,6 +37,28 @@ class Goal:
     @property
     def min_effect(self) -> float:
         return math.log1p(self.percent / 100)
+
+    @property
+    def figure(self) -> FigureMetric | None:
+        """The metric, if it is a figure and not an outcome."""
+        return self.metric if isinstance(self.metric, FigureMetric) else None
+
+    def is_told_by_ratio(self, ratio: float | None) -> bool:
+        """Whether there is a ratio that says something. One from zero does not."""
+        return bool(ratio and self.figure and not self.figure.by_levels(ratio))
+
+    @property
+    def is_about_speed(self) -> bool:
+        return bool(self.figure and self.figure.is_speed)
+
+    @property
+    def is_about_outputs(self) -> bool:
+        return isinstance(self.metric, OutputMetric)
+
+    @property
+    def followed_outputs(self) -> frozenset[str] | None:
+        """The only outputs that count, once that is known."""
+        return self.metric.followed if isinstance(self.metric, OutputMetric) else None
 
 
 class Stop(StrEnum):
@@ -87,6 +110,10 @@ class Change:
     def with_metric(self, metric: Metric) -> "Change":
         return replace(self, goal=replace(self.goal, metric=metric))
 
+    def following_outputs(self, names: frozenset[str] | None) -> "Change":
+        metric = self.goal.metric
+        return self.with_metric(replace(metric, followed=names)) if isinstance(metric, OutputMetric) else self
+
     @property
     def is_step(self) -> bool:
         return self.answer == Answer.STEPS
@@ -117,12 +144,12 @@ class Change:
 
     @property
     def ratio(self) -> float | None:
-        """Later over earlier."""
-        return self.goal.metric.ratio(self.size.change) if self.size and not self.goal.metric.yes_or_no else None
+        """Later over earlier. None for an outcome."""
+        return self.goal.figure.ratio(self.size.change) if self.size and self.goal.figure else None
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        if not (self.size and self.size.interval):
+        if not (self.goal.figure and self.size and self.size.interval):
             return None
-        low, high = sorted(map(self.goal.metric.ratio, self.size.interval))
+        low, high = sorted(map(self.goal.figure.ratio, self.size.interval))
         return low, high

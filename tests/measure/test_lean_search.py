@@ -92,7 +92,9 @@ def test_commits_with_the_same_inputs_are_built_once(search, culprit):
 def test_a_missing_kernel_is_added_and_is_no_failure(search, world):
     result, made = search(lambda number, operators: 10 if number < 12 else 20 if "Fused" in operators else "Fused")
     assert culprits(result) == [("m11", "m12")]
-    assert not world.log.untestable and not any(sample.error for sample in world.samples)
+    assert not any(map(world.log.is_untestable, world.log.laid_out())) and not any(
+        sample.error for sample in world.samples
+    )
     assert world.sampler.budget.builds == len(made) - 1
 
 

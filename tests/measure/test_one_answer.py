@@ -91,7 +91,7 @@ def test_outputs_that_vary_on_the_newer_release_alone_do_not_pass_a_comparison(w
     line = world.releases(giving(lambda: 1), giving(random.random))
     world.start(line)
     (change,) = world.searcher.compare(world.goal, line)
-    assert output_findings(change.good, change.bad, world.goal.metric, world.sampler) == []
+    assert output_findings(change, world.sampler) == []
     result = comparison_result([change], world.log)
     assert (result.verdict, result.checks) == ("inconclusive", {"speed": "none", "outputs": "inconclusive"})
     assert "only on 1.1" in " ".join(world.notes.texts)

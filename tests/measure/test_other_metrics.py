@@ -23,7 +23,7 @@ def gaps(result):
 
 def notes(world, *behaviours, arguments=ARGUMENTS, **options):
     world.run(*behaviours, **options)
-    return list(other_metric_notes(world.changes, world.log.samples, arguments))
+    return list(other_metric_notes(world.changes, world.log.samples(), arguments))
 
 
 def test_a_flat_metric_names_the_one_that_is_worse_and_the_command(world):
@@ -58,7 +58,7 @@ def test_noise_raises_no_alarm(world):
     for _ in range(100):
         samples = [
             replace(sample, figures={key: value * np.exp(0.2 * random.standard_t(3)) for key, value in USUAL.items()})
-            for sample in world.log.samples
+            for sample in world.log.samples()
         ]
         alarms += len(list(other_metric_notes(world.changes, samples, ARGUMENTS)))
     assert alarms <= 1

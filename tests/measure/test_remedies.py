@@ -10,11 +10,12 @@ import pytest
 from packaging.version import Version
 
 from ort_bisect.candidates.candidate import Needs, Target
+from ort_bisect.explain.experiments import Experiments
+from ort_bisect.explain.settings import without_optimisers
 from ort_bisect.measure.workload import Workload
 from ort_bisect.remedies import of_settings
 from ort_bisect.remedies.finder import RemedyFinder
 from ort_bisect.remedies.pinning import Pinning
-from ort_bisect.remedies.settings import without_optimisers
 from ort_bisect.verdict.of_search import search_result
 from ort_harness.errors import ProcessFailed
 from ort_harness.failure import Failure
@@ -67,8 +68,8 @@ def remedies(world, monkeypatch):
         monkeypatch.setattr(of_settings, "active_optimisers", lambda *_: list(active))
         world.run(good, bad, **options)
         if compared:
-            world.start(world.log.named, **options)
-            world.changes = world.searcher.compare(world.goal, world.log.named)
+            world.start(world.log.named(), **options)
+            world.changes = world.searcher.compare(world.goal, world.log.named())
         versions = {Version(trial.candidate.name): () for trial in world.releases(good, bad, *later)}
         vars(world.sources.catalog).update(releases=versions, nameable_releases=versions, package="onnxruntime")
         world.sources.pythons.settled = None
@@ -76,7 +77,8 @@ def remedies(world, monkeypatch):
         findings = [Finding("changed-setting", "", "", figures=each) for each in defaults]
         findings += [Finding(kind, "", "") for kind in kinds]
         world.changes = explained = [replace(each, findings=findings) for each in world.changes]
-        finder = RemedyFinder(world.sampler, SimpleNamespace(conclude=lambda *_, **__: explained), is_wanted=True)
+        explainer = SimpleNamespace(conclude=lambda *_, **__: explained, experiments=Experiments(world.sampler))
+        finder = RemedyFinder(world.sampler, explainer, is_wanted=True)
         monkeypatch.setattr(finder, "_seconds", lambda: seconds)
         monkeypatch.setattr("ort_bisect.remedies.finder.SHARE_FOR_A_SCAN", 1e6)
         finder.try_on(world.changes)

@@ -32,7 +32,7 @@ def giving(**outputs):
 
 
 def followed(world):
-    return [sorted(change.goal.metric.outputs) for change in world.changes]
+    return [sorted(change.goal.followed_outputs) for change in world.changes]
 
 
 @pytest.mark.parametrize("place", range(1, 6))
@@ -127,7 +127,7 @@ def test_an_output_that_became_unstable_is_called_so(world):
     result = world.run(giving(a=1), giving(a=1), *[lambda plan: giving(a=next(count))] * 2, metric="output")
     assert result.summary == "1.2 gives outputs for simulated that change from run to run, unlike 1.1."
     (step,) = world.changes
-    assert "is unstable on 1.2" in output_findings(step.good, step.bad, step.goal.metric, world.sampler)[0].text
+    assert "is unstable on 1.2" in output_findings(step, world.sampler)[0].text
 
 
 def test_an_output_that_is_unstable_everywhere_hides_no_other(world):

@@ -3,6 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from ort_bisect.measure.differences import Process
+from ort_bisect.measure.metric import FigureMetric
 from ort_bisect.measure.metrics import NAMES, load_metric
 from ort_bisect.search import Purpose
 from ort_harness.errors import ProcessFailed, ProcessHung
@@ -55,7 +57,7 @@ def test_a_failed_process_is_recorded_and_taken_again(world):
 def test_a_trial_that_keeps_failing_is_given_up(world, failure, tries):
     (trial,) = world.releases(failure)
     assert block(world, [trial]) is None
-    assert (world.log.untestable, len(world.samples)) == ({trial: failure}, tries)
+    assert (world.log.why_untestable(trial), len(world.samples)) == (failure, tries)
 
 
 def test_a_failure_is_the_value_of_the_crash_metric(world):
@@ -84,9 +86,9 @@ def test_a_lost_provider_is_measured_only_where_that_is_allowed(world):
     assert world.notes.texts == [f"On 1.0, stage 'infer' did not get {CUDA}."]
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if not load_metric(name).yes_or_no])
+@pytest.mark.parametrize("name", [name for name in NAMES if isinstance(load_metric(name), FigureMetric)])
 def test_each_metric_reads_its_own_figures(world, name):
     figures = {"time": 1, "p99": 2, "load": 4, "memory": 8, "gpu_memory": 16, "cpu": 32, "first": 64, "leak": 128}
     (trial,) = world.releases(10)
-    value = load_metric(name).value(trial, Measurement(figures), trial, None)
+    value = load_metric(name).value(Process(trial, Measurement(figures)), trial, None)
     assert value == {**figures, "memory": 24, "gpu-memory": 16}[name]

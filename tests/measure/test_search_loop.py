@@ -24,7 +24,7 @@ def summary(changes):
 def test_steps_come_largest_first_and_few_trials_before_them_are_installed(world):
     changes = search(world, *[10] * 9, *[13] * 14, *[26] * 9)
     assert summary(changes) == [("1.22", "1.23", Answer.STEPS, 2), ("1.8", "1.9", Answer.STEPS, 1.3)]
-    assert len([trial for trial in world.log.ready if trial.candidate.version.minor < 8]) <= 3
+    assert len([trial for trial in world.log.ready() if trial.candidate.version.minor < 8]) <= 3
 
 
 @pytest.mark.parametrize(("last", "answer"), [(10, Answer.NONE), (5, Answer.OPPOSITE)])

@@ -2,9 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from ort_bisect.measure.log import LogWriter
 from ort_bisect.measure.metrics import load_metric
-from ort_bisect.measure.time_in_sessions import Overtaken, raise_if_overtaken, time_in_sessions
-from ort_bisect.measure.trial import TrialLog
+from ort_bisect.measure.time_in_sessions import time_in_sessions
 from ort_profiles.records import Sample
 
 TRIALS = [SimpleNamespace(label=label) for label in ("well", "ill")]
@@ -12,18 +12,13 @@ TRIALS = [SimpleNamespace(label=label) for label in ("well", "ill")]
 
 def followed(per_call, run_times):
     """The figure that is followed, where the well side has 1 for both."""
-    log, metric = TrialLog(TRIALS), time_in_sessions(load_metric("time"))
+    log, metric = LogWriter(TRIALS), time_in_sessions(load_metric("time"))
     for run_time in run_times:
-        log.samples += [
-            Sample("well", 1, "ends", 0, 1, figures={"per_call": 1, "time": 1}),
-            Sample("ill", 1, "ends", 0, 1, figures={"per_call": per_call, "time": run_time}),
-        ]
-    try:
-        raise_if_overtaken(metric, TRIALS, log, 0.05)
-    except Overtaken as overtaken:
-        metric = overtaken.by
-        raise_if_overtaken(metric.stand_ins[0], TRIALS, log, 0.05)
-    return metric.figures[0].key
+        log.add_sample(Sample("well", 1, "ends", 0, 1, figures={"per_call": 1, "time": 1}))
+        log.add_sample(Sample("ill", 1, "ends", 0, 1, figures={"per_call": per_call, "time": run_time}))
+    if other := metric.overtaken_by(*TRIALS, log, 0.05):
+        assert other.stand_ins[0].overtaken_by(*TRIALS, log, 0.05) is None
+    return (other or metric).key
 
 
 @pytest.mark.parametrize(

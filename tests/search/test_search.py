@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from accuracy import COME_AND_GO, come_and_go_trial, trial
 from ort_bisect.search import Block, Observations, Purpose, decide, evidence
-from ort_bisect.search.model import WHEEL_COST, Answer
+from ort_bisect.search.model import WHEEL_COST, Answer, FailureRates
 from simulation import FailingWorld, World, flat_line, normal, replay, search, stepped
 
 seeded = settings(max_examples=40, deadline=None, derandomize=True, database=None)
@@ -113,7 +113,7 @@ def test_steering_samples_never_convict():
 def test_looking_after_every_pair_keeps_the_promised_risk():
     random = np.random.default_rng(0)
     series = random.standard_cauchy((300, 100)) * 0.05
-    alarms = sum(any(evidence.wealth(each[:n]) >= 20 for n in range(1, 101)) for each in series)
+    alarms = sum(any(evidence.lies_above_zero(each[:n], 1 / 20) for n in range(1, 101)) for each in series)
     assert 0 < alarms <= 300 / 20
 
 
@@ -123,7 +123,7 @@ def test_a_failure_is_traced_even_if_it_comes_only_now_and_then(rate, find_fix):
     for seed in range(15):
         random, culprit = np.random.default_rng(seed), 1 + 6 * seed
         world = FailingWorld(rate * ((np.arange(101) >= culprit) != find_fix), random.random)
-        conclusion = search(flat_line(100, yes_or_no=True, find_fix=find_fix), world, random)
+        conclusion = search(flat_line(100, outcomes=FailureRates(), find_fix=find_fix), world, random)
         assert gaps(conclusion) == [(culprit - 1, culprit)]
 
 

@@ -81,7 +81,7 @@ def _trials(targets: Sequence[Target], workloads: Sequence[Workload]) -> list[Tr
     trials = []
     for at, target in enumerate(targets):
         workload = workloads[-1 if at else 0]
-        suffix = f" ({at + 1})" * (names[at] in names[:at])
+        suffix = f" ({at + 1})" if names[at] in names[:at] else ""
         if are_named and names[at] == names[0] and names[0] in names[1:] and names[at] not in names[1:at]:
             suffix = f" ({workload_name(workload.plan)})"
         trials.append(Trial(target.candidate, target.python, workload, suffix))

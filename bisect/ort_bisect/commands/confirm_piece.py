@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from ort_bisect.budget import Budget
 from ort_bisect.commands.compare import compare
-from ort_bisect.measure.trial import EndFails
+from ort_bisect.measure.essential import EndFails
 from ort_bisect.options import Options
 from ort_bisect.progress import Progress
 from ort_bisect.shrink.out_folder import OutFolder

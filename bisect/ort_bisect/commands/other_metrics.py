@@ -3,23 +3,20 @@
 import math
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ort_bisect.change import Change
 from ort_bisect.errors import BadRequest
-from ort_bisect.measure.metric import Metric
+from ort_bisect.measure.log import paired
+from ort_bisect.measure.metric import FigureMetric
 from ort_bisect.measure.metrics import NAMES, load_metric
-from ort_bisect.search import evidence
-from ort_bisect.search.model import Floats
-from ort_bisect.verdict.tables import paired
+from ort_bisect.search.comparison import GUESS, PairComparison
 from ort_profiles.records import Sample
 from ort_profiles.units import in_unit
 
 CLEAR = math.log(1.15)
-WIDE_MARGIN = math.log(1.5)
-"""Sides that stand so far apart need fewer processes, as are left where the asked metric clearly got better."""
 CLEAR_GROWTH = math.log(3)
 """Only two processes of each side look for a leak, but theirs is a count and no timing."""
 LEAST_SHARE_OF_RATE = 0.9
@@ -28,7 +25,7 @@ LEAST_SHARE_OF_RATE = 0.9
 @dataclass(frozen=True)
 class Rise:
     name: str
-    metric: Metric
+    metric: FigureMetric
     size: float
     well: float
     ill: float
@@ -44,45 +41,34 @@ def other_metric_notes(changes: Sequence[Change], samples: Sequence[Sample], arg
 
 
 def _rises(change: Change, samples: Sequence[Sample]) -> Iterator[Rise]:
-    pairs = paired(samples, *(side.label for side in change.sides))
+    rounds = paired(samples, *(side.label for side in change.sides))
     for name, metric in _alternatives(change):
-        known = [pair for pair in pairs if all(metric.figures[0].key in sample.figures for sample in pair)]
-        values = [[metric.total(sample.figures) for sample in pair] for pair in known]
-        if len(values) < 2:
+        known = [pair for pair in rounds if all(map(metric.is_in, pair))]
+        if not known:
             continue
-        well, ill = np.median(values, axis=0)
-        before, after = np.vectorize(metric.badness)(values).T
-        if ill - well > metric.notable and _is_clear(metric, before, after, max(CLEAR, change.goal.min_effect)):
-            yield Rise(name, metric, evidence.centre(after - before), well, ill)
+        well, ill = np.median([[metric.total(sample.figures) for sample in pair] for pair in known], axis=0)
+        comparison = PairComparison(*metric.badness_by_side(known), max(CLEAR, change.goal.min_effect))
+        large_growth = replace(comparison, effect=max(CLEAR_GROWTH, comparison.effect), risk=GUESS)
+        if ill - well > metric.notable and (comparison.is_worse or (metric.is_growth and large_growth.is_worse)):
+            yield Rise(name, metric, comparison.change, well, ill)
 
 
-def _is_clear(metric: Metric, before: Floats, after: Floats, least: float) -> bool:
-    differences = after - before
-    return evidence.centre(differences) >= least and bool(
-        evidence.wealth(differences - least / 2) >= evidence.PROOF
-        or evidence.stands_apart(before, after, WIDE_MARGIN)
-        or (metric.is_growth and differences.min() >= CLEAR_GROWTH)
-    )
-
-
-def _alternatives(change: Change) -> Iterator[tuple[str, Metric]]:
+def _alternatives(change: Change) -> Iterator[tuple[str, FigureMetric]]:
     """The other numbers that this workload could be searched by."""
-    workload = change.good.workload
+    workload, asked_key = change.good.workload, change.goal.figure and change.goal.figure.key
     for name in NAMES:
         try:
             metric = load_metric(name).suited_to(workload, on_gpu=workload.plan.uses_gpu)
         except BadRequest:
             continue
-        if not (metric.yes_or_no or metric.is_printed or metric.figures[:1] == change.goal.metric.figures[:1]):
+        if isinstance(metric, FigureMetric) and not metric.is_printed and metric.key != asked_key:
             yield name, metric
 
 
 def _note(change: Change, rises: Sequence[Rise], arguments: Sequence[str]) -> str:
     def levels(rise: Rise) -> str:
         figures = (rise.ill, rise.well) if change.goal.find_fix else (rise.well, rise.ill)
-        return "{} goes from {} to {}".format(
-            rise.metric.noun, *(in_unit(each, rise.metric.figures[0].unit) for each in figures)
-        )
+        return "{} goes from {} to {}".format(rise.metric.noun, *(in_unit(each, rise.metric.unit) for each in figures))
 
     first, *others = rises
     also = "".join(f" Also, {levels(rise)} (--metric {rise.name})." for rise in others)

@@ -64,7 +64,7 @@ def shrink(
             return _nothing_to_keep(change, seen, before, sampler, options)
         progress.say(seen.summary)
 
-        confirming = 2 * len(sampler.log.samples) * sampler.seconds_per_process()
+        confirming = 2 * len(sampler.log.samples()) * sampler.seconds_per_process()
         kept_seconds = min(confirming, MOST_KEPT_FOR_CONFIRMING * budget.seconds_left)
         shrinker = Shrinker(sampler, change, Path(scratch), kept_seconds)
         confirmer = Confirmer([good, bad], options, folder, budget, progress)
@@ -112,6 +112,6 @@ def _nothing_to_keep(change: Change, seen: Result, before: Size, sampler: Sample
         verdict, advice = seen.verdict, ""
     elif change.answer == Answer.OPPOSITE:
         advice = "There is no regression to keep. To shrink to this change, swap the two candidates."
-    notes = [*sampler.notes.texts, *other_metric_notes([change], sampler.log.samples, options.arguments)]
+    notes = [*sampler.notes.texts, *other_metric_notes([change], sampler.log.samples(), options.arguments)]
     summary = " ".join(filter(None, [seen.summary, advice, "Nothing was written."]))
     return Shrunk(verdict=verdict, summary=summary, before=before, notes=notes)

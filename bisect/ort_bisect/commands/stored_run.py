@@ -47,7 +47,7 @@ def describe_run(
         good=trials[0].label,
         bad=trials[1].label,
         metric=options.metric,
-        unit="" if goal.metric.yes_or_no else goal.metric.figures[0].unit,
+        unit=goal.metric.unit,
         device=installer.device.name,
         arguments=list(options.arguments) or [command, *question.candidates],
         machine=describe_machine(),
@@ -81,7 +81,7 @@ class StoredRun:
         steps = list(result.steps)
         if steps and (alone := about_stages_alone(comparisons[0].rows)):
             steps[0] = replace(steps[0], note=f"{alone} {steps[0].note}".strip())
-        for note in other_metric_notes(changes, log.samples, self._setup.question["options"]["arguments"]):
+        for note in other_metric_notes(changes, log.samples(), self._setup.question["options"]["arguments"]):
             sampler.notes.add(note)
         sides = first.good.label, first.bad.label
         result = replace(result, steps=steps, sides=sides, profiles=first.profiles, comparisons=comparisons)
@@ -89,13 +89,13 @@ class StoredRun:
 
     def save(self, result: Result, sampler: Sampler) -> Outcome:
         log = sampler.log
-        wheels = {trial.label: sampler.installer.wheels.get(trial.target) for trial in log.ready}
+        wheels = {trial.label: sampler.installer.wheels.get(trial.target) for trial in log.ready()}
         for note in result.notes:
             sampler.notes.add(note)
         result = replace(
             result,
             builds=sampler.budget.builds,
-            processes=len(log.samples),
+            processes=len(log.samples()),
             notes=sampler.notes.texts,
             candidates=[_with_wheel(level, wheels.get(level.name)) for level in result.candidates],
         )

@@ -10,6 +10,7 @@ from ort_bisect.candidates.spelling import OLDEST_RELEASE, is_meant_as_release
 from ort_bisect.change import Goal
 from ort_bisect.commands.stored_run import StoredRun, describe_run
 from ort_bisect.errors import BadRequest, CannotMeasure
+from ort_bisect.measure.essential import require_one_to_run, require_testable
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
 from ort_bisect.measure.workload import open_workloads
@@ -50,8 +51,8 @@ def trend(
             survey = Survey(sampler, goal, releases)
             survey.run()
             if not (survey.running or survey.ran_out_of_time):
-                sampler.log.require_one_to_run(ends)
-                sampler.log.require(ends[::-1])
+                require_one_to_run(ends, sampler.log)
+                require_testable(ends[::-1], sampler.log)
             return Trend(**vars(stored.save(TrendVerdict(survey).result(), sampler)), unit=setup.unit)
 
 

@@ -3,20 +3,22 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 
 from ort_bisect.change import Change
-from ort_bisect.explain.cost_finding import UNKNOWN, Contender, cost_findings, flat_figures
+from ort_bisect.explain.causes import causes_of
+from ort_bisect.explain.cost_finding import UNKNOWN, CostFinder
+from ort_bisect.explain.experiments import Experiments
 from ort_bisect.explain.output_findings import output_findings
 from ort_bisect.explain.profiler import Profiler, time_per_item
 from ort_bisect.explain.run_time_findings import LEAST_PART, run_time_findings, share_of_run_time
-from ort_bisect.measure.metric import Metric
+from ort_bisect.measure.metric import Figure
 from ort_bisect.measure.metrics.time import TIME
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.time_in_sessions import PER_CALL
-from ort_bisect.measure.trial import Trial
-from ort_bisect.search import Answer, Purpose
+from ort_bisect.measure.trial import Sides, Trial
+from ort_bisect.search import Answer
 from ort_harness.errors import OutOfTime
 from ort_profiles.diff import diff
 from ort_profiles.findings.comparison import SHRINK, Comparison
@@ -32,6 +34,7 @@ RECORD_THEN_SHRINK = "To cut it down, run `ort-bisect record`, then `shrink` on 
 class Explainer:
     def __init__(self, sampler: Sampler, store: Store, run_id: int | None) -> None:
         self._sampler, self._log, self._store = sampler, sampler.log, store
+        self.experiments = Experiments(sampler)
         self._profiler = Profiler(sampler, store, run_id)
         self._outputs: dict[tuple[Trial, Trial, frozenset[str] | None], list[Finding]] = {}
         self._costs: dict[tuple[Trial, Trial, str], list[Finding]] = {}
@@ -47,7 +50,7 @@ class Explainer:
         profiles = [load_profile(self._store, name) for name in names or ()]
         costs = self._cost(change, profiles) if with_profiles else []
         # Where the samples show no change in speed, one profile's operator times are noise.
-        about_speed = change.goal.metric.is_speed and change.answer in (None, *MEASURED)
+        about_speed = change.goal.is_about_speed and change.answer in (None, *MEASURED)
         ratio, slowdown = self._measured(change, costs) if about_speed else (1, None)
         found = diff(*profiles, measured_ratio=ratio, measured_slowdown=slowdown) if profiles else []
         # A change of device explains everything else. A changed output leads only where nothing else was measured.
@@ -83,12 +86,12 @@ class Explainer:
             # What has a cause of its own, as spinning has, says nothing of the operators.
             return bad / good, None
         ratio = math.exp(change.size.change)
-        is_per_item = change.goal.metric.figures[0].key == (PER_CALL if change.bad.workload.plan.command else TIME).key
+        is_per_item = _follows(change, PER_CALL if change.bad.workload.plan.command else TIME)
         return ratio, abs(ratio - 1) * good if is_per_item else None
 
     def _is_run_time(self, change: Change) -> bool:
         """Whether what changed is the whole time of a program whose sessions were seen."""
-        is_whole = change.bad.workload.plan.command and change.goal.metric.figures[0].key == TIME.key
+        is_whole = change.bad.workload.plan.command and _follows(change, TIME)
         return bool(is_whole and change.size and all(self._levels(change, "load")))
 
     def _levels(self, change: Change, figure: str) -> tuple[float, float]:
@@ -96,29 +99,26 @@ class Explainer:
         return good, bad
 
     def _changed_outputs(self, change: Change) -> list[Finding]:
-        key = change.good, change.bad, change.goal.metric.outputs
+        key = change.good, change.bad, change.goal.followed_outputs
         if not self._outputs.get(key):
-            self._outputs[key] = output_findings(change.good, change.bad, change.goal.metric, self._sampler)
+            self._outputs[key] = output_findings(change, self._sampler)
         return self._outputs[key]
 
     def _cost(self, change: Change, profiles: Sequence[Profile]) -> list[Finding]:
-        metric = change.goal.metric
-        if not (metric.causes and change.size and change.answer in MEASURED):
+        metric = change.goal.figure
+        causes = metric and causes_of(metric)
+        if not (metric and causes and change.size and change.answer in MEASURED):
             return []
         key, is_gain = (change.good, change.bad, metric.noun), change.size.change < 0
-        order = -1 if is_gain else 1
-        better, worse = (self._contender(metric, trial) for trial in (change.good, change.bad)[::order])
-        if key not in self._costs and better.samples and worse.samples:
-            comparison = Comparison(profiles[::order][0], profiles[::order][1], is_gain=is_gain) if profiles else None
+        if key not in self._costs:
+            sides = Sides(change.bad, change.good) if is_gain else Sides(change.good, change.bad)
+            better_first = list(reversed(profiles) if is_gain else profiles)
+            comparison = Comparison(better_first[0], better_first[1], is_gain=is_gain) if profiles else None
             self._sampler.progress.doing(f"looking for the cause of the change in {metric.noun}")
             with suppress(OutOfTime), self._sampler.quiet_machine():
-                self._costs[key] = cost_findings(metric, better, worse, comparison, is_gain=is_gain)
+                self._costs[key] = CostFinder(self.experiments, metric, causes, sides, comparison, is_gain).findings()
         return self._costs.get(key, [])
 
-    def _contender(self, metric: Metric, trial: Trial) -> Contender:
-        samples = [
-            flat_figures(sample.figures, {name: asdict(times) for name, times in sample.stages.items()})
-            for sample in self._log.samples
-            if sample.candidate == trial.label and sample.value is not None and sample.purpose != Purpose.GLIMPSE
-        ]
-        return Contender(str(trial), trial.workload.plan, samples, partial(self._sampler.experiment, metric, trial))
+
+def _follows(change: Change, figure: Figure) -> bool:
+    return bool(change.goal.figure and change.goal.figure.key == figure.key)

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from ort_bisect.change import Change
 from ort_bisect.explain.tracer import Tracer
-from ort_bisect.measure.metric import Metric
-from ort_bisect.measure.outputs import Side, differences, on_gpu, paired_outputs, whole_output
+from ort_bisect.measure.differences import Process, differences, on_gpu, paired_outputs, whole_output
+from ort_bisect.measure.outputs import became_unstable
 from ort_bisect.measure.sampler import Sampler
-from ort_bisect.measure.trial import Trial
-from ort_bisect.measure.untimed_outputs import add_untimed_outputs
 from ort_harness.errors import OutOfTime
 from ort_harness.outputs.comparing import OutputChange, is_like_rounding
 from ort_harness.outputs.first_difference import FirstDifference, Maker
@@ -26,66 +25,87 @@ SENSITIVE = "Changing only the last bits of the weights moves it about as far, s
 UNSTABLE = "To see whether threads race, run it again with --threads 1."
 
 
-def output_findings(good: Trial, bad: Trial, metric: Metric, sampler: Sampler) -> list[Finding]:
+def output_findings(change: Change, sampler: Sampler) -> list[Finding]:
     """Where outputs are what was asked about, differences within rounding become a note."""
-    log, were_asked_about = sampler.log, metric.is_about_outputs
-    if not {good, bad} <= log.first.keys():
+    good, bad, metric, log = change.good, change.bad, change.goal.metric, sampler.log
+    if not log.have_run(good, bad):
         return []
-    add_untimed_outputs(good, bad, metric, sampler)
-    if bool(log.first[good].outputs) != bool(log.first[bad].outputs) and good.workload.plan.command:
+    if change.goal.figure:
+        sampler.collect_outputs(metric, good, bad)
+    if bool(log.outputs(good)) != bool(log.outputs(bad)) and good.workload.plan.command:
         return []
-    before, after, unstable = (good, log.first[good]), (bad, log.first[bad]), log.unstable_outputs
-    plan = bad.workload.plan
-    declared = {recorded_name(plan, stage.name, name) for stage in plan.stages for name in stage.outputs}
-    left_out = unstable[good] & unstable[bad] if were_asked_about else unstable[good] | unstable[bad]
-    is_new = not were_asked_about and good.workload is bad.workload and bool(unstable[bad] - unstable[good])
-    if is_new:
-        log.outputs_in_doubt.add(bad)
-    if left_out:
-        names = listed(sorted({whole_output(name, declared) for name in left_out}), 20)
-        doubt = f" Some do so only on {bad}: --metric output tells whether that is new." * is_new
-        sampler.notes.add(f"These outputs change from run to run, and were not compared: {names}.{doubt}")
-    by_name = {change.name: change for change in differences(before, after)}
-    for name in sorted(unstable[good] ^ unstable[bad]):
-        side = good if name in unstable[good] else bad
-        figures = by_name[name].figures if name in by_name else {}
-        by_name[name] = OutputChange(name, f"is unstable on {side}: it differs from run to run", figures, unstable=True)
-    parts: dict[str, list[OutputChange]] = {}
-    for name, change in by_name.items():
-        if name in (metric.outputs or by_name) and name not in left_out:
-            parts.setdefault(whole_output(name, declared), []).append(change)
-    changed = {name: beyond for name in parts if (beyond := [each for each in parts[name] if each.beyond_rounding])}
-    for name in [name for name in parts if name not in changed][:MOST_FINDINGS] if were_asked_about else ():
-        sampler.notes.add(f"Within {plan.bar}, output '{parts[name][0].name}' of {bad} {parts[name][0].text}.")
+    sides = log.first_process(good), log.first_process(bad)
+    changed = {}
+    within_rounding = []
+    for name, parts in _differences_by_output(change, sampler).items():
+        if beyond := [part for part in parts if part.beyond_rounding]:
+            changed[name] = beyond
+        elif change.goal.is_about_outputs:
+            within_rounding.append(parts[0])
+    for part in within_rounding[:MOST_FINDINGS]:
+        sampler.notes.add(f"Within {bad.workload.plan.bar}, output '{part.name}' of {bad} {part.text}.")
     # What a program printed is compared both as text and as numbers, and either names the same lines.
-    printed = [name for name in changed if _is_printed(name, (before, after))]
-    changed = {name: changes for name, changes in changed.items() if name not in printed[1:]}
+    printed = [name for name in changed if _is_printed(name, sides)]
+    changed = {name: parts for name, parts in changed.items() if name not in printed[1:]}
     if len(changed) > MOST_FINDINGS:
         sampler.notes.add(f"{len(changed) - MOST_FINDINGS} more outputs of {bad} changed too.")
-    if any("max" in changes[0].figures for changes in changed.values()):
+    if any("max" in parts[0].figures for parts in changed.values()):
         with suppress(OutOfTime), sampler.quiet_machine():
-            sampler.measure_rounding(metric, before)
-    tracer, advice = Tracer(sampler, metric, (before, after)), _advice(before, after, metric)
+            sampler.measure_rounding(metric, sides[0])
+    tracer, advice = Tracer(sampler, metric, sides), _advice(change, *sides)
     return [
-        _finding(name, changes, (before, after), tracer.origin(name, changes[0]), "" if rank else advice)
-        for rank, (name, changes) in enumerate(list(changed.items())[:MOST_FINDINGS])
+        _finding(name, parts, sides, tracer.origin(name, parts[0]), "" if rank else advice)
+        for rank, (name, parts) in enumerate(list(changed.items())[:MOST_FINDINGS])
     ]
 
 
-def _is_printed(name: str, sides: tuple[Side, Side]) -> bool:
+def _differences_by_output(change: Change, sampler: Sampler) -> dict[str, list[OutputChange]]:
+    """An output has several where it has cells, as a sequence has. A note names those that cannot be compared."""
+    good, bad, log, plan = change.good, change.bad, sampler.log, change.bad.workload.plan
+    declared = {recorded_name(plan, stage.name, name) for stage in plan.stages for name in stage.outputs}
+    unstable_on_good, unstable_on_bad = log.unstable_outputs(good), log.unstable_outputs(bad)
+    were_asked_about = change.goal.is_about_outputs
+    left_out = unstable_on_good & unstable_on_bad if were_asked_about else unstable_on_good | unstable_on_bad
+    if left_out:
+        names = listed(sorted({whole_output(name, declared) for name in left_out}), 20)
+        note = f"These outputs change from run to run, and were not compared: {names}."
+        if not were_asked_about and became_unstable(good, bad, log):
+            note += f" Some do so only on {bad}: --metric output tells whether that is new."
+        sampler.notes.add(note)
+    by_name = {each.name: each for each in differences(log.first_process(good), log.first_process(bad))}
+    for name in sorted(unstable_on_good ^ unstable_on_bad):
+        side = good if name in unstable_on_good else bad
+        figures = by_name[name].figures if name in by_name else {}
+        by_name[name] = OutputChange(name, f"is unstable on {side}: it differs from run to run", figures, unstable=True)
+    by_output: dict[str, list[OutputChange]] = {}
+    for name, difference in by_name.items():
+        if name in (change.goal.followed_outputs or by_name) and name not in left_out:
+            by_output.setdefault(whole_output(name, declared), []).append(difference)
+    return by_output
+
+
+def _is_printed(name: str, sides: tuple[Process, Process]) -> bool:
     return any(outputs[name].lines for outputs in paired_outputs(*sides) if name in outputs)
 
 
-def _advice(before: Side, after: Side, metric: Metric) -> str:
-    if on_gpu(before[1]) != on_gpu(after[1]):
+def _advice(change: Change, before: Process, after: Process) -> str:
+    if on_gpu(before.measurement) != on_gpu(after.measurement):
         return "GPUs round float32 products to TF32 by default: try the provider option use_tf32=0."
-    if before[0].workload is not after[0].workload:
+    if change.good.workload is not change.bad.workload:
         return ""
-    return SHRINK if metric.is_about_outputs else "To find where it changed, use `ort-bisect run` with --metric output."
+    return (
+        SHRINK
+        if change.goal.is_about_outputs
+        else "To find where it changed, use `ort-bisect run` with --metric output."
+    )
 
 
 def _finding(
-    name: str, changes: Sequence[OutputChange], sides: tuple[Side, Side], origin: FirstDifference | None, advice: str
+    name: str,
+    changes: Sequence[OutputChange],
+    sides: tuple[Process, Process],
+    origin: FirstDifference | None,
+    advice: str,
 ) -> Finding:
     change, (old, new) = changes[0], paired_outputs(*sides)
     alike = similarity(old[change.name], new[change.name]) if change.name in old.keys() & new.keys() else {}
@@ -93,14 +113,14 @@ def _finding(
     if _is_printed(change.name, sides):
         figures["printed"] = True
     sentences = [f"Output '{change.name}' {change.text}.", "" if change.is_overwritten else describe(alike)]
-    rounding = (sides[0][0].workload.rounding.errors or {}).get(name, {})
+    rounding = (sides[0].trial.workload.rounding.errors or {}).get(name, {})
     if not change.unstable and is_like_rounding(change.figures, rounding):
         sentences.append(SENSITIVE)
     if changes[1:]:
         sentences.append(f"{len(changes) - 1:,} more of its parts changed too.")
     if origin:
         maker, fused = origin.maker, origin.fused_with
-        where = f" in stage {maker.stage}" if len(sides[1][0].workload.plan.stages) > 1 else ""
+        where = f" in stage {maker.stage}" if len(sides[1].trial.workload.plan.stages) > 1 else ""
         sentences.append(f"{FIRST_TO_DIFFER} is that of {_named(maker)}{where}.")
         if fused:
             inputs = " and ".join(map(_named, fused[:MOST_NAMED]))
@@ -112,7 +132,7 @@ def _finding(
         lists = {"fused_with": "op_type", "fused_nodes": "node", "fused_tensors": "tensor"}
         figures |= {key: [getattr(each, name) for each in fused] for key, name in lists.items()}
     if change.unstable:
-        threads = (stage.session_options.get("intra_op_num_threads") for stage in sides[1][0].workload.plan.stages)
+        threads = (stage.session_options.get("intra_op_num_threads") for stage in sides[1].trial.workload.plan.stages)
         advice = UNSTABLE if any(count != 1 for count in threads) else ""
     return Finding("output-changed", name, " ".join(filter(None, sentences)), advice, None, figures)
 

@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cached_property
+from itertools import chain, repeat
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ort_bisect.change import Change
+from ort_bisect.measure.differences import on_gpu
 from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.metrics.time import TIME
-from ort_bisect.measure.outputs import on_gpu
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.time_in_sessions import PER_CALL
 from ort_bisect.measure.trial import Trial
@@ -41,9 +42,13 @@ class Profiler:
     def profiles(self, change: Change) -> tuple[str, str] | None:
         """The stored names of both sides' profiles. Each trial is profiled once."""
         trials = [change.good, change.bad]
-        if not change.goal.metric.is_profiled or not (self._log.ready - self._log.untestable.keys()).issuperset(trials):
+        if not change.goal.metric.is_profiled or not all(map(self._log.is_usable, trials)):
             return None
-        unseen = [trial for trial in trials if trial in self._log.first and not self._log.first[trial].stages]
+        unseen = [
+            trial
+            for trial in trials
+            if self._log.have_run(trial) and not self._log.first_process(trial).measurement.stages
+        ]
         if unseen and not self._nsys:
             problem = self._sampler.installer.runtime(unseen[0].target).library_problem
             self._notes.add(f"{NO_PROFILES} {problem or ''}".strip())
@@ -59,12 +64,14 @@ class Profiler:
     def _profile(self, change: Change, trials: Sequence[Trial]) -> None:
         metric, ratio = change.goal.metric, change.ratio or 1
         most = MOST_CAPTURES_OF_LARGE if max(ratio, 1 / ratio) >= LARGE_RATIO else MOST_CAPTURES
+        if self._nsys or not change.goal.is_about_speed:
+            most = 1
         # For a small change, a capture is clean only if its excess could not pass for that change.
         clean = min(CLEAN, max(ratio, 1 / ratio) ** (1 / 3))
         best: dict[Trial, Capture] = {}
         with TemporaryDirectory(prefix="ort-bisect-") as scratch:
             with suppress(OutOfTime), self._sampler.quiet_machine():
-                for trial in [*trials] * (1 if self._nsys or not metric.is_speed else most):
+                for trial in chain.from_iterable(repeat(trials, most)):
                     usual = self._log.typical(trial, lambda sample: time_per_item(sample.figures))
                     if trial not in best or _time(best[trial]) > clean * usual:
                         taken = self._capture(metric, trial, Path(scratch))
@@ -85,7 +92,8 @@ class Profiler:
         return nsys
 
     def _capture(self, metric: Metric, trial: Trial, scratch: Path) -> Capture:
-        sampler, first = self._sampler, self._log.first.get(trial)
+        sampler = self._sampler
+        first = self._log.first_process(trial).measurement if self._log.have_run(trial) else None
         sampler.progress.doing(f"profiling {trial}")
         nsys = None if first and first.providers and not on_gpu(first) else self._nsys
         runtime = sampler.installer.runtime(trial.target)

@@ -7,8 +7,8 @@ from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from ort_bisect.measure.differences import Process, differences, whole_output
 from ort_bisect.measure.metric import Metric
-from ort_bisect.measure.outputs import Side, differences, whole_output
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
 from ort_harness.effort import OUTPUTS_EFFORT
@@ -22,7 +22,7 @@ _SUMS_OF_QUANTISED = ("MatMulInteger", "ConvInteger")
 
 
 class Tracer:
-    def __init__(self, sampler: Sampler, metric: Metric, sides: tuple[Side, Side]) -> None:
+    def __init__(self, sampler: Sampler, metric: Metric, sides: tuple[Process, Process]) -> None:
         self._sampler, self._metric, self._sides = sampler, metric, sides
         self._found: dict[str, FirstDifference] = {}
         self._followed = sides
@@ -58,7 +58,7 @@ class Tracer:
         stages = [[(stage.name, stage.model) for stage in plan.stages] for plan in plans]
         with suppress(BadWorkload):
             if stages[0] and stages[0] == stages[1]:
-                return read_flow(plans[1], self._sides[1][1].outputs or {})
+                return read_flow(plans[1], self._sides[1].measurement.outputs or {})
         return None
 
     def _probe(self, flow: Flow, item: int, folder: Path, tensors: Sequence[str], followed: str) -> Seen:
@@ -66,7 +66,7 @@ class Tracer:
         good, bad = (self._run(trial, list(makers.values()), item, folder) for trial, _ in self._sides)
         if not (good and bad):
             return Seen()
-        sides = (self._sides[0][0], good), (self._sides[1][0], bad)
+        sides = Process(self._sides[0].trial, good), Process(self._sides[1].trial, bad)
         judged = {name for name in tensors if self._can_judge(name, makers[name], (good, bad))} | {followed}
         differing = {
             whole_output(each.name, judged) for each in differences(*sides, among=judged) if each.beyond_rounding
@@ -83,7 +83,7 @@ class Tracer:
 
     def _can_judge(self, name: str, maker: Maker, sides: Sequence[Measurement]) -> bool:
         """A sum of quantised values is a whole number, yet it moves with every last bit that tips one of them."""
-        stage = next(each for each in self._sides[1][0].workload.plan.stages if each.name == maker.stage)
+        stage = next(each for each in self._sides[1].trial.workload.plan.stages if each.name == maker.stage)
         return all(name in (side.outputs or {}) for side in sides) and not (
             stage.quantises and maker.op_type in _SUMS_OF_QUANTISED
         )
@@ -98,4 +98,4 @@ class Tracer:
         ]
         self._sampler.progress.doing(f"looking for the first node that differs, on {trial}")
         effort = replace(OUTPUTS_EFFORT, checked_items=item + 1)
-        return self._sampler.experiment(self._metric, trial, replace(plan, stages=stages), effort)
+        return self._sampler.outputs_of(self._metric, trial, replace(plan, stages=stages), effort)

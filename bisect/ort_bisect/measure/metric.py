@@ -1,16 +1,21 @@
-"""A metric owns its value, its effort, its table rows and its phrases. By default it is a number to keep low."""
+"""What a search can follow. There are two kinds of metric: figures to keep low, and outcomes that are good or bad."""
 
 import math
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from statistics import median
+from typing import ClassVar, NamedTuple
+
+import numpy as np
 
 from ort_bisect.errors import BadRequest
-from ort_bisect.measure.causes import PRINTED_MEMORY, Causes
-from ort_bisect.measure.trial import Sides, Trial, TrialLog
+from ort_bisect.measure.differences import Process
+from ort_bisect.measure.log import TrialLog
+from ort_bisect.measure.trial import Sides, Trial
 from ort_bisect.measure.workload import Workload
+from ort_bisect.search.model import Floats
 from ort_harness.effort import Effort
-from ort_harness.process.measure import Measurement
 from ort_profiles.records import Sample
 
 BRIEF = Effort(seconds=0, most_items=5)
@@ -36,7 +41,7 @@ class Phrases(NamedTuple):
 
     changed: str = "{bad} runs {workload} with {how:higher/lower} {noun} than {good}"
     fixed: str = ""
-    """For yes or no, as are the next two: the change for the better."""
+    """For an outcome, as are the next two: the change for the better."""
     same: str = ""
     noisy: str = ""
 
@@ -44,106 +49,172 @@ class Phrases(NamedTuple):
 PRINTED_PHRASES = Phrases("{bad} runs {workload} with a printed figure {how:higher/lower} than {good}")
 
 
-@dataclass(frozen=True)
-class Metric:
+@dataclass(frozen=True, kw_only=True)
+class Metric(ABC):
     noun: str
     effort: Effort
-    figures: tuple[Figure, ...] = ()
-    """Its table's rows, its own figures first. Without any, a process is either good (0) or bad (1)."""
-    summed: int = 1
-    """How many of the figures add up to its value."""
     phrases: Phrases = Phrases()  # noqa: RUF009
-    higher_is_better: bool = False
-    is_speed: bool = False
-    """Whether slower stages, operators and kernels can explain it."""
-    causes: Causes | None = None
-    """The experiments that can explain it."""
-    is_about_outputs: bool = False
     is_profiled: bool = True
     times_loading: bool = False
     """Whether lean builds must optimise the code that makes a session."""
-    stand_ins: tuple["Metric", ...] = ()
-    """One of them is followed in its place where the ends differ only in that."""
-    glimpse_effort: Effort | None = None
-    """For a process that only has to tell the two sides of a large step apart, if less than `effort` will do."""
-    offset: float = 1e-12
-    """Added to each value before ratios are taken, so that zero has one, and noise around zero does not count."""
-    is_growth: bool = False
-    """Whether it is usually zero, and less than that is zero too."""
-    notable: float = 0
-    """The least difference that is worth a word when another metric was asked for."""
-    outputs: frozenset[str] | None = None
-    """The only outputs that count, once that is known."""
-    rarest_failure: float = 0.2
-    """For yes or no: the share of bad processes that `none` must exclude."""
     least_patience: float = 60
     """Seconds without progress before a process may count as hung."""
 
-    @property
-    def yes_or_no(self) -> bool:
-        return not self.figures
+    inspected_processes: ClassVar[float] = 2
+    """How many processes of a trial keep their outputs. The second shows which outputs are unstable."""
+    checks_stability: ClassVar[bool] = True
+
+    @abstractmethod
+    def value(self, process: Process, sides: Sides, log: TrialLog) -> float:
+        """What the store keeps of a process that ended."""
+
+    def value_of_failure(self, trial: Trial, log: TrialLog) -> float | None:
+        """The value of the trial's last failure. None if that says nothing about this metric."""
+        return None
+
+    @abstractmethod
+    def badness(self, value: float) -> float:
+        """The value as the search reads it, where higher is worse."""
 
     @property
-    def is_printed(self) -> bool:
-        return self.figures == (PRINTED,)
+    def unit(self) -> str:
+        return ""
+
+    def references(self, sides: Sides) -> Sequence[Trial]:
+        """The trials that must have run before any process has a value."""
+        return ()
 
     def suited_to(self, workload: Workload, *, on_gpu: bool, figure_given: bool = False) -> "Metric":
-        """Raises `BadRequest` if the workload cannot give it.
-
-        A figure that the command prints stands in for any metric if `--figure` asks for it. That of a workload file
-        leaves peak memory to be measured, so that one file serves for both.
-        """
-        if self.yes_or_no:
-            return self
-        key, unit, plan = self.figures[0].key, self.figures[0].unit, workload.plan
-        if plan.figure and (figure_given or unit == "ns" or self.is_growth):
-            return Metric(
-                PRINTED.name,
-                self.effort,
-                (PRINTED,),
-                phrases=PRINTED_PHRASES,
-                higher_is_better=plan.higher_is_better,
-                is_speed=self.is_speed,
-                times_loading=self.times_loading,
-                is_growth=unit == "bytes",
-                causes=PRINTED_MEMORY if unit == "bytes" and not plan.higher_is_better else None,
-            )
-        suited = replace(self, noun=workload.figure_nouns.get(key, self.noun))
-        return suited if on_gpu else suited._without_gpu_readings()
-
-    def _without_gpu_readings(self) -> "Metric":
-        stand_ins = tuple(each._without_gpu_readings() for each in self.stand_ins)
-        return replace(self, effort=replace(self.effort, gpu_readings=False), stand_ins=stand_ins)
-
-    def stand_in(self, well: Mapping[str, float], ill: Mapping[str, float], min_effect: float) -> "Metric | None":
-        """The first in which the figures of two processes differ as sought, by more than they do in this one."""
-
-        def rise(metric: Metric) -> float:
-            return metric.badness(metric.total(ill)) - metric.badness(metric.total(well))
-
-        return next((each for each in self.stand_ins if rise(each) - max(rise(self), 0) > min_effect), None)
+        """This metric as the workload gives it. Raises `BadRequest` if it cannot."""
+        return self
 
     def following(self, ill: Trial) -> "Metric":
-        """The same, for a search after the fault that this trial has."""
+        """This metric, for a search after the fault that `ill` has."""
         return self
 
     def as_seen(self, figures: Mapping[str, float]) -> "Metric":
         """The same values under their right name, now that a process has shown which figures the workload has."""
         return self
 
+    def overtaken_by(self, well: Trial, ill: Trial, log: TrialLog, min_effect: float) -> "Metric | None":
+        """Another metric that the samples so far call for, so that the search must start again."""
+        return None
+
+    def stand_in(self, sides: Sides, log: TrialLog, min_effect: float) -> "Metric | None":
+        """For two sides that do not differ in this metric: a related one in which they seem to."""
+        return None
+
+    # Until the last callers ask for the kind instead.
+    @property
+    def yes_or_no(self) -> bool:
+        return isinstance(self, OutcomeMetric)
+
+    @property
+    def is_about_outputs(self) -> bool:
+        return self.inspected_processes == math.inf
+
+    is_speed: bool = False
+    figures: tuple[Figure, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutcomeMetric(Metric):
+    """Each process is good (0) or bad (1)."""
+
+    rarest_failure: float = 0.2
+    """The share of bad processes that the verdict `none` must exclude."""
+
+    def badness(self, value: float) -> float:
+        return value
+
+
+@dataclass(frozen=True, kw_only=True)
+class FigureMetric(Metric):
+    """Each process yields a number, and two candidates are compared by its ratio."""
+
+    figures: tuple[Figure, ...]
+    """Its table's rows, its own figures first."""
+    summed: int = 1
+    """How many of the figures add up to its value."""
+    higher_is_better: bool = False
+    is_speed: bool = False
+    """Whether slower stages, operators and kernels can explain it."""
+    stand_ins: tuple["FigureMetric", ...] = ()
+    """One of them is followed in its place where the ends differ only in that."""
+    glimpse_effort: Effort | None = None
+    """For a process that only has to tell the two sides of a large step apart, if less than `effort` will do."""
+    offset: float = 1e-12
+    """Added to each value before ratios are taken, so that zero has one, and noise around zero does not count."""
+    is_growth: bool = False
+    """Whether it is usually zero. Less than zero then counts as zero."""
+    notable: float = 0
+    """The least difference that is worth a note when another metric was asked for."""
+
+    @property
+    def key(self) -> str:
+        """That of its leading figure."""
+        return self.figures[0].key
+
+    @property
+    def summed_keys(self) -> tuple[str, ...]:
+        return tuple(figure.key for figure in self.figures[: self.summed])
+
+    @property
+    def unit(self) -> str:
+        return self.figures[0].unit
+
+    @property
+    def is_printed(self) -> bool:
+        return self.key == PRINTED.key
+
+    def suited_to(self, workload: Workload, *, on_gpu: bool, figure_given: bool = False) -> "FigureMetric":
+        """A figure that the command prints stands in for any metric if `--figure` asks for it.
+
+        That of a workload file leaves peak memory to be measured, so that one file serves for both.
+        """
+        plan = workload.plan
+        if plan.figure and (figure_given or self.unit == "ns" or self.is_growth):
+            return FigureMetric(
+                noun=PRINTED.name,
+                effort=self.effort,
+                figures=(PRINTED,),
+                phrases=PRINTED_PHRASES,
+                higher_is_better=plan.higher_is_better,
+                is_speed=self.is_speed,
+                times_loading=self.times_loading,
+                is_growth=self.unit == "bytes",
+            )
+        suited = replace(self, noun=workload.figure_nouns.get(self.key, self.noun))
+        return suited if on_gpu else suited._without_gpu_readings()
+
+    def _without_gpu_readings(self) -> "FigureMetric":
+        stand_ins = tuple(each._without_gpu_readings() for each in self.stand_ins)
+        return replace(self, effort=replace(self.effort, gpu_readings=False), stand_ins=stand_ins)
+
+    def stand_in(self, sides: Sides, log: TrialLog, min_effect: float) -> "FigureMetric | None":
+        """The first in which the sides differ as sought, by more than they do in this one."""
+        if not log.have_run(*sides):
+            return None
+        well, ill = (_usual_figures(side, log) for side in sides)
+
+        def rise(metric: FigureMetric) -> float:
+            return metric.badness(metric.total(ill)) - metric.badness(metric.total(well))
+
+        return next((each for each in self.stand_ins if rise(each) - max(rise(self), 0) > min_effect), None)
+
     def total(self, figures: Mapping[str, float]) -> float:
-        return max(0, sum(figures.get(each.key, 0) for each in self.figures[: self.summed]))
+        return max(0, sum(figures.get(key, 0) for key in self.summed_keys))
 
     def is_in(self, sample: Sample) -> bool:
-        """Those taken before a search turned to another metric may lack its figure."""
-        return sample.value is not None and any(each.key in sample.figures for each in self.figures[:1])
+        """Samples that were taken before a search turned to this metric may lack its figure."""
+        return sample.value is not None and self.key in sample.figures
 
     def values_of(self, trial: Trial, log: TrialLog) -> list[float]:
-        return [self.total(each.figures) for each in log.samples if each.candidate == trial.label and self.is_in(each)]
+        return [self.total(sample.figures) for sample in log.samples_of(trial) if self.is_in(sample)]
 
-    def value(self, trial: Trial, measurement: Measurement, sides: Sides, log: TrialLog) -> float:
-        if self.figures:
-            trial.workload.require_figure(self.figures[0].key, measurement)
+    def value(self, process: Process, sides: Sides, log: TrialLog) -> float:
+        trial, measurement = process
+        trial.workload.require_figure(self.key, measurement)
         if self.is_printed and not self.is_growth and (printed := measurement.figures[PRINTED.key]) < 0:
             raise BadRequest(
                 f"on {trial}, the command's figure is {printed:g}. Figures are compared by their ratio, so it must be "
@@ -151,13 +222,19 @@ class Metric:
             )
         return self.total(measurement.figures)
 
-    def value_of_failure(self, trial: Trial, log: TrialLog) -> float | None:
-        """For the trial's last failure. None if that says nothing about this metric."""
-        return None
-
     def badness(self, value: float) -> float:
-        """The value as the search reads it: higher is worse, and numbers are logarithms."""
-        return value if self.yes_or_no else math.log(value + self.offset) * (-1 if self.higher_is_better else 1)
+        """A logarithm, so that a difference in badness is a ratio."""
+        logarithm = math.log(value + self.offset)
+        return -logarithm if self.higher_is_better else logarithm
+
+    def badness_of(self, sample: Sample) -> float:
+        return self.badness(self.total(sample.figures))
+
+    def badness_by_side(self, rounds: Sequence[tuple[Sample, Sample]]) -> tuple[Floats, Floats]:
+        """That of the first sample of each round, and that of the second."""
+        before = np.array([self.badness_of(sample) for sample, _ in rounds])
+        after = np.array([self.badness_of(sample) for _, sample in rounds])
+        return before, after
 
     def ratio(self, difference: float) -> float:
         """Later over earlier, for a difference in badness."""
@@ -166,3 +243,10 @@ class Metric:
     def by_levels(self, ratio: float) -> bool:
         """Whether a change of this ratio says nothing, so that it must be given as the figures before and after."""
         return self.is_growth or max(ratio, 1 / ratio) > RATIO_TO_ZERO
+
+
+def _usual_figures(trial: Trial, log: TrialLog) -> dict[str, float]:
+    """Each figure's median. A first process may be slow for being the first, but only it yields some figures."""
+    taken = [sample.figures for sample in log.samples_of(trial)]
+    first = log.first_process(trial).measurement.figures
+    return {key: median([each[key] for each in taken if key in each] or [first[key]]) for key in first}

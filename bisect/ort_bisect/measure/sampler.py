@@ -7,16 +7,18 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ort_bisect.candidates.installer import Installer
-from ort_bisect.measure.metric import Metric
+from ort_bisect.measure.differences import Process, changed_outputs
+from ort_bisect.measure.log import LogWriter, TrialLog
+from ort_bisect.measure.metric import FigureMetric, Metric
 from ort_bisect.measure.other_work import OtherWork
-from ort_bisect.measure.outputs import Side, changed_outputs
 from ort_bisect.measure.patience import Patience
 from ort_bisect.measure.rounding import is_in_doubt, measure_rounding
-from ort_bisect.measure.trial import Sides, Trial, TrialLog
+from ort_bisect.measure.trial import Sides, Trial
 from ort_bisect.progress import Notes, Progress
 from ort_bisect.search.model import ROUNDS_PER_BLOCK, Floats, Purpose
 from ort_builds.cache import machine_lock
@@ -30,7 +32,6 @@ from ort_profiles.records import Sample, StageTimes
 PROCESSES_FOR_THE_WHY = 10
 FAITHFUL_GLIMPSE = (-0.15, 0.25)
 """How far a short process may be from a full one, in logarithms. Noise makes it slower."""
-WITHOUT_STAGES_ALONE = (Purpose.SEARCH, Purpose.GLIMPSE, Purpose.REMEDY, Purpose.TREND)
 
 
 class _TooEarlyToTell(Exception):
@@ -40,6 +41,17 @@ class _TooEarlyToTell(Exception):
 class _KernelsMissed(Exception):
     def __init__(self, trial: Trial, kernels: set[str]) -> None:
         self.trial, self.kernels = trial, kernels
+
+
+class _Turn(NamedTuple):
+    trial: Trial
+    cell: tuple[int, int] | None
+    """Its round and column in the block. None for a reference process, which is no sample."""
+
+
+def _postponed(trial: Trial, turns: Sequence[_Turn]) -> list[_Turn]:
+    """The other trials go first. References stay ahead of samples."""
+    return sorted(turns, key=lambda turn: (turn.cell is not None, turn.trial == trial))
 
 
 class Sampler:
@@ -54,10 +66,10 @@ class Sampler:
         allow_fallback: bool = False,
     ) -> None:
         """With `allow_fallback`, a trial that does not get its provider is measured all the same."""
-        self.installer, self.budget, self.log = installer, installer.budget, TrialLog(named)
+        self.installer, self.budget = installer, installer.budget
         self.progress, self.notes, self.patience = progress, notes, Patience(self.budget, progress)
-        self.repeating: dict[Trial, bool] = {}
-        """Where outputs are the metric: whether every process has given the same, bit for bit."""
+        self._log = LogWriter(named)
+        self.log: TrialLog = self._log
         self._on_sample, self._allow_fallback = on_sample, allow_fallback
         self._seconds: list[float] = []
         self._processes: Counter[Trial] = Counter()
@@ -67,11 +79,20 @@ class Sampler:
         self._are_glimpses_short: bool | None = None
         self._other_work, self._has_the_machine = OtherWork(progress), False
 
+    def lay_out(self, trials: Sequence[Trial], before: Trial) -> None:
+        """Gives new trials their place in the order of the verdict's candidates."""
+        self._log.lay_out(trials, before)
+
+    def rule_out(self, trial: Trial, error: Exception) -> None:
+        """Makes it untestable, unless it is already."""
+        if not self._log.is_untestable(trial):
+            self._log.add_untestable(trial, error)
+
     def prepare_any(self, trials: Sequence[Trial], expected_builds: int) -> list[Trial]:
         """Those that are now ready or known to be untestable. Empty if the budget allows no build."""
         obtained = self.installer.obtain([trial.target for trial in trials], expected_builds)
         settled = [trial for trial in trials if trial.target in obtained]
-        self._install([t for t in settled if t not in self.log.untestable and t not in self.log.ready])
+        self._install([trial for trial in settled if not self._log.is_settled(trial)])
         return settled
 
     def _install(self, trials: Sequence[Trial]) -> None:
@@ -83,13 +104,13 @@ class Sampler:
             for trial in trials:
                 try:
                     self.installer.runtime(trial.target)
-                    self.log.ready.add(trial)
+                    self._log.add_ready(trial)
                 except Untestable as error:
                     self._give_up(trial, error)
             self._installing += time.monotonic() - started
 
     def prepare_all(self, trials: Sequence[Trial], further_builds: int = 0) -> None:
-        """As far as the budget allows."""
+        """Installs or builds them, as far as the budget allows."""
         while trials and (settled := self.prepare_any(trials, len(trials) + further_builds)):
             trials = [trial for trial in trials if trial not in settled]
 
@@ -108,53 +129,77 @@ class Sampler:
             try:
                 return self._block(metric, trials, purpose, Sides(well, ill or trials[-1]), rounds)
             except _KernelsMissed as missed:
+                if purpose == Purpose.LOOK:
+                    self._give_up(missed.trial, Untestable("its lean build lacks a kernel"), purpose)
+                    return None
                 try:
                     self.installer.add_kernels(missed.trial.target, missed.kernels)
                 except Untestable as error:
                     self._give_up(missed.trial, error)
                     return None
 
+    def one_each(
+        self, metric: Metric, trials: Sequence[Trial], purpose: Purpose, sides: Sides, badness: dict[Trial, float]
+    ) -> None:
+        """One round that goes on without the trials that prove untestable.
+
+        It fills `badness` as it goes, so that what was measured is kept when the time runs out.
+        """
+        while waiting := [trial for trial in trials if trial not in badness and not self._log.is_untestable(trial)]:
+            taken, by_label = len(self._log.samples()), {trial.label: trial for trial in waiting}
+            try:
+                self.block(metric, waiting, purpose, *sides, rounds=1)
+            finally:
+                for sample in self._log.samples()[taken:]:
+                    if sample.value is not None and sample.candidate in by_label:
+                        badness[by_label[sample.candidate]] = metric.badness(sample.value)
+            if not any(map(self._log.is_untestable, waiting)):
+                return
+
     def _block(
         self, metric: Metric, trials: Sequence[Trial], purpose: Purpose, sides: Sides, rounds: int
     ) -> Floats | None:
         self._blocks += 1
-        values = np.empty((rounds, len(trials)))
-        turns = [(trials[at], row, at) for row in values for at in random.sample(range(len(trials)), len(trials))]
+        values, columns = np.empty((rounds, len(trials))), range(len(trials))
+        turns = [_Turn(trials[at], (row, at)) for row in range(rounds) for at in random.sample(columns, len(trials))]
         with self.quiet_machine(), self._other_work.watching():
-            if purpose == Purpose.GLIMPSE and self._are_glimpses_short is None:
+            if purpose.is_glimpse and self._are_glimpses_short is None and isinstance(metric, FigureMetric):
                 self._try_a_short_glimpse(metric)
-            for trial in (trial for trial in trials if trial not in self._checked):
-                if purpose in (Purpose.CONFIRM, Purpose.COMPARE) or metric.is_about_outputs:
+            references = metric.references(sides)
+            if purpose.gives_a_verdict or references:
+                for trial in (trial for trial in trials if trial not in self._checked):
                     self._was_damaged(trial)
-            # Outputs are judged by those of both sides, so each first has a process that is no sample.
-            unseen = [side for side in dict.fromkeys(sides) if metric.is_about_outputs and side not in self.log.first]
-            turns[:0] = [(side, np.empty(1), -1) for side in unseen]
-            while turns and not self.log.untestable.keys() & {*trials, *unseen}:
-                trial, row, at = turns[0]
+            turns = [*(_Turn(side, None) for side in references if not self._log.have_run(side)), *turns]
+            needed = {turn.trial for turn in turns}
+            while turns and not any(map(self._log.is_untestable, needed)):
+                trial, cell = turns[0]
                 try:
-                    row[at] = self._sample(metric, trial, purpose, sides if at >= 0 else None)
-                    del turns[0]
+                    badness = self._sample(metric, trial, purpose, sides if cell else None)
                 except _TooEarlyToTell:
-                    turns.sort(key=lambda turn: (turn[2] >= 0, turn[0] == trial))
-        return None if self.log.untestable.keys() & {*trials, *unseen} else values
+                    turns = _postponed(trial, turns)
+                    continue
+                if cell:
+                    values[cell] = badness
+                del turns[0]
+        return None if any(map(self._log.is_untestable, needed)) else values
 
-    def _try_a_short_glimpse(self, metric: Metric) -> None:
+    def _try_a_short_glimpse(self, metric: FigureMetric) -> None:
         """Some slowdowns take time to show, so a short process must first see the slowest trial as full ones did."""
-        fastest: dict[str, float] = {}
-        for sample in (sample for sample in self.log.samples if sample.value is not None):
-            badness = metric.badness(metric.total(sample.figures))
-            fastest[sample.candidate] = min(badness, fastest.get(sample.candidate, math.inf))
-        known = [trial for trial in self.log.first if trial.label in fastest and trial not in self.log.untestable]
+        fastest: dict[Trial, float] = {}
+        for trial, _ in self._log.first_processes():
+            samples = [sample for sample in self._log.samples_of(trial) if sample.value is not None]
+            if samples and not self._log.is_untestable(trial):
+                fastest[trial] = min(map(metric.badness_of, samples))
         self._are_glimpses_short = True
-        if known and metric.glimpse_effort and not known[0].workload.plan.command:
-            slowest = max(known, key=lambda trial: fastest[trial.label])
-            error = self._sample(metric, slowest, Purpose.GLIMPSE, Sides(slowest, slowest)) - fastest[slowest.label]
+        slowest = max(fastest, key=fastest.__getitem__, default=None)
+        if slowest and metric.glimpse_effort and not slowest.workload.plan.command:
+            error = self._sample(metric, slowest, Purpose.GLIMPSE, Sides(slowest, slowest)) - fastest[slowest]
             self._are_glimpses_short = FAITHFUL_GLIMPSE[0] < error < FAITHFUL_GLIMPSE[1]
             self._blocks += 1
 
     @contextmanager
     def quiet_machine(self) -> Iterator[None]:
-        """Blocks may be taken inside it, and nothing may be installed."""
+        """Keeps builds and other commands waiting. Blocks may be taken inside it, and nothing may be installed."""
         with nullcontext() if self._has_the_machine else self.installer.waiting_for(machine_lock.timing):
             had_it, self._has_the_machine = self._has_the_machine, True
             try:
@@ -162,35 +207,68 @@ class Sampler:
             finally:
                 self._has_the_machine = had_it
 
-    def experiment(self, metric: Metric, trial: Trial, plan: Plan, outputs: Effort | None = None) -> Measurement | None:
-        """One process with an altered plan, which is no sample. None if it does not run.
-
-        It has the metric's effort, or else one that collects `outputs`.
-        """
+    def outputs_of(
+        self, metric: Metric, trial: Trial, plan: Plan, effort: Effort = OUTPUTS_EFFORT
+    ) -> Measurement | None:
+        """Runs a plan on the trial's candidate for its outputs. That is no sample. None if it does not run."""
         runtime, limits = self.installer.runtime(trial.target), self.patience.limits(trial, metric.least_patience)
         try:
-            measurement = measure(plan, runtime, outputs or metric.effort, limits, inspect=bool(outputs))
+            measurement = measure(plan, runtime, effort, limits, inspect=True)
         except ProcessFailed:
             measurement = None
         # Another graph may need kernels that a lean build left out.
         return None if self.installer.kernels_missed() else measurement
 
-    def measure_rounding(self, metric: Metric, side: Side) -> None:
-        self.progress.doing(f"measuring how far rounding moves the outputs of {side[0]}")
-        measure_rounding(side, lambda plan: self.experiment(metric, side[0], plan, OUTPUTS_EFFORT))
+    def measure_rounding(self, metric: Metric, process: Process) -> None:
+        self.progress.doing(f"measuring how far rounding moves the outputs of {process.trial}")
+        measure_rounding(process, lambda plan: self.outputs_of(metric, process.trial, plan))
+
+    def collect_outputs(self, metric: Metric, good: Trial, bad: Trial) -> None:
+        """A timed program keeps no outputs, so its two sides get processes of their own for that.
+
+        Both sides' first processes gain them, or neither's.
+        """
+        first = [self._log.first_process(side) for side in (good, bad)]
+        if all(trial.workload.plan.command and measurement.stages for trial, measurement in first):
+            try:
+                with self.quiet_machine():
+                    self._collect_outputs(metric, *first)
+            except OutOfTime:
+                self._log.add_no_time_for_outputs(bad)
+                self.notes.add("The time ran out before the outputs were compared. Raise --max-time.")
+
+    def _collect_outputs(self, metric: Metric, *first: Process) -> None:
+        def with_new_outputs(process: Process) -> Process:
+            self.progress.doing(f"collecting the outputs of {process.trial}")
+            seen = self.outputs_of(metric, process.trial, process.trial.workload.plan)
+            # What a timed program prints is mostly its timings.
+            outputs = {name: output for name, output in ((seen and seen.outputs) or {}).items() if not output.lines}
+            return Process(process.trial, replace(process.measurement, outputs=outputs))
+
+        before, after = (each if each.measurement.outputs else with_new_outputs(each) for each in first)
+        if not (before.measurement.outputs and after.measurement.outputs):
+            return
+        if is_in_doubt(before, after):
+            self.measure_rounding(metric, before)
+        # Only a difference is checked for stability.
+        repeats = [with_new_outputs(before), with_new_outputs(after)] if changed_outputs(before, after) else []
+        self._log.set_first(before)
+        self._log.set_first(after)
+        for repeat in repeats:
+            self._log.add_repeat(repeat)
 
     def first_figures(self) -> dict[str, float]:
-        return next((sample.figures for sample in self.log.samples if sample.figures), {})
+        return next((sample.figures for sample in self._log.samples() if sample.figures), {})
 
     def seconds_per_process(self) -> float:
-        """Of those that were no glimpses. A guess until one has been measured."""
+        """The mean of those that were no glimpses. A guess until one has been measured."""
         return float(np.mean(self._seconds)) if self._seconds else 1.0
 
     def seconds_per_install(self) -> float:
-        return self._installing / max(1, len(self.log.ready))
+        return self._installing / max(1, len(self._log.ready()))
 
     def _sample(self, metric: Metric, trial: Trial, purpose: Purpose, sides: Sides | None, retries: int = 1) -> float:
-        self.progress.doing(f"measuring {trial}, process {len(self.log.samples) + 1}")
+        self.progress.doing(f"measuring {trial}, process {len(self._log.samples()) + 1}")
         try:
             measurement = self._measure(metric, trial, purpose)
         except (Untestable, WrongLibrary) as error:
@@ -200,10 +278,10 @@ class Sampler:
         except ProcessFailed as failure:
             if isinstance(failure, ProcessHung) and not self.patience.is_hung(trial):
                 raise _TooEarlyToTell from None
-            if not any(map(failure.is_like, self.log.failures[trial])) and self._was_damaged(trial):
+            if not any(map(failure.is_like, self._log.failures(trial))) and self._was_damaged(trial):
                 return self._sample(metric, trial, purpose, sides, retries)
-            self.log.failures[trial].append(failure)
-            value = metric.value_of_failure(trial, self.log)
+            self._log.add_failure(trial, failure)
+            value = metric.value_of_failure(trial, self._log)
             self._record(trial, purpose, value, Measurement({}), str(failure))
             if value is not None:
                 return metric.badness(value)
@@ -212,7 +290,7 @@ class Sampler:
             return self._give_up(trial, failure, purpose)
         if not sides:
             return math.nan
-        value = metric.value(trial, measurement, sides, self.log)
+        value = metric.value(Process(trial, measurement), sides, self._log)
         self._record(trial, purpose, value, measurement)
         return metric.badness(value)
 
@@ -226,11 +304,15 @@ class Sampler:
         return True
 
     def _measure(self, metric: Metric, trial: Trial, purpose: Purpose) -> Measurement:
-        is_glimpse = purpose == Purpose.GLIMPSE and not metric.yes_or_no
-        effort = (is_glimpse and self._are_glimpses_short and metric.glimpse_effort) or metric.effort
-        effort = replace(effort, alone=effort.alone and purpose not in WITHOUT_STAGES_ALONE)
-        inspections = 1 if purpose == Purpose.REMEDY else 2
-        inspect = not is_glimpse and (self._processes[trial] < inspections or metric.is_about_outputs)
+        effort, is_glimpse = metric.effort, False
+        if purpose.is_glimpse and isinstance(metric, FigureMetric):
+            is_glimpse = True
+            if self._are_glimpses_short and metric.glimpse_effort:
+                effort = metric.glimpse_effort
+        effort = replace(effort, alone=effort.alone and purpose.fills_a_table)
+        # An experiment is held to the outputs that are stable on the good side, so its own stability goes unchecked.
+        inspected = metric.inspected_processes - (1 if purpose == Purpose.REMEDY else 0)
+        inspect = not is_glimpse and self._processes[trial] < inspected
         runtime, started = self.installer.runtime(trial.target), time.monotonic()
         try:
             limits = self.patience.limits(trial, metric.least_patience)
@@ -248,22 +330,30 @@ class Sampler:
         if not is_glimpse:
             self._seconds.append(time.monotonic() - started)
         self.patience.ended(measurement.longest_silence)
-        if metric.is_profiled:
+        if metric.is_profiled and purpose != Purpose.LOOK:
             self.budget.reserve(PROCESSES_FOR_THE_WHY * self.seconds_per_process())
         self._check_ran_as_asked(trial, measurement)
-        if is_glimpse:
-            return measurement
-        earlier = [trial] if trial in self.log.first else list(self.log.first)
-        for other in dict.fromkeys(earlier[:1] + earlier[-1:]):
-            if is_in_doubt(side := (other, self.log.first[other]), (trial, measurement)):
-                self.measure_rounding(metric, side)
-        first = self.log.first.setdefault(trial, measurement)
-        if metric.is_about_outputs:
-            self.repeating[trial] = self.repeating.get(trial, True) and _same_bits(first, measurement)
-        self._processes[trial] += 1
-        if inspect and (metric.is_about_outputs or not metric.yes_or_no or purpose == Purpose.TREND):
-            self.log.unstable_outputs[trial] |= changed_outputs((trial, first), (trial, measurement))
+        if not is_glimpse:
+            self._keep(
+                metric,
+                Process(trial, measurement),
+                checks_stability=inspect and (metric.checks_stability or purpose == Purpose.TREND),
+            )
         return measurement
+
+    def _keep(self, metric: Metric, process: Process, *, checks_stability: bool) -> None:
+        """Keeps a trial's first process, and compares later ones with it."""
+        trial, known = process.trial, self._log.first_processes()
+        is_first = not self._log.have_run(trial)
+        neighbours = known[:1] + known[1:][-1:] if is_first else [self._log.first_process(trial)]
+        for other in neighbours:
+            if is_in_doubt(other, process):
+                self.measure_rounding(metric, other)
+        self._processes[trial] += 1
+        if is_first:
+            self._log.set_first(process)
+        elif checks_stability:
+            self._log.add_repeat(process)
 
     def _check_ran_as_asked(self, trial: Trial, measurement: Measurement) -> None:
         complaint = measurement.complaint and f" ({measurement.complaint})"
@@ -276,9 +366,9 @@ class Sampler:
             self.notes.add(f"{trial} lacks the option {option}, and ran without it.")
 
     def _give_up(self, trial: Trial, error: Exception, purpose: Purpose | None = None) -> float:
-        self.log.untestable[trial] = error
+        self._log.add_untestable(trial, error)
         # An experiment is expected to fail now and then, and a trend lists its failures itself.
-        if purpose not in (Purpose.REMEDY, Purpose.TREND):
+        if purpose not in (Purpose.LOOK, Purpose.REMEDY, Purpose.TREND):
             self.progress.say(f"Cannot test {trial}: {error}")
         return math.nan
 
@@ -287,15 +377,5 @@ class Sampler:
     ) -> None:
         stages = {name: StageTimes(**times) for name, times in measurement.stages.items()}
         sample = Sample(trial.label, self._blocks, purpose, time.time(), value, error, measurement.figures, stages)
-        self.log.samples.append(sample)
+        self._log.add_sample(sample)
         self._on_sample(sample)
-
-
-def _same_bits(one: Measurement, other: Measurement) -> bool:
-    """A slow process checks fewer items."""
-    first, second = one.outputs or {}, other.outputs or {}
-    pairs = (pair for name in first for pair in zip(first[name].items, second[name].items, strict=False))
-    return first.keys() == second.keys() and all(
-        a is b or (a is not None and b is not None and a.shape == b.shape and a.tobytes() == b.tobytes())
-        for a, b in pairs
-    )

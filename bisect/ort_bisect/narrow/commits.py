@@ -96,7 +96,7 @@ class CommitSearch:
         if manner.way != CHEAPEST:
             return CHEAPEST if found.next_builds or (found.is_step and found.stop == Stop.ONLY_IN_WHEELS) else None
         is_unseen = found.is_step and found.stop == Stop.ONLY_IN_WHEELS
-        failed_to_run = not found.culprit and any(self._log.failures[manner.trial(found, c)] for c in found.broken)
+        failed_to_run = not found.culprit and any(self._log.failures(manner.trial(found, c)) for c in found.broken)
         if (is_unseen or failed_to_run) and found.path and self._is_lean(manner.trial(found, found.path.commits[0])):
             return FULL
         return None if self._builds.are_alike([found.good.target, found.bad.target]) else FULL
@@ -165,8 +165,8 @@ class CommitSearch:
             same = queue.survey(part).same
             first, last = ([c for c in part.commits if same.get(c.id, c.id) == part.commits[end].id] for end in (0, -1))
             part = part.between(first[-1], last[0])
-        broken = _commits(part, [trial for trial in line if trial in self._log.untestable])
-        working = _commits(part, [trial for trial in line if trial in self._log.ready - self._log.untestable.keys()])
+        broken = _commits(part, [trial for trial in line if self._log.is_untestable(trial)])
+        working = _commits(part, [trial for trial in line if self._log.is_usable(trial)])
         if change.stop:
             stop = change.stop
         elif change.answer in NO_STEP and {part.commits[0], part.commits[-1]} & set(broken):

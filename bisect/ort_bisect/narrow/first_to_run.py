@@ -7,9 +7,10 @@ from contextlib import contextmanager, suppress
 
 from ort_bisect.candidates.candidate import Candidate
 from ort_bisect.errors import BadRequest
+from ort_bisect.measure.essential import EndFails
 from ort_bisect.measure.metrics import load_metric
 from ort_bisect.measure.sampler import Sampler
-from ort_bisect.measure.trial import EndFails, Trial
+from ort_bisect.measure.trial import Trial
 from ort_bisect.search import Purpose
 from ort_harness.errors import OutOfTime
 
@@ -35,11 +36,11 @@ def first_to_run(sampler: Sampler, failing: Trial, onward: Sequence[Trial]) -> T
     log = sampler.log
 
     def runs(trial: Trial) -> bool:
-        if trial not in log.first and not log.failures[trial]:
+        if not log.have_run(trial) and not log.failures(trial):
             sampler.prepare_all([trial])
-            if trial in log.ready:
+            if log.is_ready(trial):
                 sampler.block(load_metric("crash"), [trial], Purpose.SEARCH, trial)
-        return trial in log.first
+        return log.have_run(trial)
 
     def is_past_the_fault(trial: Trial) -> bool:
         return runs(trial) or not log.fails_like(trial, failing)
@@ -48,14 +49,14 @@ def first_to_run(sampler: Sampler, failing: Trial, onward: Sequence[Trial]) -> T
         if onward and is_past_the_fault(onward[-1]):
             for trial in onward[bisect.bisect_left(onward, True, key=is_past_the_fault) :]:
                 if runs(trial) or log.fails_like(trial, onward[-1]):
-                    return trial if trial in log.first else None
+                    return trial if log.have_run(trial) else None
     return None
 
 
 def _later_releases(sampler: Sampler, failing: Trial) -> list[Trial]:
     """Worth their downloads only if the error says that the model is too new for `failing`."""
     sources, version = sampler.installer.sources, failing.candidate.version
-    if not (version and any(MODEL_TOO_NEW.search(str(each)) for each in sampler.log.failures[failing])):
+    if not (version and any(MODEL_TOO_NEW.search(str(each)) for each in sampler.log.failures(failing))):
         return []
     later = [Candidate.of_release(each, sources.catalog) for each in sources.catalog.releases if each > version]
     trials = [failing.with_candidate(candidate) for candidate in later]

@@ -9,7 +9,8 @@ from ort_bisect.candidates.commit_path import commit_path
 from ort_bisect.candidates.installer import Installer
 from ort_bisect.candidates.pythons import dotted
 from ort_bisect.change import Change, Stop
-from ort_bisect.measure.trial import EndFails, Trial
+from ort_bisect.measure.essential import EndFails, require_one_to_run
+from ort_bisect.measure.trial import Trial
 from ort_bisect.measure.workload import Workload
 from ort_bisect.narrow.first_to_run import first_to_run, naming_a_release_that_runs
 from ort_bisect.narrow.searcher import Searcher
@@ -43,18 +44,18 @@ def over_releases(searcher: Searcher, whole: Change, line: Sequence[Trial], *, i
 
 def _from_first_to_run(searcher: Searcher, whole: Change, line: Sequence[Trial]) -> Sequence[Trial]:
     """Where a failure is followed, and the end that should be without it has another."""
-    (well, ill), log, direction = whole.sides, searcher.log, -1 if whole.goal.find_fix else 1
-    if not log.failures[ill] or whole.goal.metric.value_of_failure(ill, log) is None:
+    (well, ill), log = whole.sides, searcher.log
+    if not log.failures(ill) or whole.goal.metric.value_of_failure(ill, log) is None:
         return []
-    onward = line[::direction][1:]
+    onward = line[-2::-1] if whole.goal.find_fix else line[1:]
     first = first_to_run(searcher.sampler, well, onward)
     if not first or first == ill:
-        log.require_one_to_run([line[0], line[-1]])
+        require_one_to_run([line[0], line[-1]], log)
         return []
-    log.untestable.setdefault(well, log.failures[well][-1])
+    searcher.sampler.rule_out(well, log.failures(well)[-1])
     which = "last" if whole.goal.find_fix else "first"
     searcher.sampler.notes.add(f"The {which} release that runs the workload is {first}, so it stands in for {well}.")
-    return onward[onward.index(first) :][::direction]
+    return line[: line.index(first) + 1] if whole.goal.find_fix else line[line.index(first) :]
 
 
 def with_commits(installer: Installer, change: Change) -> Change:

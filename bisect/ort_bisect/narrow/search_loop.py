@@ -12,18 +12,26 @@ import numpy as np
 from ort_bisect.candidates.build_queue import Survey
 from ort_bisect.candidates.commit_path import CommitPath
 from ort_bisect.change import Goal
+from ort_bisect.measure.essential import require_testable
+from ort_bisect.measure.metric import Metric, OutcomeMetric
 from ort_bisect.measure.sampler import Sampler
-from ort_bisect.measure.time_in_sessions import raise_if_overtaken
 from ort_bisect.measure.trial import Trial
 from ort_bisect.progress import rough_duration
 from ort_bisect.search import Block, Build, Line, Measure, Observations, Purpose, outlook, probes
-from ort_bisect.search.model import IDLE_WEIGHT, WHEEL_COST, Gap, build_cost
+from ort_bisect.search.model import IDLE_WEIGHT, WHEEL_COST, FailureRates, Gap, build_cost
 from ort_harness.errors import OutOfTime
 
 BUILDS_TO_ASK_FOR = 3
 SECONDS_OF_A_TURN = 10
 
 Result = TypeVar("Result")
+
+
+class Overtaken(Exception):
+    """The search must start again, with another metric."""
+
+    def __init__(self, by: Metric) -> None:
+        self.by = by
 
 
 class SearchLoop:
@@ -49,13 +57,13 @@ class SearchLoop:
             costs=np.full(len(trials), WHEEL_COST),
             min_effect=goal.min_effect,
             seams=seams if len(trials) > 2 else (),
-            yes_or_no=goal.metric.yes_or_no,
-            failure_rate=self._log.failure_rate(),
-            rarest_failure=goal.metric.rarest_failure,
             find_fix=goal.find_fix,
             checks_later=is_of_releases,
             patches=frozenset(at for at in range(1, len(trials)) if _branch(trials[at]) == _branch(trials[at - 1])),
         )
+        if isinstance(goal.metric, OutcomeMetric):
+            rates = FailureRates(self._log.failure_rate(), goal.metric.rarest_failure)
+            self._line = replace(self._line, outcomes=rates)
         self._seen = Observations()
         self._gaps: Sequence[Gap] = [(0, len(trials) - 1)]
         self._is_checking = False
@@ -70,9 +78,8 @@ class SearchLoop:
         joints = [self._trials[at] for seam in self._line.seams for at in (seam - 1, seam)]
         try:
             while True:
-                self._log.require([*essential, *joints])
-                well_first = essential[:: -1 if self._line.find_fix else 1]
-                raise_if_overtaken(self._metric, well_first, self._log, self._line.min_effect)
+                require_testable([*essential, *joints], self._log)
+                self._raise_if_overtaken(essential)
                 self._observe()
                 action = decide(self._line, self._seen)
                 if not isinstance(action, Build | Measure):
@@ -87,6 +94,12 @@ class SearchLoop:
             self._downloads.close()
             if self._queue:
                 self._queue.keep_only([])
+
+    def _raise_if_overtaken(self, essential: Sequence[Trial]) -> None:
+        well_first = list(reversed(essential) if self._line.find_fix else essential)
+        for ill in well_first[1:]:
+            if other := self._metric.overtaken_by(well_first[0], ill, self._log, self._line.min_effect):
+                raise Overtaken(other)
 
     def next_builds(self, decide: Callable[[Line, Observations], object]) -> list[Trial]:
         """After a run that had to do without some builds: those that it would make next."""
@@ -114,8 +127,8 @@ class SearchLoop:
 
     def _observe(self) -> None:
         seen, queue = self._seen, self._queue
-        seen.untestable = {at for at, trial in enumerate(self._trials) if trial in self._log.untestable}
-        seen.repeating = {at for at, trial in enumerate(self._trials) if self._sampler.repeating.get(trial)}
+        seen.untestable = {at for at, trial in enumerate(self._trials) if self._log.is_untestable(trial)}
+        seen.repeating = {at for at, trial in enumerate(self._trials) if self._log.repeats_exactly(trial)}
         seen.out_of_time |= self._sampler.budget.seconds_left <= 0
         if queue:
             running = queue.builder.running()
@@ -144,7 +157,7 @@ class SearchLoop:
         unsettled = [at for at in action.positions if at not in self._seen.ready | self._seen.untestable]
         wanted = [self._trials[at] for at in unsettled or action.positions]
         self._sampler.prepare_any(wanted, self._expected_builds or len(wanted))
-        self._seen.ready |= {at for at in action.positions if self._trials[at] in self._log.ready}
+        self._seen.ready |= {at for at in action.positions if self._log.is_ready(self._trials[at])}
         self._price()
         if not wanted[0].candidate.commit:
             self._download_ahead(action.ahead or self._next_cuts(action.positions[0], action.gaps[0]))
@@ -178,7 +191,7 @@ class SearchLoop:
             self._seen.blocks.append(Block(action.purpose, action.positions, values))
 
     def _show_outlook(self, *, confirming: bool = False) -> None:
-        if not self._log.samples:
+        if not self._log.samples():
             return
         sizes = [newer - older for older, newer in self._gaps]
         halvings = (
@@ -194,7 +207,7 @@ class SearchLoop:
         else:
             seconds += installs * self._sampler.seconds_per_install()
         ranges = ", ".join(f"{self._trials[older]} to {self._trials[newer]}" for older, newer in self._gaps)
-        left = f"{sum(sizes)} candidate{'s' * (sum(sizes) > 1)} left"
+        left = f"{sum(sizes)} candidates left" if sum(sizes) > 1 else "1 candidate left"
         stage = f"Confirming {ranges}" if confirming else f"{ranges}: {left}"
         if self._is_checking:
             stage = "Checking that no later release undoes it"

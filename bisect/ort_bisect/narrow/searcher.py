@@ -4,21 +4,20 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from statistics import median
 
 from ort_bisect.candidates.commit_path import CommitPath
 from ort_bisect.change import Change, Goal, Stop
+from ort_bisect.measure.essential import require_one_to_run, require_testable
 from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.outputs import outputs_to_follow, require_comparable_outputs
 from ort_bisect.measure.sampler import Sampler
-from ort_bisect.measure.time_in_sessions import Overtaken
 from ort_bisect.measure.trial import Trial
-from ort_bisect.narrow.output_steps import lasting_and_undone, with_outputs
-from ort_bisect.narrow.search_loop import SearchLoop
+from ort_bisect.narrow.output_steps import lasting_and_undone
+from ort_bisect.narrow.search_loop import Overtaken, SearchLoop
 from ort_bisect.search import Answer, Found, Line, Observations, decide
 from ort_bisect.search.model import Action
+from ort_bisect.search.outcomes import decide_by_repeats
 from ort_bisect.search.side_by_side import decide_side_by_side
-from ort_bisect.search.yes_or_no import decide_by_repeats
 from ort_harness.errors import OutOfTime
 
 Policy = Callable[[Line, Observations], Action]
@@ -52,7 +51,7 @@ class Searcher:
         if needs_ends and (second := self._second_metric(found[0])):
             others = self.search(change.with_metric(second), line, weights, path, needs_ends=True)
             return found if others[0].answer in NOT_AS_SOUGHT else others
-        if not (change.goal.metric.is_about_outputs and found[0].is_step):
+        if not (change.goal.is_about_outputs and found[0].is_step):
             return found
         steps = self._with_other_outputs(found[0], line, weights, path, policy)
         lasting, undone = lasting_and_undone(steps, self.log)
@@ -73,16 +72,16 @@ class Searcher:
             stop = Stop.UNCONFIRMED if size and not size.confirmed else Stop.CREEP if answer == Answer.CREEP else None
             return Change(change.goal, line[gap[0]], line[gap[1]], answer, size, change, stop=stop, next_builds=advice)
 
-        ends, builds, metric = [line[0], line[-1]], self.sampler.installer.builds, change.goal.metric
-        self.log.lay_out(line, before=change.bad)
+        ends, builds = [line[0], line[-1]], self.sampler.installer.builds
+        self.sampler.lay_out(line, before=change.bad)
         loop = SearchLoop(self.sampler, change.goal, line, weights, path)
         conclusion = loop.run(policy, ends if needs_ends else [])
         if needs_ends:
             if conclusion.answer == Answer.OUT_OF_BUDGET:
                 builds.check_able([end.target for end in ends])
-            if conclusion.answer == Answer.NONE and metric.is_about_outputs and self.log.first.keys() >= set(ends):
+            if conclusion.answer == Answer.NONE and change.goal.is_about_outputs and self.log.have_run(*ends):
                 require_comparable_outputs(line[0], line[-1], self.log)
-            self.log.require_one_to_run(ends)
+            require_one_to_run(ends, self.log)
         wanted = [trial.target for trial in loop.next_builds(policy)]
         advice = builds.elsewhere(wanted) if wanted else ""
         self.asides += [part(found.gap, Answer.STEPS, found) for found in conclusion.undone]
@@ -96,7 +95,7 @@ class Searcher:
                 "have gone unseen. `ort-bisect trend` measures every release more closely."
             )
         # Outputs are judged against an end's own, so a change the other way is that end differing from itself.
-        is_noise = conclusion.answer == Answer.OPPOSITE and metric.is_about_outputs
+        is_noise = conclusion.answer == Answer.OPPOSITE and change.goal.is_about_outputs
         steps = [part(found.gap, Answer.STEPS, found) for found in conclusion.steps]
         for step in (step for step in steps if step.is_open):
             self.sampler.progress.say(f"Found a step from {step.good} to {step.bad}")
@@ -111,19 +110,17 @@ class Searcher:
         policy: Policy,
     ) -> list[Change]:
         """The step, and those beyond its well side. Empty if there are some, and `policy` can find only one."""
-        seen = [trial for trial in line if trial in self.log.first and trial not in self.log.untestable]
+        seen = [trial for trial in line if self.log.have_run(trial) and not self.log.is_untestable(trial)]
         whole = Change(step.goal, seen[0], seen[-1]).sides
-        followed = outputs_to_follow(whole, step.goal.metric.outputs, self.log)
-        step, left = (
-            with_outputs(step, followed),
-            outputs_to_follow(whole._replace(ill=step.sides.well), followed, self.log),
-        )
+        followed = outputs_to_follow(whole, step.goal.followed_outputs, self.log)
+        step = step.following_outputs(followed)
+        left = outputs_to_follow(whole._replace(ill=step.sides.well), followed, self.log)
         if not left:
             return [step]
         if policy is not decide:
             return []
         first, last = sorted(map(line.index, (whole.well, step.sides.well)))
-        rest = with_outputs(Change(step.goal, line[first], line[last]), left)
+        rest = Change(step.goal, line[first], line[last]).following_outputs(left)
         line, weights = line[first : last + 1], weights and weights[first:last]
         path = path and path.between(rest.good.candidate.commit, rest.bad.candidate.commit)
         (found,) = self._search(rest, line, weights, path, policy)
@@ -136,16 +133,9 @@ class Searcher:
 
     def _second_metric(self, change: Change) -> Metric | None:
         """Where the two do not differ as sought, and their first processes suggest that they do in another figure."""
-        if change.answer not in NOT_AS_SOUGHT or not self.log.first.keys() >= {*change.sides}:
+        if change.answer not in NOT_AS_SOUGHT:
             return None
-        well, ill = map(self._usual_figures, change.sides)
-        return change.goal.metric.stand_in(well, ill, change.goal.min_effect)
-
-    def _usual_figures(self, trial: Trial) -> dict[str, float]:
-        """A first process may be slow for being the first, but only it yields some figures."""
-        taken = [sample.figures for sample in self.log.samples if sample.candidate == trial.label]
-        first = self.log.first[trial].figures
-        return {key: median([each[key] for each in taken if key in each] or [first[key]]) for key in first}
+        return change.goal.metric.stand_in(change.sides, self.log, change.goal.min_effect)
 
     def compare(self, goal: Goal, trials: Sequence[Trial]) -> list[Change]:
         """From the first trial to each of the others."""
@@ -155,13 +145,13 @@ class Searcher:
             self.sampler.prepare_all(trials)
         if not builds.are_alike([trial.target for trial in trials]):
             return self.compare(goal, [trial.built_in_full() for trial in trials])
-        self.log.require(trials)
-        if unbuilt := [trial.target for trial in trials if trial not in self.log.ready]:
+        require_testable(trials, self.log)
+        if unbuilt := [trial.target for trial in trials if not self.log.is_ready(trial)]:
             builds.check_able(unbuilt)
             if commits := [target for target in unbuilt if target.candidate.commit]:
                 self.sampler.notes.add(builds.elsewhere(commits))
             return [Change(goal, good, bad, Answer.OUT_OF_BUDGET) for bad in others]
-        if goal.metric.yes_or_no:
+        if not goal.figure:
             return [self._compare_outcomes(Change(goal, good, bad)) for bad in others]
         try:
             conclusions = SearchLoop(self.sampler, goal, trials).run(decide_side_by_side, trials)
@@ -179,6 +169,6 @@ class Searcher:
         return change if other.answer in NOT_AS_SOUGHT else other
 
     def _compare_outcomes(self, pair: Change) -> Change:
-        policy = decide_by_repeats if pair.goal.metric.is_about_outputs else decide
+        policy = decide_by_repeats if pair.goal.is_about_outputs else decide
         (found,) = self.search(pair, [pair.good, pair.bad], needs_ends=True, policy=policy)
         return replace(pair, answer=Answer.OUT_OF_BUDGET) if found.stop == Stop.UNCONFIRMED else found

@@ -1,5 +1,6 @@
 """Measures every release of a line, for `trend`."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
@@ -8,9 +9,10 @@ import numpy as np
 
 from ort_bisect.candidates.pythons import dotted
 from ort_bisect.change import Goal
+from ort_bisect.measure.metrics.crash import Crash
 from ort_bisect.measure.outputs import differing_outputs, require_comparable_outputs
 from ort_bisect.measure.sampler import Sampler
-from ort_bisect.measure.trial import Trial
+from ort_bisect.measure.trial import Sides, Trial
 from ort_bisect.progress import rough_duration
 from ort_bisect.search import Block, Line, Purpose
 from ort_bisect.search.model import WHEEL_COST
@@ -21,7 +23,7 @@ from ort_harness.errors import OutOfTime
 ROUNDS = 4
 MORE_ROUNDS_FOR_A_BRIDGE = 4
 PASSES_OF_THE_BEST = 12
-"""Where the metric is yes or no, since a failure may come only now and then."""
+"""Where the metric is an outcome, since a failure may come only now and then."""
 INSTALLED_AT_ONCE = 8
 
 
@@ -37,16 +39,16 @@ class Survey:
     def run(self) -> None:
         try:
             self._first_round()
-            if self.goal.metric.is_about_outputs and (running := self.running):
+            if self.goal.is_about_outputs and (running := self.running):
                 require_comparable_outputs(running[0], running[-1], self.log)
             self._lay_bridges()
             for done in range(1, ROUNDS):
                 self._show_outlook(ROUNDS - done)
                 self._round(self.line, Purpose.TREND)
-            if self.goal.metric.yes_or_no:
-                self._try_the_best()
-            else:
+            if self.goal.figure:
                 self._settle()
+            else:
+                self._try_the_best()
         except OutOfTime:
             self.ran_out_of_time = True
         self.goal = replace(self.goal, metric=self.goal.metric.as_seen(self._sampler.first_figures()))
@@ -58,7 +60,7 @@ class Survey:
 
     def runs(self, trial: Trial) -> bool:
         is_sampled = any(trial in values for _, values in self._rounds)
-        return is_sampled and trial in self.log.first and trial not in self.log.untestable
+        return is_sampled and self.log.have_run(trial) and not self.log.is_untestable(trial)
 
     @property
     def running(self) -> list[Trial]:
@@ -66,7 +68,7 @@ class Survey:
 
     @property
     def compares_outputs(self) -> bool:
-        return self.goal.metric.is_about_outputs or self.releases[0].workload.has_steady_outputs
+        return self.goal.is_about_outputs or self.releases[0].workload.has_steady_outputs
 
     def changed_outputs(self, one: Trial, other: Trial) -> frozenset[str]:
         return differing_outputs(one, other, self.log) if self.compares_outputs else frozenset()
@@ -74,8 +76,8 @@ class Survey:
     def by_preference(self) -> list[Trial]:
         """Those that never failed: first those with the outputs of the oldest that runs, and the newest first."""
         running = self.running
-        sound = [trial for trial in reversed(running) if not self.log.failures[trial]]
-        if self.goal.metric.yes_or_no and not self.goal.metric.is_about_outputs:
+        sound = [trial for trial in reversed(running) if not self.log.failures(trial)]
+        if isinstance(self.goal.metric, Crash):
             return sound
         return sorted(sound, key=lambda trial: bool(self.changed_outputs(running[0], trial)))
 
@@ -83,7 +85,7 @@ class Survey:
         """None if there are not two figures to compare."""
         trials = self.line
         places = {trial: at for at, trial in enumerate(trials) if self.runs(trial)}
-        if self.goal.metric.yes_or_no or len(places) < 2:
+        if not self.goal.figure or len(places) < 2:
             return None
         blocks = []
         for purpose, values in self._rounds:
@@ -98,7 +100,7 @@ class Survey:
     def _first_round(self) -> None:
         """A few at a time and from all over the range, so that a budget which ends here has bought something."""
         values = self._new_round(Purpose.TREND)
-        inner, parts = self.releases[1:-1], -(-len(self.releases) // INSTALLED_AT_ONCE)
+        inner, parts = self.releases[1:-1], math.ceil(len(self.releases) / INSTALLED_AT_ONCE)
         for part in range(parts):
             trials = [*([] if part else [self.releases[0], self.releases[-1]]), *inner[part::parts]]
             self._install(trials)
@@ -114,7 +116,8 @@ class Survey:
             except BadCandidate as error:
                 if alike[0].python == self.releases[-1].python:
                     raise
-                self.log.untestable |= dict.fromkeys(alike, error)
+                for trial in alike:
+                    self._sampler.rule_out(trial, error)
 
     def _lay_bridges(self) -> None:
         for old, new in pairwise(self.running):
@@ -137,7 +140,7 @@ class Survey:
         preferred = self.by_preference()
         while (standings := self.standings(preferred)) and (wanted := standings.next_round()):
             self._round([self.line[at] for at in wanted.positions], wanted.purpose)
-            preferred = [trial for trial in preferred if self.runs(trial) and not self.log.failures[trial]]
+            preferred = [trial for trial in preferred if self.runs(trial) and not self.log.failures(trial)]
 
     def _round(self, trials: Sequence[Trial], purpose: Purpose) -> None:
         self._measure(trials, purpose, self._new_round(purpose))
@@ -147,21 +150,14 @@ class Survey:
         return self._rounds[-1][1]
 
     def _measure(self, trials: Sequence[Trial], purpose: Purpose, values: dict[Trial, float]) -> None:
-        """One process each. A block ends where a trial proves untestable, and the others then get another."""
-        metric, by_label = self.goal.metric, {trial.label: trial for trial in trials}
-        while waiting := [trial for trial in trials if trial not in values and trial not in self.log.untestable]:
-            usable = [trial for trial in self.releases if trial in self.log.ready and trial not in self.log.untestable]
-            oldest, taken = (usable or waiting)[0], len(self.log.samples)
-            try:
-                self._sampler.block(metric, waiting, purpose, oldest, oldest, rounds=1)
-            finally:
-                for sample in self.log.samples[taken:]:
-                    if sample.value is not None:
-                        values[by_label[sample.candidate]] = metric.badness(sample.value)
+        """One process each. Outputs are judged by those of the oldest release that runs, which may yet change."""
+        while waiting := [trial for trial in trials if trial not in values and not self.log.is_untestable(trial)]:
+            oldest = next(filter(self.log.is_usable, self.releases), waiting[0])
+            self._sampler.one_each(self.goal.metric, waiting, purpose, Sides(oldest, oldest), values)
 
     def _show_outlook(self, rounds_left: float) -> None:
-        count = len([trial for trial in self.line if trial not in self.log.untestable])
-        to_install = len([t for t in self.releases if t not in self.log.ready and t not in self.log.untestable])
+        count = len([trial for trial in self.line if not self.log.is_untestable(trial)])
+        to_install = len([t for t in self.releases if not self.log.is_settled(t)])
         # Confirming a few steps takes about as long as one more round.
         seconds = (rounds_left + 1) * count * self._sampler.seconds_per_process()
         seconds += to_install * self._sampler.seconds_per_install()

@@ -68,12 +68,12 @@ class Weigher:
     def _findings(self, change: Change, path: CommitPath) -> Sequence[Finding]:
         if self.given is not None or len(path.changes) < 2:
             return self.given or []
-        unbuilt = [end for end in (change.good, change.bad) if end not in self.sampler.log.ready]
+        unbuilt = [end for end in (change.good, change.bad) if not self.sampler.log.is_ready(end)]
         # On a cluster, building the ends first would cost a whole round.
         if unbuilt and self.sampler.installer.builds.queue(unbuilt[0].target).slots() == 1:
             with suppress(OutOfTime):
                 self.sampler.prepare_all(unbuilt, further_builds=(len(path.changes) - 1).bit_length())
-                if self.sampler.log.ready.issuperset(unbuilt):
+                if all(map(self.sampler.log.is_ready, unbuilt)):
                     # A lean build is profiled only once a process has shown that it lacks nothing.
                     self.sampler.block(change.goal.metric, [change.good, change.bad], Purpose.ENDS, change.good)
         explained = self.explainer.explain(change)

@@ -1,5 +1,6 @@
 """Experiments on a figure, such as time or memory. Values are badness: logarithms, where higher is worse."""
 
+import math
 from collections import defaultdict
 from collections.abc import Container, Sequence
 from contextlib import suppress
@@ -8,13 +9,14 @@ from dataclasses import replace
 import numpy as np
 
 from ort_bisect.change import Change
-from ort_bisect.measure.metric import Metric
-from ort_bisect.measure.sampler import Sampler
+from ort_bisect.explain.experiments import Experiments
+from ort_bisect.measure.log import TrialLog
+from ort_bisect.measure.metric import FigureMetric
 from ort_bisect.measure.trial import Trial
-from ort_bisect.remedies.experiments import Claim, Effect, Experiments
+from ort_bisect.remedies.checks import Claim, Effect, RemedyCheck
 from ort_bisect.search import Purpose, evidence
+from ort_bisect.search.comparison import ROUNDS_FOR_A_SIDE_QUESTION, SECOND_OPINION, PairComparison
 from ort_bisect.search.model import Floats
-from ort_bisect.verdict.tables import paired
 from ort_harness.errors import OutOfTime
 from ort_profiles.records import Sample
 
@@ -25,60 +27,63 @@ MOST_LOOKS = 4
 LEAST_NOISE = 0.02
 LARGEST_SPIKE = 0.4
 SECONDS_FOR_A_LARGE_STEP = 0.1
-FEWEST_ROUNDS, MOST_ROUNDS = 4, 30
-RISK_OF_STANDING_APART = 1 / 70
-"""Four rounds without overlap. The trial has already passed a look, on other samples."""
+FEWEST_ROUNDS = 4
+"""Fewer give no interval."""
 
 
-class ByFigure(Experiments):
-    def __init__(self, sampler: Sampler, change: Change) -> None:
-        super().__init__(sampler, change)
+class ByFigure(RemedyCheck):
+    metric: FigureMetric
+
+    def __init__(self, experiments: Experiments, change: Change) -> None:
+        super().__init__(experiments, change)
         min_effect = change.goal.min_effect
-        self._size = max(_size(self.log.samples, change), change.magnitude / 2, min_effect)
-        self._noise = max(LEAST_NOISE, _noise(self.log.samples, self.metric))
+        self._size = max(_size(change, self.metric, self.log), change.magnitude / 2, min_effect)
+        self._noise = max(LEAST_NOISE, _noise(self.log.samples(), self.metric))
         self._tolerance = min(max(min_effect, SHARE_LEFT_BY_A_CURE * self._size), self._size / 2)
         self._least_gain = max(min_effect / 2, LEAST_SHARE * self._size)
-        self._looks: defaultdict[Trial, list[float]] = defaultdict(list)
 
     def promising(
         self, trials: Sequence[Trial], *, must_cure: bool = False, likely: Container[Trial] = ()
     ) -> dict[Trial, float]:
         """Noise only adds to a figure, so each is judged by its least. Only those in doubt get another look."""
-        if not self._looks:
+        if not self._looks(self.bad):
             self._look_at_the_sides()
         reference, in_doubt = self.good if must_cure else self.bad, list(trials)
         slack = max(self._tolerance, min(2 * self._noise, self._size / 2))
         needed = self._size - slack if must_cure else self._least_gain
         gains: dict[Trial, float] = {}
         for looks in range(1, MOST_LOOKS + 1):
-            if not in_doubt:
-                break
-            self._look([*in_doubt, reference] if looks > 1 or len(trials) > 1 else in_doubt)
-            start = min(self._looks[reference][-max(looks, 2) :]) + self._size * must_cure
-            gains |= {trial: start - min(self._looks[trial]) for trial in in_doubt}
+            if due := [trial for trial in in_doubt if len(self._looks(trial)) < looks]:
+                self.one_round([*due, reference] if looks > 1 or len(trials) > 1 else due, Purpose.LOOK)
+            bad_level = min(self._looks(reference)[-max(looks, 2) :])
+            if must_cure:
+                bad_level += self._size
+            gains |= {trial: bad_level - min(self._looks(trial)) for trial in in_doubt}
             doubt = 1.5 * self._noise / looks
-            # One slow process must not hide a cure.
-            lowest = min(needed - doubt, self._size - LARGEST_SPIKE, self._size / 2) if looks == 1 else needed - doubt
-            in_doubt = [
-                trial
-                for trial in in_doubt
-                if (trial in likely or lowest < gains[trial]) and gains[trial] < needed + doubt * (not must_cure)
-            ]
+            lowest, highest = needed - doubt, needed if must_cure else needed + doubt
+            if looks == 1:
+                # One slow process must not hide a cure.
+                lowest = min(lowest, self._size - LARGEST_SPIKE, self._size / 2)
+            in_doubt = [each for each in in_doubt if (each in likely or gains[each] > lowest) and gains[each] < highest]
         best_first = sorted(gains, key=lambda trial: -gains[trial])
         return {trial: gains[trial] / self._size for trial in best_first if gains[trial] >= needed}
 
     def helps_good_as_much(self, claim: Claim) -> bool:
         if not claim.control:
             return False
-        gain = min(self._looks[self.bad]) - min(self._looks[claim.trial])
-        self._look([claim.control])
-        return gain - (min(self._looks[self.good]) - min(self._looks[claim.control])) < self._least_gain / 2
+        if not self._looks(claim.control):
+            self.one_round([claim.control], Purpose.LOOK)
+        gain_of_bad = min(self._looks(self.bad)) - min(self._looks(claim.trial))
+        gain_of_good = min(self._looks(self.good)) - min(self._looks(claim.control))
+        return gain_of_bad - gain_of_good < self._least_gain / 2
 
     def confirm(self, claims: Sequence[Claim]) -> dict[Trial, Effect]:
         values: defaultdict[Trial, list[float]] = defaultdict(list)
         effects: dict[Trial, Effect] = {}
         with suppress(OutOfTime):
-            while (claims := [c for c in claims if c.trial not in effects]) and len(values[self.good]) < MOST_ROUNDS:
+            for _ in range(ROUNDS_FOR_A_SIDE_QUESTION):
+                if not (claims := [claim for claim in claims if claim.trial not in effects]):
+                    break
                 trials = [self.good, *([] if all(claim.must_cure for claim in claims) else [self.bad])]
                 trials += [each for claim in claims for each in (claim.trial, claim.control) if each]
                 for trial, value in self.one_round(trials, Purpose.REMEDY).items():
@@ -97,12 +102,13 @@ class ByFigure(Experiments):
         if len(good) < FEWEST_ROUNDS:
             return None
         needed = self._size / 2 if claim.must_cure else self._least_gain
-        to_beat = [bad, bad - (good - control)]
-        helps = all(_is_shown_below(tried, each, needed) for each in to_beat)
-        gains = [max(evidence.centre(each - tried), (each.min() - tried.min()) / 2) for each in to_beat]
-        if not helps and min(gains) > needed / 2:
+        # What the good side gains from the same setting is no part of the regression.
+        to_beat = [PairComparison(tried, each, needed, SECOND_OPINION) for each in (bad, bad - (good - control))]
+        helps = all(each.is_worse for each in to_beat)
+        if not helps and not any(each.looks_flat for each in to_beat):
             return None
-        left, interval = evidence.centre(tried - good), evidence.interval_between(good, tried)
+        against_good = PairComparison(good, tried, self._tolerance)
+        left, interval = against_good.change, against_good.interval
         assert interval
         metric, same_outputs = self.metric, self._has_outputs_of_a_side(claim.trial) if helps else None
         low, high = sorted(map(metric.ratio, interval))
@@ -122,34 +128,31 @@ class ByFigure(Experiments):
 
     def _look_at_the_sides(self) -> None:
         """A large regression of one stage can be confirmed in shorter processes. A pipeline needs time to fill."""
-        self._look([self.good, self.bad])
-        is_plain = self._looks[self.bad][0] - self._looks[self.good][0] > max(LARGEST_SPIKE, self._size / 2)
+        badness = self.one_round([self.good, self.bad], Purpose.LOOK)
+        is_plain = badness[self.bad] - badness[self.good] > max(LARGEST_SPIKE, self._size / 2)
         if is_plain and self.metric.glimpse_effort and len(self.bad.workload.plan.stages) == 1:
             self.metric = replace(self.metric, effort=replace(self.metric.effort, seconds=SECONDS_FOR_A_LARGE_STEP))
 
-    def _look(self, trials: Sequence[Trial]) -> None:
-        for trial, value in self.one_round(trials, Purpose.GLIMPSE).items():
-            self._looks[trial].append(value)
+    def _looks(self, trial: Trial) -> list[float]:
+        """The badness of each look so far. It is infinite for a trial that does not run."""
+        if self.log.is_untestable(trial):
+            return [math.inf]
+        return [self.metric.badness_of(sample) for sample in self.experiments.looks(trial)]
 
 
-def _size(samples: Sequence[Sample], change: Change) -> float:
-    """Between the two ends, which may differ by more or less than the step does."""
-    metric, pairs = change.goal.metric, paired(samples, change.good.label, change.bad.label)
-    pairs = [pair for pair in pairs if pair[0].purpose != Purpose.GLIMPSE] or pairs
-    values = np.array([[metric.badness(metric.total(sample.figures)) for sample in pair] for pair in pairs])
-    return evidence.centre(values[:, 1] - values[:, 0]) if pairs else change.magnitude
+def _size(change: Change, metric: FigureMetric, log: TrialLog) -> float:
+    """The change between the two ends, which may differ by more or less than the step does."""
+    rounds = log.rounds(change.good, change.bad)
+    rounds = [pair for pair in rounds if pair[0].purpose != Purpose.GLIMPSE] or rounds
+    before, after = metric.badness_by_side(rounds)
+    return evidence.centre(after - before) if rounds else change.magnitude
 
 
-def _noise(samples: Sequence[Sample], metric: Metric) -> float:
+def _noise(samples: Sequence[Sample], metric: FigureMetric) -> float:
     """The standard deviation of the difference between two processes of one trial."""
     series: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
     for sample in (sample for sample in samples if sample.value is not None):
-        series[sample.candidate, sample.purpose].append(metric.badness(metric.total(sample.figures)))
+        series[sample.candidate, sample.purpose].append(metric.badness_of(sample))
     differences = [abs(difference) for values in series.values() for difference in np.diff(values)]
     # A normal distribution has half of its values within 0.67 standard deviations.
     return float(np.median(differences)) / 0.67 if differences else 0
-
-
-def _is_shown_below(tried: Floats, bad: Floats, by: float) -> bool:
-    is_apart = evidence.stands_apart(tried, bad, by, RISK_OF_STANDING_APART)
-    return is_apart or evidence.judge(bad - tried, by) == evidence.Judgement.WORSE

@@ -5,19 +5,19 @@ from collections.abc import Container, Sequence
 from contextlib import suppress
 
 from ort_bisect.change import Change
-from ort_bisect.measure.sampler import Sampler
+from ort_bisect.explain.experiments import Experiments
 from ort_bisect.measure.trial import Trial
-from ort_bisect.remedies.experiments import Claim, Effect, Experiments
+from ort_bisect.remedies.checks import Claim, Effect, RemedyCheck
 from ort_bisect.search import Purpose
-from ort_bisect.search.yes_or_no import RISK_OF_A_VERDICT, passes_needed
+from ort_bisect.search.outcomes import RISK_OF_A_VERDICT, passes_needed
 from ort_harness.errors import OutOfTime, ProcessHung
 
 RISK_OF_A_LOOK = 0.15
 
 
-class ByOutcome(Experiments):
-    def __init__(self, sampler: Sampler, change: Change) -> None:
-        super().__init__(sampler, change)
+class ByOutcome(RemedyCheck):
+    def __init__(self, experiments: Experiments, change: Change) -> None:
+        super().__init__(experiments, change)
         self._rate = self.log.failure_rate()
 
     def promising(
@@ -38,14 +38,14 @@ class ByOutcome(Experiments):
         return effects
 
     def _has_good_outputs(self, trial: Trial) -> bool | None:
-        if self.same_outputs(self.change.good, trial) is False and self.good not in self.seen:
+        if self.same_outputs(self.change.good, trial) is False and not self.experiments.was_tried(self.good):
             # A search for a failure has not shown which outputs repeat.
             self.one_round([self.good], Purpose.REMEDY)
         return self.same_outputs(self.change.good, trial)
 
     def _passing(self, trials: Sequence[Trial], risk: float) -> Sequence[Trial]:
         """Those that pass so often that one which still has the fault would do so only with this risk."""
-        if any(isinstance(failure, ProcessHung) for failure in self.log.failures[self.change.bad]):
+        if any(isinstance(failure, ProcessHung) for failure in self.log.failures(self.change.bad)):
             for trial in trials:
                 # The bad side is known to hang, so each experiment gets the short wait.
                 self.sampler.patience.is_hung(trial)
@@ -56,6 +56,6 @@ class ByOutcome(Experiments):
 
     def _passed(self, trial: Trial, value: float) -> bool:
         """The search asks whether outputs are the bad side's. Here they must be the good side's."""
-        if self.metric.is_about_outputs:
+        if self.change.goal.is_about_outputs:
             return value < math.inf and bool(self.same_outputs(self.change.good, trial))
         return not value

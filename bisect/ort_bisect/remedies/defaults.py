@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ort_bisect.change import Change
-from ort_bisect.remedies.settings import THREADS, Setting, provider_option
+from ort_bisect.explain.settings import THREADS, Setting, provider_option, threads
 from ort_harness.plan import SessionChanges
 from ort_harness.workload.session_settings import ENUM_PREFIXES
 from ort_profiles.findings import changed_setting
@@ -35,10 +35,10 @@ def _setting(finding: Finding, side: str) -> Setting | None:
     option, value, stages = finding.figures["option"], finding.figures[side], tuple(finding.figures["stages"])
     provider, _, key = option.partition(".")
     if option in ("threads", THREADS) and value != "0":
-        return Setting(f"{value} thread{'s' * (value != '1')}", SessionChanges({THREADS: int(value)}), stages)
+        return replace(threads(int(value)), stages=stages)
     if provider.endswith("ExecutionProvider"):
         can_be_set = value and not ADDRESSES.search(key)
-        return Setting(f"{key}={value}", provider_option(provider, key, value), stages) if can_be_set else None
+        return replace(provider_option(provider, key, value), stages=stages) if can_be_set else None
     if option in ENUM_PREFIXES or option.startswith("enable_") or option.endswith("_num_threads"):
         typed = int(value) if value.isdecimal() else {"True": True, "False": False}.get(value, value)
         return Setting(f"{option}={value}", SessionChanges({option: typed}), stages)

@@ -12,7 +12,7 @@ from ort_bisect.measure.trial import Trial
 from ort_bisect.remedies import paste, words
 from ort_bisect.remedies.by_figure import ByFigure
 from ort_bisect.remedies.by_outcome import ByOutcome
-from ort_bisect.remedies.experiments import Experiments
+from ort_bisect.remedies.checks import RemedyCheck
 from ort_bisect.remedies.of_releases import ReleaseSearch
 from ort_bisect.remedies.of_settings import SettingSearch
 from ort_bisect.search import Answer, Purpose
@@ -51,23 +51,23 @@ class RemedyFinder:
         (explained,) = self._explainer.conclude([step], most_profiled=1)
         change = replace(explained, good=pairs[0].good, bad=pairs[0].bad)
         self._sampler.progress.outlook(f"Trying remedies on {change.bad}; --no-remedies skips this")
-        experiments = (ByOutcome if change.goal.metric.yes_or_no else ByFigure)(self._sampler, change)
+        check = (ByFigure if change.goal.figure else ByOutcome)(self._explainer.experiments, change)
         settings, releases = (
-            SettingSearch(experiments),
-            ReleaseSearch(experiments, SHARE_FOR_A_SCAN * self._budget.worked),
+            SettingSearch(check),
+            ReleaseSearch(check, SHARE_FOR_A_SCAN * self._budget.worked),
         )
-        self._search(experiments, settings, releases)
+        self._search(check, settings, releases)
         self._conclude(change, settings, releases)
 
-    def _search(self, experiments: Experiments, settings: SettingSearch, releases: ReleaseSearch) -> None:
+    def _search(self, check: RemedyCheck, settings: SettingSearch, releases: ReleaseSearch) -> None:
         """Few settings bear on scheduling, so a later release is then the likelier remedy."""
         log, budget = self._log, self._budget
         searches = [settings.search, releases.search] if releases.releases else [settings.search]
         *first, last = reversed(searches) if settings.is_of_scheduling else searches
         with suppress(OutOfTime), budget.within(self._seconds()):
-            for side in (each for each in experiments.change.sides if each not in log.first and not log.failures[each]):
+            for side in (each for each in check.change.sides if not log.have_run(each) and not log.failures(each)):
                 # The search may have had only glimpses of an end, which show no outputs or settings.
-                experiments.one_round([side], Purpose.REMEDY)
+                check.one_round([side], Purpose.REMEDY)
             for search in first:
                 with suppress(OutOfTime), budget.within(SHARE_OF_THE_FIRST * budget.seconds_left):
                     search()
@@ -88,11 +88,12 @@ class RemedyFinder:
 
     def _seconds(self) -> float:
         """As long as a search over many releases takes, also where few were searched or compared."""
-        searched = len({trial.candidate for trial in self._log.laid_out})
+        searched = len({trial.candidate for trial in self._log.laid_out()})
         work = self._budget.worked * max(1, WORK_OF_A_SEARCH - math.log2(max(searched, 2)))
         seconds = max(work, PROCESSES_OF_A_SEARCH * self._sampler.seconds_per_process())
         return min(SHARE_OF_WORK * seconds, SHARE_OF_MAX_TIME * self._budget.seconds_left)
 
     def _can_be_tried(self, side: Trial) -> bool:
-        is_ready = side in self._log.ready and side not in self._log.untestable
-        return is_ready and not (side.candidate.commit and self._sampler.installer.builds.is_lean(side.target))
+        return self._log.is_usable(side) and not (
+            side.candidate.commit and self._sampler.installer.builds.is_lean(side.target)
+        )

@@ -9,7 +9,7 @@ from ort_bisect.candidates.candidate import Candidate
 from ort_bisect.candidates.pythons import dotted
 from ort_bisect.errors import BadRequest
 from ort_bisect.measure.trial import Trial
-from ort_bisect.remedies.experiments import Claim, Effect, Experiments
+from ort_bisect.remedies.checks import Claim, Effect, RemedyCheck
 from ort_builds.errors import Unavailable
 from ort_builds.index.catalog import Catalog, wheel_for
 from ort_harness.errors import OutOfTime
@@ -30,14 +30,14 @@ def later_releases(catalog: Catalog, bad: Candidate) -> list[Candidate]:
 class ReleaseSearch:
     """What it has found stays in its fields when the time runs out."""
 
-    def __init__(self, experiments: Experiments, seconds_for_a_scan: float) -> None:
+    def __init__(self, check: RemedyCheck, seconds_for_a_scan: float) -> None:
         """If the newest is ill, one on the way may still be well. `seconds_for_a_scan` are for looking for that."""
-        self._experiments, self._sampler, self._bad = experiments, experiments.sampler, experiments.change.bad
+        self._check, self._sampler, self._bad = check, check.sampler, check.change.bad
         self._budget, self._for_a_scan = self._sampler.budget, seconds_for_a_scan
         self._for_installing, self._installing = max(SECONDS_FOR_INSTALLING, self._budget.worked), 0.0
         self._trials: dict[Candidate, Trial] = {}
         self._sources = self._sampler.installer.sources
-        is_of_workloads = experiments.change.good.candidate == self._bad.candidate
+        is_of_workloads = check.change.good.candidate == self._bad.candidate
         later = [] if is_of_workloads else later_releases(self._sources.catalog, self._bad.candidate)
         self.releases = [e for e in later if not self._sources.pythons.settled or wheel_for(e.wheels, self._bad.python)]
         is_all = self.releases[-1:] == later[-1:]
@@ -53,7 +53,7 @@ class ReleaseSearch:
         while well and not self.first_well:
             claimed = {self._trials[each]: each for each in (well[0], well[-1]) if each not in self.effects}
             with self._sampler.quiet_machine():
-                effects = self._experiments.confirm([Claim(trial, must_cure=True) for trial in claimed])
+                effects = self._check.confirm([Claim(trial, must_cure=True) for trial in claimed])
             self.effects |= {claimed[trial]: effect for trial, effect in effects.items()}
             well = well[1:]
 
@@ -92,8 +92,8 @@ class ReleaseSearch:
         if release not in self.looks_well:
             trial = self._installed(release)
             with self._sampler.quiet_machine():
-                is_well = bool(trial and self._experiments.promising([trial], must_cure=True))
-            self.looks_well[release] = is_well if trial and trial not in self._sampler.log.untestable else None
+                is_well = bool(trial and self._check.promising([trial], must_cure=True))
+            self.looks_well[release] = is_well if trial and not self._sampler.log.is_untestable(trial) else None
         return bool(self.looks_well[release])
 
     def _installed(self, release: Candidate) -> Trial | None:
@@ -107,7 +107,7 @@ class ReleaseSearch:
                 )
             self._sampler.prepare_all([trial])
             self._installing += self._budget.worked - began
-        return self._trials.setdefault(release, trial) if trial in self._sampler.log.ready else None
+        return self._trials.setdefault(release, trial) if self._sampler.log.is_ready(trial) else None
 
 
 def _galloping(count: int) -> Iterator[int]:

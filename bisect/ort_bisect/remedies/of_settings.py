@@ -1,22 +1,16 @@
 """Looks for settings of the bad side that undo a regression, the likeliest first."""
 
 import bisect
+import itertools
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 
+from ort_bisect.explain.settings import LEVEL, Setting, together, without_optimisers
 from ort_bisect.measure.trial import Trial
+from ort_bisect.remedies.checks import Claim, Effect, RemedyCheck
 from ort_bisect.remedies.defaults import changed_defaults
-from ort_bisect.remedies.experiments import Claim, Effect, Experiments
-from ort_bisect.remedies.settings import (
-    LEVEL,
-    Setting,
-    lower_levels,
-    of_kernels_and_memory,
-    of_scheduling,
-    together,
-    without_optimisers,
-)
+from ort_bisect.remedies.settings import lower_levels, of_kernels_and_memory, of_scheduling
 from ort_harness.errors import ProcessFailed
 from ort_harness.plan import CPU, StagePlan
 from ort_harness.process.measure import Measurement, Runtime
@@ -34,13 +28,14 @@ OF_OPERATORS = {"slower-op", "slower-kernel", "graph-changed", "provider-fallbac
 class SettingSearch:
     """What it has found stays in its fields when the time runs out."""
 
-    def __init__(self, experiments: Experiments) -> None:
-        self._experiments, self._sampler = experiments, experiments.sampler
-        self.set_back = [each.old for each in changed_defaults(experiments.change)]
+    def __init__(self, check: RemedyCheck) -> None:
+        self._check, self._experiments, self._sampler = check, check.experiments, check.sampler
+        self.set_back = [each.old for each in changed_defaults(check.change)]
         self.all_set_back: Setting | None = None
-        self._good, self._bad = experiments.change.sides
+        self._good, self._bad = check.change.sides
         self._trials: dict[Setting, Trial] = {}
         self._shares: dict[Setting, float] = {}
+        self._tries = itertools.count(1)
         self.effects: dict[Setting, Effect] = {}
         self.help_both: list[Setting] = []
         """Those that the good side gains as much from."""
@@ -53,21 +48,25 @@ class SettingSearch:
             steps = [self._try_defaults, self._try_general_settings]
         with self._sampler.quiet_machine():
             for step in (*steps, self._try_together):
-                if not any(effect.is_cure for effect in self.helping.values()):
+                if not self._has_a_cure:
                     step()
         self.is_finished = True
 
     @property
+    def _has_a_cure(self) -> bool:
+        return any(effect.is_cure for effect in self.helping.values())
+
+    @property
     def is_of_scheduling(self) -> bool:
         """Whether the time is lost between the operators, where no optimiser or choice of kernel can win it back."""
-        kinds = {finding.kind for finding in self._experiments.change.findings}
+        kinds = {finding.kind for finding in self._check.change.findings}
         return bool(kinds & OF_SCHEDULING) and not kinds & OF_OPERATORS
 
     @property
     def ran(self) -> Measurement:
         """A process of the bad side, or of the good if that always fails."""
-        first = self._experiments.log.first
-        return first.get(self._bad) or first[self._good]
+        log = self._sampler.log
+        return log.first_process(self._bad if log.have_run(self._bad) else self._good).measurement
 
     @property
     def helping(self) -> dict[Setting, Effect]:
@@ -85,7 +84,7 @@ class SettingSearch:
     @property
     def tried(self) -> list[Setting]:
         """Without the groups of optimisers that halving tried."""
-        return [setting for setting, trial in self._trials.items() if trial in self._experiments.seen]
+        return [setting for setting, trial in self._trials.items() if self._experiments.was_tried(trial)]
 
     def _try_defaults(self) -> None:
         """If none helps, the figure with all of them set back is still worth having."""
@@ -100,9 +99,14 @@ class SettingSearch:
         self._confirm(self._promising(settings, likely=[each for each in settings if not each.may_help_good]))
 
     def _try_general_settings(self) -> None:
+        """One that explained the change goes first."""
         in_effect, known = self.ran.settings, [each.changes for each in self.set_back]
         settings = [*of_scheduling(in_effect), *(() if self.is_of_scheduling else of_kernels_and_memory(in_effect))]
-        self._confirm(self._promising([each for each in settings if each.changes not in known]))
+        settings = [each for each in settings if each.changes not in known]
+        explaining = [each for each in settings if self._experiments.explains(each)]
+        self._confirm(self._promising(explaining, likely=explaining))
+        if not self._has_a_cure:
+            self._confirm(self._promising([each for each in settings if each not in explaining]))
 
     def _try_levels(self) -> None:
         """If a lower level does more than any one optimiser that was tried, halving looks for those that matter."""
@@ -131,9 +135,9 @@ class SettingSearch:
         """The shortest start of the list that helps ends in a name that is needed. Others may be, before it."""
 
         def helps(group: Sequence[str]) -> bool:
-            words = f"{len(group)} optimisers off, try {len(self._experiments.seen)}"
-            trial = without_optimisers(group, words).on(self._bad)
-            return self._experiments.promising([trial]).get(trial, 0) >= share
+            words = f"{len(group)} optimisers off, try {next(self._tries)}"
+            trial = self._experiments.trial(self._bad, without_optimisers(group, words))
+            return self._check.promising([trial]).get(trial, 0) >= share
 
         needed: list[str] = []
         if len(names) < 2 or not helps(names):
@@ -148,28 +152,29 @@ class SettingSearch:
     def _promising(self, settings: Sequence[Setting], likely: Sequence[Setting] = ()) -> list[Setting]:
         """Best first."""
         by_trial = {self._trials[self._claimed(each)]: each for each in settings}
-        shares = self._experiments.promising(list(by_trial), likely=[self._trials[each] for each in likely])
+        shares = self._check.promising(list(by_trial), likely=[self._trials[each] for each in likely])
         self._shares |= {by_trial[trial]: share for trial, share in shares.items()}
         promising = [by_trial[trial] for trial in shares]
-        self.help_both += [each for each in promising if self._experiments.helps_good_as_much(self._claim(each))]
+        self.help_both += [each for each in promising if self._check.helps_good_as_much(self._claim(each))]
         return [each for each in promising if each not in self.help_both]
 
     def _confirm(self, settings: Sequence[Setting]) -> None:
         chosen = settings[:MOST_CONFIRMED_AT_ONCE]
         if chosen and self._shares.get(chosen[0], 0) > MUCH_THE_SAME:
             chosen = chosen[:1]
-        effects = self._experiments.confirm([self._claim(each) for each in chosen])
+        effects = self._check.confirm([self._claim(each) for each in chosen])
         self.effects |= {each: effects[self._trials[each]] for each in chosen if self._trials[each] in effects}
         self.unsettled += [each for each in chosen if each not in self.effects]
         if (rest := settings[len(chosen) :]) and not any(each.helps and each.is_cure for each in effects.values()):
             self._confirm(rest)
 
     def _claimed(self, setting: Setting) -> Setting:
-        self._trials[setting] = setting.on(self._bad)
+        self._trials[setting] = self._experiments.trial(self._bad, setting)
         return setting
 
     def _claim(self, setting: Setting) -> Claim:
-        return Claim(self._trials[setting], setting.on(self._good) if setting.may_help_good else None)
+        control = self._experiments.trial(self._good, setting) if setting.may_help_good else None
+        return Claim(self._trials[setting], control)
 
     def _without(self, names: Sequence[str]) -> Setting:
         """The good side cannot gain from the loss of an optimiser that it does not have."""
@@ -183,7 +188,7 @@ class SettingSearch:
         stages = stages or [StagePlan(n, path, providers=ran.providers[n] or [CPU]) for n, path in ran.models.items()]
         self._sampler.progress.doing(f"asking {self._bad} for its optimisers")
         with suppress(ProcessFailed):
-            limits = self._sampler.patience.limits(self._bad, self._experiments.metric.least_patience)
+            limits = self._sampler.patience.limits(self._bad, self._check.metric.least_patience)
             seconds = SHARE_FOR_LOADING * self._sampler.budget.seconds_left
             return active_optimisers(stages, self._runtime(self._bad), limits, seconds) if stages else []
         return []

@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ort_harness.plan import CUDA, SessionChanges
+from ort_common.devices import BY_PROVIDER
+from ort_harness.plan import SessionChanges
 from ort_harness.process.measure import Measurement
 
 PYTHON_ENUMS = {
@@ -46,9 +47,10 @@ def as_python(changes: SessionChanges, providers: Sequence[str]) -> str:
     options = changes.provider_options
     chosen = [f"({_texts(name, options[name])})" if name in options else _texts(name) for name in providers]
     arguments.append(f"providers=[{', '.join(chosen)}]")
-    arguments += [f"disabled_optimizers={_texts(changes.disabled_optimizers)}"] * bool(changes.disabled_optimizers)
+    if changes.disabled_optimizers:
+        arguments.append(f"disabled_optimizers={_texts(changes.disabled_optimizers)}")
     call = f"session = onnxruntime.InferenceSession({', '.join(arguments)})"
-    return "\n".join(["options = onnxruntime.SessionOptions()"] * bool(lines) + lines + [call])
+    return "\n".join(["options = onnxruntime.SessionOptions()", *lines, call]) if lines else call
 
 
 def as_c(changes: SessionChanges) -> str:
@@ -65,7 +67,7 @@ def _c_calls(changes: SessionChanges) -> Iterator[str]:
     for entry in (changes.config_entries | optimisers).items():
         yield f"AddSessionConfigEntry(options, {_texts(*entry)})"
     for provider, options in changes.provider_options.items():
-        name = "CUDA" if provider == CUDA else "TensorRT"
+        name = BY_PROVIDER[provider].c_name if provider in BY_PROVIDER else provider.removesuffix("ExecutionProvider")
         keys, values = (f"(const char*[]){{{_texts(*each)}}}" for each in (options, options.values()))
         yield f"Update{name}ProviderOptions({name.lower()}_options, {keys}, {values}, {len(options)})"
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 from ort_bisect.change import Change
 from ort_bisect.errors import CannotMeasure
-from ort_bisect.measure.trial import EndFails
+from ort_bisect.explain.settings import together
+from ort_bisect.measure.essential import EndFails
 from ort_bisect.measure.workload import Workload
 from ort_bisect.narrow.searcher import Searcher
 from ort_bisect.progress import Notes
 from ort_bisect.remedies.defaults import ChangedDefault, changed_defaults
-from ort_bisect.remedies.settings import together
 from ort_bisect.search import Answer
 from ort_bisect.verdict.wording import size
 from ort_profiles.records import Result
@@ -69,7 +69,7 @@ class Pinning:
 
 def _pinned(searcher: Searcher, change: Change) -> Pinned | None:
     """The later defaults are the ones pinned: what they gain, the earlier candidate could have had too."""
-    is_of_defaults = change.good.workload is change.bad.workload and not change.goal.metric.yes_or_no
+    is_of_defaults = change.good.workload is change.bad.workload and change.goal.figure
     defaults = list(changed_defaults(change))
     if not (defaults and is_of_defaults and change.answer in NO_WORSE) or change.goal.find_fix:
         return None

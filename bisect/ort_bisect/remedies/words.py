@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from ort_bisect.candidates.candidate import Candidate
 from ort_bisect.candidates.pythons import dotted
-from ort_bisect.change import Change
-from ort_bisect.measure.metric import Metric
+from ort_bisect.change import Change, Goal
+from ort_bisect.explain.cost_finding import rough_share
+from ort_bisect.explain.settings import Setting
 from ort_bisect.remedies import paste
-from ort_bisect.remedies.experiments import Effect
+from ort_bisect.remedies.checks import Effect
 from ort_bisect.remedies.of_releases import ReleaseSearch
 from ort_bisect.remedies.of_settings import SettingSearch
-from ort_bisect.remedies.settings import Setting
 from ort_bisect.verdict.wording import rounded
 from ort_harness.plan import CPU
 from ort_profiles.records import Remedy
@@ -21,9 +21,9 @@ def setting_remedy(search: SettingSearch, setting: Setting, change: Change) -> R
     providers = next((got for name, got in ran.providers.items() if got and name in (setting.stages or [name])), [CPU])
     is_some = 0 < len(setting.stages) < len(ran.providers) and not change.bad.workload.plan.command
     where = f" in {_listed([f'stage {name!r}' for name in setting.stages])}" * is_some
-    does = "is well again" if effect.is_cure else f"wins back about {5 * round(20 * effect.won_back)}% of it"
+    does = "is well again" if effect.is_cure else f"wins back about {rough_share(effect.won_back)} of it"
     text = f"With {setting.words}{where}, {change.bad} {does}: {_outcome(effect, change)}."
-    if effect.control_ratio and not change.goal.metric.by_levels(effect.control_ratio):
+    if effect.control_ratio and change.goal.is_told_by_ratio(effect.control_ratio):
         text += f" On {change.good} that setting gives {rounded(effect.control_ratio)}x."
     return Remedy(
         kind="setting",
@@ -41,14 +41,14 @@ def release_remedy(search: ReleaseSearch, release: Candidate, change: Change, pa
     if effect.is_cure:
         does = "is the first release that is well again" if search.follows_an_ill_one(release) else "is well again"
     else:
-        does = f"wins back about {5 * round(20 * effect.won_back)}% of it"
+        does = f"wins back about {rough_share(effect.won_back)} of it"
     sentences = [f"{release} {does}: {_outcome(effect, change)}."]
     sentences += [f"It has no wheel for Python {dotted(change.bad.python)}, and ran on {dotted(python)}."] * (
         python != change.bad.python
     )
     return Remedy(
         kind="release",
-        text=" ".join([*sentences, _about_the_newest(search, release, change.goal.metric)]),
+        text=" ".join([*sentences, _about_the_newest(search, release, change.goal)]),
         release=release.name,
         ratio=effect.ratio,
         interval=effect.interval,
@@ -56,13 +56,13 @@ def release_remedy(search: ReleaseSearch, release: Candidate, change: Change, pa
     )
 
 
-def _about_the_newest(search: ReleaseSearch, release: Candidate, metric: Metric) -> str:
+def _about_the_newest(search: ReleaseSearch, release: Candidate, goal: Goal) -> str:
     newest, effect = search.releases[-1], search.effects.get(search.releases[-1])
     if release == newest:
         return f"It is the {search.newest_words}."
     if effect and effect.helps:
         state = "is well too" if effect.is_cure else "wins back most of it"
-        state += f" ({rounded(effect.ratio)}x)" if effect.ratio and not metric.by_levels(effect.ratio) else ""
+        state += f" ({rounded(effect.ratio)}x)" if effect.ratio and goal.is_told_by_ratio(effect.ratio) else ""
     elif effect and effect.same_outputs is False:
         state = "gives other outputs"
     elif search.is_ill(newest):
@@ -76,7 +76,7 @@ def _about_the_newest(search: ReleaseSearch, release: Candidate, metric: Metric)
 
 def _outcome(effect: Effect, change: Change) -> str:
     metric, good = change.goal.metric, change.good
-    if metric.is_about_outputs:
+    if change.goal.is_about_outputs:
         return f"it gives the same outputs as {good}"
     outputs = ", with the same outputs" if effect.same_outputs else ". Its outputs could not be compared"
     return (f"its {metric.noun} is {_against(effect, change)}" if effect.ratio else f"it runs as {good} does") + outputs
@@ -84,7 +84,7 @@ def _outcome(effect: Effect, change: Change) -> str:
 
 def _against(effect: Effect, change: Change) -> str:
     assert effect.ratio and effect.interval
-    if change.goal.metric.by_levels(effect.ratio):
+    if not change.goal.is_told_by_ratio(effect.ratio):
         return f"{'back at' if effect.is_cure else 'still above'} that of {change.good}"
     low, high = map(rounded, effect.interval)
     return f"{rounded(effect.ratio)}x that of {change.good} (95% interval {low} to {high})"

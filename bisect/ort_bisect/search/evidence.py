@@ -1,4 +1,4 @@
-"""Judges two candidates by paired differences, by a rule that stays valid however often it is consulted.
+"""The tests and estimates behind `comparison.py`. The tests stay valid however often they are consulted.
 
 The two run in random order, so if the true change is c, each difference minus c is as likely to be positive as
 negative, whatever the noise looks like. A gambler who bets a part of their wealth on each sign then plays a fair
@@ -8,24 +8,18 @@ That takes eight pairs however large the change. `stands_apart` is the shorter w
 """
 
 import math
-from enum import Enum
 from functools import cache
 
 import numpy as np
 
-from ort_bisect.search.model import Answer, Floats, Found, Gap
+from ort_bisect.search.model import Floats
 
-PROOF = 100.0
-HINT = 8.0
-LAST_LOOK_RISK = 0.001
 INTERVAL_RISK = 0.02
 """On each side of a 95% interval: a little under 2.5%, since the data also chose when to stop."""
-MOST_PAIRS = 400
-PAIRS_TO_SHOW_OPPOSITE = 40
 LEAST_MARGIN = 0.05
 MOST_ROUNDS_TO_STAND_APART = 16
-RISK_OF_STANDING_APART = 1 / 250
-"""Five rounds without overlap."""
+SHARE_OF_RISK_PER_LOOK = 0.4
+"""The precedence test is asked after every round, and its chances of a false alarm add up."""
 
 # A bet is stake * tanh(difference / scale). Wealth starts shared among these, so that no noise level is assumed.
 _STAKES, _SCALES, _SHARES = np.array(
@@ -41,79 +35,23 @@ _STAKES, _SCALES, _SHARES = np.array(
 ).T
 
 
-class Judgement(Enum):
-    """Its value is the answer for two candidates that stay so judged."""
-
-    WORSE = Answer.STEPS
-    SAME = Answer.NONE
-    """Shown not to be worse by the smallest effect that counts."""
-    BETTER = Answer.OPPOSITE
-    UNDECIDED = Answer.OUT_OF_BUDGET
-    TOO_NOISY = Answer.NOISY
+def lies_above_zero(values: Floats, risk: float) -> bool:
+    """The betting test."""
+    growth = np.log1p(_STAKES * np.tanh(values[:, None] / _SCALES)).sum(axis=0)
+    wealth = _SHARES @ np.exp(np.minimum(growth, 100))
+    return bool(wealth >= 1 / risk)
 
 
-def judge(differences: Floats, min_effect: float, needed: float = PROOF, most_pairs: int = MOST_PAIRS) -> Judgement:
-    """Worse means: shown to exceed half of `min_effect`, and estimated at `min_effect` or more."""
-    pairs = len(differences)
-    if not pairs:
-        return Judgement.UNDECIDED
-    is_last_look = pairs >= most_pairs
-    # The last look comes once, at a number fixed beforehand, so an ordinary test may have a say in it too.
-    low, high = (is_last_look and interval(differences, LAST_LOOK_RISK)) or (-np.inf, np.inf)
-    is_shown_worse = wealth(differences - min_effect / 2) >= needed or low > min_effect / 2
-    if is_shown_worse and (centre(differences) >= min_effect or (is_last_look and high >= min_effect)):
-        return Judgement.WORSE
-    if wealth(min_effect - differences) < PROOF and high >= min_effect:
-        return Judgement.TOO_NOISY if is_last_look else Judgement.UNDECIDED
-    if centre(differences) > -min_effect:
-        return Judgement.SAME
-    if wealth(-differences - min_effect / 2) >= PROOF:
-        return Judgement.BETTER
-    return Judgement.SAME if pairs >= PAIRS_TO_SHOW_OPPOSITE or is_last_look else Judgement.UNDECIDED
+def stands_apart(fast: Floats, slow: Floats, margin: float, risk: float) -> bool:
+    """The precedence test: whether more of `fast` lie well below all of `slow` than chance would put there.
 
-
-def judge_rounds(before: Floats, after: Floats, min_effect: float, most_pairs: int = MOST_PAIRS) -> Judgement:
-    """As `judge`, but sooner where the two sides stand apart."""
-    if stands_apart(before, after, min_effect):
-        return Judgement.WORSE
-    if stands_apart(after, before, min_effect):
-        return Judgement.BETTER
-    return judge(after - before, min_effect, most_pairs=most_pairs)
-
-
-def stands_apart(fast: Floats, slow: Floats, min_effect: float, risk: float = RISK_OF_STANDING_APART) -> bool:
-    """Whether more of `fast` lie well below all of `slow` than chance would put there, if the two were alike.
-
-    This is the precedence test. It asks nothing of the slowest processes, which is where noise shows.
+    It asks nothing of the slowest processes, which is where noise shows. The two may differ in number.
     """
-    rounds = len(fast)
-    if not 0 < rounds <= MOST_ROUNDS_TO_STAND_APART:
+    if not 0 < min(len(fast), len(slow)) <= MOST_ROUNDS_TO_STAND_APART:
         return False
-    ahead = count_ahead(fast, slow, min_effect)
-    return chance_ahead(ahead, rounds, rounds) <= risk and centre(slow - fast) >= min_effect
-
-
-def count_ahead(fast: Floats, slow: Floats, min_effect: float) -> int:
-    return int((fast < slow.min() - max(min_effect, LEAST_MARGIN)).sum())
-
-
-def chance_ahead(ahead: int, own: int, others: int) -> float:
-    """That the fastest `ahead` of all these processes are one side's own, in a random order."""
-    return math.comb(own, ahead) / math.comb(own + others, ahead)
-
-
-def wealth(excesses: Floats) -> float:
-    """The evidence that these lie above zero."""
-    growth = np.log1p(_STAKES * np.tanh(excesses[:, None] / _SCALES)).sum(axis=0)
-    return float(_SHARES @ np.exp(np.minimum(growth, 100)))
-
-
-def estimate(gap: Gap, differences: Floats) -> Found | None:
-    return Found(gap, centre(differences), interval(differences)) if len(differences) else None
-
-
-def estimate_between(gap: Gap, before: Floats, after: Floats) -> Found | None:
-    return Found(gap, centre(after - before), interval_between(before, after)) if len(before) else None
+    ahead = int((fast < slow.min() - max(margin, LEAST_MARGIN)).sum())
+    chance = math.comb(len(fast), ahead) / math.comb(len(fast) + len(slow), ahead)
+    return chance <= SHARE_OF_RISK_PER_LOOK * risk
 
 
 def interval_between(before: Floats, after: Floats) -> tuple[float, float] | None:

@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ort_bisect.search import evidence, lasting, probes
+from ort_bisect.search import lasting, probes
 from ort_bisect.search.belief import Belief, believe
-from ort_bisect.search.evidence import Judgement
+from ort_bisect.search.comparison import HINT, Judgement, as_measured, as_sought
 from ort_bisect.search.levels import Levels, fit_levels
 from ort_bisect.search.model import (
     ROUNDS_PER_BLOCK,
@@ -17,7 +17,6 @@ from ort_bisect.search.model import (
     Action,
     Answer,
     Conclusion,
-    Floats,
     Found,
     Gap,
     Line,
@@ -48,29 +47,25 @@ class FigureSearch:
 
     def decide(self) -> Action:
         # A hint is enough to go on among wheels, since what is found will be confirmed. Builds need proof.
-        gate = self._judge_ends(evidence.HINT if self.line.costs.max() <= WHEEL_COST else evidence.PROOF)
-        if gate != Judgement.WORSE:
-            return self._without_steps(gate)
+        is_among_wheels = self.line.costs.max() <= WHEEL_COST
+        has_hint = is_among_wheels and as_sought(self.line, self.seen, Purpose.ENDS, self.ends, HINT).is_worse
+        if not has_hint and (ends := self._judge_ends()) != Judgement.WORSE:
+            return self._without_steps(ends)
         if self.seen.out_of_time:
             return self._conclude()
         return self._place_new_candidates() or self._narrow() or self._check_later() or self._conclude()
 
-    def _differences(self, purpose: Purpose, positions: tuple[int, ...]) -> Floats:
-        """Positions come in pairs, older first. Where there are seams, a round's pairs add up."""
-        values = self.seen.rounds(purpose, positions)
-        return np.asarray(self.sign * (values[:, 1::2] - values[:, ::2]).sum(axis=1))
-
-    def _judge_ends(self, needed: float) -> Judgement:
-        return evidence.judge(self._differences(Purpose.ENDS, self.ends), self.effect, needed)
+    def _judge_ends(self) -> Judgement:
+        return as_sought(self.line, self.seen, Purpose.ENDS, self.ends).judgement
 
     def _confirmation(self, gap: Gap) -> Judgement:
-        return evidence.judge(self._differences(Purpose.CONFIRM, gap), self.effect)
+        return as_sought(self.line, self.seen, Purpose.CONFIRM, gap).judgement
 
     def _more_pairs(self, purpose: Purpose, positions: tuple[int, ...]) -> Measure:
         return Measure(purpose, positions, 1 + len(self.seen.rounds(purpose, positions)) // 20)
 
     def _from_pairs(self, purpose: Purpose, positions: tuple[int, ...]) -> Found | None:
-        return evidence.estimate((positions[0], positions[-1]), self.sign * self._differences(purpose, positions))
+        return as_measured(self.line, self.seen, purpose, positions)
 
     def _without_steps(self, ends: Judgement) -> Action:
         if ends == Judgement.UNDECIDED and not self.seen.out_of_time:
@@ -220,7 +215,7 @@ class FigureSearch:
             sure = [self._from_levels(gap) for gap, chance in self.chances.items() if chance > SURE_ENOUGH_TO_REPORT]
             steps += [found for found in sure if found.lasting >= self.effect]
         if not steps:
-            ends = self._judge_ends(evidence.PROOF)
+            ends = self._judge_ends()
             if ends == Judgement.UNDECIDED and self.seen.out_of_time and self._levels_show_a_change():
                 ends = Judgement.WORSE
             if ends != Judgement.WORSE or not (self.chances or self.seen.out_of_time):

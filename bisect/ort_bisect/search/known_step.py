@@ -7,11 +7,11 @@ left to the search that starts from both ends.
 
 from functools import cached_property
 
-from ort_bisect.search import evidence, probes
-from ort_bisect.search.evidence import Judgement
+from ort_bisect.search import probes
+from ort_bisect.search.comparison import Judgement, as_measured, as_sought
 from ort_bisect.search.levels import Levels, fit_levels
 from ort_bisect.search.model import Action, Answer, Build, Conclusion, Found, Gap, Line, Measure, Observations, Purpose
-from ort_bisect.search.yes_or_no import decide_yes_or_no
+from ort_bisect.search.outcomes import decide_outcomes
 
 # These are parts of the known step.
 NEAR = 0.35
@@ -30,9 +30,9 @@ def decide_known_step(step: Found, line: Line, seen: Observations) -> Action:
         return GIVE_UP
     if not seen.ready.issuperset(wheels):
         return Build(wheels, (wheels,))
-    if not line.yes_or_no:
+    if not line.outcomes:
         return _FigureStep(step, line, seen).decide()
-    action = decide_yes_or_no(line, seen, wheels)
+    action = decide_outcomes(line, seen, wheels)
     if not isinstance(action, Conclusion) or (action.steps and not set(action.steps[0].gap) & set(wheels)):
         return action
     return STUCK if seen.out_of_time or (action.steps and _lacks_builds(action.steps[0].gap, seen)) else GIVE_UP
@@ -130,14 +130,13 @@ class _FigureStep:
         return edges[well], edges[well + 1]
 
     def _confirm(self, gap: Gap) -> Action:
-        values = self.seen.rounds(Purpose.CONFIRM, gap)
-        differences = values[:, 1] - values[:, 0]
-        judgement = evidence.judge(-differences if self.line.find_fix else differences, self.line.min_effect)
-        if judgement == Judgement.UNDECIDED:
-            return Measure(Purpose.CONFIRM, gap, 1 + len(values) // 20)
-        found = Found(gap, evidence.centre(differences), evidence.interval(differences))
-        is_answer = judgement == Judgement.WORSE and (self._is_whole(found) or _lacks_builds(gap, self.seen))
-        return Conclusion(Answer.STEPS, steps=(found,)) if is_answer else GIVE_UP
+        comparison = as_sought(self.line, self.seen, Purpose.CONFIRM, gap)
+        if comparison.judgement == Judgement.UNDECIDED:
+            return Measure(Purpose.CONFIRM, gap, 1 + comparison.rounds // 20)
+        found = as_measured(self.line, self.seen, Purpose.CONFIRM, gap)
+        if found and comparison.is_worse and (self._is_whole(found) or _lacks_builds(gap, self.seen)):
+            return Conclusion(Answer.STEPS, steps=(found,))
+        return GIVE_UP
 
     def _is_whole(self, found: Found) -> bool:
         """A larger step is not the one either: something else undoes part of it, and may undo all."""

@@ -12,13 +12,19 @@ from functools import cached_property
 import numpy as np
 
 from ort_bisect.search import evidence, lasting, probes
-from ort_bisect.search.evidence import Judgement
+from ort_bisect.search.comparison import (
+    PROOF,
+    ROUNDS_FOR_A_SIDE_QUESTION,
+    SECOND_OPINION,
+    PairComparison,
+    as_measured,
+    as_sought,
+)
 from ort_bisect.search.model import (
     Action,
     Answer,
     Build,
     Conclusion,
-    Floats,
     Found,
     Gap,
     Line,
@@ -34,9 +40,6 @@ SHARE_TO_STAY_LARGE = 0.6
 ALWAYS_WORTH_FOLLOWING = math.log(1.15)
 SHARE_WORTH_FOLLOWING = 0.07
 """Of the largest step. A further one that is smaller than both is only mentioned."""
-RISK_BESIDE_GLIMPSES = 1 / 70
-"""Four rounds without overlap. The glimpses that chose the two must have agreed with them."""
-MOST_ROUNDS_FOR_A_SMALL_STEP = 12
 PROCESSES_TO_TRUST = 3
 PROCESSES_OF_A_SLOW_SIDE = 7
 ALLOWANCE = 30
@@ -66,7 +69,7 @@ class LargeStepSearch:
         least = max(LARGE * (SHARE_TO_STAY_LARGE if has_begun else 1), self.line.min_effect)
         if min(self.sign * self.plateaus.overall, self.steps[0].lasting) < least:
             return None
-        if any(self._judge(step) == Judgement.SAME for step in self.steps if step.lasting >= least):
+        if any(self._confirmation(step).is_no_worse for step in self.steps if step.lasting >= least):
             return None
         if self.seen.out_of_time:
             return self._conclude()
@@ -101,21 +104,14 @@ class LargeStepSearch:
     def falls(self) -> list[Found]:
         return [each for each in self.changes if self.sign * each.change <= -self.large]
 
-    def _rounds(self, gap: Gap) -> tuple[Floats, Floats]:
-        """The fresh processes of the side that should be faster, and those of the other."""
-        fast, slow = self.seen.rounds(Purpose.CONFIRM, gap).T[:: self.sign]
-        return fast, slow
+    def _fast_and_slow(self, change: Found) -> tuple[int, int]:
+        older, newer = change.gap
+        return (older, newer) if change.change > 0 else (newer, older)
 
-    def _judge(self, step: Found) -> Judgement:
-        fast, slow = self._rounds(step.gap)
-        risk = evidence.RISK_OF_STANDING_APART if self._may_be_a_swing(step) else RISK_BESIDE_GLIMPSES
-        if any(
-            evidence.stands_apart(fast[:rounds], slow[:rounds], self.line.min_effect, risk)
-            for rounds in range(1, len(fast) + 1)
-        ):
-            return Judgement.WORSE
-        judgement = evidence.judge(slow - fast, self.line.min_effect)
-        return Judgement.SAME if judgement == Judgement.BETTER else judgement
+    def _confirmation(self, step: Found) -> PairComparison:
+        """The glimpses that chose the two count as a first opinion, unless they may be a swing."""
+        risk = PROOF if self._may_be_a_swing(step) else SECOND_OPINION
+        return as_sought(self.line, self.seen, Purpose.CONFIRM, step.gap, risk)
 
     def _may_be_a_swing(self, change: Found) -> bool:
         """Where processes of one candidate lie as far apart, glimpses may show it by chance."""
@@ -128,9 +124,10 @@ class LargeStepSearch:
 
     def _narrow(self) -> Action | None:
         for step in self.steps:
-            if self._judge(step) != Judgement.UNDECIDED or self._is_given_up(step):
+            comparison = self._confirmation(step)
+            if comparison.is_worse or comparison.is_no_worse or self._is_given_up(step):
                 continue
-            slow = step.gap[:: self.sign][1]
+            _, slow = self._fast_and_slow(step)
             if self._may_be_a_swing(step) and len(self.plateaus.values[slow]) < PROCESSES_TO_TRUST:
                 return Measure(Purpose.GLIMPSE, (slow,), rounds=1)
             if cuts := self._cuts(step.gap):
@@ -153,13 +150,11 @@ class LargeStepSearch:
         """Small steps share their rounds, and get none once their own rounds show nothing."""
         if abs(step.change) >= self.large or step is self.steps[0]:
             return False
-        fast, slow = self._rounds(step.gap)
-        settled = [each.gap for each in self.steps if self._judge(each) == Judgement.WORSE]
+        settled = [each.gap for each in self.steps if self._confirmation(each).is_worse]
         spent = sum(
             len(b.values) for b in self.seen.blocks if b.purpose == Purpose.CONFIRM and b.positions not in settled
         )
-        is_flat = len(fast) > 1 and evidence.centre(slow - fast) < self.line.min_effect / 2
-        return is_flat or spent >= MOST_ROUNDS_FOR_A_SMALL_STEP
+        return self._confirmation(step).looks_flat or spent >= ROUNDS_FOR_A_SIDE_QUESTION
 
     @property
     def _first_step(self) -> Gap:
@@ -176,10 +171,10 @@ class LargeStepSearch:
         return Build(tuple(positions), (self._first_step,), is_later_check=True) if positions else None
 
     def _spend_what_is_left(self) -> Build | Measure | None:
-        """A step that a patch release alone undoes is still there on the main branch, so those come last."""
+        """Cheap checks, until the allowance is used. Patch releases come last: their fixes may not be on main."""
         if self.processes >= ALLOWANCE:
             return None
-        slow = self.steps[0].gap[:: self.sign][1]
+        _, slow = self._fast_and_slow(self.steps[0])
         if len(self.plateaus.values[slow]) < PROCESSES_OF_A_SLOW_SIDE:
             return Measure(Purpose.GLIMPSE, (slow,), rounds=1)
         if doubted := [at for at in self._beside_the_steps() if len(self.plateaus.values[at]) <= PROCESSES_TO_TRUST]:
@@ -196,13 +191,13 @@ class LargeStepSearch:
 
     def _check_falls(self) -> Measure | None:
         for fall in self.falls:
-            slow = fall.gap[:: self.sign][0]
+            _, slow = self._fast_and_slow(fall)
             if len(self.plateaus.values[slow]) < PROCESSES_TO_TRUST:
                 return Measure(Purpose.GLIMPSE, fall.gap, rounds=1)
         return None
 
     def _conclude(self) -> Conclusion | None:
-        confirmed = [self._measured(step) for step in self.steps if self._judge(step) == Judgement.WORSE]
+        confirmed = [self._measured(step) for step in self.steps if self._confirmation(step).is_worse]
         steps = confirmed + [self._widened(step) for step in self._sure_but_unconfirmed(confirmed)]
         if not steps or not (self.seen.out_of_time or self._adds_up()):
             return None
@@ -223,9 +218,9 @@ class LargeStepSearch:
     def _adds_up(self) -> bool:
         """Whether fresh rounds account for the ends' change, and no fall might undo either of two rises."""
         shown = 0.0
-        for step in (step for step in self.steps if self._judge(step) == Judgement.WORSE):
-            fast, slow = self._rounds(step.gap)
-            shown += min(step.lasting, 2 * (slow.min() - fast.min()))
+        for step in (step for step in self.steps if self._confirmation(step).is_worse):
+            rounds = self._confirmation(step)
+            shown += min(step.lasting, 2 * (rounds.after.min() - rounds.before.min()))
         is_whole = self.sign * self.plateaus.overall - shown < max(self.large, 4 * self.plateaus.spread)
         return is_whole and not any(map(self._may_undo_either, self.falls))
 
@@ -236,10 +231,11 @@ class LargeStepSearch:
         return len(before) > 1 and any(rise.lasting for rise in before) and not is_twin
 
     def _measured(self, step: Found) -> Found:
-        before, after = self.seen.rounds(Purpose.CONFIRM, step.gap).T
-        change = evidence.centre(after - before)
-        undone = abs(change / step.change) * step.undone if any(step.gap < fall.gap for fall in self.falls) else 0
-        return Found(step.gap, change, evidence.interval_between(before, after), undone=undone)
+        found = as_measured(self.line, self.seen, Purpose.CONFIRM, step.gap)
+        assert found
+        if any(step.gap < fall.gap for fall in self.falls):
+            return replace(found, undone=abs(found.change / step.change) * step.undone)
+        return found
 
     def _sure_but_unconfirmed(self, confirmed: list[Found]) -> list[Found]:
         """When the time has run out: the large steps whose sides stand apart, taking all releases together."""
@@ -249,16 +245,15 @@ class LargeStepSearch:
         for step in self.steps:
             older = [value for at, each in self.plateaus.values.items() if at <= step.gap[0] for value in each]
             newer = [value for at, each in self.plateaus.values.items() if at >= step.gap[1] for value in each]
-            fast, slow = map(np.array, (older, newer)[:: self.sign])
-            ahead = evidence.count_ahead(fast, slow, self.line.min_effect)
-            is_sure = evidence.chance_ahead(ahead, len(fast), len(slow)) <= RISK_BESIDE_GLIMPSES
+            fast, slow = (newer, older) if self.line.find_fix else (older, newer)
+            is_sure = evidence.stands_apart(np.array(fast), np.array(slow), self.line.min_effect, SECOND_OPINION)
             if is_sure and step.lasting >= self.large and step.gap not in [each.gap for each in confirmed]:
                 sure.append(step)
         return sure
 
     def _widened(self, step: Found) -> Found:
         """Its slow side moves out to a candidate that was slow more than once."""
-        fast, slow = step.gap[:: self.sign]
+        fast, slow = self._fast_and_slow(step)
         beyond = [at for at, each in self.plateaus.values.items() if self.sign * (at - slow) >= 0 and len(each) > 1]
         older, newer = sorted((fast, min(beyond, key=lambda at: abs(at - slow))))
         return replace(step, gap=(older, newer))

@@ -21,7 +21,30 @@ class Purpose(StrEnum):
     GLIMPSE = "glimpse"
     """A short process that only has to tell the two sides of a large step apart."""
     TREND = "trend"
+    LOOK = "look"
+    """A glimpse of an experiment, which may explain a change or lead to a remedy."""
     REMEDY = "remedy"
+
+    @property
+    def is_glimpse(self) -> bool:
+        return self in (Purpose.GLIMPSE, Purpose.LOOK)
+
+    @property
+    def gives_a_verdict(self) -> bool:
+        return self in (Purpose.CONFIRM, Purpose.COMPARE)
+
+    @property
+    def fills_a_table(self) -> bool:
+        """Whether its samples may be shown side by side, and so must time each stage alone too."""
+        return self.gives_a_verdict or self is Purpose.ENDS
+
+
+@dataclass(frozen=True)
+class FailureRates:
+    seen: float = 1
+    """How often a candidate that fails has been seen to, on earlier lines."""
+    rarest: float = 0.2
+    """The rate that the ends must exclude before the answer is `NONE`."""
 
 
 @dataclass(frozen=True)
@@ -35,12 +58,8 @@ class Line:
     seams: tuple[int, ...] = ()
     """Positions that repeat the candidate before them, on another Python or built in another way. A change there is
     not in ONNX Runtime's source."""
-    yes_or_no: bool = False
-    """Whether values are 1 for a failure and 0 for none, and not figures."""
-    failure_rate: float = 1
-    """How often a candidate that fails has been seen to, on earlier lines."""
-    rarest_failure: float = 0.2
-    """The rate that the ends must exclude before the answer is `NONE`."""
+    outcomes: FailureRates | None = None
+    """Given where values are outcomes, 1 for a failure and 0 for none, and not figures."""
     find_fix: bool = False
     checks_later: bool = False
     """Whether every candidate after a step is tried. Nothing less can show that none of them undoes it."""
@@ -77,6 +96,11 @@ class Observations:
     def rounds(self, purpose: Purpose, positions: tuple[int, ...]) -> Floats:
         chosen = [block.values for block in self.blocks if block.purpose == purpose and block.positions == positions]
         return np.concatenate(chosen) if chosen else np.empty((0, len(positions)))
+
+    def by_side(self, purpose: Purpose, pairs: tuple[int, ...]) -> tuple[Floats, Floats]:
+        """The older and the newer side of each round. Where seams make several pairs, a round's pairs add up."""
+        values = self.rounds(purpose, pairs)
+        return values[:, ::2].sum(axis=1), values[:, 1::2].sum(axis=1)
 
     def measured(self) -> list[int]:
         return sorted({position for block in self.blocks for position in block.positions} - self.untestable)

@@ -30,7 +30,7 @@ def work_left(
 
 
 def _is_large(line: Line, seen: Observations) -> bool:
-    if line.yes_or_no or not line.checks_later or not seen.blocks:
+    if line.outcomes or not line.checks_later or not seen.blocks:
         return False
     fastest = seen.blocks[0].values.min(axis=0)
     return abs(fastest[-1] - fastest[0]) >= LARGE and not is_careful(seen)

@@ -6,7 +6,7 @@ from ort_bisect.search import probes
 from ort_bisect.search.figures import FigureSearch
 from ort_bisect.search.large_steps import LargeStepSearch, is_careful
 from ort_bisect.search.model import WHEEL_COST, Action, Answer, Build, Conclusion, Line, Measure, Observations, Purpose
-from ort_bisect.search.yes_or_no import decide_yes_or_no
+from ort_bisect.search.outcomes import decide_outcomes
 
 
 def decide(line: Line, seen: Observations) -> Action:
@@ -24,7 +24,7 @@ def decide(line: Line, seen: Observations) -> Action:
             return Conclusion(Answer.NONE)
         is_spent = seen.out_of_time or seen.unaffordable
         return _further_out(line, seen, known) or Conclusion(Answer.OUT_OF_BUDGET if is_spent else Answer.UNTESTABLE)
-    action = decide_yes_or_no(line, seen, ends) if line.yes_or_no else _decide_figures(line, seen, ends)
+    action = decide_outcomes(line, seen, ends) if line.outcomes else _decide_figures(line, seen, ends)
     if isinstance(action, Conclusion) and action.answer in (Answer.NONE, Answer.OPPOSITE):
         return _further_out(line, seen, known) or action
     return action

@@ -25,7 +25,8 @@ def halvings(weights: Floats) -> int:
 
 def expected_builds(weights: Sequence[float], *, with_ends: bool) -> int:
     """Without the ends, a culprit still takes two builds."""
-    return max(2, 2 * with_ends + halvings(np.array(weights))) if weights else 2
+    ends = 2 if with_ends else 0
+    return max(2, ends + halvings(np.array(weights))) if weights else 2
 
 
 def buildable(gap: Gap, seen: Observations) -> NDArray[np.intp]:
@@ -67,7 +68,7 @@ def best_cuts(line: Line, seen: Observations, gap: Gap, count: int, taken: Seque
     for _ in range(min(count, len(np.setdiff1d(options, fixed)))):
         cuts.append(best_beside(fixed + cuts))
     # Halving again and again is even only for 1, 3 or 7 cuts, so let each settle between its neighbours.
-    for _ in range(3 * (len(cuts) > 1) * len(cuts)):
+    for _ in range(3 * len(cuts) if len(cuts) > 1 else 0):
         for index in range(len(cuts)):
             cuts[index] = best_beside(fixed + cuts[:index] + cuts[index + 1 :])
     return cuts

@@ -8,15 +8,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from ort_bisect.search import evidence
 from ort_bisect.search.belief import believe
-from ort_bisect.search.evidence import Judgement
+from ort_bisect.search.comparison import ROUNDS_FOR_A_SIDE_QUESTION, Judgement, PairComparison, in_shared_rounds
 from ort_bisect.search.levels import Levels, fit_levels
-from ort_bisect.search.model import Block, Floats, Found, Gap, Line, Measure, Purpose
+from ort_bisect.search.model import Block, Found, Gap, Line, Measure, Purpose
 
 WORTH_CONFIRMING = 0.5
-MOST_ROUNDS_FOR_A_STEP = 14
-MOST_SAMPLES_OF_THE_BEST = 20
 STANDARD_ERRORS = 1.96
 ERRORS_BETWEEN_RANKS = 3
 """More, because the first of a rank is the luckiest of many."""
@@ -34,7 +31,7 @@ class Standings:
     """Those that may be the best, the most welcome first."""
 
     def next_round(self) -> Measure | None:
-        if in_doubt := [gap for gap in self.unsettled if len(self._rounds(gap)[0]) < MOST_ROUNDS_FOR_A_STEP]:
+        if in_doubt := [gap for gap in self.unsettled if self._confirmation(gap).is_worth_a_side_question]:
             return Measure(Purpose.CONFIRM, tuple(sorted({at for gap in in_doubt for at in gap})), rounds=1)
         if not self.ranked or self.best == self._leader:
             return None
@@ -42,14 +39,14 @@ class Standings:
         crossed = [gap for gap in self.bridges if (gap[0] < self._leader) != (gap[0] < self.best)]
         rivals = sorted({self._leader, self.best, *(at for gap in crossed for at in gap)})
         samples = min(self._levels.samples[self.positions.index(at)] for at in rivals)
-        is_open = behind + STANDARD_ERRORS * error > self.line.min_effect and samples < MOST_SAMPLES_OF_THE_BEST
+        is_open = behind + STANDARD_ERRORS * error > self.line.min_effect and samples < ROUNDS_FOR_A_SIDE_QUESTION
         return Measure(Purpose.TREND, tuple(rivals), rounds=1) if is_open else None
 
     @cached_property
     def steps(self) -> list[Found]:
         """Up and down, each shown on rounds that were taken for it."""
         shown = [gap for gap, judgement in self._judgements.items() if judgement in (Judgement.WORSE, Judgement.BETTER)]
-        return [found for gap in shown if (found := evidence.estimate_between(gap, *self._rounds(gap)))]
+        return [found for gap in shown if (found := self._confirmation(gap).found(gap))]
 
     @cached_property
     def unsettled(self) -> list[Gap]:
@@ -118,24 +115,21 @@ class Standings:
     @cached_property
     def _judgements(self) -> dict[Gap, Judgement]:
         gaps = [gap for gap in pairwise(self.positions) if gap[1] not in self.line.seams]
-        return {gap: _either_way(*self._rounds(gap), self.line.min_effect) for gap in gaps}
+        return {gap: _either_way(self._confirmation(gap)) for gap in gaps}
 
-    def _rounds(self, gap: Gap) -> tuple[Floats, Floats]:
-        shared = [b for b in self.blocks if b.purpose == Purpose.CONFIRM and set(gap) <= set(b.positions)]
-        rows = [block.values[:, [block.positions.index(at) for at in gap]] for block in shared]
-        before, after = np.concatenate([np.empty((0, 2)), *rows]).T
-        return before, after
+    def _confirmation(self, gap: Gap) -> PairComparison:
+        fresh = (block for block in self.blocks if block.purpose == Purpose.CONFIRM)
+        return in_shared_rounds(fresh, gap, self.line.min_effect)
 
 
 def _with_interval(gap: Gap, change: float, error: float) -> Found:
     return Found(gap, change, (change - STANDARD_ERRORS * error, change + STANDARD_ERRORS * error), confirmed=False)
 
 
-def _either_way(before: Floats, after: Floats, min_effect: float) -> Judgement:
+def _either_way(whole: PairComparison) -> Judgement:
     """A step that was shown stays shown, when its releases run again for a neighbour's sake."""
-    for rounds in range(1, len(before) + 1):
-        up = evidence.judge_rounds(before[:rounds], after[:rounds], min_effect)
-        if up in (Judgement.WORSE, Judgement.BETTER):
-            return up
-    is_flat = all(evidence.judge(sign * (after - before), min_effect) == Judgement.SAME for sign in (1, -1))
-    return Judgement.SAME if is_flat else Judgement.UNDECIDED
+    for rounds in range(1, whole.rounds + 1):
+        so_far = PairComparison(whole.before[:rounds], whole.after[:rounds], whole.effect)
+        if so_far.judgement in (Judgement.WORSE, Judgement.BETTER):
+            return so_far.judgement
+    return Judgement.SAME if whole.is_no_worse and whole.swapped().is_no_worse else Judgement.UNDECIDED

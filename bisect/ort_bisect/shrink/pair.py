@@ -23,8 +23,7 @@ class Pair:
         workload = replace(like.good.workload, plan=plan, rounding=Rounding())
         self.good, self.bad = (replace(trial, workload=workload) for trial in (like.good, like.bad))
         # The outputs that were followed have other names here.
-        metric = replace(like.goal.metric, outputs=None)
-        self._change, self._store = replace(like, good=self.good, bad=self.bad).with_metric(metric), store
+        self._change, self._store = replace(like, good=self.good, bad=self.bad).following_outputs(None), store
         trials = [self.good, self.bad]
         self._sampler = Sampler(parent.installer, trials, lambda _: None, Progress(), Notes(), allow_fallback=True)
         self._sampler.patience = parent.patience

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from ort_bisect.change import Change
-from ort_bisect.measure.outputs import differences, outputs_to_follow, whole_output
-from ort_bisect.measure.trial import Sides, TrialLog
-from ort_bisect.search import evidence
+from ort_bisect.measure.differences import differences, whole_output
+from ort_bisect.measure.log import TrialLog
+from ort_bisect.measure.outputs import outputs_to_follow
+from ort_bisect.measure.trial import Sides
+from ort_bisect.search.comparison import HINT, PairComparison
 from ort_bisect.shrink import leads
 from ort_bisect.shrink.graph import Cut
 from ort_bisect.shrink.pair import Pair
@@ -21,7 +23,6 @@ from ort_profiles.records import Finding
 
 LEAST_SHARE = 1 / 3
 """Of the whole's loss, what a piece must keep."""
-MOST_PAIRS = 12
 MOST_TIMED_ITEMS = 64
 RISK_OF_MISSING = 0.05
 VAGUE_CAUSES = ("slower-overall", "changed-setting", "graph-changed")
@@ -45,20 +46,19 @@ class Symptom(ABC):
 
 
 def symptom_of(change: Change, log: TrialLog) -> Symptom:
-    metric = change.goal.metric
-    if metric.yes_or_no:
-        return (ChangedOutput if metric.is_about_outputs else Failure)(change, log)
-    return (Slowdown if metric.is_speed else Excess)(change, log)
+    if change.goal.figure:
+        return Slowdown(change, log) if change.goal.is_about_speed else Excess(change, log)
+    return ChangedOutput(change, log) if change.goal.is_about_outputs else SameFailure(change, log)
 
 
-class Failure(Symptom):
+class SameFailure(Symptom):
     """The bad candidate fails with the same words, in the same operator, and the good one runs."""
 
     _known: ProcessFailed | None = None
 
     def locate(self, whole: Whole, copy: Pair) -> Leads | None:
         # Its words may hold names, so pieces are held to those of the working copy.
-        failure, original = self._failure(copy), self._log.failures[self._change.bad][-1].failure
+        failure, original = self._failure(copy), self._log.failures(self._change.bad)[-1].failure
         if not failure or (failure.failure.kind, failure.failure.operator) != (original.kind, original.operator):
             return None
         self._known = failure
@@ -69,14 +69,14 @@ class Failure(Symptom):
         if not (failure and self._known and failure.is_like(self._known)):
             return False
         pair.measure(pair.good)
-        return pair.good in pair.log.first
+        return pair.log.have_run(pair.good)
 
     def _failure(self, pair: Pair) -> ProcessFailed | None:
         rate = self._log.failure_rate()
         for _ in range(1 if rate == 1 else math.ceil(math.log(RISK_OF_MISSING) / math.log(1 - rate))):
-            if pair.measure(pair.bad) is None or pair.log.failures[pair.bad]:
+            if pair.measure(pair.bad) is None or pair.log.failures(pair.bad):
                 break
-        return next(iter(pair.log.failures[pair.bad]), None)
+        return next(iter(pair.log.failures(pair.bad)), None)
 
 
 class ChangedOutput(Symptom):
@@ -86,7 +86,7 @@ class ChangedOutput(Symptom):
 
     def items(self, count: int) -> int:
         """Up to the first that differs. One that is overwritten or unstable may need a second."""
-        good, bad = ((trial, self._log.first[trial]) for trial in self._change.sides)
+        good, bad = map(self._log.first_process, self._change.sides)
         changes = (each for each in differences(good, bad) if each.beyond_rounding and not each.unstable)
         return min((each.item + 1 for each in changes if not each.is_overwritten), default=2)
 
@@ -117,7 +117,7 @@ class ChangedOutput(Symptom):
 
 
 def _is_missing(pair: Pair, output: str) -> bool:
-    return output not in (pair.log.first[pair.bad].outputs or {})
+    return output not in pair.log.outputs(pair.bad)
 
 
 class Excess(Symptom):
@@ -131,13 +131,14 @@ class Excess(Symptom):
 
     def shows(self, pair: Pair, cut: Cut) -> bool:
         """A hint is enough: only the last piece must be proved."""
-        excesses = np.empty(0)
-        while len(excesses) < MOST_PAIRS and max(map(evidence.wealth, (excesses, -excesses))) < evidence.HINT:
-            if (values := pair.measure(pair.good, pair.bad)) is None:
-                return False
-            least = max(self._change.goal.min_effect, self._least_difference(values[0]))
-            excesses = np.append(excesses, values[1] - values[0] - least)
-        return evidence.centre(excesses) > 0
+        good, bad = np.empty(0), np.empty(0)
+        while (values := pair.measure(pair.good, pair.bad)) is not None:
+            good, bad = np.append(good, values[0]), np.append(bad, values[1])
+            least = max(self._change.goal.min_effect, self._least_difference(good.min()))
+            comparison = PairComparison(good, bad, least, HINT)
+            if comparison.is_worse or comparison.is_no_worse or not comparison.is_worth_a_side_question:
+                return comparison.change >= least
+        return False
 
     def _least_difference(self, good_badness: float) -> float:
         good, bad = (self._log.typical(side, lambda sample: sample.value) for side in self._change.sides)

@@ -7,22 +7,22 @@ from statistics import median
 import numpy as np
 
 from ort_bisect.change import Change
-from ort_bisect.measure.metric import Metric
-from ort_bisect.measure.trial import Trial, TrialLog
+from ort_bisect.measure.log import TrialLog, by_block
+from ort_bisect.measure.metric import FigureMetric
+from ort_bisect.measure.trial import Trial
 from ort_bisect.search import Block, Purpose
 from ort_bisect.search.levels import fit_levels
-from ort_bisect.verdict.tables import by_block
 from ort_profiles.records import CandidateLevel, Sample
 
 
 def candidate_levels(changes: Sequence[Change], log: TrialLog) -> list[CandidateLevel]:
     """The two trials of each change stand apart by that change's own ratio."""
-    metric = changes[0].goal.metric
-    sampled = {sample.candidate for sample in log.samples}
-    tried = [trial for trial in log.laid_out if trial in log.untestable or trial.label in sampled]
-    places = {trial.label: place for place, trial in enumerate(tried) if trial not in log.untestable}
-    bases = {places.get(change.good.label, 0) for change in changes if change.good in log.named}
-    ratios = {} if metric.yes_or_no else _ratios(_whole_blocks(metric, log, places), bases)
+    metric = changes[0].goal.figure
+    sampled = {sample.candidate for sample in log.samples()}
+    tried = [trial for trial in log.laid_out() if log.is_untestable(trial) or trial.label in sampled]
+    places = {trial.label: place for place, trial in enumerate(tried) if not log.is_untestable(trial)}
+    bases = {places.get(change.good.label, 0) for change in changes if change.good in log.named()}
+    ratios = _ratios(_whole_blocks(metric, log, places), bases) if metric else {}
     for change in sorted(changes, key=lambda change: places.get(change.good.label, 0)):
         if change.ratio and (good := places.get(change.good.label, -1)) in ratios and change.bad.label in places:
             start, (low, high) = ratios[good][0], change.interval or (change.ratio, change.ratio)
@@ -34,25 +34,27 @@ def candidate_levels(changes: Sequence[Change], log: TrialLog) -> list[Candidate
             trial.candidate.commit.subject if trial.candidate.commit else "",
             ratios[place][0] if place in ratios else _rough_ratio(metric, log, tried[0], trial),
             ratios[place][1] if place in ratios else None,
-            str(log.untestable[trial]) if trial in log.untestable else None,
+            str(log.why_untestable(trial)) if log.is_untestable(trial) else None,
         )
         for place, trial in enumerate(tried)
     ]
 
 
-def _log_value(metric: Metric, sample: Sample) -> float:
+def _log_value(metric: FigureMetric, sample: Sample) -> float:
     return math.log(metric.total(sample.figures) + metric.offset)
 
 
-def _rough_ratio(metric: Metric, log: TrialLog, first: Trial, trial: Trial) -> float | None:
+def _rough_ratio(metric: FigureMetric | None, log: TrialLog, first: Trial, trial: Trial) -> float | None:
     """For a trial that was never timed beside another."""
+    if not metric:
+        return None
     before, after = (metric.values_of(each, log) for each in (first, trial))
     return (median(after) + metric.offset) / (median(before) + metric.offset) if before and after else None
 
 
-def _whole_blocks(metric: Metric, log: TrialLog, places: dict[str, int]) -> list[Block]:
+def _whole_blocks(metric: FigureMetric, log: TrialLog, places: dict[str, int]) -> list[Block]:
     blocks = []
-    for block in by_block(log.samples):
+    for block in by_block(log.samples()):
         block = {name: each for name, each in block.items() if all(map(metric.is_in, each))}
         rounds = max(map(len, block.values()), default=0)
         whole = {places[name]: each for name, each in block.items() if name in places and len(each) == rounds}

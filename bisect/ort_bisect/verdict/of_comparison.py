@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ort_bisect.change import Change, Goal
+from ort_bisect.measure.log import TrialLog
 from ort_bisect.measure.metrics.output import METRIC as OUTPUT
-from ort_bisect.measure.outputs import were_compared
-from ort_bisect.measure.trial import TrialLog
+from ort_bisect.measure.outputs import became_unstable, were_compared
 from ort_bisect.search import Answer
 from ort_bisect.verdict import wording
 from ort_bisect.verdict.levels import candidate_levels
@@ -26,7 +26,7 @@ def comparison_result(changes: Sequence[Change], log: TrialLog) -> Result:
     verdict, checks = _verdict(ranked(changes)[0]), _checks(changes, log)
     sentences = [_sentence(each, log) for each in ranked(changes)]
     notes = failure_notes([each.bad for each in changes if each.is_step], log)
-    if verdict != "regression" and log.outputs_in_doubt:
+    if verdict != "regression" and any(_are_outputs_in_doubt(each, log) for each in changes):
         verdict, sentences = "inconclusive", [*sentences, "It is not clear whether the outputs changed."]
     elif checks.get("outputs") == "inconclusive" and verdict in ("none", "improvement"):
         notes.append("The outputs could not be compared, so this says nothing of them.")
@@ -53,18 +53,24 @@ def what_regressed(change: Change) -> Change:
 
 def _checks(changes: Sequence[Change], log: TrialLog) -> dict[str, str]:
     """The verdicts on the figure and on the outputs, each alone. A yes-or-no metric has only its own."""
-    if changes[0].goal.metric.yes_or_no:
+    if not changes[0].goal.figure:
         return {}
     speeds = list(map(_verdict_on_metric, changes))
     outputs = [
         "regression"
         if _outputs_differ_too(each)
         else "none"
-        if were_compared(each.good, each.bad, log) and each.bad not in log.outputs_in_doubt
+        if were_compared(each.good, each.bad, log) and not _are_outputs_in_doubt(each, log)
         else "inconclusive"
         for each in changes
     ]
     return {name: min(each, key=VERDICTS_BY_WEIGHT.index) for name, each in (("speed", speeds), ("outputs", outputs))}
+
+
+def _are_outputs_in_doubt(change: Change, log: TrialLog) -> bool:
+    """Whether a timed trial's outputs may have changed, although no finding says so. A note says why."""
+    is_timed = change.goal.figure is not None
+    return is_timed and (log.had_no_time_for_outputs(change.bad) or became_unstable(change.good, change.bad, log))
 
 
 def _verdict_on_metric(change: Change) -> str:
@@ -92,4 +98,4 @@ def _sentence(change: Change, log: TrialLog) -> str:
 
 
 def _outputs_differ_too(change: Change) -> bool:
-    return not change.goal.metric.yes_or_no and any(each.kind == "output-changed" for each in change.findings)
+    return bool(change.goal.figure) and any(each.kind == "output-changed" for each in change.findings)

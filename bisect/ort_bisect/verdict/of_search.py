@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ort_bisect.change import Change, Stop
-from ort_bisect.measure.trial import Trial, TrialLog
+from ort_bisect.measure.log import TrialLog
+from ort_bisect.measure.trial import Trial
 from ort_bisect.search import Answer
 from ort_bisect.verdict import wording
 from ort_bisect.verdict.levels import candidate_levels
@@ -35,9 +36,9 @@ def search_result(changes: Sequence[Change], asides: Sequence[Change], log: Tria
 
 def _remainder(steps: Sequence[Change], levels: Sequence[CandidateLevel], log: TrialLog) -> Iterator[str]:
     """What is left of the ends' ratio, where the steps clearly do not account for it."""
-    (good, bad), ratios = log.named, [step.ratio for step in steps if step.ratio]
+    (good, bad), ratios = log.named(), [step.ratio for step in steps if step.ratio]
     whole = next((level for level in levels if level.name == bad.label), None)
-    if not (ratios and whole and whole.ratio) or any(map(steps[0].goal.metric.by_levels, ratios)):
+    if not (ratios and whole and whole.ratio) or not all(map(steps[0].goal.is_told_by_ratio, ratios)):
         return
     intervals = [each for each in (whole.interval, *(step.interval for step in steps)) if each]
     left, doubt = whole.ratio / math.prod(ratios), math.hypot(*(math.log(high / low) / 2 for low, high in intervals))
@@ -65,11 +66,12 @@ def _step_notes(steps: Sequence[Change], log: TrialLog) -> Iterator[str]:
 def _skipped(log: TrialLog) -> Iterator[str]:
     """Those that fail alike are named together. Commits that do not build are in their step's note."""
     groups: list[list[Trial]] = []
-    for trial in (trial for trial in log.laid_out if trial in log.untestable):
+    for trial in (trial for trial in log.laid_out() if log.is_untestable(trial)):
         if alike := [group for group in groups if log.fails_like(trial, group[0])]:
             alike[0].append(trial)
-        elif log.failures[trial] or not trial.candidate.commit:
+        elif log.failures(trial) or not trial.candidate.commit:
             groups.append([trial])
     for group in groups:
-        why = " for another fault" if log.failures[group[0]] else ""
-        yield f"{', '.join(map(str, group))} {'were' if group[1:] else 'was'} skipped{why}: {log.untestable[group[0]]}."
+        why = " for another fault" if log.failures(group[0]) else ""
+        names, error = ", ".join(map(str, group)), log.why_untestable(group[0])
+        yield f"{names} {'were' if group[1:] else 'was'} skipped{why}: {error}."

@@ -37,7 +37,7 @@ class TrendVerdict:
         self._ranks = dict.fromkeys(preferred, 1)
         if self._standings:
             self._ranks = {trial: self._standings.ranks[self._line.index(trial)] for trial in preferred}
-        elif self._metric.is_about_outputs:
+        elif self._goal.is_about_outputs:
             self._ranks = {trial: 1 + bool(self._differing(trial)) for trial in preferred}
         self._ranking = sorted(preferred, key=self._ranks.__getitem__)
         self._unmeasured = [each for each in survey.releases if each not in self._running and not self._fails(each)]
@@ -49,7 +49,7 @@ class TrendVerdict:
         for trial, step in (*self._steps_in_figures(), *self._steps_in_outputs(), *self._steps_in_failures()):
             marks[trial].append(step.note)
             is_about_outputs = step.note in (OUTPUTS_CHANGE, OUTPUTS_CHANGE_BACK)
-            if step.ratio or (self._metric.yes_or_no and is_about_outputs == self._metric.is_about_outputs):
+            if step.ratio or (not self._goal.figure and is_about_outputs == self._goal.is_about_outputs):
                 steps.append(step)
         is_settled = self._ranking and not self._survey.ran_out_of_time
         return Result(
@@ -62,7 +62,7 @@ class TrendVerdict:
         )
 
     def _fails(self, trial: Trial) -> bool:
-        return bool(self._log.failures[trial]) or trial in self._log.untestable
+        return bool(self._log.failures(trial)) or self._log.is_untestable(trial)
 
     def _differing(self, trial: Trial) -> frozenset[str]:
         return self._survey.changed_outputs(self._running[0], trial)
@@ -73,7 +73,8 @@ class TrendVerdict:
         return Change(self._goal, one, other, Answer.OPPOSITE if size and size.change < 0 else Answer.STEPS, size)
 
     def _steps_in_figures(self) -> Iterator[tuple[Trial, Step]]:
-        is_time = self._metric.figures and self._metric.is_speed and not self._metric.is_printed
+        figure = self._goal.figure
+        is_time = figure and figure.is_speed and not figure.is_printed
         worse, better = ("slower", "faster") if is_time else ("worse", "better")
         for found in self._standings.steps if self._standings else ():
             before, after = (self._line[at] for at in found.gap)
@@ -93,7 +94,7 @@ class TrendVerdict:
                 yield after, as_step(Change(self._goal, before, after), mark)
 
     def _failure_mark(self, trial: Trial) -> str:
-        return FAILS_AT_TIMES if trial in self._log.first and self._log.failures[trial] else FAILS
+        return FAILS_AT_TIMES if self._log.have_run(trial) and self._log.failures(trial) else FAILS
 
     def _level(self, trial: Trial, marks: list[str]) -> CandidateLevel:
         if self._fails(trial):
@@ -107,19 +108,20 @@ class TrendVerdict:
             rank=self._ranks.get(trial),
             python=dotted(trial.python),
             outputs_differ=trial in self._running and bool(self._differing(trial)),
-            failures=len(self._log.failures[trial]),
+            failures=len(self._log.failures(trial)),
             marks=[NOT_MEASURED] if trial in self._unmeasured else marks,
         )
-        if trial not in self._running or self._metric.yes_or_no:
+        figure = self._goal.figure
+        if not figure or trial not in self._running:
             return level
         if not self._standings:
             return replace(level, value=self._log.typical(trial, lambda sample: sample.value), ratio=1.0)
         change = self._change(self._running[0], trial)
-        value = self._metric.ratio(self._standings.as_measured(self._line.index(trial))) - self._metric.offset
+        value = figure.ratio(self._standings.as_measured(self._line.index(trial))) - figure.offset
         return replace(level, value=max(0.0, round(value, 9)), ratio=change.ratio, interval=change.interval)
 
     def _failure(self, trial: Trial) -> Exception:
-        return self._log.untestable.get(trial) or self._log.failures[trial][-1]
+        return self._log.why_untestable(trial) or self._log.failures(trial)[-1]
 
     def _sentences(self) -> Iterator[str]:
         releases = self._survey.releases
@@ -134,9 +136,9 @@ class TrendVerdict:
         best, first, newest = self._ranking[0], self._running[0], self._running[-1]
         if self._survey.ran_out_of_time:
             yield f"The best so far for {self._workload} is {best}."
-        elif self._metric.is_about_outputs:
+        elif self._goal.is_about_outputs:
             yield f"Use {best}: it is the newest release {span} that gives the outputs of {first} for {self._workload}."
-        elif self._metric.yes_or_no:
+        elif not self._goal.figure:
             yield f"Use {best}: it is the newest release {span} that never failed to run {self._workload}."
         else:
             yield (
@@ -160,8 +162,8 @@ class TrendVerdict:
             if names:
                 more = f" and {len(names) - NAMED_OUTPUTS} more" * (len(names) > NAMED_OUTPUTS)
                 yield f"On {_span(list(group))}, these outputs differ from those of {self._running[0]}: {listed}{more}."
-        unstable = [self._log.unstable_outputs[trial] for trial in self._running]
-        if self._survey.compares_outputs and unstable and (always := set.intersection(*unstable)):
+        unstable = [self._log.unstable_outputs(trial) for trial in self._running]
+        if self._survey.compares_outputs and unstable and (always := frozenset.intersection(*unstable)):
             yield f"These outputs change from run to run, and were not compared: {', '.join(sorted(always))}."
 
     def _failure_notes(self) -> Iterator[str]:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from ort_bisect.change import Change
 from ort_bisect.errors import ExitStatus
-from ort_bisect.measure.trial import Trial, TrialLog
+from ort_bisect.measure.log import TrialLog
+from ort_bisect.measure.trial import Trial
 from ort_profiles.records import Result, Step
 
 
@@ -36,5 +37,5 @@ def as_step(change: Change, note: str = "") -> Step:
 
 def failure_notes(trials: Sequence[Trial], log: TrialLog) -> list[str]:
     """Each one's latest kind of failure, as it first showed: a hang is waited out for longest then."""
-    failed = {trial: failures for trial in trials if (failures := log.failures[trial])}
+    failed = {trial: failures for trial in trials if (failures := log.failures(trial))}
     return [f"On {trial}, {next(filter(seen[-1].is_like, seen))}." for trial, seen in failed.items()]

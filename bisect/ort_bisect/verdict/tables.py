@@ -8,8 +8,9 @@ from functools import partial
 import numpy as np
 
 from ort_bisect.change import Change
-from ort_bisect.measure.metric import Figure, Metric
-from ort_bisect.measure.trial import TrialLog
+from ort_bisect.measure.log import TrialLog
+from ort_bisect.measure.log import paired as paired
+from ort_bisect.measure.metric import Figure, FigureMetric
 from ort_bisect.search import Purpose, evidence
 from ort_bisect.search.model import Floats
 from ort_bisect.verdict.wording import rounded
@@ -28,35 +29,24 @@ LOPSIDED = 5
 CALLS = "calls"
 
 
-def by_block(samples: Sequence[Sample]) -> list[dict[str, list[Sample]]]:
-    """The samples that have a value, by block and label."""
-    blocks: dict[int, dict[str, list[Sample]]] = defaultdict(dict)
-    for sample in samples:
-        if sample.value is not None:
-            blocks[sample.block].setdefault(sample.candidate, []).append(sample)
-    return list(blocks.values())
-
-
-def paired(samples: Sequence[Sample], good: str, bad: str) -> list[tuple[Sample, Sample]]:
-    """Only samples of one round may be compared."""
-    return [pair for block in by_block(samples) for pair in zip(block.get(good, []), block.get(bad, []), strict=False)]
-
-
 def side_by_side(change: Change, log: TrialLog) -> Comparison:
     """The first row is the change's own estimate, and in every row the later figure is the earlier times the ratio."""
-    pairs, metric = paired(log.samples, change.good.label, change.bad.label), change.goal.metric
+    pairs, metric = log.rounds(change.good, change.bad), change.goal.figure
+    if not metric:
+        return Comparison(str(change.good), str(change.bad), [])
     pairs = [pair for pair in pairs if pair[0].purpose == Purpose.CONFIRM] or pairs
     figures = partial(_figures, metric, change.good.workload.figure_nouns, _busiest_stages(pairs))
     values: dict[RowKey, list[tuple[float, float]]] = defaultdict(list)
     for before, after in (map(figures, pair) for pair in pairs):
         for key in (key for key in before if key in after):
             values[key].append((before[key], after[key]))
-    earlier = [figures(sample) for sample in log.samples if sample.candidate == change.good.label]
+    earlier = [figures(sample) for sample in log.samples_of(change.good)]
     rows: list[Row] = []
     for key, each in values.items():
         if rows and not np.any(each):
             continue
-        logs = np.log(np.array(each) + metric.offset * (key[1] == metric.figures[0].unit or not np.all(each)))
+        needs_offset = key[1] == metric.unit or not np.all(each)
+        logs = np.log(np.array(each) + (metric.offset if needs_offset else 0))
         ratio, interval = _estimate(*logs.T) if rows or not change.ratio else (change.ratio, change.interval)
         good, bad = np.median(each, axis=0).tolist()
         if np.all(each) and not metric.by_levels(ratio):
@@ -95,11 +85,11 @@ def _busiest_stages(pairs: Sequence[tuple[Sample, Sample]]) -> set[str]:
     return {name for name, _ in times.most_common(MOST_STAGES_OF_A_PROGRAM)}
 
 
-def _figures(metric: Metric, nouns: Mapping[str, str], busiest: set[str], sample: Sample) -> dict[RowKey, float]:
+def _figures(metric: FigureMetric, nouns: Mapping[str, str], busiest: set[str], sample: Sample) -> dict[RowKey, float]:
     figures = [*metric.figures, *(PARTS_OF_A_PROGRAM if metric.is_speed and "outside" in sample.figures else ())]
     own = {(nouns.get(f.key, f.row or f.name), f.unit, False): sample.figures.get(f.key) for f in figures}
-    is_sum = sum(each.key in sample.figures for each in metric.figures[: metric.summed]) > 1
-    found = {("in all", metric.figures[0].unit, False): metric.total(sample.figures), **own} if is_sum else own
+    is_sum = sum(key in sample.figures for key in metric.summed_keys) > 1
+    found = {("in all", metric.unit, False): metric.total(sample.figures), **own} if is_sum else own
     stages = {name: times for name, times in sample.stages.items() if times.calls is None}
     # Where a few large items take most of the time, the stages' medians say nothing of it.
     is_lopsided = sample.figures.get("time", 0) > LOPSIDED * sum(times.p50 or 0 for times in stages.values())
@@ -109,13 +99,13 @@ def _figures(metric: Metric, nouns: Mapping[str, str], busiest: set[str], sample
         found |= {(f"{name}, in the pipeline", "ns", False): times.p50 for name, times in stages.items()}
         found |= {(f"{name}, alone", "ns", True): times.alone for name, times in stages.items()}
     for name, times in sample.stages.items():
-        if times.calls is not None and name in busiest and metric.figures:
+        if times.calls is not None and name in busiest:
             found |= _of_a_programs_stage(metric, name, times)
     return {key: max(0, value) for key, value in found.items() if value is not None}
 
 
-def _of_a_programs_stage(metric: Metric, name: str, times: StageTimes) -> dict[RowKey, float | None]:
-    key = metric.figures[0].key
+def _of_a_programs_stage(metric: FigureMetric, name: str, times: StageTimes) -> dict[RowKey, float | None]:
+    key = metric.key
     own = {(f"{name}, {key}", "ns", False): getattr(times, key, None)}
     if not metric.is_speed:
         return own

@@ -8,9 +8,9 @@ from pathlib import PurePosixPath
 from statistics import median
 
 from ort_bisect.change import Change, Stop
-from ort_bisect.measure.trial import TrialLog
+from ort_bisect.measure.log import TrialLog
 from ort_bisect.search import Answer
-from ort_bisect.search.yes_or_no import RISK_OF_A_VERDICT, excluded_rate
+from ort_bisect.search.outcomes import RISK_OF_A_VERDICT, excluded_rate
 from ort_harness.plan import Plan
 from ort_profiles.units import in_unit
 
@@ -88,9 +88,11 @@ def _fill(phrase: str, change: Change, how: str | None = None, bad: str = "", go
     """`how` goes with the direction that was sought. Without it, the measured size and direction are given."""
     metric, (well, ill), passes = change.goal.metric, change.sides, change.size.passes if change.size else 0
     names = [workload_name(trial.workload.plan) for trial in (change.good, change.bad)]
-    degree = _Degree(how or "", metric.higher_is_better == change.goal.find_fix)
+    higher_is_better = bool(change.goal.figure and change.goal.figure.higher_is_better)
+    degree = _Degree(how or "", higher_is_better == change.goal.find_fix)
     if change.ratio and how is None:
-        amount = "" if metric.by_levels(change.ratio) else f"{times(max(change.ratio, 1 / change.ratio))} times"
+        factor = times(max(change.ratio, 1 / change.ratio))
+        amount = f"{factor} times" if change.goal.is_told_by_ratio(change.ratio) else ""
         degree = _Degree(amount, change.ratio > 1)
     if names[0] != names[1]:
         is_one_candidate = change.good.candidate == change.bad.candidate
@@ -129,11 +131,11 @@ def changed(change: Change, log: TrialLog, bad: str = "", good: str = "") -> str
 
 def _levels(change: Change, log: TrialLog) -> str:
     """Such as `50 kB against 0 B`, where a ratio would say nothing."""
-    metric = change.goal.metric
-    if not (change.ratio and metric.by_levels(change.ratio)):
+    metric = change.goal.figure
+    if not (metric and change.ratio and metric.by_levels(change.ratio)):
         return ""
     sides = (metric.values_of(trial, log) for trial in (change.bad, change.good))
-    return " against ".join(in_unit(median(values), metric.figures[0].unit) for values in sides if values)
+    return " against ".join(in_unit(median(values), metric.unit) for values in sides if values)
 
 
 def no_step(change: Change, log: TrialLog) -> str:

@@ -1,7 +1,9 @@
 from dataclasses import dataclass, replace
 
-from ort_bisect.measure.metric import BRIEF, Metric, Phrases
-from ort_bisect.measure.trial import Trial, TrialLog
+from ort_bisect.measure.differences import Process
+from ort_bisect.measure.log import TrialLog
+from ort_bisect.measure.metric import BRIEF, Metric, OutcomeMetric, Phrases
+from ort_bisect.measure.trial import Sides, Trial
 
 PHRASES = Phrases(
     changed="{bad} fails to run {workload}, unlike {good}",
@@ -12,17 +14,24 @@ PHRASES = Phrases(
 )
 
 
-@dataclass(frozen=True)
-class Crash(Metric):
+@dataclass(frozen=True, kw_only=True)
+class Crash(OutcomeMetric):
     ill: Trial | None = None
+
+    checks_stability = False
 
     def following(self, ill: Trial) -> Metric:
         return replace(self, ill=ill)
 
+    def value(self, process: Process, sides: Sides, log: TrialLog) -> float:
+        return 0
+
     def value_of_failure(self, trial: Trial, log: TrialLog) -> float | None:
         """Another fault may hide the one that is followed, so it says nothing."""
-        return None if self.ill and log.failures[self.ill] and not log.fails_like(trial, self.ill) else 1.0
+        return None if self.ill and log.failures(self.ill) and not log.fails_like(trial, self.ill) else 1.0
 
 
 EFFORT = replace(BRIEF, most_items=20, leak_seconds=0)
-METRIC = Crash("outcome", EFFORT, phrases=PHRASES, is_profiled=False, rarest_failure=0.05, least_patience=15)
+METRIC = Crash(
+    noun="outcome", effort=EFFORT, phrases=PHRASES, is_profiled=False, rarest_failure=0.05, least_patience=15
+)

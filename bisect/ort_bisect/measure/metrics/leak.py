@@ -1,17 +1,15 @@
 from dataclasses import replace
 
-from ort_bisect.measure import causes
-from ort_bisect.measure.metric import BRIEF, Figure, Metric, Phrases
+from ort_bisect.measure.metric import BRIEF, Figure, FigureMetric, Phrases
 
 LEAK = Figure("leak", "leaked per item", "bytes")
 KEPT = Figure("kept_leak", "kept alive by outputs, per item", "bytes")
 PAGE = 4096
-GROWTH = Metric(
-    "memory leaked per item",
-    replace(BRIEF, leak_seconds=2, leak_if_slow=True, leak_always=True),
-    (LEAK,),
+GROWTH = FigureMetric(
+    noun="memory leaked per item",
+    effort=replace(BRIEF, leak_seconds=2, leak_if_slow=True, leak_always=True),
+    figures=(LEAK,),
     phrases=Phrases("{bad} leaks {how:more/less} memory for each item of {workload} than {good}"),
-    causes=causes.LEAK,
     offset=PAGE,
     is_growth=True,
     notable=PAGE,
@@ -27,7 +25,6 @@ WITH_KEPT = replace(
         "{bad} leaks {how:more/less} memory for each item of {workload}, counting what a closed session's outputs "
         "keep alive, than {good}"
     ),
-    causes=causes.KEPT,
     is_profiled=False,
 )
 METRIC = replace(GROWTH, effort=WITH_KEPT.effort, stand_ins=(WITH_KEPT,))

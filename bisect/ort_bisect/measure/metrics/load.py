@@ -1,6 +1,7 @@
-from ort_bisect.measure import causes
-from ort_bisect.measure.metric import BRIEF, Figure, Metric, Phrases
+from ort_bisect.measure.metric import BRIEF, Figure, FigureMetric, Phrases
 
 LOAD = Figure("load", "load", "ns")
 PHRASES = Phrases("{bad} loads {workload} {how:slower/faster} than {good}")
-METRIC = Metric("load time", BRIEF, (LOAD,), phrases=PHRASES, causes=causes.LOAD, times_loading=True, notable=20e6)
+METRIC = FigureMetric(
+    noun="load time", effort=BRIEF, figures=(LOAD,), phrases=PHRASES, times_loading=True, notable=20e6
+)

@@ -1,7 +1,6 @@
 from dataclasses import replace
 
-from ort_bisect.measure import causes
-from ort_bisect.measure.metric import BRIEF, Figure, Metric, Phrases
+from ort_bisect.measure.metric import BRIEF, Figure, FigureMetric, Phrases
 from ort_bisect.measure.metrics.leak import GROWTH
 
 RESIDENT, ON_GPU = Figure("memory", "resident memory", "bytes"), Figure("gpu_memory", "GPU memory", "bytes")
@@ -9,25 +8,23 @@ KEPT = Figure("kept_memory", "kept alive by outputs", "bytes")
 PEAK_EFFORT = replace(BRIEF, gpu_readings=True)
 EFFORT = replace(PEAK_EFFORT, cold_libraries=True, kept_memory=True, leak_seconds=2, leak_if_slow=True)
 # What a program needs that closes a session, keeps its result, and makes the next.
-WITH_KEPT = Metric(
-    "peak memory plus what a closed session's outputs keep alive",
-    EFFORT,
-    (RESIDENT, ON_GPU, KEPT),
+WITH_KEPT = FigureMetric(
+    noun="peak memory plus what a closed session's outputs keep alive",
+    effort=EFFORT,
+    figures=(RESIDENT, ON_GPU, KEPT),
     summed=3,
     phrases=Phrases(
         "{bad} runs {workload} with {how:more/less} memory, counting what a closed session's outputs keep alive, "
         "than {good}"
     ),
-    causes=causes.KEPT,
     is_profiled=False,
 )
-METRIC = Metric(
-    "peak memory",
-    EFFORT,
-    (RESIDENT, ON_GPU),
+METRIC = FigureMetric(
+    noun="peak memory",
+    effort=EFFORT,
+    figures=(RESIDENT, ON_GPU),
     summed=2,
     phrases=Phrases("{bad} runs {workload} with {how:more/less} memory than {good}"),
-    causes=causes.MEMORY,
     stand_ins=(WITH_KEPT, GROWTH),
     # Other metrics' processes find their libraries in the page cache, which moves this by up to 16 MB.
     notable=20e6,

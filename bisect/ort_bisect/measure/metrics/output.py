@@ -1,8 +1,13 @@
-from ort_bisect.measure.metric import Metric, Phrases
-from ort_bisect.measure.outputs import changed_outputs, outputs_to_follow
-from ort_bisect.measure.trial import Sides, Trial, TrialLog
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ort_bisect.measure.differences import Process, changed_outputs
+from ort_bisect.measure.log import TrialLog
+from ort_bisect.measure.metric import OutcomeMetric, Phrases
+from ort_bisect.measure.outputs import outputs_to_follow
+from ort_bisect.measure.trial import Sides, Trial
 from ort_harness.effort import OUTPUTS_EFFORT
-from ort_harness.process.measure import Measurement
 
 PHRASES = Phrases(
     changed="{bad} gives other outputs for {workload} than {good}",
@@ -11,17 +16,27 @@ PHRASES = Phrases(
 )
 
 
-class Output(Metric):
-    def value(self, trial: Trial, measurement: Measurement, sides: Sides, log: TrialLog) -> float:
+@dataclass(frozen=True, kw_only=True)
+class OutputMetric(OutcomeMetric):
+    followed: frozenset[str] | None = None
+    """The only outputs that count, once that is known."""
+
+    inspected_processes = math.inf
+
+    def references(self, sides: Sides) -> Sequence[Trial]:
+        return list(dict.fromkeys(sides))
+
+    def value(self, process: Process, sides: Sides, log: TrialLog) -> float:
         """Bad is what has every followed output as the ill side has it. An unstable one need only differ."""
-        well, ill = ((side, log.first[side]) for side in sides)
-        changed, followed = changed_outputs(well, (trial, measurement)), outputs_to_follow(sides, self.outputs, log)
+        changed = changed_outputs(log.first_process(sides.well), process)
+        followed = outputs_to_follow(sides, self.followed, log)
         if not followed:
-            return float(bool(changed if self.outputs is None else changed & self.outputs))
-        if trial == sides.ill:
+            return float(bool(changed if self.followed is None else changed & self.followed))
+        if process.trial == sides.ill:
             return float(bool(changed & followed))
-        steady = followed - log.unstable_outputs[sides.ill]
-        return float(followed <= changed and not steady & changed_outputs(ill, (trial, measurement)))
+        steady = followed - log.unstable_outputs(sides.ill)
+        unlike_the_ill_side = steady & changed_outputs(log.first_process(sides.ill), process)
+        return float(followed <= changed and not unlike_the_ill_side)
 
 
-METRIC = Output("output", OUTPUTS_EFFORT, phrases=PHRASES, is_about_outputs=True)
+METRIC = OutputMetric(noun="output", effort=OUTPUTS_EFFORT, phrases=PHRASES)

@@ -1,4 +1,4 @@
-from ort_bisect.measure.metric import Figure, Metric, Phrases
+from ort_bisect.measure.metric import Figure, FigureMetric, Phrases
 from ort_bisect.measure.time_in_sessions import time_in_sessions
 from ort_bisect.measure.workload import Workload
 from ort_harness.effort import Effort
@@ -6,16 +6,16 @@ from ort_harness.effort import Effort
 TIME = Figure("time", "time per item", "ns", row="end to end")
 
 
-class Time(Metric):
-    def suited_to(self, workload: Workload, *, on_gpu: bool, figure_given: bool = False) -> Metric:
+class Time(FigureMetric):
+    def suited_to(self, workload: Workload, *, on_gpu: bool, figure_given: bool = False) -> FigureMetric:
         suited = super().suited_to(workload, on_gpu=on_gpu, figure_given=figure_given)
         return time_in_sessions(suited) if workload.plan.command and not suited.is_printed else suited
 
 
 METRIC = Time(
-    "time per item",
-    Effort(alone=True),
-    (TIME, Figure("reload", "making a session anew", "ns")),
+    noun="time per item",
+    effort=Effort(alone=True),
+    figures=(TIME, Figure("reload", "making a session anew", "ns")),
     phrases=Phrases("{bad} runs {workload} {how:slower/faster} than {good}"),
     is_speed=True,
     glimpse_effort=Effort(seconds=0.05, items=5, most_seconds=0.5, leak_seconds=0),

@@ -19,7 +19,7 @@ MOST_RUNS = 600
 EXACT_REPEATS = 4
 
 
-def decide_yes_or_no(line: Line, seen: Observations, ends: tuple[int, ...]) -> Action:
+def decide_outcomes(line: Line, seen: Observations, ends: tuple[int, ...]) -> Action:
     """Of several changes it finds the last, which is the one that the newer end has."""
     failures, runs = np.zeros((2, len(line.costs)))
     for block in seen.blocks:
@@ -29,7 +29,8 @@ def decide_yes_or_no(line: Line, seen: Observations, ends: tuple[int, ...]) -> A
     passing_end, failing_end = reversed(whole) if line.find_fix else whole
 
     if not failing[failing_end]:
-        rarest = min(line.failure_rate, 1 if failing[passing_end] else line.rarest_failure)
+        assert line.outcomes
+        rarest = min(line.outcomes.seen, 1 if failing[passing_end] else line.outcomes.rarest)
         to_clear = min(max(FEWEST_PASSES, passes_needed(RISK_OF_A_VERDICT, rarest)), MOST_RUNS)
         if runs[failing_end] < to_clear and not seen.out_of_time:
             return Measure(Purpose.ENDS, (failing_end,) if runs[passing_end] else whole)
@@ -70,7 +71,7 @@ def decide_by_repeats(line: Line, seen: Observations) -> Action:
         return Build(pair, (pair,))
     values = seen.rounds(Purpose.ENDS, pair)
     if len(values) and (values[:, 0].any() or not seen.repeating.issuperset(pair)):
-        return decide_yes_or_no(line, seen, pair)
+        return decide_outcomes(line, seen, pair)
     if len(values) < EXACT_REPEATS:
         return Conclusion(Answer.OUT_OF_BUDGET) if seen.out_of_time else Measure(Purpose.ENDS, pair)
     if values[:, 1].any():

@@ -1,0 +1,143 @@
+"""Is B worse than A? The one comparison of a pair, given the smallest effect that counts and a risk of being wrong.
+
+It may be asked after every round. Its two tests are in `evidence.py`, and docs/search.md explains them.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+
+import numpy as np
+
+from ort_bisect.search import evidence
+from ort_bisect.search.model import Answer, Block, Floats, Found, Gap, Line, Observations, Purpose
+
+# The risks. Two sides that do not overlap at all need five rounds for the first, and one round less for each next.
+PROOF = 1 / 100
+"""For a verdict."""
+SECOND_OPINION = 1 / 28
+"""For a pair that other samples have already singled out."""
+HINT = 1 / 8
+"""For steering, where the end of the search will be proved."""
+GUESS = 0.42
+"""For a difference so large, or a figure so exact, that two rounds will do."""
+
+MOST_ROUNDS = 400
+"""After these, a pair that is still undecided is too noisy."""
+ROUNDS_FOR_A_SIDE_QUESTION = 20
+"""What is spent on a question that the verdict can do without."""
+LAST_LOOK_SHARE = 0.1
+"""Of the risk."""
+
+
+class Judgement(Enum):
+    """Its value is the answer for two candidates that stay so judged."""
+
+    WORSE = Answer.STEPS
+    """Shown to be worse by over half of the effect, and estimated at the whole effect or more."""
+    SAME = Answer.NONE
+    """Shown not to be worse by the effect."""
+    BETTER = Answer.OPPOSITE
+    UNDECIDED = Answer.OUT_OF_BUDGET
+    TOO_NOISY = Answer.NOISY
+
+
+@dataclass(frozen=True, eq=False)
+class PairComparison:
+    """`before` and `after` hold the badness of A and of B, round by round. `effect` is a difference in badness."""
+
+    before: Floats
+    after: Floats
+    effect: float
+    risk: float = PROOF
+
+    @property
+    def rounds(self) -> int:
+        return len(self.before)
+
+    @cached_property
+    def change(self) -> float:
+        """The best estimate of B's badness minus A's. It needs a round."""
+        return evidence.centre(self.after - self.before)
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """The 95% interval of `change`. None while there are too few rounds for one."""
+        return evidence.interval_between(self.before, self.after)
+
+    def found(self, gap: Gap) -> Found | None:
+        return Found(gap, self.change, self.interval) if self.rounds else None
+
+    def swapped(self) -> "PairComparison":
+        """Is A worse than B?"""
+        return PairComparison(self.after, self.before, self.effect, self.risk)
+
+    @cached_property
+    def is_worse(self) -> bool:
+        if not self.rounds:
+            return False
+        low, high = self._last_look
+        is_shown = (
+            evidence.stands_apart(self.before, self.after, self.effect, self.risk)
+            or evidence.lies_above_zero(self.after - self.before - self.effect / 2, self.risk)
+            or low > self.effect / 2
+        )
+        return is_shown and (self.change >= self.effect or (self.rounds >= MOST_ROUNDS and high >= self.effect))
+
+    @cached_property
+    def is_no_worse(self) -> bool:
+        """Whether B is shown not to be worse by the effect. It may be better."""
+        if self.is_worse:
+            return False
+        is_below_effect = evidence.lies_above_zero(self.effect - (self.after - self.before), self.risk)
+        return is_below_effect or self._last_look[1] < self.effect or self.swapped().is_worse
+
+    @cached_property
+    def judgement(self) -> Judgement:
+        if self.is_worse:
+            return Judgement.WORSE
+        if not self.is_no_worse:
+            return Judgement.TOO_NOISY if self.rounds >= MOST_ROUNDS else Judgement.UNDECIDED
+        if self.swapped().is_worse:
+            return Judgement.BETTER
+        may_be_better = self.change <= -self.effect
+        return Judgement.UNDECIDED if may_be_better and self.is_worth_a_side_question else Judgement.SAME
+
+    @property
+    def is_worth_a_side_question(self) -> bool:
+        """Whether a question that the verdict can do without may have another round."""
+        return self.rounds < ROUNDS_FOR_A_SIDE_QUESTION
+
+    @property
+    def looks_flat(self) -> bool:
+        """Whether neither the estimate nor the fastest processes suggest the effect. It is no proof."""
+        return self.rounds > 1 and self.change < self.effect / 2 and self.after.min() - self.before.min() < self.effect
+
+    @cached_property
+    def _last_look(self) -> tuple[float, float]:
+        """It comes once, at a number of rounds fixed beforehand, so an ordinary interval may have a say in it."""
+        if self.rounds < MOST_ROUNDS:
+            return -np.inf, np.inf
+        return evidence.interval(self.after - self.before, LAST_LOOK_SHARE * self.risk) or (-np.inf, np.inf)
+
+
+def as_sought(
+    line: Line, seen: Observations, purpose: Purpose, pairs: tuple[int, ...], risk: float = PROOF
+) -> PairComparison:
+    """Compares the rounds of one purpose so that `worse` is the change that is sought, also with `--find-fix`."""
+    comparison = PairComparison(*seen.by_side(purpose, pairs), line.min_effect, risk)
+    return comparison.swapped() if line.find_fix else comparison
+
+
+def as_measured(line: Line, seen: Observations, purpose: Purpose, pairs: tuple[int, ...]) -> Found | None:
+    """The newer side minus the older, in the rounds of one purpose."""
+    return PairComparison(*seen.by_side(purpose, pairs), line.min_effect).found((pairs[0], pairs[-1]))
+
+
+def in_shared_rounds(blocks: Iterable[Block], gap: Gap, effect: float) -> PairComparison:
+    """Compares two positions in the blocks that hold both, whatever else those hold."""
+    shared = [block for block in blocks if set(gap) <= set(block.positions)]
+    rows = [block.values[:, [block.positions.index(position) for position in gap]] for block in shared]
+    before, after = np.concatenate([np.empty((0, 2)), *rows]).T
+    return PairComparison(before, after, effect)
