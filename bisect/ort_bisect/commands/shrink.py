@@ -26,7 +26,7 @@ from ort_bisect.shrink.out_folder import OutFolder
 from ort_bisect.shrink.result import Shrunk, Size
 from ort_bisect.shrink.shrinker import Shrinker
 from ort_bisect.verdict.of_comparison import comparison_result
-from ort_harness.model.copies import read_model
+from ort_harness.model.files import read_model
 from ort_harness.plan import Plan
 from ort_profiles.records import Result
 from ort_profiles.store import Store
@@ -83,7 +83,8 @@ def _size(plan: Plan) -> Size:
     """Raises for a workload that cannot be cut."""
     if plan.command:
         raise BadRequest(ONLY_MODELS)
-    return Size(len(plan.stages), sum(len(read_model(each).graph.node) if each.model else 1 for each in plan.stages))
+    nodes = (len(read_model(Path(each.model), to_edit=True).graph.node) if each.model else 1 for each in plan.stages)
+    return Size(len(plan.stages), sum(nodes))
 
 
 def _compare_whole(

@@ -27,6 +27,8 @@ MOST_ROUNDS = 400
 """After these, a pair that is still undecided is too noisy."""
 ROUNDS_FOR_A_SIDE_QUESTION = 20
 """What is spent on a question that the verdict can do without."""
+MOST_ROUNDS_TO_STAND_APART = 16
+"""The precedence test is asked no more often, so that it keeps its risk."""
 LAST_LOOK_SHARE = 0.1
 """Of the risk."""
 
@@ -78,8 +80,9 @@ class PairComparison:
         if not self.rounds:
             return False
         low, high = self._last_look
+        may_stand_apart = self.rounds <= MOST_ROUNDS_TO_STAND_APART
         is_shown = (
-            evidence.stands_apart(self.before, self.after, self.effect, self.risk)
+            (may_stand_apart and evidence.stands_apart(self.before, self.after, self.effect, self.risk))
             or evidence.lies_above_zero(self.after - self.before - self.effect / 2, self.risk)
             or low > self.effect / 2
         )

@@ -17,7 +17,6 @@ from ort_bisect.search.model import Floats
 INTERVAL_RISK = 0.02
 """On each side of a 95% interval: a little under 2.5%, since the data also chose when to stop."""
 LEAST_MARGIN = 0.05
-MOST_ROUNDS_TO_STAND_APART = 16
 SHARE_OF_RISK_PER_LOOK = 0.4
 """The precedence test is asked after every round, and its chances of a false alarm add up."""
 
@@ -47,8 +46,6 @@ def stands_apart(fast: Floats, slow: Floats, margin: float, risk: float) -> bool
 
     It asks nothing of the slowest processes, which is where noise shows. The two may differ in number.
     """
-    if not 0 < min(len(fast), len(slow)) <= MOST_ROUNDS_TO_STAND_APART:
-        return False
     ahead = int((fast < slow.min() - max(margin, LEAST_MARGIN)).sum())
     chance = math.comb(len(fast), ahead) / math.comb(len(fast) + len(slow), ahead)
     return chance <= SHARE_OF_RISK_PER_LOOK * risk
