@@ -93,6 +93,7 @@ def randomise_weights(model: onnx.ModelProto) -> None:
         _refuse_learnt_attributes(node)
     inside = list(messages(model))
     kept += [message.indices for message in inside if isinstance(message, onnx.SparseTensorProto)]
+    # These tensors have no names and cannot be hashed, so they are told apart by identity.
     kept_ids = set(map(id, kept))
     for tensor in (message for message in inside if isinstance(message, onnx.TensorProto)):
         if tensor.data_type == onnx.TensorProto.STRING:

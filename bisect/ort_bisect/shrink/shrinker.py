@@ -74,7 +74,7 @@ class Shrinker:
         while leads:
             least = piece(strategy.reduce(whole.graph, leads, lambda cut: self._shows(piece(cut))))
             # If nothing was cut, locating the regression may have shown it already.
-            was_seen = least.cut == whole.graph.nodes and (leads.is_located or self._change.goal.metric.yes_or_no)
+            was_seen = least.cut == whole.graph.nodes and (leads.is_located or not self._change.goal.figure)
             if was_seen or self._shows(least):
                 return self._keep(least)
             leads = around_last(leads.among) if leads.among else None

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from ort_harness.model import files
 from ort_harness.model.external import external_weights
+from ort_harness.model.files import read_model
 from ort_harness.model.walk import makers
 from ort_harness.plan import Generated, InputPlan, StagePlan
 
@@ -22,10 +22,6 @@ _FED_TYPES: dict[int, str] = {
     onnx.helper.np_dtype_to_tensor_dtype(np.dtype(name)): name
     for name in ("float16", "float32", "float64", "int8", "uint8")
 }
-
-
-def read_model(stage: StagePlan) -> onnx.ModelProto:
-    return files.read_model(Path(str(stage.model)), to_edit=True)
 
 
 def with_model(stage: StagePlan, model: onnx.ModelProto, folder: Path) -> StagePlan:
@@ -53,7 +49,7 @@ def exposing(stage: StagePlan, tensors: Collection[str], folder: Path) -> StageP
 
     No fusion can then swallow them, so the optimised graph may differ from the original's.
     """
-    model = files.read_model(Path(str(stage.model)), to_edit=True)
+    model = read_model(Path(str(stage.model)), to_edit=True)
     fed = [each.name for each in model.graph.input if each.name in tensors]
     model.graph.node.extend(onnx.helper.make_node("Identity", [name], [name + AS_FED]) for name in fed)
     made = makers(model.graph.node).keys() - {each.name for each in model.graph.output}
@@ -65,7 +61,7 @@ def exposing(stage: StagePlan, tensors: Collection[str], folder: Path) -> StageP
 
 def without_weights(stage: StagePlan, folder: Path) -> StagePlan:
     """The stage with its large weights as inputs full of zeros, so that its session holds the graph alone."""
-    model = files.read_model(Path(str(stage.model)), to_edit=True)
+    model = read_model(Path(str(stage.model)), to_edit=True)
     graph, given = model.graph, {each.name for each in stage.inputs}
     large = [
         weight

@@ -7,7 +7,16 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from boltons.iterutils import flatten_iter
-from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from ort_harness.errors import BadWorkload, unknown
 from ort_harness.inputs.sizes import SIZE
@@ -36,6 +45,8 @@ def _size(given: object) -> int | str:
 
 
 GivenSize = Annotated[int | str, PlainValidator(_size)]
+_ONE_OR_MORE = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+"""Lets a list of one text be written without its brackets."""
 
 
 class KeyTable(BaseModel):
@@ -55,16 +66,11 @@ class KeyTable(BaseModel):
 
 class InputKeys(KeyTable):
     source: str | None = Field(default=None, alias="from")
-    file: Annotated[list[str], Field(min_length=1)] | None = None
+    file: Annotated[list[str], Field(min_length=1), _ONE_OR_MORE] | None = None
     shape: list[GivenSize] | None = None
     range: tuple[Number, Number] | None = None
     value: str | Annotated[list[int | Number | str], Field(min_length=1)] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)] | None = None
-
-    @field_validator("file", mode="before")
-    @classmethod
-    def _accept_one(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value
 
     @field_validator("shape", mode="before")
     @classmethod
@@ -109,21 +115,16 @@ class StageKeys(KeyTable):
     function: str | None = None
     data: str | None = None
     inputs: dict[str, InputKeys] = {}
-    providers: Annotated[list[str], Field(min_length=1)] | None = None
+    providers: Annotated[list[str], Field(min_length=1), _ONE_OR_MORE] | None = None
     provider_options: dict[str, dict[str, Scalar]] = {}
     threads: Count | None = None
     session_options: SessionOptions = SessionOptions()
     config: dict[str, Scalar] = {}
     io_binding: bool = True
-    disabled_optimizers: list[Name] = []
-    custom_ops: list[Name] = []
+    disabled_optimizers: Annotated[list[Name], _ONE_OR_MORE] = []
+    custom_ops: Annotated[list[Name], _ONE_OR_MORE] = []
     callers: Annotated[int, Field(ge=1, le=MAX_CALLERS)] = 1
     reload_every: Annotated[int, Field(ge=1)] | None = None
-
-    @field_validator("providers", "disabled_optimizers", "custom_ops", mode="before")
-    @classmethod
-    def _accept_one(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value
 
     @field_validator("config", mode="before")
     @classmethod
