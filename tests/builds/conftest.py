@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from ort_builds.cache.entries import Cache
-from ort_builds.child import child
 from ort_builds.history import Repository
 from ort_builds.source import BuildSettings, LocalBuilder
+from ort_common.children import child
 from scratch_repo import ScratchRepo
 
 

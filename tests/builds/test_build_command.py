@@ -110,7 +110,7 @@ def test_alike_failures_stop_only_a_recipe_that_never_built(scratch, new_builder
 
 BUILD_ONE = """
 import pathlib, sys
-from ort_builds.cache import Cache
+from ort_builds.cache.entries import Cache
 from ort_builds.history import Repository
 from ort_builds.source import BuildSettings, LocalBuilder
 cache = Cache(pathlib.Path(sys.argv[1]))

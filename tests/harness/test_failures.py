@@ -1,6 +1,8 @@
 """Programs that fail, stall or leave things behind."""
 
 import json
+import subprocess
+import sys
 import time
 from contextlib import suppress
 
@@ -13,7 +15,7 @@ from ort_harness.errors import OutOfTime, ProcessFailed, WrongLibrary
 from ort_harness.failure import Failure, describe_exit
 from ort_harness.process.measure import measure
 from ort_harness.process.watching import Limits
-from scratch_repo import is_gone
+from scratch_repo import eventually, is_gone, read_pid
 
 LOADS = "python -c 'import onnxruntime'"
 IF_OF_TWO = """(float[2] x, int64[2] rate) => (float[2] y) {
@@ -97,6 +99,15 @@ def test_a_daemon_does_not_outlive_its_command(run, tmp_path, ending):
     with suppress(ProcessFailed, OutOfTime):
         run(f"{daemon}; {ending}", limits=Limits(60, on_silence=stop))
     assert is_gone(int((tmp_path / "pid").read_text()))
+
+
+@pytest.mark.parametrize("ending", ["kill -KILL $(cat tool); sleep 600", "true"])
+def test_record_leaves_no_daemon(tmp_path, ending):
+    daemon = "(setsid sleep 600 & echo $! > pid); until [ -s tool ]; do sleep 0.01; done"
+    command = [sys.executable, "-m", "ort_bisect", "record", "--out", "out", "--", "sh", "-c", f"{daemon}; {ending}"]
+    with subprocess.Popen(command, cwd=tmp_path, stdin=subprocess.DEVNULL) as tool:
+        (tmp_path / "tool").write_text(str(tool.pid))
+    eventually(lambda: is_gone(read_pid(tmp_path / "pid")))
 
 
 def test_the_caller_hears_of_a_silent_process(run, tmp_path):

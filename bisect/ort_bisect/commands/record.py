@@ -2,21 +2,19 @@
 
 import os
 import shlex
-import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-
-import psutil
 
 from ort_bisect.errors import BadRequest
 from ort_bisect.progress import Progress
 from ort_builds.cache.entries import Cache
 from ort_builds.native import c_library
+from ort_common.children import child
 from ort_harness.errors import BadWorkload
 from ort_harness.failure import describe_exit
 from ort_harness.plan import Plan
@@ -82,16 +80,15 @@ def _require_free(out: Path) -> None:
 def _run(command: Sequence[str], variables: Mapping[str, str], progress: Progress) -> None:
     paths = os.pathsep.join(filter(None, [str(program.HOOK_SITE), os.environ.get("PYTHONPATH")]))
     env = {"ORT_DISABLE_TELEMETRY": "1", **os.environ, **variables, "PYTHONPATH": paths}
-    try:
-        process = subprocess.Popen(command, env=env, stdout=2)
-    except OSError as error:
-        raise BadRequest(f"cannot start '{command[0]}': {error.strerror}. Check the command after --.") from None
-    try:
-        _wait(process, progress)
-    except KeyboardInterrupt:
-        return
-    finally:
-        _stop(process)
+    with ExitStack() as running:
+        try:
+            process = running.enter_context(child(command, env=env, stdout=2, foreground=True, grace=STOPPING_SECONDS))
+        except OSError as error:
+            raise BadRequest(f"cannot start '{command[0]}': {error.strerror}. Check the command after --.") from None
+        try:
+            _wait(process, progress)
+        except KeyboardInterrupt:
+            return
     if process.returncode:
         ending = describe_exit(process.returncode, "")
         raise BadRequest(f"`{shlex.join(command)}` {ending}, so nothing was written. Mend that, and record it again.")
@@ -99,7 +96,7 @@ def _run(command: Sequence[str], variables: Mapping[str, str], progress: Progres
 
 def _wait(process: "subprocess.Popen[bytes]", progress: Progress) -> None:
     """At a terminal, the user can send a server its load and then stop it."""
-    server, is_told = ServerWatch(process.pid), False
+    server, is_told = ServerWatch(process.pid, generations=1), False
     while process.poll() is None:
         with suppress(subprocess.TimeoutExpired):
             process.wait(LOOK_EVERY_SECONDS)
@@ -108,13 +105,3 @@ def _wait(process: "subprocess.Popen[bytes]", progress: Progress) -> None:
         elif not is_told and (port := server.idle_port()):
             is_told = True
             progress.say(f"The command waits for requests on port {port}. Send it some, then press Ctrl-C.")
-
-
-def _stop(process: "subprocess.Popen[bytes]") -> None:
-    if process.poll() is None:
-        family = [parent := psutil.Process(process.pid), *parent.children(recursive=True)]
-        for number in (signal.SIGTERM, signal.SIGKILL):
-            for each in family:
-                with suppress(psutil.Error):
-                    each.send_signal(number)
-            family = psutil.wait_procs(family, STOPPING_SECONDS)[1]

@@ -15,7 +15,6 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from ort_builds.cache.entries import file_sha256, fingerprint
-from ort_builds.child import child
 from ort_builds.errors import BadCandidate, Untestable
 from ort_builds.index.catalog import Catalog
 from ort_builds.index.wheels import Wheel
@@ -24,6 +23,7 @@ from ort_builds.installing.pythons import Python
 from ort_builds.installing.uv import InstallFailed, install, uv
 from ort_builds.user_packages.environment import is_environment
 from ort_builds.user_packages.packages import UsersPackages
+from ort_common.children import run_child
 
 # What the wheels have required since 1.12. Only ONNX Runtime's Python tools import these, so only users' code can.
 ORT_DEPENDENCIES = ("coloredlogs", "flatbuffers", "packaging", "protobuf", "sympy")
@@ -192,7 +192,5 @@ def _refuse_lists(packages: Sequence[str]) -> None:
 def _compile_imports(environment: Environment) -> None:
     """Otherwise the first sample would pay for writing bytecode. A failure here is for that sample to report."""
     command = [str(environment.python), "-I", "-c", "import numpy.random, nvtx, onnxruntime"]
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    env = {**os.environ, "ORT_DISABLE_TELEMETRY": "1"}
-    with child(command, env=env, **quiet) as process, suppress(subprocess.TimeoutExpired):
-        process.wait(timeout=30)
+    with suppress(subprocess.TimeoutExpired):
+        run_child(command, env={**os.environ, "ORT_DISABLE_TELEMETRY": "1"}, timeout=30)

@@ -7,9 +7,9 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-from ort_builds.child import child
 from ort_builds.credentials import without_credentials
 from ort_builds.errors import Unavailable
+from ort_common.children import run_child
 
 # Set inside git hooks and aliases, where they would point our commands at the user's repository.
 _REPOSITORY_VARIABLES = {
@@ -41,35 +41,49 @@ def environment() -> dict[str, str]:
 
 
 def query(git_dir: Path, *arguments: str) -> str:
-    """Reads only what is on disk."""
-    return run(Path("/"), f"--git-dir={git_dir.absolute()}", *arguments, GIT_NO_LAZY_FETCH="1").removesuffix("\n")
+    """Git's answer from what is on disk. It starts no other process and ends at once, so it needs no supervisor."""
+    # GitPython can add variables, and cannot remove any.
+    unset = ["env", *(f"--unset={name}" for name in _REPOSITORY_VARIABLES)]
+    command = [*unset, *_git(Path(os.sep), f"--git-dir={git_dir.absolute()}", *arguments)]
+    with _start(command, stdin=subprocess.DEVNULL, env=_UNATTENDED | {"GIT_NO_LAZY_FETCH": "1"}) as process:
+        output, errors = process.communicate()
+    return _printed(process.returncode, output, errors).removesuffix("\n")
 
 
-def run(folder: Path, *arguments: str, stdin: str = "", timeout: float | None = None, **variables: str) -> str:
+def run(folder: Path, *arguments: str, stdin: str = "", timeout: float | None = None) -> str:
+    """What git printed. It may use the network."""
+    env = environment() | {"LANGUAGE": "C", "LC_ALL": "C"}
+    try:
+        done = run_child(_git(folder, *arguments), start=_start, env=env, input=stdin.encode(), timeout=timeout)
+    except subprocess.TimeoutExpired:
+        raise GitFailed(f"no answer in {timeout:g} seconds") from None
+    return _printed(done.returncode, done.stdout, done.stderr)
+
+
+def _git(folder: Path, *arguments: str) -> list[str]:
     if not shutil.which("git"):
         raise Unavailable("git is needed to search commits. Install it, or give --releases-only.")
+    settings = [word for setting in _SETTINGS for word in ("-c", setting)]
+    return ["git", "-C", str(folder.absolute()), *settings, *arguments]
+
+
+def _start(command: list[str], stdin: Any, stdout: Any = None, stderr: Any = None, **options: Any) -> Any:
+    """`Popen` through GitPython, which always captures both outputs."""
     import git  # Fails on import where git is missing, and searches over releases do without it.
 
-    def start(command: list[str], stdin: Any, **options: Any) -> Any:
-        started = git.Git().execute(command, istream=stdin, as_process=True, **options)
-        process, started.proc = started.proc, None  # Its wrapper would end the process when collected.
-        return process
+    started = git.Git().execute(command, istream=stdin, as_process=True, **options)
+    process, started.proc = started.proc, None  # Its wrapper would end the process when collected.
+    return process
 
-    # GitPython can add variables, and cannot remove any.
-    command = ["env", *(f"--unset={name}" for name in _REPOSITORY_VARIABLES), "git", "-C", str(folder.absolute())]
-    command += [*(word for setting in _SETTINGS for word in ("-c", setting)), *arguments]
-    with child(command, start, stdin=subprocess.PIPE, env=_UNATTENDED | variables) as process:
-        try:
-            output, errors = process.communicate(stdin.encode(), timeout)
-        except subprocess.TimeoutExpired:
-            raise GitFailed(f"no answer in {timeout:g} seconds") from None
-    if process.returncode:
-        raise GitFailed(_cause(errors.decode(errors="replace")) or f"git ended with {process.returncode}")
-    return str(output.decode(errors="replace"))
+
+def _printed(status: int, output: bytes, errors: bytes) -> str:
+    if status:
+        raise GitFailed(_cause(errors.decode(errors="replace")) or f"git ended with {status}")
+    return output.decode(errors="replace")
 
 
 def _cause(printed: str) -> str:
-    """Git repeats an error for each file and each retry, and adds hints."""
+    """Git's first two errors. It repeats an error for each file and each retry, and adds hints."""
     lines = without_credentials(printed).splitlines()
     errors = [line for line in lines if line.startswith(("fatal:", "error:"))] or lines
     return " ".join(textwrap.shorten(line, 200) for line in list(dict.fromkeys(errors))[:2])

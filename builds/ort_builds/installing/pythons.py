@@ -12,6 +12,7 @@ from ort_builds.cache.entries import Cache
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.index.wheels import PYTHON_VERSIONS, PythonVersion
 from ort_builds.installing.conda import conda_python
+from ort_common.children import run_child
 
 _PROBE = "import ctypes, mmap, platform, sys; print(platform.python_version(), sys.abiflags, sys.executable, sep='\\n')"
 
@@ -62,11 +63,15 @@ def find_python(version: PythonVersion, cache: Cache, exactly: str | None = None
 
 
 def probe(path: str | Path | None) -> Python | None:
-    """None unless it starts: a pyenv shim can be on PATH and still fail."""
+    """The interpreter at `path`, or None if it cannot be used. A pyenv shim can be on PATH and still fail."""
+    if not path or not os.access(path, os.X_OK):
+        return None
     try:
-        lines = subprocess.run([path or "", "-I", "-c", _PROBE], capture_output=True, timeout=60).stdout.splitlines()
+        lines = run_child([path, "-I", "-c", _PROBE], timeout=60).stdout.splitlines()
     except (OSError, subprocess.TimeoutExpired):
         return None
-    if len(lines) != 3 or b"t" in lines[1]:
+    if len(lines) != 3:
         return None
-    return Python(Path(os.fsdecode(lines[2])), lines[0].decode())
+    version, abi_flags, executable = map(os.fsdecode, lines)
+    is_free_threaded = "t" in abi_flags
+    return None if is_free_threaded else Python(Path(executable), version)

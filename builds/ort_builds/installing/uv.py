@@ -4,17 +4,16 @@ import base64
 import csv
 import os
 import re
-import subprocess
 from collections import defaultdict
 from pathlib import Path
 
 from uv import find_uv_bin
 
 from ort_builds.cache.inventory import recent_sha256
-from ort_builds.child import child
 from ort_builds.credentials import without_credentials
 from ort_builds.errors import Unavailable
 from ort_builds.index.catalog import Catalog
+from ort_common.children import run_child
 
 
 class InstallFailed(Exception):
@@ -33,16 +32,15 @@ def uv(catalog: Catalog, *arguments: object, use_index: bool = False) -> str:
         command += [f"--find-links={folder.as_uri()}" for folder in catalog.folders]
     if catalog.offline or not use_index:
         command.append("--offline")
-    with child(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, errors="replace") as process:
-        printed, errors = process.communicate()
-    if process.returncode:
-        said = " ".join(re.sub(r"(?m)^(?:Using |warning: ).*|[^\w\s!-~]", "", without_credentials(errors)).split())
+    done = run_child(command, env=env, errors="replace")
+    if done.returncode:
+        said = " ".join(re.sub(r"(?m)^(?:Using |warning: ).*|[^\w\s!-~]", "", without_credentials(done.stderr)).split())
         # uv gives the root cause last, after paths that may be long.
         reason = said if len(said) <= 600 else f"{said[:300]} ... {said[-300:]}"
         if re.search("No space left|quota exceeded|Read-only file|Permission denied|Failed to fetch", said):
             raise Unavailable(f"cannot install into {catalog.cache.root}: {reason}")
         raise InstallFailed(reason)
-    return str(printed)
+    return str(done.stdout)
 
 
 def install(catalog: Catalog, folder: Path, *arguments: object, use_index: bool = False) -> None:

@@ -1,6 +1,7 @@
 """Reads a build's log: how far it has come, why it failed, and whose fault that is."""
 
 import re
+import signal
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import TextIO
 
 MAX_ERROR_LENGTH = 500
+MAX_CMAKE_LINES = 200
 
 # Most telling first. Build tools repeat the compiler's failure in their own words, and echo commands that hold "error".
 _ERRORS = [
@@ -26,7 +28,7 @@ _MACHINE_FAULT = re.compile(
     r"|Timeout was reached|Each download failed|error: downloading|Cannot connect to the Docker"
 )
 _OUT_OF_MEMORY = re.compile(r"memory|Killed|signal 9")
-_KILLED = {sign * signal + offset for signal in (1, 2, 9, 15) for sign, offset in ((1, 128), (-1, 0))}
+_KILLED = {128 + number for number in (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)}
 _CMAKE_PLACE = re.compile(r"^CMake Error at (?:.*/)?([^/]+:\d+) \(\w+\):")
 
 
@@ -47,7 +49,7 @@ class Diagnosis:
 def diagnose(log: Path, offset: int, status: int, source: Path) -> Diagnosis:
     if status in _KILLED:
         return Diagnosis(f"the build was killed (status {status})", transient=True)
-    first: dict[int, str] = {}
+    first: dict[int, str] = {}  # By rank in _ERRORS, the first message that matches.
     last = fault = ""
     with log.open(errors="replace") as file:
         file.seek(offset)
@@ -57,7 +59,12 @@ def diagnose(log: Path, offset: int, status: int, source: Path) -> Diagnosis:
             for rank, pattern in enumerate(_ERRORS):
                 if rank not in first and pattern.search(last):
                     first[rank] = last
-    error = fault or (first[min(first)] if first else f"the build ended with status {status}: {last}".rstrip(": "))
+    if fault:
+        error = fault
+    elif first:
+        error = first[min(first)]
+    else:
+        error = f"the build ended with status {status}: {last}".rstrip(": ")
     error = re.sub(rf"({re.escape(str(source))}|(\.\./)+source)/", "", error).replace(f"{source.parent}/", "")
     return Diagnosis(textwrap.shorten(error, MAX_ERROR_LENGTH, placeholder=" ..."), transient=bool(fault))
 
@@ -71,7 +78,8 @@ def _messages(log: TextIO) -> Iterator[str]:
             yield _cmake_error(cmake)
             cmake = []
         if cmake or line.startswith("CMake Error"):
-            cmake += [line.strip()] if line.strip() and len(cmake) < 200 else []
+            if line.strip() and len(cmake) < MAX_CMAKE_LINES:
+                cmake.append(line.strip())
         elif line.strip():
             yield line.strip()
     if cmake:
@@ -86,7 +94,7 @@ def _cmake_error(lines: list[str]) -> str:
 
 
 def progress(log: Path) -> float | None:
-    """The part that is done, by Ninja's or Make's last word."""
+    """The share of the build that is done, from the last count that Ninja or Make printed."""
     with log.open("rb") as file:
         file.seek(max(0, log.stat().st_size - 8192))
         counts = re.findall(rb"(?m)^\[ *(\d+)(?:/([1-9]\d\d+)|%)\]", file.read())

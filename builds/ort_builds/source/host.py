@@ -10,7 +10,9 @@ from tempfile import NamedTemporaryFile
 
 from ort_builds.cache.entries import Cache
 from ort_builds.errors import BadCandidate, Unavailable
-from ort_builds.source.shell import Shell, StepFailed, script
+from ort_builds.source.shell import Shell, StepFailed, shared_copy
+
+PROBE = Path(__file__).with_name("probe.py")
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ def wrapper(build_in: str | None) -> list[str]:
 
 
 def probe(python: Path, wrapped_by: Sequence[str], cache: Cache) -> Host:
-    output = _output([*wrapped_by, python, "-I", script(cache, "probe.py")], cache)
+    output = _output([*wrapped_by, python, "-I", shared_copy(PROBE, cache)], cache)
     for line in output.splitlines():
         if line.startswith('{"platform"'):
             return Host(**json.loads(line))
@@ -53,7 +55,7 @@ def probe(python: Path, wrapped_by: Sequence[str], cache: Cache) -> Host:
 
 
 def check_wrapper(wrapped_by: Sequence[str], cache: Cache) -> None:
-    shared = script(cache, "probe.py")
+    shared = shared_copy(PROBE, cache)
     output = _output([*wrapped_by, "cat", shared], cache)
     if shared.read_text() not in output:
         raise Unavailable(

@@ -1,26 +1,27 @@
 """Runs the steps of one build, here or inside `--build-in`, into one log."""
 
-import fcntl
 import os
 import shlex
 import subprocess
-import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
-from importlib.resources import files
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from typing import IO, Any
 
 from ort_builds.cache.entries import Cache, fingerprint
 from ort_builds.history.commands import environment
+from ort_common.children import SUPERVISOR, child, child_inside
 
 WATCH_SECONDS = 0.2
+CANNOT_START = 127
 
 
 class StepFailed(Exception):
     def __init__(self, status: int, offset: int) -> None:
         super().__init__(f"ended with status {status}")
         self.status = status
+        """As a shell gives it: 128 and the number of a signal."""
         self.offset = offset
         """Where the step's output starts in the log."""
 
@@ -44,47 +45,40 @@ class Shell:
     def run(self, command: Sequence[str | Path], folder: Path) -> int:
         """Returns where the step's output starts in the log."""
         words = [str(word) for word in command]
-        # Containers inherit neither variables nor the working folder.
-        step = ["env", *(f"{name}={value}" for name, value in self.variables.items()), *words]
-        supervisor = script(self.cache, "supervise.py")
-        with self.log.open("ab", buffering=0) as log, NamedTemporaryFile(dir=supervisor.parent) as lifeline:
+        with self.log.open("ab", buffering=0) as log, ExitStack() as running:
             log.write(os.fsencode(f"$ {shlex.join(words)}\n"))
             start = log.tell()
-            Path(lifeline.name).chmod(0o644)
-            fcntl.flock(lifeline, fcntl.LOCK_EX)
-            supervise = ["-I", str(supervisor), lifeline.name, str(folder)]
-            if self.inside:
-                step = [*self.inside, *supervise, *step]
-            with subprocess.Popen(
-                [sys.executable, *supervise, *step],
-                env=environment() | {"ORT_DISABLE_TELEMETRY": "1"},
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            ) as process:
-                try:
-                    self._await(process)
-                finally:
-                    fcntl.flock(lifeline, fcntl.LOCK_UN)
-                    process.wait()
-        if process.returncode:
-            raise StepFailed(process.returncode, start)
+            try:
+                process = running.enter_context(self._child(words, folder, log))
+            except OSError as error:
+                log.write(os.fsencode(f"cannot start {error.filename}: {error.strerror}\n"))
+                raise StepFailed(CANNOT_START, start) from None
+            status = self._await(process)
+        if status:
+            raise StepFailed(status if status > 0 else 128 - status, start)
         return start
 
-    def _await(self, process: "subprocess.Popen[bytes]") -> None:
+    def _child(self, words: list[str], folder: Path, log: IO[bytes]) -> AbstractContextManager["subprocess.Popen[Any]"]:
+        # Containers inherit no variables. In a session of its own, a step cannot ask questions at the terminal.
+        step = ["env", *(f"{name}={value}" for name, value in self.variables.items()), *words]
+        env = environment() | {"ORT_DISABLE_TELEMETRY": "1"}
+        options: dict[str, Any] = {"cwd": folder, "env": env, "stdout": log, "stderr": log, "start_new_session": True}
+        if self.inside:
+            return child_inside(self.inside, shared_copy(SUPERVISOR, self.cache), step, **options)
+        return child(step, **options)
+
+    def _await(self, process: "subprocess.Popen[bytes]") -> int:
         while True:
             try:
-                process.wait(WATCH_SECONDS)
-                return
+                return process.wait(WATCH_SECONDS)
             except subprocess.TimeoutExpired:
                 self.watch()
 
 
-def script(cache: Cache, name: str) -> Path:
+def shared_copy(script: Path, cache: Cache) -> Path:
     """A copy of a script in the cache, which is the one folder that a container must share."""
-    text = files("ort_builds.source.inside").joinpath(name).read_text()
-    copy = cache.entry("scripts", f"{fingerprint(text)}-{name}")
+    text = script.read_text()
+    copy = cache.entry("scripts", f"{fingerprint(text)}-{script.name}")
     with cache.lock(copy):
         if not copy.exists() or copy.read_text() != text:
             copy.write_text(text)

@@ -11,8 +11,9 @@ from packaging.utils import canonicalize_name
 
 from ort_builds.errors import BadCandidate
 from ort_builds.installing.pythons import Python, probe
+from ort_common.children import run_child
 
-_SURVEY = """
+_DESCRIBE = """
 import sys
 sys.path[:] = filter(None, sys.path)
 import importlib.metadata, importlib.util, json, os, site, sysconfig
@@ -28,7 +29,7 @@ print("\\n" + json.dumps(dict(folders=folders, scripts=sysconfig.get_path("scrip
 
 
 @dataclass(frozen=True)
-class Origin:
+class DirectUrl:
     """The `direct_url.json` of a package that came from no index."""
 
     url: str = ""
@@ -40,11 +41,11 @@ class Origin:
 class Package:
     name: str
     version: str
-    origin: Origin
+    origin: DirectUrl
 
 
 @dataclass(frozen=True)
-class _Survey:
+class _Description:
     folders: list[str]
     scripts: str
     packages: list[Package]
@@ -71,7 +72,7 @@ def is_environment(path: Path) -> bool:
 
 def environment_at(path: Path) -> UsersEnvironment:
     interpreter = path / "bin" / "python" if path.is_dir() else path
-    if found := _survey(interpreter):
+    if found := _describe(interpreter):
         return found
     raise BadCandidate(
         f"{interpreter} is no working Python of 3.8 or newer. Make that environment again, "
@@ -81,22 +82,24 @@ def environment_at(path: Path) -> UsersEnvironment:
 
 def environment_on_path() -> UsersEnvironment:
     for name in ("python", "python3"):
-        if (interpreter := shutil.which(name)) and (found := _survey(Path(interpreter))):
+        if (interpreter := shutil.which(name)) and (found := _describe(Path(interpreter))):
             return found
     raise BadCandidate("there is no working `python` on PATH. Name your environment with --packages-from.")
 
 
-def _survey(interpreter: Path) -> UsersEnvironment | None:
+def _describe(interpreter: Path) -> UsersEnvironment | None:
     python = probe(interpreter)
     if not python or python.version < (3, 8):
         return None
     try:
-        printed = subprocess.run([python.path, "-c", _SURVEY], capture_output=True, timeout=60, check=True).stdout
-    except subprocess.SubprocessError:
+        done = run_child([python.path, "-c", _DESCRIBE], timeout=60)
+    except subprocess.TimeoutExpired:
+        return None
+    if done.returncode:
         return None
     # The environment's own start-up code may print too.
-    line = next(line for line in printed.splitlines() if line.startswith(b'{"folders"'))
-    found = msgspec.json.decode(line, type=_Survey)
+    line = next(line for line in done.stdout.splitlines() if line.startswith(b'{"folders"'))
+    found = msgspec.json.decode(line, type=_Description)
     packages: dict[str, Package] = {canonicalize_name(each.name): each for each in reversed(found.packages)}
     ort_folder = Path(found.ort).parent if found.ort else None
     return UsersEnvironment(python, tuple(map(Path, found.folders)), Path(found.scripts), packages, ort_folder)

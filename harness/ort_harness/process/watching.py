@@ -1,28 +1,27 @@
 """Starts the runner, watches it, and says which stage was at work when it hung or died."""
 
-import marshal
 import math
 import re
-import subprocess
-import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import PIPE
 from typing import IO
 
+from ort_common.children import SUPERVISOR, child
 from ort_harness.errors import NO_STAGE, OutOfTime, ProcessHung
 from ort_harness.failure import Failure
 from ort_harness.program.servers import ADVICE, ServerWatch
+from ort_harness.runner.command import SUPERVISOR_VARIABLE
 from ort_harness.runner.pipeline import heartbeat
 
-SUPERVISOR = Path(__file__).with_name("supervisor.py")
 KEPT_BYTES = 2**22
 WATCH_EVERY_SECONDS = 0.25
 NOTABLE_SILENCE_SECONDS = 2
-STOPPING_SECONDS = 10
+CANNOT_START = 127
 OWN_GENERATIONS = 2
 """The supervisor and the runner."""
 
@@ -34,9 +33,9 @@ class Limits:
     deadline: float = math.inf
     """On the clock of `time.monotonic`."""
     on_silence: Callable[[str, float], None] = lambda at_work, seconds: None
-    """Told what is at work and for how long it has made no progress, a few times a second once that is notable."""
+    """Called a few times a second during a long silence, with what is at work and the seconds without progress."""
     may_be_server: bool = True
-    """Whether a command may be one that never ends. Once it has ended anywhere, waiting for ever is a hang."""
+    """Whether to check if the command is a server. One that has ended on any candidate is none, and can only hang."""
 
 
 @dataclass(frozen=True)
@@ -54,8 +53,13 @@ def run_watched(
 ) -> Finished:
     heartbeat_file = folder / heartbeat.FILE
     heartbeat_file.write_bytes(bytes(8 * heartbeat.WORDS * len(stages)))
-    status_file = folder / "status"
-    with _supervised(command, env, cwd, status_file) as process:
+    env = {**env, SUPERVISOR_VARIABLE: str(SUPERVISOR)}
+    with ExitStack() as running:
+        try:
+            process = running.enter_context(child(command, env=env, cwd=cwd, stdout=PIPE, stderr=PIPE))
+        except OSError as error:
+            complaint = f"cannot start {command[0]}: {error.strerror}"
+            return Finished(CANNOT_START, "", complaint, _at_work(heartbeat_file.read_bytes(), stages, ""), 0)
         assert process.stdout and process.stderr
         stdout, stderr = _Tail(process.stdout), _Tail(process.stderr)
         exit_watch = threading.Thread(target=process.wait, daemon=True)
@@ -76,19 +80,21 @@ def run_watched(
             if server:
                 server.refuse_server()
             if silence > limits.silence:
+                if_endless = f". If it never ends, {ADVICE}" if server else ""
                 raise ProcessHung(
                     f"{_at_work(beats, stages, '')} hung: no progress in {limits.silence:.0f} s. "
-                    "If it only needs longer, raise --timeout" + f". If it never ends, {ADVICE}" * bool(server),
+                    f"If it only needs longer, raise --timeout{if_endless}",
                     Failure("hang"),
                 )
             if silence > NOTABLE_SILENCE_SECONDS:
                 limits.on_silence(_at_work(beats, stages, ""), silence)
-    status, errors = int(status_file.read_text()) if status_file.exists() else process.returncode, stderr.text()
+    errors = stderr.text()
     at_work = _at_work(heartbeat_file.read_bytes(), stages, errors)
-    return Finished(status, stdout.text(), errors, at_work, longest_silence)
+    return Finished(process.returncode, stdout.text(), errors, at_work, longest_silence)
 
 
 def _at_work(beats: bytes, stages: list[str], stderr: str) -> str:
+    """The stage whose thread crashed, or else those that are in the middle of an item."""
     if not stages:
         return "the command"
     words = memoryview(beats).cast("Q")
@@ -97,26 +103,6 @@ def _at_work(beats: bytes, stages: list[str], stderr: str) -> str:
     names = [name for name, thread in zip(stages, threads, strict=True) if faulted and thread == int(faulted[1], 16)]
     names = names or [name for name, count in zip(stages, counts, strict=True) if count % 2]
     return " or ".join(f"stage '{name}'" for name in dict.fromkeys(names)) or NO_STAGE
-
-
-@contextmanager
-def _supervised(
-    command: Sequence[str], env: Mapping[str, str], cwd: str | None, status_file: Path
-) -> Iterator["subprocess.Popen[bytes]"]:
-    """Whatever the command starts is killed when the block ends or this process dies."""
-    pipe = subprocess.PIPE
-    supervisor = [sys.executable, "-I", "-S", str(SUPERVISOR)]
-    process = subprocess.Popen(supervisor, stdin=pipe, stdout=pipe, stderr=pipe, process_group=0)
-    assert process.stdin
-    try:
-        with process.stdin:
-            marshal.dump((str(status_file), list(command), dict(env), cwd), process.stdin)
-            process.stdin.flush()
-            yield process
-    finally:
-        # A process that is stuck in a driver cannot be killed until it comes out.
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(STOPPING_SECONDS)
 
 
 class _Tail:

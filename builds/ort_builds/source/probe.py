@@ -1,4 +1,9 @@
-"""Prints the fields of `ort_builds.source.host.Host` as one line of JSON."""
+"""Prints the fields of `ort_builds.source.host.Host` as one line of JSON.
+
+It runs where the build runs, which may be a container, so it needs only Python 3.8's standard library.
+"""
+
+from __future__ import annotations
 
 import json
 import os
@@ -10,12 +15,11 @@ import subprocess
 import sys
 import sysconfig
 from pathlib import Path
-from typing import Optional
 
 SHAPING_VARIABLES = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CUDAFLAGS", "CUDAARCHS", "CUDAHOSTCXX")
 
 
-def version(command: str, pattern: str = r"\S.*") -> Optional[str]:
+def version(command: str, pattern: str = r"\S.*") -> str | None:
     try:
         output = subprocess.check_output([*shlex.split(command), "--version"], stderr=subprocess.STDOUT, timeout=60)
     except (OSError, ValueError, subprocess.SubprocessError):
@@ -24,14 +28,14 @@ def version(command: str, pattern: str = r"\S.*") -> Optional[str]:
     return found.group().strip() if found else None
 
 
-def home(header: str, *folders: Optional[str]) -> Optional[str]:
+def home(header: str, *folders: str | None) -> str | None:
     for folder in filter(None, folders):
         if any(Path(folder).glob(f"include/{header}")) or any(Path(folder).glob(f"include/*-linux-gnu/{header}")):
             return folder
     return None
 
 
-def cudnn_version(folder: Optional[str]) -> Optional[str]:
+def cudnn_version(folder: str | None) -> str | None:
     for header in Path(folder).glob("include/**/cudnn_version*.h") if folder else ():
         return ".".join(re.findall(r"#define CUDNN_(?:MAJOR|MINOR) +(\d+)", header.read_text())) or None
     return None
