@@ -18,9 +18,17 @@ from ort_bisect.explain.settings import (
     Setting,
 )
 from ort_bisect.measure.metric import FigureMetric
+from ort_common.sentences import (
+    Sentence,
+    named,
+    say,
+)
 from ort_harness.plan import Plan
 from ort_profiles.findings import start_up
 from ort_profiles.findings.comparison import Comparison
+from ort_profiles.findings.kind import FindingKind
+from ort_profiles.findings.kinds import slower_load
+from ort_profiles.findings.kinds.measured import LEAK, MORE_CPU, MORE_MEMORY, SLOWER_FIRST
 
 Readings = Mapping[str, float]
 """One process's figures, with those of its stages as `STAGE.load` and `STAGE.first`."""
@@ -30,13 +38,13 @@ Readings = Mapping[str, float]
 class Part:
     """A portion of a metric, and the experiments that suit it."""
 
-    words: str
+    words: Sentence
     value: Callable[[Readings], float]
     settings: tuple[Setting, ...] = ()
     """The narrowest first."""
     otherwise: str = ""
     """The cause, if every setting leaves the gap. Empty if that still leaves several."""
-    detail: Callable[[Comparison], str] | None = None
+    detail: Callable[[Comparison], Sentence] | None = None
     """What the profiles add."""
     is_resident: bool = False
     """Whether it may be memory that is free already, whoever used it."""
@@ -44,8 +52,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Causes:
-    kind: str
-    """Of the finding."""
+    kind: FindingKind
     parts: Callable[[Readings, Plan], Iterator[Part]]
     """Is given the readings and the plan of the worse side."""
 
@@ -58,11 +65,11 @@ def _of_memory(worse: Readings, plan: Plan) -> Iterator[Part]:
     yield from _of_gpu_memory(worse, plan)
     of_sessions = (PACKING_OFF, OPTIMISER_OFF, ARENA_OFF, NO_WEIGHTS)
     if "memory_loaded" not in worse:
-        yield Part("resident memory", _figure("memory"), (PATTERN_OFF, ARENA_OFF, PACKING_OFF, OPTIMISER_OFF))
+        yield Part(say("resident memory"), _figure("memory"), (PATTERN_OFF, ARENA_OFF, PACKING_OFF, OPTIMISER_OFF))
         return
-    yield Part("memory before any model is loaded", _figure("memory_imported"), otherwise="library")
+    yield Part(say("memory before any model is loaded"), _figure("memory_imported"), otherwise="library")
     yield Part(
-        "memory that loaded sessions hold",
+        say("memory that loaded sessions hold"),
         _figure("memory_loaded", "memory_imported"),
         of_sessions,
         "graph",
@@ -70,11 +77,11 @@ def _of_memory(worse: Readings, plan: Plan) -> Iterator[Part]:
     )
     if worse["memory"] <= worse["memory_loading_peak"]:
         peak = _figure("memory_loading_peak", "memory_loaded")
-        yield Part("memory that is needed only while loading", peak, of_sessions, "graph", is_resident=True)
+        yield Part(say("memory that is needed only while loading"), peak, of_sessions, "graph", is_resident=True)
     else:
         running = _figure("memory", "memory_loaded")
         yield Part(
-            "memory that running adds",
+            say("memory that running adds"),
             running,
             (ONE_SESSION, PATTERN_OFF, ARENA_OFF, OPTIMISER_OFF, NO_POOLS),
             is_resident=True,
@@ -82,16 +89,18 @@ def _of_memory(worse: Readings, plan: Plan) -> Iterator[Part]:
 
 
 def _of_gpu_memory(worse: Readings, plan: Plan) -> Iterator[Part]:
-    yield Part("GPU memory", _figure("gpu_memory"), (SMALL_WORKSPACE, PATTERN_OFF, TIGHT_GPU_ARENA, OPTIMISER_OFF))
+    yield Part(say("GPU memory"), _figure("gpu_memory"), (SMALL_WORKSPACE, PATTERN_OFF, TIGHT_GPU_ARENA, OPTIMISER_OFF))
 
 
 def _of_kept(worse: Readings, plan: Plan) -> Iterator[Part]:
-    yield Part("memory that a closed session's outputs keep alive", _figure("kept_memory"), (ARENA_OFF,), "outputs")
+    yield Part(
+        say("memory that a closed session's outputs keep alive"), _figure("kept_memory"), (ARENA_OFF,), "outputs"
+    )
 
 
 def _of_load(worse: Readings, plan: Plan) -> Iterator[Part]:
     yield Part(
-        "making the sessions", _figure("load"), (PACKING_OFF, OPTIMISER_OFF, NO_WEIGHTS), "graph", start_up.loading
+        say("making the sessions"), _figure("load"), (PACKING_OFF, OPTIMISER_OFF, NO_WEIGHTS), "graph", start_up.loading
     )
 
 
@@ -101,40 +110,49 @@ def _of_first(worse: Readings, plan: Plan) -> Iterator[Part]:
     for stage in plan.stages:
         first = _figure(f"{stage.name}.first")
         if stage.model:
-            yield Part(f"the first run of stage {stage.name}", first, settings, detail=start_up.first_run)
+            yield Part(
+                say("the first run of stage {stage}", stage=named(stage.name)),
+                first,
+                settings,
+                detail=start_up.first_run,
+            )
         else:
-            yield Part(f"importing stage {stage.name}", _figure(f"{stage.name}.load"), otherwise="workload")
-            yield Part(f"the first item of stage {stage.name}", first, otherwise="workload")
+            yield Part(
+                say("importing stage {stage}", stage=named(stage.name)),
+                _figure(f"{stage.name}.load"),
+                otherwise="workload",
+            )
+            yield Part(say("the first item of stage {stage}", stage=named(stage.name)), first, otherwise="workload")
     if not plan.stages:
-        yield Part("the time after loading", _figure("first", "load"), settings, detail=start_up.first_run)
+        yield Part(say("the time after loading"), _figure("first", "load"), settings, detail=start_up.first_run)
 
 
 def _of_leak(worse: Readings, plan: Plan) -> Iterator[Part]:
-    yield Part("memory leaked per item", _figure("leak"), (PATTERN_OFF, ARENA_OFF, OPTIMISER_OFF, ONE_SESSION))
+    yield Part(say("memory leaked per item"), _figure("leak"), (PATTERN_OFF, ARENA_OFF, OPTIMISER_OFF, ONE_SESSION))
 
 
 def _of_cpu(worse: Readings, plan: Plan) -> Iterator[Part]:
-    yield Part("CPU time per item", _figure("cpu"), (SPINNING_OFF, NO_POOLS))
+    yield Part(say("CPU time per item"), _figure("cpu"), (SPINNING_OFF, NO_POOLS))
 
 
 def _of_printed_memory(worse: Readings, plan: Plan) -> Iterator[Part]:
-    yield Part("the printed figure", _figure("printed"), (PATTERN_OFF, ARENA_OFF, PACKING_OFF, OPTIMISER_OFF))
+    yield Part(say("the printed figure"), _figure("printed"), (PATTERN_OFF, ARENA_OFF, PACKING_OFF, OPTIMISER_OFF))
 
 
 _BY_SUMMED_FIGURES = {
-    ("memory", "gpu_memory"): Causes("more-memory", _of_memory),
-    ("gpu_memory",): Causes("more-memory", _of_gpu_memory),
-    ("memory", "gpu_memory", "kept_memory"): Causes("more-memory", _of_kept),
-    ("leak", "kept_leak"): Causes("more-memory", _of_kept),
-    ("leak",): Causes("leak", _of_leak),
-    ("load",): Causes("slower-load", _of_load),
-    ("first",): Causes("slower-first", _of_first),
-    ("cpu",): Causes("more-cpu", _of_cpu),
+    ("memory", "gpu_memory"): Causes(MORE_MEMORY, _of_memory),
+    ("gpu_memory",): Causes(MORE_MEMORY, _of_gpu_memory),
+    ("memory", "gpu_memory", "kept_memory"): Causes(MORE_MEMORY, _of_kept),
+    ("leak", "kept_leak"): Causes(MORE_MEMORY, _of_kept),
+    ("leak",): Causes(LEAK, _of_leak),
+    ("load",): Causes(slower_load.KIND, _of_load),
+    ("first",): Causes(SLOWER_FIRST, _of_first),
+    ("cpu",): Causes(MORE_CPU, _of_cpu),
 }
 
 
 def causes_of(metric: FigureMetric) -> Causes | None:
     """None for a metric that only profiles explain."""
     if metric.is_printed and metric.is_growth and not metric.higher_is_better:
-        return Causes("more-memory", _of_printed_memory)
+        return Causes(MORE_MEMORY, _of_printed_memory)
     return _BY_SUMMED_FIGURES.get(metric.summed_keys)

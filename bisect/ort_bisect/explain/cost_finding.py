@@ -12,9 +12,18 @@ from ort_bisect.explain.gaps import CLOSES, BothSides, GapSearch, Narrowing, ful
 from ort_bisect.explain.settings import FIXED_MALLOC
 from ort_bisect.measure.metric import FigureMetric
 from ort_bisect.measure.trial import Sides
+from ort_common.sentences import (
+    NOTHING,
+    Sentence,
+    joined,
+    named,
+    public,
+    say,
+)
 from ort_profiles.findings.comparison import Comparison
-from ort_profiles.findings.gains import as_gain
+from ort_profiles.findings.kinds import as_gain
 from ort_profiles.records import Finding
+from ort_profiles.text import map_strings
 from ort_profiles.units import in_unit
 
 UNKNOWN = "unknown"
@@ -30,9 +39,9 @@ _SUBJECTS = {
 }
 
 
-def rough_share(share: float) -> str:
+def rough_share(share: float) -> Sentence:
     """To the nearest 5%."""
-    return f"{5 * round(20 * share)}%"
+    return public(f"{5 * round(20 * share)}%")
 
 
 @dataclass(frozen=True)
@@ -67,38 +76,50 @@ class CostFinder:
         usual, share, evidence = search.usual, min(1, share_of_whole), []
         figures: dict[str, Any] = {"part": part.words, "good": round(usual.better), "bad": round(usual.worse)}
         if found := search.narrowing(part.settings):
-            subject = found.setting.cause
+            cause = found.setting.cause
             share *= 1 - max(0, found.levels.gap) / usual.gap
-            evidence.append(f"With {self._under(found)}")
+            evidence.append(say("With {result}.", result=self._under(found)))
             figures |= {"good_with_switch": round(found.levels.better), "bad_with_switch": round(found.levels.worse)}
             if not found.setting.edit:
-                figures["settings"] = asdict(found.setting.changes)
+                figures["settings"] = map_strings(lambda _, value: public(value), asdict(found.setting.changes))
         else:
-            subject = part.otherwise if search.is_complete else ""
+            cause = part.otherwise if search.is_complete else ""
             if search.in_vain:
-                evidence.append(f"The gap stays with {', or '.join(each.words for each in search.in_vain)}.")
+                settings = joined((each.words for each in search.in_vain), ", or ")
+                evidence.append(say("The gap stays with {settings}.", settings=settings))
         if part.is_resident and (freed := search.narrowing([FIXED_MALLOC])):
-            subject = subject if found else FIXED_MALLOC.cause
-            evidence.append(f"That memory was freed, and malloc keeps it: with {self._under(freed)}")
+            cause = cause if found else FIXED_MALLOC.cause
+            evidence.append(
+                say("That memory was freed, and malloc keeps it: with {result}.", result=self._under(freed))
+            )
         if part.detail and self.profiles:
             evidence.append(part.detail(self.profiles))
-
-        earlier, later = self._oldest_first(self._shown(usual))
-        moved = f"{part.words} went from {earlier} to {later}."
-        it = "It" if share_of_whole >= CLOSES else f"About {rough_share(share_of_whole)} of it"
-        lead = (
-            f"{it} is {_SUBJECTS.get(subject, f'the {subject}')}: {moved}" if subject else moved[0].upper() + moved[1:]
-        )
-        text = " ".join(filter(None, [lead, *evidence]))
-        finding = Finding(self.causes.kind, subject or UNKNOWN, text, "", round(share, 3), figures)
+        text = joined([self._lead(part, usual, cause, share_of_whole), *evidence])
+        finding = Finding(self.causes.kind.name, public(cause or UNKNOWN), text, NOTHING, round(share, 3), figures)
         return as_gain(finding) if self.is_gain else finding
 
-    def _under(self, narrowing: Narrowing) -> str:
-        on_each = [f"{level} on {side}" for level, side in zip(self._shown(narrowing.levels), self.sides, strict=True)]
-        return f"{narrowing.setting.words}, it is {' and '.join(self._oldest_first(on_each))}."
+    def _lead(self, part: Part, usual: BothSides, cause: str, share_of_whole: float) -> Sentence:
+        earlier, later = self._oldest_first(self._shown(usual))
+        moved = say("{what} went from {earlier} to {later}.", what=part.words, earlier=earlier, later=later)
+        if not cause:
+            return say("The cause is not known: {moved}", moved=moved)
+        subject = public(_SUBJECTS.get(cause, f"the {cause}"))
+        if share_of_whole >= CLOSES:
+            return say("It is {subject}: {moved}", subject=subject, moved=moved)
+        return say(
+            "About {share} of it is {subject}: {moved}", share=rough_share(share_of_whole), subject=subject, moved=moved
+        )
 
-    def _shown(self, levels: BothSides) -> list[str]:
-        return [in_unit(level, self.metric.unit) for level in levels]
+    def _under(self, narrowing: Narrowing) -> Sentence:
+        on_each = [
+            say("{level} on {side}", level=level, side=named(side))
+            for level, side in zip(self._shown(narrowing.levels), self.sides, strict=True)
+        ]
+        levels = joined(self._oldest_first(on_each), " and ")
+        return say("{setting}, it is {levels}", setting=narrowing.setting.words, levels=levels)
 
-    def _oldest_first(self, better_first: Sequence[str]) -> list[str]:
+    def _shown(self, levels: BothSides) -> list[Sentence]:
+        return [public(in_unit(level, self.metric.unit)) for level in levels]
+
+    def _oldest_first(self, better_first: Sequence[Sentence]) -> list[Sentence]:
         return list(reversed(better_first) if self.is_gain else better_first)

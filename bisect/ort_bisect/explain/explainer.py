@@ -19,6 +19,10 @@ from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.time_in_sessions import PER_CALL
 from ort_bisect.measure.trial import Sides, Trial
 from ort_bisect.search import Answer
+from ort_common.sentences import (
+    NOTHING,
+    say,
+)
 from ort_harness.errors import OutOfTime
 from ort_profiles.diff import diff
 from ort_profiles.findings.comparison import SHRINK, Comparison
@@ -28,7 +32,7 @@ from ort_profiles.slices import Profile
 from ort_profiles.store import Store
 
 MEASURED = (Answer.STEPS, Answer.CREEP, Answer.OPPOSITE)
-RECORD_THEN_SHRINK = "To cut it down, run `ort-bisect record`, then `shrink` on the workload that it writes."
+RECORD_THEN_SHRINK = say("To cut it down, run `ort-bisect record`, then `shrink` on the workload that it writes.")
 
 
 class Explainer:
@@ -64,7 +68,7 @@ class Explainer:
             *([*others, *outputs] if about_speed else [*outputs, *others]),
         ]
         shrink = RECORD_THEN_SHRINK if change.bad.workload.plan.command else SHRINK
-        shrink = shrink if change.good.workload is change.bad.workload and not change.goal.find_fix else ""
+        shrink = shrink if change.good.workload is change.bad.workload and not change.goal.find_fix else NOTHING
         findings = [replace(each, advice=shrink) if each.advice == SHRINK else each for each in findings]
         return replace(change, findings=findings, profiles=names)
 

@@ -1,28 +1,44 @@
 """One finding for each output that changed: by how much, and from which node on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 from ort_bisect.change import Change
+from ort_bisect.explain.settings import THREADS
 from ort_bisect.explain.tracer import Tracer
 from ort_bisect.measure.differences import Process, differences, on_gpu, paired_outputs, whole_output
 from ort_bisect.measure.outputs import became_unstable
 from ort_bisect.measure.sampler import Sampler
+from ort_common.sentences import (
+    NOTHING,
+    Sentence,
+    joined,
+    listed,
+    named,
+    node_name,
+    private,
+    public,
+    quoted,
+    say,
+)
 from ort_harness.errors import OutOfTime
 from ort_harness.outputs.comparing import OutputChange, is_like_rounding
 from ort_harness.outputs.first_difference import FirstDifference, Maker
 from ort_harness.outputs.similarity import describe, similarity
 from ort_harness.plan import recorded_name
-from ort_profiles.findings.comparison import SHRINK, listed
+from ort_profiles.findings.comparison import SHRINK
+from ort_profiles.findings.kinds.measured import OUTPUT_CHANGED
 from ort_profiles.records import Finding
 
 MOST_FINDINGS = 5
 MOST_NAMED = 3
 FIRST_TO_DIFFER = "The first result that differs"
-"""Names of nodes stand only after these words."""
-SENSITIVE = "Changing only the last bits of the weights moves it about as far, so this may be no fault of either side."
-UNSTABLE = "To see whether threads race, run it again with --threads 1."
+SENSITIVE = say(
+    "Changing only the last bits of the weights moves it about as far, so this may be no fault of either side."
+)
+UNSTABLE = say("To see whether threads race, run it again with --threads 1.")
+PRINTS_DIFFER = "What the program prints differs."
 
 
 def output_findings(change: Change, sampler: Sampler) -> list[Finding]:
@@ -43,18 +59,29 @@ def output_findings(change: Change, sampler: Sampler) -> list[Finding]:
         elif change.goal.is_about_outputs:
             within_rounding.append(parts[0])
     for part in within_rounding[:MOST_FINDINGS]:
-        sampler.notes.add(f"Within {bad.workload.plan.bar}, output '{part.name}' of {bad} {part.text}.")
+        how = private(part.text) if _is_printed(part.name, sides) else quoted(part.text)
+        sampler.notes.add(
+            say(
+                "Within {bar}, output '{name}' of {bad} {how}.",
+                bar=public(bad.workload.plan.bar),
+                name=node_name(part.name),
+                bad=named(bad),
+                how=how,
+            )
+        )
     # What a program printed is compared both as text and as numbers, and either names the same lines.
     printed = [name for name in changed if _is_printed(name, sides)]
     changed = {name: parts for name, parts in changed.items() if name not in printed[1:]}
     if len(changed) > MOST_FINDINGS:
-        sampler.notes.add(f"{len(changed) - MOST_FINDINGS} more outputs of {bad} changed too.")
+        sampler.notes.add(
+            say("{count} more outputs of {bad} changed too.", count=len(changed) - MOST_FINDINGS, bad=named(bad))
+        )
     if any("max" in parts[0].figures for parts in changed.values()):
         with suppress(OutOfTime), sampler.quiet_machine():
             sampler.measure_rounding(metric, sides[0])
     tracer, advice = Tracer(sampler, metric, sides), _advice(change, *sides)
     return [
-        _finding(name, parts, sides, tracer.origin(name, parts[0]), "" if rank else advice)
+        _finding(name, parts, sides, tracer.origin(name, parts[0]), NOTHING if rank else advice)
         for rank, (name, parts) in enumerate(list(changed.items())[:MOST_FINDINGS])
     ]
 
@@ -67,10 +94,11 @@ def _differences_by_output(change: Change, sampler: Sampler) -> dict[str, list[O
     were_asked_about = change.goal.is_about_outputs
     left_out = unstable_on_good & unstable_on_bad if were_asked_about else unstable_on_good | unstable_on_bad
     if left_out:
-        names = listed(sorted({whole_output(name, declared) for name in left_out}), 20)
-        note = f"These outputs change from run to run, and were not compared: {names}."
+        names = listed(map(node_name, sorted({whole_output(name, declared) for name in left_out})), 20)
+        note = say("These outputs change from run to run, and were not compared: {names}.", names=names)
         if not were_asked_about and became_unstable(good, bad, log):
-            note += f" Some do so only on {bad}: --metric output tells whether that is new."
+            doubt = say("Some do so only on {bad}: --metric output tells whether that is new.", bad=named(bad))
+            note = joined([note, doubt])
         sampler.notes.add(note)
     by_name = {each.name: each for each in differences(log.first_process(good), log.first_process(bad))}
     for name in sorted(unstable_on_good ^ unstable_on_bad):
@@ -88,16 +116,14 @@ def _is_printed(name: str, sides: tuple[Process, Process]) -> bool:
     return any(outputs[name].lines for outputs in paired_outputs(*sides) if name in outputs)
 
 
-def _advice(change: Change, before: Process, after: Process) -> str:
+def _advice(change: Change, before: Process, after: Process) -> Sentence:
     if on_gpu(before.measurement) != on_gpu(after.measurement):
-        return "GPUs round float32 products to TF32 by default: try the provider option use_tf32=0."
+        return say("GPUs round float32 products to TF32 by default: try the provider option use_tf32=0.")
     if change.good.workload is not change.bad.workload:
-        return ""
-    return (
-        SHRINK
-        if change.goal.is_about_outputs
-        else "To find where it changed, use `ort-bisect run` with --metric output."
-    )
+        return NOTHING
+    if change.goal.is_about_outputs:
+        return SHRINK
+    return say("To find where it changed, use `ort-bisect run` with --metric output.")
 
 
 def _finding(
@@ -105,37 +131,58 @@ def _finding(
     changes: Sequence[OutputChange],
     sides: tuple[Process, Process],
     origin: FirstDifference | None,
-    advice: str,
+    advice: Sentence,
 ) -> Finding:
-    change, (old, new) = changes[0], paired_outputs(*sides)
+    change, (old, new), stages = changes[0], paired_outputs(*sides), sides[1].trial.workload.plan.stages
     alike = similarity(old[change.name], new[change.name]) if change.name in old.keys() & new.keys() else {}
     figures: dict[str, Any] = change.figures | alike
-    if _is_printed(change.name, sides):
-        figures["printed"] = True
-    sentences = [f"Output '{change.name}' {change.text}.", "" if change.is_overwritten else describe(alike)]
+    sentences = [say("Output '{name}' {how}.", name=node_name(change.name), how=quoted(change.text))]
+    if not change.is_overwritten:
+        sentences.append(public(describe(alike)))
     rounding = (sides[0].trial.workload.rounding.errors or {}).get(name, {})
     if not change.unstable and is_like_rounding(change.figures, rounding):
         sentences.append(SENSITIVE)
     if changes[1:]:
-        sentences.append(f"{len(changes) - 1:,} more of its parts changed too.")
+        sentences.append(say("{count:,} more of its parts changed too.", count=len(changes) - 1))
     if origin:
-        maker, fused = origin.maker, origin.fused_with
-        where = f" in stage {maker.stage}" if len(sides[1].trial.workload.plan.stages) > 1 else ""
-        sentences.append(f"{FIRST_TO_DIFFER} is that of {_named(maker)}{where}.")
-        if fused:
-            inputs = " and ".join(map(_named, fused[:MOST_NAMED]))
-            sentences.append(
-                f"It agrees once that of {inputs} is an output too, "
-                "so the fault lies in an optimisation that joins them."
-            )
-        figures |= {key: getattr(maker, key) for key in ("stage", "node", "op_type", "tensor")}
-        lists = {"fused_with": "op_type", "fused_nodes": "node", "fused_tensors": "tensor"}
-        figures |= {key: [getattr(each, name) for each in fused] for key, name in lists.items()}
+        sentences += _about_the_origin(origin, names_stage=len(stages) > 1)
+        figures |= _figures_of(origin)
     if change.unstable:
-        threads = (stage.session_options.get("intra_op_num_threads") for stage in sides[1].trial.workload.plan.stages)
-        advice = UNSTABLE if any(count != 1 for count in threads) else ""
-    return Finding("output-changed", name, " ".join(filter(None, sentences)), advice, None, figures)
+        has_threads = any(stage.session_options.get(THREADS) != 1 for stage in stages)
+        advice = UNSTABLE if has_threads else NOTHING
+    text = joined(sentences)
+    if _is_printed(change.name, sides):
+        figures["printed"] = True
+        text = private(text, instead=PRINTS_DIFFER)
+    return Finding(OUTPUT_CHANGED.name, node_name(name), text, advice, None, figures)
 
 
-def _named(maker: Maker) -> str:
-    return f"{maker.op_type} '{maker.node}'" if maker.node else f"the {maker.op_type} that makes '{maker.tensor}'"
+def _about_the_origin(origin: FirstDifference, *, names_stage: bool) -> Iterator[Sentence]:
+    node = _described(origin.maker)
+    if names_stage:
+        node = say("{node} in stage {stage}", node=node, stage=named(origin.maker.stage))
+    yield say("The first result that differs is that of {node}.", node=node)
+    if origin.fused_with:
+        yield say(
+            "It agrees once that of {inputs} is an output too, so the fault lies in an optimisation that joins them.",
+            inputs=joined(map(_described, origin.fused_with[:MOST_NAMED]), " and "),
+        )
+
+
+def _figures_of(origin: FirstDifference) -> dict[str, Any]:
+    maker, fused = origin.maker, origin.fused_with
+    return {
+        "stage": named(maker.stage),
+        "node": node_name(maker.node),
+        "op_type": named(maker.op_type),
+        "tensor": node_name(maker.tensor),
+        "fused_with": [named(each.op_type) for each in fused],
+        "fused_nodes": [node_name(each.node) for each in fused],
+        "fused_tensors": [node_name(each.tensor) for each in fused],
+    }
+
+
+def _described(maker: Maker) -> Sentence:
+    if maker.node:
+        return say("{op_type} '{node}'", op_type=named(maker.op_type), node=node_name(maker.node))
+    return say("the {op_type} that makes '{tensor}'", op_type=named(maker.op_type), tensor=node_name(maker.tensor))

@@ -16,6 +16,13 @@ from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.time_in_sessions import PER_CALL
 from ort_bisect.measure.trial import Trial
 from ort_builds.credentials import without_credentials
+from ort_common.sentences import (
+    joined,
+    private,
+    public,
+    reason,
+    say,
+)
 from ort_harness.errors import OutOfTime, ProcessFailed
 from ort_harness.process import gpu
 from ort_harness.process.capture import Capture, capture
@@ -30,7 +37,7 @@ MOST_CAPTURES, MOST_CAPTURES_OF_LARGE = 3, 2
 LARGE_RATIO = 1.5
 CLEAN = 1.15
 """A capture that takes no more than this over the trial's samples needs no other."""
-NO_PROFILES = "The command made no session that could be seen, so there are no profiles."
+NO_PROFILES = say("The command made no session that could be seen, so there are no profiles.")
 
 
 class Profiler:
@@ -51,14 +58,14 @@ class Profiler:
         ]
         if unseen and not self._nsys:
             problem = self._sampler.installer.runtime(unseen[0].target).library_problem
-            self._notes.add(f"{NO_PROFILES} {problem or ''}".strip())
+            self._notes.add(joined([NO_PROFILES, private(problem or "")]))
             return None
         try:
             self._profile(change, [trial for trial in trials if trial not in self._names])
         except OutOfTime:
-            self._notes.add("There was no time left for profiles.")
+            self._notes.add(say("There was no time left for profiles."))
         except (ProcessFailed, BadData) as error:
-            self._notes.add(f"No profiles could be had: {error}.")
+            self._notes.add(say("No profiles could be had: {error}.", error=reason(error)))
         return (self._names[change.good], self._names[change.bad]) if self._names.keys() >= set(trials) else None
 
     def _profile(self, change: Change, trials: Sequence[Trial]) -> None:
@@ -88,7 +95,9 @@ class Profiler:
             return None
         nsys = find_nsys()
         if not nsys:
-            self._notes.add(f"Nsight Systems would add kernel times, streams and overlap. {HOW_TO_GET_NSYS}")
+            self._notes.add(
+                joined([say("Nsight Systems would add kernel times, streams and overlap."), public(HOW_TO_GET_NSYS)])
+            )
         return nsys
 
     def _capture(self, metric: Metric, trial: Trial, scratch: Path) -> Capture:
@@ -104,7 +113,7 @@ class Profiler:
     def _save(self, trial: Trial, taken: Capture) -> str:
         measurement = taken.measurement
         if taken.nsight_problem:
-            self._notes.add(f"Nsight Systems gave no profile: {taken.nsight_problem}.")
+            self._notes.add(say("Nsight Systems gave no profile: {problem}.", problem=private(taken.nsight_problem)))
         files = [
             ProfileFile(Path(profile["path"]), stage, profile["origin_ns"], profile["warmup_runs"])
             for stage, sessions in measurement.profiles.items()

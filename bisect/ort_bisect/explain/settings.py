@@ -8,6 +8,15 @@ from tempfile import mkdtemp
 
 from ort_bisect.measure.trial import Trial
 from ort_common.devices import BY_PROVIDER, CUDA, OFF_OR_ON
+from ort_common.sentences import (
+    NOTHING,
+    Sentence,
+    joined,
+    named,
+    option_value,
+    public,
+    say,
+)
 from ort_harness.model.copies import without_weights
 from ort_harness.plan import Plan, SessionChanges, StagePlan
 from ort_harness.workload.session_changes import laid_over, with_changes
@@ -17,7 +26,7 @@ THREADS, LEVEL, MODE = "intra_op_num_threads", "graph_optimization_level", "exec
 
 @dataclass(frozen=True, eq=False)
 class Setting:
-    words: str
+    words: Sentence
     """They follow `with`, as in `the arena off`."""
     changes: SessionChanges = field(default_factory=SessionChanges)
     stages: tuple[str, ...] = ()
@@ -51,7 +60,7 @@ class Setting:
 def together(settings: Sequence[Setting]) -> Setting:
     stages = [each.stages for each in settings]
     return Setting(
-        " and ".join(each.words for each in settings),
+        joined((each.words for each in settings), " and "),
         reduce(laid_over, (each.changes for each in settings)),
         tuple(dict.fromkeys(name for each in stages for name in each)) if all(stages) else (),
         may_help_good=any(each.may_help_good for each in settings),
@@ -59,12 +68,19 @@ def together(settings: Sequence[Setting]) -> Setting:
 
 
 def threads(count: int) -> Setting:
-    return Setting("1 thread" if count == 1 else f"{count} threads", SessionChanges({THREADS: count}))
+    return Setting(
+        say("1 thread") if count == 1 else say("{count} threads", count=count), SessionChanges({THREADS: count})
+    )
 
 
-def without_optimisers(names: Sequence[str], words: str = "", *, may_help_good: bool = True) -> Setting:
+def without_optimisers(names: Sequence[str], words: Sentence = NOTHING, *, may_help_good: bool = True) -> Setting:
     changes = SessionChanges(disabled_optimizers=list(names))
-    return Setting(words or f"{' and '.join(names)} off", changes, may_help_good=may_help_good)
+    words = words or say("{names} off", names=joined(map(public, names), " and "))
+    return Setting(words, changes, may_help_good=may_help_good)
+
+
+def assignment(option: str, value: str) -> Sentence:
+    return say("{option}={value}", option=named(option), value=option_value(option, value))
 
 
 def provider_option(provider: str, key: str, value: str) -> Setting:
@@ -72,36 +88,40 @@ def provider_option(provider: str, key: str, value: str) -> Setting:
     is_flag = value in OFF_OR_ON and key.endswith(("_enable", "_subgraphs", "_fallback"))
     as_word = is_flag and provider in BY_PROVIDER and BY_PROVIDER[provider].spells_flags_as_words
     options = {key: str(value == "1") if as_word else value}
-    return Setting(f"{key}={value}", SessionChanges(provider_options={provider: options}))
+    return Setting(assignment(key, value), SessionChanges(provider_options={provider: options}))
 
 
 def _spinning(value: str) -> SessionChanges:
     return SessionChanges(config_entries={f"session.{pool}_op.allow_spinning": value for pool in ("intra", "inter")})
 
 
-def _on_cuda(words: str, key: str, value: str, cause: str) -> Setting:
+def _on_cuda(words: Sentence, key: str, value: str, cause: str) -> Setting:
     return replace(provider_option(CUDA.provider, key, value), words=words, cause=cause)
 
 
-ARENA_OFF = Setting("the arena off", SessionChanges({"enable_cpu_mem_arena": False}), cause="arena")
-ARENA_ON = Setting("the arena on", SessionChanges({"enable_cpu_mem_arena": True}))
-PATTERN_OFF = Setting("the memory pattern off", SessionChanges({"enable_mem_pattern": False}), cause="arena")
-PATTERN_ON = Setting("the memory pattern on", SessionChanges({"enable_mem_pattern": True}))
-SPINNING_OFF = Setting("spinning off", _spinning("0"), cause="spinning")
-SPINNING_ON = Setting("spinning on", _spinning("1"))
+ARENA_OFF = Setting(say("the arena off"), SessionChanges({"enable_cpu_mem_arena": False}), cause="arena")
+ARENA_ON = Setting(say("the arena on"), SessionChanges({"enable_cpu_mem_arena": True}))
+PATTERN_OFF = Setting(say("the memory pattern off"), SessionChanges({"enable_mem_pattern": False}), cause="arena")
+PATTERN_ON = Setting(say("the memory pattern on"), SessionChanges({"enable_mem_pattern": True}))
+SPINNING_OFF = Setting(say("spinning off"), _spinning("0"), cause="spinning")
+SPINNING_ON = Setting(say("spinning on"), _spinning("1"))
 PACKING_OFF = Setting(
-    "the prepacking of weights off", SessionChanges(config_entries={"session.disable_prepacking": "1"}), cause="weights"
+    say("the prepacking of weights off"),
+    SessionChanges(config_entries={"session.disable_prepacking": "1"}),
+    cause="weights",
 )
-OPTIMISER_OFF = Setting("optimisation off", SessionChanges({LEVEL: "ORT_DISABLE_ALL"}), cause="optimiser")
-NO_WEIGHTS = Setting("the weights left out of the model", OPTIMISER_OFF.changes, cause="weights", edit=without_weights)
-NO_POOLS = Setting("one thread", SessionChanges({THREADS: 1, "inter_op_num_threads": 1}), cause="threads")
+OPTIMISER_OFF = Setting(say("optimisation off"), SessionChanges({LEVEL: "ORT_DISABLE_ALL"}), cause="optimiser")
+NO_WEIGHTS = Setting(
+    say("the weights left out of the model"), OPTIMISER_OFF.changes, cause="weights", edit=without_weights
+)
+NO_POOLS = Setting(say("one thread"), SessionChanges({THREADS: 1, "inter_op_num_threads": 1}), cause="threads")
 ONE_SESSION = Setting(
-    "one session for all items", cause="session", edit=lambda stage, _: replace(stage, reload_every=None)
+    say("one session for all items"), cause="session", edit=lambda stage, _: replace(stage, reload_every=None)
 )
 # glibc raises this threshold whenever a large block is freed, and then keeps such blocks for itself.
-FIXED_MALLOC = Setting("MALLOC_MMAP_THRESHOLD_=131072", cause="malloc", env={"MALLOC_MMAP_THRESHOLD_": "131072"})
+FIXED_MALLOC = Setting(say("MALLOC_MMAP_THRESHOLD_=131072"), cause="malloc", env={"MALLOC_MMAP_THRESHOLD_": "131072"})
 TIGHT_GPU_ARENA = _on_cuda(
-    "the GPU's arena growing only as asked", "arena_extend_strategy", "kSameAsRequested", "arena"
+    say("the GPU's arena growing only as asked"), "arena_extend_strategy", "kSameAsRequested", "arena"
 )
-SMALL_WORKSPACE = _on_cuda("cuDNN's workspace limited", "cudnn_conv_use_max_workspace", "0", "workspace")
-NO_ALGORITHM_SEARCH = _on_cuda("cuDNN's search off", "cudnn_conv_algo_search", "HEURISTIC", "algorithm search")
+SMALL_WORKSPACE = _on_cuda(say("cuDNN's workspace limited"), "cudnn_conv_use_max_workspace", "0", "workspace")
+NO_ALGORITHM_SEARCH = _on_cuda(say("cuDNN's search off"), "cudnn_conv_algo_search", "HEURISTIC", "algorithm search")

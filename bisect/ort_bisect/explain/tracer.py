@@ -11,6 +11,9 @@ from ort_bisect.measure.differences import Process, differences, whole_output
 from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
+from ort_common.sentences import (
+    say,
+)
 from ort_harness.effort import OUTPUTS_EFFORT
 from ort_harness.errors import BadWorkload, OutOfTime
 from ort_harness.model.copies import exposing
@@ -45,7 +48,7 @@ class Tracer:
             with TemporaryDirectory(prefix="ort-bisect-") as scratch, self._sampler.quiet_machine():
                 origin = first_difference(flow, name, partial(self._probe, flow, change.item, Path(scratch)))
         except OutOfTime:
-            self._sampler.notes.add("There was no time left to find the first node that differs.")
+            self._sampler.notes.add(say("There was no time left to find the first node that differs."))
             return None
         if origin:
             self._found[next(key for key, maker in flow.makers.items() if maker is origin.maker)] = origin

@@ -5,6 +5,11 @@ from collections import Counter
 from ort_bisect.budget import Budget
 from ort_bisect.measure.trial import Trial
 from ort_bisect.progress import Progress
+from ort_common.sentences import (
+    NOTHING,
+    Template,
+    named,
+)
 from ort_harness.process.watching import Limits
 
 FIRST_WAITS = (15, 90, 540, 1800)
@@ -13,11 +18,13 @@ PATIENT_FACTOR, HASTY_FACTOR = 50, 5
 LEAST_HASTY_SECONDS = 3
 SHARE_OF_BUDGET = 0.25
 SECONDS_BEFORE_SAYING = 5
+STILL_RUNNING = Template("On {trial}, {at_work} has run for {seconds:.0f} s")
+NO_PROGRESS = Template("On {trial}, {at_work} has made no progress for {seconds:.0f} s")
 
 
 class Patience:
     def __init__(self, budget: Budget, progress: Progress) -> None:
-        self.silent = ""
+        self.silent = NOTHING
         """What has made no progress for unusually long in the latest process, if anything."""
         self._budget, self._progress = budget, progress
         self._longest_silence: float | None = None
@@ -37,11 +44,12 @@ class Patience:
         return True
 
     def limits(self, trial: Trial, least: float) -> Limits:
-        limit, self.silent = trial.workload.plan.timeout or self._seconds(trial, least), ""
+        limit, self.silent = trial.workload.plan.timeout or self._seconds(trial, least), NOTHING
         is_program = bool(trial.workload.plan.command)
 
         def on_silence(at_work: str, seconds: float) -> None:
-            text = f"On {trial}, {at_work} has {'run' if is_program else 'made no progress'} for {seconds:.0f} s"
+            silence = STILL_RUNNING if is_program else NO_PROGRESS
+            text = silence(trial=named(trial), at_work=named(at_work), seconds=seconds)
             self._progress.doing(text)
             if seconds > max(SECONDS_BEFORE_SAYING, 2 * (self._longest_silence or 0)):
                 self.silent = text

@@ -23,6 +23,12 @@ from ort_bisect.progress import Notes, Progress
 from ort_bisect.search.model import ROUNDS_PER_BLOCK, Floats, Purpose
 from ort_builds.cache import machine_lock
 from ort_builds.errors import Untestable
+from ort_common.sentences import (
+    named,
+    private,
+    reason,
+    say,
+)
 from ort_harness.effort import OUTPUTS_EFFORT, Effort
 from ort_harness.errors import LibraryMissing, OutOfTime, ProcessFailed, ProcessHung, WrongLibrary
 from ort_harness.plan import Plan
@@ -235,7 +241,7 @@ class Sampler:
                     self._collect_outputs(metric, *first)
             except OutOfTime:
                 self._log.add_no_time_for_outputs(bad)
-                self.notes.add("The time ran out before the outputs were compared. Raise --max-time.")
+                self.notes.add(say("The time ran out before the outputs were compared. Raise --max-time."))
 
     def _collect_outputs(self, metric: Metric, *first: Process) -> None:
         def with_new_outputs(process: Process) -> Process:
@@ -274,7 +280,7 @@ class Sampler:
         except (Untestable, WrongLibrary) as error:
             if self._was_damaged(trial):
                 return self._sample(metric, trial, purpose, sides, retries)
-            return self._give_up(trial, Untestable(error), purpose)
+            return self._give_up(trial, Untestable(reason(error)), purpose)
         except ProcessFailed as failure:
             if isinstance(failure, ProcessHung) and not self.patience.is_hung(trial):
                 raise _TooEarlyToTell from None
@@ -322,7 +328,12 @@ class Sampler:
             return self._measure(metric, trial, purpose)
         except OutOfTime:
             if self.patience.silent:
-                self.notes.add(f"{self.patience.silent} when the time ran out. If that is a hang, set --timeout.")
+                self.notes.add(
+                    say(
+                        "{silence} when the time ran out. If that is a hang, set --timeout.",
+                        silence=self.patience.silent,
+                    )
+                )
             raise
         finally:
             if kernels := self.installer.kernels_missed():
@@ -356,14 +367,17 @@ class Sampler:
             self._log.add_repeat(process)
 
     def _check_ran_as_asked(self, trial: Trial, measurement: Measurement) -> None:
-        complaint = measurement.complaint and f" ({measurement.complaint})"
         for stage, provider, is_essential in trial.workload.lost_providers(measurement):
-            problem = f"stage '{stage}' did not get {provider}{complaint}"
+            problem = say("stage '{stage}' did not get {provider}", stage=named(stage), provider=named(provider))
+            if measurement.complaint:
+                problem = say("{problem} ({complaint})", problem=problem, complaint=private(measurement.complaint))
             if is_essential and not self._allow_fallback:
                 raise Untestable(problem)
-            self.notes.add(f"On {trial}, {problem}.")
+            self.notes.add(say("On {trial}, {problem}.", trial=named(trial), problem=problem))
         for option in measurement.lacking:
-            self.notes.add(f"{trial} lacks the option {option}, and ran without it.")
+            self.notes.add(
+                say("{trial} lacks the option {option}, and ran without it.", trial=named(trial), option=named(option))
+            )
 
     def _give_up(self, trial: Trial, error: Exception, purpose: Purpose | None = None) -> float:
         self._log.add_untestable(trial, error)

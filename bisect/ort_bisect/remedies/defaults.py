@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ort_bisect.change import Change
-from ort_bisect.explain.settings import THREADS, Setting, provider_option, threads
+from ort_bisect.explain.settings import THREADS, Setting, assignment, provider_option, threads
 from ort_harness.plan import SessionChanges
 from ort_harness.workload.session_settings import ENUM_PREFIXES
-from ort_profiles.findings import changed_setting
+from ort_profiles.findings.kind import ChangedOption
+from ort_profiles.findings.kinds import pointer_of
 from ort_profiles.records import Finding
 
 ADDRESSES = re.compile("compute_stream|external")
@@ -24,15 +25,15 @@ class ChangedDefault:
 
 def changed_defaults(change: Change) -> Iterator[ChangedDefault]:
     """Of a change that has its findings. Between two workloads these include what the user changed."""
-    for finding in (each for each in change.findings if each.kind == changed_setting.KIND):
-        old, new = (_setting(finding, side) for side in ("good", "bad"))
-        if old and new:
-            yield ChangedDefault(finding, replace(old, may_help_good=False), new)
+    for finding in change.findings:
+        if isinstance(changed := pointer_of(finding), ChangedOption):
+            old, new = (_setting(changed.option, value, tuple(changed.stages)) for value in (changed.good, changed.bad))
+            if old and new:
+                yield ChangedDefault(finding, replace(old, may_help_good=False), new)
 
 
-def _setting(finding: Finding, side: str) -> Setting | None:
+def _setting(option: str, value: str, stages: tuple[str, ...]) -> Setting | None:
     """None for what no option sets, such as a library's version."""
-    option, value, stages = finding.figures["option"], finding.figures[side], tuple(finding.figures["stages"])
     provider, _, key = option.partition(".")
     if option in ("threads", THREADS) and value != "0":
         return replace(threads(int(value)), stages=stages)
@@ -41,7 +42,7 @@ def _setting(finding: Finding, side: str) -> Setting | None:
         return replace(provider_option(provider, key, value), stages=stages) if can_be_set else None
     if option in ENUM_PREFIXES or option.startswith("enable_") or option.endswith("_num_threads"):
         typed = int(value) if value.isdecimal() else {"True": True, "False": False}.get(value, value)
-        return Setting(f"{option}={value}", SessionChanges({option: typed}), stages)
+        return Setting(assignment(option, value), SessionChanges({option: typed}), stages)
     if provider in ("session", "optimization"):
-        return Setting(f"{option}={value}", SessionChanges(config_entries={option: value}), stages)
+        return Setting(assignment(option, value), SessionChanges(config_entries={option: value}), stages)
     return None

@@ -16,6 +16,9 @@ from ort_bisect.remedies.checks import RemedyCheck
 from ort_bisect.remedies.of_releases import ReleaseSearch
 from ort_bisect.remedies.of_settings import SettingSearch
 from ort_bisect.search import Answer, Purpose
+from ort_common.sentences import (
+    say,
+)
 from ort_harness.errors import OutOfTime
 from ort_profiles.records import Remedy
 
@@ -28,7 +31,9 @@ SHARE_OF_MAX_TIME = 0.5
 SHARE_OF_THE_FIRST = 0.65
 """Of the two searches, for settings and for releases."""
 SHARE_FOR_A_SCAN = 0.25
-LEAN = "Remedies are not tried on lean builds, which hold only the kernels that they ran. Add --full-builds for them."
+LEAN = say(
+    "Remedies are not tried on lean builds, which hold only the kernels that they ran. Add --full-builds for them."
+)
 
 
 class RemedyFinder:

@@ -12,6 +12,10 @@ from ort_bisect.measure.trial import Trial
 from ort_bisect.remedies.checks import Claim, Effect, RemedyCheck
 from ort_builds.errors import Unavailable
 from ort_builds.index.catalog import Catalog, wheel_for
+from ort_common.sentences import (
+    public,
+    say,
+)
 from ort_harness.errors import OutOfTime
 
 SECONDS_FOR_INSTALLING = 60
@@ -41,7 +45,9 @@ class ReleaseSearch:
         later = [] if is_of_workloads else later_releases(self._sources.catalog, self._bad.candidate)
         self.releases = [e for e in later if not self._sources.pythons.settled or wheel_for(e.wheels, self._bad.python)]
         is_all = self.releases[-1:] == later[-1:]
-        self.newest_words = "newest" if is_all else f"newest for Python {dotted(self._bad.python)}"
+        self.newest_words = (
+            say("newest") if is_all else say("newest for Python {python}", python=public(dotted(self._bad.python)))
+        )
         self.looks_well: dict[Candidate, bool | None] = {}
         """None for one that does not run the workload."""
         self.effects: dict[Candidate, Effect] = {}

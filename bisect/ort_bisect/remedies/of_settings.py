@@ -11,18 +11,21 @@ from ort_bisect.measure.trial import Trial
 from ort_bisect.remedies.checks import Claim, Effect, RemedyCheck
 from ort_bisect.remedies.defaults import changed_defaults
 from ort_bisect.remedies.settings import lower_levels, of_kernels_and_memory, of_scheduling
+from ort_common.sentences import (
+    say,
+)
 from ort_harness.errors import ProcessFailed
 from ort_harness.plan import CPU, StagePlan
 from ort_harness.process.measure import Measurement, Runtime
 from ort_harness.process.optimisers import active_optimisers, optimiser_names
+from ort_profiles.findings.kind import Cause
+from ort_profiles.findings.kinds import kind_of
 
 MOST_CONFIRMED_AT_ONCE = 2
 MOST_OPTIMISERS_TOGETHER = 3
 SHARE_FOR_LOADING = 0.4
 """Of the time left, what it may take to find the optimisers that touch the models."""
 MUCH_THE_SAME = 0.75
-OF_SCHEDULING = {"lost-overlap", "default-stream"}
-OF_OPERATORS = {"slower-op", "slower-kernel", "graph-changed", "provider-fallback"}
 
 
 class SettingSearch:
@@ -59,8 +62,8 @@ class SettingSearch:
     @property
     def is_of_scheduling(self) -> bool:
         """Whether the time is lost between the operators, where no optimiser or choice of kernel can win it back."""
-        kinds = {finding.kind for finding in self._check.change.findings}
-        return bool(kinds & OF_SCHEDULING) and not kinds & OF_OPERATORS
+        causes = {kind_of(finding).cause for finding in self._check.change.findings}
+        return Cause.SCHEDULING in causes and Cause.OPERATORS not in causes
 
     @property
     def ran(self) -> Measurement:
@@ -135,7 +138,7 @@ class SettingSearch:
         """The shortest start of the list that helps ends in a name that is needed. Others may be, before it."""
 
         def helps(group: Sequence[str]) -> bool:
-            words = f"{len(group)} optimisers off, try {next(self._tries)}"
+            words = say("{count} optimisers off, try {number}", count=len(group), number=next(self._tries))
             trial = self._experiments.trial(self._bad, without_optimisers(group, words))
             return self._check.promising([trial]).get(trial, 0) >= share
 

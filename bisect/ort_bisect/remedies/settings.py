@@ -5,9 +5,17 @@ from collections.abc import Iterator, Mapping
 from ort_bisect.explain import settings
 from ort_bisect.explain.settings import LEVEL, MODE, THREADS, Setting
 from ort_common.devices import DEVICES, OptionChoices
+from ort_common.sentences import (
+    public,
+    say,
+)
 from ort_harness.plan import SessionChanges
 
-LEVELS = {"ORT_ENABLE_EXTENDED": "extended", "ORT_ENABLE_BASIC": "basic", "ORT_DISABLE_ALL": "off"}
+LEVELS = {
+    "ORT_ENABLE_EXTENDED": say("optimisation extended"),
+    "ORT_ENABLE_BASIC": say("optimisation basic"),
+    "ORT_DISABLE_ALL": settings.OPTIMISER_OFF.words,
+}
 """Highest first."""
 
 InEffect = Mapping[str, str]
@@ -25,7 +33,7 @@ def of_scheduling(in_effect: InEffect) -> Iterator[Setting]:
         is_off = _values(in_effect, "session.intra_op.allow_spinning") == {"0"}
         yield settings.SPINNING_ON if is_off else settings.SPINNING_OFF
     mode = "sequential" if is_parallel else "parallel"
-    yield Setting(f"{mode} execution", SessionChanges({MODE: f"ORT_{mode.upper()}"}))
+    yield Setting(say("{mode} execution", mode=public(mode)), SessionChanges({MODE: f"ORT_{mode.upper()}"}))
 
 
 def of_kernels_and_memory(in_effect: InEffect) -> Iterator[Setting]:
@@ -47,7 +55,7 @@ def lower_levels(in_effect: InEffect) -> list[Setting]:
     """Highest first."""
     order, now = list(LEVELS), _values(in_effect, LEVEL, "ORT_ENABLE_ALL")
     start = min(order.index(level) + 1 if level in order else 0 for level in now)
-    return [Setting(f"optimisation {LEVELS[level]}", SessionChanges({LEVEL: level})) for level in order[start:]]
+    return [Setting(LEVELS[level], SessionChanges({LEVEL: level})) for level in order[start:]]
 
 
 def _values(in_effect: InEffect, key: str, *unreported: str) -> set[str]:
