@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import IO, Annotated, Any, TypeVar
+from typing import IO, Annotated, Any
 
 import msgspec
 import numpy as np
@@ -20,6 +20,7 @@ from ort_profiles.result_json import result_as_json, result_from_json
 from ort_profiles.runs import add_imported_run, finish_run, load_run
 from ort_profiles.slices import MAX_TIME_NS, NO_ITEM, TIMING, Label, Profile, Timings
 from ort_profiles.store import Store
+from ort_profiles.text import AnyRecord
 
 FORMAT = "ort-bisect bundle"
 VERSION = 1
@@ -42,8 +43,6 @@ _DAMAGE = (
     RuntimeError,
     ValueError,
 )
-
-Record = TypeVar("Record")
 
 
 class _Version(msgspec.Struct):
@@ -172,7 +171,7 @@ def _checksum(archive: zipfile.ZipFile, name: str) -> str:
     return checksum.hexdigest()
 
 
-def _read(archive: zipfile.ZipFile, name: str, record: type[Record]) -> Record:
+def _read(archive: zipfile.ZipFile, name: str, record: type[AnyRecord]) -> AnyRecord:
     with archive.open(name) as member:
         content = json.loads(member.read(MAX_JSON_BYTES))
     # Half of a surrogate pair is valid JSON, but could be neither stored nor printed.

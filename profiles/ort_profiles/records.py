@@ -142,10 +142,15 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ComparedFigures:
+    """The table of two candidates' figures."""
+
     good: str
     bad: str
     rows: list[Row]
+
+
+Comparison = ComparedFigures
 
 
 @dataclass(frozen=True)
@@ -166,7 +171,7 @@ class Result:
     """The two candidates that the stage times, findings and profiles describe."""
     profiles: tuple[str, str] | None = None
     """The names of their stored profiles."""
-    comparisons: list[Comparison] = field(default_factory=list)
+    comparisons: list[ComparedFigures] = field(default_factory=list)
     """The tables that were printed. Empty in runs of schema 1."""
     remedies: list[Remedy] = field(default_factory=list)
     """Best first."""

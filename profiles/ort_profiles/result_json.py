@@ -10,7 +10,7 @@ from ort_profiles.records import Result
 from ort_profiles.text import map_strings
 
 
-class _Sources(msgspec.Struct):
+class _StoredSentences(msgspec.Struct):
     sentences: dict[str, Statement | Field] | None = None
     """By their place in the result. None in a run that was stored before sentences had fields."""
 
@@ -28,7 +28,7 @@ def result_as_json(result: Result) -> dict[str, Any]:
 
 def result_from_json(stored: object) -> Result:
     """Raises `msgspec.ValidationError` for what is no result."""
-    sources = msgspec.convert(stored, _Sources).sentences
+    sources = msgspec.convert(stored, _StoredSentences).sentences
     undeclared = Privacy.OLD_TEXT if sources is None else Privacy.PRIVATE
 
     def as_sentence(_: type, text: object) -> Sentence:

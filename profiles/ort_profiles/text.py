@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from ort_common.sentences import Sentence
 
-Record = TypeVar("Record")
+AnyRecord = TypeVar("AnyRecord")
 
 
 def printable(text: str) -> str:
@@ -14,7 +14,7 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def map_texts(change: Callable[[str], str], record: Record) -> Record:
+def map_texts(change: Callable[[str], str], record: AnyRecord) -> AnyRecord:
     """A copy of a record, with `change` applied to each text in it: keys and the fields of sentences too."""
 
     def changed(_: str, text: str) -> str:
@@ -25,7 +25,9 @@ def map_texts(change: Callable[[str], str], record: Record) -> Record:
     return map_strings(changed, record, change_key=change)
 
 
-def map_strings(change: Callable[[str, str], str], record: Record, change_key: Callable[[str], str] = str) -> Record:
+def map_strings(
+    change: Callable[[str, str], str], record: AnyRecord, change_key: Callable[[str], str] = str
+) -> AnyRecord:
     """A copy of a record with `change(place, string)` for each string. A place is such as `/findings/0/text`."""
 
     def changed(place: str, value: Any) -> Any:
@@ -43,5 +45,5 @@ def map_strings(change: Callable[[str, str], str], record: Record, change_key: C
             return make(changed(f"{place}/{index}", inner) for index, inner in enumerate(value))
         return value
 
-    copy: Record = changed("", record)
+    copy: AnyRecord = changed("", record)
     return copy

@@ -77,14 +77,12 @@ def test_what_the_user_edited_is_theirs(cli, tmp_path):
     assert_left_alone(cli, "bundle", tmp_path / "r.zip")
 
 
-def test_files_of_the_first_release_are_ours_too(cli, tmp_path):
+def test_a_bundle_of_the_first_release_is_ours_and_its_unsealed_reports_may_have_been_edited(cli, tmp_path):
     files = unzipped(DATA / "stored/format-1.zip")
     cli("bundle", shutil.copyfile(DATA / "stored/format-1.zip", tmp_path / "old.zip"))
     for name in ("report.html", "issue.md"):
         (tmp_path / name).write_bytes(files[name])
-        cli("report", tmp_path / name)
-    (tmp_path / "issue.md").write_bytes(files["issue.md"].replace(b"### To rep", b"It hurts us.\n\n### To rep"))
-    assert_left_alone(cli, "report", tmp_path / "issue.md")
+        assert_left_alone(cli, "report", tmp_path / name)
 
 
 def test_a_place_that_cannot_be_is_refused(cli, tmp_path):

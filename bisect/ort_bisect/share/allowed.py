@@ -3,43 +3,51 @@
 import re
 from dataclasses import asdict, replace
 from pathlib import PurePosixPath
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from ort_bisect.options import Options
 from ort_bisect.question import read_question
 from ort_bisect.share.harmless_options import is_harmless
-from ort_bisect.share.redaction import HIDDEN, Redactor, candidate_name
+from ort_bisect.share.redaction import Redactor
+from ort_common.sentences import HIDDEN
 from ort_harness.plan import InputPlan, Plan, StagePlan
 from ort_profiles.errors import BadData
-from ort_profiles.records import CandidateLevel, Result, Run, RunSetup, Sample, Step
-from ort_profiles.text import map_texts
+from ort_profiles.records import Run, RunSetup, Sample
+from ort_profiles.text import AnyRecord, map_texts
 
 MOST_GIVEN_VALUES = 16
 FAILED = "failed"
-UNTESTABLE = "could not be built or run"
 WORKLOAD_FILES = {"workload": "workload.toml", "bad_workload": "bad-workload.toml"}
 
 _MACHINE_FACTS = ("id", "os", "cpu", "cores", "memory", "gpu", "driver")
 _SETTINGS = ("workload", "package", "python", "numpy", "threads", "min_effect")
-_OPTIONS = "min_effect threads python max_builds find_fix releases_only gpu_arch full_builds operators no_remedies"
+_OPTIONS = (
+    "min_effect",
+    "threads",
+    "python",
+    "max_builds",
+    "find_fix",
+    "releases_only",
+    "gpu_arch",
+    "full_builds",
+    "operators",
+    "no_remedies",
+)
 _PLAIN_ARGUMENT = re.compile(r"\w[\w.,;:+-]*")
 _INDEX_REQUIREMENT = re.compile(r"[\w.-]+(\[[\w,-]+\])?([<>=!~]=?[\w.*]+,?)*")
 
-Record = TypeVar("Record")
 
-
-def _only(record: Record, kept: str, **cleaned: object) -> Record:
+def only(record: AnyRecord, kept: str, **cleaned: object) -> AnyRecord:
     """A record with the fields named in `kept` as they are, those of `cleaned`, and defaults for the rest."""
     return type(record)(**{name: getattr(record, name) for name in kept.split()}, **cleaned)
 
 
 def safe_run(run: Run, redactor: Redactor) -> Run:
-    """Its sentences and profiles are left for the caller to add."""
-    samples, result = [_safe_sample(sample) for sample in run.samples], run.result and _safe_result(run.result)
-    safe = _only(run, "id started_at imported", setup=_safe_setup(run), samples=samples, result=result)
-    return map_texts(redactor.name, safe)
+    """A run without its result, which `safe_result` cleans."""
+    samples = [_safe_sample(sample, redactor) for sample in run.samples]
+    return only(run, "id started_at imported", setup=_safe_setup(run, redactor), samples=samples, result=None)
 
 
 def without_suffix(label: str) -> str:
@@ -47,22 +55,22 @@ def without_suffix(label: str) -> str:
     return label.partition(" (")[0]
 
 
-def _safe_setup(run: Run) -> RunSetup:
-    setup, (candidates, options) = run.setup, _safe_question(run)
-    return _only(
+def _safe_setup(run: Run, redactor: Redactor) -> RunSetup:
+    setup, (candidates, options) = run.setup, _safe_question(run, redactor)
+    return only(
         setup,
         "command metric unit device",
-        good=candidate_name(setup.good),
-        bad=candidate_name(setup.bad),
+        good=redactor.candidate(setup.good),
+        bad=redactor.candidate(setup.bad),
         arguments=[setup.command, *candidates, *(word for each in options.items() for word in _as_arguments(*each))],
         question={"candidates": candidates, "options": options},
-        machine={key: setup.machine[key] for key in _MACHINE_FACTS if key in setup.machine},
-        settings={key: value if key in _SETTINGS else HIDDEN for key, value in setup.settings.items()},
-        workloads=[asdict(_safe_plan(plan, number)) for number, plan in enumerate(read_plans(setup))],
+        machine={key: redactor.name(setup.machine[key]) for key in _MACHINE_FACTS if key in setup.machine},
+        settings={key: redactor.name(value) if key in _SETTINGS else HIDDEN for key, value in setup.settings.items()},
+        workloads=[asdict(_safe_plan(plan, number, redactor)) for number, plan in enumerate(read_plans(setup))],
     )
 
 
-def _safe_question(run: Run) -> tuple[list[str], dict[str, Any]]:
+def _safe_question(run: Run, redactor: Redactor) -> tuple[list[str], dict[str, Any]]:
     """The same candidates and options, with the bundle's own workload files."""
     setup, given = run.setup, read_question(run.setup).options
     labels = [setup.good, setup.bad]
@@ -71,9 +79,9 @@ def _safe_question(run: Run) -> tuple[list[str], dict[str, Any]]:
     options: dict[str, Any] = {"device": setup.device, "metric": setup.metric}
     for (name, file), plan in zip(WORKLOAD_FILES.items(), read_plans(setup), strict=False):
         options[name] = None if plan.builtin else file
-    options |= {name: value for name in _OPTIONS.split() if _is_plain(value := getattr(given, name))}
+    options |= {name: value for name in _OPTIONS if _is_plain(value := getattr(given, name))}
     unusual = {name: value for name, value in options.items() if value not in (getattr(Options, name), [])}
-    return [candidate_name(without_suffix(label)) for label in labels], unusual
+    return [redactor.candidate(without_suffix(label)) for label in labels], unusual
 
 
 def _is_plain(value: object) -> bool:
@@ -87,34 +95,13 @@ def _as_arguments(name: str, value: object) -> list[str]:
     return [option] if value is True else [option, f"{value:g}" if isinstance(value, float) else str(value)]
 
 
-def _safe_sample(sample: Sample) -> Sample:
-    kept = "block purpose taken_at value figures stages"
-    return _only(sample, kept, candidate=candidate_name(sample.candidate), error=sample.error and FAILED)
-
-
-def _safe_result(result: Result) -> Result:
-    return _only(
-        result,
-        "verdict builds processes comparisons checks best",
-        summary="",
-        steps=[_safe_step(step) for step in result.steps],
-        candidates=[_safe_candidate(candidate) for candidate in result.candidates],
-        sides=result.sides and tuple(map(candidate_name, result.sides)),
-    )
-
-
-def _safe_step(step: Step) -> Step:
-    good, bad = candidate_name(step.last_good), candidate_name(step.first_bad)
-    return _only(step, "ratio interval stop", last_good=good, first_bad=bad)
-
-
-def _safe_candidate(level: CandidateLevel) -> CandidateLevel:
-    return _only(
-        level,
-        "kind ratio interval sha256 value rank python outputs_differ failures marks",
-        name=candidate_name(level.name),
-        wheel=level.wheel and candidate_name(level.wheel),
-        untestable=level.untestable and UNTESTABLE,
+def _safe_sample(sample: Sample, redactor: Redactor) -> Sample:
+    return only(
+        sample,
+        "block purpose taken_at value figures",
+        candidate=redactor.candidate(sample.candidate),
+        error=sample.error and FAILED,
+        stages={redactor.name(stage): times for stage, times in sample.stages.items()},
     )
 
 
@@ -125,17 +112,20 @@ def read_plans(setup: RunSetup) -> list[Plan]:
         raise BadData(f"The run's workload cannot be read ({error}). Share its profiles with --profile.") from error
 
 
-def _safe_plan(plan: Plan, number: int) -> Plan:
+def _safe_plan(plan: Plan, number: int, redactor: Redactor) -> Plan:
     """Models are named by their place in a bundle. Commands, functions and input files are only said to exist."""
     folder = "bad-models" if number else "models"
-    return _only(
+    return only(
         plan,
-        "builtin queue_depth global_thread_pool timeout seconds tolerance rate",
-        name=PurePosixPath(plan.name).name,
-        stages=[_safe_stage(stage, f"{folder}/{_file_stem(plan, stage)}.onnx") for stage in plan.stages],
+        "builtin queue_depth global_thread_pool timeout seconds tolerance rate higher_is_better",
+        name=redactor.name(PurePosixPath(plan.name).name),
+        stages=[
+            _safe_stage(stage, f"{folder}/{redactor.name(_file_stem(plan, stage))}.onnx", redactor)
+            for stage in plan.stages
+        ],
         command=[HIDDEN] if plan.command else [],
-        env=_safe_options(plan.env, "env."),
-        packages=[package for package in plan.packages if _INDEX_REQUIREMENT.fullmatch(package)],
+        env=_safe_options(plan.env, redactor, prefix="env."),
+        packages=[redactor.name(package) for package in plan.packages if _INDEX_REQUIREMENT.fullmatch(package)],
     )
 
 
@@ -144,29 +134,40 @@ def _file_stem(plan: Plan, stage: StagePlan) -> str:
     return stage.name if is_plain else f"stage{plan.stages.index(stage) + 1}"
 
 
-def _safe_stage(stage: StagePlan, model: str) -> StagePlan:
-    return _only(
+def _safe_stage(stage: StagePlan, model: str, redactor: Redactor) -> StagePlan:
+    return only(
         stage,
-        "name outputs device_outputs providers io_binding callers reload_every disabled_optimizers",
-        custom_ops=[each if each.isidentifier() else HIDDEN for each in stage.custom_ops],
+        "io_binding callers reload_every",
+        **_names(stage, "name outputs device_outputs providers disabled_optimizers", redactor),
+        custom_ops=[redactor.name(each) if each.isidentifier() else HIDDEN for each in stage.custom_ops],
         model=stage.model and model,
         function=stage.function and HIDDEN,
-        inputs=list(map(_safe_input, stage.inputs)),
-        provider_options={provider: _safe_options(options) for provider, options in stage.provider_options.items()},
-        session_options=_safe_options(stage.session_options),
-        config_entries=_safe_options(stage.config_entries),
+        inputs=[_safe_input(each, redactor) for each in stage.inputs],
+        provider_options={name: _safe_options(options, redactor) for name, options in stage.provider_options.items()},
+        session_options=_safe_options(stage.session_options, redactor),
+        config_entries=_safe_options(stage.config_entries, redactor),
     )
 
 
-def _safe_input(given: InputPlan) -> InputPlan:
+def _safe_input(given: InputPlan, redactor: Redactor) -> InputPlan:
     """A few given numbers are a shape or an axis. More are data."""
     is_data = given.file or (given.generated and len(given.generated.values) > MOST_GIVEN_VALUES)
-    kept = "name from_stage from_output container onnx_type"
-    return _only(given, kept, file=HIDDEN) if is_data else _only(given, kept, generated=given.generated)
+    return only(
+        given,
+        "container onnx_type",
+        **_names(given, "name from_stage from_output", redactor),
+        file=HIDDEN if is_data else None,
+        generated=None if is_data else given.generated,
+    )
 
 
-def _safe_options(options: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    return {key: value if is_harmless(prefix + key, value) else HIDDEN for key, value in options.items()}
+def _names(record: object, fields: str, redactor: Redactor) -> dict[str, object]:
+    return {field: map_texts(redactor.name, getattr(record, field)) for field in fields.split()}
+
+
+def _safe_options(options: dict[str, Any], redactor: Redactor, prefix: str = "") -> dict[str, Any]:
+    shown = {key: value if is_harmless(prefix + key, value) else HIDDEN for key, value in options.items()}
+    return map_texts(redactor.name, shown)
 
 
 def runnable(plan: Plan) -> Plan:

@@ -10,7 +10,7 @@ def _under(prefix: str, names: str) -> set[str]:
 _HARMLESS = {
     *_under(
         "",
-        """api disabled_optimizers threads io_binding
+        """api disabled_optimizers threads io_binding callers reload_every
         intra_op_num_threads inter_op_num_threads execution_mode execution_order
         graph_optimization_level enable_cpu_mem_arena enable_mem_pattern enable_mem_reuse use_deterministic_compute
         device_id has_user_compute_stream gpu_mem_limit arena_extend_strategy do_copy_in_default_stream use_arena

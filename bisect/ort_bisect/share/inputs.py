@@ -10,8 +10,8 @@ from ort_bisect.measure.workload import load_plans
 from ort_bisect.question import read_question
 from ort_bisect.share.allowed import read_plans
 from ort_bisect.share.measured_files import CHECKSUMS
-from ort_bisect.share.redaction import HIDDEN
 from ort_builds.cache.entries import file_sha256
+from ort_common.sentences import HIDDEN
 from ort_harness.errors import BadWorkload
 from ort_harness.plan import Plan, StagePlan
 from ort_profiles.records import Run

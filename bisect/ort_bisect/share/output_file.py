@@ -1,7 +1,6 @@
 """Opens the file that a report or bundle goes into. It is written whole, and over nothing of the user's."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,15 +14,6 @@ from ort_bisect.share.report.trace import is_trace
 from ort_profiles.bundle import is_whole_bundle
 
 _LARGEST_REPORT = 64 << 20
-# The page and the Markdown of the first release, which had no seal.
-_FIRST_REPORTS = (
-    rb'<!DOCTYPE html>\n<html lang="en">\n<head>\n(<meta .*\n){3}<link .*\n<title>ort-bisect: (?s:.*)</html>\n',
-    rb"### Describe the issue\n\n.+\n(\n|\|.*\n|\d+\. \*\*.*\n|"
-    rb"(The findings say what|The two profiles share no|On a GPU, ORT's|No stage is slower when) .*\n)*"
-    rb"### To reproduce\n\n    ort-bisect .*\n\n(The bundle's `repro.py` sets up .*\n\n)?"
-    rb"### Urgency\n\n_No response_\n\n(### .*\n\n.+\n\n){8}"
-    rb"### Model File\n\n(Not attached\.|The built-in pipeline .*)\n\n### Is this a quantized model\?\n\n\w+\n",
-)
 
 
 @contextmanager
@@ -52,4 +42,4 @@ def _is_report(path: Path) -> bool:
     if path.stat().st_size > _LARGEST_REPORT:
         return False
     content = path.read_bytes()
-    return not content or is_sealed(content) or any(re.fullmatch(form, content) for form in _FIRST_REPORTS)
+    return not content or is_sealed(content)

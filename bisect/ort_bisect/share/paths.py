@@ -3,7 +3,7 @@
 import os
 import re
 
-from ort_bisect.share.public_words import WORD, is_of_networks
+from ort_bisect.share.known_words import WORD, is_of_networks
 
 _START = re.compile(
     r"""(?<![^\W_])(?<![.)\]/<])(?:~\w*|\.{1,2})?/(?=[^\s/]|/[\w.-]+/)

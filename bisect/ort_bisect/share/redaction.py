@@ -1,95 +1,124 @@
-"""Takes what is private out of the names and texts that a report cannot do without."""
+"""Takes what is private out of the names and fields that a report cannot do without."""
 
 import getpass
 import os
 import platform
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import PurePosixPath
+from typing import assert_never
 
+from msgspec.structs import replace
+
+from ort_bisect.share.harmless_options import is_harmless_setting
+from ort_bisect.share.known_words import WORD, is_known, words_in
 from ort_bisect.share.paths import private_span, without_paths
-from ort_bisect.share.public_words import WORD, is_public, own_source, words_in
 from ort_builds.credentials import without_credentials
+from ort_common.sentences import HIDDEN, Field, Privacy, Sentence, private
 
-HIDDEN = "(hidden)"
-
-# What another program said follows a colon, or stands in brackets or quotes.
-_QUOTATION = re.compile(r"""(?<=: )|(?<= )(?:\((?![^)]*\))|'(?![^']*')|"(?![^"]*"))|$""")
 _HOME = re.compile(r"/(?:home|Users)/([\w.-]+)")
 
 
 class Redactor:
     """One serves a whole report or bundle, so that a name gets the same alias in its run, profiles and models."""
 
-    def __init__(self, secrets: Iterable[str] = (), errors: Iterable[str] = (), paths: str = "") -> None:
-        """`secrets` go wherever they are repeated. `paths` is any text in which home folders may name more users."""
-        self._local_names = {name for name in (*_local_names(), *_HOME.findall(paths)) if len(name) > 1}
-        telling = _any_of(name for name in self._local_names if len(name) > 2 and not is_public(name))
-        secret = _any_of(each for each in secrets if len(each) > 3 and not (is_public(each) or each in own_source()))
-        self._private = re.compile(rf"(?<![^\W_])(?:{secret})(?![^\W_])|(?<![a-z])(?i:{telling})\d*(?![a-z])")
-        said = (error.partition(": ")[2].rstrip(".") for error in errors if " hung: " not in error)
-        self._quoted_error = re.compile(rf"(?<=: )(?:{_any_of(said)})(?!\w)")
-        self._aliases: dict[str, str] = {}
-        self._values: dict[str, list[str]] = {}
+    def __init__(self, secrets: Iterable[str] = (), paths: str = "", *, hide_names: bool = False) -> None:
+        """`secrets` go wherever a name repeats them. `paths` is any text in which home folders may name more users."""
+        self.hide_names = hide_names
         self.renamed: dict[str, str] = {}
+        """The names that were changed so far, each with what is shared in its place."""
+        self._local_names = {name for name in (*_local_names(), *_HOME.findall(paths)) if len(name) > 1}
+        telling = any_of(name for name in self._local_names if len(name) > 2 and not is_known(name))
+        secret = any_of(each for each in secrets if _is_telling(each))
+        self._private = re.compile(rf"(?<![^\W_])(?:{secret})(?![^\W_])|(?<![a-z])(?i:{telling})\d*(?![a-z])")
+        self._aliases: dict[str, str] = {}
+        self._numbers: dict[str, int] = {}
+        self._values: dict[str, list[str]] = {}
+
+    def sentence(self, text: str) -> Sentence:
+        """It is worded anew from its cleaned fields. A plain string has declared nothing, so it is hidden."""
+        return (text if isinstance(text, Sentence) else private(text)).with_fields(self._field)
 
     def name(self, name: str) -> str:
-        """Of a node, tensor or stage. Different names stay different."""
+        """A name with aliases for the paths, secrets and people in it. Different names stay different."""
+        if name in self.renamed:
+            return self.renamed[name]
         safe = name
         if span := private_span(name):
-            safe = name[: span[0]] + self._alias(name[span[0] : span[1]]) + name[span[1] :]
-        safe = self._private.sub(lambda found: self._alias(found[0]), safe)
+            start, end = span
+            safe = name[:start] + self._alias(name[start:end]) + name[end:]
+        safe = self._without_secrets(safe)
         if safe != name:
             self.renamed[name] = safe
         return safe
 
+    def candidate(self, name: str) -> str:
+        """A wheel is shared by its file's name alone."""
+        is_file = name.startswith(("/", ".", "~")) or name.endswith(".whl")
+        return self.name(PurePosixPath(name).name if is_file else name)
+
+    def number(self, name: str) -> int:
+        """What `--hide-names` calls a node or range. It is the same on every side, so that nodes still match."""
+        return self._numbers.setdefault(name, len(self._numbers) + 1)
+
     def file_name(self, name: str, shared: str) -> str:
-        """Files are often called after people. Only public words and those of the text `shared` stay."""
-        known, local = words_in(shared), words_in(" ".join(self._local_names))
+        """Files are often called after people. Only known words and those of the text `shared` stay."""
+        shared_words, local_words = words_in(shared), words_in(" ".join(self._local_names))
 
         def safe(word: str) -> str:
-            stays = word.lower() in known or (is_public(word) and word.lower() not in local)
-            return word if stays else self._alias(word)
+            stays = word.lower() in shared_words or (is_known(word) and word.lower() not in local_words)
+            return word if stays or word in self._aliases.values() else self._alias(word)
 
         return WORD.sub(lambda word: safe(word[0]), self.name(name))
 
-    def option_value(self, option: str, value: str) -> str:
-        """Stands in for a private value, and still shows whether two sides had the same."""
+    def hidden_value(self, option: str, value: str) -> str:
+        """What stands in for an option's private value. It still shows whether two sides had the same."""
         values = self._values.setdefault(option, [])
-        values += [value] * (value not in values)
-        return f"(hidden {values.index(value) + 1})" if values.index(value) else HIDDEN
+        if value not in values:
+            values.append(value)
+        return HIDDEN if value == values[0] else f"(hidden {values.index(value) + 1})"
 
     def text(self, text: str) -> str:
-        text = without_paths(self._quoted_error.sub(HIDDEN, without_credentials(text)), HIDDEN)
+        """Free text without its paths, secrets and people."""
+        return self._without_secrets(without_paths(without_credentials(text), HIDDEN))
+
+    def _field(self, field: Field) -> Field:
+        return replace(field, text=field.text and self._shared_text(field), option=self.name(field.option))
+
+    def _shared_text(self, field: Field) -> str:
+        match field.privacy:
+            case Privacy.PUBLIC:
+                return field.text
+            case Privacy.NODE if self.hide_names:
+                return f"node_{self._numbers[field.text]}" if field.text in self._numbers else HIDDEN
+            case Privacy.NAME | Privacy.NODE:
+                return self.name(field.text)
+            case Privacy.QUOTED:
+                return self.text(field.text)
+            case Privacy.OPTION_VALUE if is_harmless_setting(field.option, field.text, stages=[]):
+                return self.name(field.text)
+            case Privacy.OPTION_VALUE:
+                return self.hidden_value(field.option, field.text)
+            case Privacy.PRIVATE | Privacy.OLD_TEXT:
+                return field.instead
+        assert_never(field.privacy)
+
+    def _without_secrets(self, text: str) -> str:
         return self._private.sub(lambda found: self._alias(found[0]), text)
-
-    def quoting_names(self, text: str) -> str:
-        """A text that holds names which `name` has seen."""
-        for name in sorted((name for name in self.renamed if name in text), key=len, reverse=True):
-            text = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", self.renamed[name].replace("\\", r"\\"), text)
-        return self.text(text)
-
-    def own_words(self, text: str, shared: Collection[str]) -> str:
-        """A verdict or note, which may quote anything. It ends where words start that are neither ours nor `shared`."""
-        text = self.quoting_names(text)
-        for word in WORD.finditer(text):
-            if not (is_public(word[0]) or word[0].lower() in shared):
-                quotation = _QUOTATION.search(text, 0, word.start())
-                assert quotation
-                return f"{text[: quotation.start()]}{HIDDEN}."
-        return text
 
     def _alias(self, private: str) -> str:
         return self._aliases.setdefault(private, f"redacted{len(self._aliases) + 1}")
 
 
-def candidate_name(name: str) -> str:
-    return PurePosixPath(name).name if name.startswith(("/", ".", "~")) or name.endswith(".whl") else name
-
-
-def _any_of(texts: Iterable[str]) -> str:
+def any_of(texts: Iterable[str]) -> str:
+    """A pattern that matches the longest of these texts."""
     return "|".join(map(re.escape, sorted(set(filter(None, texts)), key=len, reverse=True))) or "(?!)"
+
+
+def _is_telling(secret: str) -> bool:
+    """Whether a name that holds this would give it away. An imported run's secrets are hidden already."""
+    return len(secret) > 3 and not is_known(secret) and not secret.startswith("(hidden")
 
 
 def _local_names() -> list[str]:

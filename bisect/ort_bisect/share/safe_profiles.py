@@ -2,24 +2,14 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 
 from ort_bisect.share.harmless_options import is_harmless_setting
-from ort_bisect.share.redaction import Redactor, candidate_name
+from ort_bisect.share.redaction import Redactor
 from ort_profiles.slices import Kind, Label, Profile
 from ort_profiles.text import map_texts
 
 _NODE_EVENT = re.compile(r"(.*?)(_kernel_time|_fence_before|_fence_after|)", re.DOTALL)
-
-Numbers = dict[str, int]
-"""A name has the same number on every side, so that nodes still match."""
-
-
-def safe_profiles(profiles: Sequence[Profile], redactor: Redactor, *, hide_names: bool) -> list[Profile]:
-    """With `hide_names`, nodes and NVTX ranges other than stages lose their names."""
-    numbers: Numbers | None = {} if hide_names else None
-    return [_safe_profile(profile, redactor, numbers) for profile in profiles]
 
 
 def private_settings(profile: Profile) -> dict[str, str]:
@@ -28,12 +18,12 @@ def private_settings(profile: Profile) -> dict[str, str]:
     return {key: value for key, value in settings.items() if not is_harmless_setting(key, value, stages)}
 
 
-def _safe_profile(profile: Profile, redactor: Redactor, numbers: Numbers | None) -> Profile:
-    hidden = {key: redactor.option_value(key, value) for key, value in private_settings(profile).items()}
-    candidate = candidate_name(profile.context.candidate)
+def safe_profile(profile: Profile, redactor: Redactor) -> Profile:
+    hidden = {key: redactor.hidden_value(key, value) for key, value in private_settings(profile).items()}
+    candidate = redactor.candidate(profile.context.candidate)
     context = replace(profile.context, candidate=candidate, settings=profile.context.settings | hidden)
     context = map_texts(redactor.name, context)
-    labels = [_safe_label(label, redactor, numbers) for label in profile.labels]
+    labels = [_safe_label(label, redactor) for label in profile.labels]
     digest = profile.digest
     if labels != profile.labels:
         digest = hashlib.sha256(repr((digest, labels)).encode()).hexdigest()
@@ -41,13 +31,19 @@ def _safe_profile(profile: Profile, redactor: Redactor, numbers: Numbers | None)
     return replace(profile, name=name, digest=digest, context=context, labels=labels)
 
 
-def _safe_label(label: Label, redactor: Redactor, numbers: Numbers | None) -> Label:
-    safe = map_texts(redactor.name, label)
-    if label.category == "Node" and (parts := _NODE_EVENT.fullmatch(label.name)):
-        name = redactor.name(parts[1]) if numbers is None else f"node_{numbers.setdefault(parts[1], len(numbers) + 1)}"
-        safe = safe._replace(name=name + parts[2])
-    elif label.kind == Kind.RANGE and numbers is not None:
-        safe = safe._replace(name=f"range_{numbers.setdefault(label.name, len(numbers) + 1)}")
+def _safe_label(label: Label, redactor: Redactor) -> Label:
+    """With `--hide-names`, nodes and NVTX ranges other than stages lose their names."""
     # A provider that compiles a subgraph names its operator after the model's graph.
-    is_compiled = numbers is not None and label.op_type and label.op_type in label.name and "_graph_" in label.op_type
-    return safe._replace(op_type="Subgraph") if is_compiled else safe
+    if redactor.hide_names and label.op_type and label.op_type in label.name and "_graph_" in label.op_type:
+        redactor.renamed[label.op_type] = "Subgraph"
+    if label.category == "Node" and (parts := _NODE_EVENT.fullmatch(label.name)):
+        node, event = parts.groups()
+        name = (f"node_{redactor.number(node)}" if redactor.hide_names else redactor.name(node)) + event
+    elif label.kind == Kind.RANGE and redactor.hide_names:
+        name = f"range_{redactor.number(label.name)}"
+    else:
+        name = redactor.name(label.name)
+    stage, op_type, provider, shape = map_texts(
+        redactor.name, (label.stage, label.op_type, label.provider, label.shape)
+    )
+    return label._replace(name=name, stage=stage, op_type=op_type, provider=provider, shape=shape)

@@ -6,20 +6,18 @@ from pathlib import Path
 from time import localtime, strftime
 
 from ort_bisect.errors import BadRequest
-from ort_bisect.explain.output_findings import FIRST_TO_DIFFER
 from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.metrics import NAMES, load_metric
-from ort_bisect.measure.metrics.time import TIME
-from ort_bisect.measure.time_in_sessions import PER_CALL
 from ort_bisect.question import read_question
 from ort_bisect.share.allowed import read_plans, safe_run
+from ort_bisect.share.old_runs import with_declared_fields
 from ort_bisect.share.private_values import redactor_for
-from ort_bisect.share.redaction import HIDDEN, Redactor
-from ort_bisect.share.safe_profiles import safe_profiles
-from ort_bisect.share.safe_wording import with_wording
+from ort_bisect.share.redaction import Redactor
+from ort_bisect.share.safe_profiles import safe_profile
+from ort_bisect.share.safe_result import safe_result
 from ort_bisect.verdict.tables import paired
 from ort_harness.plan import Plan
-from ort_profiles.diff import diff, difference
+from ort_profiles.diff import difference
 from ort_profiles.profiles import load_profile, profile_names
 from ort_profiles.records import Finding, Run, Sample
 from ort_profiles.runs import list_runs, load_run
@@ -64,26 +62,29 @@ class Selection:
 
     def __str__(self) -> str:
         if self.run is None:
-            return f"the profile{'s' * (len(self.profiles) > 1)} {' and '.join(each.name for each in self.profiles)}"
+            names = " and ".join(each.name for each in self.profiles)
+            return f"the profiles {names}" if len(self.profiles) > 1 else f"the profile {names}"
         setup, result = self.run.setup, self.run.result
         workload = f" of {setup.settings['workload']}" if "workload" in setup.settings else ""
         started = strftime("%Y-%m-%d %H:%M", localtime(min(max(0, self.run.started_at), 2**33)))
         facts = [f"{setup.command} {setup.good} {setup.bad}", setup.metric + workload, started]
-        facts += [result.verdict if result else "unfinished"] + ["imported"] * self.run.imported
+        facts.append(result.verdict if result else "unfinished")
+        if self.run.imported:
+            facts.append("imported")
         return f"run {self.run.id} ({', '.join(facts)})"
 
     def shared(self, *, hide_names: bool) -> Shared:
-        redactor = redactor_for(self.run, self.profiles)
-        profiles = safe_profiles(self.profiles, redactor, hide_names=hide_names)
+        redactor = redactor_for(self.run, self.profiles, hide_names=hide_names)
+        # Profiles come first: their nodes' aliases and numbers then serve the sentences.
+        profiles = [safe_profile(profile, redactor) for profile in self.profiles]
         if self.run is None:
             return Shared(None, profiles, difference(*profiles[:2]).findings if len(profiles) > 1 else [], redactor)
         run = safe_run(self.run, redactor)
         if self.run.result is None:
             return Shared(run, profiles, [], redactor)
-        result = with_wording(run, self.run.result, read_plans(self.run.setup), redactor)
-        findings = _found_again(Shared(run, profiles, result.findings, redactor)) if hide_names else result.findings
-        result = replace(result, findings=findings, profiles=(profiles[0].name, profiles[1].name) if profiles else None)
-        return Shared(replace(run, result=result), profiles, findings, redactor)
+        result = safe_result(with_declared_fields(self.run, self.run.result, run.setup, redactor), redactor)
+        result = replace(result, profiles=(profiles[0].name, profiles[1].name) if profiles else None)
+        return Shared(replace(run, result=result), profiles, result.findings, redactor)
 
 
 def select(db: Path, run_id: int | None, names: Sequence[str]) -> Selection:
@@ -97,25 +98,3 @@ def select(db: Path, run_id: int | None, names: Sequence[str]) -> Selection:
         if run and run.result and run.result.profiles:
             names = run.result.profiles
         return Selection(run, [load_profile(store, name) for name in names])
-
-
-def _found_again(shared: Shared) -> list[Finding]:
-    """From the profiles with their names hidden. What experiments found names no node, and stays."""
-    kept = [_without_names(each) for each in shared.findings if each.kind == "output-changed"]
-    kept += [each for each in shared.findings if "part" in each.figures]
-    if not (shared.profiles and shared.run and shared.run.result):
-        return kept
-    rows = [row for table in shared.run.result.comparisons[:1] for row in table.rows[:1] if row.unit == "ns"]
-    ratio, slowdown = (rows[0].ratio, abs(rows[0].bad - rows[0].good)) if rows else (None, None)
-    if rows and rows[0].name not in (TIME.row, PER_CALL.row):
-        slowdown = None  # It is not that of one item.
-    if shared.metric and not shared.metric.is_speed:
-        ratio, slowdown = 1, None
-    return kept + diff(*shared.profiles, measured_ratio=ratio, measured_slowdown=slowdown)
-
-
-def _without_names(output: Finding) -> Finding:
-    text = output.text.partition(f" {FIRST_TO_DIFFER}")[0].replace(f"'{output.subject}", f"'{HIDDEN}", 1)
-    if "op_type" in output.figures:
-        text += f" {FIRST_TO_DIFFER} is that of a {output.figures['op_type']} node."
-    return Finding(output.kind, HIDDEN, text, output.advice)

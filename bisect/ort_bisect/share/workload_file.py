@@ -5,7 +5,7 @@ from typing import Any
 
 import tomli_w
 
-from ort_bisect.share.redaction import HIDDEN
+from ort_common.sentences import HIDDEN
 from ort_harness.plan import Drawn, InputPlan, Plan, StagePlan
 
 

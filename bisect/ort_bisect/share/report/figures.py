@@ -11,7 +11,7 @@ from ort_bisect.measure.metrics.time import TIME
 from ort_bisect.share.report.table import Table, ratio_text
 from ort_bisect.verdict.wording import rounded
 from ort_profiles.findings.side import Side
-from ort_profiles.records import Comparison, Result, Run, Sample
+from ort_profiles.records import ComparedFigures, Result, Run, Sample
 from ort_profiles.units import in_unit
 
 _STAGE_FIGURES = ("p50", "p90", "p99", "alone")
@@ -26,7 +26,7 @@ class Figures:
         self.keys = list({key: None for side in self.by_side for key in side})
 
     def table(
-        self, names: Sequence[str], printed: Sequence[Comparison], nouns: Mapping[str, str], *, is_comparable: bool
+        self, names: Sequence[str], printed: Sequence[ComparedFigures], nouns: Mapping[str, str], *, is_comparable: bool
     ) -> Table:
         """What the terminal's tables lack. Beside those it has no ratios, which another estimator would give."""
         renamed = {name: nouns[each.key] for name, each in _FIGURES.items() if each.key in nouns}

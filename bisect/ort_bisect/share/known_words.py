@@ -1,10 +1,7 @@
-"""Words that say nothing about a user, since ort-bisect's own source or any neural network has them."""
+"""The words that may stay in a name, because any network, profile or machine has them."""
 
 import re
-import signal
 from functools import cache
-from importlib.resources import files
-from pathlib import Path
 
 import onnx.defs
 
@@ -19,36 +16,39 @@ _OF_NETWORKS = """
     patch token tokens rotary lm logits weight weights bias downsample upsample shortcut residual resnet bert roberta
     distilbert vit unet vision visual text audio cv m f nchwc nhwc quant quantized scale fused kernel time
 """
-
-
-@cache
-def own_source() -> str:
-    packages = [Path(str(files(name))) for name in ("ort_bisect", "ort_builds", "ort_harness", "ort_profiles")]
-    return "\n".join(path.read_text(encoding="utf-8") for package in packages for path in package.rglob("*.py"))
+_OF_PROFILES = """
+    ort onnx onnxruntime python numpy cpu cpus gpu cuda cudnn cublas tensorrt trt nsys nsight nvtx library session
+    loading initialization run node graph stream thread threads device memory load call calls float double int uint bool
+    string true false none default enable disable optimization execution order mode level linux ubuntu root user
+"""
+_OF_SIDES = """
+    good bad old new before after first second fast slow baseline candidate release commit profile trace test bench
+    a b left right one other same
+"""
 
 
 def words_in(text: str) -> set[str]:
     return set(WORD.findall(text.lower()))
 
 
-def is_public(word: str) -> bool:
-    return _is_among(word, _own_words()) or is_of_networks(word)
+def is_known(word: str) -> bool:
+    is_constant = re.fullmatch(r"[A-Za-z]+ExecutionProvider|ORT_(ENABLE|DISABLE)_[A-Z]+", word)
+    return is_of_networks(word) or is_among(word, _other_words()) or bool(is_constant)
 
 
 def is_of_networks(word: str) -> bool:
-    return _is_among(word, _network_words()) or word.endswith("Fusion")
+    return is_among(word, _network_words()) or word.endswith("Fusion")
 
 
-def _is_among(word: str, words: set[str]) -> bool:
+def is_among(word: str, words: set[str]) -> bool:
     """A short number counts, alone or after one of the words."""
     numbered = _NUMBERED.fullmatch(word.lower())
     return word.lower() in words or bool(numbered and (not numbered[1] or numbered[1] in words))
 
 
 @cache
-def _own_words() -> set[str]:
-    signals = " ".join(f"{each.name} {signal.strsignal(each)}" for each in signal.Signals)
-    return {word for word in words_in(f"{own_source()} {signals}") if not word.isdigit()}
+def _other_words() -> set[str]:
+    return words_in(_OF_PROFILES + _OF_SIDES)
 
 
 @cache
