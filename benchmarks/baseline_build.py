@@ -16,8 +16,8 @@ from pathlib import Path
 from debian_source import git
 from ort_builds.cache.entries import Cache
 from ort_builds.index.build_inputs import Inputs, Steps, Unit, compiled_shares
-from ort_builds.source.ninja import BuildFolder
-from ort_builds.source.shell import Shell
+from ort_builds.source.steps.ninja import BuildFolder
+from ort_builds.source.steps.shell import Shell
 
 TIMER = """#!{python} -S
 import os, sys

@@ -15,8 +15,8 @@ from baseline_build import Baseline
 from debian_source import git
 from ort_builds.cache.entries import Cache
 from ort_builds.installing.pythons import chosen_python
-from ort_builds.source.cuda_home import cuda_home, cuda_packages
-from ort_builds.source.cuda_versions import CUDAS
+from ort_builds.nvidia.cuda_home import cuda_home, cuda_packages
+from ort_builds.nvidia.cuda_versions import CUDAS
 
 
 def main() -> None:

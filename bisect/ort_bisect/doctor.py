@@ -19,7 +19,10 @@ from ort_builds.index.catalog import Catalog
 from ort_builds.source import BuildSettings
 from ort_builds.source.flags import affordable_jobs
 from ort_builds.source.recipe import Recipe
-from ort_builds.source.toolchain import Toolchain
+from ort_builds.source.tools.choice import choose_toolchain
+from ort_builds.source.tools.cuda import CudaToolchain
+from ort_builds.source.tools.toolchain import Toolchain
+from ort_common.devices import CPU
 from ort_harness.process import gpu
 from ort_profiles.nsys import HOW_TO_GET_NSYS, find_nsys
 from ort_profiles.units import size
@@ -27,7 +30,7 @@ from ort_profiles.units import size
 ROOM_FOR_BUILDS = 20 * 10**9
 
 Status = Literal["ok", "note", "problem"]
-Answer = tuple[Status, str]
+_StatusAndText = tuple[Status, str]
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class Doctor:
     scheduler: str | None
 
     def checks(self) -> Iterator[Check]:
-        questions: dict[str, Callable[[], Answer]] = {
+        questions: dict[str, Callable[[], _StatusAndText]] = {
             "cache": self._cache,
             "index": self._index,
             "gpu": self._gpu,
@@ -67,15 +70,15 @@ class Doctor:
 
     @cached_property
     def _recipe(self) -> Recipe:
-        """Without a GPU to name an architecture, the rest can still be checked."""
-        settings = self.settings if gpu.describe() else replace(self.settings, device="cpu")
+        """Where there is no GPU it names no architecture, so that the rest can still be checked."""
+        settings = self.settings if gpu.describe() else replace(self.settings, device=CPU)
         return replace(Recipe.of(settings), device=self.settings.device)
 
     @cached_property
     def _toolchain(self) -> Toolchain:
-        return Toolchain.choose(self._recipe, self.settings.python, self.cache)
+        return choose_toolchain(self._recipe, self.settings.python, self.cache)
 
-    def _cache(self) -> Answer:
+    def _cache(self) -> _StatusAndText:
         TemporaryFile(dir=self.cache.entry("locks", "")).close()
         free = shutil.disk_usage(self.cache.root).free
         text = f"{self.cache.root}, {size(free)} free"
@@ -83,8 +86,8 @@ class Doctor:
             return "note", f"{text}. Builds may need {size(ROOM_FOR_BUILDS)}: prune it, or set ORT_BISECT_CACHE."
         return "ok", text
 
-    def _index(self) -> Answer:
-        catalog = Catalog(self.cache, gpu=self.settings.device != "cpu")
+    def _index(self) -> _StatusAndText:
+        catalog = Catalog(self.cache, self.settings.device)
         releases = list(catalog.releases)
         if catalog.offline:
             return "note", f"cannot be used ({catalog.offline}). Releases must come from the cache or --wheels."
@@ -92,53 +95,52 @@ class Doctor:
             return "note", f"{without_credentials(catalog.config.index)} has no {catalog.package} for this machine."
         return "ok", f"{len(releases)} releases of {catalog.package}, {releases[0]} to {releases[-1]}"
 
-    def _gpu(self) -> Answer:
+    def _gpu(self) -> _StatusAndText:
         if found := gpu.describe():
             return "ok", f"{found['gpu']}, driver {found['driver']}"
-        if self.settings.device == "cpu":
-            return "note", "no NVIDIA GPU, so searches run on the CPU."
-        return (
-            "problem",
-            f"no NVIDIA GPU for --device {self.settings.device}. Check `nvidia-smi`, or give --device cpu.",
-        )
+        device = self.settings.device
+        if device.needs_cuda:
+            return "problem", f"no NVIDIA GPU for --device {device}. Check `nvidia-smi`, or give --device cpu."
+        return "note", f"no NVIDIA GPU, so searches run with --device {device}."
 
-    def _nsys(self) -> Answer:
+    def _nsys(self) -> _StatusAndText:
         found = find_nsys()
         return ("ok", str(found)) if found else ("note", f"not found; GPU findings need it. {HOW_TO_GET_NSYS}")
 
-    def _repository(self) -> Answer:
+    def _repository(self) -> _StatusAndText:
         if self.repo is None:
             return "note", "upstream is cloned when commits are needed. Give --repo to check it, or another, now."
         repo = Repository.open(self.repo, self.cache)
         return ("note", repo.stale) if repo.stale else ("ok", without_credentials(self.repo))
 
-    def _python(self) -> Answer:
+    def _python(self) -> _StatusAndText:
         return "ok", f"{self._toolchain.host.python} at {self._toolchain.python}"
 
-    def _compiler(self) -> Answer:
+    def _compiler(self) -> _StatusAndText:
         toolchain = self._toolchain
         if self.settings.build_command:
             return "ok", f"left to the build command; c++ is {toolchain.host.cxx or 'missing'}"
         if toolchain.gcc_package:
             found = f"{toolchain.host.cxx} does not suit these commits" if toolchain.host.cxx else "no C++ compiler"
             return "note", f"{found}. GCC {toolchain.gcc_package} will be installed from conda-forge."
-        replace(toolchain, recipe=replace(self._recipe, device="cpu")).check()
+        toolchain.check_compiler()
         return "ok", f"{toolchain.host.cxx}, {affordable_jobs(self.settings.device)} jobs at once"
 
-    def _build_tools(self) -> Answer:
+    def _build_tools(self) -> _StatusAndText:
         ccache = self._toolchain.host.ccache or "conda-forge"
         return "ok", f"CMake and Ninja will come from the index, and ccache from {ccache}"
 
-    def _cuda(self) -> Answer:
-        if self.settings.device == "cpu":
-            return "ok", "not needed on the CPU"
+    def _cuda(self) -> _StatusAndText:
+        if not self.settings.device.needs_cuda:
+            return "ok", f"not needed for --device {self.settings.device}"
         toolchain = self._toolchain
+        assert isinstance(toolchain, CudaToolchain)
         toolchain.check()
         if toolchain.cuda_package:
             return "note", f"{toolchain.cuda_package} will be installed from conda-forge."
         return "ok", f"{toolchain.host.cuda} at {toolchain.host.cuda_home}, with cuDNN {toolchain.host.cudnn}"
 
-    def _cluster(self) -> Answer:
+    def _cluster(self) -> _StatusAndText:
         if self.repo is None:
             return "note", "give --repo to check the workers."
         repo = Repository.open(self.repo, self.cache)

@@ -1,12 +1,34 @@
-"""The devices that `--device` names, and what each of them needs."""
+"""The devices that `--device` names, and what each of them needs.
+
+A provider that official wheels carry needs only its entry in `DEVICES`, with a name, a provider and a fallback.
+"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 OFF_OR_ON = ("0", "1")
 
 OptionChoices = Mapping[str, tuple[str, ...]]
 """A provider's options, each with the values that are worth an experiment."""
+
+
+@dataclass(frozen=True)
+class ProviderBuild:
+    """What it takes to compile ONNX Runtime for a device. docs/benchmarks.md has the measurements."""
+
+    flags: tuple[str, ...] | None = None
+    """Those of `build.py` that add the provider. None if the built-in build does not know them."""
+    homes: tuple[str, ...] = ()
+    """Variables that name the folders of its libraries. `build.py` has a flag of the same name for each."""
+    has_kernels: bool = False
+    """Whether its folders hold a file for each operator, which a lean build may leave out."""
+    common_headers: tuple[str, ...] = ()
+    """What most of its files include, and a lean build precompiles."""
+    job_bytes: int = 2 * 2**30
+    """The memory to allow for each compiler."""
+    full_seconds: int = 3100
+    lean_seconds: int = 1000
+    """The CPU time of a first build."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +42,7 @@ class Device:
     package: str = "onnxruntime"
     """The package on the index whose wheels hold the provider."""
     nightly_package: str = "ort-nightly"
+    """The name that its nightlies had until October 2024."""
     c_name: str = ""
     """The provider's name in the C API, as in `UpdateCUDAProviderOptions`."""
     spells_flags_as_words: bool = False
@@ -28,6 +51,14 @@ class Device:
     """Those that decide what runs beside what."""
     kernel_options: OptionChoices = field(default_factory=dict)
     """Those that choose kernels and memory."""
+    source_name: str = ""
+    """Its folder under `core/providers` in ONNX Runtime's source, where that is not `name`."""
+    has_own_library: bool = False
+    """Whether the provider is a shared library, which ONNX Runtime loads at run time."""
+    needs_cuda: bool = False
+    """Whether it runs on an NVIDIA GPU, with CUDA and cuDNN."""
+    needs_tensorrt: bool = False
+    build: ProviderBuild = ProviderBuild()
 
     def __str__(self) -> str:
         return self.name
@@ -42,8 +73,21 @@ class Device:
         """What a session on this device asks for, first choice first."""
         return [device.provider for device in self.chain]
 
+    @property
+    def folder(self) -> str:
+        return self.source_name or self.name
 
-CPU = Device("cpu", "CPUExecutionProvider")
+    @property
+    def target(self) -> str:
+        """CMake's name for the provider's library."""
+        return f"onnxruntime_providers_{self.folder}"
+
+    def runs_on_builds_for(self, other: "Device") -> bool:
+        """A build for TensorRT serves CUDA too. It does not serve the CPU, whose wheels are another package."""
+        return self in other.chain and self.package == other.package
+
+
+CPU = Device("cpu", "CPUExecutionProvider", build=ProviderBuild(flags=(), has_kernels=True))
 
 CUDA = Device(
     "cuda",
@@ -63,6 +107,17 @@ CUDA = Device(
         "fuse_conv_bias": OFF_OR_ON,
         "arena_extend_strategy": ("kNextPowerOfTwo", "kSameAsRequested"),
     },
+    has_own_library=True,
+    needs_cuda=True,
+    build=ProviderBuild(
+        flags=("--use_cuda",),
+        homes=("CUDA_HOME", "CUDNN_HOME"),
+        has_kernels=True,
+        common_headers=("core/providers/shared_library/provider_api.h", "core/providers/cuda/cuda_kernel.h"),
+        job_bytes=4 * 2**30,
+        full_seconds=10_000,
+        lean_seconds=1600,
+    ),
 )
 
 TENSORRT = Device(
@@ -75,7 +130,17 @@ TENSORRT = Device(
     c_name="TensorRT",
     spells_flags_as_words=True,
     kernel_options={"trt_builder_optimization_level": ("3", "5"), "trt_context_memory_sharing_enable": OFF_OR_ON},
+    has_own_library=True,
+    needs_cuda=True,
+    needs_tensorrt=True,
+    build=replace(
+        CUDA.build, flags=("--use_tensorrt",), homes=("TENSORRT_HOME",), has_kernels=False, common_headers=()
+    ),
 )
 
 DEVICES = {device.name: device for device in (CPU, CUDA, TENSORRT)}
 BY_PROVIDER = {device.provider: device for device in DEVICES.values()}
+
+
+def default_device(*, has_nvidia_gpu: bool) -> Device:
+    return CUDA if has_nvidia_gpu else CPU

@@ -11,6 +11,7 @@ from ort_builds.cache.entries import Cache
 from ort_builds.history import Repository
 from ort_builds.source import BuildSettings, LocalBuilder
 from ort_common.children import child
+from ort_common.devices import CPU
 from scratch_repo import ScratchRepo
 
 
@@ -35,7 +36,7 @@ def new_builder(scratch, scratch_cache):
 
     def new(command=None, location=None, cache=scratch_cache, **settings):
         repo = Repository.open(location or str(scratch.folder), cache)
-        return LocalBuilder(repo, BuildSettings(Path(sys.executable), "cpu", command, **settings), cache, print)
+        return LocalBuilder(repo, BuildSettings(Path(sys.executable), CPU, command, **settings), cache, print)
 
     return new
 

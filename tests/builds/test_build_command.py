@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from ort_builds.errors import Unavailable
-from ort_builds.source.build_log import diagnose
+from ort_builds.source.steps.build_log import diagnose
 from scratch_repo import PACK, ScratchRepo, contents, eventually, is_gone, read_pid, snapshot
 
 RUN_STEP = f"sh step && {PACK}"
@@ -110,11 +110,12 @@ def test_alike_failures_stop_only_a_recipe_that_never_built(scratch, new_builder
 
 BUILD_ONE = """
 import pathlib, sys
+from ort_common.devices import CPU
 from ort_builds.cache.entries import Cache
 from ort_builds.history import Repository
 from ort_builds.source import BuildSettings, LocalBuilder
 cache = Cache(pathlib.Path(sys.argv[1]))
-settings = BuildSettings(pathlib.Path(sys.executable), "cpu", sys.argv[3])
+settings = BuildSettings(pathlib.Path(sys.executable), CPU, sys.argv[3])
 builder = LocalBuilder(Repository.open(sys.argv[2], cache), settings, cache, print)
 builder.start(sys.argv[4])
 builder.wait()

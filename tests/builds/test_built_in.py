@@ -10,9 +10,10 @@ import pytest
 
 from ort_builds.cache.entries import Cache
 from ort_builds.errors import Unavailable
-from ort_builds.source import archives
 from ort_builds.source.flags import build_flags
 from ort_builds.source.recipe import Recipe
+from ort_builds.source.tree import archives
+from ort_common.devices import CPU, TENSORRT
 from scratch_repo import ScratchRepo, contents
 
 SCRIPT = """
@@ -156,17 +157,15 @@ def test_a_missing_compiler_stops_at_once(scratch, new_builder, build, monkeypat
 
 
 def test_the_users_defines_replace_ours():
-    recipe = Recipe("cpu", flags=("--cmake_extra_defines", "FETCHCONTENT_TRY_FIND_PACKAGE_MODE:STRING=OPT_IN"))
-    ours, theirs = (
-        build_flags(r, {"--cmake_extra_defines"}, Path("/b"), 2, {}, False) for r in (Recipe("cpu"), recipe)
-    )
+    recipe = Recipe(CPU, flags=("--cmake_extra_defines", "FETCHCONTENT_TRY_FIND_PACKAGE_MODE:STRING=OPT_IN"))
+    ours, theirs = (build_flags(r, {"--cmake_extra_defines"}, Path("/b"), 2, {}, False) for r in (Recipe(CPU), recipe))
     assert [flag for flag in ours if "FIND_PACKAGE" in flag] == ["FETCHCONTENT_TRY_FIND_PACKAGE_MODE=NEVER"]
     assert [flag for flag in theirs if "FIND_PACKAGE" in flag] == ["FETCHCONTENT_TRY_FIND_PACKAGE_MODE:STRING=OPT_IN"]
 
 
 def test_a_gpu_build_is_for_this_architecture_only():
     homes = {"CUDA_HOME": "/cuda", "CUDNN_HOME": "/cudnn", "TENSORRT_HOME": "/trt"}
-    recipe = Recipe("tensorrt", gpu_architectures=(86,))
+    recipe = Recipe(TENSORRT, gpu_architectures=(86,))
     flags = " ".join(build_flags(recipe, {"--cmake_extra_defines"}, Path("/b"), 2, homes, ccache=True))
     assert "--use_cuda --cuda_home /cuda --cudnn_home /cudnn --use_tensorrt --tensorrt_home /trt" in flags
     assert "CMAKE_CUDA_COMPILER_LAUNCHER=ccache CMAKE_CUDA_ARCHITECTURES=86" in flags

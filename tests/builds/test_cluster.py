@@ -11,6 +11,7 @@ from ort_builds.cluster import ClusterBuilder
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.history import Repository
 from ort_builds.source import BuildSettings
+from ort_common.devices import CPU
 from scratch_repo import PACK, contents, eventually, is_gone, read_pid
 
 STEP = f'sh step && echo "$WORKER" > worker && git rev-list --count HEAD > depth && {PACK}'
@@ -20,7 +21,7 @@ STEP = f'sh step && echo "$WORKER" > worker && git rev-list --count HEAD > depth
 def connect(scratch, scratch_cache):
     def new(address, location=None):
         repo = Repository.open(location or str(scratch.folder), scratch_cache)
-        return ClusterBuilder(address, repo, BuildSettings(Path(sys.executable), "cpu", STEP), scratch_cache, print)
+        return ClusterBuilder(address, repo, BuildSettings(Path(sys.executable), CPU, STEP), scratch_cache, print)
 
     return new
 

@@ -45,7 +45,7 @@ def history(scratch, tmp_path):
 @pytest.fixture(autouse=True)
 def offline(scratch_cache, monkeypatch):
     """With only what every environment needs at hand, ORT's optional dependencies are not installed each time."""
-    catalog = Catalog(scratch_cache, gpu=False)
+    catalog = Catalog(scratch_cache)
     for package, allowed in (("numpy", "<2" if sys.version_info < (3, 13) else ""), ("nvtx", "")):
         catalog.fetch(catalog.newest(package, SpecifierSet(allowed), sys.version_info[:2]))
     monkeypatch.setenv("UV_OFFLINE", "1")

@@ -1,5 +1,5 @@
 from ort_builds.source.lean.linking import link_edges
-from ort_builds.source.ninja import Edge
+from ort_builds.source.steps.ninja import Edge
 
 
 def test_unoptimised_objects_are_linked_after_all_optimised_ones():

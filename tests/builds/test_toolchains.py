@@ -7,13 +7,14 @@ from pathlib import Path
 import pytest
 from packaging.version import Version
 
-from ort_builds.environments import tensorrt
-from ort_builds.environments.cuda import cuda_requirements
 from ort_builds.errors import BadCandidate, Unavailable
-from ort_builds.source import toolchain
-from ort_builds.source.cuda_versions import parse_architectures
-from ort_builds.source.host import probe
+from ort_builds.nvidia import tensorrt
+from ort_builds.nvidia.gpus import parse_architectures
+from ort_builds.nvidia.libraries import cuda_requirements
 from ort_builds.source.recipe import Recipe
+from ort_builds.source.tools import choice
+from ort_builds.source.tools.host import probe
+from ort_common.devices import CPU, CUDA
 
 V100, H100, BLACKWELL = 70, 90, 120
 
@@ -25,10 +26,10 @@ def choose(scratch_cache, monkeypatch):
 
     def chosen(ends, gpu=None, driver=580, gcc=12, flags=(), **host):
         cxx = gcc and f"c++ (Debian {gcc}.2.0-1) {gcc}.2.0"
-        monkeypatch.setattr(toolchain, "probe", lambda *_: replace(bare, cxx=cxx, **host))
-        device, versions = "cuda" if gpu else "cpu", tuple(map(Version, ends.split()))
+        monkeypatch.setattr(choice, "probe", lambda *_: replace(bare, cxx=cxx, **host))
+        device, versions = CUDA if gpu else CPU, tuple(map(Version, ends.split()))
         recipe = Recipe(device, flags=flags, gpu_architectures=(gpu,) if gpu else (), driver=driver, versions=versions)
-        return toolchain.Toolchain.choose(recipe, python, scratch_cache)
+        return choice.choose_toolchain(recipe, python, scratch_cache)
 
     return chosen
 

@@ -14,13 +14,14 @@ from packaging.version import Version
 
 from ort_builds.cache.entries import Cache
 from ort_builds.credentials import without_credentials
-from ort_builds.environments.cuda import cuda_requirements, linked_libraries
 from ort_builds.environments.environment import Environments
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.index.catalog import Catalog, wheel_for
 from ort_builds.index.settings import IndexConfig
 from ort_builds.index.wheels import built_from
 from ort_builds.installing.pythons import find_python
+from ort_builds.nvidia.libraries import cuda_requirements, linked_libraries
+from ort_common.devices import CUDA
 
 NAMES = [f"onnxruntime-{version}-py3-none-any.whl" for version in ("1.9.0", "1.10.0", "1.11.0.dev20220101")]
 OLD_SYSTEMS, NEW_SYSTEMS = (
@@ -67,7 +68,7 @@ def index(tmp_path, monkeypatch, no_settings):
 
 @pytest.fixture
 def catalog(tmp_path):
-    return lambda *wheels: Catalog(Cache(tmp_path / "cache"), gpu=False, more_wheels=wheels)
+    return lambda *wheels: Catalog(Cache(tmp_path / "cache"), more_wheels=wheels)
 
 
 def test_releases_are_those_of_the_users_index_for_this_machine(index, catalog):
@@ -234,7 +235,7 @@ def test_cuda_packages_follow_what_the_wheel_links_to(linked, wanted):
 
 
 def test_an_old_gpu_wheel_names_its_libraries_only_in_a_script():
-    catalog = Catalog(Cache.default(), gpu=True)
+    catalog = Catalog(Cache.default(), CUDA)
     wheel = catalog.fetch(wheel_for(catalog.releases[Version("1.13.1")], (3, 10)))
     environment = Environments(catalog, find_python((3, 10), catalog.cache)).create(wheel)
     assert {"libcudart.so.11.0", "libcudnn.so.8"} <= linked_libraries(environment)

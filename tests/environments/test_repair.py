@@ -14,11 +14,11 @@ from ort_builds.installing.pythons import find_python
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory, official_wheel):
     """In a cache of its own, which takes its wheels from the shared one."""
-    shared, python = Catalog(Cache.default(), gpu=False), find_python((3, 10), Cache.default())
+    shared, python = Catalog(Cache.default()), find_python((3, 10), Cache.default())
     wheel = official_wheel("1.21.0")
     Environments(shared, python).create(wheel)
     own = Cache(tmp_path_factory.mktemp("cache"))
-    return Environments(Catalog(own, gpu=False, more_wheels=[str(shared.cache.root / "downloads")]), python), wheel
+    return Environments(Catalog(own, more_wheels=[str(shared.cache.root / "downloads")]), python), wheel
 
 
 def works(environment):

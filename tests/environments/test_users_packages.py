@@ -20,6 +20,7 @@ from ort_builds.environments.environment import Environments
 from ort_builds.errors import BadCandidate
 from ort_builds.index.catalog import Catalog
 from ort_builds.installing.pythons import find_python
+from ort_builds.user_packages.lists import TOML_LOCKS
 from ort_builds.user_packages.packages import UsersPackages
 
 # The least that builds a project, so that no backend is downloaded.
@@ -86,13 +87,29 @@ LISTS = {
     """,
     "pylock.toml": """
         lock-version = "1.0"
+        created-by = "hand"
         default-groups = ["default"]
-        packages = [
-            { name = "tiny", version = "1", marker = '"default" in dependency_groups' },
-            { name = "absent", version = "1", marker = '"gpu" in extras' },
-            { name = "onnxruntime-gpu", version = "0.1" },
-            { name = "mine", directory = { path = "." } },
-        ]
+        [[packages]]
+        name = "tiny"
+        version = "1"
+        marker = '"default" in dependency_groups and python_version == "3.10"'
+        wheels = [{ path = "../wheels/tiny-1-py3-none-any.whl", hashes = { sha256 = "0" } }]
+        [[packages]]
+        name = "tiny"
+        version = "2"
+        marker = 'python_version != "3.10"'
+        wheels = [{ path = "../wheels/tiny-2-py3-none-any.whl", hashes = { sha256 = "0" } }]
+        [[packages]]
+        name = "absent"
+        marker = '"gpu" in extras'
+        directory = { path = "absent" }
+        [[packages]]
+        name = "onnxruntime-gpu"
+        version = "0.1"
+        sdist = { path = "../wheels/onnxruntime_gpu-0.1.tar.gz", hashes = { sha256 = "0" } }
+        [[packages]]
+        name = "mine"
+        directory = { path = "." }
     """,
     "Pipfile.lock": json.dumps(
         {
@@ -125,7 +142,7 @@ def local_index(tmp_path_factory, official_wheel):
     """With three releases, so that no made-up name is looked up elsewhere. numpy and nvtx come from the cache."""
     index, cache = tmp_path_factory.mktemp("index"), Cache.default()
     wheels = [official_wheel(release) for release in ("1.14.0", "1.20.1", "1.21.0")]
-    Environments(Catalog(cache, gpu=False), find_python((3, 10), cache)).layers()
+    Environments(Catalog(cache), find_python((3, 10), cache)).layers()
     wheels += cache.root.glob("downloads/*/numpy-1.26.4-cp310-*.whl")
     for wheel in wheels:
         (page := index / wheel.name.partition("-")[0] / "index.html").parent.mkdir(exist_ok=True)
@@ -159,7 +176,7 @@ def install(path, *releases, python="3.10", packages=(), wheels=()):
 
 
 def packages_of(path, notes):
-    catalog = Catalog(Cache.default(), gpu=False, more_wheels=[str(path.parents[1] / "wheels")])
+    catalog = Catalog(Cache.default(), more_wheels=[str(path.parents[1] / "wheels")])
     return UsersPackages(path, None, catalog, notes.append)
 
 
@@ -190,11 +207,21 @@ def test_a_requirements_file_as_people_save_it(project):
     assert subprocess.check_output([python.with_name("tiny")], text=True) == "1.21.0\n"
 
 
-@pytest.mark.parametrize(("lock", "named"), [*((name, name) for name in LISTS), ("uv.lock", "pyproject.toml")])
+@pytest.mark.parametrize(
+    ("lock", "named"), [*((name, name) for name in LISTS), *((name, "pyproject.toml") for name in TOML_LOCKS)]
+)
 def test_a_lock_file_gives_its_versions_and_its_project(project, lock, named):
     (project / lock).write_text(LISTS[lock])
     versions = resolved(packages_of(project / named, [])).versions
     assert (versions["tiny"], set(versions)) == ("1", {"tiny", "mine"})
+
+
+def test_a_lock_of_another_project_is_passed_over_with_a_note(project):
+    (project / "uv.lock").write_text(LISTS["uv.lock"].replace('"mine"', '"renamed"'))
+    found = resolved(packages_of(project / "pyproject.toml", notes := []))
+    found.layer()
+    assert found.versions["tiny"] == "2"
+    assert "uv.lock does not fit pyproject.toml" in notes[0]
 
 
 def test_a_project_that_cannot_be_built_still_gives_its_dependencies_and_its_python(project):
@@ -220,7 +247,7 @@ def test_a_freeze_of_a_conda_environment_gives_the_names(project):
 def test_numpy_is_the_users_unless_a_release_would_crash_with_it(project):
     (project / "requirements.txt").write_text(write_wheel(project, "numpy", "2.0.1").as_uri())
     packages, python = packages_of(project / "requirements.txt", []), find_python((3, 10), Cache.default())
-    for_new = Environments(Catalog(Cache.default(), gpu=False), python, users=packages, oldest=Version("1.19.0"))
+    for_new = Environments(Catalog(Cache.default()), python, users=packages, oldest=Version("1.19.0"))
     assert for_new.numpy_version == "2.0.1"
     (old,), notes = install(project / "requirements.txt", "1.14.0")
     assert evaluate(old, "numpy", "numpy.__version__") == ["1.26.4"]
@@ -267,6 +294,7 @@ def test_installed_needs_an_onnx_runtime(monkeypatch, tmp_path):
         ("requirements.txt", "tiny=1", "tiny=1"),
         ("requirements.txt", "-r gone.txt", r"gone\.txt"),
         ("poetry.lock", "[[package]", "cannot be read"),
+        ("pylock.toml", 'lock-version = "1.0"', "created-by"),
         ("Pipfile.lock", "[]", "not laid out"),
         ("workload.toml", "seconds = 1", r"no pyproject\.toml"),
         ("environment.yml", "", "conda environment's folder"),

@@ -12,7 +12,7 @@ from ort_builds.source import Builder, BuildOutcome
 
 
 @dataclass(frozen=True)
-class Survey:
+class BuildHints:
     """What the builds so far say of the other commits on a path. Commits are given by their ids."""
 
     same: dict[str, str] = field(default_factory=dict)
@@ -21,6 +21,9 @@ class Survey:
     """The part of a cold build that each would take."""
     idle: set[str] = field(default_factory=set)
     """Those that differ from the one before them in no file that any build has read."""
+
+
+Survey = BuildHints
 
 
 class BuildQueue:
@@ -33,7 +36,7 @@ class BuildQueue:
         self._announced = False
 
     def outcome(self, commit: str) -> BuildOutcome | None:
-        """A build that was handed out once stays, even if later ones must hold more kernels."""
+        """The commit's build, if there is one. Once returned it stays, even if later ones must hold more kernels."""
         alike = (each.cached(commit) for each in self._carried if each.kind() == self.builder.kind())
         if found := self._finished.get(commit) or self.builder.cached(commit) or next(alike, None):
             self._finished[commit] = found
@@ -48,7 +51,7 @@ class BuildQueue:
         return (self.builder.estimate_seconds(1) or 0) <= self._budget.seconds_left
 
     def build_any(self, commits: Sequence[str], expected: int) -> None:
-        """Until one of `commits` has an outcome, if the budget allows. `expected` builds are announced, once."""
+        """Build until one of `commits` has an outcome, if the budget allows. `expected` builds are announced, once."""
         self.keep_only(commits)
         if any(map(self.outcome, commits)):
             return
@@ -60,7 +63,8 @@ class BuildQueue:
                     self._announce(expected)
                     self._progress.say(f"Building {commit[:10]}")
                     self.builder.start(commit)
-                    self._budget.builds, new = self._budget.builds + 1, new + 1
+                    self._budget.builds += 1
+                    new += 1
             self._wait()
         except Unavailable as error:
             self.problem = str(error).rstrip(".")
@@ -86,14 +90,14 @@ class BuildQueue:
         for commit in self.builder.running() - set(commits):
             self.builder.cancel(commit)
 
-    def survey(self, path: CommitPath) -> Survey:
+    def survey(self, path: CommitPath) -> BuildHints:
         ids = [commit.id for commit in path.commits]
         records = {at: outcome.record for at, each in enumerate(ids) if (outcome := self.outcome(each))}
         built = {at: record.inputs for at, record in records.items() if record and record.inputs}
         if not built:
-            return Survey()
+            return BuildHints()
         steps = path.changed_paths
-        return Survey(
+        return BuildHints(
             {ids[at]: ids[twin] for at, twin in same_wheel(steps, built).items()},
             dict(zip(ids, compiled_shares(steps, built), strict=True)),
             {ids[at] for at, paths in enumerate(steps, 1) if not any(i.changed_by(paths) for i in built.values())},
@@ -101,7 +105,8 @@ class BuildQueue:
 
     def _wait(self) -> None:
         with self._budget.interrupting():
-            self._finished |= {each.commit: each for each in self.builder.wait()} if self.builder.running() else {}
+            if self.builder.running():
+                self._finished |= {each.commit: each for each in self.builder.wait()}
 
     def _announce(self, builds: int) -> None:
         if not self._announced:
@@ -109,5 +114,8 @@ class BuildQueue:
             builds = int(min(builds, self._budget.builds_left))
             seconds = self.builder.estimate_seconds(builds)
             duration = f", about {rough_duration(seconds)} in all" if seconds else "; their time is not yet known"
-            limits = " --max-builds and --max-time limit them." * (builds > 1)
-            self._progress.say(f"Estimate: about {builds} build{'s' * (builds > 1)}{duration}.{limits}")
+            if builds > 1:
+                estimate = f"{builds} builds{duration}. --max-builds and --max-time limit them."
+            else:
+                estimate = f"{builds} build{duration}."
+            self._progress.say(f"Estimate: about {estimate}")

@@ -28,7 +28,7 @@ class Builds:
         self._expected: set[str] = set()
 
     def queue(self, target: Target) -> BuildQueue:
-        """That of every commit that is to be built like this one."""
+        """The queue of all commits that are built like this one."""
         carried = self._sources.carried.get(target.candidate.way)
         key = target.candidate.way if carried else self._settings(target)
         if key not in self._queues:
@@ -44,7 +44,7 @@ class Builds:
         self._expected.update(operators)
 
     def obtain(self, targets: Sequence[Target], expected: int) -> list[Target]:
-        """Those whose builds end first. Empty if none can be made."""
+        """Build some of the targets, and return those that end first. Empty if none can be built."""
         queue = self._maker(targets[0])
         alike = [each for each in targets if self._maker(each) is queue]
         queue.build_any([each.candidate.name for each in alike], expected)
@@ -65,7 +65,7 @@ class Builds:
         return self._settings(target).operators is not None
 
     def are_alike(self, targets: Sequence[Target]) -> bool:
-        """Not if one had to be built in full among lean ones."""
+        """Whether all were built in one way. They were not if one had to be built in full among lean ones."""
         return len({self._maker(each) for each in targets if each.candidate.commit}) < 2
 
     def check_able(self, targets: Sequence[Target]) -> None:
@@ -90,18 +90,19 @@ class Builds:
     def _settings(self, target: Target) -> BuildSettings:
         options, models = self._options, target.needs.models
         is_lean = (models or options.operators) and not (options.full_builds or options.build_command)
+        operators = None
+        if is_lean and target.candidate.way != FULL:
+            operators = frozenset(options.operators).union(*map(model_operators, models))
         return BuildSettings(
             python=self._sources.pythons.interpreter(target.python).path,
-            device=self._sources.device.name,
+            device=self._sources.device,
             build_command=options.build_command,
             build_in=options.build_in,
             flags=tuple(options.build_flags),
             patches=tuple(options.patches),
             versions=target.candidate.built_for,
             gpu_architecture=options.gpu_arch,
-            operators=frozenset(options.operators).union(*map(model_operators, models))
-            if is_lean and target.candidate.way != FULL
-            else None,
+            operators=operators,
             times_loading=target.needs.times_loading,
         )
 

@@ -9,6 +9,7 @@ from ort_builds.history import Commit
 from ort_builds.index.catalog import Catalog, wheel_for
 from ort_builds.index.wheels import PythonVersion, Wheel
 from ort_builds.user_packages.installed_ort import is_installed_copy
+from ort_common.devices import Device
 
 CHEAPEST, FULL = "", "full"
 
@@ -60,6 +61,8 @@ class Needs:
     models: tuple[str, ...] = ()
     """Those whose kernels a build must hold. Without any, nobody knows which are run."""
     times_loading: bool = False
+    devices: frozenset[Device] = frozenset()
+    """Those that the workload names itself, whatever `--device` is."""
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from ort_builds.index.wheels import built_from
 class CommitPath:
     repository: Repository
     commits: list[Commit]
-    """With both ends."""
+    """In order, with both ends."""
 
     @property
     def changes(self) -> list[Commit]:
@@ -26,7 +26,7 @@ class CommitPath:
 
     @cached_property
     def changed_paths(self) -> list[list[str]]:
-        """Of each of `changes`."""
+        """The paths that each of `changes` touches."""
         by_commit = self.repository.changed_paths(self.commits)
         return [by_commit[commit.id] for commit in self.changes]
 
@@ -36,7 +36,7 @@ class CommitPath:
         return [earlier for earlier, later in pairwise(self.commits) if earlier.id not in later.parents]
 
     def between(self, first: Commit | None, last: Commit | None) -> "CommitPath":
-        """An end that is not on the path leaves that side as it is."""
+        """The part from `first` to `last`. An end that is not on the path leaves that side as it is."""
         start = self.commits.index(first) if first and first in self.commits else 0
         end = self.commits.index(last) if last and last in self.commits else len(self.commits) - 1
         return CommitPath(self.repository, self.commits[start : end + 1]) if start <= end else self
@@ -53,9 +53,8 @@ class CommitPath:
         return max(places, default=None)
 
     def _brings_back(self, commit: Commit, fix: Commit) -> bool:
-        titles = {_title(commit), _title(fix)}
         numbers = tuple(f"(#{number})" for number in self.repository.squashed_prs(fix))
-        return commit.id in fix.body or len(titles) == 1 or commit.subject.endswith(numbers)
+        return commit.id in fix.body or _title(commit) == _title(fix) or commit.subject.endswith(numbers)
 
 
 def _reverts(commit: Commit, part: CommitPath) -> bool:
@@ -76,7 +75,7 @@ def commit_path(sources: Sources, good: Target, bad: Target, repository: Reposit
 
 
 def commit_of(sources: Sources, target: Target, repository: Repository | None = None) -> Commit:
-    """Raises `Unavailable` if it cannot be told."""
+    """The commit that the target was built from. Raises `Unavailable` if that is not known."""
     candidate, wheel, repository = target.candidate, target.wheel, repository or sources.repository
     if candidate.commit:
         return candidate.commit

@@ -20,12 +20,11 @@ from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
 from ort_builds.cache import machine_lock
 from ort_builds.cache.entries import Cache
-from ort_builds.environments.cuda import cuda_folders, tensorrt_folders
 from ort_builds.environments.environment import Environment, Environments
 from ort_builds.errors import Unavailable, Untestable
-from ort_builds.index.build_record import read_record
 from ort_builds.index.wheels import PythonVersion, Wheel
 from ort_builds.native import c_library
+from ort_builds.nvidia.libraries import missing_folders
 from ort_builds.source.lean.stand_ins import REPORT_VARIABLE
 from ort_builds.source.recipe import check_build_command
 from ort_common.devices import TENSORRT
@@ -49,20 +48,20 @@ class Installer:
         self._environments: dict[tuple[PythonVersion, Needs], Environments] = {}
 
     def obtain(self, targets: Sequence[Target], expected_builds: int) -> list[Target]:
-        """Those that need no build; failing that, those whose builds end first. Empty if the budget allows none."""
+        """The targets that need no build, or else those whose builds end first. Empty if the budget allows none."""
         if at_hand := [each for each in targets if not each.candidate.commit or each in self._runtimes]:
             return at_hand
         return self.builds.obtain(targets, expected_builds)
 
     def runtime(self, target: Target) -> Runtime:
-        """Of a target that was obtained. The first call installs it, and may raise `Untestable`."""
+        """The environment of a target that was obtained. The first call installs it, and may raise `Untestable`."""
         if target not in self._runtimes:
             with self.budget.interrupting():
                 self._runtimes[target] = self._install(target)
         return self._runtimes[target]
 
     def install_together(self, targets: Sequence[Target]) -> None:
-        """Saves time where several wheels are needed at once. What fails here is met again by `runtime`."""
+        """Install several wheels side by side, to save time. Failures are left for `runtime` to report."""
 
         def create(environments: Environments, wheel: Wheel) -> None:
             with suppress(Untestable, Unavailable, OSError):
@@ -84,7 +83,7 @@ class Installer:
                 pool.shutdown(cancel_futures=True)
 
     def repair(self, target: Target) -> bool:
-        """Whether its environment was damaged. It is whole afterwards."""
+        """Install the target again if its environment is damaged. Returns whether it was."""
         return target in self.wheels and self._environments_for(target).repair(self.wheels[target])
 
     @contextmanager
@@ -103,7 +102,7 @@ class Installer:
         return {"python": environments.python.full_version, "numpy": environments.numpy_version}
 
     def add_library(self, target: Target) -> None:
-        """For a program that turned out to need the C library, which old wheels lack. Raises `Untestable`."""
+        """Add the C library, which old wheels lack, from the release's archive. Raises `Untestable`."""
         candidate, archives = target.candidate, self._options.archives
         if candidate.kind != "release" or not candidate.version:
             raise Untestable("the command needs libonnxruntime, and this wheel has none. Build with --build_shared_lib")
@@ -151,15 +150,13 @@ class Installer:
     def _library_folders(self, target: Target, wheel: Path, environment: Environment) -> list[Path]:
         """A built wheel runs on the libraries that it was built against: the very files, or else their versions."""
         folders = self.builds.queue(target).builder.libraries() if target.candidate.commit else []
-        if self._options.cuda_libs == "system" or not self.device.is_gpu or not gpu.describe():
+        if self._options.cuda_libs == "system" or not self.device.needs_cuda or not gpu.describe():
             return folders
         self._progress.doing(f"installing the CUDA libraries of {target.candidate}")
-        if not _hold(folders, "libcudart"):
-            record = read_record(wheel)
-            folders += cuda_folders(environment, self.catalog, record.toolchain if record else {})
-        if (self.device is TENSORRT or target.needs.tensorrt) and not _hold(folders, "libnvinfer"):
-            folders += tensorrt_folders(environment, self.catalog, Wheel.at(wheel).version)
-        return folders
+        devices = {self.device, *target.needs.devices}
+        if target.needs.tensorrt:
+            devices.add(TENSORRT)
+        return [*folders, *missing_folders(devices, wheel, environment, self.catalog, folders)]
 
     def _with_library(self, runtime: Runtime, library: Path) -> Runtime:
         detour = c_library.detour_to(library, self.catalog.cache)
@@ -184,10 +181,6 @@ class Installer:
                     f"so every candidate got numpy {made.numpy_version}."
                 )
         return self._environments[key]
-
-
-def _hold(folders: Sequence[Path], library: str) -> bool:
-    return any(any(folder.glob(f"{library}.so*")) for folder in folders)
 
 
 @contextmanager

@@ -16,12 +16,13 @@ def prebuilt_between(sources: Sources, good: Target, bad: Target, path: CommitPa
     # A wheel's commit is inside it. A whole feed of nightlies is too much to download for that, and has dates.
     readable = [w for w in wheels if w.path or (w in in_range and len(in_range) <= MOST_DOWNLOADS_TO_PLACE)]
     carried = {wheel: built_from(sources.catalog.fetch(wheel)) for wheel in readable} if path else {}
-    placed = [
+    on_path = [
         next((wheel for wheel, start in carried.items() if start and commit.id.startswith(start)), None)
         for commit in (path.commits[1:-1] if path else [])
     ]
+    placed = [wheel for wheel in on_path if wheel]
     dated = [wheel for wheel in in_range if wheel.version.is_prerelease and not carried.get(wheel)]
-    return [Candidate.of_wheel(wheel) for wheel in list(filter(None, placed)) or dated]
+    return [Candidate.of_wheel(wheel) for wheel in placed or dated]
 
 
 def _may_lie_between(version: Version, good: Candidate, bad: Candidate) -> bool:

@@ -29,7 +29,7 @@ class PythonChoice:
 
     @property
     def settled(self) -> PythonVersion | None:
-        """By `--python`, or by the environment of `--packages-from`."""
+        """The version that `--python` or the environment of `--packages-from` has fixed."""
         return self._asked.version if self._asked else None
 
     def interpreter(self, version: PythonVersion) -> Python:
@@ -82,7 +82,7 @@ class PythonChoice:
         return {self._asked.version} if self._asked else versions
 
     def _builds_with(self, commit: Candidate) -> set[PythonVersion]:
-        """A commit is taken to support what the release before it did. Support for a new Python comes late."""
+        """The Pythons that a commit is taken to support: those of the release before it."""
         releases = self._catalog.releases if commit.version else {}
         before = [wheels for version, wheels in releases.items() if commit.version and version < commit.version]
         known = {python for wheel in before[-1] for python in wheel.pythons} if before else set()

@@ -34,12 +34,16 @@ def release_line(sources: Sources, good_text: str, bad_text: str, notes: Notes) 
         notes.add(f"Left out for want of a wheel for this Python: {', '.join(skipped)}.")
     if bool(good.commit) == bool(bad.commit):
         return line
-    direction = 1 if bad.commit else -1
-    return _with_stand_in(sources, line[::direction], notes)[::direction]
+    if bad.commit:
+        return _with_stand_in(sources, line, notes)
+    return list(reversed(_with_stand_in(sources, list(reversed(line)), notes)))
 
 
 def _with_stand_in(sources: Sources, line: list[Target], notes: Notes) -> list[Target]:
-    """For a line that ends in a commit. The wheel next to that is kept only where other wheels are judged by it."""
+    """A line that ends in a commit, with the commit of its last wheel put before that end.
+
+    The wheel itself stays only if the wheel before it has the same Python, and so is compared with it.
+    """
     *others, nearest, commit = line
     pair = source_of(sources, nearest, notes), commit.candidate
     if pair[0].name == pair[1].name:

@@ -31,7 +31,7 @@ from ort_builds.source.carried import unpack
 from ort_builds.user_packages.environment import environment_at, environment_on_path, is_environment
 from ort_builds.user_packages.installed_ort import InstalledOrt
 from ort_builds.user_packages.packages import UsersPackages
-from ort_common.devices import CPU, CUDA, DEVICES
+from ort_common.devices import CPU, DEVICES, Device, default_device
 from ort_harness.process import gpu
 
 
@@ -50,15 +50,14 @@ class Sources:
         path = options.packages_from and Path(options.packages_from).expanduser()
         self._environment = environment_at(path) if path and is_environment(path) else None
         names_installed = INSTALLED in (text.strip() for text in named)
-        can_use_gpu = not names_installed or self._installed_ort.has_cuda
-        self.device = DEVICES[options.device] if options.device else CUDA if can_use_gpu and gpu.describe() else CPU
-        self.catalog = Catalog(cache, gpu=self.device.is_gpu, more_wheels=options.wheels)
+        self.device = DEVICES[options.device] if options.device else self._default_device(names_installed)
+        self.catalog = Catalog(cache, self.device, more_wheels=options.wheels)
         self.users = UsersPackages(path, self._environment, self.catalog, notes.add) if path else None
         self.oldest: Version | None = None
         """Of the candidates that were asked for."""
         self.has_prebuilt = bool(options.wheels)
         self._given = [path for folder in self.catalog.folders for path in folder.rglob("*")]
-        self.carried = unpack(self._given, self.device.name)
+        self.carried = unpack(self._given, self.device)
         """By kind, the builds in `--wheels` and among the wheels that were named."""
         preferred = {python for each in self.carried.values() for python in each.pythons}
         preferred = preferred or ({self._installed_ort.python} if names_installed else set())
@@ -75,20 +74,20 @@ class Sources:
         return repository
 
     def repository_at_hand(self) -> Repository | None:
-        """One that needs no clone or fetch."""
+        """The repository, if it can be had with no clone or fetch."""
         location = self._repo or UPSTREAM
         if "repository" in vars(self) or Path(location).expanduser().is_dir():
             return self.repository
         return Repository.cached(location, self.catalog.cache)
 
     def candidate(self, text: str) -> Candidate:
-        """The repository is opened only for what is neither a release nor a wheel."""
+        """What `text` names. The repository is opened only for what is neither a release nor a wheel."""
         candidate = self._candidate(text.strip())
         self.oldest = min(filter(None, [self.oldest, candidate.version]), default=None)
         return candidate
 
     def commit(self, text: str) -> Candidate:
-        """A release stands for the commit that it was built from."""
+        """The commit that `text` names. A release stands for the one that it was built from."""
         text = text.strip()
         if text in (INSTALLED, LATEST):
             named = self._candidate(text)
@@ -108,11 +107,15 @@ class Sources:
         return max((kind for kind in counts if counts[kind]), key=counts.__getitem__, default=None)
 
     def built_alike(self, candidates: Sequence[Candidate], ends: Sequence[Candidate]) -> list[Candidate]:
-        """The commits among them come from `--wheels` if it has them all."""
+        """The candidates, with commits set to be built alike: from `--wheels` if it has them all."""
         commits = {each.name for each in candidates if each.commit}
         kind = self.carried_kind(commits)
         way = kind if kind and commits <= self.carried[kind].outcomes.keys() else CHEAPEST
         return [each.built_to_suit(ends, way) for each in candidates]
+
+    def _default_device(self, names_installed: bool) -> Device:
+        device = default_device(has_nvidia_gpu=bool(gpu.describe()))
+        return CPU if names_installed and not self._installed_ort.runs_on(device) else device
 
     def _candidate(self, text: str) -> Candidate:
         if text in (INSTALLED, LATEST):
@@ -120,7 +123,7 @@ class Sources:
         if text.endswith(".whl"):
             wheel = Wheel.at(path := Path(text).expanduser().absolute())
             self._given.append(path)
-            self.carried = unpack(self._given, self.device.name)
+            self.carried = unpack(self._given, self.device)
             return Candidate.of_wheel(wheel)
         if (number := RELEASE_NUMBER.fullmatch(text)) and (release := self._release(Version(number[1]))):
             return release
@@ -163,8 +166,10 @@ class Sources:
     @cached_property
     def _installed(self) -> Candidate:
         ort, catalog = self._installed_ort, self.catalog
-        if self.device.is_gpu and not ort.has_cuda:
-            raise BadRequest(f"`installed` is {ort.package} {ort.version}, which cannot use a GPU. Give --device cpu.")
+        if not ort.runs_on(self.device):
+            raise BadRequest(
+                f"`installed` is {ort.package} {ort.version}, which lacks {self.device.provider}. Give --device cpu."
+            )
         self._progress.say(f"`installed` is {ort.package} {ort.version}, in {ort.folder.parent}.")
         release = self._release(ort.version) if ort.package == catalog.package else None
         if release and (wheel := wheel_for(release.wheels, ort.python)) and ort.is_that_of(catalog.fetch(wheel)):

@@ -8,10 +8,12 @@ from packaging.version import Version
 
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.index.catalog import Catalog
+from ort_common.devices import DEVICES
 
 INSTALLED, LATEST = "installed", "latest"
 OLDEST_RELEASE = Version("1.12.0")
-RELEASE_NUMBER = re.compile(r"(?:onnxruntime(?:[-_]gpu)?==)?[vV]?(\d+\.\d+(\.\d+)?)")
+_PACKAGES = "|".join(device.package.replace("-", "[-_]") for device in DEVICES.values())
+RELEASE_NUMBER = re.compile(rf"(?:(?:{_PACKAGES})==)?[vV]?(\d+\.\d+(\.\d+)?)")
 # Not `v1.21.0~3`, `v1.21.0-12-gabcdef0` or a commit's id.
 _LIKE_A_RELEASE = re.compile(
     r"(?:(?:onnxruntime|ort)[-_a-z]*)?[=<>@ ]*v?\.?(\w?\d[.,][\w.,*+]*|\d{1,3}\.[\d.]*|\d)", re.I
@@ -64,4 +66,6 @@ def _nearest_releases(text: str, catalog: Catalog) -> list[str]:
         return [str(each) for each in releases[max(0, at - 1) : at + 1]]
     digits = re.sub(r"^\D*", "", text).lower().translate(str.maketrans("ol,", "01."))
     alike = difflib.get_close_matches(digits, list(map(str, releases)), n=2, cutoff=0.7)
-    return list(dict.fromkeys([*alike, *map(str, releases[-1:] if number or not alike else [])]))
+    if releases and (number or not alike):
+        alike.append(str(releases[-1]))
+    return list(dict.fromkeys(alike))

@@ -12,6 +12,7 @@ import click
 from ort_bisect.cli.options import TOOLCHAIN_OPTIONS, json_option, with_options
 from ort_bisect.errors import BadRequest, ExitStatus
 from ort_bisect.options import Options
+from ort_common.devices import DEVICES, default_device
 from ort_profiles.text import printable
 from ort_profiles.units import size
 
@@ -44,7 +45,7 @@ def doctor_command(releases: Sequence[str], as_json: bool, **given: Any) -> Exit
             raise BadRequest(f"'{release}' is not a release. Give doctor numbers such as 1.14.0.")
     cache, options = Cache.default(), Options(**given)
     python = chosen_python(options.python, cache).path if options.python else Path(sys.executable)
-    device = options.device or ("cuda" if gpu.describe() else "cpu")
+    device = DEVICES[options.device] if options.device else default_device(has_nvidia_gpu=bool(gpu.describe()))
     settings = BuildSettings(python, device, options.build_command, options.build_in, versions=tuple(releases))
     checks = list(Doctor(cache, settings, options.repo, options.scheduler).checks())
     is_ready = all(check.status != "problem" for check in checks)

@@ -1,7 +1,6 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ import click
 from ort_bisect.cli import values
 from ort_bisect.measure.metrics import NAMES
 from ort_bisect.options import Options
+from ort_common.devices import DEVICES
 
 Decorator = Callable[[Any], Any]
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -18,14 +18,19 @@ EXISTING_PATH = click.Path(exists=True, path_type=Path)
 
 
 def option(usage: str, text: str, many: str = "", **settings: Any) -> Decorator:
-    """`usage` is as `--help` shows it: a flag, a NAME or some|choices. One that may be repeated goes into `many`."""
+    """An option, written as `--help` shows it: `--flag`, `--name VALUE` or `--name one|other`.
+
+    With `many` it may be repeated, and its values go into the parameter of that name.
+    """
     *names, value = usage.split() if " " in usage else (usage, None)
     if not value:
         settings["is_flag"] = True
     elif value.islower():
         settings["type"] = click.Choice(value.split("|"), case_sensitive=False)
     settings |= {"metavar": value, "help": text, "show_default": "default" in settings, "show_envvar": True}
-    return click.option(*names, *filter(None, [many]), multiple=bool(many), **settings)
+    if many:
+        return click.option(*names, many, multiple=True, **settings)
+    return click.option(*names, **settings)
 
 
 db_option = option("--db FILE", "The store.", type=FILE, default="ort-bisect.db", envvar="ORT_BISECT_DB")
@@ -57,7 +62,7 @@ MEASURING_OPTIONS = [
     option("--no-remedies", "Do not try settings and later releases that may undo a regression."),
 ]
 TOOLCHAIN_OPTIONS = [
-    option("--device cpu|cuda|tensorrt", "[default: cuda with an NVIDIA GPU, else cpu]"),
+    option(f"--device {'|'.join(DEVICES)}", "[default: cuda with an NVIDIA GPU, else cpu]"),
     option("--python VERSION|PATH", "For every candidate.  [default: the newest that they support]"),
     option("--repo FOLDER|URL", "An ONNX Runtime clone.  [default: upstream]", envvar="ORT_BISECT_REPO"),
     option("--build-command SHELL", "Your own build, in place of the built-in one."),
@@ -92,4 +97,9 @@ class TakesCommand(click.Command):
 
 
 def with_options(*options: Decorator) -> Decorator:
-    return lambda function: reduce(lambda decorated, each: each(decorated), reversed(options), function)
+    def decorate(function: Any) -> Any:
+        for each in reversed(options):
+            function = each(function)
+        return function
+
+    return decorate

@@ -15,6 +15,7 @@ from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
 from ort_builds.source import carried
 from ort_builds.source.recipe import minor_version
+from ort_common.devices import DEVICES, default_device
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,10 @@ def build(*revisions: str, out: Path, options: Options | None = None, progress: 
         raise BadRequest("name the commits to build.")
     if wrong := [text for text in options.between or () if not minor_version(text)]:
         raise BadRequest(f"'{wrong[0]}' is not a release. Give --between two numbers such as 1.13 1.14.")
-    if options.gpu_arch and options.device == "cpu":
-        raise BadRequest("--gpu-arch is for a GPU build. Leave it out, or --device cpu.")
-    options = replace(options, device=options.device or ("cuda" if options.gpu_arch else None))
+    if options.gpu_arch:
+        options = replace(options, device=options.device or default_device(has_nvidia_gpu=True).name)
+        if options.device in DEVICES and not DEVICES[options.device].needs_cuda:
+            raise BadRequest(f"--gpu-arch is for a GPU build. Leave it out, or --device {options.device}.")
     with open_installer(options, progress, Notes()) as installer:
         sources, builds = installer.sources, installer.builds
         with ExitStack() as opened:
@@ -63,7 +65,7 @@ def build(*revisions: str, out: Path, options: Options | None = None, progress: 
 
 
 def _build_all(builds: Builds, targets: Sequence[Target], out: Path) -> list[Built]:
-    """Each goes into the folder as it ends."""
+    """Build the targets, and put each into the folder as it ends."""
     built: dict[Target, Built] = {}
     while waiting := [each for each in targets if each not in built]:
         finished = builds.obtain(waiting, len(waiting))
@@ -74,6 +76,6 @@ def _build_all(builds: Builds, targets: Sequence[Target], out: Path) -> list[Bui
             assert outcome and commit
             file = carried.pack(outcome, builds.queue(target).builder.kind(), out)
             wheel, is_lean = str(file) if outcome.wheel else None, bool(outcome.record and outcome.record.is_lean)
-            error = outcome.error and f"{outcome.error} (log: {outcome.log})"
+            error = f"{outcome.error} (log: {outcome.log})" if outcome.error else None
             built[target] = Built(commit.id, commit.subject, wheel, error, is_lean, outcome.seconds)
     return [built[each] for each in targets]

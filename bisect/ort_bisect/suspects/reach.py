@@ -3,6 +3,8 @@
 import re
 from functools import cache
 
+from ort_common.devices import Device
+
 _NEVER = re.compile(
     r"""
       ^\. | ^[^/]*(LICENSE|CODEOWNERS|Notices|\.(yml|config|cff|bat)$)
@@ -12,22 +14,29 @@ _NEVER = re.compile(
     | ^onnxruntime/(test|wasm|tool|python/(tools|torch_cpp_extensions|training|datasets|backend))/
     | ^onnxruntime/core/(codegen|eager|language_interop_ops|dll|platform/(windows|android|apple))/
     | ^cmake/.*(test|winml|csharp|java|nodejs|objectivec|webassembly|emsdk|training|eager|fuzz|kernel_explorer
-                |rocm|hip|composable_kernel|tvm|dml|dnnl|snpe|xnnpack|openvino|coreml|nnapi|qnn|webgpu|wil\b|benchmark)
+                |wil\b|benchmark)
     """,
     re.VERBOSE,
 )
 _PROVIDER = re.compile(r"(?:core/providers|contrib_ops)/([^/]+)/")
-_PROVIDERS_IN_WHEEL = {
-    "cpu": {"cpu", "shared"},
-    "cuda": {"cpu", "shared", "shared_library", "cuda"},
-    "tensorrt": {"cpu", "shared", "shared_library", "cuda", "tensorrt"},
-}
+_CMAKE_OF_PROVIDER = re.compile(
+    r"^cmake/.*(rocm|hip|composable_kernel|tvm|dml|dnnl|snpe|xnnpack|openvino|coreml|nnapi|qnn|webgpu)"
+)
 
 
 @cache
-def reaches_wheel(path: str, device: str) -> bool:
-    owner = provider(path)
-    return not _NEVER.search(path) and (owner is None or owner in _PROVIDERS_IN_WHEEL[device])
+def reaches_wheel(path: str, device: Device) -> bool:
+    cmake = _CMAKE_OF_PROVIDER.match(path)
+    owner = cmake[1] if cmake else provider(path)
+    return not _NEVER.search(path) and (owner is None or owner in _provider_folders(device))
+
+
+def _provider_folders(device: Device) -> set[str]:
+    """The folders under `core/providers` that its wheel is built from."""
+    folders = {"shared", *(each.folder for each in device.chain)}
+    if any(each.has_own_library for each in device.chain):
+        folders.add("shared_library")
+    return folders
 
 
 def provider(path: str) -> str | None:

@@ -15,6 +15,7 @@ from ort_bisect.suspects.clues import Clue, clue_for, clues_for_remedy
 from ort_bisect.suspects.operators import SHARED
 from ort_bisect.suspects.reach import provider, reaches_wheel
 from ort_builds.history import Commit, Repository
+from ort_common.devices import CPU, DEVICES, Device
 from ort_profiles.records import Finding, Remedy
 
 EVIDENCE_SHARE = 0.6
@@ -22,9 +23,6 @@ OUT_OF_REACH = 0.01
 """The weight of a commit that seems unable to change the wheel, beside one that can."""
 SUBJECT_SCORE = 0.5
 MAX_FINDINGS = 8
-
-_SOURCE_FOLDERS = ("core/providers/cpu", "contrib_ops/cpu", "core/optimizer")
-_GPU_SOURCE_FOLDERS = ("core/providers/cuda", "contrib_ops/cuda")
 
 
 @dataclass(frozen=True)
@@ -39,12 +37,12 @@ class Suspect:
 def weigh(
     repo: Repository,
     commits: Sequence[Commit],
-    device: str,
+    device_name: str,
     findings: Sequence[Finding],
     remedies: Sequence[Remedy] = (),
 ) -> list[Suspect]:
-    """Each commit is weighed by its own change. Where a path runs backwards, that is the change being undone."""
-    changed = repo.changed_paths(commits)
+    """A weight for each commit, from its own change. Where a path runs backwards, that is the change being undone."""
+    device, changed = DEVICES[device_name], repo.changed_paths(commits)
     reaching = [[path for path in changed[commit.id] if reaches_wheel(path, device)] for commit in commits]
     even = [1 if paths else OUT_OF_REACH for paths in reaching]
     reasons = [
@@ -73,10 +71,13 @@ def weigh(
 
 
 def _find_clues(
-    repo: Repository, commits: Sequence[Commit], device: str, findings: Sequence[Finding], remedies: Sequence[Remedy]
+    repo: Repository, commits: Sequence[Commit], device: Device, findings: Sequence[Finding], remedies: Sequence[Remedy]
 ) -> tuple[list[tuple[Clue, float]], list[tuple[Clue, float]]]:
-    """Those of remedies, then those of findings. Each has the part of the change that it explains, or goes by rank."""
-    folders = [f"onnxruntime/{name}" for name in _SOURCE_FOLDERS + (() if device == "cpu" else _GPU_SOURCE_FOLDERS)]
+    """The clues of remedies, and those of findings, each with an importance from its share or its rank."""
+    folders = ["onnxruntime/core/optimizer"]
+    for each in device.chain:
+        if each.build.has_kernels:
+            folders += [f"onnxruntime/core/providers/{each.folder}", f"onnxruntime/contrib_ops/{each.folder}"]
 
     def sources(words: Sequence[str]) -> dict[str, str]:
         pattern = "|".join(word for word in words if re.fullmatch(r"\w+", word))
@@ -91,11 +92,14 @@ def _find_clues(
     )
 
 
-def _fits(clue: Clue, commits: Sequence[Commit], reaching: Sequence[list[str]], device: str) -> list[tuple[float, str]]:
+def _fits(
+    clue: Clue, commits: Sequence[Commit], reaching: Sequence[list[str]], device: Device
+) -> list[tuple[float, str]]:
     @cache
     def file_score(path: str) -> float:
         # GPU kernels borrow only their checks and shapes from the CPU's.
-        return clue.file_score(path) * (SHARED if device != "cpu" and provider(path) == "cpu" else 1)
+        is_borrowed = device.is_gpu and provider(path) == CPU.folder
+        return clue.file_score(path) * (SHARED if is_borrowed else 1)
 
     fits = []
     for commit, paths in zip(commits, reaching, strict=True):

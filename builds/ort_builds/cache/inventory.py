@@ -15,7 +15,7 @@ def file_sha256(path: Path) -> str:
 
 
 def recent_sha256(path: Path) -> str:
-    """For a file that was just installed, and is read once while it stays untouched."""
+    """`file_sha256`, remembered for as long as the file stays untouched."""
     return _sha256_at(path, path.stat().st_ctime_ns)
 
 
@@ -35,7 +35,7 @@ def take_inventory(folder: Path) -> None:
 
 
 def is_intact(folder: Path, *, thoroughly: bool = False) -> bool:
-    """Files added since do not count. Unless `thoroughly`, only those whose time has changed are read."""
+    """Whether the listed files are unchanged. Unless `thoroughly`, only those whose time has changed are read."""
     try:
         for name, (size, changed_at, sha256) in json.loads((folder / FILE).read_bytes()).items():
             found = (path := folder / name).stat()

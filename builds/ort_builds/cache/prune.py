@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from ort_builds.cache.entries import LOCKS, Cache, fingerprint
@@ -63,7 +64,7 @@ def prune(cache: Cache, sections: Collection[str], older_than_days: float = 0, d
     """Remove the entries that were neither used nor changed for that long. Returns what went."""
     if unknown := [section for section in sections if section not in SECTIONS]:
         raise BadCandidate(f"the cache has no section '{unknown[0]}'. Name any of: {', '.join(SECTIONS)}.")
-    if not (cache.root / LOCKS).is_dir():  # Never a cache, whatever its folders are called.
+    if not (cache.root / LOCKS).is_dir():  # Then it is no cache, whatever its folders are called.
         return []
     with cache.exclusive():
         cutoff = time.time() - older_than_days * 86400
@@ -76,9 +77,10 @@ def prune(cache: Cache, sections: Collection[str], older_than_days: float = 0, d
         orphans = [entry for entry in _our_entries(cache, "checkouts") if entry.name.startswith(clones)]
         doomed = {"checkouts": sorted({*orphans, *doomed.pop("checkouts", ())}), **doomed}
         removed = [_usage(section, entries) for section, entries in doomed.items() if entries]
-        for entry in () if dry_run else (entry for entries in doomed.values() for entry in entries):
-            _remove(entry)
-            cache.receipt(entry).unlink(missing_ok=True)
+        if not dry_run:
+            for entry in chain.from_iterable(doomed.values()):
+                _remove(entry)
+                cache.receipt(entry).unlink(missing_ok=True)
     return removed
 
 
@@ -99,7 +101,7 @@ def _changed_since(entry: Path, moment: float) -> bool:
 
 
 def _with_contents(entry: Path) -> Iterator[str]:
-    """As texts, since a cache holds too many files to make a `Path` of each."""
+    """Its path and all paths below it. They are strings, since a `Path` for each would be slow."""
     yield str(entry)
     for folder, folders, files in os.walk(entry):
         yield from (f"{folder}/{name}" for name in (*folders, *files))

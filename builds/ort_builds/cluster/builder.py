@@ -3,6 +3,7 @@
 Bundles and wheels travel only inside `start` and `wait`, so never while this machine is timing.
 """
 
+import math
 import time
 import uuid
 from collections.abc import Callable, Collection
@@ -93,7 +94,7 @@ class ClusterBuilder:
         return []
 
     def estimate_seconds(self, builds: int) -> float | None:
-        return seconds_for(-(-builds // self.slots()), self._recipe, self._builds)
+        return seconds_for(math.ceil(builds / self.slots()), self._recipe, self._builds)
 
     def start(self, commit_id: str) -> None:
         self._orders.setdefault(commit_id, _Order(commit_id, is_pilot=not self._any_ended))
@@ -116,9 +117,9 @@ class ClusterBuilder:
             self._place(workers)
             if outcomes:
                 self._any_ended = True
-                # Broken commits fail sooner than sound ones build, so the first round is heard out.
+                # Broken commits fail sooner than sound ones build, so wait for the whole first round.
                 if not any(order.is_pilot for order in self._orders.values()):
-                    self._builds.check_hope()
+                    self._builds.check_recipe()
                 return outcomes
             time.sleep(POLL_SECONDS)
         return []

@@ -17,9 +17,10 @@ from ort_builds.history import Repository, bundles
 from ort_builds.installing.conda import conda_python
 from ort_builds.source.build_commit import CommitBuild
 from ort_builds.source.builder import BuildOutcome
-from ort_builds.source.host import probe
 from ort_builds.source.recipe import Recipe
-from ort_builds.source.toolchain import Toolchain
+from ort_builds.source.tools.choice import choose_toolchain
+from ort_builds.source.tools.host import probe
+from ort_builds.source.tools.toolchain import Toolchain
 
 MAX_LOG_BYTES = 8 * 2**20
 
@@ -47,7 +48,7 @@ class Parcel:
 async def prepare(recipe: Recipe, python: Path, python_version: str, url: str | None, name: str) -> Setup:
     def prepare_here() -> Setup:
         cache = Cache.default()
-        toolchain = Toolchain.choose(recipe, _same_python(python, python_version, cache), cache)
+        toolchain = choose_toolchain(recipe, _same_python(python, python_version, cache), cache)
         repo = None
         with suppress(Unavailable, BadCandidate):  # A bundle then brings what the URL did not.
             repo = Repository.open(url, cache) if url else None

@@ -12,9 +12,9 @@ from ort_builds.cluster import worker
 from ort_builds.cluster.connection import Connection, WorkerLost
 from ort_builds.errors import Unavailable
 from ort_builds.history import Repository, bundles
-from ort_builds.source.host import probe
 from ort_builds.source.recipe import Recipe
-from ort_builds.source.toolchain import Toolchain
+from ort_builds.source.tools.choice import choose_toolchain
+from ort_builds.source.tools.host import probe
 
 
 class Workers:
@@ -28,10 +28,9 @@ class Workers:
         self.toolchain: dict[str, str] = {}
         """This machine's, so that builds made here compare too. If it cannot build, that of most workers."""
         with suppress(Unavailable):
-            local = Toolchain.choose(recipe, python, repo.cache)
-            identity = local.identity()
-            if "c++" in identity and (recipe.device == "cpu" or "cuda" in identity):
-                self.toolchain = identity
+            local = choose_toolchain(recipe, python, repo.cache)
+            if local.has_compilers:
+                self.toolchain = local.identity()
 
     def accepted(self) -> dict[str, bool]:
         """Whether each accepted worker is idle, by address. Raises `Unavailable` if every worker is refused."""
@@ -41,7 +40,8 @@ class Workers:
         }
         identities = {address: setup.toolchain.identity() for address, setup in newcomers.items()}
         if identities and not self.toolchain:
-            self.toolchain = dict(Counter(tuple(each.items()) for each in identities.values()).most_common(1)[0][0])
+            counts = Counter(tuple(each.items()) for each in identities.values())
+            self.toolchain = dict(max(counts, key=counts.__getitem__))
         for address, setup in newcomers.items():
             theirs = identities[address] | {"ort-bisect": setup.release}
             ours = self.toolchain | {"ort-bisect": version("ort-bisect")}

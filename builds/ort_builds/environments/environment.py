@@ -73,12 +73,12 @@ class Environments:
 
     @property
     def replaces_numpy_2(self) -> bool:
-        """Whether the user's gives way, for the sake of an old release."""
+        """Whether numpy 1 replaces the user's numpy 2, which an old release cannot run with."""
         has_numpy_2 = Version(self.users_numpy or "1").major > 1
         return has_numpy_2 and self._needs_numpy_1 and not self._asked_numpy
 
     def layers(self) -> list[Layer]:
-        """All but ONNX Runtime. The first call installs them."""
+        """Every package except ONNX Runtime. The first call installs them."""
         self._layers = self._layers or self._install_layers()
         return self._layers
 
@@ -110,7 +110,8 @@ class Environments:
 
     def _install_layers(self) -> list[Layer]:
         basics = [self._catalog.fetch(wheel) for wheel in (self._numpy, self._nvtx) if wheel]
-        users, pins = [self._users.layer()] if self._users else [], self._pins
+        users = [self._users.layer()] if self._users else []
+        pins = self._pins
 
         def fill(root: Path) -> None:
             options = ("--no-deps", "--python", root)
@@ -126,7 +127,7 @@ class Environments:
 
     @cached_property
     def _numpy(self) -> Wheel | None:
-        """None where the user's own serves."""
+        """The wheel to install, or None if the user's own numpy is used."""
         if self.users_numpy and not self._asked_numpy and not self.replaces_numpy_2:
             return None
         allowed = self._asked_numpy or ("<2" if self._can_have_numpy_1 else ">=2")
@@ -151,9 +152,9 @@ class Environments:
         return self._resolve(self._packages) if self._packages else None
 
     def _resolve(self, packages: Sequence[str]) -> Path:
-        """What the user has keeps its version if it can, and is then not installed again."""
+        """A file of pins. Packages that the user has keep their versions if they can, and are then left out."""
         paths = {each: Path(each) for each in packages if each.startswith("/")}
-        lines = [f"{'-e ' * paths[p].is_dir()}{paths[p].as_uri()}" if p in paths else p for p in packages]
+        lines = [_requirement_for(paths[each]) if each in paths else each for each in packages]
         at_hand = [f"{name}=={version}" for name, version in self._at_hand.items()]
 
         def fill(folder: Path) -> None:
@@ -176,6 +177,10 @@ class Environments:
             raise _cannot_install(error) from None
 
 
+def _requirement_for(path: Path) -> str:
+    return f"-e {path.as_uri()}" if path.is_dir() else path.as_uri()
+
+
 def _cannot_install(error: InstallFailed) -> BadCandidate:
     return BadCandidate(f"the workload's packages cannot be installed: {error} Check --package and 'packages'.")
 
@@ -184,13 +189,14 @@ def _refuse_lists(packages: Sequence[str]) -> None:
     for each in packages:
         listed = LIST_OF_PACKAGES.fullmatch(each)
         # A package's name may end like a file's, as zc.lock's would.
-        if (listed and (listed[1] or each.endswith(".txt") or Path(each).is_file())) or is_environment(Path(each)):
-            path = shlex.quote(listed[1] or each if listed else each)
+        is_list = listed and (listed[1] or each.endswith(".txt") or Path(each).is_file())
+        if is_list or is_environment(Path(each)):
+            path = shlex.quote(listed[1] if listed and listed[1] else each)
             raise BadCandidate(f"'{each}' is not one package. In its place, give --packages-from {path}")
 
 
 def _compile_imports(environment: Environment) -> None:
-    """Otherwise the first sample would pay for writing bytecode. A failure here is for that sample to report."""
+    """Write the bytecode now, so that the first sample does not pay for it. That sample reports any failure."""
     command = [str(environment.python), "-I", "-c", "import numpy.random, nvtx, onnxruntime"]
     with suppress(subprocess.TimeoutExpired):
         run_child(command, env={**os.environ, "ORT_DISABLE_TELEMETRY": "1"}, timeout=30)

@@ -25,7 +25,7 @@ def receiver(name: str, cache: Cache) -> Repository:
 
 
 def tips_unless_present(repo: Repository, commit_id: str) -> list[str] | None:
-    """What a bundle may leave out, or None if none is needed."""
+    """The commits whose history a bundle may leave out, or None if the repository has `commit_id` already."""
     with suppress(GitFailed):
         if query(repo.git_dir, "for-each-ref", "--count=1", f"--contains={commit_id}"):
             return None
@@ -42,18 +42,8 @@ def bundle(repo: Repository, commit_id: str, tips: Sequence[str]) -> Iterator[tu
         clones.copy_tags(repo.names_dir, git_dir, commit_id)
         query(git_dir, "update-ref", f"refs/received/{commit_id}", commit_id)
         known = "".join(f"^{tip}\n" for tip in tips)
-        run(
-            git_dir,
-            "--git-dir=.",
-            "bundle",
-            "create",
-            "--quiet",
-            "out",
-            "--ignore-missing",
-            "--all",
-            "--stdin",
-            stdin=known,
-        )
+        create = ["bundle", "create", "--quiet", "out", "--ignore-missing", "--all", "--stdin"]
+        run(git_dir, "--git-dir=.", *create, stdin=known)
         shallow = git_dir / "shallow"
         yield git_dir / "out", shallow.read_text() if shallow.exists() else ""
 

@@ -65,13 +65,13 @@ def fetch(git_dir: Path, remote: str, *refspecs: str) -> None:
 
 
 def check_answers(folder: Path, remote: str) -> None:
-    """A transfer may take any time, so a silent server is found out by a small question first."""
+    """Raise `GitFailed` if the server is silent. A transfer itself can have no time limit."""
     own = ["--git-dir=."] if (folder / "HEAD").exists() else []
     run(folder, *own, "ls-remote", "--", remote, "HEAD", timeout=ANSWER_SECONDS)
 
 
 def remove_stale_locks(git_dir: Path) -> None:
-    """Git leaves these when it is killed. The caller holds the cache's lock, so none is live."""
+    """Remove the locks that git leaves when it is killed. The caller holds the cache's lock, so none is live."""
     for lock in git_dir.rglob("*.lock"):
         lock.unlink(missing_ok=True)
 

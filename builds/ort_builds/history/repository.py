@@ -125,7 +125,7 @@ class Repository:
         return [*self._descent(older, base), base, *reversed(self._descent(newer, base))]
 
     def pull_requests(self, commit: Commit) -> list[int]:
-        """The one that merged it, then those that it squashes."""
+        """The numbers of the pull request that merged it, and of those that it squashes."""
         return [*map(int, _MERGED_BY.findall(commit.subject)), *self.squashed_prs(commit)]
 
     def squashed_prs(self, commit: Commit) -> list[int]:

@@ -70,8 +70,8 @@ def same_wheel(steps: Steps, built: Mapping[int, Inputs]) -> dict[int, int]:
     """For each position that differs from a built one in nothing that the build read, that built one."""
     same = {}
     for start, inputs in built.items():
-        for direction in (-1, 1):
-            for position, paths in _walk(steps, start, direction):
+        for walk in _walks(steps, start):
+            for position, paths in walk:
                 if position in built or inputs.changed_by(paths):
                     break
                 same[position] = start
@@ -87,17 +87,17 @@ def compiled_shares(steps: Steps, built: Mapping[int, Inputs]) -> list[float]:
     stale = [set(seconds) for _ in range(len(steps) + 1)]
     for start, inputs in built.items():
         stale[start].clear()
-        for direction in (-1, 1):
+        for walk in _walks(steps, start):
             changed = seconds.keys() - inputs.units.keys()
-            for position, paths in _walk(steps, start, direction):
+            for position, paths in walk:
                 changed |= inputs.units_changed_by(paths)
                 stale[position] &= changed
     total = sum(seconds.values())
     return [sum(seconds[name] for name in names) / total if total else 1.0 for names in stale]
 
 
-def _walk(steps: Steps, start: int, direction: int) -> Iterable[tuple[int, Sequence[str]]]:
-    """Each position further from `start`, with what changed on the last step to it."""
-    if direction > 0:
-        return ((position + 1, steps[position]) for position in range(start, len(steps)))
-    return ((position, steps[position]) for position in reversed(range(start)))
+def _walks(steps: Steps, start: int) -> list[list[tuple[int, Sequence[str]]]]:
+    """The positions back from `start`, and those on from it, each with what changed on the last step to it."""
+    back = [(position, steps[position]) for position in reversed(range(start))]
+    forward = [(position + 1, steps[position]) for position in range(start, len(steps))]
+    return [back, forward]

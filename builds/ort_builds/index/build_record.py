@@ -22,7 +22,7 @@ class BuildRecord:
     device: str
     toolchain: dict[str, str]
     options: list[str]
-    """Those of `ort-bisect build` that give another of its kind, but for the operators."""
+    """The options of `ort-bisect build` that give another of its kind, except `--operators`."""
     operators: list[str] | None = None
     """What a lean build was asked to hold."""
     left_out: frozenset[str] = frozenset()
@@ -38,7 +38,7 @@ class BuildRecord:
 
 
 def stamp(wheel: Path, record: BuildRecord, library: Path | None) -> None:
-    """The C library goes in too, beside the providers' libraries, which is where it looks for them."""
+    """Add the record to the wheel. The C library goes in too, beside the providers' libraries that it looks for."""
     with zipfile.ZipFile(wheel, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         names = archive.namelist()
         if library and not any(name.startswith(LIBRARY) for name in names):

@@ -20,9 +20,8 @@ from ort_builds.index.build_record import read_record
 from ort_builds.index.downloads import describe_error, download, is_whole, open_client
 from ort_builds.index.settings import IndexConfig
 from ort_builds.index.wheels import PythonVersion, Wheel
+from ort_common.devices import CPU, Device
 
-# Nightlies had names of their own until October 2024.
-PACKAGES = {"cpu": ("onnxruntime", "ort-nightly"), "gpu": ("onnxruntime-gpu", "ort-nightly-gpu")}
 _UNREADABLE = (httpx2.HTTPError, httpx2.InvalidURL, ValueError)
 
 # unearth logs each page that is not there, with the token in its query.
@@ -30,10 +29,10 @@ logging.getLogger("unearth").setLevel(logging.ERROR)
 
 
 class Catalog:
-    def __init__(self, cache: Cache, *, gpu: bool, more_wheels: Sequence[str] = ()) -> None:
+    def __init__(self, cache: Cache, device: Device = CPU, *, more_wheels: Sequence[str] = ()) -> None:
         self.cache = cache
         self.config = IndexConfig.read()
-        self.package, self._nightly_package = PACKAGES["gpu" if gpu else "cpu"]
+        self.package, self._nightly_package = device.package, device.nightly_package
         self.offline: str | None = "it is switched off" if self.config.offline else None
         """Why the index cannot be used, once that is known."""
         self._feeds = [source for source in more_wheels if "://" in source]
@@ -54,9 +53,10 @@ class Catalog:
 
     @cached_property
     def nameable_releases(self) -> dict[Version, list[Wheel]]:
-        """With the yanked ones, which pip too installs when they are named outright."""
+        """`releases` and the yanked ones, which pip too installs when they are named outright."""
         indexed = self._indexed(self.package)
-        indexed += self._downloaded(self.package) if self.offline else []
+        if self.offline:
+            indexed += self._downloaded(self.package)
         published = {wheel.version for wheel in indexed}
         # A commit's wheel bears a release's number too, so a given wheel stands in only for what the index lacks.
         given = [wheel for wheel in self._given if wheel.package == self.package and wheel.version not in published]
@@ -81,7 +81,7 @@ class Catalog:
         return sorted(others, key=lambda wheel: wheel.version)
 
     def newest(self, package: str, allowed: SpecifierSet, python: PythonVersion) -> Wheel:
-        """A helper such as numpy. One that is already here wins, so that environments stay as they are."""
+        """The newest wheel of a helper such as numpy. One at hand wins, so that environments stay as they are."""
         for source in (self._in_folders, self._downloaded, self._indexed):
             if wheel := wheel_for([w for w in source(package) if allowed.contains(w.version, False)], python):
                 return wheel
@@ -149,7 +149,8 @@ class Catalog:
 
     def _indexed(self, package: str) -> list[Wheel]:
         found = []
-        for index in () if self.offline else (self.config.index, *self.config.extra_indexes):
+        indexes = [] if self.offline else [self.config.index, *self.config.extra_indexes]
+        for index in indexes:
             try:
                 found += self._listed(_page_of(index, package), package)
             except _UNREADABLE as error:
@@ -199,7 +200,7 @@ def _problem(url: str, error: Exception) -> str:
 
 
 def _check_url(url: str) -> None:
-    """The libraries' own errors would quote the part that they take for a port, which may be half a password."""
+    """Refuse a URL that cannot be parsed. A library's error would quote its port, which may be half a password."""
     try:
         _ = urlsplit(url).port
     except ValueError:

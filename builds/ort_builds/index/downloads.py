@@ -24,7 +24,7 @@ _CHECKSUM = "sha256"
 
 
 class IndexClient(PyPIClient):
-    """unearth's finder passes over a source that it distrusts or cannot read, as if it were empty."""
+    """Trusts every index, and raises when one cannot be read. unearth's own would take such an index for empty."""
 
     def iter_secure_origins(self) -> Iterable[tuple[str, str, str]]:
         """As for uv, an index that the user named may be plain HTTP."""

@@ -88,9 +88,8 @@ def _pip_files() -> dict[str, str]:
 def _uv_files() -> dict[str, str]:
     settings: dict[str, str] = {}
     chosen = os.environ.get("UV_CONFIG_FILE")
-    for path in (
-        [Path(chosen)] if chosen else [Path("/etc/uv/uv.toml"), PlatformDirs("uv").user_config_path / "uv.toml"]
-    ):
+    usual = [Path("/etc/uv/uv.toml"), PlatformDirs("uv").user_config_path / "uv.toml"]
+    for path in [Path(chosen)] if chosen else usual:
         try:
             table = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.is_file() else {}
         except (ValueError, RecursionError) as error:

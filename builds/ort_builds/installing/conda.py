@@ -37,7 +37,7 @@ def conda_python(version: str, cache: Cache) -> Path:
 
 def virtual_environment(python: Path, requirements: Sequence[str], cache: Cache) -> Path:
     def install(prefix: Path) -> None:
-        catalog = Catalog(cache, gpu=False)
+        catalog = Catalog(cache)
         try:
             uv(catalog, "venv", "--no-project", "--python", python, prefix)
             uv(catalog, "pip", "install", "--python", prefix, *requirements, use_index=True)

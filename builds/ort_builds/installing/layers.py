@@ -9,15 +9,18 @@ from pathlib import Path
 from ort_builds.index.catalog import Catalog
 from ort_builds.installing.pythons import Python
 from ort_builds.installing.uv import uv
+from ort_common.devices import DEVICES
 
-NEVER_INSTALLED = (
-    *("onnxruntime", "onnxruntime-gpu", "onnxruntime-openvino", "onnxruntime-training", "onnxruntime-rocm"),
-    *("onnxruntime-directml", "onnxruntime-silicon", "onnxruntime-migraphx", "onnxruntime-qnn", "onnxruntime-azure"),
-    *("ort-nightly", "ort-nightly-gpu"),
+_OTHER_BUILDS = ("openvino", "training", "rocm", "directml", "silicon", "migraphx", "qnn", "azure")
+NEVER_INSTALLED = {
+    *(name for device in DEVICES.values() for name in (device.package, device.nightly_package)),
+    *(f"onnxruntime-{name}" for name in _OTHER_BUILDS),
     # `pip freeze` lists these on Ubuntu and Windows, and no index has them for Linux.
-    *("pkg-resources", "pywin32", "pywinpty"),
-)
-OVERRIDES = "\n".join(f"{name}; sys_platform == 'never'" for name in NEVER_INSTALLED)
+    "pkg-resources",
+    "pywin32",
+    "pywinpty",
+}
+OVERRIDES = "\n".join(f"{name}; sys_platform == 'never'" for name in sorted(NEVER_INSTALLED))
 """For uv's `--overrides`: whoever asks for one of these, at whatever version, gets nothing."""
 
 
@@ -35,7 +38,7 @@ class Layer:
 
 
 def cached_environment(catalog: Catalog, python: Python, name: str, install: Callable[[Path], None]) -> Path:
-    """One with a file that is missing, or has another size or time, is checked and made again."""
+    """A virtual environment that `install` fills once. It is made again if one of its files has changed or gone."""
 
     def fill(root: Path) -> None:
         uv(catalog, "venv", "--no-project", "--python", python.path, root)
@@ -50,7 +53,7 @@ def cached_layer(catalog: Catalog, python: Python, name: str, install: Callable[
 
 
 def link_layers(root: Path, layers: Sequence[Layer]) -> None:
-    """The first layer wins. Their commands, such as `uvicorn`, are made to run with the Python of `root`."""
+    """Give the environment at `root` the layers' packages, and commands such as `uvicorn`. The first layer wins."""
     folders = [str(folder) for layer in layers for folder in layer.site_folders]
     (_site_folder(root) / "_ort_bisect_layers.pth").write_text(
         "".join(f"import site; site.addsitedir({f!a})\n" for f in folders)
@@ -63,7 +66,7 @@ def link_layers(root: Path, layers: Sequence[Layer]) -> None:
 
 
 def _is_python(script: Path) -> bool:
-    """Where the interpreter's path is long or has a space, installers write a line of shell that Python skips."""
+    """Whether Python runs it. Where Python's path is long or has a space, such a script starts as a shell's."""
     with script.open("rb") as file:
         first, second = file.readline(4096), file.readline(4096)
     return first.startswith(b"#!") and (b"python" in first or second.startswith(b"'''exec'"))

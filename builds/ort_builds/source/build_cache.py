@@ -19,7 +19,7 @@ _RECORD = "outcome.json"
 
 
 class BuildCache:
-    """A failure is written down only once the recipe has built something. Until then it may be the recipe's."""
+    """Wheels and failures by commit. Failures are saved only once some build succeeds: the recipe may be at fault."""
 
     def __init__(self, cache: Cache, kind: str) -> None:
         self._cache = cache
@@ -30,14 +30,14 @@ class BuildCache:
         return self._cache.entry("builds", f"{self.kind}-{commit_id}")
 
     def empty_folder(self, commit_id: str) -> Path:
-        """The caller holds the folder's lock."""
+        """The commit's folder, emptied. The caller holds its lock."""
         folder = self.folder(commit_id)
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         return folder
 
     def find(self, commit_id: str, kernels: Collection[str] | None) -> BuildOutcome | None:
-        """A lean build counts only if it holds `kernels`."""
+        """The outcome of an earlier build. A lean one counts only if it holds `kernels`."""
         if commit_id not in self._seen and (self._cache.root / "builds" / f"{self.kind}-{commit_id}").exists():
             with suppress(OSError, ValueError, KeyError):
                 self._seen[commit_id] = _read(commit_id, self.folder(commit_id))
@@ -51,7 +51,7 @@ class BuildCache:
                 if not seen.transient and not (self.folder(seen.commit) / _RECORD).exists():
                     _write(seen, self.folder(seen.commit))
 
-    def check_hope(self) -> None:
+    def check_recipe(self) -> None:
         """Raise `Unavailable` if builds keep failing alike and none ever succeeded."""
         failures = [outcome for outcome in self._seen.values() if outcome.error and not outcome.needs_full_build]
         alike = Counter(re.sub(r"\b[0-9a-f]{7,}\b|\d+", "", outcome.error or "") for outcome in failures)
@@ -67,7 +67,8 @@ class BuildCache:
         for record in self._records():
             with suppress(OSError, ValueError, KeyError):
                 fields = json.loads(record.read_text())
-                seconds += [fields["seconds"]] if fields["wheel"] else []
+                if fields["wheel"]:
+                    seconds.append(fields["seconds"])
         return max(seconds, default=None)
 
     def _ever_built(self) -> bool:

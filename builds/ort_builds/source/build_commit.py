@@ -13,14 +13,14 @@ from ort_builds.errors import Unavailable, Untestable
 from ort_builds.history import Repository
 from ort_builds.history.commands import GitFailed
 from ort_builds.index.build_record import BuildRecord, stamp
-from ort_builds.source import build_log
 from ort_builds.source.builder import BuildOutcome
 from ort_builds.source.built_in import BuiltInBuild, Made
-from ort_builds.source.checkout import Checkout, free_checkout
 from ort_builds.source.lean.build import NeedsFullBuild
 from ort_builds.source.recipe import Recipe
-from ort_builds.source.shell import Shell, StepFailed
-from ort_builds.source.toolchain import Toolchain
+from ort_builds.source.steps import build_log
+from ort_builds.source.steps.shell import Shell, StepFailed
+from ort_builds.source.tools.toolchain import Toolchain
+from ort_builds.source.tree.checkout import Checkout, free_checkout
 
 FULL_DISK_BYTES = 10 * 2**20
 
@@ -73,7 +73,7 @@ class CommitBuild:
         return BuildRecord(
             commit_id,
             recipe.kind(toolchain),
-            recipe.device,
+            recipe.device.name,
             toolchain,
             recipe.options(toolchain["python"]),
             None if recipe.operators is None else sorted(recipe.operators),
@@ -92,7 +92,7 @@ class CommitBuild:
             "ORT_BISECT_PYTHON": str(self.toolchain.python),
             "ORT_BISECT_WHEEL_DIR": str(wheel_dir),
             "ORT_BISECT_COMMIT": commit_id,
-            "ORT_BISECT_DEVICE": self.recipe.device,
+            "ORT_BISECT_DEVICE": self.recipe.device.name,
         }
         replace(shell, variables=variables).run(["sh", "-c", self.recipe.build_command], checkout.source)
         return Made(list(wheel_dir.glob("*.whl")), list(wheel_dir.glob("libonnxruntime.so*")))

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Protocol, Self
 
 from ort_builds.index.build_record import BuildRecord
+from ort_common.devices import Device
 
 
 @dataclass(frozen=True)
 class BuildSettings:
     python: Path
-    device: str
+    device: Device
     build_command: str | None = None
     """A shell command. None for the built-in build, which the remaining fields shape."""
     build_in: str | None = None
@@ -49,10 +50,10 @@ class Builder(Protocol):
     def __exit__(self, *error: object) -> None: ...
 
     def kind(self) -> str:
-        """Names the builds that compare with each other."""
+        """A name that is equal for builds that compare with each other."""
 
     def options(self, kernels: Collection[str]) -> list[str]:
-        """Those of `ort-bisect build` that give builds of its kind, which hold `kernels` too."""
+        """The options of `ort-bisect build` that give builds of this kind, with `kernels` added."""
 
     def slots(self) -> int:
         """How many builds can run at once, those now running included."""

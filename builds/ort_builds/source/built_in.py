@@ -19,24 +19,26 @@ from ort_builds.errors import Unavailable, Untestable
 from ort_builds.history.commands import GitFailed
 from ort_builds.index.build_inputs import Inputs
 from ort_builds.installing.conda import conda_prefix, virtual_environment
-from ort_builds.source.archives import HASH_MISMATCH, Archives
-from ort_builds.source.build_log import diagnose
-from ort_builds.source.checkout import Checkout
-from ort_builds.source.edits import replace_in
 from ort_builds.source.flags import affordable_jobs, build_flags, known_flags
-from ort_builds.source.host import wrapper
 from ort_builds.source.lean.build import LeanBuild, NeedsFullBuild
 from ort_builds.source.lean.stand_ins import watch_lookups
-from ort_builds.source.ninja import BuildFolder
 from ort_builds.source.recipe import Recipe, minor_version
-from ort_builds.source.shell import Shell, StepFailed
-from ort_builds.source.toolchain import Toolchain, gcc_major, newest_gcc
+from ort_builds.source.steps.build_log import diagnose
+from ort_builds.source.steps.ninja import BuildFolder
+from ort_builds.source.steps.shell import Shell, StepFailed
+from ort_builds.source.tools.host import wrapper
+from ort_builds.source.tools.toolchain import Toolchain
+from ort_builds.source.tree.archives import HASH_MISMATCH, Archives
+from ort_builds.source.tree.checkout import Checkout
+from ort_builds.source.tree.edits import replace_in
 
 SCRIPT = "tools/ci_build/build.py"
 
 
 @dataclass(frozen=True)
 class Made:
+    """What a build left in its checkout."""
+
     wheels: list[Path]
     libraries: list[Path]
     left_out: frozenset[str] = frozenset()
@@ -70,9 +72,9 @@ class BuiltInBuild:
         while True:
             archives.use_kept()
             build_dir = self._empty_build_dir(keep_dependencies=mark.exists())
-            script = [str(python), SCRIPT, *build_flags(self.recipe, known, build_dir, jobs, variables, ccache)]
+            flags = build_flags(self.recipe, known, build_dir, jobs, variables, ccache)
             try:
-                made = self._build(script, BuildFolder(build_dir / "Release", source, shell), jobs)
+                made = self._build(python, flags, BuildFolder(build_dir / "Release", source, shell), jobs)
             except StepFailed as failure:
                 if jobs > 1 and diagnose(shell.log, failure.offset, failure.status, source).out_of_memory:
                     jobs //= 2
@@ -85,9 +87,9 @@ class BuiltInBuild:
             finally:
                 archives.keep_downloads(build_dir)
 
-    def _build(self, script: list[str], folder: BuildFolder, jobs: int) -> Made:
+    def _build(self, python: Path, flags: list[str], folder: BuildFolder, jobs: int) -> Made:
         source, shell = folder.source, folder.shell
-        shell.run([*script[:2], "--update", *script[2:]], source)
+        shell.run([python, SCRIPT, "--update", *flags], source)
         statements, configured = folder.read() if (folder.path / "build.ninja").exists() else ([], [])
         built, left_out = configured, frozenset[str]()
         if self.recipe.is_lean and configured:
@@ -95,7 +97,7 @@ class BuiltInBuild:
             lean = LeanBuild(folder, statements, configured, self.recipe, jobs, lessons)
             left_out, built = lean.prepare(), lean.edges
         try:
-            shell.run([*script[:2], "--build", *script[2:]], source)
+            shell.run([python, SCRIPT, "--build", *flags], source)
         except StepFailed as failure:
             diagnosis = diagnose(shell.log, failure.offset, failure.status, source)
             if built is not configured and not diagnosis.transient and diagnosis.is_about_linking:
@@ -138,7 +140,7 @@ class BuiltInBuild:
         if compiles:
             self.toolchain.check()
             variables |= self.toolchain.install(self.cache)
-        if not self.toolchain.gcc_package and (gcc_major(host.cxx) or 0) > newest_gcc(self.recipe):
+        if self.toolchain.host_gcc_is_too_new:
             variables["CXXFLAGS"] = f"{host.variables.get('CXXFLAGS', '')} -include cstdint".strip()
         python = self.toolchain.build_python(self.cache)
         environment = virtual_environment(python, self._requirements(compiles), self.cache)
@@ -166,8 +168,8 @@ class BuiltInBuild:
 
     def _requirements(self, compiles: bool) -> list[str]:
         version = minor_version(self._read("VERSION_NUMBER"))
-        old = version and version < Version("1.20") and Version(self.toolchain.host.python) < Version("3.13")
-        requirements = ["numpy<2" if old else "numpy", "packaging", "setuptools<80", "wheel<0.46"]
+        needs_numpy_1 = version and version < Version("1.20") and Version(self.toolchain.host.python) < Version("3.13")
+        requirements = ["numpy<2" if needs_numpy_1 else "numpy", "packaging", "setuptools<80", "wheel<0.46"]
         if not compiles:
             return requirements
         # CMake 4 refuses old dependencies, and the last CMake 3 suits every commit that does not ask for more.

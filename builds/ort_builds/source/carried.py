@@ -15,13 +15,14 @@ from ort_builds.index.build_record import BuildRecord, read_record
 from ort_builds.index.wheels import PythonVersion, Wheel
 from ort_builds.source.builder import BuildOutcome
 from ort_builds.source.recipe import operator_option
+from ort_common.devices import DEVICES, Device
 
 FAILURE_ENDING = ".failed.json"
 
 
 @dataclass(frozen=True)
-class _Failure:
-    """Without it, a search would ask for this commit for ever."""
+class _FailedBuild:
+    """The record of a commit that does not build. Without it, a search would keep asking for that commit."""
 
     commit: str
     kind: str
@@ -29,7 +30,7 @@ class _Failure:
 
 
 def pack(outcome: BuildOutcome, kind: str, folder: Path) -> Path | None:
-    """Returns the file that it wrote. A failure that was the machine's fault is not the commit's to carry."""
+    """Write the wheel or the failure into `folder`, and return that file. A transient failure is not written."""
     label = f"{outcome.commit[:10]}_{kind[:6]}"
     if outcome.wheel:
         # All commits of a release cycle give one file name, so the label goes where a wheel's build number does.
@@ -42,7 +43,7 @@ def pack(outcome: BuildOutcome, kind: str, folder: Path) -> Path | None:
         return None
     path = folder / f"{label}{FAILURE_ENDING}"
     with replacing(path) as file:
-        file.write(msgspec.json.encode(_Failure(outcome.commit, kind, outcome.error or "")))
+        file.write(msgspec.json.encode(_FailedBuild(outcome.commit, kind, outcome.error or "")))
     return path
 
 
@@ -97,16 +98,16 @@ class CarriedBuilds:
         return []
 
 
-def unpack(files: Collection[Path], device: str) -> dict[str, CarriedBuilds]:
+def unpack(files: Collection[Path], device: Device) -> dict[str, CarriedBuilds]:
     """By kind, the builds among these files that run on `device`."""
     outcomes: dict[str, dict[str, BuildOutcome]] = defaultdict(dict)
     examples: dict[str, BuildOutcome] = {}
     for path in (path for path in files if path.name.endswith(FAILURE_ENDING)):
         with suppress(msgspec.DecodeError):
-            failure = msgspec.json.decode(path.read_bytes(), type=_Failure)
+            failure = msgspec.json.decode(path.read_bytes(), type=_FailedBuild)
             outcomes[failure.kind][failure.commit] = BuildOutcome(failure.commit, error=failure.error)
     for path in sorted(path for path in files if path.suffix == ".whl"):
         record = read_record(path)
-        if record and (record.device == device or (record.device, device) == ("tensorrt", "cuda")):
+        if record and record.device in DEVICES and device.runs_on_builds_for(DEVICES[record.device]):
             examples[record.kind] = outcomes[record.kind][record.commit] = BuildOutcome(record.commit, path, record)
     return {kind: CarriedBuilds(outcomes[kind], example) for kind, example in examples.items()}

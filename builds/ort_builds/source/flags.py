@@ -10,8 +10,8 @@ from pathlib import Path
 import psutil
 
 from ort_builds.source.recipe import Recipe
-
-GIB = 2**30
+from ort_builds.source.tools.cuda import cuda_defines, cuda_flags
+from ort_common.devices import Device
 
 
 def known_flags(help_text: str) -> set[str]:
@@ -23,18 +23,18 @@ def known_flags(help_text: str) -> set[str]:
 def build_flags(
     recipe: Recipe, known: set[str], build_dir: Path, jobs: int, variables: Mapping[str, str], ccache: bool
 ) -> list[str]:
-    gpu = recipe.device != "cpu"
     needed = ["--build_dir", str(build_dir), "--config", "Release", "--build_wheel"]
-    if gpu:
-        needed += ["--use_cuda", *_homes(variables, "CUDA_HOME", "CUDNN_HOME")]
-    if recipe.device == "tensorrt":
-        needed += ["--use_tensorrt", *_homes(variables, "TENSORRT_HOME")]
+    for device in reversed(recipe.device.chain):
+        needed += device.build.flags or ()
+        for name in device.build.homes:
+            if name in variables:
+                needed += [f"--{name.lower()}", variables[name]]
 
     helpful = [["--build_shared_lib"], ["--skip_tests"], ["--skip_submodule_sync"], ["--parallel", str(jobs)]]
     helpful += [["--cmake_generator", "Ninja"], ["--compile_no_warning_as_error"], ["--allow_running_as_root"]]
-    helpful += [["--no_telemetry"], *[["--use_cache"]] * ccache, *[["--nvcc_threads", "1"]] * gpu]
-    if gpu and "CUDA_VERSION" in variables:
-        helpful += [["--cuda_version", variables["CUDA_VERSION"]]]
+    helpful.append(["--no_telemetry"])
+    if ccache:
+        helpful.append(["--use_cache"])
 
     # From 1.14 on, dependencies would prefer the machine's protobuf, abseil or re2 to the commit's own.
     defines = ["onnxruntime_BUILD_UNIT_TESTS=OFF", "FETCHCONTENT_TRY_FIND_PACKAGE_MODE=NEVER"]
@@ -44,8 +44,9 @@ def build_flags(
         defines += ["onnxruntime_DEV_MODE=OFF"]
     if ccache:
         defines += [f"CMAKE_{language}_COMPILER_LAUNCHER=ccache" for language in ("C", "CXX", "CUDA")]
-    if recipe.gpu_architectures:
-        defines += [f"CMAKE_CUDA_ARCHITECTURES={';'.join(map(str, recipe.gpu_architectures))}"]
+    if recipe.device.needs_cuda:
+        helpful += cuda_flags(variables)
+        defines += cuda_defines(recipe)
 
     # Old scripts keep only the last --cmake_extra_defines, so the user's join ours, and replace those of their names.
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
@@ -57,12 +58,8 @@ def build_flags(
     return [*needed, *(word for flag in helpful if flag[0] in known for word in flag), *other_flags]
 
 
-def affordable_jobs(device: str) -> int:
+def affordable_jobs(device: Device) -> int:
     memory = psutil.virtual_memory().available
     with suppress(OSError, ValueError):
         memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return max(1, min(len(os.sched_getaffinity(0)), memory // (2 * GIB if device == "cpu" else 4 * GIB)))
-
-
-def _homes(variables: Mapping[str, str], *names: str) -> list[str]:
-    return [word for name in names if name in variables for word in (f"--{name.lower()}", variables[name])]
+    return max(1, min(len(os.sched_getaffinity(0)), memory // device.build.job_bytes))

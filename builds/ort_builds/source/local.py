@@ -12,7 +12,8 @@ from ort_builds.source.build_commit import CommitBuild
 from ort_builds.source.builder import BuildOutcome, BuildSettings
 from ort_builds.source.estimate import seconds_for
 from ort_builds.source.recipe import Recipe, operator_option
-from ort_builds.source.toolchain import Toolchain
+from ort_builds.source.tools.choice import choose_toolchain
+from ort_builds.source.tools.toolchain import Toolchain
 
 
 class LocalBuilder:
@@ -73,12 +74,12 @@ class LocalBuilder:
                 build = CommitBuild(self._repo, self._recipe, self._toolchain, self._on_progress)
                 outcome = build.run(commit_id, self._builds.empty_folder(commit_id))
                 self._builds.add(outcome)
-        self._builds.check_hope()
+        self._builds.check_recipe()
         return [outcome]
 
     @cached_property
     def _toolchain(self) -> Toolchain:
-        return Toolchain.choose(self._recipe, self._python, self._cache)
+        return choose_toolchain(self._recipe, self._python, self._cache)
 
     @cached_property
     def _builds(self) -> BuildCache:

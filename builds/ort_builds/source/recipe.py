@@ -1,7 +1,6 @@
 """Everything that the user asks of a build, in a form that can be sent to another machine."""
 
 import os
-import re
 import shlex
 from collections.abc import Collection
 from contextlib import suppress
@@ -12,8 +11,9 @@ from packaging.version import InvalidVersion, Version
 
 from ort_builds.cache.entries import file_sha256, fingerprint
 from ort_builds.errors import BadCandidate
+from ort_builds.nvidia.gpus import gpus_to_build_for
 from ort_builds.source.builder import BuildSettings
-from ort_builds.source.cuda_versions import parse_architectures, this_gpu
+from ort_common.devices import Device
 
 REVISION = 3
 """Raise this when a change to how commits are built changes their wheels."""
@@ -21,7 +21,7 @@ REVISION = 3
 
 @dataclass(frozen=True)
 class Recipe:
-    device: str
+    device: Device
     build_command: str | None = None
     scripts: tuple[str, ...] = ()
     """Checksums of the scripts that the build command names, so that an edit builds anew."""
@@ -42,7 +42,10 @@ class Recipe:
                 settings.build_command, shapes_built_in=bool(settings.build_in or settings.flags or settings.patches)
             )
             return cls(settings.device, settings.build_command, _script_checksums(settings.build_command))
-        architectures, driver = _gpu(settings)
+        architectures: tuple[int, ...] = ()
+        driver = None
+        if settings.device.needs_cuda:
+            architectures, driver = gpus_to_build_for(settings.flags, settings.gpu_architecture)
         return cls(
             settings.device,
             build_in=settings.build_in,
@@ -59,40 +62,37 @@ class Recipe:
     def is_lean(self) -> bool:
         return self.operators is not None
 
-    @property
-    def profiles_cuda(self) -> bool:
-        return "--enable_cuda_profiling" in self.flags
-
     def requiring(self, kernels: Collection[str]) -> "Recipe":
         return self if self.operators is None else replace(self, operators=self.operators | set(kernels))
 
     def options(self, python: str) -> list[str]:
-        """Those of `ort-bisect build` that ask for it, but for the operators."""
-        versions = [str(version) for version in (*self.versions[:1], *self.versions[-1:])]
+        """The options of `ort-bisect build` that give this recipe, except `--operators`."""
+        between = ["--between", str(self.versions[0]), str(self.versions[-1])] if self.versions else []
         named = {
-            "--device": self.device,
+            "--device": self.device.name,
             "--gpu-arch": ",".join(map(str, self.gpu_architectures)),
             "--python": python,
-            "--metric": "load" * self.times_loading,
+            "--metric": "load" if self.times_loading else None,
             "--build-command": self.build_command,
             "--build-in": self.build_in,
         }
         return [
             *(word for name, value in named.items() if value for word in (name, value)),
-            *(["--between", *versions] if versions else []),
+            *between,
             *(f"--build-flag={flag}" for flag in self.flags),
             *(f"--patch={name}" for name, _ in self.patches),
         ]
 
     def kind(self, toolchain: dict[str, str]) -> str:
-        """Names the wheels that compare with each other.
+        """A name that is equal for wheels that compare with each other.
 
-        `versions` and `driver` shape them only through the toolchain. Which kernels are left out changes no other.
+        `versions` and `driver` count only through the toolchain. The operators do not count: leaving a kernel out
+        changes none of the others.
         """
         patches = [content for _, content in self.patches]
         built_in = (self.build_in, self.flags, patches, self.gpu_architectures)
         build = (self.build_command, self.scripts) if self.build_command else built_in
-        return fingerprint(REVISION, self.device, toolchain, build, self.is_lean, self.times_loading)
+        return fingerprint(REVISION, self.device.name, toolchain, build, self.is_lean, self.times_loading)
 
 
 def operator_option(operators: Collection[str] | None, more: Collection[str]) -> list[str]:
@@ -127,7 +127,7 @@ def _script_checksums(command: str) -> tuple[str, ...]:
 
 
 def _is_script(path: Path) -> bool:
-    """Other files that a command names may be its logs, which change with every build."""
+    """Only scripts count, since the other files that a command names may be logs, which change with every build."""
     with suppress(OSError):
         if path.is_absolute() and path.is_file():
             with path.open("rb") as file:
@@ -140,11 +140,3 @@ def _read_patch(patch: Path) -> bytes:
         return patch.read_bytes()
     except OSError as error:
         raise BadCandidate(f"cannot read the patch {patch}: {error.strerror}.") from None
-
-
-def _gpu(settings: BuildSettings) -> tuple[tuple[int, ...], int | None]:
-    if settings.device == "cpu":
-        return (), None
-    if defined := [flag.partition("=")[2] for flag in settings.flags if flag.startswith("CMAKE_CUDA_ARCHITECTURES=")]:
-        return tuple(sorted(map(int, re.findall(r"\d+", defined[-1])))), None
-    return (parse_architectures(settings.gpu_architecture), None) if settings.gpu_architecture else this_gpu()

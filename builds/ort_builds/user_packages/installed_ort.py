@@ -16,6 +16,7 @@ from ort_builds.cache.entries import Cache, fingerprint
 from ort_builds.errors import BadCandidate
 from ort_builds.index.wheels import PythonVersion, Wheel
 from ort_builds.user_packages.environment import UsersEnvironment
+from ort_common.devices import CPU, DEVICES, Device
 
 LOCAL_VERSION = "installed"
 
@@ -42,12 +43,13 @@ class InstalledOrt:
         stated = re.search(rb"""__version__ = ["'](\d+\.\d+\.\d+)""", (folder / "__init__.py").read_bytes())
         if not stated:
             raise BadCandidate(f"{folder} does not say which version it is. Give its wheel in place of `installed`.")
-        package = "onnxruntime-gpu" if any(folder.glob("capi/*providers_cuda.so")) else "onnxruntime"
+        package = next((device.package for device in DEVICES.values() if _has_library(folder, device)), CPU.package)
         return cls(folder, package, Version(stated[1].decode()), python.version)
 
-    @property
-    def has_cuda(self) -> bool:
-        return self.package != "onnxruntime" and any(self.folder.glob("capi/*providers_cuda.so"))
+    def runs_on(self, device: Device) -> bool:
+        if device.has_own_library:
+            return self.package != CPU.package and _has_library(self.folder, device)
+        return device.package in (self.package, CPU.package)
 
     def is_that_of(self, wheel: Path) -> bool:
         """Whether each file of the wheel is installed as it is. A local build bears a release's number too."""
@@ -84,8 +86,12 @@ def is_installed_copy(name: str) -> bool:
     return bool(re.search(rf"[+.]{LOCAL_VERSION}-.*\.whl$", name))
 
 
+def _has_library(folder: Path, device: Device) -> bool:
+    return (folder / "capi" / f"lib{device.target}.so").exists()
+
+
 def _files_in(distribution: Distribution, folder: Path) -> dict[Path, int]:
-    """With the sizes that they were installed with."""
+    """Its files in `folder`, with the sizes that they were installed with."""
     rows = csv.reader((distribution.read_text("RECORD") or "").splitlines())
     return {folder.parent / row[0]: int(row[2]) for row in rows if row and row[0].startswith("onnxruntime/") and row[2]}
 

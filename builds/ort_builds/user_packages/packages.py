@@ -1,11 +1,11 @@
 """The packages of `--packages-from`: an environment is used where it is, and a list is installed once."""
 
+import platform
 import sys
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -19,7 +19,8 @@ from ort_builds.installing.layers import OVERRIDES, Layer, cached_layer
 from ort_builds.installing.pythons import Python
 from ort_builds.installing.uv import InstallFailed, install, uv
 from ort_builds.user_packages.environment import UsersEnvironment
-from ort_builds.user_packages.lists import PackageList, Requirements, list_of, read_package_list
+from ort_builds.user_packages.lists import list_of, read_package_list
+from ort_builds.user_packages.requirements import PackageList, Requirements
 
 
 @dataclass(frozen=True)
@@ -40,34 +41,40 @@ class UsersPackages:
 
     def suited(self, pythons: set[PythonVersion]) -> set[PythonVersion]:
         """Of these, the newest for which the fewest packages must be compiled. Old pins lack wheels for new Pythons."""
-        allowed = {each for each in pythons if any(self._list.pythons.filter(f"3.{each[1]}.{n}" for n in (0, 99)))}
+        limit = self._list(platform.python_version()).pythons
+        allowed = {each for each in pythons if f"3.{each[1]}.0" in limit or f"3.{each[1]}.99" in limit} or pythons
+        if len(allowed) < 2:
+            return allowed
         to_compile: dict[PythonVersion, int] = {}
-        for python in sorted(allowed or pythons, reverse=True) if len(allowed or pythons) > 1 else ():
+        for python in sorted(allowed, reverse=True):
             with suppress(BadCandidate):
-                _, packages = next(self._resolvable(self._list.readings, python))
+                _, packages = next(self._resolvable(self._list(f"3.{python[1]}.0").readings, python))
                 to_compile[python] = sum(_lacks_wheel(each, python) for each in packages)
                 if not to_compile[python]:
                     break
-        return {min(to_compile, key=to_compile.__getitem__)} if to_compile else allowed or pythons
+        return {min(to_compile, key=to_compile.__getitem__)} if to_compile else allowed
 
     def resolve(self, python: Python, *, prefers_numpy_1: bool) -> Resolved:
         if (own := self.environment) and own.python.version == python.version:
             versions = {name: each.version for name, each in own.packages.items()}
             return Resolved(versions, lambda: Layer(own.site_folders, own.scripts))
         limits = [("numpy<2",), ()] if prefers_numpy_1 else [()]
-        readings = [replace(r, constraints=(*r.constraints, *limit)) for r in self._list.readings for limit in limits]
+        readings = [
+            replace(reading, constraints=(*reading.constraints, *limit))
+            for reading in self._list(python.full_version).readings
+            for limit in limits
+        ]
         _, packages = next(self._resolvable(readings, python.version, python.path))
         versions = {each["name"]: each.get("version", "0") for each in packages}
         return Resolved(versions, lambda: self._install_any(readings, python))
 
-    @cached_property
-    def _list(self) -> PackageList:
-        return list_of(self.environment) if self.environment else read_package_list(self.path, self._catalog)
+    def _list(self, python: str) -> PackageList:
+        return list_of(self.environment) if self.environment else read_package_list(self.path, self._catalog, python)
 
     def _resolvable(
         self, readings: list[Requirements], python: PythonVersion, interpreter: Path | None = None
     ) -> Iterator[tuple[Requirements, list[dict[str, Any]]]]:
-        """Each with its packages, as `pylock.toml` has them. Raises when it runs out."""
+        """The readings that uv can resolve, each with its packages. Raises `BadCandidate` after the last."""
         problem = None
         for reading in readings:
             if (key := (reading, python)) not in self._resolutions:
@@ -78,8 +85,9 @@ class UsersPackages:
                         command = ["pip", "compile", *files, *options, *version, "--format=pylock.toml", "--no-header"]
                         lock = tomllib.loads(uv(self._catalog, *command, use_index=True))
                 except InstallFailed as error:
-                    # A limit on numpy is ours, and no reason to give.
-                    problem = problem or ("numpy<2" not in reading.constraints and error)
+                    # The limit on numpy is ours, so it is no fault of the user's.
+                    if not problem and "numpy<2" not in reading.constraints:
+                        problem = error
                     continue
                 self._resolutions[key] = lock.get("packages", [])
             yield reading, self._resolutions[key]
@@ -132,8 +140,10 @@ def _arguments(reading: Requirements) -> Iterator[tuple[list[Path], list[object]
         limits.write_text("\n".join(reading.constraints), "utf-8")
         overrides.write_text("\n".join([OVERRIDES, *reading.overrides]), "utf-8")
         options: list[object] = ["--directory", reading.folder, "--overrides", overrides.as_uri()]
-        options += ["--constraints", limits.as_uri(), *["--no-deps"] * reading.is_complete]
-        yield [*filter(None, [reading.file]), wanted], options
+        options += ["--constraints", limits.as_uri()]
+        if reading.is_complete:
+            options.append("--no-deps")
+        yield [reading.file, wanted] if reading.file else [wanted], options
 
 
 def _lacks_wheel(package: dict[str, Any], python: PythonVersion) -> bool:

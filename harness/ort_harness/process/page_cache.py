@@ -7,8 +7,9 @@ from pathlib import Path
 
 
 def evict(files: Iterable[Path]) -> None:
-    """A file that was just written or read through is cached in large pieces, each of which is mapped whole.
+    """Drop the files from the page cache.
 
+    A file that was just written or read through is cached in large pieces, each of which is mapped whole.
     A process then has up to 16 MB more of ONNX Runtime resident than one that reads the same file from disk.
     """
     for path in files:

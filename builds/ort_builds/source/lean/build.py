@@ -9,14 +9,14 @@ from functools import cache
 from pathlib import Path
 
 from ort_builds.cache.files import replacing
-from ort_builds.source.build_log import diagnose
 from ort_builds.source.lean import kernels, stand_ins
 from ort_builds.source.lean.compiling import Compiling, compile_like
 from ort_builds.source.lean.linking import MAIN, library_of, link_edges
 from ort_builds.source.lean.untimed import is_untimed
-from ort_builds.source.ninja import BuildFolder, Edge, shell_word
 from ort_builds.source.recipe import Recipe
-from ort_builds.source.shell import StepFailed
+from ort_builds.source.steps.build_log import diagnose
+from ort_builds.source.steps.ninja import BuildFolder, Edge, shell_word
+from ort_builds.source.steps.shell import StepFailed
 
 GOAL = "lean-objects"
 
@@ -50,7 +50,7 @@ class LeanBuild:
         with suppress(OSError, ValueError):
             self._compiling.alone, self._compiling.plain = map(set, json.loads(lessons.read_text()))
         self._sources = [edge for edge in self._configured if edge.compiles]
-        self._libraries: dict[str, kernels.Library] = defaultdict(kernels.Library)
+        self._libraries: dict[str, kernels.LibraryKernels] = defaultdict(kernels.LibraryKernels)
         for edge in self._sources:
             name = self._compiling.name(edge)
             if kernels.is_optional(folder.in_repository(edge.inputs[0]), lambda: self._text(edge)):  # noqa: B023
@@ -61,10 +61,8 @@ class LeanBuild:
     def prepare(self) -> frozenset[str]:
         """Compile all that the wheel needs, and leave the linking to `build.py`. Returns what was left out."""
         for library in self._libraries.values():
-            self._take(
-                library,
-                (path for operator in self._asked for path in library.files_registering(operator, is_missing=False)),
-            )
+            found = [path for name in self._asked for path in library.files_registering(name, is_missing=False)]
+            self._take(library, found)
         self._compile({})
         while self._take_missing():
             self._compile({})
@@ -97,7 +95,7 @@ class LeanBuild:
             self._take(library, found)
         return sum(len(library.left_out) for library in self._libraries.values()) < before
 
-    def _take(self, library: kernels.Library, paths: Iterable[str]) -> None:
+    def _take(self, library: kernels.LibraryKernels, paths: Iterable[str]) -> None:
         for path in set(paths):
             del library.left_out[path]
 
@@ -115,26 +113,23 @@ class LeanBuild:
         script = self._compiling.write(f"stand-ins{name}.ld", stand_ins.linker_script(registrations, empty or ""))
         return compile_like(model, source, f"{source}.o"), script
 
-    def _compile(self, more: dict[str, tuple[Edge, str]]) -> None:
+    def _compile(self, stand_in_edges: dict[str, tuple[Edge, str]]) -> None:
         """Compile ONNX Runtime's own objects and list their symbols. Given stand-ins, compile the dependencies too."""
         while True:
-            holds, listings = self._write(more)
+            holds, listings = self._write(stand_in_edges)
             try:
                 self._folder.ninja(f"-j{self._jobs}", "-k0", GOAL)
                 break
             except StepFailed as failure:
-                if not self._step_back(failure, holds):
+                if not self._simplify_failed(failure, holds):
                     raise
         for output, listing in listings.items():
             if output not in self._listed:
                 self._listed.add(output)
-                symbols, is_bridge = (
-                    (self._folder.path / listing).read_text(),
-                    kernels.is_bridge(holds[output][0].inputs[0]),
-                )
-                self._libraries[library_of(holds[output][0])].add(output, symbols, is_bridge=is_bridge)
+                source, symbols = holds[output][0], (self._folder.path / listing).read_text()
+                self._libraries[library_of(source)].add(output, symbols, is_bridge=kernels.is_bridge(source.inputs[0]))
 
-    def _write(self, more: dict[str, tuple[Edge, str]]) -> tuple[dict[str, list[Edge]], dict[str, str]]:
+    def _write(self, stand_in_edges: dict[str, tuple[Edge, str]]) -> tuple[dict[str, list[Edge]], dict[str, str]]:
         """Returns the sources of each object, and for ONNX Runtime's own objects the file that lists their symbols."""
         taken = [e for e in self._sources if self._compiling.name(e) not in self._libraries[library_of(e)].left_out]
         compiling, holds = self._compiling.edges(taken)
@@ -143,17 +138,18 @@ class LeanBuild:
         untimed = {output for output, sources in holds.items() if self._compiling.is_untimed(sources[0])}
         # CMake must not write its own file again.
         others = [edge for edge in self._configured if not edge.compiles and edge.rule != "RERUN_CMAKE"]
-        linking = link_edges(others, objects, untimed, {name: [e.output, script] for name, (e, script) in more.items()})
-        self.edges = [*compiling, *(edge for edge, _ in more.values()), *linking]
+        extra_inputs = {name: [edge.output, script] for name, (edge, script) in stand_in_edges.items()}
+        linking = link_edges(others, objects, untimed, extra_inputs)
+        self.edges = [*compiling, *(edge for edge, _ in stand_in_edges.values()), *linking]
         own = [output for output in self._linked_objects(holds) if holds[output][0].target.startswith("onnxruntime")]
         listings = {output: f"{output}.symbols" for output in own}
         listing = [Edge([name], "SYMBOLS", [output]) for output, name in listings.items()]
-        goal = Edge([GOAL], "phony", [*listings.values(), *(self._linked_objects(holds) if more else ())])
+        goal = Edge([GOAL], "phony", [*listings.values(), *(self._linked_objects(holds) if stand_in_edges else ())])
         self._folder.write(self._statements, [*self.edges, *listing, goal])
         return holds, listings
 
     def _linked_objects(self, holds: dict[str, list[Edge]]) -> list[str]:
-        """CMake describes much that no wheel needs."""
+        """The objects that the target `all` depends on. CMake describes many more."""
         makers = {output: edge for edge in self.edges for output in edge.outputs}
         needed, waiting = {"all"}, ["all"]
         while waiting:
@@ -163,8 +159,8 @@ class LeanBuild:
                 waiting += new
         return [output for output in holds if output in needed]
 
-    def _step_back(self, failure: StepFailed, holds: dict[str, list[Edge]]) -> bool:
-        """Whether the failure may be our doing, and something has been changed for it."""
+    def _simplify_failed(self, failure: StepFailed, holds: dict[str, list[Edge]]) -> bool:
+        """Have what failed compiled more plainly. Returns whether that changed something for every failure."""
         log = self._folder.shell.log
         if diagnose(log, failure.offset, failure.status, self._folder.source).transient:
             return False
@@ -177,9 +173,9 @@ class LeanBuild:
         for output, printed in failed:
             if output.endswith(".gch"):
                 self._compiling.plain.add(Path(output).stem)
-            changed.append(
-                output.endswith(".gch") or (output in holds and self._compiling.learn_from(holds[output], printed))
-            )
+                changed.append(True)
+            else:
+                changed.append(output in holds and self._compiling.learn_from(holds[output], printed))
         return bool(changed) and all(changed)
 
     def _text(self, edge: Edge) -> str:

@@ -10,7 +10,8 @@ from pathlib import Path
 from ort_builds.cache.entries import fingerprint
 from ort_builds.source.lean import joining
 from ort_builds.source.lean.kernels import is_bridge
-from ort_builds.source.ninja import BuildFolder, Edge, shell_word
+from ort_builds.source.steps.ninja import BuildFolder, Edge, shell_word
+from ort_common.devices import DEVICES
 
 FOLDER = "lean"
 UNTIMED_FLAGS = "-O0 -w"
@@ -19,11 +20,11 @@ _CORE = ("core/framework/op_kernel.h", "core/framework/tensorprotoutils.h", "cor
 _HEADERS = {
     "onnxruntime_framework": (*_CORE, "core/framework/execution_provider.h"),
     "onnxruntime_providers": (*_CORE, "core/util/math_cpuonly.h", "core/platform/threadpool.h"),
-    "onnxruntime_providers_cuda": ("core/providers/shared_library/provider_api.h", "core/providers/cuda/cuda_kernel.h"),
+    **{device.target: device.build.common_headers for device in DEVICES.values() if device.build.common_headers},
 }
 """By target: what most of its files include."""
 _BORROWS_FROM = {"onnxruntime_session": "onnxruntime_framework", "onnxruntime_pybind11_state": "onnxruntime_framework"}
-"""A header takes as long to precompile as several files do. GCC reads the text instead where its flags do not fit."""
+"""Small targets use another's precompiled header. Where its flags do not fit, GCC reads the header's text."""
 
 
 @dataclass
@@ -67,9 +68,7 @@ class Compiling:
         for (target, *settings), alike in to_join.items():
             for number, names in joining.groups({name: self.text(edge) for name, edge in alike.items()}).items():
                 # What only a bridge uses is left out, so its symbols must be told from the others'.
-                apart = {n for n in names if is_bridge(n)} | {
-                    n for n in names if n in self.alone | self.plain or joining.depends_on_macros(self.text(alike[n]))
-                }
+                apart = {name for name in names if is_bridge(name) or not self._can_join(name, alike[name])}
                 for name in apart:
                     add(alike[name] if name in self.plain else _with_flags(alike[name], UNTIMED_FLAGS), alike[name])
                 if members := [alike[name] for name in names if name not in apart]:
@@ -77,19 +76,23 @@ class Compiling:
         return list(made.values()), holds
 
     def learn_from(self, members: list[Edge], printed: str) -> bool:
-        """Step back from what made these fail. False if nothing did but their own code."""
+        """Compile these more plainly next time. False if they already failed with the command that CMake gave them."""
         names = {self.name(edge) for edge in members}
         if len(names) > 1:
             errors = "\n".join(re.findall(r"(?m)^.*error.*$", printed))
-            blamed = [{name for name in names if f"{name}:" in text} for text in (errors, printed)]
+            in_errors = {name for name in names if f"{name}:" in errors}
+            mentioned = {name for name in names if f"{name}:" in printed}
             # After a few tries, the rest cost less alone than another failure would.
             self._failures.update(names)
             is_hopeless = max(self._failures[name] for name in names) > MOST_FAILURES
-            self.alone |= names if is_hopeless else blamed[0] or blamed[1] or names
+            self.alone |= names if is_hopeless else in_errors or mentioned or names
             return True
         is_new = members[0].rule.startswith("CXX") and not names <= self.plain
         self.plain |= names
         return is_new
+
+    def _can_join(self, name: str, source: Edge) -> bool:
+        return name not in self.alone and name not in self.plain and not joining.depends_on_macros(self.text(source))
 
     def _joined(self, name: str, members: list[Edge]) -> Edge:
         path = self.write(

@@ -26,7 +26,7 @@ def groups(texts: Mapping[str, str]) -> dict[int, list[str]]:
     functions for overloads, and might then call the other file's.
     """
     weight = sum(len(text) + HEADER_BYTES for text in texts.values())
-    count = 1 << (weight // BYTES_PER_GROUP).bit_length()
+    count = 2 ** (weight // BYTES_PER_GROUP).bit_length()  # A power of two, so that it seldom changes.
     members: dict[int, list[str]] = {}
     taken: dict[int, set[str]] = {}
     for name, text in sorted(texts.items()):

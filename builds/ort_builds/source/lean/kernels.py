@@ -6,7 +6,10 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import PurePosixPath
 
-_KERNEL_FILE = re.compile(r"onnxruntime/(contrib_ops/(cpu|cuda)/|core/providers/(cpu|cuda)/(.*/|.*\.cu$))")
+from ort_common.devices import DEVICES
+
+_FOLDERS = "|".join(device.folder for device in DEVICES.values() if device.build.has_kernels)
+_KERNEL_FILE = re.compile(rf"onnxruntime/(contrib_ops/({_FOLDERS})/|core/providers/({_FOLDERS})/(.*/|.*\.cu$))")
 _LISTS_KERNELS = "BuildKernelCreateInfo<void>"
 _REGISTRATION = re.compile(r"21BuildKernelCreateInfoI.*?k[A-Za-z]+ExecutionProvider_(\w+?)_k[A-Z]\w*?Domain")
 _LISTED_SYMBOL = re.compile(r"(?m)^(_Z\d\S*|_Z\S*?11onnxruntime\S*) (\w)")
@@ -26,12 +29,12 @@ def registered_operator(symbol: str) -> str | None:
 
 
 def names(symbol: str) -> tuple[str, ...]:
-    """Equal for all instances of one template."""
+    """Its namespaces, classes and own name, which are equal for all instances of one template."""
     return tuple(_scope(symbol)[0])
 
 
 def is_own(symbol: str) -> bool:
-    """Any other may be a dependency's."""
+    """Whether it is in ONNX Runtime's namespace. Any other may be a dependency's."""
     return names(symbol)[:1] == ("onnxruntime",)
 
 
@@ -41,7 +44,7 @@ def is_function(symbol: str) -> bool:
 
 
 @dataclass
-class Library:
+class LibraryKernels:
     """One linked file's part of the kernels: the main library's, or a provider's."""
 
     left_out: dict[str, str] = field(default_factory=dict)
@@ -56,7 +59,8 @@ class Library:
         for symbol, kind in _LISTED_SYMBOL.findall(listing):
             if kind == "U":
                 self.users.setdefault(symbol, set()).add(name)
-                self.used_by_kernels.update(() if is_bridge else [symbol])
+                if not is_bridge:
+                    self.used_by_kernels.add(symbol)
             elif kind not in "wv":
                 self.defined.add(symbol)
 
@@ -79,7 +83,7 @@ class Library:
         return []
 
     def files_defining(self, symbol: str, headers: Mapping[str, str]) -> list[str]:
-        """`headers` has the text of those that the symbol's users read."""
+        """The left-out files that are likeliest to define it. `headers` has the text of those that its users read."""
         *outer, name = _scope(symbol)[0] or [""]
         is_member = bool(outer) and outer[-1][0].isupper()
         own = rf"{outer[-1]}(<[^;{{]*>)?::{name}\b" if is_member else rf"(?<![:.>]){name}\s*(<[^;{{]*>)?\s*(\(|::)"
@@ -89,21 +93,25 @@ class Library:
         declared_in = tuple(
             _stem(path) for path, text in headers.items() if name.partition("_")[0] in text and spelling(text)
         )
-        scores = {
-            path: 2 * bool(name in text and defines(text))
-            + _stem(path).startswith(declared_in)
-            + (_stem(path) in declared_in)
-            for path, text in self.left_out.items()
-        }
+
+        def score(path: str, text: str) -> int:
+            points = 2 if name in text and defines(text) else 0
+            if _stem(path) in declared_in:
+                points += 2
+            elif _stem(path).startswith(declared_in):
+                points += 1
+            return points
+
+        scores = {path: score(path, text) for path, text in self.left_out.items()}
         best = max(scores.values(), default=0)
-        return [path for path, score in scores.items() if name and score == best > 0]
+        return [path for path in scores if scores[path] == best] if name and best else []
 
 
 def operators_of(symbols: Iterable[str]) -> set[str]:
     return set(filter(None, map(registered_operator, symbols)))
 
 
-def wanted_functions(library: Library, asked: Collection[str]) -> set[str]:
+def wanted_functions(library: LibraryKernels, asked: Collection[str]) -> set[str]:
     """Undefined symbols, other than registrations, to be found. `asked` may name some that only a bridge uses."""
     used = library.used_by_kernels
     return {
@@ -127,6 +135,8 @@ def _scope(symbol: str) -> tuple[list[str], str]:
     rest, found_names = re.sub(r"^_Z(T[VIS]|Thn\d+_)?N?K?", "", symbol), []
     while found := re.match(r"(B?)(\d+)", rest):
         end = found.end() + int(found[2])
-        found_names += [] if found[1] else [rest[found.end() : end]]
+        is_abi_tag = bool(found[1])
+        if not is_abi_tag:
+            found_names.append(rest[found.end() : end])
         rest = rest[end:]
     return found_names, rest

@@ -4,16 +4,18 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from ort_builds.source.ninja import Edge
+from ort_builds.source.steps.ninja import Edge
+from ort_common.devices import DEVICES
 
 MAIN = ""
+_PROVIDER_LIBRARIES = {device.target for device in DEVICES.values() if device.has_own_library}
 NO_UNDEFINED = "-Wl,--no-undefined,--ignore-unresolved-symbol=Provider_GetHost"
 """A provider gets that one function from a library that is loaded before it."""
 
 
 def library_of(edge: Edge) -> str:
-    """A provider that is loaded at run time has symbols of its own. All other code ends in the main library."""
-    return edge.target if re.fullmatch(r"onnxruntime_providers_(cuda|tensorrt)", edge.target) else MAIN
+    """The library that its code ends in: that of a provider that is loaded at run time, or else the main one."""
+    return edge.target if edge.target in _PROVIDER_LIBRARIES else MAIN
 
 
 def link_edges(
@@ -52,7 +54,8 @@ def link_edges(
             late = [path for path in edge.inputs if path in untimed]
             words = [*extra, *_group(own), *late, *_group([libraries, *more])]
             # Otherwise a provider that lacks a function would link, and fail only on a GPU.
-            words += [NO_UNDEFINED] * (library_of(edge) != MAIN)
+            if library_of(edge) != MAIN:
+                words.append(NO_UNDEFINED)
             variables = edge.variables | {"LINK_LIBRARIES": " ".join(words)}
             first, implicit = [path for path in edge.inputs if path not in late], [*edge.implicit, *late, *more, *extra]
             rewritten[index] = replace(edge, inputs=first, implicit=implicit, variables=variables)

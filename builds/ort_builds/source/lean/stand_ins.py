@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from ort_builds.source.edits import replace_in
+from ort_builds.source.tree.edits import replace_in
 
 REPORT_VARIABLE = "ORT_BISECT_LEFT_OUT"
 """Names a file, to which a process adds a line for each operator or function that it needed and the build lacks."""
@@ -54,5 +54,5 @@ def code(operators: Collection[str], functions: Collection[str]) -> str:
 
 
 def linker_script(registrations: Collection[str], empty: str) -> str:
-    """ONNX Runtime skips a registration that is empty."""
+    """A script that makes each registration an alias of the empty one, which ONNX Runtime skips."""
     return "".join(f"PROVIDE_HIDDEN({symbol} = {empty});\n" for symbol in sorted(registrations)) or "\n"

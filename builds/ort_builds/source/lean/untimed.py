@@ -44,7 +44,7 @@ def is_untimed(target: str, path: str, recipe: Recipe) -> bool:
     if _NO_STAGE_RUNS.match(path):
         return not any("Sparse" in operator for operator in operators)
     if path.endswith(("/provider_bridge_ort.cc", "/cpu_provider_shared.cc")):
-        return recipe.device == "cpu"
+        return not any(device.has_own_library for device in recipe.device.chain)
     for code, users in _SERVES_ONLY.items():
         if re.match(code, f"{target} {path}"):
             return not any(re.fullmatch(users, operator) for operator in operators)

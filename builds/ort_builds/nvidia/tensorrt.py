@@ -7,8 +7,16 @@ from pathlib import Path
 from packaging.version import Version
 
 # From ONNX Runtime's table of requirements, which ends at 1.22. Later releases take the last, or a newer one.
-_SINCE = {"1.12": "8.4", "1.14": "8.5", "1.15": "8.6", "1.18": "10.0", "1.19": "10.2", "1.20": "10.4"}
-_SINCE |= {"1.21": "10.8", "1.22": "10.9"}
+_SINCE = {
+    "1.12": "8.4",
+    "1.14": "8.5",
+    "1.15": "8.6",
+    "1.18": "10.0",
+    "1.19": "10.2",
+    "1.20": "10.4",
+    "1.21": "10.8",
+    "1.22": "10.9",
+}
 
 
 def version_for(ort: Version) -> str:

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from ort_builds.index.build_inputs import SOURCES, Inputs, Unit
-from ort_builds.source.shell import Shell
+from ort_builds.source.steps.shell import Shell
 
 _WORD = re.compile(r"(?:\$.|[^\s$])+")
 _HEADING = re.compile(r"build ((?:\$.|[^:$])*): *(\S+)(.*)")
@@ -96,7 +96,7 @@ class BuildFolder:
         return read
 
     def inputs(self, as_configured: list[Edge], as_built: list[Edge]) -> Inputs | None:
-        """None if the compiler named no file of the repository, as it would if it saw them under another path."""
+        """The files that the build read. None if none is the repository's, as when the compiler saw other paths."""
         read, seconds = self.files_read(), dict(self._seconds())
         for edge in as_built:
             if edge.compiles and edge.output in seconds:
@@ -108,27 +108,23 @@ class BuildFolder:
         by_cmake = {self.in_repository(path) for e in as_configured if e.rule == "RERUN_CMAKE" for path in e.implicit}
         files = sorted(set().union(*read.values(), filter(None, by_cmake)))
         positions = {path: position for position, path in enumerate(files)}
+        units = {
+            self._unit_name(name): Unit(seconds.get(name, 0), sorted(positions[path] for path in paths))
+            for name, paths in read.items()
+        }
         folders = {os.path.dirname(path) for path in files if path.endswith(SOURCES)}  # noqa: PTH120
         return Inputs(
-            files,
-            {
-                self._unit_name(name): Unit(seconds.get(name, 0), sorted(map(positions.__getitem__, paths)))
-                for name, paths in read.items()
-            },
-            sorted(
-                folder
-                for folder in folders
-                if all(
-                    f"{folder}/{p.name}" in positions for p in (self.source / folder).iterdir() if p.suffix in SOURCES
-                )
-            ),
+            files, units, sorted(folder for folder in folders if self._sources_in(folder) <= positions.keys())
         )
+
+    def _sources_in(self, folder: str) -> set[str]:
+        return {f"{folder}/{path.name}" for path in (self.source / folder).iterdir() if path.suffix in SOURCES}
 
     def in_repository(self, path: str) -> str | None:
         return _inside(self.source, self.path, path)
 
     def _unit_name(self, output: str) -> str:
-        """The same in every checkout. CMake puts the source's whole path into an object's."""
+        """An object's name without the checkout's path, which CMake puts into it."""
         return output.replace(str(self.source).replace(" ", "_"), "")
 
     def _seconds(self) -> Iterator[tuple[str, float]]:
@@ -152,7 +148,7 @@ def _inside(root: Path, start: Path, path: str) -> str | None:
 
 
 def shell_word(path: str | Path) -> str:
-    """For a variable that goes into a command."""
+    """The path, quoted for a variable that goes into a command."""
     return shlex.quote(str(path)).replace("$", "$$")
 
 

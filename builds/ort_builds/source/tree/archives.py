@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from ort_builds.cache.entries import Cache, fingerprint
 from ort_builds.cache.files import replacing
 from ort_builds.history.commands import run
-from ort_builds.source.edits import replace_in
+from ort_builds.source.tree.edits import replace_in
 
 HASH_MISMATCH = "does not match expected value"
 
@@ -37,12 +37,17 @@ class Archives:
             if gitlab and gitlab[2] in PINNED_BRANCHES:
                 self._remake(url)
 
-        def local(found: re.Match[str]) -> str:
-            for archive in (self._downloaded(found[1], found[3]), self._remade(found[1])):
-                if archive.exists() and self._is_sound(archive, checksum := _sha1(archive), found):
-                    path = str(archive) if found[2] == ";" else f'"{archive}"'
-                    return f"{path}{found[2]}{checksum}" if found[2] else path
-            return found[0]
+        def local(listed: re.Match[str]) -> str:
+            url, separator, expected = listed.groups()
+            for archive in (self._downloaded(url, expected), self._remade(url)):
+                if not archive.exists():
+                    continue
+                checksum = _sha1(archive)
+                if archive == self._remade(url) or checksum == (expected or "").lower():
+                    path = str(archive) if separator == ";" else f'"{archive}"'
+                    return f"{path}{separator}{checksum}" if separator else path
+                archive.unlink()  # It is damaged.
+            return listed[0]
 
         for file in self._lists():
             text = file.read_text(errors="surrogateescape")
@@ -69,7 +74,8 @@ class Archives:
 
     def remake_changed(self) -> bool:
         """Make the commit's GitLab archives from git, which checks them by commit id. Says whether any is new."""
-        return sum(self._remake(url) for url, _ in self._listed() if _GITLAB.fullmatch(url)) > 0
+        made = [self._remake(url) for url, _ in self._listed() if _GITLAB.fullmatch(url)]
+        return any(made)
 
     def _remake(self, url: str) -> bool:
         gitlab, archive = _GITLAB.fullmatch(url), self._remade(url)
@@ -85,12 +91,6 @@ class Archives:
             run(folder, "archive", "--prefix=source/", "--output=archive.zip", "FETCH_HEAD")
             (folder / "archive.zip").rename(archive)
         return True
-
-    def _is_sound(self, archive: Path, checksum: str, listed: re.Match[str]) -> bool:
-        if archive == self._remade(listed[1]) or checksum == (listed[3] or "").lower():
-            return True
-        archive.unlink()
-        return False
 
     def _lists(self) -> list[Path]:
         cmake = self.source / "cmake"

@@ -10,7 +10,7 @@ from tempfile import NamedTemporaryFile
 
 from ort_builds.cache.entries import Cache
 from ort_builds.errors import BadCandidate, Unavailable
-from ort_builds.source.shell import Shell, StepFailed, shared_copy
+from ort_builds.source.steps.shell import Shell, StepFailed, shared_copy
 
 PROBE = Path(__file__).with_name("probe.py")
 
@@ -51,7 +51,7 @@ def probe(python: Path, wrapped_by: Sequence[str], cache: Cache) -> Host:
         if line.startswith('{"platform"'):
             return Host(**json.loads(line))
     where = " inside --build-in" if wrapped_by else ""
-    raise Unavailable(f"{python} does not run{where} ({_last_words(output)}). Choose another with --python.")
+    raise Unavailable(f"{python} does not run{where} ({_end_of(output)}). Choose another with --python.")
 
 
 def check_wrapper(wrapped_by: Sequence[str], cache: Cache) -> None:
@@ -59,7 +59,7 @@ def check_wrapper(wrapped_by: Sequence[str], cache: Cache) -> None:
     output = _output([*wrapped_by, "cat", shared], cache)
     if shared.read_text() not in output:
         raise Unavailable(
-            f"--build-in cannot read the cache ({_last_words(output)}). "
+            f"--build-in cannot read the cache ({_end_of(output)}). "
             f"It must run the command that follows it, with {cache.root} mounted at the same path."
         )
 
@@ -71,5 +71,5 @@ def _output(command: Sequence[str | Path], cache: Cache) -> str:
         return "".join(log.readlines()[1:])
 
 
-def _last_words(output: str) -> str:
+def _end_of(output: str) -> str:
     return " ".join(output.split())[-300:] or "it printed nothing"

@@ -26,7 +26,7 @@ _ONLY_FOR = {
 
 
 def update_submodules(git: Callable[..., str], source: Path, repo: Repository, recipe: Recipe) -> list[str]:
-    """Returns why some could not be had. That fails only a build which needs them."""
+    """Returns an error for each that could not be fetched. The build may well do without it."""
     # Local submodules are as trusted as the build script that is about to run.
     update = ["-c", "protocol.file.allow=always", "submodule", "--quiet", "update", "--init", "--force"]
     problems = []
@@ -64,7 +64,7 @@ def _wanted(git: Callable[..., str], source: Path, repo: Repository, recipe: Rec
 
 
 def _unread(source: Path, recipe: Recipe) -> set[str]:
-    asked = " ".join([recipe.device, *recipe.flags]).lower()
+    asked = " ".join([*(device.folder for device in recipe.device.chain), *recipe.flags]).lower()
     unread = {name for word, names in _ONLY_FOR.items() if word not in asked for name in names}
     listed = source / "cmake" / "deps.txt"
     downloaded = [line.partition(";")[0] for line in listed.read_text().splitlines()] if listed.exists() else []
@@ -72,5 +72,11 @@ def _unread(source: Path, recipe: Recipe) -> set[str]:
 
 
 def _settings(listing: str) -> dict[tuple[str, str], str]:
-    entries = (entry.partition("\n") for entry in listing.split("\0") if entry.startswith("submodule."))
-    return {key.removeprefix("submodule.").rpartition(".")[::2]: value for key, _, value in entries}
+    """By submodule and key, the values in what `git config --null --list` printed."""
+    settings = {}
+    for entry in listing.split("\0"):
+        if entry.startswith("submodule."):
+            full_key, _, value = entry.removeprefix("submodule.").partition("\n")
+            name, _, key = full_key.rpartition(".")
+            settings[name, key] = value
+    return settings

@@ -1,7 +1,7 @@
-"""Installs the CUDA libraries that a wheel's providers link to."""
+"""Installs the CUDA and TensorRT libraries that a wheel's providers link to."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from elftools.common.exceptions import ELFError
@@ -10,15 +10,35 @@ from elftools.elf.elffile import ELFFile
 from packaging.version import Version
 
 from ort_builds.cache.entries import fingerprint
-from ort_builds.environments import tensorrt
 from ort_builds.environments.environment import Environment
 from ort_builds.errors import Unavailable
+from ort_builds.index.build_record import read_record
 from ort_builds.index.catalog import Catalog
+from ort_builds.index.wheels import Wheel
 from ort_builds.installing.uv import InstallFailed, install
+from ort_builds.nvidia import tensorrt
+from ort_common.devices import Device
 
 LIBRARIES = ("cuda-runtime", "cuda-nvrtc", "cublas", "cufft", "curand")
 LAST_SUFFIXED_CUDA = 12
 FIRST_LISTED_TOOLKIT = Version("11.8")
+
+
+def missing_folders(
+    devices: Collection[Device], wheel: Path, environment: Environment, catalog: Catalog, at_hand: Sequence[Path]
+) -> list[Path]:
+    """The folders to add to those `at_hand`, so that the wheel in `environment` runs on these devices."""
+    folders = []
+    if not _hold(at_hand, "libcudart"):
+        record = read_record(wheel)
+        folders += _cuda_folders(environment, catalog, record.toolchain if record else {})
+    if any(device.needs_tensorrt for device in devices) and not _hold(at_hand, "libnvinfer"):
+        folders += _tensorrt_folders(environment, catalog, Wheel.at(wheel).version)
+    return folders
+
+
+def _hold(folders: Sequence[Path], library: str) -> bool:
+    return any(any(folder.glob(f"{library}.so*")) for folder in folders)
 
 
 def cuda_requirements(linked: set[str], built_with: Mapping[str, str]) -> list[str]:
@@ -29,7 +49,9 @@ def cuda_requirements(linked: set[str], built_with: Mapping[str, str]) -> list[s
     exact = Version(built_with.get("cuda", "0"))
     if exact >= FIRST_LISTED_TOOLKIT or cuda > LAST_SUFFIXED_CUDA:
         # Only this package knows which versions of the others belong together.
-        parts = "cudart,nvrtc,cublas,cufft,curand" + ",cupti" * bool(_major(linked, "cupti"))
+        parts = "cudart,nvrtc,cublas,cufft,curand"
+        if _major(linked, "cupti"):
+            parts += ",cupti"
         requirements = [f"cuda-toolkit[{parts}]=={cuda}.{exact.minor}.*"]
     else:
         requirements = [f"nvidia-{name}-cu{cuda}" for name in LIBRARIES]
@@ -51,14 +73,14 @@ def linked_libraries(environment: Environment) -> set[str]:
     return linked
 
 
-def cuda_folders(environment: Environment, catalog: Catalog, built_with: Mapping[str, str]) -> list[Path]:
+def _cuda_folders(environment: Environment, catalog: Catalog, built_with: Mapping[str, str]) -> list[Path]:
     """The folders for the loader's path. Wheels of one CUDA generation share them."""
     requirements = cuda_requirements(linked_libraries(environment), built_with)
     advice = "If this machine has them, add --cuda-libs system."
     return _installed(requirements, environment, catalog, advice) if requirements else []
 
 
-def tensorrt_folders(environment: Environment, catalog: Catalog, ort: Version) -> list[Path]:
+def _tensorrt_folders(environment: Environment, catalog: Catalog, ort: Version) -> list[Path]:
     """Those of the TensorRT that this version was built with: the machine's, or else NVIDIA's Python package's."""
     if folder := tensorrt.installed_folder(tensorrt.version_for(ort)):
         return [folder]

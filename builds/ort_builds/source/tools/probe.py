@@ -1,4 +1,4 @@
-"""Prints the fields of `ort_builds.source.host.Host` as one line of JSON.
+"""Prints the fields of `ort_builds.source.tools.host.Host` as one line of JSON.
 
 It runs where the build runs, which may be a container, so it needs only Python 3.8's standard library.
 """

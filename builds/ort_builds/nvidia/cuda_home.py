@@ -4,16 +4,25 @@ from pathlib import Path
 
 from ort_builds.cache.entries import Cache, fingerprint
 from ort_builds.installing.conda import conda_prefix
-from ort_builds.source.cuda_versions import Cuda
+from ort_builds.nvidia.cuda_versions import Cuda
 
 PARTS = (
-    *("cuda-nvcc-impl", "cuda-cudart-dev", "cuda-cudart-static", "cuda-driver-dev", "cuda-nvrtc-dev"),
-    *("cuda-profiler-api", "libcublas-dev", "libcufft-dev", "libcurand-dev", "libcusparse-dev"),
+    "cuda-nvcc-impl",
+    "cuda-cudart-dev",
+    "cuda-cudart-static",
+    "cuda-driver-dev",
+    "cuda-nvrtc-dev",
+    "cuda-profiler-api",
+    "libcublas-dev",
+    "libcufft-dev",
+    "libcurand-dev",
+    "libcusparse-dev",
 )
 
 
 def cuda_packages(cuda: Cuda, *, profiling: bool) -> list[str]:
-    return [f"cuda-version={cuda.version}", f"cudnn={cuda.cudnn}", *PARTS, *["cuda-cupti-dev"] * profiling]
+    packages = [f"cuda-version={cuda.version}", f"cudnn={cuda.cudnn}", *PARTS]
+    return [*packages, "cuda-cupti-dev"] if profiling else packages
 
 
 def cuda_home(packages: list[str], cache: Cache) -> Path:

@@ -1,13 +1,12 @@
 """Which CUDA, cuDNN and GCC can build which commits, for which GPUs."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from ort_builds.errors import BadCandidate, Unavailable
+from ort_builds.errors import Unavailable
 
 
 @dataclass(frozen=True)
@@ -18,12 +17,16 @@ class Cuda:
     builds: str
     """The versions of ONNX Runtime that compile with it."""
     usual_for: str
-    """Where several fit, the one whose releases include the newer end is taken: it is nearest to their wheels'."""
+    """The releases whose official wheels were built with it, or with one close to it."""
     architectures: tuple[int, int]
     driver: int
     also: str
     """The versions that a machine may have in its place."""
     installable: bool = True
+
+    def supports(self, architecture: int) -> bool:
+        oldest, newest = self.architectures
+        return oldest <= architecture <= newest
 
     def __str__(self) -> str:
         return f"CUDA {self.version} with cuDNN {self.cudnn}"
@@ -41,12 +44,12 @@ CUDAS = (
 
 
 def fitting_cudas(versions: Sequence[Version], architectures: Sequence[int], driver: int | None) -> list[Cuda]:
-    """Best first. Raises `Unavailable` if there is none."""
+    """Those that fit, with the usual ones for the newer end first. Raises `Unavailable` if there is none."""
     for_commits = [cuda for cuda in CUDAS if all(version in SpecifierSet(cuda.builds) for version in versions)]
     ends = " and ".join(dict.fromkeys(map(str, versions))) or "these commits"
     if not for_commits:
         raise Unavailable(f"no one CUDA builds both {ends}. Search between closer ends")
-    for_gpu = [c for c in for_commits if all(c.architectures[0] <= a <= c.architectures[1] for a in architectures)]
+    for_gpu = [cuda for cuda in for_commits if all(map(cuda.supports, architectures))]
     if not for_gpu:
         low, high = min(c.architectures[0] for c in for_commits), max(c.architectures[1] for c in for_commits)
         raise Unavailable(
@@ -60,30 +63,3 @@ def fitting_cudas(versions: Sequence[Version], architectures: Sequence[int], dri
     newest = max(versions, default=Version("99"))
     fitting = [cuda for cuda in for_gpu if driver is None or driver >= cuda.driver]
     return sorted(fitting, key=lambda cuda: newest not in SpecifierSet(cuda.usual_for))
-
-
-def parse_architectures(text: str) -> tuple[int, ...]:
-    """From `90`, `9.0`, `sm_90` or several of them."""
-    words = [re.fullmatch(r"(?:sm_?)?(\d\d?)\.?(\d)", word) for word in re.split(r"[,; ]+", text.strip().lower())]
-    if not all(words):
-        raise BadCandidate(
-            f"'{text}' is no GPU architecture. Write it as in 90; "
-            "`nvidia-smi --query-gpu=compute_cap --format=csv` shows it."
-        )
-    return tuple(sorted({int(word[1] + word[2]) for word in words if word}))
-
-
-def this_gpu() -> tuple[tuple[int, ...], int]:
-    """The architectures of this machine's GPUs, and its driver."""
-    import pynvml
-
-    try:
-        pynvml.nvmlInit()
-        gpus = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(pynvml.nvmlDeviceGetCount())]
-        capabilities = {pynvml.nvmlDeviceGetCudaComputeCapability(gpu) for gpu in gpus}
-        driver = int(pynvml.nvmlSystemGetDriverVersion().split(".")[0])
-    except pynvml.NVMLError as error:
-        raise Unavailable(
-            f"there is no NVIDIA GPU here to build for ({error}). Give --gpu-arch, such as 90, or --device cpu."
-        ) from None
-    return tuple(sorted(10 * major + minor for major, minor in capabilities)), driver

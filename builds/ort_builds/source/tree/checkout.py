@@ -13,7 +13,7 @@ from ort_builds.cache.entries import Cache, fingerprint
 from ort_builds.history import Repository, clones
 from ort_builds.history.commands import GitFailed, query, run
 from ort_builds.source.recipe import Recipe
-from ort_builds.source.submodules import update_submodules
+from ort_builds.source.tree.submodules import update_submodules
 
 UNREAD_FOLDERS = ("csharp", "java", "js", "objectivec", "rust", "winml", "docs", "onnxruntime/test/testdata")
 _FLAGS_THAT_READ_THEM = ("--build_csharp", "--build_nuget", "--build_java", "--build_nodejs", "--use_winml")
@@ -32,12 +32,12 @@ class Checkout:
 
     @property
     def unread_folders(self) -> Sequence[str]:
-        """Nobody knows what the user's own build command reads."""
+        """The folders that are not checked out. A build command may read any, so it gets them all."""
         reads_all = self.recipe.build_command or set(self.recipe.flags) & set(_FLAGS_THAT_READ_THEM)
         return () if reads_all else UNREAD_FOLDERS
 
     def switch(self, repo: Repository, commit_id: str) -> list[str]:
-        """Leave the commit's files that a build reads, whatever the last build did or however it died.
+        """Check out the commit's files that a build reads, and remove whatever the last build left.
 
         Returns what went wrong with submodules, which the build may do without.
         """
@@ -59,14 +59,8 @@ class Checkout:
             query(git_dir, "config", "remote.origin.url", str(repo.names_dir).removesuffix("/.git"))
         (git_dir / "info").mkdir(exist_ok=True)
         (git_dir / "info" / "sparse-checkout").write_text("".join(f"{line}\n" for line in self._patterns()))
-        settings = [
-            "-c",
-            "core.autocrlf=false",
-            "-c",
-            "core.sparseCheckout=true",
-            "-c",
-            "core.sparseCheckoutCone=false",
-        ]
+        settings = ["-c", "core.autocrlf=false"]
+        settings += ["-c", "core.sparseCheckout=true", "-c", "core.sparseCheckoutCone=false"]
         self.git(*settings, "checkout", "--quiet", "--force", "--detach", commit_id)
         self.git("clean", "-ffdxq")
         if not (self.source / ".gitmodules").exists():

@@ -1,0 +1,1 @@
+"""NVIDIA's own: its GPUs, and the versions and libraries of CUDA, cuDNN and TensorRT."""

@@ -1,0 +1,1 @@
+"""Runs the steps of a build, and reads what they leave: the log and Ninja's files."""

@@ -1,0 +1,1 @@
+"""Finds or installs the compilers and libraries that a build needs."""

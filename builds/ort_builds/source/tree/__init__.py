@@ -1,0 +1,1 @@
+"""A commit's source tree: its checkout, its submodules and the archives of its dependencies."""
