@@ -6,6 +6,11 @@ from pathlib import Path
 import onnx
 
 from ort_bisect.share.measured_files import with_checksums
+from ort_common.sentences import (
+    named,
+    private,
+    say,
+)
 from ort_harness.plan import Plan
 from ort_harness.workload.loading import Overrides, load_plan
 from ort_profiles.diff import diff
@@ -56,10 +61,10 @@ def store_run(db: Path, folder: Path, subject: str = "Speed up LRN", metric="tim
             names.append(import_profile(store, f"run{run_id}-{candidate}", files, context=context, run_id=run_id))
         result = Result(
             "range",
-            f"{BAD} is 1.19 times slower than {GOOD}.",
+            say("{bad} is 1.19 times slower than {good}.", bad=named(BAD), good=named(GOOD)),
             steps=[Step(GOOD, BAD, 1.19, (1.15, 1.23))],
             findings=diff(*(load_profile(store, name) for name in names)),
-            notes=[f"The build log is in {home}."],
+            notes=[say("The build log is in {folder}.", folder=private(home))],
             candidates=[
                 CandidateLevel(GOOD, "release", ratio=1, interval=(1, 1)),
                 CandidateLevel("1.20.2", "release", untestable=f"{PRIVATE} failed"),
@@ -71,3 +76,9 @@ def store_run(db: Path, folder: Path, subject: str = "Speed up LRN", metric="tim
         )
         finish_run(store, run_id, result)
     return plan
+
+
+def keep_only_the_english(db: Path) -> None:
+    """Leaves each result as it was stored before sentences had fields."""
+    with Store.open(db) as store, store.transaction():
+        store.db.execute("UPDATE run SET result = json_remove(result, '$.sentences')")

@@ -16,6 +16,10 @@ from ort_bisect.options import Options
 from ort_bisect.search import Answer, Found
 from ort_builds.history import Commit
 from ort_common.devices import Device
+from ort_common.sentences import (
+    NOTHING,
+    Sentence,
+)
 from ort_profiles.records import Finding
 
 
@@ -93,12 +97,12 @@ class Change:
     """The wider change in whose search it was found."""
     path: CommitPath | None = None
     stop: Stop | None = None
-    problem: str = ""
+    problem: Sentence = NOTHING
     """What the user must mend before the commits can be searched."""
     working: Sequence[Commit] = ()
     broken: Sequence[Commit] = ()
     """Of the path's commits, those whose builds ran, and those that could not be built or run."""
-    next_builds: str = ""
+    next_builds: Sentence = NOTHING
     """How to make, on another machine, the builds that the search had to do without."""
     findings: Sequence[Finding] = ()
     profiles: tuple[str, str] | None = None

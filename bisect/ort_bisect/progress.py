@@ -7,8 +7,8 @@ from rich.status import Status
 from rich.text import Text
 
 from ort_builds.credentials import without_credentials
-from ort_common.sentences import Sentence
-from ort_profiles.text import map_texts, printable
+from ort_common.sentences import Field, Privacy, Sentence
+from ort_profiles.text import printable
 
 
 class Progress:
@@ -56,13 +56,13 @@ class Notes:
     """The limits of an answer, and how to go on from it. They are printed with the verdict."""
 
     def __init__(self) -> None:
-        self.texts: list[str] = []
+        self.texts: list[Sentence] = []
 
     def add(self, text: str) -> None:
         """A note is said once, however often it is added."""
-        if not isinstance(text, Sentence) and text.endswith(".."):
-            text = text[:-1]
-        text = map_texts(without_credentials, text)
+        if not isinstance(text, Sentence):
+            text = Sentence(Field(Privacy.OLD_TEXT, text[:-1] if text.endswith("..") else text))
+        text = text.with_texts(without_credentials)
         if text not in self.texts:
             self.texts.append(text)
 

@@ -17,6 +17,7 @@ import msgspec
 
 HIDDEN = "(hidden)"
 LONGEST_LISTED_NAME = 120
+DEEPEST_NESTING = 50
 
 _PLACEHOLDER = re.compile(r"\{(\w+)(?::([^{}]*))?\}")
 _STORED_PLACEHOLDER = re.compile(r"\{(\w+)\}(\.?)")
@@ -55,6 +56,12 @@ class Statement(msgspec.Struct, frozen=True, tag="statement"):
         # A forged bundle that repeated a placeholder at every level would grow without bound.
         if sorted(name for name, _ in _STORED_PLACEHOLDER.findall(self.kind)) != sorted(self.fields):
             raise ValueError("a sentence must use each of its fields once")
+        if self.depth > DEEPEST_NESTING:
+            raise ValueError("a sentence is nested too deeply")
+
+    @property
+    def depth(self) -> int:
+        return 1 + max((inner.depth for inner in self.fields.values() if isinstance(inner, Statement)), default=0)
 
 
 class Sentence(str):
@@ -72,6 +79,11 @@ class Sentence(str):
 
     def __reduce__(self) -> tuple[type[Self], tuple[Statement | Field]]:
         return type(self), (self.source,)
+
+    @property
+    def privacy(self) -> Privacy | None:
+        """That of the one field that it consists of. None if it has a template."""
+        return self.source.privacy if isinstance(self.source, Field) else None
 
     def with_fields(self, change: Callable[[Field], Field]) -> "Sentence":
         """The same sentence, worded anew from its changed fields."""

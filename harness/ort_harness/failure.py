@@ -5,6 +5,14 @@ import signal
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
+from ort_common.sentences import (
+    Sentence,
+    joined,
+    private,
+    public,
+    say,
+)
+
 LEAST_LIKENESS = 0.85
 _LONGEST_MESSAGE = 2000
 _FEWEST_SHARED_WORDS = 6
@@ -84,15 +92,14 @@ def _last_error(stderr: str) -> str:
     return lines[-1].strip() if lines else ""
 
 
-def describe_exit(status: int, stderr: str) -> str:
-    """How a process ended, as the predicate of a sentence."""
-    words = last_words(stderr)
-    if len(words) > 700:
-        words = f"{words[:200]} … {words[-500:]}"
-    said = f": {words}" if words else ""
+def describe_exit(status: int, stderr: str) -> Sentence:
     if status < 0:
-        return f"died of {signal_name(-status)} ({signal.strsignal(-status)}){said}"
-    return f"exited with status {status}{said}"
+        name, meaning = public(signal_name(-status)), public(signal.strsignal(-status))
+        ended = say("died of {signal} ({meaning})", signal=name, meaning=meaning)
+    else:
+        ended = say("exited with status {status}", status=status)
+    words = last_words(stderr)
+    return joined([ended, private(words if len(words) <= 700 else f"{words[:200]} … {words[-500:]}")], ": ")
 
 
 def signal_name(number: int) -> str:

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ort_common.sentences import NOTHING, Sentence
+
 
 @dataclass(frozen=True)
 class StageTimes:
@@ -31,7 +33,7 @@ class Sample:
     block: int
     """Samples of one block ran interleaved. Only they may be compared."""
     purpose: str
-    """`ends`, `glimpse`, `search`, `confirm`, `compare`, `remedy` or `trend`."""
+    """`ends`, `glimpse`, `search`, `confirm`, `compare`, `look`, `remedy` or `trend`."""
     taken_at: float
     value: float | None
     """The run's metric in the run's unit; for `output` and `crash`, 1 is bad and 0 good. None if it failed."""
@@ -73,14 +75,16 @@ class CandidateLevel:
 @dataclass(frozen=True)
 class Finding:
     kind: str
-    subject: str
-    text: str
+    """The name of a `FindingKind`, or that of its gain."""
+    subject: Sentence
+    text: Sentence
     """What changed, with its figures."""
-    advice: str = ""
+    advice: Sentence = NOTHING
     """One sentence on what to try."""
     share: float | None = None
     """The part of the change that this explains, from 0 to 1."""
     figures: dict[str, Any] = field(default_factory=dict)
+    """A string in these is shared only if it is declared, as a sentence's fields are."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +94,7 @@ class Step:
     ratio: float | None
     """Later over earlier. None for `output` and `crash`."""
     interval: tuple[float, float] | None
-    note: str = ""
+    note: Sentence = NOTHING
     stop: str | None = None
     """Why the search did not narrow it further, as docs/reference.md lists. None for `compare`."""
 
@@ -101,7 +105,7 @@ class Remedy:
 
     kind: str
     """`setting` or `release`."""
-    text: str
+    text: Sentence
     """What to do and what it gives, in a sentence."""
     settings: dict[str, Any] = field(default_factory=dict)
     release: str | None = None
@@ -150,21 +154,18 @@ class ComparedFigures:
     rows: list[Row]
 
 
-Comparison = ComparedFigures
-
-
 @dataclass(frozen=True)
 class Result:
     """`dataclasses.asdict` of this is what `--json` prints."""
 
     verdict: str
-    summary: str
+    summary: Sentence
     """The verdict in one sentence."""
     steps: list[Step] = field(default_factory=list)
     builds: int = 0
     processes: int = 0
     findings: list[Finding] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    notes: list[Sentence] = field(default_factory=list)
     """Limits of the answer, and how to go on. May hold local paths."""
     candidates: list[CandidateLevel] = field(default_factory=list)
     sides: tuple[str, str] | None = None

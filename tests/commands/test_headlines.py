@@ -6,7 +6,7 @@ from models import REGRESSIONS
 from ort_bisect.verdict.one_table import as_texts
 from ort_bisect.verdict.wording import workload_name
 from ort_harness.plan import Plan
-from ort_profiles.records import CandidateLevel, Comparison, Row
+from ort_profiles.records import CandidateLevel, ComparedFigures, Row
 
 
 def test_a_job_can_fail_on_speed_alone_while_the_verdict_leads_with_the_outputs(product):
@@ -35,7 +35,7 @@ def test_a_program_is_called_after_its_script(command, name):
 
 def test_several_candidates_share_one_table_in_the_order_given():
     comparisons = [
-        Comparison("1.0", name, [Row("end to end", "ns", 1e6, ratio * 1e6, ratio, None)])
+        ComparedFigures("1.0", name, [Row("end to end", "ns", 1e6, ratio * 1e6, ratio, None)])
         for name, ratio in (("1.3", 3), ("1.1", 2), ("1.2", 1))
     ]
     (table,) = as_texts(comparisons, [CandidateLevel(f"1.{minor}", "release") for minor in range(4)])

@@ -8,7 +8,7 @@ from rich.console import Console
 
 from ort_bisect.candidates.candidate import Target
 from ort_bisect.cli.trend_table import trend_table
-from ort_bisect.narrow.survey import Survey
+from ort_bisect.narrow.survey import ReleaseSurvey
 from ort_bisect.verdict.of_trend import Trend, TrendVerdict
 from ort_harness.errors import ProcessFailed
 from ort_harness.outputs.comparing import Output
@@ -19,7 +19,7 @@ DIED = ProcessFailed("it died")
 
 def surveyed(world, releases, **options):
     world.start([releases[0], releases[-1]], **options)
-    survey = Survey(world.sampler, world.goal, releases)
+    survey = ReleaseSurvey(world.sampler, world.goal, releases)
     survey.run()
     return TrendVerdict(survey).result()
 

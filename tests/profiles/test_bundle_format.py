@@ -168,3 +168,32 @@ def test_a_damaged_byte_is_harmless_or_refused_clearly(tmp_path_factory, positio
     with Store.temporary() as store, suppress(BadData):
         assert import_bundle(store, path).profiles == ["p"]
         assert load_run(store).result.summary == "From aaaaaa."
+
+
+def with_summary(source) -> bytes:
+    def forge(files):
+        run = json.loads(files["run.json"])
+        run["result"]["sentences"] = {"/summary": source}
+        files["run.json"] = json.dumps(run).encode()
+
+    return rewritten(forge, mend_manifest=True)
+
+
+def nested(kind, depth):
+    source = {"type": "field", "privacy": "public", "text": "<b>\x1b"}
+    for _ in range(depth):
+        source = {"type": "statement", "kind": kind, "fields": {"a": source}}
+    return source
+
+
+def test_a_forged_kind_of_sentence_is_only_text(cli, tmp_path):
+    (tmp_path / "b.zip").write_bytes(with_summary(nested("{a} {a.__class__} {a!r} {a:9999999999}", 1)))
+    cli("import", tmp_path / "b.zip")
+    cli("report", tmp_path / "issue.md")
+    assert r"&lt;b&gt;\\x1b {a.\_\_class\_\_} {a\!r} {a:9999999999}" in (tmp_path / "issue.md").read_text()
+
+
+@pytest.mark.parametrize(("kind", "depth"), [("{a}{a}", 40), ("{a}{b}", 1), ("{a}", 200)])
+def test_a_sentence_that_cannot_be_worded_is_damage(cli, tmp_path, kind, depth):
+    (tmp_path / "b.zip").write_bytes(with_summary(nested(kind, depth)))
+    assert "damaged" in cli("import", tmp_path / "b.zip", status=2).err

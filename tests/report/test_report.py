@@ -10,6 +10,9 @@ from selenium.webdriver import ActionChains
 from selenium.webdriver.common.by import By
 
 from ort_bisect.share.report.timeline import MOST_SLICES
+from ort_common.sentences import (
+    say,
+)
 from ort_profiles.records import Remedy, Sample
 from ort_profiles.runs import add_sample, start_run
 from ort_profiles.store import Store
@@ -93,7 +96,7 @@ def test_a_run_shows_its_verdict_step_and_skipped_builds(browser, cli, tmp_path)
 
 def test_the_page_names_the_workload_and_leads_with_the_remedy(browser, cli, tmp_path):
     code = 'session = ort.InferenceSession(model, disabled_optimizers={"<b>Fusion"})\nprint(1)'
-    remedy = Remedy(kind="setting", text="Turn it off.", ratio=1.01, interval=(1, 1.02), code=code)
+    remedy = Remedy(kind="setting", text=say("Turn it off."), ratio=1.01, interval=(1, 1.02), code=code)
     store_run(cli.db, tmp_path, remedies=[remedy])
     show(browser, cli, tmp_path / "report.html")
     assert "service.toml" in browser.find_element(By.TAG_NAME, "h1").text

@@ -52,9 +52,12 @@ def compare(candidates: tuple[str, ...], fail_on: str, **options: Any) -> int:
     """
     from ort_bisect import api
     from ort_bisect.cli import views
+    from ort_bisect.measure.metric import OutcomeMetric
+    from ort_bisect.measure.metrics.output import OutputMetric
 
     metric = load_metric(options["metric"])
-    if metric.yes_or_no and (fail_on == "speed" or (fail_on == "outputs" and not metric.is_about_outputs)):
+    checks = ("both", "outputs") if isinstance(metric, OutputMetric) else ("both",)
+    if isinstance(metric, OutcomeMetric) and fail_on not in checks:
         raise BadRequest(f"--metric {options['metric']} measures no {fail_on}. Leave out --metric or --fail-on.")
     return views.answer(api.compare, candidates, options).exit_status_for(fail_on)
 

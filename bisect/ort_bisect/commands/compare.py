@@ -24,7 +24,12 @@ from ort_bisect.remedies.pinning import Pinning
 from ort_bisect.verdict.of_comparison import comparison_result, ranked, what_regressed
 from ort_bisect.verdict.outcome import Outcome
 from ort_bisect.verdict.wording import workload_name
+from ort_common.sentences import (
+    say,
+)
 from ort_profiles.store import Store
+
+OTHER_PYTHONS = say("No one Python runs all of these candidates, so Python and numpy differ between them too.")
 
 
 def compare(*candidates: str, options: Options | None = None, progress: Progress | None = None) -> Outcome:
@@ -42,7 +47,7 @@ def compare(*candidates: str, options: Options | None = None, progress: Progress
             groups = trial_groups(installer.sources, candidates, workloads, notes)
             trials = [trial for group in groups for trial in group]
             if len({trial.python for trial in trials}) > 1:
-                notes.add("No one Python runs all of these candidates, so Python and numpy differ between them too.")
+                notes.add(OTHER_PYTHONS)
             setup = describe_run("compare", Question(candidates, options), goal, trials, installer, progress)
 
             with Store.open(options.db) as store:

@@ -17,6 +17,9 @@ from ort_bisect.shrink.piece import WORKLOAD_FILE, Piece
 from ort_bisect.shrink.result import KeptNode, Shrunk, Size, WrittenFile
 from ort_bisect.shrink.wording import describe_piece, describe_size, what_it_gives_away
 from ort_bisect.verdict.outcome import Outcome
+from ort_common.sentences import (
+    NOTHING,
+)
 from ort_profiles.findings.comparison import SHRINK
 
 _REPEATED_OPTIONS = ("metric", "min_effect", "device", "python")
@@ -81,7 +84,7 @@ class Confirmer:
         ratios = [step.ratio for step in outcome.steps if step.ratio is not None]
         if outcome.verdict != "regression" or any(ratio < 1 + options.min_effect / 100 for ratio in ratios):
             raise _NotConfirmed
-        findings = [replace(each, advice="") if each.advice == SHRINK else each for each in outcome.findings]
+        findings = [replace(each, advice=NOTHING) if each.advice == SHRINK else each for each in outcome.findings]
         return replace(outcome, findings=findings)
 
 

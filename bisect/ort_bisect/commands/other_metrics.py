@@ -13,6 +13,14 @@ from ort_bisect.measure.log import paired
 from ort_bisect.measure.metric import FigureMetric
 from ort_bisect.measure.metrics import NAMES, load_metric
 from ort_bisect.search.comparison import GUESS, PairComparison
+from ort_common.sentences import (
+    Sentence,
+    joined,
+    named,
+    private,
+    public,
+    say,
+)
 from ort_profiles.records import Sample
 from ort_profiles.units import in_unit
 
@@ -31,7 +39,9 @@ class Rise:
     ill: float
 
 
-def other_metric_notes(changes: Sequence[Change], samples: Sequence[Sample], arguments: Sequence[str]) -> Iterator[str]:
+def other_metric_notes(
+    changes: Sequence[Change], samples: Sequence[Sample], arguments: Sequence[str]
+) -> Iterator[Sentence]:
     """`arguments` is the command line, or empty if there was none."""
     for change in changes:
         yield from _unmet_rates(change, samples)
@@ -65,22 +75,28 @@ def _alternatives(change: Change) -> Iterator[tuple[str, FigureMetric]]:
             yield name, metric
 
 
-def _note(change: Change, rises: Sequence[Rise], arguments: Sequence[str]) -> str:
-    def levels(rise: Rise) -> str:
+def _note(change: Change, rises: Sequence[Rise], arguments: Sequence[str]) -> Sentence:
+    def levels(rise: Rise) -> Sentence:
         figures = (rise.ill, rise.well) if change.goal.find_fix else (rise.well, rise.ill)
-        return "{} goes from {} to {}".format(rise.metric.noun, *(in_unit(each, rise.metric.unit) for each in figures))
+        before, after = (public(in_unit(each, rise.metric.unit)) for each in figures)
+        return say("{noun} goes from {before} to {after}", noun=public(rise.metric.noun), before=before, after=after)
 
     first, *others = rises
-    also = "".join(f" Also, {levels(rise)} (--metric {rise.name})." for rise in others)
-    how = f"run `{_with_metric(arguments, first.name)}`" if arguments else f"use --metric {first.name}"
-    return (
-        f"Another metric is clearly {'better' if change.goal.find_fix else 'worse'} on {change.bad} than on "
-        f"{change.good}: {levels(first)}. To follow that, {how}.{also}"
+    option = f"use --metric {first.name}"
+    lead = say(
+        "Another metric is clearly {worse} on {bad} than on {good}: {levels}. To follow that, {how}.",
+        worse=public("better" if change.goal.find_fix else "worse"),
+        bad=named(change.bad),
+        good=named(change.good),
+        levels=levels(first),
+        how=private(f"run `{_with_metric(arguments, first.name)}`", instead=option) if arguments else public(option),
     )
+    also = (say("Also, {levels} (--metric {name}).", levels=levels(rise), name=public(rise.name)) for rise in others)
+    return joined([lead, *also])
 
 
 def _with_metric(arguments: Sequence[str], name: str) -> str:
-    """`--figure` goes too, since it would stand in for that metric."""
+    """The command line with another metric. `--figure` is dropped, since it would stand in for that metric."""
     cut = arguments.index("--") if "--" in arguments else len(arguments)
     words, kept = iter(arguments[:cut]), []
     for word in words:
@@ -91,12 +107,15 @@ def _with_metric(arguments: Sequence[str], name: str) -> str:
     return shlex.join(["ort-bisect", *kept, "--metric", name, *arguments[cut:]])
 
 
-def _unmet_rates(change: Change, samples: Sequence[Sample]) -> Iterator[str]:
+def _unmet_rates(change: Change, samples: Sequence[Sample]) -> Iterator[Sentence]:
     for trial in (change.good, change.bad):
         asked = trial.workload.plan.rate
         rates = [each.figures["rate"] for each in samples if each.candidate == trial.label and "rate" in each.figures]
         if asked and rates and (reached := np.median(rates)) < LEAST_SHARE_OF_RATE * asked:
-            yield (
-                f"{trial} keeps up with only {reached:.3g} of the workload's {asked:g} items a second. Items queue up, "
-                "so their latency grows for as long as a process runs."
+            yield say(
+                "{trial} keeps up with only {reached:.3g} of the workload's {asked:g} items a second. Items queue up, "
+                "so their latency grows for as long as a process runs.",
+                trial=named(trial),
+                reached=float(reached),
+                asked=asked,
             )

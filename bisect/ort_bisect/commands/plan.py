@@ -17,6 +17,11 @@ from ort_bisect.progress import Notes, Progress
 from ort_bisect.search.probes import expected_builds
 from ort_bisect.suspects import weigh
 from ort_builds.errors import Unavailable
+from ort_common.sentences import (
+    Sentence,
+    reason,
+    say,
+)
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,7 @@ class SearchPlan:
     builds: int = 0
     """How many to expect for one step, all included."""
     hours: float | None = None
-    notes: list[str] = field(default_factory=list)
+    notes: list[Sentence] = field(default_factory=list)
 
 
 def plan(good: str, bad: str, *, options: Options | None = None, progress: Progress | None = None) -> SearchPlan:
@@ -60,7 +65,7 @@ def plan(good: str, bad: str, *, options: Options | None = None, progress: Progr
         try:
             path = commit_path(sources, line[0], line[-1])
         except Unavailable as error:
-            notes.add(f"Commits cannot be listed: {error}.")
+            notes.add(say("Commits cannot be listed: {error}.", error=reason(error)))
         planned = replace(planned, wheels=[each.name for each in prebuilt_between(sources, line[0], line[-1], path)])
         if not path:
             return planned
@@ -75,6 +80,6 @@ def plan(good: str, bad: str, *, options: Options | None = None, progress: Progr
         try:
             seconds = installer.builds.queue(target).builder.estimate_seconds(builds)
         except Unavailable as error:
-            notes.add(f"Commits cannot be built here: {error}.")
+            notes.add(say("Commits cannot be built here: {error}.", error=reason(error)))
         commits = [PlannedCommit(each.commit.id, each.weight, each.commit.subject, each.reason) for each in suspects]
         return replace(planned, commits=commits, builds=builds, hours=seconds and seconds / 3600)

@@ -76,7 +76,9 @@ def shrink(
         if shrinker.ran_out_of_time or budget.seconds_left <= 0:
             why = "The time ran out before a smaller workload was confirmed. Raise --max-time."
         summary = f"{seen.summary} {why} Nothing was written."
-        return Shrunk(verdict="inconclusive", summary=summary, before=before, trials=shrinker.trials, notes=notes.texts)
+        return Shrunk(
+            verdict="inconclusive", summary=summary, before=before, trials=shrinker.trials, notes=[*notes.texts]
+        )
 
 
 def _size(plan: Plan) -> Size:
@@ -113,6 +115,6 @@ def _nothing_to_keep(change: Change, seen: Result, before: Size, sampler: Sample
         verdict, advice = seen.verdict, ""
     elif change.answer == Answer.OPPOSITE:
         advice = "There is no regression to keep. To shrink to this change, swap the two candidates."
-    notes = [*sampler.notes.texts, *other_metric_notes([change], sampler.log.samples(), options.arguments)]
+    notes: list[str] = [*sampler.notes.texts, *other_metric_notes([change], sampler.log.samples(), options.arguments)]
     summary = " ".join(filter(None, [seen.summary, advice, "Nothing was written."]))
     return Shrunk(verdict=verdict, summary=summary, before=before, notes=notes)

@@ -16,6 +16,9 @@ from ort_bisect.verdict.outcome import Outcome
 from ort_bisect.verdict.tables import about_stages_alone, side_by_side
 from ort_builds.cache.entries import file_sha256
 from ort_builds.credentials import without_credentials
+from ort_common.sentences import (
+    joined,
+)
 from ort_harness.inputs.wording import describe_inputs
 from ort_harness.plan import Plan
 from ort_harness.process.machine import describe_machine
@@ -28,7 +31,7 @@ from ort_profiles.text import map_texts
 def describe_run(
     command: str, question: Question, goal: Goal, trials: Sequence[Trial], installer: Installer, progress: Progress
 ) -> RunSetup:
-    """Tells the user too. The first two of `trials` are the run's good and bad."""
+    """The run's setup, which is also told to the user. The first two of `trials` are its good and bad."""
     options, versions = question.options, [installer.versions(trial.target) for trial in trials]
     plans = [workload.plan for workload in dict.fromkeys(trial.workload for trial in trials)]
     settings = {
@@ -65,7 +68,7 @@ def _threads(plan: Plan) -> list[str]:
 
 
 class StoredRun:
-    """Stores no token that a URL held."""
+    """Writes one run to the store, without the credentials of any URL in it."""
 
     def __init__(self, store: Store, setup: RunSetup) -> None:
         self._store, self._setup = store, setup
@@ -80,7 +83,7 @@ class StoredRun:
         comparisons = [side_by_side(change, log) for change in changes]
         steps = list(result.steps)
         if steps and (alone := about_stages_alone(comparisons[0].rows)):
-            steps[0] = replace(steps[0], note=f"{alone} {steps[0].note}".strip())
+            steps[0] = replace(steps[0], note=joined([alone, steps[0].note]))
         for note in other_metric_notes(changes, log.samples(), self._setup.question["options"]["arguments"]):
             sampler.notes.add(note)
         sides = first.good.label, first.bad.label

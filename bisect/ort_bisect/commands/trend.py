@@ -14,7 +14,7 @@ from ort_bisect.measure.essential import require_one_to_run, require_testable
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
 from ort_bisect.measure.workload import open_workloads
-from ort_bisect.narrow.survey import Survey
+from ort_bisect.narrow.survey import ReleaseSurvey
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
 from ort_bisect.question import Question
@@ -48,11 +48,11 @@ def trend(
         with Store.open(options.db) as store:
             stored = StoredRun(store, setup)
             sampler = Sampler(installer, ends, stored.add_sample, progress, notes)
-            survey = Survey(sampler, goal, releases)
+            survey = ReleaseSurvey(sampler, goal, releases)
             survey.run()
             if not (survey.running or survey.ran_out_of_time):
                 require_one_to_run(ends, sampler.log)
-                require_testable(ends[::-1], sampler.log)
+                require_testable([releases[-1], releases[0]], sampler.log)
             return Trend(**vars(stored.save(TrendVerdict(survey).result(), sampler)), unit=setup.unit)
 
 

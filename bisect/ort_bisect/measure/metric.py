@@ -15,6 +15,9 @@ from ort_bisect.measure.log import TrialLog
 from ort_bisect.measure.trial import Sides, Trial
 from ort_bisect.measure.workload import Workload
 from ort_bisect.search.model import Floats
+from ort_common.sentences import (
+    Template,
+)
 from ort_harness.effort import Effort
 from ort_profiles.records import Sample
 
@@ -37,16 +40,18 @@ PRINTED = Figure("printed", "printed figure", "")
 
 
 class Phrases(NamedTuple):
-    """`verdict/wording.py` fills the braces. `{how:higher/lower}` becomes `5.6 times higher` or `no higher`."""
+    """A metric's sentences, which `verdict/wording.py` fills. `{how}` becomes `5.6 times higher` or `no higher`."""
 
-    changed: str = "{bad} runs {workload} with {how:higher/lower} {noun} than {good}"
-    fixed: str = ""
+    changed: Template = Template("{bad} runs {workload} with {how} {noun} than {good}")
+    higher: str = "higher"
+    lower: str = "lower"
+    fixed: Template | None = None
     """For an outcome, as are the next two: the change for the better."""
-    same: str = ""
-    noisy: str = ""
+    same: Template | None = None
+    noisy: Template | None = None
 
 
-PRINTED_PHRASES = Phrases("{bad} runs {workload} with a printed figure {how:higher/lower} than {good}")
+PRINTED_PHRASES = Phrases(Template("{bad} runs {workload} with a printed figure {how} than {good}"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,18 +108,6 @@ class Metric(ABC):
     def stand_in(self, sides: Sides, log: TrialLog, min_effect: float) -> "Metric | None":
         """For two sides that do not differ in this metric: a related one in which they seem to."""
         return None
-
-    # Until the last callers ask for the kind instead.
-    @property
-    def yes_or_no(self) -> bool:
-        return isinstance(self, OutcomeMetric)
-
-    @property
-    def is_about_outputs(self) -> bool:
-        return self.inspected_processes == math.inf
-
-    is_speed: bool = False
-    figures: tuple[Figure, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,6 +13,10 @@ from ort_bisect.search import Answer
 from ort_bisect.search.known_step import decide_known_step
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.history import Commit
+from ort_common.sentences import (
+    private,
+    reason,
+)
 
 NO_STEP = (Answer.NONE, Answer.OPPOSITE)
 WHEELS_SHARE = 1e-6
@@ -111,7 +115,7 @@ class CommitSearch:
         try:
             found = self._locate(change, path, manner)
         except (Unavailable, BadCandidate) as error:
-            return [replace(change, stop=Stop.CANNOT_BUILD, problem=str(error))]
+            return [replace(change, stop=Stop.CANNOT_BUILD, problem=reason(error))]
         narrower = [replace(each, within=change) for each in found if each.culprit or each.path != path]
         why = {name: getattr(found[0], name) for name in ("stop", "working", "broken", "problem", "next_builds")}
         return narrower or [replace(change, **why)]
@@ -181,7 +185,7 @@ class CommitSearch:
             stop = Stop.OUT_OF_BUILDS
         else:
             stop = Stop.BROKEN_COMMITS
-        return replace(change, path=part, stop=stop, working=working, broken=broken, problem=queue.problem)
+        return replace(change, path=part, stop=stop, working=working, broken=broken, problem=private(queue.problem))
 
 
 def _leave_most_unexplained(steps: Sequence[Change], whole: Change) -> bool:

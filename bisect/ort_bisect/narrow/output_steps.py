@@ -7,6 +7,9 @@ from itertools import combinations
 from ort_bisect.change import Change
 from ort_bisect.measure.log import TrialLog
 from ort_bisect.measure.outputs import differing_outputs
+from ort_common.sentences import (
+    Template,
+)
 
 
 def lasting_and_undone(steps: Sequence[Change], log: TrialLog) -> tuple[list[Change], list[Change]]:
@@ -27,7 +30,7 @@ def _worded(step: Change, log: TrialLog) -> Change:
     if not (followed and followed <= log.unstable_outputs(step.sides.ill)):
         return step
     phrases = metric.phrases._replace(
-        changed="{bad} gives outputs for {workload} that change from run to run, unlike {good}",
-        fixed="{bad} gives the same outputs for {workload} on every run, unlike {good}",
+        changed=Template("{bad} gives outputs for {workload} that change from run to run, unlike {good}"),
+        fixed=Template("{bad} gives the same outputs for {workload} on every run, unlike {good}"),
     )
     return step.with_metric(replace(metric, phrases=phrases))

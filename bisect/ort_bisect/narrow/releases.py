@@ -15,6 +15,12 @@ from ort_bisect.measure.workload import Workload
 from ort_bisect.narrow.first_to_run import first_to_run, naming_a_release_that_runs
 from ort_bisect.narrow.searcher import Searcher
 from ort_builds.errors import BadCandidate, Unavailable
+from ort_common.sentences import (
+    named,
+    public,
+    reason,
+    say,
+)
 from ort_harness.errors import OutOfTime
 
 
@@ -47,14 +53,19 @@ def _from_first_to_run(searcher: Searcher, whole: Change, line: Sequence[Trial])
     (well, ill), log = whole.sides, searcher.log
     if not log.failures(ill) or whole.goal.metric.value_of_failure(ill, log) is None:
         return []
-    onward = line[-2::-1] if whole.goal.find_fix else line[1:]
+    onward = list(reversed(line[:-1])) if whole.goal.find_fix else line[1:]
     first = first_to_run(searcher.sampler, well, onward)
     if not first or first == ill:
         require_one_to_run([line[0], line[-1]], log)
         return []
     searcher.sampler.rule_out(well, log.failures(well)[-1])
-    which = "last" if whole.goal.find_fix else "first"
-    searcher.sampler.notes.add(f"The {which} release that runs the workload is {first}, so it stands in for {well}.")
+    note = say(
+        "The {which} release that runs the workload is {release}, so it stands in for {end}.",
+        which=public("last" if whole.goal.find_fix else "first"),
+        release=named(first),
+        end=named(well),
+    )
+    searcher.sampler.notes.add(note)
     return line[: line.index(first) + 1] if whole.goal.find_fix else line[line.index(first) :]
 
 
@@ -66,9 +77,9 @@ def with_commits(installer: Installer, change: Change) -> Change:
         with installer.budget.interrupting() if change.is_step else nullcontext():
             return replace(change, path=commit_path(installer.sources, change.good.target, change.bad.target))
     except OutOfTime:
-        return replace(change, problem="the time ran out. Raise --max-time")
+        return replace(change, problem=say("the time ran out. Raise --max-time"))
     except (Unavailable, BadCandidate) as error:
-        return replace(change, problem=str(error))
+        return replace(change, problem=reason(error))
 
 
 def _with_stop(change: Change, is_last: bool) -> Change:

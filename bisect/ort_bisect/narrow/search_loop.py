@@ -24,7 +24,7 @@ from ort_harness.errors import OutOfTime
 BUILDS_TO_ASK_FOR = 3
 SECONDS_OF_A_TURN = 10
 
-Result = TypeVar("Result")
+Decided = TypeVar("Decided")
 
 
 class Overtaken(Exception):
@@ -72,8 +72,8 @@ class SearchLoop:
         self._price()
 
     def run(
-        self, decide: Callable[[Line, Observations], Build | Measure | Result], essential: Sequence[Trial]
-    ) -> Result:
+        self, decide: Callable[[Line, Observations], Build | Measure | Decided], essential: Sequence[Trial]
+    ) -> Decided:
         """It is an error if one of `essential` cannot be tested."""
         joints = [self._trials[at] for seam in self._line.seams for at in (seam - 1, seam)]
         try:
@@ -86,7 +86,10 @@ class SearchLoop:
                     return action
                 try:
                     self._take_turn(action)
-                    self._build(action) if isinstance(action, Build) else self._measure(action)
+                    if isinstance(action, Build):
+                        self._build(action)
+                    else:
+                        self._measure(action)
                 except OutOfTime:
                     self._seen.out_of_time = True
         finally:

@@ -18,10 +18,19 @@ from ort_bisect.search import Answer, Found, Line, Observations, decide
 from ort_bisect.search.model import Action
 from ort_bisect.search.outcomes import decide_by_repeats
 from ort_bisect.search.side_by_side import decide_side_by_side
+from ort_common.sentences import (
+    NOTHING,
+    Template,
+    quoted,
+)
 from ort_harness.errors import OutOfTime
 
 Policy = Callable[[Line, Observations], Action]
 NOT_AS_SOUGHT = (Answer.NONE, Answer.OPPOSITE)
+UNSEEN_STEP = Template(
+    "The figures were noisy, so a further step of up to {size:.0%} may have gone unseen. "
+    "`ort-bisect trend` measures every release more closely."
+)
 
 
 class Searcher:
@@ -83,17 +92,14 @@ class Searcher:
                 require_comparable_outputs(line[0], line[-1], self.log)
             require_one_to_run(ends, self.log)
         wanted = [trial.target for trial in loop.next_builds(policy)]
-        advice = builds.elsewhere(wanted) if wanted else ""
+        advice = quoted(builds.elsewhere(wanted)) if wanted else NOTHING
         self.asides += [part(found.gap, Answer.STEPS, found) for found in conclusion.undone]
         self.asides += [part(found.gap, Answer.OPPOSITE, found) for found in conclusion.reversals]
         self.asides += [part(found.gap, Answer.CREEP, found) for found in conclusion.creeps]
         self.asides += [part(gap, Answer.NOISY) for gap in conclusion.unsettled]
         self.asides += [part(gap, Answer.OUT_OF_BUDGET) for gap in conclusion.unchecked]
         if conclusion.unseen_below:
-            self.sampler.notes.add(
-                f"The figures were noisy, so a further step of up to {math.expm1(conclusion.unseen_below):.0%} may "
-                "have gone unseen. `ort-bisect trend` measures every release more closely."
-            )
+            self.sampler.notes.add(UNSEEN_STEP(size=math.expm1(conclusion.unseen_below)))
         # Outputs are judged against an end's own, so a change the other way is that end differing from itself.
         is_noise = conclusion.answer == Answer.OPPOSITE and change.goal.is_about_outputs
         steps = [part(found.gap, Answer.STEPS, found) for found in conclusion.steps]

@@ -27,7 +27,7 @@ PASSES_OF_THE_BEST = 12
 INSTALLED_AT_ONCE = 8
 
 
-class Survey:
+class ReleaseSurvey:
     def __init__(self, sampler: Sampler, goal: Goal, releases: Sequence[Trial]) -> None:
         self.goal, self.log, self.releases = goal, sampler.log, releases
         self.bridges: dict[Trial, Trial] = {}
@@ -134,8 +134,9 @@ class Survey:
             self._round(preferred[:1], Purpose.TREND)
 
     def _settle(self) -> None:
-        for pair in list(self.bridges.items()) * MORE_ROUNDS_FOR_A_BRIDGE:
-            self._round(pair, Purpose.TREND)
+        for _ in range(MORE_ROUNDS_FOR_A_BRIDGE):
+            for pair in self.bridges.items():
+                self._round(pair, Purpose.TREND)
         self._sampler.progress.outlook("Confirming the steps and the best release")
         preferred = self.by_preference()
         while (standings := self.standings(preferred)) and (wanted := standings.next_round()):

@@ -12,18 +12,29 @@ from ort_bisect.narrow.searcher import Searcher
 from ort_bisect.progress import Notes
 from ort_bisect.remedies.defaults import ChangedDefault, changed_defaults
 from ort_bisect.search import Answer
-from ort_bisect.verdict.wording import size
+from ort_bisect.verdict.wording import between, size
+from ort_common.sentences import (
+    NOTHING,
+    Sentence,
+    Template,
+    joined,
+    named,
+    public,
+    say,
+)
 from ort_profiles.records import Result
 
 NO_WORSE = (Answer.NONE, Answer.OPPOSITE)
 WORK_FOR_PINNING = 4
 """Times the work so far. What was hidden may be smaller than the change that hid it, and slower to settle."""
+DOES_NOT_RUN = Template("The workload does not run with {setting} on both, so that default was not pinned.")
+NO_TIME = Template("There was no time to measure both with {setting}. That default may hide a change.")
 
 
 @dataclass(frozen=True)
 class Pinned:
     defaults: Sequence[ChangedDefault]
-    words: str
+    words: Sentence
     as_given: Change
     change: Change
 
@@ -54,14 +65,18 @@ class Pinning:
         if not pinned:
             return result
         change, given = pinned.change, pinned.as_given
-        figure = f"With {pinned.words} on both, the ratio is {size(change)}."
+        figure = say("With {setting} on both, the ratio is {size}.", setting=pinned.words, size=size(change))
         may_hide = change.answer not in NO_WORSE and change.size and change.size.change >= change.goal.min_effect
         if not (may_hide and result.verdict in ("none", "improvement")):
-            return replace(result, summary=f"{result.summary} A default changed in {given.bad}. {figure}")
+            changed = say("A default changed in {bad}.", bad=named(given.bad))
+            return replace(result, summary=joined([result.summary, changed, figure]))
         self._hidden = pinned if change.is_step else None
-        summary = (
-            f"A changed default {'hides' if change.is_step else 'may hide'} a regression from {given.good} to "
-            f"{given.bad}. {figure} With each one's own defaults it is {size(given)}."
+        summary = say(
+            "A changed default {hides} a regression {between}. {figure} With each one's own defaults it is {size}.",
+            hides=public("hides" if change.is_step else "may hide"),
+            between=between(given.good, given.bad),
+            figure=figure,
+            size=size(given),
         )
         checks = result.checks and result.checks | {"speed": "inconclusive"}
         return replace(result, verdict="inconclusive", summary=summary, steps=[], checks=checks)
@@ -80,21 +95,27 @@ def _pinned(searcher: Searcher, change: Change) -> Pinned | None:
         with sampler.budget.within(WORK_FOR_PINNING * sampler.budget.worked):
             (pinned,) = searcher.compare(change.goal, [good, replace(setting.on(change.bad), workload=good.workload)])
     except (EndFails, CannotMeasure):
-        sampler.notes.add(f"The workload does not run with {setting.words} on both, so that default was not pinned.")
+        sampler.notes.add(DOES_NOT_RUN(setting=setting.words))
         return None
     if not pinned.ratio:
-        sampler.notes.add(f"There was no time to measure both with {setting.words}. That default may hide a change.")
+        sampler.notes.add(NO_TIME(setting=setting.words))
     return Pinned(defaults, setting.words, change, pinned) if pinned.ratio else None
 
 
 def _with_figure_as_given(result: Result, hidden: Pinned) -> Result:
     given = hidden.as_given
-    summary = (
-        f"{result.summary} That is with {hidden.words} on every candidate. A changed default hides it: with each "
-        f"one's own defaults, the ratio of {given.bad} to {given.good} is {size(given)}."
+    summary = say(
+        "{verdict} That is with {setting} on every candidate. A changed default hides it: "
+        "with each one's own defaults, the ratio of {bad} to {good} is {size}.",
+        verdict=result.summary,
+        setting=hidden.words,
+        bad=named(given.bad),
+        good=named(given.good),
+        size=size(given),
     )
     figures = {"ratio_as_given": given.ratio, "ratio_pinned": hidden.change.ratio}
     findings = [
-        replace(each.finding, advice="", share=None, figures=each.finding.figures | figures) for each in hidden.defaults
+        replace(each.finding, advice=NOTHING, share=None, figures=each.finding.figures | figures)
+        for each in hidden.defaults
     ]
     return replace(result, summary=summary, findings=[*result.findings, *findings])

@@ -8,7 +8,7 @@ from ort_bisect.share.allowed import read_plans
 from ort_bisect.share.harmless_options import is_harmless
 from ort_bisect.share.redaction import Redactor
 from ort_bisect.share.safe_profiles import private_settings
-from ort_harness.plan import Plan
+from ort_harness.plan import Plan, SessionChanges, StagePlan
 from ort_profiles.records import Run
 from ort_profiles.slices import Profile
 
@@ -41,8 +41,9 @@ def _spellings(options: Iterable[tuple[str, str]]) -> set[str]:
 
 def _private_options(plan: Plan) -> Iterator[tuple[str, str]]:
     yield from ((name, value) for name, value in plan.env.items() if not is_harmless(f"env.{name}", value))
-    for stage in plan.stages:
-        for given in (stage.config_entries, *stage.provider_options.values()):
+    sessions: list[StagePlan | SessionChanges] = [*plan.stages, plan.session_changes or SessionChanges()]
+    for session in sessions:
+        for given in (session.config_entries, *session.provider_options.values()):
             yield from ((key, value) for key, value in given.items() if not is_harmless(key, value))
 
 

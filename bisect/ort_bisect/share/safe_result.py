@@ -5,7 +5,7 @@ from typing import Any
 from ort_bisect.share.allowed import only
 from ort_bisect.share.harmless_options import is_harmless
 from ort_bisect.share.redaction import Redactor
-from ort_common.sentences import HIDDEN
+from ort_common.sentences import HIDDEN, Privacy
 from ort_profiles.records import CandidateLevel, ComparedFigures, Finding, Remedy, Result, Step, SuspectCommit
 from ort_profiles.text import map_strings
 
@@ -36,6 +36,8 @@ def _safe_step(step: Step, redactor: Redactor) -> Step:
 
 
 def _safe_finding(finding: Finding, redactor: Redactor) -> Finding:
+    """Its figures repeat its text, so they are left out if all of that is private."""
+    figures = {} if finding.text.privacy is Privacy.PRIVATE else finding.figures
     return only(
         finding,
         "kind share",
@@ -44,7 +46,7 @@ def _safe_finding(finding: Finding, redactor: Redactor) -> Finding:
         advice=redactor.sentence(finding.advice),
         figures={
             key: map_strings(lambda _, text: redactor.sentence(text), figure, change_key=redactor.name)
-            for key, figure in finding.figures.items()
+            for key, figure in figures.items()
         },
     )
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from time import localtime, strftime
 
 from ort_bisect.errors import BadRequest
+from ort_bisect.measure.log import paired
 from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.metrics import NAMES, load_metric
 from ort_bisect.question import read_question
@@ -15,7 +16,6 @@ from ort_bisect.share.private_values import redactor_for
 from ort_bisect.share.redaction import Redactor
 from ort_bisect.share.safe_profiles import safe_profile
 from ort_bisect.share.safe_result import safe_result
-from ort_bisect.verdict.tables import paired
 from ort_harness.plan import Plan
 from ort_profiles.diff import difference
 from ort_profiles.profiles import load_profile, profile_names

@@ -11,6 +11,14 @@ from ort_bisect.search import Answer
 from ort_bisect.verdict import wording
 from ort_bisect.verdict.levels import candidate_levels
 from ort_bisect.verdict.outcome import as_step, failure_notes
+from ort_common.sentences import (
+    Sentence,
+    joined,
+    named,
+    say,
+)
+from ort_profiles.findings.kind import Cause
+from ort_profiles.findings.kinds import kind_of
 from ort_profiles.records import Result
 
 VERDICTS_BY_WEIGHT = ("regression", "inconclusive", "improvement", "none")
@@ -27,15 +35,15 @@ def comparison_result(changes: Sequence[Change], log: TrialLog) -> Result:
     sentences = [_sentence(each, log) for each in ranked(changes)]
     notes = failure_notes([each.bad for each in changes if each.is_step], log)
     if verdict != "regression" and any(_are_outputs_in_doubt(each, log) for each in changes):
-        verdict, sentences = "inconclusive", [*sentences, "It is not clear whether the outputs changed."]
+        verdict, sentences = "inconclusive", [*sentences, say("It is not clear whether the outputs changed.")]
     elif checks.get("outputs") == "inconclusive" and verdict in ("none", "improvement"):
-        notes.append("The outputs could not be compared, so this says nothing of them.")
+        notes.append(say("The outputs could not be compared, so this says nothing of them."))
     return Result(
         verdict=verdict,
-        summary=" ".join(sentences),
+        summary=joined(sentences),
         steps=sorted(steps, key=lambda step: -(step.ratio or 0)),
         findings=[
-            replace(finding, text=f"{each.bad}: {finding.text}") if len(changes) > 1 else finding
+            replace(finding, text=joined([named(each.bad), finding.text], ": ")) if len(changes) > 1 else finding
             for each in ranked(changes)
             for finding in each.findings
         ],
@@ -46,25 +54,25 @@ def comparison_result(changes: Sequence[Change], log: TrialLog) -> Result:
 
 
 def what_regressed(change: Change) -> Change:
-    """For a regression whose figure is no worse, that is its outputs."""
+    """The change itself, or the change in its outputs if its figure is no worse."""
     outputs = Goal(OUTPUT, change.goal.percent)
     return change if change.is_step else Change(outputs, change.good, change.bad, Answer.STEPS)
 
 
 def _checks(changes: Sequence[Change], log: TrialLog) -> dict[str, str]:
-    """The verdicts on the figure and on the outputs, each alone. A yes-or-no metric has only its own."""
+    """The verdicts on the figure and on the outputs, each alone. An outcome has no such parts."""
     if not changes[0].goal.figure:
         return {}
     speeds = list(map(_verdict_on_metric, changes))
-    outputs = [
-        "regression"
-        if _outputs_differ_too(each)
-        else "none"
-        if were_compared(each.good, each.bad, log) and not _are_outputs_in_doubt(each, log)
-        else "inconclusive"
-        for each in changes
-    ]
+    outputs = [_verdict_on_outputs(change, log) for change in changes]
     return {name: min(each, key=VERDICTS_BY_WEIGHT.index) for name, each in (("speed", speeds), ("outputs", outputs))}
+
+
+def _verdict_on_outputs(change: Change, log: TrialLog) -> str:
+    if _outputs_differ_too(change):
+        return "regression"
+    are_known = were_compared(change.good, change.bad, log) and not _are_outputs_in_doubt(change, log)
+    return "none" if are_known else "inconclusive"
 
 
 def _are_outputs_in_doubt(change: Change, log: TrialLog) -> bool:
@@ -87,15 +95,15 @@ def _verdict(change: Change) -> str:
     return "none" if verdict == "improvement" else verdict
 
 
-def _sentence(change: Change, log: TrialLog) -> str:
+def _sentence(change: Change, log: TrialLog) -> Sentence:
     is_changed = change.answer in (Answer.STEPS, Answer.OPPOSITE)
-    sentence = f"{wording.changed(change, log)}." if is_changed else wording.no_step(change, log)
+    sentence = wording.verdict(change, log) if is_changed else wording.no_step(change, log)
     if not _outputs_differ_too(change):
         return sentence
     if change.is_step or _verdict(change) != "regression":
-        return f"{sentence} Its outputs differ."
-    return f"{wording.changed(what_regressed(change), log)}. {sentence}"
+        return joined([sentence, say("Its outputs differ.")])
+    return joined([wording.verdict(what_regressed(change), log), sentence])
 
 
 def _outputs_differ_too(change: Change) -> bool:
-    return bool(change.goal.figure) and any(each.kind == "output-changed" for each in change.findings)
+    return bool(change.goal.figure) and any(kind_of(each).cause is Cause.OUTPUTS for each in change.findings)

@@ -11,6 +11,16 @@ from ort_bisect.search import Answer
 from ort_bisect.verdict import wording
 from ort_bisect.verdict.levels import candidate_levels
 from ort_bisect.verdict.outcome import as_step, failure_notes
+from ort_common.sentences import (
+    NOTHING,
+    Sentence,
+    joined,
+    listed,
+    named,
+    public,
+    reason,
+    say,
+)
 from ort_profiles.records import CandidateLevel, Result
 
 
@@ -23,10 +33,11 @@ def search_result(changes: Sequence[Change], asides: Sequence[Change], log: Tria
         verdict = "none" if first.answer in (Answer.NONE, Answer.OPPOSITE) else "inconclusive"
         return Result(verdict, wording.no_step(first, log), findings=findings, notes=notes, candidates=levels)
     for step in others:
-        findings += [replace(each, text=f"From {step.good} to {step.bad}: {each.text}") for each in step.findings]
+        where = say("From {good} to {bad}:", good=named(step.good), bad=named(step.bad))
+        findings += [replace(each, text=joined([where, each.text])) for each in step.findings]
     return Result(
         verdict="culprit" if first.culprit else "range",
-        summary=" ".join([*(wording.step(each, log) for each in changes), *_remainder(changes, levels, log)]),
+        summary=joined([*(wording.step(each, log) for each in changes), *_remainder(changes, levels, log)]),
         steps=[as_step(step, wording.step_note(step)) for step in changes],
         findings=findings,
         notes=[*notes, *_step_notes(changes, log), *_skipped(log)],
@@ -34,7 +45,7 @@ def search_result(changes: Sequence[Change], asides: Sequence[Change], log: Tria
     )
 
 
-def _remainder(steps: Sequence[Change], levels: Sequence[CandidateLevel], log: TrialLog) -> Iterator[str]:
+def _remainder(steps: Sequence[Change], levels: Sequence[CandidateLevel], log: TrialLog) -> Iterator[Sentence]:
     """What is left of the ends' ratio, where the steps clearly do not account for it."""
     (good, bad), ratios = log.named(), [step.ratio for step in steps if step.ratio]
     whole = next((level for level in levels if level.name == bad.label), None)
@@ -44,26 +55,31 @@ def _remainder(steps: Sequence[Change], levels: Sequence[CandidateLevel], log: T
     left, doubt = whole.ratio / math.prod(ratios), math.hypot(*(math.log(high / low) / 2 for low, high in intervals))
     if abs(math.log(left)) > max(steps[0].goal.min_effect, doubt):
         is_more = (left > 1) == (ratios[0] > 1)
-        places = ["in smaller changes" if is_more else "in changes the other way"]
-        places += ["in the Python version"] * (good.python != bad.python)
-        is_built_here = {bool(each.candidate.commit) for each in (good, bad, *(step.bad for step in steps))}
-        places += ["in how the wheels were built"] * (len(is_built_here) > 1)
-        yield (
-            f"From {good} to {bad} it is {wording.rounded(whole.ratio)}x in all, which leaves "
-            f"{wording.rounded(left)}x {' or '.join(places)}."
+        places = [say("in smaller changes") if is_more else say("in changes the other way")]
+        if good.python != bad.python:
+            places.append(say("in the Python version"))
+        if len({bool(each.candidate.commit) for each in (good, bad, *(step.bad for step in steps))}) > 1:
+            places.append(say("in how the wheels were built"))
+        yield say(
+            "From {good} to {bad} it is {whole}x in all, which leaves {left}x {places}.",
+            good=named(good),
+            bad=named(bad),
+            whole=public(wording.rounded(whole.ratio)),
+            left=public(wording.rounded(left)),
+            places=joined(places, " or "),
         )
 
 
-def _step_notes(steps: Sequence[Change], log: TrialLog) -> Iterator[str]:
+def _step_notes(steps: Sequence[Change], log: TrialLog) -> Iterator[Sentence]:
     for step in steps:
         if step.problem and not step.culprit:
-            yield f"To go on to the commits, mend this: {step.problem}."
+            yield say("To go on to the commits, mend this: {problem}.", problem=step.problem)
         yield from failure_notes([step.sides.ill], log)
     if steps[0].stop == Stop.RELEASES_ONLY:
-        yield "To search the commits in between, leave out --releases-only."
+        yield say("To search the commits in between, leave out --releases-only.")
 
 
-def _skipped(log: TrialLog) -> Iterator[str]:
+def _skipped(log: TrialLog) -> Iterator[Sentence]:
     """Those that fail alike are named together. Commits that do not build are in their step's note."""
     groups: list[list[Trial]] = []
     for trial in (trial for trial in log.laid_out() if log.is_untestable(trial)):
@@ -72,6 +88,12 @@ def _skipped(log: TrialLog) -> Iterator[str]:
         elif log.failures(trial) or not trial.candidate.commit:
             groups.append([trial])
     for group in groups:
-        why = " for another fault" if log.failures(group[0]) else ""
-        names, error = ", ".join(map(str, group)), log.why_untestable(group[0])
-        yield f"{names} {'were' if group[1:] else 'was'} skipped{why}: {error}."
+        error = log.why_untestable(group[0])
+        assert error
+        yield say(
+            "{trials} {was} skipped{why}: {error}.",
+            trials=listed(map(named, group)),
+            was=public("were" if len(group) > 1 else "was"),
+            why=say(" for another fault") if log.failures(group[0]) else NOTHING,
+            error=reason(error),
+        )

@@ -9,10 +9,21 @@ from itertools import groupby, pairwise
 from ort_bisect.candidates.pythons import dotted
 from ort_bisect.change import Change
 from ort_bisect.measure.trial import Trial
-from ort_bisect.narrow.survey import Survey
+from ort_bisect.narrow.survey import ReleaseSurvey
 from ort_bisect.search import Answer, Found
 from ort_bisect.verdict import wording
 from ort_bisect.verdict.outcome import Outcome, as_step
+from ort_common.sentences import (
+    Sentence,
+    Template,
+    joined,
+    listed,
+    named,
+    node_name,
+    public,
+    reason,
+    say,
+)
 from ort_profiles.records import CandidateLevel, Result, Step
 
 FAILS, FAILS_AT_TIMES, RUNS_AGAIN = "fails", "fails at times", "runs again"
@@ -30,7 +41,7 @@ class Trend(Outcome):
 
 
 class TrendVerdict:
-    def __init__(self, survey: Survey) -> None:
+    def __init__(self, survey: ReleaseSurvey) -> None:
         self._survey, self._log, self._goal, self._metric = survey, survey.log, survey.goal, survey.goal.metric
         self._line, self._running, preferred = survey.line, survey.running, survey.by_preference()
         self._standings = survey.standings(preferred)
@@ -38,7 +49,7 @@ class TrendVerdict:
         if self._standings:
             self._ranks = {trial: self._standings.ranks[self._line.index(trial)] for trial in preferred}
         elif self._goal.is_about_outputs:
-            self._ranks = {trial: 1 + bool(self._differing(trial)) for trial in preferred}
+            self._ranks = {trial: 2 if self._differing(trial) else 1 for trial in preferred}
         self._ranking = sorted(preferred, key=self._ranks.__getitem__)
         self._unmeasured = [each for each in survey.releases if each not in self._running and not self._fails(each)]
         self._workload = wording.workload_name(survey.releases[0].workload.plan)
@@ -47,14 +58,14 @@ class TrendVerdict:
         marks: defaultdict[Trial, list[str]] = defaultdict(list)
         steps = []
         for trial, step in (*self._steps_in_figures(), *self._steps_in_outputs(), *self._steps_in_failures()):
-            marks[trial].append(step.note)
+            marks[trial].append(str(step.note))
             is_about_outputs = step.note in (OUTPUTS_CHANGE, OUTPUTS_CHANGE_BACK)
             if step.ratio or (not self._goal.figure and is_about_outputs == self._goal.is_about_outputs):
                 steps.append(step)
         is_settled = self._ranking and not self._survey.ran_out_of_time
         return Result(
             verdict="trend" if is_settled else "inconclusive",
-            summary=" ".join(self._sentences()),
+            summary=joined(self._sentences()),
             steps=steps,
             notes=[*self._output_notes(), *self._failure_notes(), *self._python_notes(), *self._doubts()],
             candidates=[self._level(trial, marks[trial]) for trial in self._survey.releases],
@@ -78,20 +89,20 @@ class TrendVerdict:
         worse, better = ("slower", "faster") if is_time else ("worse", "better")
         for found in self._standings.steps if self._standings else ():
             before, after = (self._line[at] for at in found.gap)
-            yield after, as_step(self._change(before, after, found), worse if found.change > 0 else better)
+            yield after, as_step(self._change(before, after, found), public(worse if found.change > 0 else better))
 
     def _steps_in_outputs(self) -> Iterator[tuple[Trial, Step]]:
         for before, after in pairwise(filter(self._survey.runs, self._line)):
             if after in self._running and self._survey.changed_outputs(before, after):
                 mark = OUTPUTS_CHANGE if self._differing(after) else OUTPUTS_CHANGE_BACK
-                yield after, as_step(Change(self._goal, before, after), mark)
+                yield after, as_step(Change(self._goal, before, after), public(mark))
 
     def _steps_in_failures(self) -> Iterator[tuple[Trial, Step]]:
         tried = [trial for trial in self._survey.releases if trial not in self._unmeasured]
         for before, after in pairwise(tried):
             if self._fails(before) != self._fails(after):
                 mark = self._failure_mark(after) if self._fails(after) else RUNS_AGAIN
-                yield after, as_step(Change(self._goal, before, after), mark)
+                yield after, as_step(Change(self._goal, before, after), public(mark))
 
     def _failure_mark(self, trial: Trial) -> str:
         return FAILS_AT_TIMES if self._log.have_run(trial) and self._log.failures(trial) else FAILS
@@ -123,50 +134,68 @@ class TrendVerdict:
     def _failure(self, trial: Trial) -> Exception:
         return self._log.why_untestable(trial) or self._log.failures(trial)[-1]
 
-    def _sentences(self) -> Iterator[str]:
-        releases = self._survey.releases
-        if self._survey.ran_out_of_time:
-            count = len(releases) - len(self._unmeasured)
-            yield f"The time ran out before the ranking was settled, with {count} of {len(releases)} releases tried."
-        span = f"from {releases[0]} to {releases[-1]}"
+    def _sentences(self) -> Iterator[Sentence]:
+        releases, ran_out_of_time = self._survey.releases, self._survey.ran_out_of_time
+        if ran_out_of_time:
+            yield say(
+                "The time ran out before the ranking was settled, with {tried} of {count} releases tried.",
+                tried=len(releases) - len(self._unmeasured),
+                count=len(releases),
+            )
+        span = wording.between(releases[0], releases[-1])
         if not self._ranking:
-            if not self._survey.ran_out_of_time:
-                yield f"No release {span} has run {self._workload} without failing."
+            if not ran_out_of_time:
+                yield say("No release {span} has run {workload} without failing.", span=span, workload=self._workload)
             return
         best, first, newest = self._ranking[0], self._running[0], self._running[-1]
-        if self._survey.ran_out_of_time:
-            yield f"The best so far for {self._workload} is {best}."
-        elif self._goal.is_about_outputs:
-            yield f"Use {best}: it is the newest release {span} that gives the outputs of {first} for {self._workload}."
-        elif not self._goal.figure:
-            yield f"Use {best}: it is the newest release {span} that never failed to run {self._workload}."
-        else:
-            yield (
-                f"Use {best} for {self._workload}: no release {span} is shown to beat its {self._metric.noun} "
-                f"by {self._goal.percent:g}%."
-            )
+        yield self._advice()(
+            best=named(best),
+            first=named(first),
+            span=span,
+            workload=self._workload,
+            noun=public(self._metric.noun),
+            percent=self._goal.percent,
+        )
         if self._standings and self._ranks.get(newest, 1) > 1:
-            yield f"{wording.changed(self._change(best, newest), self._log)}."
+            yield wording.verdict(self._change(best, newest), self._log)
         elif self._standings and self._ranks.get(first, 1) > 1:
-            yield f"{wording.changed(self._change(first, best), self._log)}."
+            yield wording.verdict(self._change(first, best), self._log)
         if self._differing(best):
-            yield f"But the outputs of {best} differ from those of {first}, so check them."
+            oldest = named(first)
+            yield say(
+                "But the outputs of {best} differ from those of {first}, so check them.", best=named(best), first=oldest
+            )
             if alike := [trial for trial in self._ranking if not self._differing(trial)]:
-                yield f"The best release with the outputs of {first} is {alike[0]}."
+                yield say("The best release with the outputs of {first} is {best}.", first=oldest, best=named(alike[0]))
 
-    def _output_notes(self) -> Iterator[str]:
+    def _advice(self) -> Template:
+        if self._survey.ran_out_of_time:
+            return Template("The best so far for {workload} is {best}.")
+        if self._goal.is_about_outputs:
+            return Template(
+                "Use {best}: it is the newest release {span} that gives the outputs of {first} for {workload}."
+            )
+        if not self._goal.figure:
+            return Template("Use {best}: it is the newest release {span} that never failed to run {workload}.")
+        return Template("Use {best} for {workload}: no release {span} is shown to beat its {noun} by {percent:g}%.")
+
+    def _output_notes(self) -> Iterator[Sentence]:
         if not self._survey.compares_outputs:
-            yield "The program's outputs were not compared. --metric output does that."
+            yield say("The program's outputs were not compared. --metric output does that.")
         for names, group in groupby(self._running, key=self._differing):
-            listed = ", ".join(f"'{name}'" for name in sorted(names)[:NAMED_OUTPUTS])
             if names:
-                more = f" and {len(names) - NAMED_OUTPUTS} more" * (len(names) > NAMED_OUTPUTS)
-                yield f"On {_span(list(group))}, these outputs differ from those of {self._running[0]}: {listed}{more}."
+                yield say(
+                    "On {releases}, these outputs differ from those of {first}: {outputs}.",
+                    releases=_span(list(group)),
+                    first=named(self._running[0]),
+                    outputs=listed((say("'{name}'", name=node_name(name)) for name in sorted(names)), NAMED_OUTPUTS),
+                )
         unstable = [self._log.unstable_outputs(trial) for trial in self._running]
         if self._survey.compares_outputs and unstable and (always := frozenset.intersection(*unstable)):
-            yield f"These outputs change from run to run, and were not compared: {', '.join(sorted(always))}."
+            outputs = listed(map(node_name, sorted(always)))
+            yield say("These outputs change from run to run, and were not compared: {outputs}.", outputs=outputs)
 
-    def _failure_notes(self) -> Iterator[str]:
+    def _failure_notes(self) -> Iterator[Sentence]:
         stretches: list[list[Trial]] = []
         releases = self._survey.releases
         for before, trial in zip([None, *releases], releases, strict=False):
@@ -177,39 +206,50 @@ class TrendVerdict:
             else:
                 stretches.append([trial])
         for stretch in stretches:
-            yield f"On {_span(stretch)}, {self._failure(stretch[-1])}."
+            yield say("On {releases}, {failure}.", releases=_span(stretch), failure=reason(self._failure(stretch[-1])))
 
     def _fail_alike(self, one: Trial, other: Trial) -> bool:
         return self._log.fails_like(one, other) or str(self._failure(one)) == str(self._failure(other))
 
-    def _python_notes(self) -> Iterator[str]:
+    def _python_notes(self) -> Iterator[Sentence]:
         for old, new in pairwise(self._running):
-            if old.python == new.python:
-                continue
-            text = f"No Python runs them all: up to {old} it is {dotted(old.python)}, from {new} {dotted(new.python)}."
-            bridge = self._survey.bridges.get(old)
-            if not (bridge and self._survey.runs(bridge)):
-                yield f"{text} No release ran on both, so what changes there may come from Python or numpy."
-                continue
-            if self._standings:
-                size = wording.size(self._change(old, bridge, self._standings.across(self._line.index(old))))
-                text += f" Measured on both, {old} changes by {size}. That is taken out of later ratios and ranks."
-            yield text + f" Python or numpy alone changes the outputs of {old}." * bool(
-                self._survey.changed_outputs(old, bridge)
-            )
+            if old.python != new.python:
+                yield joined(self._about_change_of_python(old, new))
 
-    def _doubts(self) -> Iterator[str]:
+    def _about_change_of_python(self, old: Trial, new: Trial) -> Iterator[Sentence]:
+        yield say(
+            "No Python runs them all: up to {old} it is {old_python}, from {new} {new_python}.",
+            old=named(old),
+            old_python=public(dotted(old.python)),
+            new=named(new),
+            new_python=public(dotted(new.python)),
+        )
+        bridge = self._survey.bridges.get(old)
+        if not (bridge and self._survey.runs(bridge)):
+            yield say("No release ran on both, so what changes there may come from Python or numpy.")
+            return
+        if self._standings:
+            yield say(
+                "Measured on both, {old} changes by {size}. That is taken out of later ratios and ranks.",
+                old=named(old),
+                size=wording.size(self._change(old, bridge, self._standings.across(self._line.index(old)))),
+            )
+        if self._survey.changed_outputs(old, bridge):
+            yield say("Python or numpy alone changes the outputs of {old}.", old=named(old))
+
+    def _doubts(self) -> Iterator[Sentence]:
         gaps = self._standings.unsettled if self._standings else []
-        if places := [f"from {self._line[older].candidate} to {self._line[newer]}" for older, newer in gaps]:
-            yield f"There may be a step {' or '.join(places)}. `compare` on the two would tell."
+        if places := [wording.between(self._line[older].candidate, self._line[newer]) for older, newer in gaps]:
+            yield say("There may be a step {places}. `compare` on the two would tell.", places=joined(places, " or "))
         if self._standings and (resolution := self._standings.resolution) > 2 * self._goal.min_effect:
-            yield (
-                f"The figures were noisy, so releases up to {math.expm1(resolution):.0%} apart may share a rank. "
-                "Close other programs, try --threads 1, or measure longer with the workload's `seconds`."
+            yield say(
+                "The figures were noisy, so releases up to {resolution:.0%} apart may share a rank. "
+                "Close other programs, try --threads 1, or measure longer with the workload's `seconds`.",
+                resolution=math.expm1(resolution),
             )
         if self._survey.ran_out_of_time:
-            yield "Raise --max-time, or give a narrower range."
+            yield say("Raise --max-time, or give a narrower range.")
 
 
-def _span(trials: list[Trial]) -> str:
-    return f"{trials[0]} to {trials[-1]}" if trials[1:] else str(trials[0])
+def _span(trials: list[Trial]) -> Sentence:
+    return joined([named(trials[0]), named(trials[-1])], " to ") if len(trials) > 1 else named(trials[0])

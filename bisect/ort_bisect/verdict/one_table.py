@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from ort_bisect.verdict.tables import as_text
-from ort_profiles.records import CandidateLevel, Comparison
+from ort_profiles.records import CandidateLevel, ComparedFigures
 
 Lines = list[list[str]]
 
 
-def as_texts(comparisons: Sequence[Comparison], candidates: Sequence[CandidateLevel]) -> list[Lines]:
+def as_texts(comparisons: Sequence[ComparedFigures], candidates: Sequence[CandidateLevel]) -> list[Lines]:
     """Each table's headings, then its rows. Steps that have different starts keep a table each."""
     filled = [each for each in comparisons if each.rows]
     if len(filled) < 2 or len({each.good for each in filled}) > 1:
@@ -24,7 +24,7 @@ def as_texts(comparisons: Sequence[Comparison], candidates: Sequence[CandidateLe
 
 
 def _place(shown: str, candidates: Sequence[CandidateLevel]) -> int:
-    """A commit is shown by the start of its id."""
+    """The position of the candidate that a table names. A commit is shown by the start of its id."""
     places = [at for at, each in enumerate(candidates) if each.name == shown]
     places += [at for at, each in enumerate(candidates) if each.kind == "commit" and each.name[:10] in shown]
     return places[0] if places else len(candidates)

@@ -7,6 +7,13 @@ from ort_bisect.change import Change
 from ort_bisect.errors import ExitStatus
 from ort_bisect.measure.log import TrialLog
 from ort_bisect.measure.trial import Trial
+from ort_common.sentences import (
+    NOTHING,
+    Sentence,
+    named,
+    reason,
+    say,
+)
 from ort_profiles.records import Result, Step
 
 
@@ -31,11 +38,15 @@ class Outcome(Result):
         return statuses.get(self.checks.get(check, self.verdict), ExitStatus.ANSWERED)
 
 
-def as_step(change: Change, note: str = "") -> Step:
+def as_step(change: Change, note: Sentence = NOTHING) -> Step:
     return Step(*change.end_names, change.ratio, change.interval, note, change.stop and change.stop.value)
 
 
-def failure_notes(trials: Sequence[Trial], log: TrialLog) -> list[str]:
-    """Each one's latest kind of failure, as it first showed: a hang is waited out for longest then."""
-    failed = {trial: failures for trial in trials if (failures := log.failures(trial))}
-    return [f"On {trial}, {next(filter(seen[-1].is_like, seen))}." for trial, seen in failed.items()]
+def failure_notes(trials: Sequence[Trial], log: TrialLog) -> list[Sentence]:
+    """Each trial's latest kind of failure, in the words of its first time: a hang is waited out for longest then."""
+    notes = []
+    for trial in dict.fromkeys(trials):
+        if failures := log.failures(trial):
+            first = next(filter(failures[-1].is_like, failures))
+            notes.append(say("On {trial}, {failure}.", trial=named(trial), failure=reason(first)))
+    return notes

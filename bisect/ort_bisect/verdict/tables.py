@@ -9,12 +9,17 @@ import numpy as np
 
 from ort_bisect.change import Change
 from ort_bisect.measure.log import TrialLog
-from ort_bisect.measure.log import paired as paired
 from ort_bisect.measure.metric import Figure, FigureMetric
 from ort_bisect.search import Purpose, evidence
 from ort_bisect.search.model import Floats
 from ort_bisect.verdict.wording import rounded
-from ort_profiles.records import Comparison, Row, Sample, StageTimes
+from ort_common.sentences import (
+    NOTHING,
+    Sentence,
+    public,
+    say,
+)
+from ort_profiles.records import ComparedFigures, Row, Sample, StageTimes
 from ort_profiles.units import duration, in_unit
 
 RowKey = tuple[str, str, bool]
@@ -29,11 +34,11 @@ LOPSIDED = 5
 CALLS = "calls"
 
 
-def side_by_side(change: Change, log: TrialLog) -> Comparison:
+def side_by_side(change: Change, log: TrialLog) -> ComparedFigures:
     """The first row is the change's own estimate, and in every row the later figure is the earlier times the ratio."""
     pairs, metric = log.rounds(change.good, change.bad), change.goal.figure
     if not metric:
-        return Comparison(str(change.good), str(change.bad), [])
+        return ComparedFigures(str(change.good), str(change.bad), [])
     pairs = [pair for pair in pairs if pair[0].purpose == Purpose.CONFIRM] or pairs
     figures = partial(_figures, metric, change.good.workload.figure_nouns, _busiest_stages(pairs))
     values: dict[RowKey, list[tuple[float, float]]] = defaultdict(list)
@@ -53,10 +58,10 @@ def side_by_side(change: Change, log: TrialLog) -> Comparison:
             good = math.exp(evidence.centre(np.log([own[key] for own in earlier if own.get(key)])))
             bad = good * ratio
         rows.append(Row(key[0], key[1], good, bad, ratio, interval, key[2]))
-    return Comparison(str(change.good), str(change.bad), rows)
+    return ComparedFigures(str(change.good), str(change.bad), rows)
 
 
-def as_text(comparison: Comparison) -> list[list[str]]:
+def as_text(comparison: ComparedFigures) -> list[list[str]]:
     """The headings, then the rows. The terminal and reports both show these."""
     lines = [["", comparison.good, comparison.bad, "ratio", "95% interval"]]
     for row in comparison.rows:
@@ -66,19 +71,21 @@ def as_text(comparison: Comparison) -> list[list[str]]:
     return lines
 
 
-def about_stages_alone(rows: Sequence[Row]) -> str:
-    """Said only when the stages alone, at the top of their intervals, come to less than half of the slowdown."""
+def about_stages_alone(rows: Sequence[Row]) -> Sentence:
+    """A note, if the stages run alone explain less than half of the slowdown even at the top of their intervals."""
     rises = [max(0, row.good * (row.interval[1] - 1)) for row in rows if row.alone and row.interval]
     if not rises or sum(rises) >= (slowdown := rows[0].bad - rows[0].good) / 2:
-        return ""
-    return (
-        f"Run alone, the stages account for at most {duration(sum(rises))} of the {duration(slowdown)} that an item "
-        "slowed: the rest is lost when they run together."
+        return NOTHING
+    return say(
+        "Run alone, the stages account for at most {alone} of the {whole} that an item slowed: "
+        "the rest is lost when they run together.",
+        alone=public(duration(sum(rises))),
+        whole=public(duration(slowdown)),
     )
 
 
 def _busiest_stages(pairs: Sequence[tuple[Sample, Sample]]) -> set[str]:
-    """A program may have any number."""
+    """The stages that take most time. A program may have too many for a table."""
     times = Counter[str]()
     for name, stage in (each for pair in pairs for sample in pair for each in sample.stages.items()):
         times[name] += round((stage.total or 0) + (stage.load or 0))

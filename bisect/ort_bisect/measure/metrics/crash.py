@@ -4,13 +4,18 @@ from ort_bisect.measure.differences import Process
 from ort_bisect.measure.log import TrialLog
 from ort_bisect.measure.metric import BRIEF, Metric, OutcomeMetric, Phrases
 from ort_bisect.measure.trial import Sides, Trial
+from ort_common.sentences import (
+    Template,
+)
 
 PHRASES = Phrases(
-    changed="{bad} fails to run {workload}, unlike {good}",
-    fixed="{bad} runs {workload} without failing, unlike {good}",
-    same="Both {good} and {bad} run {workload}: no failure in {passes} processes of {ill}. That excludes, with "
-    "{confidence} confidence, a failure rate of {excluded_rate} or more.",
-    noisy="{workload} fails too rarely, or on both ends, to say where that began. Make it fail reliably.",
+    changed=Template("{bad} fails to run {workload}, unlike {good}"),
+    fixed=Template("{bad} runs {workload} without failing, unlike {good}"),
+    same=Template(
+        "Both {good} and {bad} run {workload}: no failure in {passes} processes of {ill}. That excludes, with "
+        "{confidence} confidence, a failure rate of {excluded_rate} or more."
+    ),
+    noisy=Template("{workload} fails too rarely, or on both ends, to say where that began. Make it fail reliably."),
 )
 
 

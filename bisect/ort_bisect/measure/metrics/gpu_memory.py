@@ -2,6 +2,9 @@ from ort_bisect.errors import BadRequest
 from ort_bisect.measure.metric import FigureMetric, Phrases
 from ort_bisect.measure.metrics import memory
 from ort_bisect.measure.workload import Workload
+from ort_common.sentences import (
+    Template,
+)
 
 
 class GpuMemory(FigureMetric):
@@ -11,7 +14,7 @@ class GpuMemory(FigureMetric):
         return super().suited_to(workload, on_gpu=on_gpu, figure_given=figure_given)
 
 
-PHRASES = Phrases("{bad} runs {workload} with {how:more/less} GPU memory than {good}")
+PHRASES = Phrases(Template("{bad} runs {workload} with {how} GPU memory than {good}"), "more", "less")
 METRIC = GpuMemory(
     noun="peak GPU memory", effort=memory.PEAK_EFFORT, figures=(memory.ON_GPU, memory.RESIDENT), phrases=PHRASES
 )

@@ -1,6 +1,9 @@
 from dataclasses import replace
 
 from ort_bisect.measure.metric import BRIEF, Figure, FigureMetric, Phrases
+from ort_common.sentences import (
+    Template,
+)
 
 LEAK = Figure("leak", "leaked per item", "bytes")
 KEPT = Figure("kept_leak", "kept alive by outputs, per item", "bytes")
@@ -9,7 +12,7 @@ GROWTH = FigureMetric(
     noun="memory leaked per item",
     effort=replace(BRIEF, leak_seconds=2, leak_if_slow=True, leak_always=True),
     figures=(LEAK,),
-    phrases=Phrases("{bad} leaks {how:more/less} memory for each item of {workload} than {good}"),
+    phrases=Phrases(Template("{bad} leaks {how} memory for each item of {workload} than {good}"), "more", "less"),
     offset=PAGE,
     is_growth=True,
     notable=PAGE,
@@ -22,8 +25,12 @@ WITH_KEPT = replace(
     figures=(LEAK, KEPT),
     summed=2,
     phrases=Phrases(
-        "{bad} leaks {how:more/less} memory for each item of {workload}, counting what a closed session's outputs "
-        "keep alive, than {good}"
+        Template(
+            "{bad} leaks {how} memory for each item of {workload}, counting what a closed session's outputs "
+            "keep alive, than {good}"
+        ),
+        "more",
+        "less",
     ),
     is_profiled=False,
 )

@@ -1,7 +1,10 @@
 from ort_bisect.measure.metric import BRIEF, Figure, FigureMetric, Phrases
+from ort_common.sentences import (
+    Template,
+)
 
 LOAD = Figure("load", "load", "ns")
-PHRASES = Phrases("{bad} loads {workload} {how:slower/faster} than {good}")
+PHRASES = Phrases(Template("{bad} loads {workload} {how} than {good}"), "slower", "faster")
 METRIC = FigureMetric(
     noun="load time", effort=BRIEF, figures=(LOAD,), phrases=PHRASES, times_loading=True, notable=20e6
 )

@@ -2,6 +2,9 @@ from dataclasses import replace
 
 from ort_bisect.measure.metric import BRIEF, Figure, FigureMetric, Phrases
 from ort_bisect.measure.metrics.leak import GROWTH
+from ort_common.sentences import (
+    Template,
+)
 
 RESIDENT, ON_GPU = Figure("memory", "resident memory", "bytes"), Figure("gpu_memory", "GPU memory", "bytes")
 KEPT = Figure("kept_memory", "kept alive by outputs", "bytes")
@@ -14,8 +17,11 @@ WITH_KEPT = FigureMetric(
     figures=(RESIDENT, ON_GPU, KEPT),
     summed=3,
     phrases=Phrases(
-        "{bad} runs {workload} with {how:more/less} memory, counting what a closed session's outputs keep alive, "
-        "than {good}"
+        Template(
+            "{bad} runs {workload} with {how} memory, counting what a closed session's outputs keep alive, than {good}"
+        ),
+        "more",
+        "less",
     ),
     is_profiled=False,
 )
@@ -24,7 +30,7 @@ METRIC = FigureMetric(
     effort=EFFORT,
     figures=(RESIDENT, ON_GPU),
     summed=2,
-    phrases=Phrases("{bad} runs {workload} with {how:more/less} memory than {good}"),
+    phrases=Phrases(Template("{bad} runs {workload} with {how} memory than {good}"), "more", "less"),
     stand_ins=(WITH_KEPT, GROWTH),
     # Other metrics' processes find their libraries in the page cache, which moves this by up to 16 MB.
     notable=20e6,

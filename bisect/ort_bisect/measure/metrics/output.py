@@ -7,12 +7,17 @@ from ort_bisect.measure.log import TrialLog
 from ort_bisect.measure.metric import OutcomeMetric, Phrases
 from ort_bisect.measure.outputs import outputs_to_follow
 from ort_bisect.measure.trial import Sides, Trial
+from ort_common.sentences import (
+    Template,
+)
 from ort_harness.effort import OUTPUTS_EFFORT
 
 PHRASES = Phrases(
-    changed="{bad} gives other outputs for {workload} than {good}",
-    same="{bad} gives the same outputs for {workload} as {good}, within {bar}.",
-    noisy="The outputs of {workload} change from run to run on one candidate. Seed the workload, or raise --tolerance.",
+    changed=Template("{bad} gives other outputs for {workload} than {good}"),
+    same=Template("{bad} gives the same outputs for {workload} as {good}, within {bar}."),
+    noisy=Template(
+        "The outputs of {workload} change from run to run on one candidate. Seed the workload, or raise --tolerance."
+    ),
 )
 
 

@@ -1,6 +1,9 @@
 from ort_bisect.measure.metric import Figure, FigureMetric, Phrases
 from ort_bisect.measure.time_in_sessions import time_in_sessions
 from ort_bisect.measure.workload import Workload
+from ort_common.sentences import (
+    Template,
+)
 from ort_harness.effort import Effort
 
 TIME = Figure("time", "time per item", "ns", row="end to end")
@@ -16,7 +19,7 @@ METRIC = Time(
     noun="time per item",
     effort=Effort(alone=True),
     figures=(TIME, Figure("reload", "making a session anew", "ns")),
-    phrases=Phrases("{bad} runs {workload} {how:slower/faster} than {good}"),
+    phrases=Phrases(Template("{bad} runs {workload} {how} than {good}"), "slower", "faster"),
     is_speed=True,
     glimpse_effort=Effort(seconds=0.05, items=5, most_seconds=0.5, leak_seconds=0),
 )

@@ -13,7 +13,7 @@ from typing import Any
 from ort_bisect.share.allowed import read_plans
 from ort_bisect.share.known_words import WORD, is_among, is_known, words_in
 from ort_bisect.share.redaction import Redactor, any_of
-from ort_common.sentences import HIDDEN, Field, Privacy, Sentence, joined, named, node_name, option_value, quoted, say
+from ort_common.sentences import HIDDEN, Privacy, Sentence, joined, named, node_name, option_value, quoted, say
 from ort_profiles.records import Finding, Result, Run, RunSetup
 from ort_profiles.text import map_strings
 
@@ -40,10 +40,8 @@ def with_declared_fields(run: Run, result: Result, safe_setup: RunSetup, redacto
     )
 
 
-def _is_old(text: str) -> bool:
-    if not isinstance(text, Sentence):
-        return True
-    return isinstance(text.source, Field) and text.source.privacy is Privacy.OLD_TEXT
+def _is_old(text: Sentence) -> bool:
+    return text.privacy is Privacy.OLD_TEXT
 
 
 class _Reader:

@@ -5,7 +5,7 @@ from statistics import mean
 
 import numpy as np
 
-from ort_bisect.measure.metric import PRINTED
+from ort_bisect.measure.metric import PRINTED, OutcomeMetric
 from ort_bisect.measure.metrics.time import TIME
 from ort_bisect.share.report.content import Content, short_name
 from ort_bisect.share.report.drawing import EARLIER, MUTED, TONES, Chart, axis, chart, named_ticks, plain, series
@@ -26,7 +26,7 @@ _BARS = {"type": "bar", "hoverinfo": "text+name"}
 
 def metric_chart(content: Content, run: Run) -> Chart | None:
     candidates = run.result.candidates if run.result else []
-    if content.metric and content.metric.yes_or_no:
+    if isinstance(content.metric, OutcomeMetric):
         levels, title = [_share_bad(run, each.name) for each in candidates], "share of processes that were bad"
     else:
         levels = [each.ratio for each in candidates]
@@ -83,7 +83,7 @@ def changes_chart(changes: Sequence[TimePerItem], names: Sequence[str]) -> Chart
     texts = [(signed if is_pair else duration)(each.added) for each in changes]
     style = {"marker": {"color": colours}, "orientation": "h", "showlegend": False, "type": "bar", "cliponaxis": False}
     bars = series("", "", hover if is_pair else texts, x=[each.added / 1e6 for each in changes], text=texts, **style)
-    labels = [plain(each.name + f" in {each.stage}" * has_stages, 40) for each in changes]
+    labels = [plain(f"{each.name} in {each.stage}" if has_stages else each.name, 40) for each in changes]
     xaxis = axis(
         plain(f"ms an item, from {names[0]} to {names[1]}, with profiling on" if is_pair else "ms an item", 90)
     )
@@ -114,7 +114,7 @@ def _samples_chart(content: Content, run: Run) -> Chart | None:
 def _noun(content: Content, run: Run) -> str:
     if not content.metric:
         return run.setup.metric
-    return content.metric.noun if run.setup.unit or content.metric.yes_or_no else PRINTED.name
+    return content.metric.noun if run.setup.unit or isinstance(content.metric, OutcomeMetric) else PRINTED.name
 
 
 def _steps(content: Content, result: Result) -> tuple[list[dict[str, object]], list[dict[str, object]]]:

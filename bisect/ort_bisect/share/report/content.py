@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from statistics import mean
 
+from ort_bisect.measure.metric import FigureMetric, OutcomeMetric
 from ort_bisect.measure.workload import PROGRAM_NOUNS
 from ort_bisect.share.inputs import missing_inputs
 from ort_bisect.share.report.figures import Figures, by_release
@@ -58,7 +59,7 @@ class Content:
     @property
     def is_about_speed(self) -> bool:
         """Only then do the times of stages, operators and kernels bear on the verdict."""
-        return not self.metric or self.metric.is_speed
+        return not self.metric or (isinstance(self.metric, FigureMetric) and self.metric.is_speed)
 
     def is_gain(self, ratio: float) -> bool:
         return (ratio > 1) == any(plan.higher_is_better for plan in self.plans)
@@ -97,14 +98,15 @@ class Content:
     @property
     def reason(self) -> str:
         if self.findings:
-            return f"Going back to {self.names[0]}: " * self._looks_back + self.findings[0].text
+            first = self.findings[0].text
+            return f"Going back to {self.names[0]}: {first}" if self._looks_back else first
         return NO_FINDING if self.result and self.result.steps and self.comparison else ""
 
     @property
     def notes(self) -> list[str]:
         if not self.result:
             return self.difference.notes if self.difference else []
-        notes = [step.note for step in self.result.steps if step.note] + self.result.notes
+        notes: list[str] = [*(step.note for step in self.result.steps if step.note), *self.result.notes]
         # Bundles of the first release have no notes.
         if self._looks_back and not self.result.notes:
             notes.append(f"The findings say what gets worse on going back from {self.names[1]} to {self.names[0]}.")
@@ -153,7 +155,7 @@ class Content:
 
     @cached_property
     def times(self) -> Table:
-        if self.metric and self.metric.yes_or_no:
+        if isinstance(self.metric, OutcomeMetric):
             return Table([], [])  # Its processes run too few items to be timed.
         printed = self.result.comparisons if self.result else []
         nouns = PROGRAM_NOUNS if any(plan.command for plan in self.plans) else {}

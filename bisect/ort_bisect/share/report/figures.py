@@ -5,7 +5,7 @@ from statistics import median
 
 import numpy as np
 
-from ort_bisect.measure.metric import PRINTED
+from ort_bisect.measure.metric import PRINTED, FigureMetric
 from ort_bisect.measure.metrics import NAMES, load_metric
 from ort_bisect.measure.metrics.time import TIME
 from ort_bisect.share.report.table import Table, ratio_text
@@ -15,7 +15,8 @@ from ort_profiles.records import ComparedFigures, Result, Run, Sample
 from ort_profiles.units import in_unit
 
 _STAGE_FIGURES = ("p50", "p90", "p99", "alone")
-_FIGURES = {each.name: each for each in (PRINTED, *(f for name in NAMES for f in load_metric(name).figures))}
+_METRICS = [metric for metric in map(load_metric, NAMES) if isinstance(metric, FigureMetric)]
+_FIGURES = {each.name: each for each in (PRINTED, *(figure for metric in _METRICS for figure in metric.figures))}
 
 
 class Figures:
@@ -38,7 +39,8 @@ class Figures:
             ratio = [ratio_text(values[0], values[1])] if has_ratios else []
             cells = ["" if value is None else in_unit(value, unit) for value in values]
             rows.append([stage, renamed.get(figure, figure), *cells, *ratio])
-        return Table(["Stage", "Figure", *names, *["Ratio"] * has_ratios], rows, text_columns=2)
+        columns = ["Stage", "Figure", *names]
+        return Table([*columns, "Ratio"] if has_ratios else columns, rows, text_columns=2)
 
 
 def by_release(trend: Run, result: Result) -> Table:
@@ -47,8 +49,8 @@ def by_release(trend: Run, result: Result) -> Table:
     for each in result.candidates:
         values = [s.value for s in trend.samples if s.candidate == each.name and s.value is not None]
         spread = np.percentile(values, (50, 90, 99)).tolist() if values and each.value is not None else []
-        marks = ", ".join(["best"] * (each.name == result.best) + each.marks)
-        figures = [in_unit(value, trend.setup.unit) for value in spread] or [""] * 3
+        marks = ", ".join(["best", *each.marks] if each.name == result.best else each.marks)
+        figures = [in_unit(value, trend.setup.unit) for value in spread] or ["", "", ""]
         rows.append([each.name, marks, str(each.rank or ""), rounded(each.ratio) if each.ratio else "", *figures])
     return Table(["Release", "Note", "Rank", "Ratio", "p50", "p90", "p99"], rows, text_columns=2)
 
