@@ -32,7 +32,7 @@ def read_question(setup: RunSetup) -> Question:
 
 
 def _of_schema_1(arguments: list[str]) -> dict[str, Any]:
-    """The first release kept only the command line. These are the options that its plans do not hold."""
+    """The question of a run that stored only its command line: the options that its plans do not hold."""
     once = "min-effect threads python cuda-libs repo build-command build-in scheduler max-builds"
     many = {"--wheels": "wheels", "--archives": "archives", "--build-flag": "build_flags", "--patch": "patches"}
     known: list[click.Parameter] = [click.Option([f"--{name}"]) for name in once.split()]

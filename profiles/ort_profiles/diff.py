@@ -59,7 +59,7 @@ def diff(
 
 
 def blind_spots(good: Profile, bad: Profile) -> list[str]:
-    """What these profiles cannot show, so that no finding is not taken for no change."""
+    """Notes on what these profiles cannot show, lest the lack of a finding be taken for no change."""
     kinds = [{kind for kind in (Kind.NODE, Kind.KERNEL) if len(side.select(kind))} for side in (good, bad)]
     notes = []
     if not kinds[0] & kinds[1]:
@@ -97,5 +97,5 @@ def _losses(comparison: Comparison) -> list[Finding]:
 
 
 def _importance(finding: Finding) -> tuple[bool, float]:
-    """A change of unknown cost comes after those that cost time, and before those that save it."""
+    """A sort key. A change of unknown cost comes after those that cost time, and before those that save it."""
     return bool(finding.figures.get("whole_session")), finding.figures.get("cost_ns", 0)

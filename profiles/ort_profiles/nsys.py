@@ -19,7 +19,7 @@ _INSTALLED_AT = (
 
 
 def find_nsys() -> Path | None:
-    """`ORT_BISECT_NSYS`, then `PATH`, then where CUDA, conda and Nsight Compute keep it."""
+    """The path of `nsys`: from `ORT_BISECT_NSYS`, `PATH`, or where CUDA, conda and Nsight Compute keep it."""
     if found := shutil.which(os.environ.get("ORT_BISECT_NSYS") or "nsys"):
         return Path(found)
     named = (os.environ.get(variable) for variable in ("CUDA_HOME", "CONDA_PREFIX"))

@@ -31,7 +31,7 @@ class Percentiles:
 def percentiles(
     profile: Profile, *, name: str | None = None, stage: str | None = None, warmup: bool = False
 ) -> list[Percentiles]:
-    """Whole runs and stages first, then by total time. `name` is a slice's or a node's."""
+    """One row for each name: whole runs and stages first, then by total time. `name` is a slice's or a node's."""
 
     def is_wanted(label: Label) -> bool:
         return name in (None, label.name, label.name.removesuffix(NODE_SUFFIX)) and stage in (None, label.stage)

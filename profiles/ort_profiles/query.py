@@ -99,7 +99,7 @@ def _connection(store: Store, profile: str | None) -> Iterator[apsw.Connection]:
 
 
 def _authorize(action: int, first: str | None, *_: str | None) -> int:
-    """A read-only connection alone would allow ATTACH and VACUUM INTO, which make files."""
+    """Allows only reading. A read-only connection alone would allow ATTACH and VACUUM INTO, which make files."""
     describes_schema = action == apsw.SQLITE_PRAGMA and (first or "").lower() in _READING_PRAGMAS
     # The first use of a table-valued function such as json_each asks for this, and writes nothing.
     declares_function = action == apsw.SQLITE_UPDATE and first == "sqlite_master"

@@ -27,7 +27,7 @@ def result_as_json(result: Result) -> dict[str, Any]:
 
 
 def result_from_json(stored: object) -> Result:
-    """Raises `msgspec.ValidationError` for what is no result."""
+    """The result with its sentences. Raises `msgspec.ValidationError` if `stored` is no result."""
     sources = msgspec.convert(stored, _StoredSentences).sentences
     undeclared = Privacy.OLD_TEXT if sources is None else Privacy.PRIVATE
 

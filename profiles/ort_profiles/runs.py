@@ -20,7 +20,7 @@ def start_run(store: Store, setup: RunSetup) -> int:
 
 
 def add_sample(store: Store, run_id: int, sample: Sample) -> None:
-    """The sample is on disk when this returns."""
+    """Store a sample. It is on disk when this returns."""
     _insert(store, "sample", {**asdict(sample), "run_id": run_id})
 
 

@@ -16,6 +16,7 @@ Key = TypeVar("Key", bound=Hashable)
 TIMING = np.dtype([("ts", "<i8"), ("dur", "<i8"), ("label", "<i8"), ("item", "<i8"), ("warmup", "<i8")])
 Timings = NDArray[np.void]
 """An array of `TIMING`. Times are in nanoseconds, and `label` is a position in the profile's labels."""
+Integers = NDArray[np.int64]
 NO_ITEM = -1
 MAX_TIME_NS = 2**61
 """Keeps a time plus a duration plus a change of clock inside 64 bits."""
@@ -95,6 +96,6 @@ class Profile:
 
     @cached_property
     def stages(self) -> list[str]:
-        """In the order that they first ran."""
+        """The stages' names, in the order that they first ran."""
         first = self.grouped(self.select(Kind.RUN, Kind.STAGE, Kind.NODE), lambda label: label.stage)
         return [stage for stage, _ in sorted(first, key=lambda group: group[1]["ts"][0]) if stage is not None]

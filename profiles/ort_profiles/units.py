@@ -10,7 +10,7 @@ def size(count: float) -> str:
 
 
 def in_unit(value: float, unit: str) -> str:
-    """`unit` is a run's: `ns`, `bytes` or empty."""
+    """A value with its unit, which is a run's: `ns`, `bytes` or empty."""
     return {"ns": duration, "bytes": size}.get(unit, "{:.4g}".format)(value)
 
 

@@ -86,7 +86,8 @@ def bundle_command(
     click.echo(f"{_wrote(output, selection)}. It holds:")
     for name, count in sorted(files.items()):
         click.echo(f"  {size(count):>8}  {printable(name)}")
-    click.echo(f"Left out{', except from what you attached' * bool(options['attach'])}: {', '.join(left_out)}.")
+    heading = "Left out, except from what you attached" if options["attach"] else "Left out"
+    click.echo(f"{heading}: {', '.join(left_out)}.")
 
 
 def _wrote(output: Path, selection: "Selection") -> str:

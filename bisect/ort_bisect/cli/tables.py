@@ -25,11 +25,11 @@ _PIPE_WIDTH = 10_000
 _NARROWEST_TEXT = 10
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
-Row = Sequence[object]
+Cells = Sequence[object]
 
 
 def print_parts(parts: Iterable[RenderableType]) -> None:
-    """Into a pipe, sentences stay on one line, so that they can be pasted and searched."""
+    """Print each part. In a pipe, sentences stay on one line, so that they can be pasted and searched."""
     console = Console(width=None if sys.stdout.isatty() else 120)
     with console.capture() as captured:
         for part in parts:
@@ -38,7 +38,7 @@ def print_parts(parts: Iterable[RenderableType]) -> None:
 
 
 def print_table(
-    columns: Sequence[str], rows: Iterable[Row], *, figures: Collection[str] = (), most: int = MOST_TABLE_ROWS
+    columns: Sequence[str], rows: Iterable[Cells], *, figures: Collection[str] = (), most: int = MOST_TABLE_ROWS
 ) -> None:
     """Numbers, and the columns named in `figures`, are aligned right and never folded."""
     shown = list(islice(rows, most + 1))
@@ -90,13 +90,13 @@ def render_findings(findings: Sequence[Finding]) -> RenderableType:
     return grid
 
 
-def print_csv(columns: Sequence[str], rows: Iterable[Row]) -> None:
+def print_csv(columns: Sequence[str], rows: Iterable[Cells]) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(map(_csv_cell, columns))
     writer.writerows(map(_csv_cell, row) for row in rows)
 
 
-def print_json_rows(columns: Sequence[str], rows: Iterable[Row]) -> None:
+def print_json_rows(columns: Sequence[str], rows: Iterable[Cells]) -> None:
     keys = [
         name if name not in columns[:at] else f"{name}:{columns[:at].count(name)}" for at, name in enumerate(columns)
     ]
@@ -117,7 +117,7 @@ def _text(value: object) -> str:
 
 
 def _csv_cell(value: object) -> str:
-    """A spreadsheet would run a text that starts like a formula."""
+    """A value as text, quoted if a spreadsheet would run it as a formula."""
     text = _text(value)
     return f"'{text}" if isinstance(value, str) and text.lstrip().startswith(_FORMULA_STARTS) else text
 

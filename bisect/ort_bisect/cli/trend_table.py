@@ -48,7 +48,7 @@ def trend_table(trend: Trend, *, ascii_only: bool = False) -> Table:
 
 
 def _rows(candidates: Sequence[CandidateLevel]) -> list[list[CandidateLevel]]:
-    """Neighbours that have nothing to show but the same mark share a row."""
+    """The candidates of each row. Neighbours that have nothing to show but the same mark share one."""
     groups = groupby(candidates, key=lambda each: each.name if each.rank or each.ratio else tuple(each.marks))
     return [list(group) for _, group in groups]
 
@@ -63,10 +63,10 @@ def _bar(share: float, ascii_only: bool) -> str:
 
 
 def _remarks(level: CandidateLevel, step: Step | None, is_best: bool) -> Text:
-    remarks = [Text("best")] * is_best
+    remarks = [Text("best")] if is_best else []
     for mark in level.marks:
-        has_size = step and step.ratio and step.note == mark and _says_something(step.ratio)
-        size = f"{times(max(step.ratio, 1 / step.ratio))}x " if step and step.ratio and has_size else ""
+        ratio = step.ratio if step and step.note == mark else None
+        size = f"{times(max(ratio, 1 / ratio))}x " if ratio and _says_something(ratio) else ""
         remarks.append(Text(size + mark, STYLES.get(mark, "")))
     if level.outputs_differ and of_trend.OUTPUTS_CHANGE not in level.marks:
         remarks.append(Text("other outputs", "dim"))

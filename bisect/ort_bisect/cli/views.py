@@ -18,15 +18,16 @@ from ort_bisect.progress import ConsoleProgress, rough_duration
 from ort_bisect.verdict import suspects
 from ort_bisect.verdict.one_table import as_texts
 from ort_bisect.verdict.wording import NO_FINDING
+from ort_common.devices import DEVICES
 from ort_profiles.records import Remedy
 from ort_profiles.text import printable
 from ort_profiles.units import size
 
-Answer = TypeVar("Answer", Trend, Outcome, SearchPlan, BuiltFolder, Shrunk)
+Answered = TypeVar("Answered", Trend, Outcome, SearchPlan, BuiltFolder, Shrunk)
 SHOWN_SUSPECTS = SHOWN_NODES = 15
 
 
-def answer(command: Callable[..., Answer], candidates: Sequence[str], options: dict[str, Any]) -> Answer:
+def answer(command: Callable[..., Answered], candidates: Sequence[str], options: dict[str, Any]) -> Answered:
     """Runs a command with its progress on stderr, and prints what it returns."""
     as_json = options.pop("as_json")
     with ConsoleProgress() as progress:
@@ -44,11 +45,11 @@ def _outcome(outcome: Outcome) -> Iterator[RenderableType]:
         if outcome.verdict == "culprit":
             yield _text(f"The step is from {step.last_good} to {step.first_bad}.")
         if step.note:
-            which = f"Step {number}: " * (len(outcome.steps) > 1)
-            yield _text(which + step.note)
+            yield _text(f"Step {number}: {step.note}" if len(outcome.steps) > 1 else step.note)
     tables = as_texts(outcome.comparisons, outcome.candidates)
     yield from map(_table, tables)
-    yield from [""] * (not tables)
+    if not tables:
+        yield ""
     if outcome.findings or (outcome.profiles and outcome.steps):
         yield from (_text("Why", "bold"), render_findings(outcome.findings) if outcome.findings else NO_FINDING, "")
     yield from _remedies(outcome.remedies)
@@ -68,7 +69,7 @@ def _trend(trend: Trend) -> Iterator[RenderableType]:
 def _footer(outcome: Outcome) -> Text:
     machine, settings = outcome.machine, outcome.settings
     hardware = f"{machine['cpu']}, {machine['cores']} cores"
-    if outcome.device != "cpu" and "gpu" in machine:
+    if DEVICES[outcome.device].is_gpu and "gpu" in machine:
         hardware = f"{machine['gpu']}, driver {machine['driver']}"
     return _text(
         f"Device {outcome.device} ({hardware}), {settings['package']}, Python {settings['python']}, "
@@ -115,7 +116,8 @@ def _built(folder: BuiltFolder) -> Iterator[RenderableType]:
 def _shrunk(shrunk: Shrunk) -> Iterator[RenderableType]:
     yield _text(shrunk.summary, "bold")
     for node in shrunk.nodes if len(shrunk.nodes) <= SHOWN_NODES else ():
-        yield _text(f"  {node.op_type}: {node.name}" + f", in stage {node.stage}" * (shrunk.before.stages > 1))
+        where = f", in stage {node.stage}" if shrunk.before.stages > 1 else ""
+        yield _text(f"  {node.op_type}: {node.name}{where}")
     if shrunk.confirmation:
         files = Table("file", "size", "holds", box=box.MARKDOWN)
         for file in shrunk.files:

@@ -48,9 +48,10 @@ def bundle(
         sizes = write_bundle(
             file, shared.run, shared.profiles, {**bundle_files(shared, plans, added), **data, **attached}
         )
-    left_out = ["input data"] * (not data) + [
-        "values of unknown options and variables",
-        "host and user names",
-        "local paths",
-    ]
-    return sizes, left_out + ["node names"] * hide_names + ["your weights"] * (random_weights or not added)
+    left_out = [] if data else ["input data"]
+    left_out += ["values of unknown options and variables", "host and user names", "local paths"]
+    if hide_names:
+        left_out.append("node names")
+    if random_weights or not added:
+        left_out.append("your weights")
+    return sizes, left_out

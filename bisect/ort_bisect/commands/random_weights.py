@@ -45,7 +45,7 @@ def check_random_weights(run: Run, shared: Sequence[Plan], models: Mapping[str, 
 
 
 def _with_models_of(plan: Plan, shared: Plan) -> Plan:
-    """Input files are left out, as they are from the bundle. Built-in models are public, and stay as they are."""
+    """The plan with the bundle's models and inputs. Built-in models are public, and stay as they are."""
     stages = [
         replace(
             stage,
@@ -59,7 +59,7 @@ def _with_models_of(plan: Plan, shared: Plan) -> Plan:
 
 
 def _located(name: str, question: Question) -> str:
-    """A run knows a wheel only by its file name."""
+    """The candidate as `compare` takes it. A run knows a wheel only by its file name."""
     if is_installed_copy(name):
         return "installed"
     if not name.endswith(".whl"):

@@ -72,7 +72,7 @@ class CommitSearch:
         return self._with_builds(change, Manner(ends, way))
 
     def _with_builds(self, change: Change, manner: Manner) -> list[Change]:
-        """What carried builds leave open is built here, and what lean builds leave open is built in full."""
+        """Searches in this manner. What carried builds leave open is built here, and what lean ones do, in full."""
         results, in_full = [], Manner(manner.ends, FULL, SUFFIXES[FULL])
         for found in self._attempt(change, manner):
             way = self._next_way(found, manner)
@@ -121,7 +121,7 @@ class CommitSearch:
         return narrower or [replace(change, **why)]
 
     def _locate(self, change: Change, path: CommitPath, manner: Manner, *, needs_ends: bool = False) -> list[Change]:
-        """Without a step, the one change that is returned spans the path."""
+        """The steps on the path, or else one change that spans it and says why there is none."""
         line, weights = [manner.trial(change, commit) for commit in path.commits], self._weights(change, path)
         searched = self._without_ends(change, path, line, weights)
         searched = searched or self._searcher.search(change, line, weights, path, needs_ends=needs_ends)
@@ -133,7 +133,7 @@ class CommitSearch:
         return list(located.values()) or [unfinished]
 
     def _without_ends(self, change: Change, path: CommitPath, line: list[Trial], weights: list[float]) -> list[Change]:
-        """The wheels that showed the step stand in for the ends. Empty if that gives no answer."""
+        """Searches with the wheels that showed the step in place of built ends. Empty if that gives no answer."""
         if not change.size or change.is_between_commits or len(path.changes) < 2:
             return []
         edge, policy = [WHEELS_SHARE * sum(weights)], partial(decide_known_step, change.size)
@@ -145,7 +145,7 @@ class CommitSearch:
         return [found] if found.is_step else []
 
     def _unless_undone(self, step: Change, path: CommitPath, manner: Manner) -> list[Change]:
-        """Leaving the old release's branch undoes its fixes. One that the new release has too explains nothing."""
+        """The step, or a later one if this only undoes a release branch's fix that the new release has too."""
         if not step.path or not (back := path.return_of(step.path)):
             return [step]
         if not step.culprit:

@@ -32,7 +32,7 @@ def naming_a_release_that_runs(sampler: Sampler, line: Sequence[Trial]) -> Itera
 
 
 def first_to_run(sampler: Sampler, failing: Trial, onward: Sequence[Trial]) -> Trial | None:
-    """`onward` leads away from `failing`. The search ends where trials begin to fail as its last does."""
+    """The first of `onward` that runs the workload. `onward` leads away from `failing`."""
     log = sampler.log
 
     def runs(trial: Trial) -> bool:
@@ -54,7 +54,7 @@ def first_to_run(sampler: Sampler, failing: Trial, onward: Sequence[Trial]) -> T
 
 
 def _later_releases(sampler: Sampler, failing: Trial) -> list[Trial]:
-    """Worth their downloads only if the error says that the model is too new for `failing`."""
+    """The releases after `failing`, if its error says that the model is too new for it."""
     sources, version = sampler.installer.sources, failing.candidate.version
     if not (version and any(MODEL_TOO_NEW.search(str(each)) for each in sampler.log.failures(failing))):
         return []

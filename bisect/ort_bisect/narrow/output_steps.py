@@ -13,7 +13,7 @@ from ort_common.sentences import (
 
 
 def lasting_and_undone(steps: Sequence[Change], log: TrialLog) -> tuple[list[Change], list[Change]]:
-    """An output that comes back to an earlier value was not changed by the steps on the way. Oldest first."""
+    """The steps that change an output for good, oldest first, and the first one that is undone later."""
     steps = sorted(steps, key=lambda step: [trial.label for trial in log.laid_out()].index(step.good.label))
     followed = [step.goal.followed_outputs or frozenset() for step in steps]
     # Where the tolerance is passed little by little, no output differs between the two neighbours.

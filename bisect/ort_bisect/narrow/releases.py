@@ -35,7 +35,7 @@ def as_trials(line: Sequence[Target], workload: Workload) -> list[Trial]:
 
 
 def over_releases(searcher: Searcher, whole: Change, line: Sequence[Trial], *, is_last: bool) -> list[Change]:
-    """Two commits have no releases between them, and are left for the search of commits to measure."""
+    """The steps between neighbouring releases. Two commits have none, and are left for the search of commits."""
     if whole.is_between_commits and not is_last:
         return [whole]
     with naming_a_release_that_runs(searcher.sampler, line):
@@ -49,7 +49,7 @@ def over_releases(searcher: Searcher, whole: Change, line: Sequence[Trial], *, i
 
 
 def _from_first_to_run(searcher: Searcher, whole: Change, line: Sequence[Trial]) -> Sequence[Trial]:
-    """Where a failure is followed, and the end that should be without it has another."""
+    """The line from the first release that runs, if the end that should not fail has another failure."""
     (well, ill), log = whole.sides, searcher.log
     if not log.failures(ill) or whole.goal.metric.value_of_failure(ill, log) is None:
         return []

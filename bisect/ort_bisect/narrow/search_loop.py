@@ -74,7 +74,7 @@ class SearchLoop:
     def run(
         self, decide: Callable[[Line, Observations], Build | Measure | Decided], essential: Sequence[Trial]
     ) -> Decided:
-        """It is an error if one of `essential` cannot be tested."""
+        """The policy's answer. It is an error if one of `essential` cannot be tested."""
         joints = [self._trials[at] for seam in self._line.seams for at in (seam - 1, seam)]
         try:
             while True:
@@ -166,7 +166,7 @@ class SearchLoop:
             self._download_ahead(action.ahead or self._next_cuts(action.positions[0], action.gaps[0]))
 
     def _next_cuts(self, position: int, gap: Gap) -> list[int]:
-        """One for each side of `position` that the step may be on."""
+        """The positions that the search would try next, one for each side of `position`."""
         halves = [(gap[0], position), (position, gap[1])] if gap[0] < position < gap[1] else []
         return [cut for half in halves for cut in probes.best_cuts(self._line, self._seen, half, 1)]
 
@@ -218,6 +218,6 @@ class SearchLoop:
 
 
 def _branch(trial: Trial) -> object:
-    """The same for a release and its patches."""
+    """A key that is the same for a release and its patches."""
     version = trial.candidate.version
     return (version.major, version.minor) if version and trial.candidate.kind == "release" else trial

@@ -138,13 +138,13 @@ class Searcher:
         return change.with_metric(change.goal.metric.as_seen(self.sampler.first_figures()))
 
     def _second_metric(self, change: Change) -> Metric | None:
-        """Where the two do not differ as sought, and their first processes suggest that they do in another figure."""
+        """Another metric to follow, if the two do not differ as sought and seem to in that one."""
         if change.answer not in NOT_AS_SOUGHT:
             return None
         return change.goal.metric.stand_in(change.sides, self.log, change.goal.min_effect)
 
     def compare(self, goal: Goal, trials: Sequence[Trial]) -> list[Change]:
-        """From the first trial to each of the others."""
+        """The change from the first trial to each of the others."""
         good, *others = trials
         builds = self.sampler.installer.builds
         with suppress(OutOfTime):

@@ -74,7 +74,7 @@ class ReleaseSurvey:
         return differing_outputs(one, other, self.log) if self.compares_outputs else frozenset()
 
     def by_preference(self) -> list[Trial]:
-        """Those that never failed: first those with the outputs of the oldest that runs, and the newest first."""
+        """The releases that never failed, newest first. Those whose outputs differ from the oldest's come last."""
         running = self.running
         sound = [trial for trial in reversed(running) if not self.log.failures(trial)]
         if isinstance(self.goal.metric, Crash):
@@ -82,7 +82,7 @@ class ReleaseSurvey:
         return sorted(sound, key=lambda trial: bool(self.changed_outputs(running[0], trial)))
 
     def standings(self, preferred: Sequence[Trial]) -> Standings | None:
-        """None if there are not two figures to compare."""
+        """The releases' ranks and steps. None if there are not two figures to compare."""
         trials = self.line
         places = {trial: at for at, trial in enumerate(trials) if self.runs(trial)}
         if not self.goal.figure or len(places) < 2:

@@ -50,7 +50,7 @@ class Pinning:
         self._hidden: Pinned | None = None
 
     def passes(self, workloads: Sequence[Workload]) -> Iterator[Sequence[Workload]]:
-        """Each pass gives its result to `checked`."""
+        """The workloads of each pass: those given, then any pinned one. Each pass gives its result to `checked`."""
         first_notes = len(self._notes.texts)
         yield workloads
         if self._hidden:
@@ -83,7 +83,7 @@ class Pinning:
 
 
 def _pinned(searcher: Searcher, change: Change) -> Pinned | None:
-    """The later defaults are the ones pinned: what they gain, the earlier candidate could have had too."""
+    """The two measured again with the later defaults, whose gain the earlier candidate could have had too."""
     is_of_defaults = change.good.workload is change.bad.workload and change.goal.figure
     defaults = list(changed_defaults(change))
     if not (defaults and is_of_defaults and change.answer in NO_WORSE) or change.goal.find_fix:

@@ -113,7 +113,7 @@ def read_plans(setup: RunSetup) -> list[Plan]:
 
 
 def _safe_plan(plan: Plan, number: int, redactor: Redactor) -> Plan:
-    """Models are named by their place in a bundle. Commands, functions and input files are only said to exist."""
+    """A plan whose models are named by their place in a bundle. Commands, functions and input files are hidden."""
     folder = "bad-models" if number else "models"
     return only(
         plan,
@@ -150,7 +150,7 @@ def _safe_stage(stage: StagePlan, model: str, redactor: Redactor) -> StagePlan:
 
 
 def _safe_input(given: InputPlan, redactor: Redactor) -> InputPlan:
-    """A few given numbers are a shape or an axis. More are data."""
+    """An input without its data. A few given numbers are a shape or an axis, and stay."""
     is_data = given.file or (given.generated and len(given.generated.values) > MOST_GIVEN_VALUES)
     return only(
         given,

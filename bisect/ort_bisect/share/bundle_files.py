@@ -25,7 +25,7 @@ from ort_profiles.text import printable
 
 
 def bundle_files(shared: Shared, plans: Sequence[Plan], models: dict[str, bytes]) -> dict[str, bytes]:
-    """`plans` are the shared ones, with the places of any inputs that go in. `models` are the user's, if they do."""
+    """The files by name. `plans` are the shared ones, and `models` are those of the user's that go in."""
     content = Content(shared, has_models=bool(models), plans=plans)
     plans = list(map(runnable, plans))
     texts = {
@@ -83,7 +83,7 @@ def _runner_files() -> dict[str, str]:
 
 
 def _builtin_models(content: Content) -> dict[str, bytes]:
-    """Generated again and not read from the plan's paths, which in an imported run could name any file."""
+    """The built-in pipeline's models, generated anew: the paths of an imported run could name any file."""
     stages = [stage for plan in content.plans if plan.builtin for stage in plan.stages]
     models = builtin.models(content.run.setup.device) if content.run and stages else {}
     return {

@@ -2,21 +2,23 @@
 
 import re
 
+from ort_common.devices import DEVICES
+
 
 def _under(prefix: str, names: str) -> set[str]:
     return {prefix + name for name in names.split()}
 
 
 _HARMLESS = {
+    *(option for device in DEVICES.values() for option in (*device.stream_options, *device.kernel_options)),
     *_under(
         "",
         """api disabled_optimizers threads io_binding callers reload_every
         intra_op_num_threads inter_op_num_threads execution_mode execution_order
         graph_optimization_level enable_cpu_mem_arena enable_mem_pattern enable_mem_reuse use_deterministic_compute
-        device_id has_user_compute_stream gpu_mem_limit arena_extend_strategy do_copy_in_default_stream use_arena
-        cudnn_conv_algo_search cudnn_conv_use_max_workspace cudnn_conv1d_pad_to_nc1d enable_cuda_graph use_tf32
-        tunable_op_enable tunable_op_tuning_enable tunable_op_max_tuning_duration_ms prefer_nhwc fuse_conv_bias
-        enable_skip_layer_norm_strict_mode use_ep_level_unified_stream sdpa_kernel device_type precision
+        device_id has_user_compute_stream gpu_mem_limit use_arena enable_cuda_graph
+        tunable_op_enable tunable_op_tuning_enable tunable_op_max_tuning_duration_ms
+        enable_skip_layer_norm_strict_mode sdpa_kernel device_type precision
         num_of_threads num_streams""",
     ),
     *_under(
@@ -24,8 +26,8 @@ _HARMLESS = {
         """max_partition_iterations min_subgraph_size max_workspace_size fp16_enable bf16_enable int8_enable
         int8_use_native_calibration_table dla_enable dla_core dump_subgraphs engine_cache_enable
         weight_stripped_engine_enable engine_decryption_enable force_sequential_engine_build
-        context_memory_sharing_enable layer_norm_fp32_fallback timing_cache_enable force_timing_cache
-        detailed_build_log build_heuristics_enable sparsity_enable builder_optimization_level auxiliary_streams
+        layer_norm_fp32_fallback timing_cache_enable force_timing_cache
+        detailed_build_log build_heuristics_enable sparsity_enable auxiliary_streams
         tactic_sources profile_min_shapes profile_max_shapes profile_opt_shapes cuda_graph_enable
         ep_context_embed_mode dump_ep_context_model engine_hw_compatible op_types_to_exclude""",
     ),
@@ -60,12 +62,12 @@ _MEASURED_FACT = re.compile(r"machine|gpu|driver|cpus|python|numpy|library\.\w+"
 
 
 def is_harmless(option: str, value: object) -> bool:
-    """A variable is called `env.NAME`. An option may have its provider in front, but not its stage."""
+    """Whether the value may be shared. `option` may start with its provider, or be a variable as `env.NAME`."""
     name = re.sub(r"^\w+ExecutionProvider\.", "", option)
     return value == "" or (name in _HARMLESS and bool(_PLAIN_VALUE.fullmatch(str(value))))
 
 
 def is_harmless_setting(key: str, value: str, stages: list[str]) -> bool:
-    """For a profile's settings, where an option has its stage in front."""
+    """The same for a profile's settings, whose keys may start with a stage."""
     options = [key, *(key.removeprefix(f"{stage}.") for stage in stages)]
     return bool(_MEASURED_FACT.fullmatch(key)) or any(is_harmless(option, value) for option in options)

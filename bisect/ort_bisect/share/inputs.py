@@ -22,10 +22,12 @@ _NEXT_STEP = "Put them back, run the search again, or leave out --inputs."
 def missing_inputs(plans: Sequence[Plan]) -> str:
     """A sentence on the inputs that these shared plans lack. Empty if they lack none."""
     names = [f"{s.name}.{each.name}" for plan in plans for s in plan.stages for each in s.inputs if each.file == HIDDEN]
+    if not names:
+        return ""
     return (
         f"The real values of {', '.join(dict.fromkeys(names))} were measured, and are left out. Made-up values "
         "stand in for them, which may not show the same regression. Only --inputs shares them."
-    ) * bool(names)
+    )
 
 
 def with_own_inputs(run: Run, shared: Sequence[Plan]) -> tuple[list[Plan], dict[str, bytes]]:
@@ -52,7 +54,7 @@ def with_own_inputs(run: Run, shared: Sequence[Plan]) -> tuple[list[Plan], dict[
 
 
 def _measured_contents(run: Run) -> dict[str, bytes]:
-    """A run measures checked copies of the user's files and keeps only their checksums, so they are made again."""
+    """The contents of the measured input files. A run keeps only their checksums, so they are made again."""
     checksums = {file: each for stored in run.setup.workloads for file, each in stored.get(CHECKSUMS, {}).items()}
     with TemporaryDirectory(prefix="ort-bisect-") as scratch:
         try:

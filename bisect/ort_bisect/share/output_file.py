@@ -38,7 +38,7 @@ def _require_ours(path: Path) -> None:
 
 
 def _is_report(path: Path) -> bool:
-    """An empty file counts, since that is what `mktemp` makes and it holds nothing to lose."""
+    """Whether it is an unedited report, or empty, as `mktemp` leaves it."""
     if path.stat().st_size > _LARGEST_REPORT:
         return False
     content = path.read_bytes()

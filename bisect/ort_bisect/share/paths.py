@@ -18,7 +18,7 @@ _PIECE = re.compile(r"[^\W_]+|[^\w./][^\W_]*")
 
 
 def private_span(name: str) -> tuple[int, int] | None:
-    """The part of a name that is a path. What only a network would be called at its end, such as `/Conv`, is not."""
+    """The start and end of the path in a name. An ending that any network has, such as `/Conv`, is left out."""
     start = _START.search(name)
     if not start or _is_scope(name[start.start() :]):
         return None

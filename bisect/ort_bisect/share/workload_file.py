@@ -49,7 +49,7 @@ def _stage(stage: StagePlan) -> dict[str, Any]:
 
 
 def _input(plan: InputPlan) -> dict[str, Any]:
-    """An input that this leaves open is wired or generated as by default."""
+    """An input's table. What it leaves open is wired or generated as by default."""
     if plan.from_stage:
         return {"from": f"{plan.from_stage}.{plan.from_output}"} if plan.from_output else {}
     if made := plan.generated:

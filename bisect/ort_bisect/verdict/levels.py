@@ -16,7 +16,7 @@ from ort_profiles.records import CandidateLevel, Sample
 
 
 def candidate_levels(changes: Sequence[Change], log: TrialLog) -> list[CandidateLevel]:
-    """The two trials of each change stand apart by that change's own ratio."""
+    """Each tried candidate's level. The two trials of a change stand apart by that change's own ratio."""
     metric = changes[0].goal.figure
     sampled = {sample.candidate for sample in log.samples()}
     tried = [trial for trial in log.laid_out() if log.is_untestable(trial) or trial.label in sampled]
@@ -45,7 +45,7 @@ def _log_value(metric: FigureMetric, sample: Sample) -> float:
 
 
 def _rough_ratio(metric: FigureMetric | None, log: TrialLog, first: Trial, trial: Trial) -> float | None:
-    """For a trial that was never timed beside another."""
+    """The ratio of two medians, for a trial that was never timed beside another."""
     if not metric:
         return None
     before, after = (metric.values_of(each, log) for each in (first, trial))

@@ -80,7 +80,7 @@ def _step_notes(steps: Sequence[Change], log: TrialLog) -> Iterator[Sentence]:
 
 
 def _skipped(log: TrialLog) -> Iterator[Sentence]:
-    """Those that fail alike are named together. Commits that do not build are in their step's note."""
+    """Notes on the skipped trials, one for those that fail alike. Failed builds are in their step's note."""
     groups: list[list[Trial]] = []
     for trial in (trial for trial in log.laid_out() if log.is_untestable(trial)):
         if alike := [group for group in groups if log.fails_like(trial, group[0])]:

@@ -35,7 +35,7 @@ CALLS = "calls"
 
 
 def side_by_side(change: Change, log: TrialLog) -> ComparedFigures:
-    """The first row is the change's own estimate, and in every row the later figure is the earlier times the ratio."""
+    """A change's table. Its first row is the change's own estimate, and each later figure is earlier times ratio."""
     pairs, metric = log.rounds(change.good, change.bad), change.goal.figure
     if not metric:
         return ComparedFigures(str(change.good), str(change.bad), [])

@@ -81,7 +81,7 @@ class Comparison:
 
     @cached_property
     def stages(self) -> list[tuple[str | None, str | None]]:
-        """Pairs by name. What is left over pairs in order, if each side has as many."""
+        """The stages of the two sides, paired by name. The rest pair in order, if each side has as many."""
         good, bad = self.good.profile.stages, self.bad.profile.stages
         only_good, only_bad = [name for name in good if name not in bad], [name for name in bad if name not in good]
         renamed = zip(only_good, only_bad, strict=True) if len(only_good) == len(only_bad) else ()
@@ -110,7 +110,7 @@ class Comparison:
 
     @property
     def stages_match(self) -> bool:
-        """If they do not, as when one side has no NVTX ranges, GPU work is compared as a whole."""
+        """Whether the sides have equally many stages. If not, as without NVTX ranges, GPU work is compared whole."""
         return len(self.good.profile.stages) == len(self.bad.profile.stages)
 
     @cached_property
@@ -130,7 +130,7 @@ class Comparison:
         return self.measured_ratio >= 1 + MATERIAL if self.measured_ratio else self.is_material(self.slowdown)
 
     def as_measured(self, cost: float) -> float:
-        """Profiling changes the times, so a cost keeps its share of the slowdown that the samples measured."""
+        """A cost, scaled so that it has the same share of the slowdown that the samples measured."""
         if not (self.measured_slowdown and self.is_material(self.slowdown)):
             return cost
         return cost / self.slowdown * self.measured_slowdown
@@ -194,7 +194,7 @@ class Comparison:
         cost: float | None,
         **figures: FindingFigure,
     ) -> Finding:
-        """`cost` is the time per item that the change adds, where that is known. Advice is kept for a slowdown."""
+        """A finding with its share of the slowdown. `cost` is the time per item that it adds, where that is known."""
         share, is_costly = None, self.is_worse and (cost is None or self.is_material(cost))
         if cost is not None:
             is_all = self.slowdown <= cost <= (1 + MATERIAL) * self.slowdown

@@ -31,7 +31,7 @@ def why_not_comparable(comparison: Comparison) -> str | None:
 
 
 def _marks(node: Node, by_shape: bool) -> set[Hashable]:
-    """A fusion changes a node's name and type, and a new batch size its inputs. Seldom does both happen at once."""
+    """What a node is known by on the other side: its name and type, or else its first input's shape."""
     first_input = re.search(r"\[[\d,]+\]", node.shape or "")
     return {(node.name, node.op_type), first_input[0]} if by_shape and first_input else {node.name, node.op_type}
 

@@ -6,13 +6,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ort_profiles.slices import Kind, Profile
+from ort_profiles.slices import Integers, Kind, Profile
 
 LEAST_SHARED = 0.5
 """Of one side's items, and of their time. If less has its like on the other side, the whole mix is averaged."""
 _LEFT_OUT = -1
-
-Integers = NDArray[np.int64]
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,11 +22,11 @@ class Mix:
 
     @classmethod
     def whole(cls, items: int) -> Self:
-        """Each item stands for itself, which makes any quantile the mean."""
+        """A mix in which each item is a group, which makes any quantile the mean."""
         return cls(np.arange(items), np.full(items, 1 / items))
 
     def quantile(self, by_item: NDArray[np.float64], share: float) -> float:
-        """That of each group, averaged by their weights."""
+        """The weighted mean of the groups' quantiles."""
         kept = self.groups != _LEFT_OUT
         values, groups = by_item[kept], self.groups[kept]
         counts = np.bincount(groups)
@@ -37,7 +35,7 @@ class Mix:
 
 
 def mixes(good: Profile, good_stage: str | None, bad: Profile, stage: str | None) -> tuple[Mix, Mix] | None:
-    """None if the shapes never change. A fusion alters some operators' inputs, so the one that matches best decides."""
+    """Each side's items, grouped by the shapes of the operator that matches best. None if shapes never change."""
     before, after = _shapes_by_item(good, good_stage), _shapes_by_item(bad, stage)
     varying = [keys for side in (before, after) for keys in side.values() if np.any(keys != keys[0])]
     if not (varying and before and after):

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from ort_common import devices
 from ort_profiles.findings.mix import Mix
 from ort_profiles.intervals import busy, extent
 from ort_profiles.slices import (
@@ -23,9 +24,12 @@ from ort_profiles.slices import (
     Timings,
 )
 
-CPU = "CPUExecutionProvider"
+CPU = devices.CPU.provider
 # These only queue work for a device, so a node's time says how long the launch took, waits included.
-LAUNCHING_PROVIDERS = {"CUDAExecutionProvider", "TensorrtExecutionProvider", "ROCMExecutionProvider"}
+# ROCm is no device of ours, but its profiles can be imported.
+LAUNCHING_PROVIDERS = {device.provider for device in devices.DEVICES.values() if device.is_gpu} | {
+    "ROCMExecutionProvider"
+}
 ORT_CLOCK_TICK_NS = 1000
 LEAST_AT_ONCE = 1.15
 """Fewer nodes or runs at a time than this count as taking turns."""
@@ -97,7 +101,7 @@ class Side:
         self._has_nsight = any(label.device is not None for label in profile.labels)
 
     def gpu_work(self, *kinds: Kind) -> Timings:
-        """Nsight's record if there is one, because ORT's kernel events would repeat it."""
+        """GPU slices of these kinds: Nsight's if there are any, since ORT's kernel events would repeat them."""
         return self.profile.select(*kinds, where=lambda label: (label.device is not None) == self._has_nsight)
 
     @cached_property
@@ -113,7 +117,7 @@ class Side:
 
     @cached_property
     def items(self) -> int:
-        """With nothing to mark items, most kernels are taken to run once in each."""
+        """The number of items. With nothing to mark them, most kernels are taken to run once in each."""
         if self.spans:
             return max(map(len, self.spans.values()))
         by_name = self.profile.grouped(self.gpu_work(Kind.KERNEL), lambda label: label.name)
@@ -142,7 +146,7 @@ class Side:
         return {stage: count if count >= LEAST_AT_ONCE else 1 for stage, count in at_once.items()}
 
     def session_events(self, *names: str) -> dict[str | None, Timings]:
-        """By stage. Warm-up is included, since most sessions are made then."""
+        """The session's events of these names, by stage. Warm-up is included: most sessions are made then."""
         wanted = np.array([label.kind == Kind.OTHER and label.name in names for label in self.profile.labels], bool)
         return self._by_stage(self.profile.timings.compress(wanted[self.profile.timings["label"]]))
 
@@ -161,7 +165,7 @@ class Side:
 
     @cached_property
     def nodes(self) -> dict[str | None, list[Node]]:
-        """By stage. A node that holds a subgraph is charged only for the time outside its inner nodes."""
+        """Each stage's nodes. One that holds a subgraph is charged only for the time outside its inner nodes."""
         nodes: dict[str | None, list[Node]] = {}
         items = _item_numbers(self.runs)
         timings = _without_inner_time(self.profile, self.profile.select(Kind.NODE))
@@ -177,7 +181,7 @@ class Side:
 
     @cached_property
     def kernels(self) -> dict[str | None, dict[str, Cost]]:
-        """By stage and name."""
+        """The kernels' costs, by stage and name."""
         kernels: dict[str | None, dict[str, Cost]] = {}
         items = _item_numbers(self.spans)
         groups = self.profile.grouped(self.gpu_work(Kind.KERNEL), lambda label: (label.stage, label.name))
@@ -197,7 +201,7 @@ class Side:
 
     @cached_property
     def operator_time(self) -> float:
-        """Zero on a GPU, where nodes' times are launch times."""
+        """All operators' time per item. Zero on a GPU, where nodes' times are launch times."""
         if not all(node.is_timed for nodes in self.nodes.values() for node in nodes):
             return 0
         return sum(Cost.total(node.cost for node in nodes).median for nodes in self.nodes.values())
@@ -217,7 +221,7 @@ class Side:
         return list(dict.fromkeys(shape for label in by_time if (shape := self.profile.labels[label].shape)))
 
     def _runs_per_item(self, stage: str | None) -> float:
-        """A capture's edges cut a few of any stage's runs. One that ran half as often, or less, is really rarer."""
+        """How often a stage runs for each item. More than half counts as 1: a capture's edges cut a few runs."""
         share = len(self.spans[stage]) / self.items if stage in self.spans else 1
         return share if share <= 0.5 else 1
 
@@ -244,7 +248,7 @@ def _cost(timings: Timings, items: NDArray[np.int64] | None, assumed_items: int)
 
 
 def _cost_by_clock(timings: Timings, item_starts: NDArray[np.int64]) -> Cost:
-    """For work outside every stage. What a capture's edges cut from its stage then counts in one item, not in all."""
+    """The cost of work outside every stage, split into items by the times at which those start."""
     by_item, _ = np.histogram(timings["ts"], item_starts, weights=timings["dur"].astype(np.float64))
     edge = len(by_item) // 5
     middle = by_item[edge : len(by_item) - edge]
@@ -260,6 +264,6 @@ def _without_inner_time(profile: Profile, nodes: Timings) -> Timings:
         starts, durations = timings["ts"], timings["dur"].copy()
         past_inner = np.searchsorted(starts, starts + durations - ORT_CLOCK_TICK_NS)
         # Innermost first, so that each subtracts only what its inner nodes kept for themselves.
-        for outer in np.flatnonzero(past_inner > np.arange(len(starts)) + 1)[::-1]:
+        for outer in reversed(np.flatnonzero(past_inner > np.arange(len(starts)) + 1)):
             timings["dur"][outer] = max(0, durations[outer] - timings["dur"][outer + 1 : past_inner[outer]].sum())
     return np.concatenate(threads) if threads else nodes

@@ -44,7 +44,7 @@ def first_run(comparison: Comparison) -> Sentence:
 
 
 def _first_run(side: Side) -> tuple[int, Counter[str | None]]:
-    """Its time in all stages together, and that of its operators."""
+    """The first item's time in all stages together, and its time by operator."""
     profile = side.profile
     first = profile.timings[profile.timings["item"] == 0]
     groups = profile.grouped(first, lambda label: (label.kind, label.op_type))

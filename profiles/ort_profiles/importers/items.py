@@ -5,9 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from ort_profiles.slices import NO_ITEM, TIMING, Timings
-
-Integers = NDArray[np.int64]
+from ort_profiles.slices import NO_ITEM, TIMING, Integers, Timings
 
 SPAN = np.dtype([(name, "<i8") for name in ("start", "end", "thread", "stage", "item", "warmup")])
 """One stage working on one item."""
@@ -27,7 +25,7 @@ def count_warmup(durations: Integers, slower_by: float, at_least: int = 0) -> in
     return count
 
 
-class Spans:
+class ItemSpans:
     def __init__(self, spans: NDArray[np.void]) -> None:
         """`spans` is an array of `SPAN` in order of start."""
         self.spans = spans

@@ -16,8 +16,8 @@ import numpy as np
 
 from ort_profiles.errors import BadData
 from ort_profiles.importers.base import Importer, Labels, open_content
-from ort_profiles.importers.items import NO_SPAN, SPAN, Spans, count_warmup
-from ort_profiles.importers.nsight_tables import COPIES, GRAPHS, ID_MASK, KERNELS, MEMSETS, NsightTables, Rows
+from ort_profiles.importers.items import NO_SPAN, SPAN, ItemSpans, count_warmup
+from ort_profiles.importers.nsight_tables import COPIES, GRAPHS, ID_MASK, KERNELS, MEMSETS, NsightRows, NsightTables
 from ort_profiles.records import ProfileFile
 from ort_profiles.slices import MAX_TIME_NS, Kind, Label, Timings
 
@@ -69,12 +69,12 @@ class NsightExport(Importer):
                 shutil.copyfileobj(content, unzipped)
         return scratch
 
-    def _find_stages(self) -> tuple[list[str], Spans]:
+    def _find_stages(self) -> tuple[list[str], ItemSpans]:
         """A stage is an NVTX text that repeats, and that lies inside no other such range on its thread."""
         uses = Counter(row[4] for rows in self._tables.ranges() for row in rows)
         repeating = {text for text, count in uses.items() if count > 1} or uses.keys()
         busy_until: dict[int, int] = {}
-        outermost: dict[str, Rows] = {}
+        outermost: dict[str, NsightRows] = {}
         for rows in self._tables.ranges():
             for start, end, thread, _, text, payload in rows:
                 if text in repeating and start >= busy_until.get(thread, start):
@@ -82,9 +82,9 @@ class NsightExport(Importer):
                     outermost.setdefault(text, []).append((start, end, thread, payload))
         stages = sorted(outermost, key=lambda text: sum(start - end for start, end, *_ in outermost[text]))[:MAX_STAGES]
         parts = [self._stage_spans(number, outermost[stage]) for number, stage in enumerate(stages)]
-        return stages, Spans(np.sort(np.concatenate([np.empty(0, SPAN), *parts]), order="start"))
+        return stages, ItemSpans(np.sort(np.concatenate([np.empty(0, SPAN), *parts]), order="start"))
 
-    def _stage_spans(self, number: int, ranges: Rows) -> Timings:
+    def _stage_spans(self, number: int, ranges: NsightRows) -> Timings:
         spans = np.zeros(len(ranges), SPAN)
         spans["start"], spans["end"], spans["thread"], payloads = zip(*ranges, strict=True)
         numbered = len({payload for payload in payloads if payload is not None and payload >= 0}) == len(ranges)
@@ -96,8 +96,8 @@ class NsightExport(Importer):
         spans["warmup"][:warmup] = 1
         return spans
 
-    def _ranges(self, spans: Spans) -> Iterator[Rows]:
-        """With whether each is a stage's own range, in place of its payload."""
+    def _ranges(self, spans: ItemSpans) -> Iterator[NsightRows]:
+        """The NVTX ranges, each with whether it is a stage's own in place of its payload."""
         unseen = set(spans.spans[["start", "end", "thread"]].tolist())
         for rows in self._tables.ranges():
             marked = []
@@ -140,7 +140,7 @@ def _api_label(name: str) -> Label:
 
 
 def _timings(
-    batches: Iterator[Rows], describe: Callable[..., Label], stages: list[str], spans: Spans, labels: Labels
+    batches: Iterator[NsightRows], describe: Callable[..., Label], stages: list[str], spans: ItemSpans, labels: Labels
 ) -> Iterator[Timings]:
     stage_of_span = [stages[number] for number in spans.spans["stage"].tolist()]
 

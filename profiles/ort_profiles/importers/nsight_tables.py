@@ -23,7 +23,7 @@ _RANGE_EVENT_TYPES = "59, 60, 70, 71"
 _STREAM_KINDS = {1: "blocking", 2: "non-blocking", 3: "default"}
 _SHAREABLE_SYSTEM_FACTS = {"NvDriverVersion": "driver", "CpuCores": "cpus"}
 
-Rows = list[tuple[Any, ...]]
+NsightRows = list[tuple[Any, ...]]
 
 
 class NsightTables:
@@ -49,7 +49,7 @@ class NsightTables:
         return next((int(start) for (start,) in self._optional("TARGET_INFO_SESSION_START_TIME", "utcEpochNs")), None)
 
     def settings(self) -> dict[str, str]:
-        """Only these few facts are read: the same tables hold the host name and whole environments."""
+        """The few facts of the host that may be shared. The same tables hold its name and whole environments."""
         facts: dict[str, object] = dict(self._optional("TARGET_INFO_SYSTEM_ENV", "name", "value"))
         settings = {key: str(facts[name]) for name, key in _SHAREABLE_SYSTEM_FACTS.items() if name in facts}
         if gpus := {str(name) for (name,) in self._optional("TARGET_INFO_GPU", "name")}:
@@ -57,7 +57,7 @@ class NsightTables:
         return settings
 
     def stream_kinds(self) -> dict[tuple[int, int], str]:
-        """By process and stream."""
+        """Each stream's kind, by process and stream."""
         flags = self._optional("TARGET_INFO_CUDA_STREAM", "processId", "streamId", "flag")
         kinds = {(process, stream): _STREAM_KINDS[flag] for process, stream, flag in flags if flag in _STREAM_KINDS}
         for table in ("TARGET_INFO_CUDA_CONTEXT_INFO", "TARGET_INFO_CUDA_NULL_STREAM"):
@@ -65,8 +65,8 @@ class NsightTables:
                 kinds |= dict.fromkeys(self._optional(table, "processId", column), "default")
         return kinds
 
-    def ranges(self) -> Iterator[Rows]:
-        """In order of start, outer ranges first, with their integer payload."""
+    def ranges(self) -> Iterator[NsightRows]:
+        """NVTX ranges with their integer payload, in order of start and outer ranges first."""
         payloads = [self._column(RANGES, f"{kind}Value") for kind in ("int64", "uint64", "int32", "uint32")]
         return self._batches(
             RANGES,
@@ -77,15 +77,15 @@ class NsightTables:
                 ORDER BY start, end DESC""",
         )
 
-    def api_calls(self) -> Iterator[Rows]:
+    def api_calls(self) -> Iterator[NsightRows]:
         return self._batches(
             API_CALLS,
             f"""SELECT start, end, coalesce(globalTid, 0), start, coalesce({_text("nameId")}, '')
                 FROM {API_CALLS} WHERE end >= start""",
         )
 
-    def gpu_work(self, table: str) -> Iterator[Rows]:
-        """With process, device, stream, bytes and copy kind. The correlation id leads to the call that launched it."""
+    def gpu_work(self, table: str) -> Iterator[NsightRows]:
+        """GPU slices, with process, device, stream, bytes and copy kind."""
         self._index_launches()
         names = (_text(self._column(table, column)) for column in ("shortName", "demangledName"))
         process = f"(coalesce({self._column(table, 'globalPid')}, 0) >> {ID_BITS} & {ID_MASK})"
@@ -109,13 +109,13 @@ class NsightTables:
                     SELECT globalTid >> {ID_BITS} & {ID_MASK}, correlationId, globalTid, start FROM {API_CALLS}"""
             )
 
-    def _batches(self, table: str, query: str) -> Iterator[Rows]:
+    def _batches(self, table: str, query: str) -> Iterator[NsightRows]:
         if table in self._tables:
             cursor = self._db.execute(query)
             while rows := cursor.fetchmany(_ROWS_PER_BATCH):
                 yield rows
 
-    def _optional(self, table: str, *columns: str) -> Rows:
+    def _optional(self, table: str, *columns: str) -> NsightRows:
         if table not in self._tables or not self._columns(table).issuperset(columns):
             return []
         return self._db.execute(f"SELECT {', '.join(columns)} FROM {table}").fetchall()

@@ -10,10 +10,10 @@ import numpy as np
 
 from ort_profiles.errors import BadData
 from ort_profiles.importers.base import Importer, Labels
-from ort_profiles.importers.items import NO_SPAN, SPAN, Integers, Spans, count_warmup
+from ort_profiles.importers.items import NO_SPAN, SPAN, ItemSpans, count_warmup
 from ort_profiles.importers.ort_events import Event, read_events
 from ort_profiles.records import ProfileFile
-from ort_profiles.slices import NODE_SUFFIX, Kind, Label, Timings
+from ort_profiles.slices import NODE_SUFFIX, Integers, Kind, Label, Timings
 
 RUN_NAME = "model_run"
 MOST_LABELS = 50_000
@@ -22,7 +22,7 @@ _MICROSECOND = 1000
 _COPIES = {"MemcpyHostToDevice": Kind.UPLOAD, "MemcpyDeviceToHost": Kind.DOWNLOAD}
 
 
-class _ThreadPool(msgspec.Struct):
+class _PoolStatistics(msgspec.Struct):
     sub_threads: dict[str, msgspec.Raw] = {}
 
 
@@ -100,7 +100,7 @@ class OrtJson(Importer):
             self.settings[key] = str(max(threads, int(self.settings.get(key, 0))))
         return number
 
-    def _spans(self, runs: Integers) -> Spans:
+    def _spans(self, runs: Integers) -> ItemSpans:
         ts, dur, _, threads = runs[:, np.argsort(runs[0], kind="stable")]
         warmup = self.file.warmup_runs
         if warmup is None:
@@ -110,7 +110,7 @@ class OrtJson(Importer):
         spans["start"], spans["end"], spans["thread"] = ts, ts + dur + _MICROSECOND, threads
         spans["item"] = np.arange(len(ts))
         spans["warmup"][:warmup] = 1
-        return Spans(spans)
+        return ItemSpans(spans)
 
 
 def _kind(event: Event) -> Kind:
@@ -133,5 +133,5 @@ def _threads(raw: msgspec.Raw) -> int | None:
     if bytes(raw) == b'""':
         return 1
     with suppress(msgspec.DecodeError):
-        return 1 + len(msgspec.json.decode(raw, type=_ThreadPool).sub_threads)
+        return 1 + len(msgspec.json.decode(raw, type=_PoolStatistics).sub_threads)
     return None

@@ -27,7 +27,7 @@ _FIRST_TO_DIFFER = " The first result that differs"
 
 def with_declared_fields(run: Run, result: Result, safe_setup: RunSetup, redactor: Redactor) -> Result:
     """The result of `run`, as a new run would hold it. What its English may quote is left out already."""
-    reader = _Reader(run, result, safe_setup, redactor)
+    reader = _OldEnglish(run, result, safe_setup, redactor)
     return replace(
         result,
         findings=[reader.finding(each) if _is_old(each.text) else each for each in result.findings],
@@ -44,7 +44,7 @@ def _is_old(text: Sentence) -> bool:
     return text.privacy is Privacy.OLD_TEXT
 
 
-class _Reader:
+class _OldEnglish:
     def __init__(self, run: Run, result: Result, safe_setup: RunSetup, redactor: Redactor) -> None:
         self._redactor = redactor
         errors = [sample.error for sample in run.samples] + [each.untestable for each in result.candidates]

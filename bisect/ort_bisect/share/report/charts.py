@@ -44,7 +44,7 @@ def metric_chart(content: Content, run: Run) -> Chart | None:
     crosses = {"mode": "markers", "marker": {"symbol": "x", "size": 10}}
     traces = [
         series("measured, with interval", EARLIER, hover, x=places, y=heights, error_y=errors, **line),
-        series("skipped", MUTED, reasons, x=list(skipped), y=heights[:1] * len(skipped), **crosses),
+        series("skipped", MUTED, reasons, x=list(skipped), y=[heights[0] for _ in skipped], **crosses),
     ]
     ticks = named_ticks([plain(short_name(each.name), 30) for each in candidates])
     xaxis = axis(range=[-0.5, len(candidates) - 0.5], tickangle=-45 if len(candidates) > 12 else "auto", **ticks)

@@ -8,7 +8,7 @@ from statistics import mean
 from ort_bisect.measure.metric import FigureMetric, OutcomeMetric
 from ort_bisect.measure.workload import PROGRAM_NOUNS
 from ort_bisect.share.inputs import missing_inputs
-from ort_bisect.share.report.figures import Figures, by_release
+from ort_bisect.share.report.figures import FiguresBySide, by_release
 from ort_bisect.share.report.shares import TimePerItem, kernels, operators, table_of
 from ort_bisect.share.report.table import Table
 from ort_bisect.share.selection import Shared
@@ -37,12 +37,12 @@ class Content:
         self.sides = [self.comparison.good, self.comparison.bad] if self.comparison else [*map(Side, shared.profiles)]
         self.difference = difference(*shared.profiles[:2]) if self.comparison and not self.run else None
         self.is_comparable = not self.difference or self.difference.comparable
-        self.figures = Figures(shared.side_samples(), self.sides)
+        self.figures = FiguresBySide(shared.side_samples(), self.sides)
         self.remedies = self.result.remedies if self.result else []
 
     @cached_property
     def names(self) -> list[str]:
-        """Of the good and the bad side."""
+        """The names of the good and the bad side."""
         if self.run is None:
             return [short_name(side.profile.context.candidate or side.profile.name) for side in self.sides]
         ends = self.run.setup.good, self.run.setup.bad
@@ -58,7 +58,7 @@ class Content:
 
     @property
     def is_about_speed(self) -> bool:
-        """Only then do the times of stages, operators and kernels bear on the verdict."""
+        """Whether the times of stages, operators and kernels bear on the verdict."""
         return not self.metric or (isinstance(self.metric, FigureMetric) and self.metric.is_speed)
 
     def is_gain(self, ratio: float) -> bool:
@@ -92,7 +92,7 @@ class Content:
 
     @property
     def _looks_back(self) -> bool:
-        """A stored search for a fix may hold findings on what gets worse from the later side to the earlier."""
+        """Whether the findings read from the later side to the earlier, as in a search for a fix of schema 1."""
         return self.shared.finds_fix and any(map(is_loss, self.findings)) and not any(map(is_gain, self.findings))
 
     @property
@@ -127,7 +127,7 @@ class Content:
 
     @cached_property
     def steps(self) -> Table:
-        """Only where they add to the terminal's tables, which lack commits' full ids and subjects."""
+        """The steps that add to the terminal's tables, which lack commits' full ids and subjects."""
         subjects = {each.name: each.subject for each in self.result.candidates} if self.result else {}
         rows = [
             [
@@ -163,7 +163,7 @@ class Content:
 
     @cached_property
     def shares(self) -> dict[str, list[TimePerItem]]:
-        """Under `Operator` and `Kernel`, those whose time changed most."""
+        """The operators and the kernels whose time changed most, under `Operator` and `Kernel`."""
         finders = {"Operator": operators, "Kernel": kernels}
         found = {what: find(self.sides, self.comparison) for what, find in finders.items()}
         return {what: each for what, each in found.items() if each and self.is_comparable and self.is_about_speed}
@@ -192,7 +192,7 @@ class Content:
 
     @cached_property
     def settings(self) -> Table:
-        """Those that differ come first."""
+        """Each side's settings, with those that differ first."""
         sides = [
             {f"{stage}.providers": ", ".join(providers.got) for stage, providers in context.providers.items()}
             | context.settings

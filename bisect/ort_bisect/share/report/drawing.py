@@ -12,7 +12,7 @@ TONES = {"worse": "#d55e00", "better": "#009e73", "neutral": "#6b7785"}
 
 
 def plain(text: str, longest: int = 200) -> str:
-    """Plotly reads a subset of HTML in every label."""
+    """A text that is safe as a label, where Plotly reads a subset of HTML."""
     text = printable(text)
     return html.escape(text if len(text) <= longest else f"{text[: longest - 1]}…", quote=False)
 

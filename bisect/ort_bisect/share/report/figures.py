@@ -19,7 +19,7 @@ _METRICS = [metric for metric in map(load_metric, NAMES) if isinstance(metric, F
 _FIGURES = {each.name: each for each in (PRINTED, *(figure for metric in _METRICS for figure in metric.figures))}
 
 
-class Figures:
+class FiguresBySide:
     def __init__(self, samples: Sequence[Sequence[Sample]], sides: Sequence[Side]) -> None:
         measured = list(map(_sample_times, samples))
         self.by_side = measured if any(measured) else list(map(_profile_times, sides))

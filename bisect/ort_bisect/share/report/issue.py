@@ -7,13 +7,13 @@ from markupsafe import Markup
 
 from ort_bisect.share.report.content import Content
 from ort_bisect.share.report.page import render
-from ort_harness.plan import CPU, CUDA, TENSORRT
+from ort_common.devices import CPU, CUDA, DEVICES
 from ort_profiles.slices import Label
 from ort_profiles.text import printable
 
 UNKNOWN = "Other / Unknown"
 _BUILTIN = "The built-in pipeline of ort-bisect; its models are in the bundle."
-_PROVIDERS = {CPU: "Default CPU", CUDA: "CUDA", TENSORRT: "TensorRT"}
+_PROVIDERS = {device.provider: device.c_name for device in DEVICES.values()} | {CPU.provider: "Default CPU"}
 _QUANTIZED_OPERATOR = re.compile("QLinear|[Qq]uantize|Integer|NBits|^QGemm|^QAttention")
 _SIGNS = re.compile(r"[\\`*_\[\]|~#!$]|:(?=//)|(?<=www)\.|^[-+=]")
 
@@ -41,7 +41,7 @@ def markdown_report(content: Content) -> bytes:
 
 
 def _verbatim(line: str) -> Markup:
-    """For an indented code block, where Markdown reads no signs."""
+    """A line of an indented code block, where Markdown needs no escapes."""
     return Markup(printable(line))
 
 
@@ -69,7 +69,8 @@ def _architecture(cpu: str) -> str:
 
 def _providers(content: Content, labels: list[Label]) -> str:
     asked = {stage.providers[0] for plan in content.plans for stage in plan.stages if stage.providers}
-    seen = {label.provider or CUDA for label in labels if label.provider or label.device is not None}
+    # Only Nsight records GPU work without its provider.
+    seen = {label.provider or CUDA.provider for label in labels if label.provider or label.device is not None}
     return ", ".join(sorted({_PROVIDERS.get(name, UNKNOWN) for name in asked or seen})) or UNKNOWN
 
 

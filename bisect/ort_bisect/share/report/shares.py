@@ -65,7 +65,7 @@ def table_of(changes: Sequence[TimePerItem], what: str, names: Sequence[str]) ->
 
 
 def signed(nanoseconds: float) -> str:
-    return "+" * (nanoseconds > 0) + duration(nanoseconds)
+    return f"+{duration(nanoseconds)}" if nanoseconds > 0 else duration(nanoseconds)
 
 
 def _largest(changes: Iterable[TimePerItem]) -> list[TimePerItem]:

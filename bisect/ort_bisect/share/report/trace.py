@@ -50,7 +50,7 @@ def _opening(label: Label, process: int, thread: int) -> str:
 
 
 def _track(label: Label) -> str:
-    """Slices on one track must nest, which those of two profilers need not."""
+    """The name of a slice's track. Slices on one track must nest, so two profilers' stay apart."""
     if label.kind in GPU_WORK:
         return f"GPU {label.device or 0} stream {label.stream} {label.stream_kind or ''}".strip()
     if label.category in ("NVTX", "Api"):

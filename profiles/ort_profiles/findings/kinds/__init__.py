@@ -24,13 +24,13 @@ from ort_profiles.findings.kinds import (
 from ort_profiles.records import Finding
 
 
-class Finder(Protocol):
+class FindingModule(Protocol):
     KIND: FindingKind
 
     def find(self, comparison: Comparison) -> Iterator[Finding]: ...
 
 
-FINDERS: tuple[Finder, ...] = (
+FINDERS: tuple[FindingModule, ...] = (
     provider_fallback,
     lost_overlap,
     lost_parallelism,
