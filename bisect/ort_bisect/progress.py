@@ -7,7 +7,7 @@ from rich.status import Status
 from rich.text import Text
 
 from ort_builds.credentials import without_credentials
-from ort_common.sentences import Field, Privacy, Sentence
+from ort_common.sentences import Sentence
 from ort_profiles.text import printable
 
 
@@ -58,13 +58,11 @@ class Notes:
     def __init__(self) -> None:
         self.texts: list[Sentence] = []
 
-    def add(self, text: str) -> None:
+    def add(self, note: Sentence) -> None:
         """A note is said once, however often it is added."""
-        if not isinstance(text, Sentence):
-            text = Sentence(Field(Privacy.OLD_TEXT, text[:-1] if text.endswith("..") else text))
-        text = text.with_texts(without_credentials)
-        if text not in self.texts:
-            self.texts.append(text)
+        note = note.with_texts(without_credentials)
+        if note not in self.texts:
+            self.texts.append(note)
 
 
 def rough_duration(seconds: float) -> str:

@@ -125,7 +125,7 @@ def test_a_machine_that_cannot_build_leaves_the_releases_and_says_what_to_mend(w
     changes = over_commits(world, step)
     assert summary(changes) == [("1.0", "1.1", Stop.CANNOT_BUILD)]
     assert result(world, changes).notes == [
-        f"{ELSEWHERE}: ort-bisect build m0 m1 --out builds",
+        ELSEWHERE(command="ort-bisect build m0 m1 --out builds"),
         "To go on to the commits, mend this: there is no compiler.",
     ]
 

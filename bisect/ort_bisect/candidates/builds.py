@@ -14,8 +14,13 @@ from ort_bisect.options import Options
 from ort_bisect.progress import Progress
 from ort_builds.errors import Unavailable
 from ort_builds.source import Builder, BuildOutcome, BuildSettings, LocalBuilder
+from ort_common.sentences import (
+    Sentence,
+    Template,
+    private,
+)
 
-ELSEWHERE = "To build on another machine, run this there and give its folder here with --wheels"
+ELSEWHERE = Template("To build on another machine, run this there and give its folder here with --wheels: {command}")
 
 
 class Builds:
@@ -74,10 +79,10 @@ class Builds:
         if unbuilt and (problem := self.queue(unbuilt[0]).problem):
             raise Unavailable(f"{problem}. {self.elsewhere(unbuilt)}")
 
-    def elsewhere(self, targets: Sequence[Target]) -> str:
+    def elsewhere(self, targets: Sequence[Target]) -> Sentence:
         options = self.queue(targets[0]).builder.options(self._expected)
         command = ["ort-bisect", "build", *(str(each.candidate) for each in targets), "--out", "builds", *options]
-        return f"{ELSEWHERE}: {shlex.join(command)}"
+        return ELSEWHERE(command=private(shlex.join(command)))
 
     def _maker(self, target: Target) -> BuildQueue:
         """Its queue, or that of full builds if it has failed for being lean."""

@@ -5,6 +5,10 @@ from ort_bisect.candidates.commit_path import commit_of
 from ort_bisect.candidates.sources import Sources
 from ort_bisect.progress import Notes
 from ort_builds.errors import Unavailable
+from ort_common.sentences import (
+    named,
+    say,
+)
 
 
 def source_of(sources: Sources, target: Target, notes: Notes) -> Candidate:
@@ -16,5 +20,11 @@ def source_of(sources: Sources, target: Target, notes: Notes) -> Candidate:
         raise Unavailable(
             f"to be compared with a commit, {target.candidate} must be built alike, but {error}"
         ) from None
-    notes.add(f"Against commits, {target.candidate} is represented by {commit}, its own commit, built in the same way.")
+    notes.add(
+        say(
+            "Against commits, {release} is represented by {commit}, its own commit, built in the same way.",
+            release=named(target.candidate),
+            commit=named(commit),
+        )
+    )
     return commit

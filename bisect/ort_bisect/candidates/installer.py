@@ -28,6 +28,10 @@ from ort_builds.nvidia.libraries import missing_folders
 from ort_builds.source.lean.stand_ins import REPORT_VARIABLE
 from ort_builds.source.recipe import check_build_command
 from ort_common.devices import TENSORRT
+from ort_common.sentences import (
+    public,
+    say,
+)
 from ort_harness.errors import OutOfTime
 from ort_harness.process import gpu
 from ort_harness.process.measure import Runtime
@@ -177,8 +181,11 @@ class Installer:
             )
             if made.replaces_numpy_2:
                 self.sources.notes.add(
-                    f"Releases before 1.19 do not run with your numpy {made.users_numpy}, "
-                    f"so every candidate got numpy {made.numpy_version}."
+                    say(
+                        "Releases before 1.19 do not run with your numpy {yours}, so every candidate got numpy {ours}.",
+                        yours=public(made.users_numpy),
+                        ours=public(made.numpy_version),
+                    )
                 )
         return self._environments[key]
 

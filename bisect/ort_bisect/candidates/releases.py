@@ -9,6 +9,11 @@ from ort_bisect.candidates.sources import Sources
 from ort_bisect.errors import BadRequest
 from ort_bisect.progress import Notes
 from ort_builds.user_packages.installed_ort import is_installed_copy
+from ort_common.sentences import (
+    listed,
+    public,
+    say,
+)
 
 
 def release_line(sources: Sources, good_text: str, bad_text: str, notes: Notes) -> list[Target]:
@@ -28,10 +33,12 @@ def release_line(sources: Sources, good_text: str, bad_text: str, notes: Notes) 
         later = [version for version in catalog.releases if version > good.version or version == own_number]
         between = [Candidate.of_release(version, catalog) for version in later if version < bad.version]
         if catalog.offline:
-            notes.add("The package index was not used, so only cached releases and those of --wheels were searched.")
+            notes.add(
+                say("The package index was not used, so only cached releases and those of --wheels were searched.")
+            )
     line = sources.pythons.for_searching(good, between, bad)
     if skipped := [each.name for each in between if all(target.candidate != each for target in line)]:
-        notes.add(f"Left out for want of a wheel for this Python: {', '.join(skipped)}.")
+        notes.add(say("Left out for want of a wheel for this Python: {names}.", names=listed(map(public, skipped))))
     if bool(good.commit) == bool(bad.commit):
         return line
     if bad.commit:

@@ -32,6 +32,11 @@ from ort_builds.user_packages.environment import environment_at, environment_on_
 from ort_builds.user_packages.installed_ort import InstalledOrt
 from ort_builds.user_packages.packages import UsersPackages
 from ort_common.devices import CPU, DEVICES, Device, default_device
+from ort_common.sentences import (
+    private,
+    public,
+    say,
+)
 from ort_harness.process import gpu
 
 
@@ -70,7 +75,7 @@ class Sources:
         self._progress.doing("opening the repository")
         repository = Repository.open(self._repo or UPSTREAM, self.catalog.cache)
         if repository.stale:
-            self.notes.add(f"The cached clone may be out of date: {repository.stale}.")
+            self.notes.add(say("The cached clone may be out of date: {error}.", error=private(repository.stale)))
         return repository
 
     def repository_at_hand(self) -> Repository | None:
@@ -155,7 +160,12 @@ class Sources:
         self._progress.say(f"`latest` is {usable[-1]}.")
         if python and usable[-1] != max(releases):
             self.notes.add(
-                f"{usable[-1]} is the latest for Python {dotted(python)}. Later Pythons have {max(releases)}."
+                say(
+                    "{latest} is the latest for Python {python}. Later Pythons have {newest}.",
+                    latest=public(usable[-1]),
+                    python=public(dotted(python)),
+                    newest=public(max(releases)),
+                )
             )
         return Candidate.of_release(usable[-1], self.catalog)
 
@@ -175,7 +185,12 @@ class Sources:
         if release and (wheel := wheel_for(release.wheels, ort.python)) and ort.is_that_of(catalog.fetch(wheel)):
             return release
         candidate = Candidate.of_wheel(ort.packed(catalog.cache))
-        self.notes.add(f"`installed` is no release of {catalog.package} from the index, so a copy of it was measured.")
+        self.notes.add(
+            say(
+                "`installed` is no release of {package} from the index, so a copy of it was measured.",
+                package=public(catalog.package),
+            )
+        )
         return candidate
 
     def _commit(self, revision: str) -> Candidate:

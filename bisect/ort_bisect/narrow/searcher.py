@@ -21,7 +21,6 @@ from ort_bisect.search.side_by_side import decide_side_by_side
 from ort_common.sentences import (
     NOTHING,
     Template,
-    quoted,
 )
 from ort_harness.errors import OutOfTime
 
@@ -92,7 +91,7 @@ class Searcher:
                 require_comparable_outputs(line[0], line[-1], self.log)
             require_one_to_run(ends, self.log)
         wanted = [trial.target for trial in loop.next_builds(policy)]
-        advice = quoted(builds.elsewhere(wanted)) if wanted else NOTHING
+        advice = builds.elsewhere(wanted) if wanted else NOTHING
         self.asides += [part(found.gap, Answer.STEPS, found) for found in conclusion.undone]
         self.asides += [part(found.gap, Answer.OPPOSITE, found) for found in conclusion.reversals]
         self.asides += [part(found.gap, Answer.CREEP, found) for found in conclusion.creeps]

@@ -21,6 +21,12 @@ from ort_builds.user_packages.requirements import (
     read_toml,
     with_project,
 )
+from ort_common.sentences import (
+    NOTHING,
+    named,
+    private,
+    say,
+)
 
 TOML_LOCKS = ("uv.lock", "poetry.lock", "pylock.toml")
 IN_A_PROJECT = (*TOML_LOCKS, "Pipfile.lock", "pyproject.toml", "requirements.txt")
@@ -82,7 +88,7 @@ def list_of(environment: UsersEnvironment) -> PackageList:
 
     same = tuple(line(each, "==") for each in environment.packages.values())
     older = tuple(line(each, "<=") for each in environment.packages.values())
-    caveat = "Some of the environment's packages are older, as this Python needs."
+    caveat = say("Some of the environment's packages are older, as this Python needs.")
     return PackageList(
         [Requirements(Path.cwd(), same, is_complete=True), Requirements(Path.cwd(), older, caveat=caveat)]
     )
@@ -90,7 +96,8 @@ def list_of(environment: UsersEnvironment) -> PackageList:
 
 def _requirements_file(path: Path) -> PackageList:
     from_conda = tuple(FROZEN_IN_CONDA.findall(path.read_text("latin-1")))
-    caveat = f"It gives no version for {', '.join(from_conda)}, so those came from the index." if from_conda else ""
+    names = private(", ".join(from_conda))
+    caveat = say("It gives no version for {names}, so those came from the index.", names=names) if names else NOTHING
     # pip reads `-e .` from the current folder, but whoever names a file elsewhere means that file's project.
     folders = dict.fromkeys([path.parent, Path.cwd()])
     return PackageList([Requirements(folder, file=path, overrides=from_conda, caveat=caveat) for folder in folders])
@@ -109,7 +116,8 @@ def _project(path: Path, catalog: Catalog, python: str) -> PackageList:
             raise BadCandidate(f"only Poetry can read the dependencies of {path}. Run `poetry lock` first.")
     readings = [Requirements(folder, file=path)]
     if lock := next((folder / name for name in TOML_LOCKS if (folder / name).is_file()), None):
-        unlocked = Requirements(folder, file=path, caveat=f"{lock.name} does not fit {path.name}, and was not used.")
+        caveat = say("{lock} does not fit {file}, and was not used.", lock=named(lock.name), file=named(path.name))
+        unlocked = Requirements(folder, file=path, caveat=caveat)
         readings = [unlocked]
         with suppress(InstallFailed):  # uv exports no lock that was made for another project.
             readings.insert(0, Requirements(folder, file=path, constraints=_pins(_read(lock, catalog, python))))

@@ -21,6 +21,11 @@ from ort_builds.installing.uv import InstallFailed, install, uv
 from ort_builds.user_packages.environment import UsersEnvironment
 from ort_builds.user_packages.lists import list_of, read_package_list
 from ort_builds.user_packages.requirements import PackageList, Requirements
+from ort_common.sentences import (
+    Sentence,
+    private,
+    say,
+)
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ class Resolved:
 
 class UsersPackages:
     def __init__(
-        self, path: Path, environment: UsersEnvironment | None, catalog: Catalog, note: Callable[[str], None]
+        self, path: Path, environment: UsersEnvironment | None, catalog: Catalog, note: Callable[[Sentence], None]
     ) -> None:
         """`environment` is the one at `path`, if that is no list."""
         self.path, self.environment, self._catalog, self._note = path, environment, catalog, note
@@ -103,7 +108,7 @@ class UsersPackages:
                     problem = problem or error
                     continue
                 if reading.caveat:
-                    self._note(f"{self.path}: {reading.caveat}")
+                    self._note(say("{path}: {caveat}", path=private(self.path), caveat=reading.caveat))
                 return layer
         raise self._refusal(python.version, problem)
 

@@ -8,7 +8,14 @@ from typing import Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-WITHOUT_PROJECT = "The project itself cannot be installed, so only its dependencies are."
+from ort_common.sentences import (
+    NOTHING,
+    Sentence,
+    joined,
+    say,
+)
+
+WITHOUT_PROJECT = say("The project itself cannot be installed, so only its dependencies are.")
 
 
 @dataclass(frozen=True)
@@ -22,7 +29,7 @@ class Requirements:
     overrides: tuple[str, ...] = ()
     is_complete: bool = False
     """Whether the dependencies are listed too."""
-    caveat: str = ""
+    caveat: Sentence = NOTHING
     """What to tell the user if this reading is the one that is installed."""
 
 
@@ -43,7 +50,7 @@ def with_project(readings: list[Requirements]) -> list[Requirements]:
         return readings
     return [
         *(replace(each, lines=(*each.lines, "-e .")) for each in readings),
-        *(replace(each, caveat=f"{WITHOUT_PROJECT} {each.caveat}".strip()) for each in readings),
+        *(replace(each, caveat=joined([WITHOUT_PROJECT, each.caveat])) for each in readings),
     ]
 
 

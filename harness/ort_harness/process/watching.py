@@ -12,6 +12,12 @@ from subprocess import PIPE
 from typing import IO
 
 from ort_common.children import SUPERVISOR, child
+from ort_common.sentences import (
+    NOTHING,
+    named,
+    public,
+    say,
+)
 from ort_harness.errors import NO_STAGE, OutOfTime, ProcessHung
 from ort_harness.failure import Failure
 from ort_harness.program.servers import ADVICE, ServerWatch
@@ -80,12 +86,13 @@ def run_watched(
             if server:
                 server.refuse_server()
             if silence > limits.silence:
-                if_endless = f". If it never ends, {ADVICE}" if server else ""
-                raise ProcessHung(
-                    f"{_at_work(beats, stages, '')} hung: no progress in {limits.silence:.0f} s. "
-                    f"If it only needs longer, raise --timeout{if_endless}",
-                    Failure("hang"),
+                hung = say(
+                    "{at_work} hung: no progress in {seconds:.0f} s. If it only needs longer, raise --timeout{advice}",
+                    at_work=named(_at_work(beats, stages, "")),
+                    seconds=limits.silence,
+                    advice=say(". If it never ends, {advice}", advice=public(ADVICE)) if server else NOTHING,
                 )
+                raise ProcessHung(hung, Failure("hang"))
             if silence > NOTABLE_SILENCE_SECONDS:
                 limits.on_silence(_at_work(beats, stages, ""), silence)
     errors = stderr.text()

@@ -3,6 +3,7 @@
 import subprocess
 from pathlib import Path
 
+from ort_common.children import run_child
 from ort_profiles.errors import BadData, StoreUnavailable
 from ort_profiles.importers.nsight import NsightExport
 from ort_profiles.nsys import HOW_TO_GET_NSYS, find_nsys
@@ -21,14 +22,12 @@ class NsightReport(NsightExport):
                 "where it was recorded, and import that file."
             )
         report = super()._export(scratch.with_suffix(".nsys-rep")).absolute()
-        exported = subprocess.run(
+        exported = run_child(
             [nsys, "export", "--type=sqlite", "--quiet=true", f"--output={scratch}", report],
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
             errors="replace",
-            check=False,
         )
         if exported.returncode or not scratch.exists():
             raise BadData(
