@@ -6,7 +6,7 @@
 `ort_common.children` starts it. The second form is for containers and `sudo`, which pass on neither descriptors nor
 signals. It ends as the command did. A process group alone would not do: daemons and Ninja's compilers leave theirs.
 
-All that depends on Linux is in this file. It starts before every child, also on Python 3.8 with nothing installed,
+All that only Linux offers is here. It starts before every child, also on Python 3.8 with nothing installed,
 so it imports only what loads quickly.
 """
 
@@ -54,8 +54,7 @@ class Supervised:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP})
         self._ending: Ending | None = None
-        error_reader, error_writer = os.pipe()
-        self._started_ns = time.perf_counter_ns()
+        reader, writer = os.pipe()  # For the time of the start, and then the number of any error.
         self._pid = os.fork()
         if self._pid == 0:
             try:
@@ -65,15 +64,18 @@ class Supervised:
                 for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
                     signal.signal(number, signal.SIG_DFL)
                 signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+                os.write(writer, b"%d" % time.monotonic_ns())
                 os.execvpe(command[0], list(command), env)
             except OSError as error:
-                os.write(error_writer, bytes([error.errno or 0]))
+                os.write(writer, b" %d" % (error.errno or 0))
             finally:
                 os._exit(CANNOT_START)
-        os.close(error_writer)
-        with open(error_reader, "rb") as errors:
-            if errno := errors.read():
-                raise OSError(errno[0], os.strerror(errno[0]), command[0])
+        os.close(writer)
+        with open(reader, "rb") as file:
+            started, _, errno = file.read().partition(b" ")
+        if errno:
+            raise OSError(int(errno), os.strerror(int(errno)), command[0])
+        self._started_ns = int(started or time.monotonic_ns())  # A signal may have come first.
         if foreground:
             os.setpgid(0, 0)  # Whoever kills the terminal's group must leave this process to end the daemons.
 
@@ -103,9 +105,11 @@ class Supervised:
         """Each gets one SIGTERM. What they start in order to clean up gets none, unless they leave it behind."""
         asked: set[int] = set()
         while self._reap_ended() and time.monotonic() < deadline:
-            for pid in (_children() if asked else _descendants()) - asked:
-                asked.add(pid)
+            is_first_round = not asked
+            found = _descendants() if is_first_round else _children()
+            for pid in found - asked:
                 _send(pid, signal.SIGTERM)
+            asked |= found
             time.sleep(POLL_SECONDS)
 
     def _reap_ended(self) -> bool:
@@ -120,7 +124,7 @@ class Supervised:
     def _reap(self, pid: int, options: int = 0) -> bool:
         ended, status, usage = os.wait4(pid, options)
         if ended == self._pid:
-            self._ending = Ending(status, usage, time.perf_counter_ns() - self._started_ns)
+            self._ending = Ending(status, usage, time.monotonic_ns() - self._started_ns)
         return ended != 0
 
 

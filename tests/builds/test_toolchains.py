@@ -76,11 +76,25 @@ def test_where_nothing_fits_that_is_said(choose, ends, gpu, driver, why):
 
 def test_the_machines_cuda_is_used_only_with_all_that_it_needs(choose):
     has = {"cuda": "11.8.89", "cudnn": "8.9"}
-    assert choose("1.13 1.14", H100, gcc=11, **has).packages() == []
+    complete = choose("1.13 1.14", H100, gcc=11, **has)
+    assert (complete.cuda_package, complete.gcc_package) == (None, None)
     assert choose("1.13 1.14", H100, gcc=13, **has).cuda_package
     assert choose("1.13 1.14", H100, gcc=11, cuda="11.6.1", cudnn="8.9").cuda_package
     assert choose("1.13 1.14", H100, gcc=11, cuda="12.2.1", cudnn="9.1").cuda_package
-    assert "cuda-cupti-dev" in choose("1.14", H100, gcc=11, flags=("--enable_cuda_profiling",), **has).packages()
+    assert "cuda-cupti-dev" in choose("1.14", H100, gcc=11, flags=("--enable_cuda_profiling",), **has).conda_packages()
+
+
+def test_a_build_and_its_wheel_are_led_to_the_machines_cuda(choose, scratch_cache, tmp_path):
+    (tmp_path / "lib64").mkdir()
+    homes = {"cuda_home": str(tmp_path), "cudnn_home": str(tmp_path), "tensorrt_home": None}
+    chosen = choose("1.13 1.14", H100, gcc=11, cuda="11.8.89", cudnn="8.9", **homes)
+    assert chosen.install(scratch_cache) == {
+        "CUDA_HOME": str(tmp_path),
+        "CUDNN_HOME": str(tmp_path),
+        "CUDA_VERSION": "11.8",
+    }
+    assert chosen.libraries(scratch_cache) == [tmp_path / "lib64"]
+    assert chosen.identity().items() >= {"cuda": "11.8.89", "cudnn": "8.9"}.items()
 
 
 def test_a_build_needs_git(choose):

@@ -23,8 +23,9 @@ class PythonChoice:
         """`preferred` are those for which builds are at hand."""
         self._catalog, self._preferred, self._users = catalog, preferred, users
         self._own = users.environment.python if users and users.environment else None
-        is_own = not asked or (self._own and asked == dotted(self._own.version))
-        self._asked = chosen_python(asked, catalog.cache) if asked and not is_own else self._own
+        self._asked = self._own
+        if asked and not (self._own and asked == dotted(self._own.version)):
+            self._asked = chosen_python(asked, catalog.cache)
         self._found = {self._asked.version: self._asked} if self._asked else {}
 
     @property
@@ -83,8 +84,9 @@ class PythonChoice:
 
     def _builds_with(self, commit: Candidate) -> set[PythonVersion]:
         """The Pythons that a commit is taken to support: those of the release before it."""
-        releases = self._catalog.releases if commit.version else {}
-        before = [wheels for version, wheels in releases.items() if commit.version and version < commit.version]
+        if not commit.version:
+            return set(PYTHON_VERSIONS)
+        before = [wheels for version, wheels in self._catalog.releases.items() if version < commit.version]
         known = {python for wheel in before[-1] for python in wheel.pythons} if before else set()
         return known | self._preferred if known else set(PYTHON_VERSIONS)
 

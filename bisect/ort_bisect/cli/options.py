@@ -22,7 +22,8 @@ def option(usage: str, text: str, many: str = "", **settings: Any) -> Decorator:
 
     With `many` it may be repeated, and its values go into the parameter of that name.
     """
-    *names, value = usage.split() if " " in usage else (usage, None)
+    names = usage.split()
+    value = names.pop() if len(names) > 1 else None
     if not value:
         settings["is_flag"] = True
     elif value.islower():

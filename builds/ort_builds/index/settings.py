@@ -98,5 +98,8 @@ def _uv_files() -> dict[str, str]:
         indexes = [index for index in table.get("index", []) if not index.get("explicit")]
         default = next((index["url"] for index in indexes if index.get("default")), table.get("index-url"))
         extras = [index["url"] for index in indexes if not index.get("default")] + table.get("extra-index-url", [])
-        settings |= {key: value for key, value in {"index-url": default, "index": " ".join(extras)}.items() if value}
+        if default:
+            settings["index-url"] = default
+        if extras:
+            settings["index"] = " ".join(extras)
     return settings

@@ -10,11 +10,11 @@ LATER_SHARE = 0.5
 
 def seconds_for(count: int, recipe: Recipe, builds: BuildCache) -> float | None:
     """The wall time of that many more builds, one after another."""
-    cold = builds.longest_seconds()
+    longest = builds.longest_seconds()
     if recipe.build_command:
-        return cold * count if cold else None
-    if cold:
-        return cold * LATER_SHARE * count
+        return longest * count if longest else None
+    if longest:
+        return longest * LATER_SHARE * count
     build = recipe.device.build
-    cold = (build.lean_seconds if recipe.is_lean else build.full_seconds) / affordable_jobs(recipe.device)
-    return cold * (1 + LATER_SHARE * (count - 1))
+    first = (build.lean_seconds if recipe.is_lean else build.full_seconds) / affordable_jobs(recipe.device)
+    return first + first * LATER_SHARE * (count - 1)

@@ -119,7 +119,7 @@ def _project(path: Path, catalog: Catalog, python: str) -> PackageList:
         caveat = say("{lock} does not fit {file}, and was not used.", lock=named(lock.name), file=named(path.name))
         unlocked = Requirements(folder, file=path, caveat=caveat)
         readings = [unlocked]
-        with suppress(InstallFailed):  # uv exports no lock that was made for another project.
+        with suppress(InstallFailed, PylockValidationError):  # The lock is invalid, or is another project's.
             readings.insert(0, Requirements(folder, file=path, constraints=_pins(_read(lock, catalog, python))))
     pythons = project.get("requires-python") or poetry.get("dependencies", {}).get("python", "")
     return PackageList(with_project(readings), allowed_pythons(pythons))

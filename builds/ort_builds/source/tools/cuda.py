@@ -46,9 +46,6 @@ class CudaToolchain(Toolchain):
     def has_compilers(self) -> bool:
         return super().has_compilers and bool(self.cuda_package or self.host.cuda)
 
-    def packages(self) -> list[str]:
-        return [*super().packages(), *self._cuda_packages()]
-
     def check(self) -> None:
         super().check()
         if not (self.cuda_package or (self.host.cuda and self.host.cudnn)):
@@ -71,6 +68,9 @@ class CudaToolchain(Toolchain):
             variables["CUDAHOSTCXX"] = variables["CXX"]
         return variables
 
+    def conda_packages(self) -> list[str]:
+        return cuda_packages(self.cuda_package, profiling=self._needs_cupti) if self.cuda_package else []
+
     def _versions(self) -> dict[str, str | None]:
         if self.cuda_package:
             return {"cuda": self.cuda_package.version, "cudnn": self.cuda_package.cudnn}
@@ -84,16 +84,13 @@ class CudaToolchain(Toolchain):
     def _homes(self, cache: Cache) -> dict[str, str]:
         cuda, cudnn = self.host.cuda_home, self.host.cudnn_home
         if self.cuda_package:
-            cuda = cudnn = str(cuda_home(self._cuda_packages(), cache))
+            cuda = cudnn = str(cuda_home(self.conda_packages(), cache))
         homes = {"CUDA_HOME": cuda, "CUDNN_HOME": cudnn, "TENSORRT_HOME": self.host.tensorrt_home}
         return {name: home for name, home in homes.items() if home}
 
     @property
     def _needs_cupti(self) -> bool:
         return "--enable_cuda_profiling" in self.recipe.flags
-
-    def _cuda_packages(self) -> list[str]:
-        return cuda_packages(self.cuda_package, profiling=self._needs_cupti) if self.cuda_package else []
 
     def _fitting_cudas(self) -> list[Cuda]:
         return fitting_cudas(self.recipe.versions, self.recipe.gpu_architectures, self.recipe.driver)

@@ -50,12 +50,8 @@ class Toolchain:
         parts = {"platform": host.platform, "python": host.python, **compilers, **self._versions(), **host.variables}
         return {name: value for name, value in parts.items() if value}
 
-    def packages(self) -> list[str]:
-        """What `install` takes from conda-forge."""
-        return self._gcc_packages()
-
     def check(self) -> None:
-        """Raise `Unavailable` if ORT cannot be compiled for the device even with `packages`."""
+        """Raise `Unavailable` if ORT cannot be compiled for the device even with what `install` adds."""
         self.check_compiler()
         device = self.recipe.device
         if device.build.flags is None and not self.recipe.flags:
