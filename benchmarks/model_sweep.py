@@ -16,7 +16,7 @@ import tempfile
 import warnings
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import onnx
@@ -30,6 +30,7 @@ from ort_harness.effort import OUTPUTS_EFFORT
 from ort_harness.errors import BadWorkload
 from ort_harness.inputs.files import data_set_folders
 from ort_harness.inputs.wording import advice_on_failure
+from ort_harness.process.measure import as_job
 from ort_harness.workload.loading import Overrides, load_plan
 
 HARNESS = Path(__file__).parent.parent / "harness"
@@ -97,7 +98,7 @@ class Sweep:
             except BadWorkload as error:
                 return ASKED if re.search(r"--(value|shape)|'function'", str(error)) else FAILED, str(error)
             plan = replace(plan, stages=[replace(plan.stages[0], name="model")])
-            job = {"plan": plan.as_json(), "effort": asdict(EFFORT), "inspect": True, "profile": False}
+            job = as_job(plan, EFFORT, inspect=True)
             if not (failure := self._error_of(job)):
                 return MEASURED, ""
         return ADVISED if advice_on_failure(plan, failure) else FAILED, failure

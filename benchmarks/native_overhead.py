@@ -18,6 +18,8 @@ from ort_bisect.candidates.installer import open_installer
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
 from ort_builds.cache import machine_lock
+from ort_harness.plan import Plan
+from ort_harness.program.watching import hook_variables
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 TINY = '<ir_version: 8, opset_import: ["" : 13]> g (float[4] x) => (float[4] y) { y = Neg(x) }'
@@ -25,7 +27,8 @@ TINY = '<ir_version: 8, opset_import: ["" : 13]> g (float[4] x) => (float[4] y) 
 
 def cpu_seconds(command: list[str], env: dict[str, str]) -> float:
     with tempfile.TemporaryDirectory() as reports:
-        process = subprocess.Popen(command, env=env | {"ORT_BISECT_REPORTS": reports}, stdout=subprocess.DEVNULL)
+        told = hook_variables(Plan(""), Path(reports))
+        process = subprocess.Popen(command, env=env | told, stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
     assert not status
     return usage.ru_utime + usage.ru_stime

@@ -1,6 +1,35 @@
-"""How much work one process does, and which figures it takes the trouble to yield."""
+"""How much work one process does, how much of it is kept, and which figures it yields."""
 
 from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Quota:
+    """Limits on what the runner, the hook and the shim keep or profile. They have none of their own."""
+
+    first_calls: int = 32
+    """A session's calls that are kept whatever their inputs. Later ones are kept only if their inputs are new."""
+    most_calls: int = 500
+    stage_bytes: int = 2**26
+    """Of the arrays that are kept for one stage of a program."""
+    least_array_bytes: int = 2**12
+    """What an array counts as, however small it is."""
+    excerpt_values: int = 2**14
+    """Of each input, evenly spaced. The calls of threads and workers are matched by these."""
+    profiled_calls: int = 100
+    """Of a session. A count and not a time, so that both sides profile the same calls."""
+    profiled_sessions: int = 8
+    """Of one model in one process of a program."""
+    reading_spacing: float = 1.25
+    """A program's memory is read whenever a model's calls have grown by this factor."""
+    fewest_items: int = 3
+    """Of a pipeline's items, so many are kept however slow or large they are."""
+    pipeline_bytes: int = 2**28
+    input_variants: int = 4
+    """Generated inputs repeat after this many kept items, which shows whether results do."""
+
+
+QUOTA = Quota()
 
 
 @dataclass(frozen=True)
@@ -26,6 +55,7 @@ class Effort:
     """Whether to do that even if the fewest items that can tell take longer."""
     leak_always: bool = False
     """Whether processes that are not inspected do it too."""
+    quota: Quota = QUOTA
 
 
 OUTPUTS_EFFORT = Effort(seconds=0, most_items=1, checked_items=20, leak_seconds=0)

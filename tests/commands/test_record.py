@@ -73,6 +73,22 @@ def test_nothing_is_written_for_a_program_that_shows_nothing(tmp_path, command, 
     assert not (tmp_path / "new").exists() and not list(tmp_path.glob(".ort-bisect*"))
 
 
+def test_sequences_maps_and_nested_lists_are_recorded(product, runtime_of, tmp_path):
+    graph = """<ir_version: 8, opset_import: ["" : 13, "ai.onnx.ml" : 2]>
+    g (seq(float[1, 2]) parts, map(int64, float) row, float[1, 2] x) => (float[4, 2] y) {
+        joined = ConcatFromSequence<axis = 0>(parts)
+        cells = ai.onnx.ml.DictVectorizer<int64_vocabulary = [2, 10]>(row)
+        y = Concat<axis = 0>(joined, cells, x) }"""
+    onnx.save(onnx.parser.parse_model(graph), product.folder / "m.onnx")
+    feeds = '{"parts": list(np.float32([[[1, 2]], [[3, 4]]])), "row": {10: 6.0, 2: 5.0}, "x": [[7.0, 8.0]]}'
+    program = f"import numpy as np, onnxruntime as ort; ort.InferenceSession('m.onnx').run(None, {feeds})"
+    runtime = runtime_of("1.21.0")
+    product("record", "--out", tmp_path / "out", "--", runtime.python, "-c", program)
+    plan = load_plan(tmp_path / "out" / "workload.toml", Overrides(), builtin_folder=tmp_path, scratch=tmp_path)
+    outputs = measure(plan, runtime, OUTPUTS_EFFORT, Limits(120), inspect=True).outputs
+    assert outputs["y"].items[0].ravel().tolist() == list(range(1, 9))
+
+
 def test_a_workload_that_is_there_is_left_alone(tmp_path):
     (tmp_path / "workload.toml").write_text("mine")
     with pytest.raises(BadRequest, match="exists"):

@@ -6,7 +6,7 @@ import pytest
 
 from models import write_model
 from ort_harness.effort import OUTPUTS_EFFORT, Effort
-from ort_harness.outputs.comparing import HALF_PRECISION_TOLERANCE, output_changes
+from ort_harness.outputs.comparing import output_changes
 from ort_harness.process import page_cache
 from ort_harness.process.measure import measure
 from ort_harness.process.watching import Limits
@@ -54,25 +54,6 @@ def test_items_have_other_inputs_and_a_random_operator_still_repeats(run, tmp_pa
     first, second = run(MODEL).outputs, run(MODEL).outputs
     assert len({item.tobytes() for item in first["y"].items}) == 4
     assert output_changes(first, second) == []
-
-
-def test_rounding_that_quantisation_spreads_is_no_change(run, tmp_path):
-    def outputs(release, gain):
-        layers = "".join(
-            f"q{n}, s{n}, z{n} = DynamicQuantizeLinear(h{n}) d{n} = DequantizeLinear(q{n}, s{n}, z{n}) "
-            f"m{n} = MatMul(d{n}, w) h{n + 1} = Tanh(m{n}) "
-            for n in range(12)
-        )
-        graph = f"(float[256,64] x) => (float[256,64] h12) {{ h0 = Mul(x, gain) {layers} }}"
-        weights = np.random.default_rng(0).normal(0, 0.2, (64, 64)).astype(np.float32)
-        write_model(tmp_path / "model.onnx", graph, w=weights, gain=np.array(gain, np.float32))
-        return run(MODEL, release).outputs
-
-    before = outputs("1.13.1", 1)
-    (rounded,) = output_changes(before, outputs("1.20.1", 1 + 2e-7), floor=HALF_PRECISION_TOLERANCE)
-    assert rounded.figures["max"] > HALF_PRECISION_TOLERANCE
-    assert not rounded.beyond_rounding
-    assert output_changes(before, outputs("1.20.1", 1.5), floor=HALF_PRECISION_TOLERANCE)[0].beyond_rounding
 
 
 def test_test_data_sets_are_fed_in_turn(run, tmp_path):

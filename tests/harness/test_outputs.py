@@ -3,7 +3,8 @@ import pytest
 
 from ort_harness.errors import BadWorkload
 from ort_harness.outputs.comparing import HALF_PRECISION_TOLERANCE as COARSE
-from ort_harness.outputs.comparing import TF32_TOLERANCE, Output, measured_rounding, output_changes, require_comparable
+from ort_harness.outputs.comparing import TF32_TOLERANCE, Output, measured_tolerance, output_changes, require_comparable
+from ort_harness.outputs.printed_lines import describe_difference
 from ort_harness.program.printed import as_outputs
 
 RANDOM = np.random.default_rng(0)
@@ -150,9 +151,9 @@ def test_a_large_printed_number_hides_no_other(lines, memory):
 
 
 def test_rows_that_rounding_swaps_excuse_no_error_in_the_others():
-    rounding = {"y": measured_rounding(y(VALUES)["y"], y(VALUES[[1, 0, *range(2, 1000)]])["y"])}
-    assert changed(y(VALUES), y(VALUES * np.float32(1.0005)), rounding=rounding)
-    assert changed(y(VALUES), y(np.float32([VALUES[0] + 1e-3, *VALUES[1:]])), rounding=rounding) == []
+    measured = {"y": measured_tolerance(y(VALUES)["y"], y(VALUES[[1, 0, *range(2, 1000)]])["y"])}
+    assert changed(y(VALUES), y(VALUES * np.float32(1.0005)), measured=measured)
+    assert changed(y(VALUES), y(np.float32([VALUES[0] + 1e-3, *VALUES[1:]])), measured=measured) == []
 
 
 def test_class_labels_are_not_taken_for_float8():
@@ -160,7 +161,18 @@ def test_class_labels_are_not_taken_for_float8():
     assert changed(y(labels), y(np.where(np.arange(300) == 12, 15, labels)), floor=COARSE)
 
 
-def test_a_shape_whose_rounding_was_not_measured_gets_that_of_the_others():
-    slack = {(5,): np.array(0.3)}
-    assert changed(y(VALUES, slack=slack), y(VALUES + 0.2, slack=slack), floor=COARSE) == []
-    assert changed(y(VALUES, slack=slack), y(VALUES + 0.4, slack=slack), floor=COARSE)
+@pytest.mark.parametrize(
+    ("new", "expected"),
+    [
+        (["took 0.7 s", "cat 0.91", "dog 0.2"], 'differs: line 3, "dog 0.2", is new'),
+        (["took 0.7 s", "fox 0.91"], 'differs: line 2 was "cat 0.91" and is "fox 0.91"'),
+        (["took 0.5000001 s", "cat 0.5"], 'differs: line 2 was "cat 0.91" and is "cat 0.5"'),
+    ],
+)
+def test_the_first_differing_lines_are_shown(new, expected):
+    assert describe_difference(["took 0.5 s", "cat 0.91"], new) == expected
+
+
+def test_a_long_line_is_shown_around_its_difference():
+    text = describe_difference(["a" * 500 + " cat " + "b" * 500], ["a" * 500 + " dog " + "b" * 500])
+    assert " cat " in text and " dog " in text and len(text) < 300

@@ -23,7 +23,7 @@ from ort_common.sentences import (
     say,
 )
 from ort_harness.errors import OutOfTime
-from ort_harness.outputs.comparing import OutputChange, is_like_rounding
+from ort_harness.outputs.comparing import OutputChange, is_within
 from ort_harness.outputs.first_difference import FirstDifference, Maker
 from ort_harness.outputs.similarity import describe, similarity
 from ort_harness.plan import recorded_name
@@ -139,8 +139,7 @@ def _finding(
     sentences = [say("Output '{name}' {how}.", name=node_name(change.name), how=quoted(change.text))]
     if not change.is_overwritten:
         sentences.append(public(describe(alike)))
-    rounding = (sides[0].trial.workload.rounding.errors or {}).get(name, {})
-    if not change.unstable and is_like_rounding(change.figures, rounding):
+    if not change.unstable and is_within(change.figures, sides[0].trial.workload.tolerances.get(name, {})):
         sentences.append(SENSITIVE)
     if changes[1:]:
         sentences.append(say("{count:,} more of its parts changed too.", count=len(changes) - 1))

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 from ort_bisect.measure.differences import Process, differences, whole_output
 from ort_bisect.measure.metric import Metric
+from ort_bisect.measure.rounding import is_in_doubt
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
 from ort_common.sentences import (
@@ -19,6 +20,7 @@ from ort_harness.errors import BadWorkload, OutOfTime
 from ort_harness.model.copies import exposing
 from ort_harness.outputs.comparing import OutputChange
 from ort_harness.outputs.first_difference import FirstDifference, Flow, Maker, Seen, first_difference, read_flow
+from ort_harness.plan import Plan
 from ort_harness.process.measure import Measurement
 
 _SUMS_OF_QUANTISED = ("MatMulInteger", "ConvInteger")
@@ -70,6 +72,10 @@ class Tracer:
         if not (good and bad):
             return Seen()
         sides = Process(self._sides[0].trial, good), Process(self._sides[1].trial, bad)
+        # One tipped value in an inner tensor is far beyond the default tolerance.
+        if any(stage.quantises for stage in sides[0].trial.workload.plan.stages) and is_in_doubt(*sides):
+            plan = _with_exposed(sides[0].trial.workload.plan, list(makers.values()), folder)
+            self._sampler.measure_rounding(self._metric, sides[0], plan)
         judged = {name for name in tensors if self._can_judge(name, makers[name], (good, bad))} | {followed}
         differing = {
             whole_output(each.name, judged) for each in differences(*sides, among=judged) if each.beyond_rounding
@@ -92,13 +98,14 @@ class Tracer:
         )
 
     def _run(self, trial: Trial, makers: Sequence[Maker], item: int, folder: Path) -> Measurement | None:
-        plan = trial.workload.plan
-        stages = [
-            exposing(stage, [each.tensor for each in makers if each.stage == stage.name], folder)
-            if stage.model
-            else stage
-            for stage in plan.stages
-        ]
         self._sampler.progress.doing(f"looking for the first node that differs, on {trial}")
         effort = replace(OUTPUTS_EFFORT, checked_items=item + 1)
-        return self._sampler.outputs_of(self._metric, trial, replace(plan, stages=stages), effort)
+        return self._sampler.outputs_of(self._metric, trial, _with_exposed(trial.workload.plan, makers, folder), effort)
+
+
+def _with_exposed(plan: Plan, makers: Sequence[Maker], folder: Path) -> Plan:
+    stages = [
+        exposing(stage, [each.tensor for each in makers if each.stage == stage.name], folder) if stage.model else stage
+        for stage in plan.stages
+    ]
+    return replace(plan, stages=stages)

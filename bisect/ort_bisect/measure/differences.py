@@ -5,8 +5,8 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from ort_bisect.measure.trial import Trial
+from ort_common.devices import CPU
 from ort_harness.outputs.comparing import TF32_TOLERANCE, OutputChange, Outputs, output_changes
-from ort_harness.plan import CPU
 from ort_harness.process.measure import Measurement
 
 _CELL = re.compile(r"(\[[^\[\]]*\])+$")
@@ -28,15 +28,15 @@ def differences(before: Process, after: Process, *, among: Collection[str] = ())
     plans = [trial.workload.plan for trial, _ in (before, after)]
     tolerance = max((plan.tolerance for plan in plans if plan.tolerance is not None), default=None)
     floor = 0.0
-    if plans[0] is plans[1] and on_gpu(before[1]) and on_gpu(after[1]):
+    if plans[0] is plans[1] and on_gpu(before.measurement) and on_gpu(after.measurement):
         # Each process picks its convolution algorithms anew, and they round differently.
         floor = TF32_TOLERANCE
     old, new = (
         {name: output for name, output in side.items() if not among or whole_output(name, among) in among}
         for side in paired_outputs(before, after)
     )
-    rounding = before[0].workload.rounding.errors or after[0].workload.rounding.errors
-    return [] if before[1] is after[1] else output_changes(old, new, tolerance, floor, rounding)
+    measured = after.trial.workload.tolerances | before.trial.workload.tolerances
+    return [] if before.measurement is after.measurement else output_changes(old, new, tolerance, floor, measured)
 
 
 def whole_output(name: str, declared: Collection[str]) -> str:
@@ -46,15 +46,15 @@ def whole_output(name: str, declared: Collection[str]) -> str:
 
 def paired_outputs(before: Process, after: Process) -> tuple[Outputs, Outputs]:
     """Two workloads may name the same outputs differently."""
-    old, new = before[1].outputs or {}, after[1].outputs or {}
-    if before[0].workload is after[0].workload or len(old) != len(new):
+    old, new = before.measurement.outputs or {}, after.measurement.outputs or {}
+    if before.trial.workload is after.trial.workload or len(old) != len(new):
         return old, new
     old_names = (name for name in old if name not in new)
     return old, {name if name in old else next(old_names): output for name, output in new.items()}
 
 
 def on_gpu(measurement: Measurement) -> bool:
-    return any(providers[0] != CPU for providers in measurement.providers.values())
+    return any(providers[0] != CPU.provider for providers in measurement.providers.values())
 
 
 def repeats_exactly(one: Measurement, other: Measurement) -> bool:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -225,9 +226,10 @@ class Sampler:
         # Another graph may need kernels that a lean build left out.
         return None if self.installer.kernels_missed() else measurement
 
-    def measure_rounding(self, metric: Metric, process: Process) -> None:
+    def measure_rounding(self, metric: Metric, process: Process, plan: Plan | None = None) -> None:
+        """Give `plan` if the process did not run its trial's own."""
         self.progress.doing(f"measuring how far rounding moves the outputs of {process.trial}")
-        measure_rounding(process, lambda plan: self.outputs_of(metric, process.trial, plan))
+        measure_rounding(process, partial(self.outputs_of, metric, process.trial), plan)
 
     def collect_outputs(self, metric: Metric, good: Trial, bad: Trial) -> None:
         """A timed program keeps no outputs, so its two sides get processes of their own for that.

@@ -13,19 +13,13 @@ from ort_bisect.errors import BadRequest
 from ort_bisect.measure.metrics import load_metric
 from ort_bisect.options import Options
 from ort_common.devices import Device
-from ort_harness.outputs.comparing import Figures
+from ort_harness.outputs.comparing import Tolerance
 from ort_harness.plan import TENSORRT, Plan
 from ort_harness.process.measure import Measurement
 from ort_harness.workload.loading import Overrides, load_plan
 
 SESSION_FIGURES = ("p99", "load", "first", "leak")
 PROGRAM_NOUNS = {"time": "run time", "cpu": "CPU time"}
-
-
-@dataclass
-class Rounding:
-    errors: dict[str, Figures] | None = None
-    """By output, the relative differences that rounding alone may make. None until that has been measured."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +32,8 @@ class Workload:
     """Whether a timed process yields outputs too."""
     essential_providers: tuple[str, ...] | None = None
     """Those that a stage must get if it asks for them. None stands for each stage's first choice."""
-    rounding: Rounding = field(default_factory=Rounding)
+    tolerances: dict[str, Tolerance] = field(default_factory=dict)
+    """By output, as far as they have been measured."""
 
     def lost_providers(self, measurement: Measurement) -> Iterator[tuple[str, str, bool]]:
         """A stage, a provider that it did not get, and whether its figures then say nothing about the candidate.

@@ -6,7 +6,6 @@ from ort_bisect.change import Change
 from ort_bisect.explain.explainer import Explainer
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
-from ort_bisect.measure.workload import Rounding
 from ort_bisect.progress import Notes, Progress
 from ort_bisect.search import Purpose
 from ort_bisect.search.model import Floats
@@ -20,7 +19,7 @@ from ort_profiles.store import Store
 class Pair:
     def __init__(self, like: Change, plan: Plan, parent: Sampler, store: Store) -> None:
         """It runs in the environments of `like`, and is as patient as `parent`. Profiles go into `store`."""
-        workload = replace(like.good.workload, plan=plan, rounding=Rounding())
+        workload = replace(like.good.workload, plan=plan, tolerances={})
         self.good, self.bad = (replace(trial, workload=workload) for trial in (like.good, like.bad))
         # The outputs that were followed have other names here.
         self._change, self._store = replace(like, good=self.good, bad=self.bad).following_outputs(None), store

@@ -65,7 +65,8 @@ def detour_variables(cache: Cache) -> dict[str, str]:
 def library_from_archive(version: Version, sources: Sequence[str], catalog: Catalog, *, gpu: bool) -> Path:
     """The library in a release's archive. A source is a file, a folder, or a URL that may hold `{version}`."""
     machine = "x64" if platform.machine() == "x86_64" else platform.machine()
-    name = f"onnxruntime-linux-{machine}{'-gpu' * gpu}-{version}.tgz"
+    flavour = f"{machine}-gpu" if gpu else machine
+    name = f"onnxruntime-linux-{flavour}-{version}.tgz"
     problem = f"no archive of {version} is in --archives"
     for source in sources or [UPSTREAM_ARCHIVES]:
         place = source.replace("{version}", str(version)).replace("{name}", name)

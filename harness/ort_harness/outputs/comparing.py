@@ -11,18 +11,19 @@ from numpy.typing import NDArray
 
 from ort_harness.errors import BadWorkload
 from ort_harness.outputs.printed_lines import describe_difference
-from ort_harness.outputs.rounding import ERROR_OVER_SEEN, Floats, relative_differences
+from ort_harness.outputs.relative import FloatArray, relative_differences
 
 Array = NDArray[Any]
-Figures = Mapping[str, float]
-"""The `max`, `mean` and `median` of an output's relative differences."""
+Tolerance = Mapping[str, float]
+"""The `max`, `mean` and `median` that an output's relative differences may reach. Empty if none could be measured."""
 
 # Between releases, float32 results differ by up to 4e-6 and float16 results by up to 8e-3.
 TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-9}
 HALF_PRECISION_TOLERANCE = TOLERANCES["float16"]
 TF32_TOLERANCE = 1e-2
 MOST_ROUNDING = 2e-2
-"""However sensitive a model is, a larger difference is reported."""
+"""However sensitive a model is, a larger difference is reported, unless the output is coarse."""
+TOLERANCE_OVER_SEEN = 3
 MOST_TIPPED = 0.01
 _BELOW_FLOAT8 = 2**20 - 1
 
@@ -37,18 +38,12 @@ class Output:
     """Whether an item's array changed afterwards, while the caller kept it."""
     quantities: NDArray[np.intp] | None = None
     """Numbers the values by what they measure, where that is known. Values are judged only by their own kind."""
-    slack: Mapping[tuple[int, ...], Floats] = field(default_factory=dict)
-    """By an item's shape, a difference in each value that is known to mean nothing."""
+    precision: FloatArray | float = 0
+    """For printed numbers, the difference in each that their last digit can make."""
     coarse: bool = False
     """Whether it comes through a model that computes in half precision or quantises."""
     lines: Sequence[str] = ()
     """For what a program printed, its lines."""
-
-    def slack_for(self, shape: tuple[int, ...]) -> Floats | float:
-        """A shape that was not measured gets what the others allow their smallest values."""
-        if shape in self.slack:
-            return self.slack[shape]
-        return max((float(each.min()) for each in self.slack.values() if each.size), default=0)
 
 
 Outputs = dict[str, Output]
@@ -66,6 +61,8 @@ class OutputChange:
     """Whether the values agree, and only what becomes of them afterwards differs."""
     item: int = 0
     """The first that differs."""
+    may_be_rounding: bool = False
+    """Whether it is beyond the tolerance, and a larger measured one would excuse it."""
 
 
 def output_changes(
@@ -73,12 +70,12 @@ def output_changes(
     after: Mapping[str, Output],
     tolerance: float | None = None,
     floor: float = 0,
-    rounding: Mapping[str, Figures] | None = None,
+    measured: Mapping[str, Tolerance] | None = None,
 ) -> list[OutputChange]:
     """Every output that differs at all.
 
-    `tolerance` replaces each type's own. `floor` only raises it.
-    What stays within an output's measured `rounding` passes too.
+    `tolerance` replaces each type's default, and `floor` only raises that. What is within an output's `measured`
+    tolerance passes too.
     """
     # A slow process checks fewer items.
     count = min(max((len(output.items) for output in side.values()), default=1) for side in (before, after))
@@ -91,25 +88,26 @@ def output_changes(
     for name in (name for name in before if name in after):
         old, new = before[name], after[name]
         least = max(floor, HALF_PRECISION_TOLERANCE) if old.coarse and new.coarse else floor
-        compare = partial(_change, name, (old, new), tolerance, least, (rounding or {}).get(name, {}))
+        compare = partial(_change, name, (old, new), tolerance, least, (measured or {}).get(name, {}))
         if change := _change_over_items(name, old, new, compare):
             changes.append(change)
     return changes
 
 
-def measured_rounding(output: Output, nudged: Output) -> Figures:
-    """What rounding may do to it, given what the last bits of the weights did. Empty unless it holds floats."""
+def measured_tolerance(output: Output, nudged: Output) -> Tolerance:
+    """From what the last bits of the weights did to the output. Ids, counts and text get none."""
     pairs = {(id(one), id(other)): (one, other) for one, other in zip(output.items, nudged.items, strict=False)}
-    floats = (pair for pair in pairs.values() if pair[0] is not None and pair[0].dtype.kind == "f")
-    changes = (_change("", (output, nudged), None, 0, {}, *pair) for pair in floats)
+    rounded = (pair for pair in pairs.values() if pair[0] is not None and _rounds(pair[0]))
+    floor = HALF_PRECISION_TOLERANCE if output.coarse else 0
+    changes = (_change("", (output, nudged), None, floor, {}, *pair) for pair in rounded)
     seen = [change.figures for change in changes if change and change.figures]
-    return {key: ERROR_OVER_SEEN * max(each[key] for each in seen) for key in (seen[0] if seen else ())}
+    return {key: TOLERANCE_OVER_SEEN * max(each[key] for each in seen) for key in (seen[0] if seen else ())}
 
 
-def is_like_rounding(figures: Figures, rounding: Figures) -> bool:
-    """All three must fit. Rounding may swap two near-equal rows, and that excuses no error in the others."""
-    return bool(figures and rounding) and all(
-        figures[key] <= max(rounding[key], TOLERANCES["float32"]) for key in rounding
+def is_within(figures: Mapping[str, float], measured: Tolerance) -> bool:
+    """All three figures must fit. Rounding may move a few values far, and that excuses no error in the others."""
+    return bool(figures and measured) and all(
+        figures[key] <= max(measured[key], TOLERANCES["float32"]) for key in measured
     )
 
 
@@ -130,6 +128,11 @@ def require_comparable(before: Mapping[str, Output], after: Mapping[str, Output]
                 f"output '{name}' is all NaN or infinite on both sides, so it cannot be compared. "
                 "Give inputs that the model can take, with --range or a file."
             )
+
+
+def _rounds(array: Array) -> bool:
+    """Bytes are quantised values, which round. Wider integers are ids and counts, which do not."""
+    return array.dtype.kind == "f" or array.dtype in (np.int8, np.uint8)
 
 
 def _is_blank(array: Array) -> bool:
@@ -176,7 +179,7 @@ def _change(
     outputs: tuple[Output, Output],
     tolerance: float | None,
     floor: float,
-    rounding: Figures,
+    measured: Tolerance,
     old: Array | None,
     new: Array | None,
 ) -> OutputChange | None:
@@ -194,15 +197,12 @@ def _change(
     if not np.array_equal(old[~finite], new[~finite], equal_nan=True):
         counts = [np.count_nonzero(~np.isfinite(side)) for side in (old, new)]
         return OutputChange(name, f"has other NaN or infinite values: {counts[0]:,} before, {counts[1]:,} after")
-    is_whole = old.dtype.kind != "f"
-    slack: Floats | float = 0
+    is_whole, rounds = old.dtype.kind != "f", _rounds(old)
+    slack: FloatArray | float = 0
     if tolerance is None:
-        # The smaller counts, or a side whose optimiser is at fault would excuse itself.
-        slack = np.minimum(outputs[0].slack_for(old.shape), outputs[1].slack_for(old.shape))
+        slack = np.minimum(outputs[0].precision, outputs[1].precision)
         if floor and _is_tipped_float8(old, new):
             slack = np.inf
-        # Bytes are quantised values, which round. Wider integers are ids and counts, which do not.
-        rounds = not is_whole or old.itemsize == 1
         tolerance = max(floor if rounds else 0, *(TOLERANCES.get(side.dtype.name, 0) for side in (old, new)))
     old, new = (np.atleast_1d(np.where(finite, side, 0)).astype(np.float64) for side in (old, new))
     with np.errstate(over="ignore", invalid="ignore"):
@@ -212,8 +212,10 @@ def _change(
     figures = {"max": float(relative.max()), "mean": float(relative.mean()), "median": float(np.median(relative))}
     text = "differs: relative difference " + ", ".join(f"{key} {value:.2g}" for key, value in figures.items())
     beyond = np.any(~(relative <= tolerance) & (np.abs(new - old) > slack)) or (is_whole and not tolerance)
-    is_excused = figures["max"] <= MOST_ROUNDING and is_like_rounding(figures, rounding)
-    return OutputChange(name, text, figures, beyond_rounding=bool(beyond) and not is_excused)
+    is_excusable = rounds and (figures["max"] <= MOST_ROUNDING or all(output.coarse for output in outputs))
+    if not beyond or (is_excusable and is_within(figures, measured)):
+        return OutputChange(name, text, figures, beyond_rounding=False)
+    return OutputChange(name, text, figures, may_be_rounding=is_excusable)
 
 
 def _is_tipped_float8(old: Array, new: Array) -> bool:
@@ -227,7 +229,7 @@ def _is_tipped_float8(old: Array, new: Array) -> bool:
     return bool(moved.mean() < MOST_TIPPED and is_one_step.all())
 
 
-def _relative(old: Floats, new: Floats, quantities: NDArray[np.intp] | None, tolerance: float) -> Floats:
+def _relative(old: FloatArray, new: FloatArray, quantities: NDArray[np.intp] | None, tolerance: float) -> FloatArray:
     relative = np.zeros(old.shape)
     if quantities is None:
         return relative_differences(old, new, tolerance) if np.any(old != new) else relative

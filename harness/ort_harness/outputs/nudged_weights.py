@@ -1,64 +1,82 @@
-"""The same workload with the last bits of its weights changed, which shows how far rounding alone moves its outputs."""
+"""Copies a model with the last bits of its weights changed. What that does to its outputs, rounding can do too."""
 
 import math
-from collections.abc import Collection
+import zlib
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
-from onnx import numpy_helper
+from numpy.typing import NDArray
+from onnx import NodeProto, TensorProto, numpy_helper
 
+from ort_harness.errors import BadWorkload
+from ort_harness.model import ort_format
 from ort_harness.model.copies import copy_external_weights
+from ort_harness.model.external import as_external
+from ort_harness.model.files import read_content, read_model
 from ort_harness.model.graph import Graph
-from ort_harness.model.signature import external_tensors
-from ort_harness.plan import Plan
-from ort_harness.runner.common.nudging import NUDGE
 
-STAND_INS = "ORT_BISECT_STAND_INS"
-"""Names a folder that mirrors the root, without links. A program's sessions load their models from there."""
+NUDGE = 1e-6
+QUANTISED_NUDGE = 3e-5
+"""Rounding tips a quantised value into the next step only now and then. This tips some wherever rounding could."""
 _SUMMING = ("Conv", "MatMul", "Gemm", "Einsum", "LSTM", "GRU", "RNN", "Attention")
-"""Parts of operators' names. Other constants may be scales or thresholds, whose last bit decides something."""
+_QUANTISING = ("Quantize", "Dequantize", "QLinear", "QGemm", "QAttention", "Integer")
+"""Both are parts of operators' names. Other operators' constants may be sizes or thresholds, and stay as they are."""
 
 
-def with_nudged_weights(plan: Plan, models: Collection[str], folder: Path) -> Plan | None:
-    """None if no model has such weights, or can be edited."""
-    copies = {model: str(folder / Path(model).resolve().relative_to("/")) for model in models}
-    copies = {model: copy for model, copy in copies.items() if _save_nudged(Path(model), Path(copy))}
-    if not copies:
-        return None
-    stages = [replace(stage, model=copies.get(stage.model or "", stage.model)) for stage in plan.stages]
-    return replace(plan, stages=stages, env=plan.env | {STAND_INS: str(folder)})
-
-
-def _save_nudged(original: Path, copy: Path) -> bool:
-    with suppress(OSError, DecodeError, ValueError):
-        graph = Graph(onnx.load(original, format="protobuf", load_external_data=False))
-        if weights := _summed_weights(graph):
+def save_nudged(original: Path, copy: Path) -> bool:
+    """False if the model has no such weights, or cannot be read."""
+    with suppress(OSError, BadWorkload, ValueError):
+        content = read_content(original)
+        graph = Graph(read_model(original, content))
+        if weights := _weights_to_nudge(graph):
+            nudge = QUANTISED_NUDGE if any(_is_one_of(_QUANTISING, node) for node in graph.nodes) else NUDGE
             copy.parent.mkdir(parents=True, exist_ok=True)
-            copy_external_weights(graph.model, original.parent, copy.parent)
-            random = np.random.default_rng(0)
-            for weight in weights:
-                _nudge(weight, copy.parent, random)
-            onnx.save(graph.model, copy, format="protobuf")
+            if ort_format.matches(content):
+                copy.write_bytes(content)
+                offsets = ort_format.weight_offsets(content)
+                for name in weights.keys() & offsets.keys():
+                    _nudge_in_file(weights[name], copy, offsets[name], nudge)
+            else:
+                copy_external_weights(graph.model, original.parent, copy.parent)
+                for weight in weights.values():
+                    _nudge_onnx_weight(weight, copy.parent, nudge)
+                onnx.save(graph.model, copy, format="protobuf")
             return True
     return False
 
 
-def _summed_weights(graph: Graph) -> list[onnx.TensorProto]:
-    summed = {name for node in graph.nodes if any(part in node.op_type for part in _SUMMING) for name in node.input}
-    return [each for name, each in graph.constants.items() if name in summed and each.data_type == each.FLOAT]
+def _weights_to_nudge(graph: Graph) -> dict[str, TensorProto]:
+    """The float32 terms of sums, and the scales of quantised values."""
+    nodes = [node for node in graph.nodes if _is_one_of(_SUMMING + _QUANTISING, node)]
+    # A weight's scale is multiplied by the one that DynamicQuantizeLinear finds for the activations.
+    found_scales = [node.output[1] for node in nodes if node.op_type == "DynamicQuantizeLinear" and node.output[1:]]
+    nodes += [reader for scale in found_scales for reader, _ in graph.readers(scale)]
+    read = {name for node in nodes for name in node.input}
+    return {name: each for name, each in graph.constants.items() if name in read and each.data_type == each.FLOAT}
 
 
-def _nudge(weight: onnx.TensorProto, folder: Path, random: np.random.Generator) -> None:
-    count = math.prod(weight.dims)
-    factors = 1 + np.float32(NUDGE) * (2 * random.random(count, np.float32) - 1)
-    if place := next((place for _, place in external_tensors(weight)), None):
+def _is_one_of(parts: tuple[str, ...], node: NodeProto) -> bool:
+    return any(part in node.op_type for part in parts)
+
+
+def _nudge_onnx_weight(weight: TensorProto, folder: Path, nudge: float) -> None:
+    if external := as_external(weight):
         # A location may lead out of the folder, to a file that was not copied and is the user's.
-        if (file := (folder / place["location"]).resolve()).is_relative_to(folder.resolve()):
-            np.memmap(file, np.float32, "r+", int(place.get("offset", 0)), count)[:] *= factors
+        if (file := (folder / external.location).resolve()).is_relative_to(folder.resolve()):
+            _nudge_in_file(weight, file, external.offset, nudge)
     else:
-        weight.raw_data = (numpy_helper.to_array(weight).reshape(-1) * factors).tobytes()
+        weight.raw_data = _nudged(numpy_helper.to_array(weight).reshape(-1), nudge).tobytes()
         weight.ClearField("float_data")
+
+
+def _nudge_in_file(weight: TensorProto, file: Path, offset: int, nudge: float) -> None:
+    values = np.memmap(file, np.float32, "r+", offset, math.prod(weight.dims))
+    values[:] = _nudged(values, nudge)
+
+
+def _nudged(values: NDArray[np.float32], nudge: float) -> NDArray[np.float32]:
+    """Equal weights stay equal, since optimisers look for those: a QuantizeLinear's scale and its inverse's, say."""
+    random = np.random.default_rng(zlib.crc32(values.data))
+    return values * (1 + np.float32(nudge) * (2 * random.random(values.size, np.float32) - 1))

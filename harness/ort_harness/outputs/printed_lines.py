@@ -47,4 +47,6 @@ def _describe(number: int, old: str | None, new: str | None) -> str:
 def _excerpt(line: str, start: int) -> str:
     start = start if len(line) > SHOWN_CHARACTERS else 0
     end = start + SHOWN_CHARACTERS
-    return f'"{"…" * (start > 0)}{line[start:end]}{"…" * (len(line) > end)}"'
+    before = "…" if start else ""
+    after = "…" if len(line) > end else ""
+    return f'"{before}{line[start:end]}{after}"'

@@ -4,13 +4,13 @@ import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ort_harness.effort import Effort
+from ort_harness.effort import QUOTA, Effort
 from ort_harness.errors import ProcessFailed
 from ort_harness.plan import Plan
 from ort_harness.process.measure import Measurement, Runtime, measure
 from ort_harness.process.watching import Limits
 
-PROFILE_EFFORT = Effort(seconds=0.3, items=20, most_items=100, gpu_readings=True)
+PROFILE_EFFORT = Effort(seconds=0.3, items=20, most_items=QUOTA.profiled_calls, gpu_readings=True)
 ENOUGH_SLICES, FEWEST_ITEMS = 50_000, 8
 """A graph of thousands of nodes gets fewer items, since each slice is written, read and stored."""
 NSIGHT_EXPORT_SECONDS = 300

@@ -4,29 +4,27 @@ import json
 import os
 import platform
 import tempfile
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from packaging.version import Version
 
 from ort_common.devices import DEVICES, Device
 from ort_harness.effort import Effort
 from ort_harness.errors import ProcessFailed
 from ort_harness.failure import Failure, describe_exit
-from ort_harness.outputs.comparing import Output, Outputs
-from ort_harness.outputs.rounding import Floats, likely_errors
-from ort_harness.plan import Plan, recorded_name
+from ort_harness.outputs.collected import pipeline_outputs
+from ort_harness.outputs.comparing import Outputs
+from ort_harness.plan import Plan
 from ort_harness.process import gpu, page_cache
 from ort_harness.process.engine_cache import with_engine_cache
 from ort_harness.process.gpu import Reading
 from ort_harness.process.watching import Finished, Limits, run_watched
 from ort_harness.program import printed as command_output
 from ort_harness.program import watching as program
+from ort_harness.program.settings import without_incidental
 
 LAUNCHER = Path(__file__).parent.parent / "runner" / "launch.py"
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OMP_WAIT_POLICY", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
@@ -59,6 +57,7 @@ class Measurement:
     stages: dict[str, dict[str, float]] = field(default_factory=dict)
     models: dict[str, str] = field(default_factory=dict)
     """By stage, the model's file. A program's may have none."""
+    has_models_in_memory: bool = False
     asked: dict[str, list[str]] = field(default_factory=dict)
     providers: dict[str, list[str]] = field(default_factory=dict)
     """By stage, the providers that were asked for, and those that it got."""
@@ -94,12 +93,12 @@ def measure(
         page_cache.evict([*runtime.root.rglob("*.so*"), *filter(None, [runtime.library])])
     env = _variables(plan, runtime)
     job = as_job(with_engine_cache(plan, runtime.root, env), effort, inspect=inspect, profile=bool(profile_into))
+    keep = _what_a_program_keeps(effort, inspect)
     with tempfile.TemporaryDirectory(prefix="ort-bisect-") as scratch:
         folder = profile_into or Path(scratch)
         if plan.command:
             program.hook_environment(runtime.root)
-            keep = "outputs" if inspect and effort.checked_items > 1 else "growth" if effort.leak_always else ""
-            job["hook"] = program.hook_variables(plan, folder, profile=bool(profile_into), keep=keep)
+            job["hook"] = program.hook_variables(plan, folder, profile=job["profile"], keep=keep, quota=effort.quota)
         (folder / "job.json").write_text(json.dumps(job))
         command = [*wrapper, *_launch(runtime, folder)]
         callers = [stage.name for stage in plan.stages for _ in range(stage.callers)]
@@ -107,16 +106,18 @@ def measure(
             finished = run_watched(command, env, plan.folder, folder, callers, limits)
         result = _result(folder, finished)
         if plan.command:
-            result = _command_result(plan, runtime, result, finished, folder)
-            result["outputs"] |= command_output.as_outputs(finished.stdout) if keep == "outputs" else {}
+            figures = _command_figures(plan, runtime, result, finished, folder)
+            result = program.measured(program.reported_stages(plan, folder), figures, effort.quota)
+            if keep == "outputs":
+                result["outputs"] |= command_output.as_outputs(finished.stdout)
         else:
             result["models"] = {stage.name: stage.model for stage in plan.stages if stage.model}
             result["asked"] = {stage.name: stage.providers for stage in plan.stages if stage.model}
-            result["outputs"] = _read_outputs(plan, folder) if inspect else None
+            result["outputs"] = pipeline_outputs(plan, folder) if inspect else None
     if readings:
         result["figures"]["gpu_memory"] = max(each.memory_bytes for each in readings) - readings[0].memory_bytes
     variables = {f"env.{name}": env[name] for name in THREAD_VARIABLES + GPU_VARIABLES if name in env}
-    result["settings"] = result.get("settings", {}) | variables
+    result["settings"] = without_incidental(result["settings"]) | variables
     complaint = _provider_complaint(finished)
     return Measurement(**result, gpu=readings, complaint=complaint, longest_silence=finished.longest_silence)
 
@@ -146,30 +147,15 @@ def run_job(module: str, plan: Plan, runtime: Runtime, limits: Limits, **more: o
         return _result(folder, finished)
 
 
+def _what_a_program_keeps(effort: Effort, inspect: bool) -> program.Keep | None:
+    """Keeping anything would distort its times, so a timed program keeps nothing."""
+    if inspect and effort.checked_items > 1:
+        return "outputs"
+    return "growth" if effort.leak_always else None
+
+
 def _launch(runtime: Runtime, folder: Path) -> list[str]:
     return [str(runtime.python), "-s", str(LAUNCHER), str(folder)]
-
-
-def _read_outputs(plan: Plan, folder: Path) -> Outputs:
-    record = json.loads((folder / "outputs.json").read_bytes())
-    with (folder / "outputs.npy").open("rb") as file:
-        arrays = [np.load(file) for _ in range(record["arrays"])]
-    items, overwritten = record["items"], set(record["overwritten"])
-    slack: defaultdict[str, dict[tuple[int, ...], Floats]] = defaultdict(dict)
-    with np.load(folder / "sensitivity.npz") as errors:
-        for name, seen in zip(json.loads((folder / "sensitivity.json").read_bytes()), errors.values(), strict=True):
-            slack[name][seen.shape[1:]] = likely_errors(*seen.astype(np.float64))
-    after_a_coarse_one = dropwhile(lambda stage: not stage.coarse, plan.stages)
-    coarse = tuple(recorded_name(plan, stage.name, "") for stage in after_a_coarse_one)
-    return {
-        name: Output(
-            [arrays[item[name]] if name in item else None for item in items],
-            name in overwritten,
-            slack=slack[name],
-            coarse=name.startswith(coarse),
-        )
-        for name in dict.fromkeys(name for item in items for name in item)
-    }
 
 
 def _result(folder: Path, finished: Finished) -> dict[str, Any]:
@@ -189,17 +175,17 @@ def _exit_failure(subject: str, status: int, stderr: str) -> ProcessFailed:
     return ProcessFailed(text, Failure.of_exit(status, stderr))
 
 
-def _command_result(
+def _command_figures(
     plan: Plan, runtime: Runtime, result: dict[str, Any], finished: Finished, folder: Path
-) -> dict[str, Any]:
+) -> dict[str, float]:
     loaded_ort = command_output.check_libraries(folder, runtime.root, runtime.library)
     if result["status"]:
         raise _exit_failure("the command", result["status"], finished.stderr)
     command_output.require_ort(loaded_ort, runtime.root)
-    figures = result["figures"]
+    figures: dict[str, float] = result["figures"]
     if plan.figure:
         figures["printed"] = command_output.read_figure(plan.figure, finished.stdout, finished.stderr)
-    return program.measured(program.reported_stages(plan, folder), figures)
+    return figures
 
 
 def _provider_complaint(finished: Finished) -> str:

@@ -6,12 +6,13 @@ text that could be a name is taken for one, and experiments show which do anythi
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 
+from ort_common.devices import TENSORRT
 from ort_harness.plan import Plan, StagePlan
 from ort_harness.process.measure import Runtime, run_job
 from ort_harness.process.watching import Limits
@@ -49,7 +50,9 @@ def _names_in(library: Path) -> OptimiserNames:
 
 def active_optimisers(stages: Sequence[StagePlan], runtime: Runtime, limits: Limits, seconds: float) -> list[str]:
     """Those that change one of the stages' graphs, or whether it loads, as far as `seconds` allow to find them."""
-    names, plan = optimiser_names(runtime), Plan("optimisers", stages=list(stages))
+    # TensorRT's part of a graph cannot be saved, and takes minutes to make.
+    savable = [replace(stage, providers=[p for p in stage.providers if p != TENSORRT.provider]) for stage in stages]
+    names, plan = optimiser_names(runtime), Plan("optimisers", stages=savable)
     job = run_job(
         "pipeline.active_optimisers", plan, runtime, limits, groups=[names.likely, names.others], seconds=seconds
     )

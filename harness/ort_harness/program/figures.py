@@ -5,12 +5,12 @@ from collections.abc import Collection, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from ort_harness.program.session_reports import Spans
-from ort_harness.program.stages import Stage
-from ort_harness.runner.common.growth import FEWEST_READINGS, even_growth, steady_growth
+from ort_harness.program.session_reports import TimeSpans
+from ort_harness.program.stages import ProgramStage
+from ort_harness.runner.common.growth import FEWEST_READINGS, host_leak
 
 
-def stage_times(stages: Mapping[str, Stage]) -> dict[str, dict[str, float]]:
+def stage_times(stages: Mapping[str, ProgramStage]) -> dict[str, dict[str, float]]:
     """As `StageTimes` has them."""
     times = {}
     for name, stage in stages.items():
@@ -26,7 +26,7 @@ def stage_times(stages: Mapping[str, Stage]) -> dict[str, dict[str, float]]:
 
 
 def session_figures(
-    stages: Collection[Stage], times: Collection[Mapping[str, float]], whole: float
+    stages: Collection[ProgramStage], times: Collection[Mapping[str, float]], whole: float
 ) -> dict[str, float]:
     """`whole` is the program's run time."""
     if not stages:
@@ -52,35 +52,41 @@ def session_figures(
     return figures
 
 
-def _durations(spans: Spans) -> NDArray[np.int64]:
+def _durations(spans: TimeSpans) -> NDArray[np.int64]:
     return spans[:, 1] - spans[:, 0]
 
 
-def _steady(stage: Stage) -> NDArray[np.int64]:
+def _steady(stage: ProgramStage) -> NDArray[np.int64]:
     """Without each session's first call, which pays for lazy set-up, unless there are no others."""
     later = np.concatenate([_durations(session.calls[1:]) for session in stage.sessions])
     return later if len(later) else _durations(stage.calls)
 
 
-def _covered(spans: Spans) -> int:
+def _covered(spans: TimeSpans) -> int:
     """The time in which at least one of them lasted."""
     starts, ends = spans[np.argsort(spans[:, 0])].T
     reached = np.maximum.accumulate(ends)
     return int((reached - np.maximum(starts, np.concatenate([starts[:1], reached[:-1]]))).sum())
 
 
-def _leak(stage: Stage) -> dict[str, float]:
+def _leak(stage: ProgramStage) -> dict[str, float]:
     """In the process that called it most."""
-    readings = [reading for session in stage.sessions for reading in session.reading]
-    busiest = max(readings, key=lambda reading: reading[1], default=[0])[0]
-    own = sorted(reading[1:] for reading in readings if reading[0] == busiest)
-    if len(own) < FEWEST_READINGS:
+    if not any(session.reading for session in stage.sessions) or not len(stage.calls):
         return {}
-    in_use, allocated = ([(each[0], each[at]) for each in own if len(each) > at] for at in (1, 2))
-    return {"leak": max(even_growth(in_use), steady_growth(allocated))}
+    pids = np.concatenate([session.call_pids for session in stage.sessions])
+    processes, counts = np.unique(pids, return_counts=True)
+    busiest = processes[counts.argmax()]
+    ends = np.sort(np.concatenate([session.calls[:, 1] for session in stage.sessions])[pids == busiest])
+    readings = sorted(each for session in stage.sessions for each in session.reading if each.pid == busiest)
+    by_calls_done = {int(np.searchsorted(ends, each.at, side="right")): each for each in readings}
+    if len(by_calls_done) < FEWEST_READINGS:
+        return {}
+    resident = [(calls, each.in_use) for calls, each in by_calls_done.items()]
+    allocated = [(calls, each.allocated) for calls, each in by_calls_done.items()]
+    return {"leak": host_leak(resident, allocated)}
 
 
-def _memory(stages: Collection[Stage], calls: Spans) -> dict[str, float]:
+def _memory(stages: Collection[ProgramStage], calls: TimeSpans) -> dict[str, float]:
     """Around the sessions that the first process made before any call."""
     sessions = sorted((each for stage in stages for each in stage.sessions), key=lambda each: int(each.loads[0, 0]))
     first_call = calls[:, 0].min(initial=np.iinfo(np.int64).max)

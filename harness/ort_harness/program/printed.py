@@ -34,15 +34,15 @@ def as_outputs(stdout: str) -> Outputs:
     fractions = [index for index in range(1, len(parts), 2) if is_fraction(parts[index])]
     with np.errstate(over="ignore"):
         values = np.array([float(parts[index]) for index in fractions], np.float32)
-    slack = np.array([_last_digit(parts[index]) for index in fractions], np.float64)
-    slack += NEAR_ZERO * min(1, np.abs(values[np.isfinite(values)]).max(initial=0))
+    precision = np.array([_last_digit(parts[index]) for index in fractions], np.float64)
+    precision += NEAR_ZERO * min(1, np.abs(values[np.isfinite(values)]).max(initial=0))
     labels = _labels(parts[::2])
     quantities = np.unique([labels[index // 2] for index in fractions], return_inverse=True)[1]
     for index in fractions:
         parts[index] = " # "
     return {
         "printed text": Output([np.array(" ".join("".join(parts).split()))], lines=lines),
-        "printed numbers": Output([values], quantities=quantities, slack={values.shape: slack}, lines=lines),
+        "printed numbers": Output([values], quantities=quantities, precision=precision, lines=lines),
     }
 
 

@@ -12,16 +12,18 @@ from typing import Any
 
 import numpy as np
 import tomli_w
-from google.protobuf.message import DecodeError
 
-from ort_harness.model.signature import external_files
-from ort_harness.program.session_reports import Session
-from ort_harness.program.stages import Stage
+from ort_harness.effort import QUOTA
+from ort_harness.errors import BadWorkload
+from ort_harness.model.external import external_files
+from ort_harness.outputs.comparing import Array
+from ort_harness.program.kept_calls import KeptArrays, arrays_within, by_time
+from ort_harness.program.session_reports import ReportedSession
+from ort_harness.program.settings import without_incidental
+from ort_harness.program.stages import ProgramStage
 from ort_harness.workload.file_keys import SessionOptions
 
 WORKLOAD, MODELS, INPUTS = "workload.toml", "models", "inputs"
-MOST_CALLS, MOST_BYTES = 32, 2**26
-"""Of a stage, however many processes ran it."""
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,11 @@ class Writer:
         self.notes: list[str] = []
         """What a replay will not do as the program did."""
         self._folder = folder
-        self._models: dict[tuple[str | None, str | None], Path] = {}
+        self._models: dict[tuple[str | None, str], Path] = {}
         self._file_names = Counter[str]()
 
-    def write(self, stages: Mapping[str, Stage]) -> list[RecordedStage]:
-        called = {name: stage for name, stage in stages.items() if any(session.kept for session in stage.sessions)}
+    def write(self, stages: Mapping[str, ProgramStage]) -> list[RecordedStage]:
+        called = {name: stage for name, stage in stages.items() if stage.kept}
         if idle := [name for name in stages if name not in called]:
             fate = "is left out" if called else "gets generated inputs"
             self.notes += [f"No inputs of '{name}' were seen, so it {fate}." for name in idle]
@@ -56,12 +58,12 @@ class Writer:
         (self._folder / WORKLOAD).write_text(text, encoding="utf-8")
         return [recorded for _, recorded in written]
 
-    def _stage(self, name: str, stage: Stage) -> tuple[dict[str, Any], RecordedStage]:
+    def _stage(self, name: str, stage: ProgramStage) -> tuple[dict[str, Any], RecordedStage]:
         session, file_name = stage.sessions[0], self._file_name(name)
-        model, calls = self._model(session, file_name), _first_calls(stage)
-        inputs = Path(INPUTS, file_name)
-        for number, call in enumerate(calls):
-            _save_npz(self._folder / inputs / f"{number:02}.npz", call["files"])
+        model, inputs = self._model(session, file_name), Path(INPUTS, file_name)
+        calls = list(arrays_within(by_time(stage.kept)[: QUOTA.first_calls], QUOTA.stage_bytes))
+        for number, arrays in enumerate(calls):
+            _save_npz(self._folder / inputs / f"{number:02}.npz", arrays)
         providers = [each for each in session.got if each in session.asked] or session.got
         given, reloads = session.given, [len(each.calls) for each in stage.sessions if each.pid == session.pid]
         table = {
@@ -69,14 +71,16 @@ class Writer:
             "model": str(model),
             "data": str(inputs) if calls else None,
             "providers": providers,
-            "io_binding": any(call["io_binding"] for call in calls),
+            "io_binding": any(call.io_binding for call in stage.kept),
             "callers": callers if (callers := max(map(_most_at_once, stage.sessions))) > 1 else None,
             "reload_every": max(1, round(np.median(reloads))) if len(reloads) > 2 else None,
             "disabled_optimizers": given["disabled_optimizers"],
             "custom_ops": [self._copy(Path(each), Path(MODELS, Path(each).name)) for each in given["custom_ops"]],
             "session_options": _session_options(session),
             "config": given["config_entries"],
-            "provider_options": {each: given["provider_options"].get(each) for each in providers},
+            "provider_options": {
+                each: without_incidental(given["provider_options"].get(each, {})) for each in providers
+            },
         }
         self.notes += [
             f"'{name}' was made with {method}, which a workload cannot say." for method in given["unrecorded"]
@@ -84,7 +88,7 @@ class Writer:
         self.notes += [
             f"'{name}' asked for {each} and did not get it." for each in session.asked if each not in providers
         ]
-        names = list(dict.fromkeys(name for call in calls for name in call["files"]))
+        names = list(dict.fromkeys(name for arrays in calls for name in _as_data(arrays)))
         sizes = self._size(model if model.parent == Path(MODELS) else model.parent), self._size(inputs)
         return table, RecordedStage(
             name, str(model), sizes[0], providers, len(stage.calls), len(calls), table["data"], names, sizes[1]
@@ -95,7 +99,7 @@ class Writer:
         self._file_names[plain.lower()] += 1
         return plain if (count := self._file_names[plain.lower()]) == 1 else f"{plain}+{count}"
 
-    def _model(self, session: Session, file_name: str) -> Path:
+    def _model(self, session: ReportedSession, file_name: str) -> Path:
         """One with external weights gets a folder of its own, since those often have one name."""
         key, copy = (session.copy, session.model), Path(str(session.copy))
         if key not in self._models:
@@ -105,15 +109,15 @@ class Writer:
             self._models[key] = model = Path(MODELS, file_name if weights else "", file_name + suffix)
             self._copy(copy, model)
             for place in weights:
-                self._copy(Path(str(session.model)).parent / place, model.parent / place)
+                self._copy(Path(session.model).parent / place, model.parent / place)
         return self._models[key]
 
-    def _external_weights(self, copy: Path, session: Session) -> Iterator[Path]:
-        with suppress(DecodeError):
+    def _external_weights(self, copy: Path, session: ReportedSession) -> Iterator[Path]:
+        with suppress(BadWorkload):
             for file in external_files(copy):
                 place = Path(file).relative_to(copy.parent) if file.is_relative_to(copy.parent) else file
-                is_beside = session.model and ".." not in place.parts and not place.is_absolute()
-                if is_beside and (Path(str(session.model)).parent / place).is_file():
+                is_beside = session.path and ".." not in place.parts and not place.is_absolute()
+                if is_beside and (Path(session.model).parent / place).is_file():
                     yield place
                 else:
                     self.notes.append(f"The weights in '{place}' were not found. Put them beside their model.")
@@ -128,25 +132,34 @@ class Writer:
         return sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
 
 
-def _first_calls(stage: Stage) -> list[dict[str, Any]]:
-    calls = sorted((call for session in stage.sessions for call in session.kept), key=lambda call: call["at"])
-    sizes = [sum(Path(file).stat().st_size for file in call["files"].values()) for call in calls[:MOST_CALLS]]
-    return calls[: max(1, int(np.searchsorted(np.cumsum(sizes), MOST_BYTES)))]
-
-
-def _save_npz(path: Path, files: Mapping[str, str]) -> None:
+def _save_npz(path: Path, arrays: KeptArrays) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
+    # `numpy.savez` cannot take an array that is named like one of its own parameters.
     with zipfile.ZipFile(path, "w") as archive:
-        for name, file in files.items():
-            archive.write(file, f"{name}.npy")
+        for name, array in _as_data(arrays).items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                np.save(file, array)
 
 
-def _most_at_once(session: Session) -> int:
+def _as_data(arrays: KeptArrays) -> dict[str, Array]:
+    """Sequences and maps as a workload's `data` names them: `x/0`, `x/keys` and `x/values`."""
+    named = {}
+    for (name, part), array in arrays.items():
+        if part:
+            named[f"{name}/{part.strip('[]')}"] = array
+        elif (name, "[keys]") in arrays:
+            named[f"{name}/values"] = array[0]
+        else:
+            named[name] = array
+    return named
+
+
+def _most_at_once(session: ReportedSession) -> int:
     starts, ends = session.calls[:, 0], np.sort(session.calls[:, 1])
     return int((np.arange(1, len(starts) + 1) - np.searchsorted(ends, starts, side="right")).max(initial=0))
 
 
-def _session_options(session: Session) -> dict[str, Any]:
+def _session_options(session: ReportedSession) -> dict[str, Any]:
     return SessionOptions.model_validate({key: session.settings[key] for key in session.chosen}).model_dump()
 
 

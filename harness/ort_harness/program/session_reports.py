@@ -1,47 +1,58 @@
 """What the processes of a program say about their sessions. The hook for Python and the shim for C both write it.
 
-`ORT_BISECT_REPORTS` names a folder, and `ORT_BISECT_PROFILE` is set if sessions are to be profiled. Each process
-writes files of any unique name there, as it goes, since it may be killed. Times are `CLOCK_MONOTONIC` nanoseconds.
+`ORT_BISECT_REPORTS` names a folder. Each process writes its own files there as it goes, since it may be killed.
+Times are `CLOCK_MONOTONIC` nanoseconds.
 
-- `*.calls` holds three native int64 for each call that succeeded: its session, its start and its end. Records of
+- `PID-*.calls` holds three native int64 for each call that succeeded: its session, its start and its end. Records of
   zeros are padding, so the file may be mapped.
 - `*.jsonl` holds one JSON object a line. `session` is a number above zero that is unique in the whole program. `began`
-  and `loaded` bound one loading. The other keys are `Session`'s fields: all are optional, and a later line wins.
+  and `loaded` bound one loading. The other keys are `ReportedSession`'s fields: all are optional, and a later line
+  wins. The shim gives its settings as `native_settings`.
 """
 
 import json
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-Spans = NDArray[np.int64]
+from ort_harness.program.kept_calls import KeptCall
+from ort_harness.program.settings import from_shim
+
+CHECKED_BYTES = 2**16
+
+TimeSpans = NDArray[np.int64]
 """Rows of start and end, in order of start."""
 
 
+class MemoryReading(NamedTuple):
+    pid: int
+    at: int
+    in_use: int
+    allocated: int
+
+
 @dataclass(frozen=True, eq=False)
-class Session:
-    loads: Spans
+class ReportedSession:
+    loads: TimeSpans
     """More than one if it was made anew with other providers."""
-    calls: Spans
-    number: int = 0
+    calls: TimeSpans
+    call_pids: NDArray[np.int64]
+    """The process that made each call. A forked child may call a session that it inherited."""
     pid: int = 0
-    model: str | None = None
-    """An absolute path. None for a model that was given as bytes."""
-    size: int = 0
-    """Of those bytes."""
-    checksum: int = 0
-    """The CRC-32 of their last 64 KiB."""
+    model: str = ""
+    """A file's absolute path. For a model in memory, `SIZE-CRC32`, with the checksum of its last `CHECKED_BYTES`."""
     graph: str = ""
     """The graph's name in the model."""
     asked: list[str] = field(default_factory=list)
     got: list[str] = field(default_factory=list)
     """Providers by their full names, first choice first. Empty if that is unknown."""
     settings: dict[str, str] = field(default_factory=dict)
-    """Those in effect, named as `runner/options.py` names them."""
+    """Those in effect, named as `runner/common/options.py` names them."""
     given: dict[str, Any] = field(default_factory=dict)
     """What the program set: `config_entries`, `provider_options`, `disabled_optimizers`, `custom_ops`, and the
     names of `unrecorded` methods."""
@@ -53,40 +64,62 @@ class Session:
     """The path of ONNX Runtime's profile. Each line that has one adds it."""
     origin_ns: int | None = None
     """The session's profiling start time, on ONNX Runtime's own clock."""
-    kept: list[dict[str, Any]] = field(default_factory=list)
+    kept: list[KeptCall] = field(default_factory=list)
     """The calls whose inputs or outputs were saved. Each line that has one adds it."""
-    reading: list[list[int]] = field(default_factory=list)
-    """A process, its calls of this model so far, its bytes in use and, optionally, allocated. Each line adds one."""
+    reading: list[MemoryReading] = field(default_factory=list)
+    """Each taken after one of its calls. Each line that has one adds it."""
     copy: str | None = None
+    """The path of a copy of the model: where inputs are kept, and where outputs are and the model is in memory."""
     chosen: list[str] = field(default_factory=list)
-    """Where inputs are kept: the path of a copy of the model, and the options that are not at their defaults."""
+    """Where inputs are kept: the options that are not at their defaults."""
+
+    @property
+    def path(self) -> Path | None:
+        """None for a model in memory."""
+        return Path(self.model) if Path(self.model).is_absolute() else None
 
 
-def read_sessions(folder: Path) -> list[Session]:
+def read_sessions(folder: Path) -> list[ReportedSession]:
     """In the order in which they were made."""
     facts: dict[int, dict[str, Any]] = {}
     loads: dict[int, list[tuple[int, int]]] = {}
-    for line in (line for file in folder.glob("*.jsonl") for line in file.read_bytes().splitlines()):
-        # A process that was killed may have left half a line.
-        with suppress(json.JSONDecodeError):
-            told = json.loads(line.decode(errors="surrogateescape"))
-            number = told.pop("session")
-            if "began" in told:
-                loads.setdefault(number, []).append((told.pop("began"), told.pop("loaded")))
-            known = facts.setdefault(number, {})
-            for key in told.keys() & {"profile", "kept", "reading"}:
-                known.setdefault(key, []).append(told.pop(key))
-            known.update(told)
-    calls = _calls(folder)
-    return [
-        Session(np.array(sorted(loads[number])), calls.get(number, np.empty((0, 2), np.int64)), number, **facts[number])
-        for number in sorted(loads, key=lambda number: min(loads[number]))
-    ]
+    for told in _lines(folder):
+        number = told.pop("session")
+        known = facts.setdefault(number, {"profile": [], "kept": [], "reading": []})
+        if "began" in told:
+            loads.setdefault(number, []).append((told.pop("began"), told.pop("loaded")))
+        if "profile" in told:
+            known["profile"].append(told.pop("profile"))
+        if "kept" in told:
+            known["kept"].append(KeptCall(**told.pop("kept")))
+        if "reading" in told:
+            known["reading"].append(MemoryReading(*told.pop("reading")))
+        if "native_settings" in told:
+            known.update(from_shim(told.pop("native_settings")))
+        known.update(told)
+    calls, sessions = _calls(folder), []
+    for number in sorted(loads, key=lambda number: min(loads[number])):
+        own = calls.get(number, np.empty((0, 3), np.int64))
+        sessions.append(ReportedSession(np.array(sorted(loads[number])), own[:, :2], own[:, 2], **facts[number]))
+    return sessions
 
 
-def _calls(folder: Path) -> dict[int, Spans]:
-    words = [np.fromfile(file, np.int64) for file in folder.glob("*.calls")]
-    calls = np.concatenate([np.empty(0, np.int64), *(each[: len(each) // 3 * 3] for each in words)]).reshape(-1, 3)
+def _lines(folder: Path) -> Iterator[dict[str, Any]]:
+    for file in folder.glob("*.jsonl"):
+        for line in file.read_bytes().splitlines():
+            # A process that was killed may have left half a line.
+            with suppress(json.JSONDecodeError):
+                yield json.loads(line.decode(errors="surrogateescape"))
+
+
+def _calls(folder: Path) -> dict[int, NDArray[np.int64]]:
+    """By session, rows of start, end and process."""
+    tables = [np.empty((0, 4), np.int64)]
+    for file in folder.glob("*.calls"):
+        words, pid = np.fromfile(file, np.int64), int(file.name.partition("-")[0])
+        records = words[: len(words) // 3 * 3].reshape(-1, 3)
+        tables.append(np.column_stack([records, np.full(len(records), pid)]))
+    calls = np.concatenate(tables)
     calls = calls[calls[:, 2] > 0]
     calls = calls[np.lexsort((calls[:, 1], calls[:, 0]))]
     numbers, firsts = np.unique(calls[:, 0], return_index=True)

@@ -12,60 +12,71 @@ from pathlib import Path
 
 import numpy as np
 
-from ort_harness.program.session_reports import Session, Spans
+from ort_harness.program.kept_calls import KeptCall
+from ort_harness.program.session_reports import CHECKED_BYTES, ReportedSession, TimeSpans
+from ort_harness.program.settings import without_incidental
 
-CHECKED_BYTES = 2**16
 _RANDOM = re.compile(r"tmp[a-z0-9_]{8}|tmp\.\w{10}|[0-9a-f]{8}-[0-9a-f-]{27}|[0-9a-f]{32}")
 """What `tempfile`, `mktemp` and `uuid` put into names."""
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
+class ProgramStage:
     """A session, with those that take its place: after a reload, or in other worker processes."""
 
-    sessions: list[Session]
+    sessions: list[ReportedSession]
     model: Path | None
 
     @cached_property
-    def calls(self) -> Spans:
+    def calls(self) -> TimeSpans:
         calls = np.concatenate([session.calls for session in self.sessions])
         return calls[np.argsort(calls[:, 0])]
 
     @cached_property
-    def loads(self) -> Spans:
+    def loads(self) -> TimeSpans:
         return np.concatenate([session.loads for session in self.sessions])
 
+    @cached_property
+    def kept(self) -> list[KeptCall]:
+        return [call for session in self.sessions for call in session.kept]
 
-def as_stages(sessions: Sequence[Session], command: Sequence[str], folder: Path) -> dict[str, Stage]:
+    @property
+    def readable(self) -> Path | None:
+        """The model's file, or else the copy that was saved from memory."""
+        copy = self.sessions[0].copy
+        return self.model or (Path(copy) if copy else None)
+
+
+def as_stages(sessions: Sequence[ReportedSession], command: Sequence[str], folder: Path) -> dict[str, ProgramStage]:
     """`command` and its `folder` are where the files of models that were given as bytes are looked for."""
-    stages: list[Stage] = []
-    alike: defaultdict[str, list[Stage]] = defaultdict(list)
+    stages: list[ProgramStage] = []
+    alike: defaultdict[str, list[ProgramStage]] = defaultdict(list)
     for session in sessions:
-        model = Path(session.model) if session.model else _file_of(session.size, session.checksum, (*command,), folder)
-        kind = _RANDOM.sub("", session.model or "") or f"{session.size} {session.checksum}"
-        others = alike[f"{kind} {session.graph} {session.asked} {session.settings}"]
+        model = session.path or _file_of(session.model, (*command,), folder)
+        others = alike[_traits(session)]
         stage = next((stage for stage in others if not _is_in_use(stage, session)), None)
         if not stage:
-            others.append(stage := Stage([], model))
+            others.append(stage := ProgramStage([], model))
             stages.append(stage)
         stage.sessions.append(session)
     # Threads make their sessions in any order.
-    ordered = sorted(stages, key=lambda stage: (_RANDOM.sub("", str(stage.model)), *_traits(stage.sessions[0])))
+    ordered = sorted(stages, key=lambda stage: (_RANDOM.sub("", str(stage.model)), _traits(stage.sessions[0])))
     names = dict(zip(ordered, _names(ordered), strict=True))
     return {names[stage]: stage for stage in stages}
 
 
-def _traits(session: Session) -> tuple[int, int, str]:
-    return session.size, session.checksum, f"{session.asked} {session.settings}"
+def _traits(session: ReportedSession) -> str:
+    """What the sessions of one stage share."""
+    return f"{_RANDOM.sub('', session.model)} {session.graph} {session.asked} {without_incidental(session.settings)}"
 
 
-def _is_in_use(stage: Stage, new: Session) -> bool:
+def _is_in_use(stage: ProgramStage, new: ReportedSession) -> bool:
     """Whether its latest session in that process is still called after the new one was made."""
     latest = next((session for session in reversed(stage.sessions) if session.pid == new.pid), None)
     return bool(latest and latest.calls[:, 1].max(initial=0) > new.loads[0, 0])
 
 
-def _names(stages: Sequence[Stage]) -> list[str]:
+def _names(stages: Sequence[ProgramStage]) -> list[str]:
     stems = [_stem(stage) for stage in stages]
     folders: defaultdict[str, set[Path]] = defaultdict(set)
     for stem, stage in zip(stems, stages, strict=True):
@@ -83,14 +94,15 @@ def _names(stages: Sequence[Stage]) -> list[str]:
     return names
 
 
-def _stem(stage: Stage) -> str:
+def _stem(stage: ProgramStage) -> str:
     stem = _RANDOM.sub("", stage.model.stem).strip("-_.") if stage.model else ""
     name = stem or _RANDOM.sub("", stage.sessions[0].graph) or "model"
     return os.fsencode(name).decode(errors="replace")
 
 
 @cache
-def _file_of(size: int, checksum: int, command: Sequence[str], folder: Path) -> Path | None:
+def _file_of(model_in_memory: str, command: Sequence[str], folder: Path) -> Path | None:
+    size, checksum = map(int, model_in_memory.split("-"))
     named = [folder / word.rpartition("=")[2] for word in command]
     near = [file for place in (folder, *(path.parent for path in named)) for file in _models_in(place)]
     for path in [*named, *near]:

@@ -1,18 +1,21 @@
-"""Puts the hook in a program's way, and turns what its sessions report into the fields of a measurement."""
+"""Tells the hook and the shim what to collect from a program, and turns their reports into a measurement's fields."""
 
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+from ort_harness.effort import QUOTA, Quota
 from ort_harness.plan import Plan
-from ort_harness.program import native_reports
 from ort_harness.program.figures import session_figures, stage_times
 from ort_harness.program.outputs import session_outputs
-from ort_harness.program.session_reports import read_sessions
-from ort_harness.program.stages import Stage, as_stages
+from ort_harness.program.session_reports import CHECKED_BYTES, read_sessions
+from ort_harness.program.settings import as_shim_lines
+from ort_harness.program.stages import ProgramStage, as_stages
+
+Keep = Literal["inputs", "outputs", "growth"]
 
 HOOK_SITE = Path(__file__).parent.parent / "runner" / "hook" / "site"
 REPORTS = "reports"
@@ -33,26 +36,29 @@ def hook_environment(root: Path) -> None:
             part.replace(path)
 
 
-def hook_variables(plan: Plan, folder: Path, *, profile: bool = False, keep: str = "") -> dict[str, str]:
-    """`keep` is `inputs`, `outputs` or `growth`. `folder` is made ready for the reports."""
+def hook_variables(
+    plan: Plan, folder: Path, *, profile: bool = False, keep: Keep | None = None, quota: Quota = QUOTA
+) -> dict[str, str]:
+    """All that the hook and the shim are told. `folder` is made ready for their reports."""
     (folder / REPORTS).mkdir()
-    variables = {
-        "ORT_BISECT_HOOK": str(HOOK_SITE),
-        "ORT_BISECT_REPORTS": str(folder / REPORTS),
-        "ORT_BISECT_PROFILE": "1" if profile else "",
-        "ORT_BISECT_KEEP": keep,
-        "ORT_BISECT_SESSION_CHANGES": json.dumps(asdict(plan.session_changes)) if plan.session_changes else "",
-        "ORT_BISECT_NATIVE_CHANGES": native_reports.change_lines(plan.session_changes),
-    }
-    return {name: value for name, value in variables.items() if value}
+    if keep == "inputs":
+        quota = replace(quota, most_calls=quota.first_calls)
+    told = {"hook": HOOK_SITE, "reports": folder / REPORTS, "checked_bytes": CHECKED_BYTES, **asdict(quota)}
+    if profile:
+        told["profile"] = 1
+    if keep:
+        told["keep"] = keep
+    if plan.session_changes:
+        told["session_changes"] = json.dumps(asdict(plan.session_changes))
+        told["native_changes"] = as_shim_lines(plan.session_changes)
+    return {f"ORT_BISECT_{name.upper()}": str(value) for name, value in told.items()}
 
 
-def reported_stages(plan: Plan, folder: Path) -> dict[str, Stage]:
-    native_reports.translate(folder / REPORTS)
+def reported_stages(plan: Plan, folder: Path) -> dict[str, ProgramStage]:
     return as_stages(read_sessions(folder / REPORTS), plan.command, Path(plan.folder or "").absolute())
 
 
-def measured(stages: Mapping[str, Stage], figures: Mapping[str, float]) -> dict[str, Any]:
+def measured(stages: Mapping[str, ProgramStage], figures: Mapping[str, float], quota: Quota) -> dict[str, Any]:
     """`figures` are those of the program as a whole."""
     times = stage_times(stages)
     # A worker that lost its provider speaks for its stage.
@@ -66,11 +72,12 @@ def measured(stages: Mapping[str, Stage], figures: Mapping[str, float]) -> dict[
         "settings": {f"{name}.{key}": v for name, session in sessions.items() for key, v in session.settings.items()},
         "lacking": list(dict.fromkeys(option for session in sessions.values() for option in session.lacking)),
         "profiles": {name: files for name, stage in stages.items() if (files := _profiles(stage))},
-        "outputs": session_outputs(stages),
+        "outputs": session_outputs(stages, quota),
+        "has_models_in_memory": any(not session.path for session in sessions.values()),
     }
 
 
-def _profiles(stage: Stage) -> list[dict[str, Any]]:
+def _profiles(stage: ProgramStage) -> list[dict[str, Any]]:
     return [
         {"path": path, "origin_ns": session.origin_ns, "warmup_runs": min(WARMUP_CALLS, len(session.calls) // 2)}
         for session in stage.sessions

@@ -34,7 +34,7 @@ static Status run(void *real, void *how, Names names, void **inputs, size_t coun
     Session *session = session_of(real);
     if (!session) return ort.Run(real, how, names, inputs, count, wanted, many, out);
     Call call = begin_call(session, &(Values){names, inputs, count});
-    push_range(session->name);
+    push_range(session->label);
     Status status = ort.Run(real, how, names, inputs, count, wanted, many, out);
     pop_range();
     end_call(call, status, &(Values){wanted, out, many});
@@ -45,7 +45,7 @@ static Status run_with_binding(void *real, void *how, void *binding) {
     Session *session = session_of(real);
     if (!session) return ort.RunWithBinding(real, how, binding);
     Call call = begin_call(session, NULL);
-    push_range(session->name);
+    push_range(session->label);
     Status status = ort.RunWithBinding(real, how, binding);
     pop_range();
     end_call(call, status, NULL);

@@ -1,14 +1,15 @@
 /* The process's memory, read as ort_harness/runner/common/memory.py reads it. */
 #include "shim.h"
 
+#include <dlfcn.h>
 #include <malloc.h>
 #include <sys/prctl.h>
 
-typedef struct Tally {
+typedef struct CallCount {
     char *model;
     int64_t calls, last_read;
-    struct Tally *next;
-} Tally;
+    struct CallCount *next;
+} CallCount;
 
 static int64_t read_bytes(const char *path, const char *key) {
     FILE *file = fopen(path, "re");
@@ -28,24 +29,35 @@ static int64_t memory_in_use(void) {
     return read_bytes(exact, "Anonymous:") + read_bytes(exact, "Swap:") ?: memory_now("VmRSS:");
 }
 
+/* Zero before glibc 2.33. */
+static int64_t memory_allocated(void) {
+    typedef struct { size_t arena, ordblks, smblks, hblks, hblkhd, usmblks, fsmblks, uordblks, rest[2]; } Counts;
+    Counts (*read_counts)(void) = dlsym(RTLD_DEFAULT, "mallinfo2");
+    Counts counts = read_counts ? read_counts() : (Counts){0};
+    return counts.uordblks + counts.hblkhd;
+}
+
 /* Huge pages would make a steady growth come in rare steps. */
 void watch_growth(void) { prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0); }
 
-/* After ever more calls of each model, since nobody knows how many are to come. */
+/* At widening intervals, since the number of calls to come is unknown. */
 void read_growth(Session *session) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static Tally *tallies;
+    static CallCount *counts;
     pthread_mutex_lock(&lock);
-    Tally **at = &tallies;
-    while (*at && strcmp((*at)->model, session->name)) at = &(*at)->next;
-    if (!*at) *(*at = malloc(sizeof **at)) = (Tally){strdup(session->name)};
-    Tally *tally = *at;
-    if (4 * ++tally->calls >= 5 * tally->last_read) {
-        tally->last_read = tally->calls;
-        int64_t in_use = memory_in_use();
+    CallCount *count = counts;
+    while (count && strcmp(count->model, session->model)) count = count->next;
+    if (!count) {
+        count = malloc(sizeof *count);
+        *count = (CallCount){strdup(session->model), .next = counts};
+        counts = count;
+    }
+    if (++count->calls >= quota.reading_spacing * count->last_read) {
+        count->last_read = count->calls;
+        int64_t at = now(), in_use = memory_in_use(), allocated = memory_allocated();
         Line line;
         begin_line(&line, session);
-        fprintf(line.file, ",\"reading\":[%d,%" PRId64 ",%" PRId64 "]", getpid(), tally->calls, in_use);
+        fprintf(line.file, ",\"reading\":[%d,%" PRId64 ",%" PRId64 ",%" PRId64 "]", getpid(), at, in_use, allocated);
         end_line(&line);
     }
     pthread_mutex_unlock(&lock);

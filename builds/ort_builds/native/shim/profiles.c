@@ -5,7 +5,7 @@
 #include <signal.h>
 #include <time.h>
 
-enum { MOST_CALLS = 100, MOST_SESSIONS_OF_A_MODEL = 8, PATIENCE_SECONDS = 2 };
+enum { PATIENCE_SECONDS = 2 };
 
 static bool is_on, is_ending;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -48,7 +48,8 @@ static void end_profile(Session *session) {
 }
 
 static bool is_full(const Session *session) {
-    return is_open_here(session) && (is_ending || (!session->profile.is_own && session->profile.calls >= MOST_CALLS));
+    bool has_enough = !session->profile.is_own && session->profile.calls >= quota.profiled_calls;
+    return is_open_here(session) && (is_ending || has_enough);
 }
 
 void before_profiled_call(Session *session) {
@@ -125,12 +126,12 @@ void open_profile(Session *session, bool is_own) {
 static bool is_among_the_first(const char *model) {
     static Setting *tallies;
     pthread_mutex_lock(&lock);
-    int count = atoi(get(tallies, OPTION, model) ?: "0") + 1;
-    char *digits = format("%d", count);
+    size_t count = atoi(get(tallies, OPTION, model) ?: "0") + 1;
+    char *digits = format("%zu", count);
     put(&tallies, OPTION, model, digits);
     pthread_mutex_unlock(&lock);
     free(digits);
-    return count <= MOST_SESSIONS_OF_A_MODEL;
+    return count <= quota.profiled_sessions;
 }
 
 bool start_profiling(Options *options, const char *model) {

@@ -2,6 +2,7 @@
 #include "shim.h"
 
 #include <fcntl.h>
+#include <locale.h>
 #include <stdarg.h>
 #include <sys/mman.h>
 #include <time.h>
@@ -11,10 +12,11 @@ enum { MOST_CALL_BYTES = 1 << 30, GROWTH_BYTES = 1 << 16 };
 typedef struct { int64_t session, start, end; } Record;
 
 const char *reports, *kept_side;
+struct Quota quota;
 static char *calls_path;
 static int64_t opened_at;
 static Record *records;
-static struct { _Atomic size_t count, room; } *shared; /* With forked children, which write into the same file. */
+static _Atomic size_t record_count, record_room;
 
 int64_t now(void) {
     struct timespec time;
@@ -38,7 +40,7 @@ char *format(const char *pattern, ...) {
 }
 
 char *new_path(const char *suffix) {
-    return format("%s/%" PRIx64 "-%" PRIx64 "%s", reports, new_number(), now(), suffix);
+    return format("%s/%d-%" PRIx64 "-%" PRIx64 "%s", reports, getpid(), new_number(), now(), suffix);
 }
 
 /* A link stays as it is, since it may bear the model's name where its target does not. */
@@ -80,27 +82,37 @@ void write_text(FILE *file, const char *before, const char *text) {
 
 void end_line(Line *line) {
     fputs("}\n", line->file), fclose(line->file);
-    char *path = format("%s/%d.native", reports, getpid());
+    char *path = format("%s/%d-native.jsonl", reports, getpid());
     int file = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
     if (file < 0 || write(file, line->text, line->size) < 0) perror(path);
     if (file >= 0) close(file);
     free(path), free(line->text);
 }
 
-/* The whole range is mapped at once, and the file grows into it. Two threads may both grow it: that does no harm. */
+/* The file is mapped over the whole reserved range, and grows into it. Two threads may both do this, with no harm. */
 static bool make_room(size_t needed) {
     size_t room = needed + needed / 4 + GROWTH_BYTES;
-    int file = records && room < MOST_CALL_BYTES ? open(calls_path, O_RDWR | O_CLOEXEC) : -1;
+    int file = records && room < MOST_CALL_BYTES ? open(calls_path, O_RDWR | O_CREAT | O_CLOEXEC, 0666) : -1;
     bool has_grown = file >= 0 && !posix_fallocate(file, 0, room);
+    if (has_grown && !record_room)
+        has_grown = mmap(records, MOST_CALL_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0) == records;
     if (file >= 0) close(file);
-    if (has_grown) shared->room = room;
+    if (has_grown) record_room = room;
     return has_grown;
 }
 
 void record_call(const Session *session, int64_t start, int64_t end) {
-    size_t place = shared->count++, needed = (place + 1) * sizeof(Record);
-    if (needed <= shared->room || make_room(needed)) records[place] = (Record){session->number, start, end};
+    size_t place = record_count++, needed = (place + 1) * sizeof(Record);
+    if (needed <= record_room || make_room(needed)) records[place] = (Record){session->number, start, end};
 }
+
+/* Each process has its own, which is made at its first call. */
+static void begin_calls_file(void) {
+    calls_path = new_path(".calls");
+    record_count = record_room = 0;
+}
+
+static double told(const char *variable) { return atof(getenv(variable) ?: "0"); }
 
 void open_reports(const char *folder) {
     for (uint32_t byte = 0; byte < 256; byte++) {
@@ -109,11 +121,23 @@ void open_reports(const char *folder) {
         crc_of_byte[byte] = crc;
     }
     reports = strdup(folder), kept_side = strdup(getenv("ORT_BISECT_KEEP") ?: "");
+    /* The program may have set a locale whose decimal point is a comma. */
+    locale_t plain = newlocale(LC_ALL_MASK, "C", 0), own = uselocale(plain);
+    quota = (struct Quota){
+        .first_calls = told("ORT_BISECT_FIRST_CALLS"),
+        .most_calls = told("ORT_BISECT_MOST_CALLS"),
+        .stage_bytes = told("ORT_BISECT_STAGE_BYTES"),
+        .least_array_bytes = told("ORT_BISECT_LEAST_ARRAY_BYTES"),
+        .excerpt_values = told("ORT_BISECT_EXCERPT_VALUES"),
+        .profiled_calls = told("ORT_BISECT_PROFILED_CALLS"),
+        .profiled_sessions = told("ORT_BISECT_PROFILED_SESSIONS"),
+        .checked_bytes = told("ORT_BISECT_CHECKED_BYTES"),
+        .reading_spacing = told("ORT_BISECT_READING_SPACING"),
+    };
+    uselocale(own), freelocale(plain);
     opened_at = now();
-    calls_path = new_path(".calls");
-    shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    int file = open(calls_path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    void *mapped = mmap(NULL, MOST_CALL_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-    records = mapped == MAP_FAILED ? NULL : mapped;
-    if (file >= 0) close(file);
+    void *reserved = mmap(NULL, MOST_CALL_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    records = reserved == MAP_FAILED ? NULL : reserved;
+    begin_calls_file();
+    pthread_atfork(NULL, NULL, begin_calls_file);
 }

@@ -1,16 +1,6 @@
 /* Reports each session that is made. */
 #include "shim.h"
 
-enum { CHECKED_BYTES = 1 << 16 };
-
-typedef struct {
-    const char *path; /* NULL for a model that is given as bytes. */
-    const void *bytes;
-    size_t size;
-    bool shares_weights;
-    void *weights;
-} Model;
-
 /* Records are never freed, so every call finds its own without a lock. */
 Session *_Atomic sessions;
 
@@ -38,17 +28,6 @@ static Status load(void *env, Model model, void *options, void **out) {
         env, model.bytes, model.size, options, model.weights, out);
 }
 
-/* An experiment may have an edited copy of the model, in a folder that mirrors the root. */
-static Status load_stand_in(void *env, Model model, void *options, void **out) {
-    const char *folder = getenv("ORT_BISECT_STAND_INS");
-    char *own = folder && model.path ? realpath(model.path, NULL) : NULL;
-    char *copy = own ? format("%s%s", folder, own) : NULL;
-    if (copy && !access(copy, R_OK)) model.path = copy;
-    Status status = load(env, model, options, out);
-    free(own), free(copy);
-    return status;
-}
-
 static char *graph_name(void *real) {
     void *metadata;
     char *name, *copy = NULL;
@@ -64,26 +43,8 @@ static char *stem_of(const char *path) {
     return strndup(name, dot && dot > name ? (size_t)(dot - name) : strlen(name));
 }
 
-/* The program may delete the file, or never have had one. */
-static void keep_model(FILE *line, Model model) {
-    char *copy = new_path(".model");
-    FILE *file = model.path ? NULL : fopen(copy, "we");
-    if (file) fwrite(model.bytes, 1, model.size, file), fclose(file);
-    if (file || (model.path && copy_file(model.path, copy))) write_text(line, ",\"copy\":", copy);
-    free(copy);
-}
-
-static void write_model(FILE *line, Model model) {
-    if (model.path) {
-        char *path = absolute(model.path);
-        write_text(line, ",\"model\":", path);
-        free(path);
-    } else {
-        size_t checked = model.size < CHECKED_BYTES ? model.size : CHECKED_BYTES;
-        uint32_t checksum = crc32_of(0, (const char *)model.bytes + model.size - checked, checked);
-        fprintf(line, ",\"size\":%zu,\"checksum\":%" PRIu32, model.size, checksum);
-    }
-    if (!strcmp(kept_side, "inputs")) keep_model(line, model);
+static bool needs_copy(Model model) {
+    return !strcmp(kept_side, "inputs") || (!strcmp(kept_side, "outputs") && !model.path);
 }
 
 static Status create(void *env, Model model, void *given, void **out) {
@@ -94,12 +55,14 @@ static Status create(void *env, Model model, void *given, void **out) {
     pthread_mutex_lock(&options->lock);
     add_refused_providers(options);
     apply_changes(options);
-    bool is_profiled = start_profiling(options, model.path ?: "");
+    char *known_as = identity(model);
+    bool is_profiled = start_profiling(options, known_as);
     /* Each profile needs a prefix of its own in these options. Otherwise threads may load side by side. */
     if (!is_profiled) pthread_mutex_unlock(&options->lock);
 
+    Model loading = stand_in_for(model);
     int64_t before = memory_now("VmRSS:"), began = now();
-    Status status = load_stand_in(env, model, real_options, out);
+    Status status = load(env, loading, real_options, out);
     int64_t loaded = now();
 
     if (!is_profiled) pthread_mutex_lock(&options->lock);
@@ -108,20 +71,24 @@ static Status create(void *env, Model model, void *given, void **out) {
         Session *session = new_record(*out);
         char *graph = graph_name(*out);
         session->number = new_number();
-        session->name = model.path ? stem_of(model.path) : strdup(graph);
+        session->model = strdup(known_as);
+        session->label = model.path ? stem_of(model.path) : strdup(graph);
         Line line;
         begin_line(&line, session);
         fprintf(line.file, ",\"pid\":%d,\"began\":%" PRId64 ",\"loaded\":%" PRId64, getpid(), began, loaded);
         fprintf(line.file, ",\"memory\":{\"before\":%" PRId64 ",\"after\":%" PRId64 ",\"peak\":%" PRId64 "}", before,
                 memory_now("VmRSS:"), memory_now("VmHWM:"));
         write_text(line.file, ",\"graph\":", graph);
-        write_model(line.file, model);
+        write_text(line.file, ",\"model\":", known_as);
+        char *copy = needs_copy(model) ? saved_copy(model) : NULL;
+        if (copy) write_text(line.file, ",\"copy\":", copy);
         write_settings(line.file, options->settings);
         end_line(&line);
-        free(graph);
+        free(graph), free(copy);
         if (is_profiled) open_profile(session, options->has_own_profile);
     }
     pthread_mutex_unlock(&options->lock);
+    free(known_as);
     if (!given) release_options(real_options);
     return status;
 }
@@ -147,8 +114,8 @@ static void release(void *real) {
     if (session) {
         /* In a forked child, releasing it would write into the parent's profile. */
         if (!close_profile(session)) return;
-        hand_sample_on(session);
-        free(session->name);
+        hand_tally_on(session);
+        free(session->model), free(session->label);
         session->real = NULL;
     }
     ort.ReleaseSession(real);

@@ -146,9 +146,16 @@ static bool set_option(void *real, const char *key, const char *word) {
     return false;
 }
 
+/* Whole names only: BiasGeluFusion does not end with GeluFusion. */
+static bool ends_with_names(const char *list, const char *names) {
+    if (strlen(list) <= strlen(names)) return false;
+    const char *end = list + strlen(list) - strlen(names);
+    return end[-1] == ';' && !strcmp(end, names);
+}
+
 static bool disable_optimizers(void *real, const char *own, const char *names) {
     if (ort_minor < FIRST_TO_DISABLE_OPTIMIZERS) return false;
-    if (own && strstr(own, names)) return true;
+    if (own && ends_with_names(own, names)) return true;
     char *all = own ? format("%s;%s", own, names) : strdup(names);
     bool done = !failed(add_entry(real, DISABLED_OPTIMIZERS, all));
     free(all);

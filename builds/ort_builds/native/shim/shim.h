@@ -1,4 +1,5 @@
-/* The shim stands in for libonnxruntime, and reports a program's sessions as ort_harness/program/session_reports.py describes.
+/* The shim stands in for libonnxruntime, and reports a program's sessions as
+ * ort_harness/program/session_reports.py describes.
  * table.c hands the program a copy of the real library's table of functions, in which the other files replace some. */
 #pragma once
 #define _GNU_SOURCE
@@ -57,18 +58,31 @@ void add_refused_providers(Options *);
 typedef struct Session {
     void *_Atomic real; /* NULL once it is released. The record is then used again. */
     int64_t number;
-    char *name;
+    char *model; /* What identifies it. */
+    char *label; /* Of its calls in Nsight's timeline. */
     struct {
         bool is_open, is_own;
         pid_t process;
-        int calls, running;
+        size_t calls, running;
     } profile;
-    struct Sample *sample;
+    struct Tally *tally;
     struct Session *next;
 } Session;
 extern Session *_Atomic sessions;
 void watch_sessions(void);
 Session *session_of(void *real);
+
+/* models.c */
+typedef struct {
+    const char *path; /* NULL for a model in memory. */
+    const void *bytes;
+    size_t size;
+    bool shares_weights;
+    void *weights;
+} Model;
+char *identity(Model);
+char *saved_copy(Model); /* NULL if it cannot be written. */
+Model stand_in_for(Model);
 
 /* calls.c */
 void watch_calls(void);
@@ -92,7 +106,7 @@ typedef struct Kept Kept;
 Kept *keep_inputs(Session *, Values); /* NULL if this call is not wanted. */
 void keep_outputs(Kept *, const Values *); /* With NULL, for a call that failed. */
 void keep_bound_outputs(Session *, void *binding);
-void hand_sample_on(Session *);
+void hand_tally_on(Session *);
 
 /* memory.c */
 int64_t memory_now(const char *key); /* A line of /proc/self/status, in bytes. */
@@ -102,6 +116,11 @@ void read_growth(Session *);
 /* reports.c */
 typedef struct { FILE *file; char *text; size_t size; } Line;
 extern const char *reports, *kept_side; /* The values of ORT_BISECT_REPORTS and ORT_BISECT_KEEP. */
+extern struct Quota { /* As in ort_harness/effort.py. */
+    size_t first_calls, most_calls, stage_bytes, least_array_bytes, excerpt_values, profiled_calls, profiled_sessions;
+    size_t checked_bytes;
+    double reading_spacing;
+} quota;
 void open_reports(const char *folder);
 int64_t now(void);
 int64_t new_number(void);

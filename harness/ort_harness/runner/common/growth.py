@@ -14,8 +14,17 @@ NOISE_BYTES_PER_ITEM = 100
 """An allocator's own caches go on filling, by less than this, for some ten thousand items."""
 
 
+def host_leak(resident: Sequence[tuple[int, int]], allocated: Sequence[tuple[int, int]]) -> float:
+    """Bytes an item.
+
+    Resident memory shows a leak inside an arena, but misses one that fills pages which were freed before. With what
+    `malloc` counts it is the other way round.
+    """
+    return max(even_growth(resident), steady_growth(allocated))
+
+
 def steady_growth(readings: Sequence[tuple[int, int]]) -> float:
-    """Bytes an item in the middling one of the last stretches between readings."""
+    """Bytes an item: the median over the last stretches between readings."""
     slopes, items = _last_slopes(readings)
     return _beyond_noise(slopes[(len(slopes) - 1) // 2], NOISE_BYTES / items)
 

@@ -19,14 +19,6 @@ REPORTED_OPTIONS = (
     "enable_mem_reuse",
     "use_deterministic_compute",
 )
-INCIDENTAL = (
-    "trt_engine_cache_path",
-    "user_compute_stream",
-    "gpu_external_alloc",
-    "gpu_external_free",
-    "gpu_external_empty_cache",
-)
-"""A folder and addresses, which differ between any two candidates or processes."""
 
 
 def set_options(options: Any, plan: dict[str, Any]) -> list[str]:
@@ -54,5 +46,5 @@ def settings_in_effect(session: Any, plan: dict[str, Any]) -> dict[str, str]:
     found["disabled_optimizers"] = ",".join(sorted(plan["disabled_optimizers"])) or "none"
     found.update(plan["config_entries"])
     for provider, values in session.get_provider_options().items():
-        found.update({f"{provider}.{key}": value for key, value in values.items() if key not in INCIDENTAL})
+        found.update({f"{provider}.{key}": value for key, value in values.items()})
     return found

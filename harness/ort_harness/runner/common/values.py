@@ -1,9 +1,10 @@
-"""Reads what a session gives, also in the number types that numpy lacks."""
+"""Turns what a session takes and gives into plain arrays, also from the number types that numpy lacks."""
 
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,6 +63,39 @@ def as_feed(value: Any) -> Any:
     return value if isinstance(value, ort.OrtValue) and value.data_type() in NARROW_TYPES else to_host(value)
 
 
+def flatten(value: Any, part: str = "") -> Iterator[tuple[str, Any]]:
+    """The arrays in a value, each after what its name gains: nothing for a tensor, `[0]` in a sequence.
+
+    A map, or a sequence of maps with the same keys, is one array with a row for each map, and its `[keys]`.
+    What lies on a GPU in a type that numpy lacks is left out.
+    """
+    value = to_host(value)
+    maps = value if isinstance(value, list) and value else [value]
+    if all(_is_map(each) and each.keys() == maps[0].keys() for each in maps):
+        keys = sorted(maps[0], key=str)
+        cells = np.array([[each[key] for key in keys] for each in maps])
+        # ONNX Runtime's maps hold float32, whose rounding is what counts.
+        yield part, cells.astype(np.float32) if cells.dtype.kind == "f" else cells
+        yield f"{part}[keys]", np.array(keys, str)
+    elif isinstance(value, (dict, list, tuple)):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from flatten(inner, f"{part}[{key}]")
+    elif isinstance(value, np.ndarray):
+        yield part, value.astype(str) if value.dtype == object else value
+    elif isinstance(value, (int, float, str, np.generic)):
+        yield part, np.asarray(value)
+
+
+def as_bytes(array: Any) -> Any:
+    """Its memory, without a copy where it is contiguous."""
+    return np.ascontiguousarray(array).reshape(-1).view("u1").data
+
+
+def _is_map(value: Any) -> bool:
+    """As a model gives them: its values are plain, and of one type."""
+    return isinstance(value, dict) and set(map(type, value.values())) in ({float}, {int}, {str})
+
+
 def _widened(tensor: Any) -> Any:
     kind, shape = tensor.data_type(), tensor.shape()
     count = int(np.prod(shape))
@@ -72,7 +106,7 @@ def _widened(tensor: Any) -> Any:
     bits = len(values).bit_length() - 1
     # Where a byte holds several, the first is in its lowest bits.
     shifts = np.arange(0, 8, bits, dtype=np.uint8)
-    codes = (_bytes(tensor, -(-count * bits // 8))[:, None] >> shifts) & (len(values) - 1)
+    codes = (_bytes(tensor, math.ceil(count * bits / 8))[:, None] >> shifts) & (len(values) - 1)
     return values[codes.reshape(-1)[:count]].reshape(shape)
 
 

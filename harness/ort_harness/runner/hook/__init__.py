@@ -4,12 +4,12 @@ Every timed process imports this, so it imports little that numpy has not, and t
 """
 
 import os
-from importlib import import_module
 
 
 def install() -> None:
     """Call this once `onnxruntime` has been imported."""
     from . import calls, creation
+    from .reports import KEEP
 
     creation.install()
     calls.install()
@@ -17,5 +17,11 @@ def install() -> None:
         from . import profiler
 
         profiler.install()
-    if kept := os.environ.get("ORT_BISECT_KEEP"):
-        import_module(f"{__name__}.{kept}").install()
+    if KEEP == "growth":
+        from . import growth
+
+        growth.install()
+    elif KEEP:
+        from . import keeping
+
+        keeping.install()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import zlib
 from time import monotonic_ns
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -12,14 +11,14 @@ from weakref import WeakKeyDictionary
 import onnxruntime as ort
 
 from ..common import memory
-from ..common.options import INCIDENTAL, set_options, settings_in_effect
+from ..common.disabling import disabled_by_entry
+from ..common.options import as_text, set_options, settings_in_effect
 from . import calls
-from .reports import tell
+from .models import absolute, identity, saved_copy, standing_in
+from .reports import KEEP, tell
 from .wrapping import CREATE, wrap
 
 CHANGES = json.loads(os.environ.get("ORT_BISECT_SESSION_CHANGES", "null"))
-STAND_INS = os.environ.get("ORT_BISECT_STAND_INS")
-CHECKED_BYTES = 2**16
 UNRECORDED = (
     "add_free_dimension_override_by_name",
     "add_free_dimension_override_by_denotation",
@@ -57,7 +56,7 @@ def _noting_entry(add: Any) -> Any:
 def _noting_library(register: Any) -> Any:
     def register_library(options: Any, path: str) -> None:
         register(options, path)
-        _given_to(options)["custom_ops"].append(_absolute(path))
+        _given_to(options)["custom_ops"].append(absolute(path))
 
     return register_library
 
@@ -75,11 +74,6 @@ def _text(value: Any) -> str:
     return os.fsdecode(value) if isinstance(value, bytes) else str(value)
 
 
-def _absolute(path: Any) -> str:
-    # A link stays as it is: in Hugging Face's cache, it bears the model's name and its target does not.
-    return os.path.abspath(_text(path))  # noqa: PTH100
-
-
 def _reported(create: Any) -> Any:
     def create_session(session: Any, providers: Any, provider_options: Any, disabled_optimizers: Any = None) -> None:
         if not session._ort_bisect_number:
@@ -87,34 +81,32 @@ def _reported(create: Any) -> Any:
         is_fallback = providers is not None and providers is getattr(session, "_fallback_providers", None)
         asked = _options_by_provider(providers, provider_options)
         if not is_fallback:
-            session._ort_bisect_asked = {
-                name: {key: value for key, value in own.items() if key not in INCIDENTAL} for name, own in asked.items()
-            }
+            session._ort_bisect_asked = asked
         lacking = []
         if CHANGES:
             session._sess_options = session._sess_options or ort.SessionOptions()
             lacking = set_options(session._sess_options, CHANGES)
-            disabled_optimizers = {*(disabled_optimizers or ()), *CHANGES["disabled_optimizers"]}
+            if added := CHANGES["disabled_optimizers"]:
+                entries = _given_to(session._sess_options)["config_entries"]
+                disabled_optimizers = {*(disabled_optimizers or disabled_by_entry(entries, ort.__version__)), *added}
             if changed := CHANGES["provider_options"]:
                 providers, provider_options = list(asked), [{**asked[name], **changed.get(name, {})} for name in asked]
         given = {**_given_to(session._sess_options), "disabled_optimizers": sorted(disabled_optimizers or ())}
         before = None if calls.any_made() else memory.resident()
 
-        path = session._model_path
-        stand_in = STAND_INS and path and STAND_INS + os.path.realpath(_text(path))
-        if stand_in and os.access(stand_in, os.R_OK):
-            session._model_path = stand_in
-
-        began = monotonic_ns()
-        create(session, providers, provider_options, disabled_optimizers)
-        loaded, session._model_path = monotonic_ns(), path
+        model = identity(session)
+        with standing_in(session):
+            began = monotonic_ns()
+            create(session, providers, provider_options, disabled_optimizers)
+            loaded = monotonic_ns()
 
         tell(
             session._ort_bisect_number,
             began=began,
             loaded=loaded,
             pid=os.getpid(),
-            **_model(session),
+            model=model,
+            graph=session.get_modelmeta().graph_name,
             asked=list(session._ort_bisect_asked),
             got=session.get_providers(),
             given={**given, "provider_options": session._ort_bisect_asked},
@@ -122,6 +114,11 @@ def _reported(create: Any) -> Any:
             lacking=lacking,
             memory={"before": before, "after": memory.resident(), "peak": memory.peak()} if before else {},
         )
+        if KEEP == "inputs":
+            chosen = as_text(session.get_session_options()).items() - as_text(ort.SessionOptions()).items()
+            tell(session._ort_bisect_number, copy=saved_copy(session), chosen=sorted(key for key, _ in chosen))
+        elif KEEP == "outputs" and not session._model_path:
+            tell(session._ort_bisect_number, copy=saved_copy(session))
 
     return create_session
 
@@ -134,11 +131,3 @@ def _options_by_provider(providers: Any, provider_options: Any) -> dict[str, dic
         return {str(name): {str(key): str(value) for key, value in own.items()} for name, own in by_name.items()}
     except (TypeError, ValueError, AttributeError):
         return {}
-
-
-def _model(session: Any) -> dict[str, Any]:
-    graph = session.get_modelmeta().graph_name
-    if session._model_path:
-        return {"model": _absolute(session._model_path), "graph": graph}
-    content = session._model_bytes
-    return {"size": len(content), "checksum": zlib.crc32(content[-CHECKED_BYTES:]), "graph": graph}

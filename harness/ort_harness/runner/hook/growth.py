@@ -1,32 +1,34 @@
-"""Reads the memory in use after ever more calls of each model, since nobody knows how many are to come."""
+"""Reads the memory in use at widening intervals, since the number of calls to come is unknown."""
 
 from __future__ import annotations
 
 import os
 from collections import Counter
+from time import monotonic_ns
 from typing import Any
 
 import onnxruntime as ort
 
 from ..common import memory
-from .reports import tell
-from .wrapping import RUNS, model_key, wrap
-
-SPACING = 1.25
+from .models import identity
+from .reports import quota, tell
+from .wrapping import RUNS, wrap
 
 
 def install() -> None:
     calls: Counter[object] = Counter()
     last_read: Counter[object] = Counter()
+    spacing = quota("reading_spacing")
 
     def reading(run: Any) -> Any:
         def run_and_read(session: Any, *arguments: Any, **named: Any) -> Any:
             result = run(session, *arguments, **named)
-            model = os.getpid(), model_key(session)
+            model = os.getpid(), identity(session)
             calls[model] += 1
-            if (done := calls[model]) >= SPACING * last_read[model]:
-                last_read[model] = done
-                tell(session._ort_bisect_number, reading=[os.getpid(), done, memory.in_use(), memory.allocated()])
+            if calls[model] >= spacing * last_read[model]:
+                last_read[model] = calls[model]
+                figures = [os.getpid(), monotonic_ns(), memory.in_use(), memory.allocated()]
+                tell(session._ort_bisect_number, reading=figures)
             return result
 
         return run_and_read

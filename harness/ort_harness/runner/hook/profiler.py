@@ -15,12 +15,11 @@ from typing import Any
 import nvtx
 import onnxruntime as ort
 
-from .reports import FOLDER, new_file, tell
-from .wrapping import CREATE, RUNS, model_key, wrap
+from .models import identity
+from .reports import FOLDER, new_file, quota, tell
+from .wrapping import CREATE, RUNS, wrap
 
-MOST_CALLS = 100
-"""By count and not by time, so that both sides profile the same calls."""
-MOST_SESSIONS_OF_A_MODEL = 8
+MOST_CALLS, MOST_SESSIONS = quota("profiled_calls"), quota("profiled_sessions")
 
 
 class _Profile:
@@ -56,7 +55,7 @@ class _Profile:
 
 
 _open: set[_Profile] = set()
-_sessions_of: Counter[object] = Counter()
+_sessions_of: Counter[str] = Counter()
 
 
 def install() -> None:
@@ -76,14 +75,14 @@ def _profiled(create: Any) -> Any:
     def create_session(session: Any, *arguments: Any, **named: Any) -> None:
         if earlier := session._ort_bisect_profile:
             earlier.end()
-        model = model_key(session)
+        model = identity(session)
         options = session._sess_options = session._sess_options or ort.SessionOptions()
         # Threads may share the options.
         with locks.setdefault(os.getpid(), threading.Lock()):
             _sessions_of[model] += 1
             as_given = options.enable_profiling, options.profile_file_prefix
             is_own = options.enable_profiling and Path(options.profile_file_prefix).parent != FOLDER
-            prefix = None if is_own or _sessions_of[model] > MOST_SESSIONS_OF_A_MODEL else new_file("")
+            prefix = None if is_own or _sessions_of[model] > MOST_SESSIONS else new_file("")
             if prefix:
                 options.enable_profiling, options.profile_file_prefix = True, str(prefix)
             try:

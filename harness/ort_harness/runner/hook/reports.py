@@ -1,4 +1,4 @@
-"""This process's report files."""
+"""What the parent asks of this process, and the files in which it answers."""
 
 from __future__ import annotations
 
@@ -9,10 +9,16 @@ from pathlib import Path
 from typing import Any
 
 FOLDER = Path(os.environ["ORT_BISECT_REPORTS"])
+KEEP = os.environ.get("ORT_BISECT_KEEP")
+
+
+def quota(name: str) -> float:
+    """A field of the parent's `Quota`."""
+    return float(os.environ[f"ORT_BISECT_{name.upper()}"])
 
 
 def new_file(suffix: str) -> Path:
-    return FOLDER / f"{os.urandom(8).hex()}{suffix}"
+    return FOLDER / f"{os.getpid()}-{os.urandom(8).hex()}{suffix}"
 
 
 def tell(session: int, **facts: Any) -> None:

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, Dict
+from typing import Any, Dict, Tuple
 
 import numpy as np
 import onnxruntime as ort
 
-from ..common.values import to_host
+from ..common.values import flatten
 from .wrapping import wrap
 
-Tensors = Dict[str, Any]
+Tensors = Dict[Tuple[str, str], Any]
+"""Arrays by name and part."""
 
 
 def watch_calls(is_wanted: Callable[[Any], bool], on_inputs: Callable[[Any, Tensors, bool], Any]) -> None:
@@ -24,7 +25,11 @@ def watch_calls(is_wanted: Callable[[Any], bool], on_inputs: Callable[[Any, Tens
     """
 
     def begin(session: Any, feeds: Callable[[], dict[str, Any]], is_bound: bool = False) -> Any:
-        return (is_wanted(session) and on_inputs(session, _arrays(feeds()), is_bound)) or (lambda outputs: None)
+        if is_wanted(session):
+            inputs = _arrays({name: _as_taken(feed) for name, feed in feeds().items()})
+            if on_outputs := on_inputs(session, inputs, is_bound):
+                return on_outputs
+        return lambda outputs: None
 
     def named_outputs(session: Any, names: Any, values: Any) -> Tensors:
         return _arrays(dict(zip(names or [each.name for each in session.get_outputs()], values)))
@@ -105,20 +110,13 @@ def _at_address(device_type: str, device_id: int, element_type: Any, shape: Any,
 
 
 def _arrays(values: dict[str, Any]) -> Tensors:
-    return {name: array for key, value in values.items() for name, array in _parts(key, value)}
+    return {(name, part): array for name, value in values.items() for part, array in flatten(value)}
 
 
-def _parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """Sequences and maps are named as a workload's `data` names them."""
-    if isinstance(value, ort.OrtValue):
-        if not isinstance(on_host := to_host(value), ort.OrtValue):
-            yield from _parts(name, on_host)
-    elif isinstance(value, dict):
-        yield from _arrays({f"{name}/keys": np.array(list(value)), f"{name}/values": list(value.values())}).items()
-    elif isinstance(value, list) and value and isinstance(value[0], (dict, np.ndarray)):
-        yield from _arrays({f"{name}/{number}": each for number, each in enumerate(value)}).items()
-    elif value is not None:
+def _as_taken(feed: Any) -> Any:
+    """ONNX Runtime takes nested lists for a tensor, and a list of arrays for a sequence."""
+    if isinstance(feed, (list, tuple)) and feed and not isinstance(feed[0], (dict, np.ndarray)):
         # A malformed input is for ONNX Runtime to refuse.
         with suppress(ValueError, TypeError):
-            array = np.asarray(value)
-            yield name, array.astype(str) if array.dtype == object else array
+            return np.asarray(feed)
+    return feed

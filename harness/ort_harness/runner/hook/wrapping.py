@@ -16,8 +16,3 @@ def wrap(owner: Any, names: tuple[str, ...], wrapper_of: Callable[[Any], Any]) -
     for name in names:
         if method := getattr(owner, name, None):
             setattr(owner, name, wraps(method)(wrapper_of(method)))
-
-
-def model_key(session: Any) -> object:
-    """The same for sessions of one model, and cheap."""
-    return session._model_path or len(session._model_bytes or b"")

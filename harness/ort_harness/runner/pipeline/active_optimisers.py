@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .heartbeat import Heartbeat
-from .sessions import TENSORRT, open_session
+from .sessions import open_session
 
 # Releases from 1.16 on log each transformer. None logs the rewrite rules, which run inside one.
 LOGGED = re.compile(r"GraphTransformer (\w+) modified: ([01])")
@@ -22,7 +22,7 @@ def run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
     with (folder / "log").open("w") as log:
         os.dup2(log.fileno(), 2)
     for index, stage in enumerate(job["plan"]["stages"]):
-        model = Model(stage, job, folder, Heartbeat(folder, index), deadline)
+        model = OptimisedModel(stage, job, folder, Heartbeat(folder, index), deadline)
         logged = LOGGED.findall(model.log)
         active += [name for name, modified in logged if modified == "1" and HOLDS_RULES not in name]
         settled = {*active, *(name for name, _ in logged)}
@@ -31,7 +31,7 @@ def run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
     return {"active": list(dict.fromkeys(active))}
 
 
-class Model:
+class OptimisedModel:
     def __init__(
         self, stage: dict[str, Any], job: dict[str, Any], folder: Path, heartbeat: Heartbeat, deadline: float
     ) -> None:
@@ -40,8 +40,6 @@ class Model:
         options = {"optimized_model_filepath": str(self._saved), "intra_op_num_threads": 1, "log_severity_level": 1}
         self._stage = {
             **stage,
-            # TensorRT's part of a graph cannot be saved, and takes minutes to make.
-            "providers": [name for name in stage["providers"] if name != TENSORRT],
             "session_options": {**stage["session_options"], **options},
             "config_entries": {**stage["config_entries"], "session.disable_prepacking": "1"},
         }

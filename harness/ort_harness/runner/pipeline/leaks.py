@@ -7,7 +7,7 @@ import time
 from typing import Any
 
 from ..common import memory
-from ..common.growth import FEWEST_READINGS, even_growth, steady_growth
+from ..common.growth import FEWEST_READINGS, host_leak, steady_growth
 from ..common.values import to_host
 from . import nvidia
 from .threads import Pipeline
@@ -33,11 +33,7 @@ def checks_for_leak(job: dict[str, Any], pipeline: Pipeline, item_ns: float) -> 
 
 
 def leak_per_item(pipeline: Pipeline, seconds: float) -> float:
-    """Runs stretches of items, and reads the memory between them, while nothing is at work.
-
-    Resident memory shows a leak inside an arena, but misses one that fills pages which were freed before. With what
-    `malloc` counts it is the other way round.
-    """
+    """Runs stretches of items, and reads the memory between them, while nothing is at work."""
     deadline, on_gpu = time.monotonic() + seconds, any(stage.on_gpu for stage in pipeline.stages)
     for stage in pipeline.stages:
         # ONNX Runtime keeps a plan for each new shape, which is warm-up too.
@@ -53,7 +49,7 @@ def leak_per_item(pipeline: Pipeline, seconds: float) -> float:
         resident.append((pipeline.items, memory.in_use()))
         allocated.append((pipeline.items, memory.allocated()))
         gpu.append((pipeline.items, nvidia.gpu_memory_in_use() if on_gpu else 0))
-        leak = max(even_growth(resident), steady_growth(allocated)) + steady_growth(gpu)
+        leak = host_leak(resident, allocated) + steady_growth(gpu)
         must_end = time.monotonic() > deadline or resident[-1][1] - resident[0][1] > MOST_BYTES
         if (count >= FEWEST_READINGS and must_end) or (count >= STRETCHES and not leak):
             break

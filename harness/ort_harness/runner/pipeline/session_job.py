@@ -16,8 +16,7 @@ from . import nvidia, sessions
 from .heartbeat import Heartbeat
 from .leaks import checks_for_leak, kept_by_outputs, leak_per_item
 from .output_record import record_outputs
-from .sensitivity import record_sensitivity
-from .stages import FunctionStage, ModelStage, Stage
+from .stages import FunctionStage, ModelStage, RunningStage
 from .threads import Pipeline, StageFailed
 from .timing import after, time_alone, time_steady_state
 
@@ -45,7 +44,7 @@ def _run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
     stage_times = [{"load": stage.load_ns, "first": each[0]} for stage, each in zip(stages, pipeline.durations)]
     first_peak = memory.peak()
     if job["inspect"]:
-        record_outputs(pipeline, first_items.pop(), effort["checked_items"], effort["most_seconds"], folder)
+        record_outputs(pipeline, first_items.pop(), effort, folder)
         memory.forget_peak()  # What saving outputs added to it.
     del first_items
 
@@ -60,8 +59,6 @@ def _run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
     result = _describe_sessions(job, stages, warmup_items, lacking)
     if checks_for_leak(job, pipeline, figures["time"]):
         figures["leak"] = leak_per_item(pipeline, effort["leak_seconds"])
-    if job["inspect"]:
-        record_sensitivity(pipeline, job, folder)
     if effort["kept_memory"]:
         figures.update(kept_by_outputs(pipeline))
     return {**result, "figures": figures, "stages": {s.plan["name"]: times for s, times in zip(stages, stage_times)}}
@@ -74,7 +71,7 @@ def _load_pipeline(job: dict[str, Any], folder: Path) -> Pipeline:
     return Pipeline(stages, heartbeats, job["plan"]["queue_depth"])
 
 
-def _load(job: dict[str, Any], folder: Path, index: int, heartbeat: Heartbeat) -> Stage:
+def _load(job: dict[str, Any], folder: Path, index: int, heartbeat: Heartbeat) -> RunningStage:
     plan = job["plan"]["stages"][index]
     heartbeat.claim(threading.get_ident())
     heartbeat.beat()

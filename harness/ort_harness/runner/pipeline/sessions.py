@@ -11,10 +11,8 @@ from typing import Any
 
 import onnxruntime as ort
 
+from ..common.disabling import disabled_by_entry
 from ..common.options import set_options, settings_in_effect
-
-CUDA = "CUDAExecutionProvider"
-TENSORRT = "TensorrtExecutionProvider"
 
 
 def share_thread_pool(sizes: list[int]) -> list[str]:
@@ -36,14 +34,11 @@ def open_session(plan: dict[str, Any], job: dict[str, Any], profile_prefix: Path
     if profile_prefix:
         options.enable_profiling, options.profile_file_prefix = True, str(profile_prefix)
     provider_options = [dict(plan["provider_options"].get(name, {})) for name in plan["providers"]]
+    disabled = {*plan["disabled_optimizers"], *disabled_by_entry(plan["config_entries"], ort.__version__)}
 
     start = time.perf_counter_ns()
     session = ort.InferenceSession(
-        plan["model"],
-        options,
-        plan["providers"],
-        provider_options,
-        disabled_optimizers=set(plan["disabled_optimizers"]),
+        plan["model"], options, plan["providers"], provider_options, disabled_optimizers=disabled
     )
     load_ns = time.perf_counter_ns() - start
     # Otherwise a failed run would silently go on with another provider.

@@ -19,12 +19,12 @@ from ..common.values import NARROW_TYPES, as_feed, to_host
 from .calls import BoundCall, GraphCall, PlainCall
 from .inputs import OwnInputs
 from .nvidia import replays_cuda_graph
-from .sessions import CUDA, TENSORRT, open_session
+from .sessions import open_session
 from .threads import Item, StageFailed
 
 
-class Stage:
-    """Several threads may call one at the same time."""
+class RunningStage:
+    """A stage inside the measured process. Several threads may call it at the same time."""
 
     plan: dict[str, Any]
     load_ns: int
@@ -51,7 +51,7 @@ class Stage:
         pass
 
 
-class ModelStage(Stage):
+class ModelStage(RunningStage):
     def __init__(self, plan: dict[str, Any], job: dict[str, Any], profile_prefix: Path | None) -> None:
         self.plan, self._job, self._profile_prefix = plan, job, profile_prefix
         self._profiles: list[dict[str, Any]] = []
@@ -66,9 +66,9 @@ class ModelStage(Stage):
 
         provider = self.session.get_providers()[0]
         options = plan["provider_options"].get(provider, {})
-        self.on_gpu = provider in (CUDA, TENSORRT)
+        self.on_gpu = provider in job["device_types"]
         self.device_outputs = plan["device_outputs"] if self.on_gpu else ()
-        self._gpu = "cuda", int(options.get("device_id", 0))
+        self._gpu = job["device_types"].get(provider), int(options.get("device_id", 0))
         self.replays_cuda_graph = replays_cuda_graph(options)
         self._has_narrow_outputs = any(output.type in NARROW_TYPES for output in self.session.get_outputs())
 
@@ -101,7 +101,7 @@ class ModelStage(Stage):
             self._own.vary(0)
             self._turns = self._own.items
 
-    def host_feeds(self, item: Item) -> dict[str, Any]:
+    def _host_feeds(self, item: Item) -> dict[str, Any]:
         return {name: as_feed(value) for name, value in self._feeds(item).items()}
 
     @contextmanager
@@ -112,7 +112,7 @@ class ModelStage(Stage):
             return
         feeds = {
             name: value if isinstance(value, ort.OrtValue) else copy.deepcopy(value)
-            for name, value in self.host_feeds(item).items()
+            for name, value in self._host_feeds(item).items()
         }
         try:
             outputs = self.session.run(None, feeds)
@@ -185,7 +185,7 @@ class ModelStage(Stage):
         return feeds
 
 
-class FunctionStage(Stage):
+class FunctionStage(RunningStage):
     """Calls `function(inputs)` with the previous stage's outputs by name, as numpy arrays."""
 
     def __init__(self, plan: dict[str, Any]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable
 from functools import partial
@@ -26,20 +27,16 @@ def time_steady_state(
     pipeline: Pipeline, effort: dict[str, Any], rate: float | None
 ) -> tuple[dict[str, float], list[dict[str, float]]]:
     """The figures, and each stage's percentiles."""
-    # The first pass meets each shape for the first time, and callers need a few items each to overlap.
-    counts = [2 * pipeline.pass_length] * (pipeline.pass_length > 1)
-    counts += [ITEMS_PER_CALLER * callers for callers in pipeline.callers if callers > 1]
-    # A process that is there for its times must get past filling the queues, however brief it is.
-    counts += [pipeline.capacity + FEWEST_ITEMS] * (pipeline.capacity > 1 and effort["seconds"] > 0)
-    earlier_items, waited, fewest = pipeline.items, waited_for_a_core(), max([FEWEST_ITEMS, *counts])
-    pipeline.run(max([effort["most_items"], *counts]), partial(_is_enough, pipeline, effort, rate, fewest), rate)
+    needed = _items_needed(pipeline, is_timed=effort["seconds"] > 0)
+    earlier_items, waited, fewest = pipeline.items, waited_for_a_core(), max(FEWEST_ITEMS, needed)
+    pipeline.run(max(effort["most_items"], needed), partial(_is_enough, pipeline, effort, rate, fewest), rate)
     waiting_share = max(0, waited_for_a_core() - waited) / (time.perf_counter_ns() - pipeline.began)
 
     # While the pipeline empties, its last stages have the machine to themselves.
     end = pipeline.finished_while_fed if pipeline.finished_while_fed >= fewest else len(pipeline.ends)
     times = _item_times(pipeline, rate)[:end]
     warmup = warmup_items(times)
-    burst = 1 if rate else -(-pipeline.capacity // pipeline.pass_length)
+    burst = 1 if rate else math.ceil(pipeline.capacity / pipeline.pass_length)
     figures = {
         "time": time_per_item(by_pass(times, warmup, pipeline.pass_length), burst, waiting_share),
         "p99": float(np.percentile(pipeline.latencies[warmup:end], 99)),
@@ -62,6 +59,17 @@ def time_alone(pipeline: Pipeline, seconds: float, rate: float | None) -> list[f
         pipeline.run(1, rate=rate)
         durations.append([each[0] for each in pipeline.durations])
     return list(map(float, np.median(durations, axis=0)))
+
+
+def _items_needed(pipeline: Pipeline, is_timed: bool) -> int:
+    """The fewest items that reach the steady state, whatever the effort allows."""
+    # Callers need a few items each to overlap.
+    counts = [ITEMS_PER_CALLER * callers for callers in pipeline.callers if callers > 1]
+    if pipeline.pass_length > 1:
+        counts.append(2 * pipeline.pass_length)  # The first pass meets each shape for the first time.
+    if is_timed and pipeline.capacity > 1:
+        counts.append(pipeline.capacity + FEWEST_ITEMS)  # The queues must fill first.
+    return max(counts, default=0)
 
 
 def _item_times(pipeline: Pipeline, rate: float | None) -> Any:

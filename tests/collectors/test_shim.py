@@ -1,24 +1,18 @@
-"""What the shim sees of a C program, one real process at a time."""
+"""What only a C program can do. test_scenarios.py has the rest."""
 
 import json
 import os
 import subprocess
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from models import LOADING_ORT, write_model
-from ort_bisect.candidates.candidate import Needs, Target
-from ort_bisect.candidates.installer import open_installer
-from ort_bisect.options import Options
-from ort_bisect.progress import Notes, Progress
 from ort_builds.cache.entries import Cache
 from ort_builds.native import c_library
 from ort_harness.effort import OUTPUTS_EFFORT, Effort
 from ort_harness.errors import ProcessFailed
-from ort_harness.outputs.nudged_weights import STAND_INS
-from ort_harness.plan import CPU, CUDA, Plan, SessionChanges
+from ort_harness.plan import CPU, CUDA, Plan
 from ort_harness.process.measure import measure
 from ort_harness.process.watching import Limits
 
@@ -30,14 +24,6 @@ def scenes(tmp_path_factory):
     return program
 
 
-@pytest.fixture(scope="module")
-def runtime(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("ORT_BISECT_LOCK", str(tmp_path_factory.mktemp("lock") / "lock"))
-        with open_installer(Options(device="cpu"), Progress(), Notes()) as installer:
-            return installer.runtime(Target(installer.sources.candidate("1.21.0"), (3, 10), Needs(offers_library=True)))
-
-
 @pytest.fixture
 def run(tmp_path, scenes, runtime):
     for name in ("a", 'a "é"'):
@@ -45,8 +31,8 @@ def run(tmp_path, scenes, runtime):
     write_model(tmp_path / "b.onnx", "(float[N] x) => (float[N] y) { y = Neg(x) }")
     (tmp_path / "profiles").mkdir()
 
-    def measured(scene, library="ORT_DYLIB_PATH", effort=None, profile=False, changes=None):
-        plan = Plan("c", command=[str(scenes), library, scene], folder=str(tmp_path), session_changes=changes)
+    def measured(scene, library="ORT_DYLIB_PATH", effort=None, profile=False):
+        plan = Plan("c", command=[str(scenes), library, scene], folder=str(tmp_path))
         more = {"inspect": bool(effort), "profile_into": tmp_path / "profiles" if profile else None}
         return measure(plan, runtime, effort or Effort(), Limits(120), **more)
 
@@ -88,10 +74,6 @@ def test_a_timed_process_has_figures_and_no_profile(run, tmp_path):
     assert not measurement.profiles
 
 
-def test_the_outputs_of_threads_come_in_one_order(run):
-    assert first_values(run("threads", effort=OUTPUTS_EFFORT).outputs["y"]) == [-1, -2, -3]
-
-
 @pytest.mark.parametrize(
     ("scene", "all_calls", "profiled"),
     [("threads", 180, 100), ("server", 7, 7), ("own_profile", 120, 120), ("reloads", 60, 24)],
@@ -113,20 +95,6 @@ def test_a_refused_provider_is_caught_although_the_program_goes_on(run):
     assert measurement.settings["b.session.disable_prepacking"] == "1"
 
 
-@pytest.mark.parametrize(("disabled", "operators"), [([], {"QuickGelu"}), (["QuickGeluFusion"], {"Sigmoid", "Mul"})])
-def test_changes_reach_the_session(run, tmp_path, disabled, operators):
-    graph = "(float[4] x) => (float[4] y) { s = Sigmoid(x) m = Mul(x, s) y = Add(m, one) }"
-    write_model(tmp_path / "fused.onnx", graph, one=np.ones(4, np.float32))
-    options = {"intra_op_num_threads": 2, "execution_mode": "ORT_PARALLEL", "enable_mem_reuse": False}
-    changes = SessionChanges(options, {"session.intra_op.allow_spinning": "0"}, disabled_optimizers=disabled)
-    measurement = run("fused", profile=True, changes=changes)
-    nodes = [event["args"] for event in events(measurement, "fused") if event["cat"] == "Node"]
-    assert {node["op_name"] for node in nodes} == {"Add", *operators}
-    assert len(nodes[0]["thread_scheduling_stats"]["sub_threads"]) == 1
-    assert measurement.settings["fused.execution_mode"] == "ORT_PARALLEL"
-    assert measurement.lacking == ["enable_mem_reuse=False"]
-
-
 def test_loading_the_shim_loads_the_candidates_library(runtime):
     code = f"{LOADING_ORT}; print(open('/proc/self/maps').read())"
     mapped = subprocess.check_output([runtime.python, "-S", "-c", code], env=os.environ | runtime.library_variables)
@@ -143,11 +111,3 @@ def test_without_a_compiler_the_program_runs_on_the_library_itself(runtime, tmp_
     detour = c_library.detour_to(runtime.library, Cache(tmp_path / "cache"))
     assert Path(detour.variables["ORT_DYLIB_PATH"]).resolve() == runtime.library.resolve()
     assert "no C compiler" in detour.problem
-
-
-def test_an_experiment_can_give_a_program_another_model(run, tmp_path, monkeypatch):
-    monkeypatch.setenv(STAND_INS, str(tmp_path / "copies"))
-    copy = Path(f'{tmp_path}/copies{tmp_path.resolve()}/a "é".onnx')
-    copy.parent.mkdir(parents=True)
-    write_model(copy, "(float[4] x) => (float[4] y) { y = Abs(x) }")
-    assert first_values(run("every_way", effort=OUTPUTS_EFFORT).outputs['a "é".y']) == [5, 5]

@@ -108,7 +108,6 @@ static void reloads(void) {
     for (int i = 0; i < 20; i++) shared = session("a.onnx"), run(shared, 3, 1), api[95](shared);
 }
 
-static void fused(void) { run(session("fused.onnx"), 1, 1); }
 static void too_new(void) { api[294](NULL); }
 
 int main(int count, char **words) {
@@ -121,5 +120,5 @@ int main(int count, char **words) {
     CALL(24, options, 1);
 #define SCENE(name) if (!strcmp(words[2], #name)) name();
     SCENE(every_way) SCENE(threads) SCENE(workers) SCENE(server) SCENE(own_profile) SCENE(providers) SCENE(reloads)
-    SCENE(fused) SCENE(too_new)
+    SCENE(too_new)
 }

@@ -1,4 +1,4 @@
-"""How large the difference between two arrays is, beside what rounding can do to each of their values.
+"""The relative differences between two arrays, each by the scale on which its value rounds.
 
 Rounding errors grow with the terms of a sum and not with its result, so a value near zero has to be judged by the
 values around it. But an array may mix quantities, as a detector's rows mix pixels with scores, and a large one must not
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+FloatArray = NDArray[np.float64]
 
 _OUTLIER_OVER_MEDIAN = 30
 _LARGEST_OVER_ORDINARY = 16
@@ -23,31 +23,16 @@ _SPREAD_OVER_LOWEST_DECILE = 8
 _SPREAD_OVER_CHANNEL = 4
 _ERROR_OVER_MEDIAN = 3
 _FEWEST_WITNESSES = 4
-ERROR_OVER_SEEN = 3
 
 
-def relative_differences(old: Floats, new: Floats, tolerance: float) -> Floats:
+def relative_differences(old: FloatArray, new: FloatArray, tolerance: float) -> FloatArray:
     """The arrays have one shape and finite values, of which some differ."""
     sizes, errors = np.maximum(np.abs(old), np.abs(new)), np.abs(new - old)
     borne_out = np.minimum(_size_of_moved(sizes, errors, tolerance), _size_of_channels(sizes))
     return np.asarray(errors / np.maximum(np.maximum(sizes, _ordinary_size(sizes)), borne_out))
 
 
-def likely_errors(seen: Floats, sizes: Floats) -> Floats:
-    """How far rounding may move each value, given the largest errors and sizes that were seen in it.
-
-    Which values it strikes is chance, so the worst error counts for all: in proportion, for a channel of small values.
-    """
-    if not sizes.any():
-        return np.zeros(())
-    channel = np.array(sizes.max())
-    for across in _all_axes_but_one(sizes):
-        channel = np.minimum(channel, sizes.max(axis=across, keepdims=True))
-    share = np.minimum(1, _SPREAD_OVER_CHANNEL * channel / _root_mean_square(sizes))
-    return np.asarray(ERROR_OVER_SEEN * seen.max() * share)
-
-
-def _ordinary_size(sizes: Floats) -> float:
+def _ordinary_size(sizes: FloatArray) -> float:
     largest = float(sizes.max())
     # A mask's value may fill most of an array.
     others = sizes[(sizes > 0) & (sizes < largest)]
@@ -55,7 +40,7 @@ def _ordinary_size(sizes: Floats) -> float:
     return min(1, max(_root_mean_square(sizes[sizes <= limit]), min(1, largest) / _LARGEST_OVER_ORDINARY))
 
 
-def _size_of_moved(sizes: Floats, errors: Floats, tolerance: float) -> float:
+def _size_of_moved(sizes: FloatArray, errors: FloatArray, tolerance: float) -> float:
     """Their spread, if the array's small values fit one distribution with them or the errors are alike throughout."""
     moved = sizes[errors > 0]
     if moved.size < _FEWEST_WITNESSES:
@@ -67,7 +52,7 @@ def _size_of_moved(sizes: Floats, errors: Floats, tolerance: float) -> float:
     return min(fitting, _root_mean_square(moved))
 
 
-def _size_of_channels(sizes: Floats) -> Floats:
+def _size_of_channels(sizes: FloatArray) -> FloatArray:
     """For each value, the least size among its row, its column and so on, where they hold enough values to tell."""
     least: NDArray[Any] = np.array(np.inf)
     for across in _all_axes_but_one(sizes):
@@ -77,14 +62,14 @@ def _size_of_channels(sizes: Floats) -> Floats:
     return least
 
 
-def _all_axes_but_one(values: Floats) -> list[tuple[int, ...]]:
+def _all_axes_but_one(values: FloatArray) -> list[tuple[int, ...]]:
     axes = range(values.ndim)
     return [tuple(other for other in axes if other != axis) for axis in axes if values.shape[axis] > 1]
 
 
-def _quantile(values: Floats, share: float) -> float:
+def _quantile(values: FloatArray, share: float) -> float:
     return float(np.quantile(values, share, method="lower"))
 
 
-def _root_mean_square(values: Floats) -> float:
+def _root_mean_square(values: FloatArray) -> float:
     return float(np.sqrt(np.mean(values**2)))

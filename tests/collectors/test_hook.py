@@ -1,20 +1,16 @@
-"""Unchanged Python programs, one real process at a time."""
+"""What only a Python program can do. test_scenarios.py has the rest."""
 
 import json
 import socket
 import textwrap
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from models import EXAMPLES, write_model
 from ort_harness.effort import OUTPUTS_EFFORT, Effort
 from ort_harness.errors import BadWorkload
 from ort_harness.outputs.comparing import output_changes
-from ort_harness.outputs.nudged_weights import STAND_INS
-from ort_harness.outputs.printed_lines import describe_difference
 from ort_harness.plan import CPU, CUDA, Plan, SessionChanges
 from ort_harness.process.measure import measure
 from ort_harness.process.watching import Limits
@@ -192,24 +188,6 @@ def test_outputs_of_threads_do_not_depend_on_their_order(run):
     assert len(one["y"].items) == 60 and output_changes(one, other) == []
 
 
-def test_rounding_in_a_quantising_model_is_allowed_for(run, tmp_path):
-    graph = "(float[N] x) => (float[N] y) { q = QuantizeLinear(x, step) y = DequantizeLinear(q, step) }"
-    write_model(tmp_path / "int8.onnx", graph, step=np.array(1, np.float32))
-    code = 'make("int8.onnx").run(None, {"x": np.arange(50, dtype=np.float32) + 0.5})'
-    measurement = run(code, effort=OUTPUTS_EFFORT)
-    assert calls(measurement) == {"int8": 1} and np.max(measurement.outputs["y"].slack[(50,)]) >= 1
-
-
-def test_a_programs_leak_is_read_between_its_calls(run):
-    code = """
-    session, kept = make(), []
-    for _ in range(40):
-        kept.append(b"x" * 200_000)
-        session.run(None, X)
-    """
-    assert run(code, effort=replace(Effort(), leak_always=True)).figures["leak"] == pytest.approx(200_000, rel=0.2)
-
-
 def test_a_server_is_recognised_and_its_load_script_is_not(run, monkeypatch):
     monkeypatch.setattr(servers, "IDLE_SECONDS", 0.6)
     code = """
@@ -230,29 +208,3 @@ def test_the_example_of_a_server_under_load(run, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as free:
         monkeypatch.setenv("PORT", str(free.getsockname()[1]))
     assert calls(run("", ["sh", str(EXAMPLES / "serve_and_load.sh")])) == {"lrn": 51}
-
-
-@pytest.mark.parametrize(
-    ("new", "expected"),
-    [
-        (["took 0.7 s", "cat 0.91", "dog 0.2"], 'differs: line 3, "dog 0.2", is new'),
-        (["took 0.7 s", "fox 0.91"], 'differs: line 2 was "cat 0.91" and is "fox 0.91"'),
-        (["took 0.5000001 s", "cat 0.5"], 'differs: line 2 was "cat 0.91" and is "cat 0.5"'),
-    ],
-)
-def test_the_first_differing_lines_are_shown(new, expected):
-    assert describe_difference(["took 0.5 s", "cat 0.91"], new) == expected
-
-
-def test_a_long_line_is_shown_around_its_difference():
-    text = describe_difference(["a" * 500 + " cat " + "b" * 500], ["a" * 500 + " dog " + "b" * 500])
-    assert " cat " in text and " dog " in text and len(text) < 300
-
-
-def test_an_experiment_can_give_a_program_another_model(run, tmp_path, monkeypatch):
-    monkeypatch.setenv(STAND_INS, str(tmp_path / "copies"))
-    copy = Path(f"{tmp_path}/copies{tmp_path.resolve()}/relu.onnx")
-    copy.parent.mkdir(parents=True)
-    copy.write_bytes((tmp_path / "neg.onnx").read_bytes())
-    measurement = run("make().run(None, X)", effort=OUTPUTS_EFFORT)
-    assert measurement.outputs["y"].items[0][0] == -1 and measurement.models == {"relu": str(tmp_path / "relu.onnx")}
