@@ -5,13 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from ort_builds.cache.files import replacing
-from ort_builds.history.commands import GitFailed, query, run
+from ort_builds.history.commands import GitFailed, query, run, run_offline
 
 ANSWER_SECONDS = 30
 
 
 def find_git_dir(folder: Path) -> Path:
-    return Path(run(folder, "rev-parse", "--absolute-git-dir").removesuffix("\n"))
+    return Path(run_offline(folder, "rev-parse", "--absolute-git-dir").removesuffix("\n"))
 
 
 def remotes(git_dir: Path) -> dict[str, str]:
@@ -43,6 +43,11 @@ def copy_tags(lender: Path, git_dir: Path, commit_id: str) -> None:
 def blob_sources(git_dir: Path) -> dict[str, str]:
     """The remotes that hold the blobs which a partial clone lacks."""
     return {name: url for name, url in remotes(git_dir).items() if _promises_blobs(git_dir, name)}
+
+
+def is_partial(git_dir: Path) -> bool:
+    """Whether reading one of the cache's repositories may make git fetch blobs."""
+    return b"promisor" in (git_dir / "config").read_bytes()
 
 
 def create(git_dir: Path, url: str | None = None) -> None:

@@ -41,13 +41,17 @@ def environment() -> dict[str, str]:
 
 
 def query(git_dir: Path, *arguments: str) -> str:
-    """Git's answer from what is on disk. It starts no other process and ends at once, so it needs no supervisor."""
+    """`run_offline` in a repository, without the last line's end."""
+    return run_offline(Path(os.sep), f"--git-dir={git_dir.absolute()}", *arguments).removesuffix("\n")
+
+
+def run_offline(folder: Path, *arguments: str, stdin: str = "") -> str:
+    """Git's answer from what is on disk. It starts no other process and soon ends, so it needs no supervisor."""
     # GitPython can add variables, and cannot remove any.
-    unset = ["env", *(f"--unset={name}" for name in _REPOSITORY_VARIABLES)]
-    command = [*unset, *_git(Path(os.sep), f"--git-dir={git_dir.absolute()}", *arguments)]
-    with _start(command, stdin=subprocess.DEVNULL, env=_UNATTENDED | {"GIT_NO_LAZY_FETCH": "1"}) as process:
-        output, errors = process.communicate()
-    return _printed(process.returncode, output, errors).removesuffix("\n")
+    command = ["env", *(f"--unset={name}" for name in _REPOSITORY_VARIABLES), *_git(folder, *arguments)]
+    with _start(command, stdin=subprocess.PIPE, env=_UNATTENDED | {"GIT_NO_LAZY_FETCH": "1"}) as process:
+        output, errors = process.communicate(stdin.encode())
+    return _printed(process.returncode, output, errors)
 
 
 def run(folder: Path, *arguments: str, stdin: str = "", timeout: float | None = None) -> str:

@@ -10,7 +10,7 @@ from ort_builds.cache.entries import Cache, fingerprint
 from ort_builds.credentials import without_credentials
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.history import clones
-from ort_builds.history.commands import GitFailed, query, run
+from ort_builds.history.commands import GitFailed, query, run, run_offline
 
 UPSTREAM = "https://github.com/microsoft/onnxruntime.git"
 
@@ -164,7 +164,7 @@ class Repository:
     def files_matching(self, commit: Commit, pattern: str, pathspecs: Sequence[str]) -> dict[str, str]:
         """The text of the files that match an extended regular expression. Empty if their blobs cannot be had."""
         try:
-            if clones.blob_sources(self.git_dir):
+            if clones.is_partial(self.git_dir):
                 # A diff fetches the missing blobs in one request, where grep would make one for each.
                 empty_tree = self._run("hash-object", "-t", "tree", "--stdin").strip()
                 self._run("diff", "--shortstat", "--no-renames", empty_tree, commit.id, "--", *pathspecs)
@@ -176,7 +176,8 @@ class Repository:
         return {name.partition(":")[2]: text for name, text in zip(found, texts, strict=False)}
 
     def _run(self, *arguments: str, stdin: str = "") -> str:
-        return run(self.git_dir, "--git-dir=.", *arguments, stdin=stdin)
+        git = run if clones.is_partial(self.git_dir) else run_offline
+        return git(self.git_dir, "--git-dir=.", *arguments, stdin=stdin)
 
     def _find(self, *revisions: str, git_dir: Path | None = None) -> Commit | None:
         for revision in revisions:
