@@ -1,22 +1,20 @@
 """What a model takes and gives, read without ONNX Runtime and without its external weights."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import onnx
-from google.protobuf.message import Message
 from onnx import TensorProto
 
 from ort_harness.errors import BadWorkload
-from ort_harness.model.external import as_external, external_weights
-from ort_harness.model.external import external_files as external_files
+from ort_harness.model.external import external_weights
 from ort_harness.model.files import read_model
 from ort_harness.model.graph import Graph
 from ort_harness.model.shapes import Dims, declared_dims
-from ort_harness.model.walk import function_nodes, messages, weights
+from ort_harness.model.walk import function_nodes, weights
 from ort_harness.plan import Container
 
 LOW_PRECISION = re.compile(r"b?float16|float[48]_.*")
@@ -122,13 +120,6 @@ def read_signature(path: Path) -> Signature:
         quantises=quantises,
         domains={node.domain for node in nodes},
     )
-
-
-def external_tensors(model: Message) -> Iterator[tuple[TensorProto, dict[str, str]]]:
-    """Each with its `location` and `offset`."""
-    for message in messages(model):
-        if isinstance(message, TensorProto) and (weight := as_external(message)):
-            yield message, {"location": weight.location, "offset": str(weight.offset)}
 
 
 def _tensor(value: onnx.ValueInfoProto) -> Tensor:

@@ -23,8 +23,7 @@ def values_at(
     last = [each.name for each in plan.stages].index(stage)
     with TemporaryDirectory(prefix="ort-bisect-") as scratch:
         stages = [*plan.stages[:last], exposing(plan.stages[last], tensors, Path(scratch))]
-        # Nothing is compared, so a model that quantises needs no measure of its rounding.
-        plan = replace(plan, stages=[replace(each, quantises=False) for each in stages])
+        plan = replace(plan, stages=stages)
         effort = replace(OUTPUTS_EFFORT, checked_items=items)
         outputs = measure(plan, runtime, effort, limits, inspect=True).outputs or {}
     found = {}
