@@ -5,11 +5,11 @@ with another. The shim has every tag.
 """
 
 import shutil
-import subprocess
 from pathlib import Path
 
 from ort_builds.cache.entries import Cache, fingerprint
 from ort_builds.errors import Unavailable
+from ort_common.children import run_child
 
 SOURCES = Path(__file__).with_name("shim")
 FILE = "ort-bisect-shim.so"
@@ -34,7 +34,7 @@ def shim(cache: Cache) -> Path:
         (folder / "versions").write_text("\n".join(f"VERS_{version} {{}};" for version in LINKABLE_VERSIONS))
         files = [path for path in sources if path.suffix == ".c"]
         command = [compiler, *FLAGS, "-I.", *files, "-Wl,--version-script=versions", "-ldl", "-o", FILE]
-        compiled = subprocess.run(list(map(str, command)), cwd=folder, capture_output=True, errors="replace")
+        compiled = run_child(list(map(str, command)), cwd=folder, errors="replace")
         if compiled.returncode:
             reason = " ".join(compiled.stderr.split())[-300:]
             raise Unavailable(f"The C compiler {compiler} cannot build the library that sees them ({reason}). Mend it.")
