@@ -8,10 +8,11 @@ from pathlib import Path
 import pytest
 
 from models import EXAMPLES, write_model
+from ort_common.devices import CPU, CUDA
 from ort_harness.effort import OUTPUTS_EFFORT, Effort
 from ort_harness.errors import BadWorkload
 from ort_harness.outputs.comparing import output_changes
-from ort_harness.plan import CPU, CUDA, Plan, SessionChanges
+from ort_harness.plan import Plan, SessionChanges
 from ort_harness.process.measure import measure
 from ort_harness.process.watching import Limits
 from ort_harness.program import servers
@@ -168,10 +169,12 @@ def test_changes_reach_every_session_and_a_lost_provider_is_seen(run):
     moved.run(None, X)
     """
     options = {"intra_op_num_threads": 2, "graph_optimization_level": "ORT_ENABLE_LAYOUT"}
-    changes = SessionChanges(options, {"session.disable_prepacking": "1"}, {CUDA: {"use_tf32": "0"}}, ["GeluFusion"])
+    changes = SessionChanges(
+        options, {"session.disable_prepacking": "1"}, {CUDA.provider: {"use_tf32": "0"}}, ["GeluFusion"]
+    )
     measurement = run(code, ["python", "-I", "app.py"], changes=changes)
     assert calls(measurement) == {"relu": 0, "neg": 1} and not measurement.profiles
-    assert (measurement.asked["neg"], measurement.providers["neg"]) == ([CUDA, CPU], [CPU])
+    assert (measurement.asked["neg"], measurement.providers["neg"]) == ([CUDA.provider, CPU.provider], [CPU.provider])
     for stage in ("relu", "neg"):
         assert measurement.settings[f"{stage}.intra_op_num_threads"] == "2"
         assert measurement.settings[f"{stage}.disabled_optimizers"] == "GeluFusion"

@@ -9,9 +9,10 @@ import onnx
 import pytest
 
 from models import write_model
+from ort_common.devices import CPU, CUDA
 from ort_harness.effort import OUTPUTS_EFFORT, Quota
 from ort_harness.outputs.comparing import output_changes
-from ort_harness.plan import CPU, CUDA, SessionChanges
+from ort_harness.plan import SessionChanges
 from ort_harness.workload.session_changes import with_changes
 
 ROW = "(float[1, 64] x) => (float[1, 64] y)"
@@ -114,7 +115,7 @@ def test_optimisers_are_turned_off_beside_the_users_own(collector, own, added, o
 
 def test_a_lost_provider_is_seen(collector):
     measurement = collector.outputs(collector.plan("double.onnx", asks_for_cuda=True))
-    assert (measurement.asked["double"][0], measurement.providers["double"]) == (CUDA, [CPU])
+    assert (measurement.asked["double"][0], measurement.providers["double"]) == (CUDA.provider, [CPU.provider])
 
 
 @pytest.mark.parametrize("collector", ["runner", "hook"], indirect=True)

@@ -15,7 +15,8 @@ from ort_bisect.candidates.candidate import Needs, Target
 from ort_bisect.candidates.installer import open_installer
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
-from ort_harness.plan import CPU, CUDA, Plan, SessionChanges
+from ort_common.devices import CPU, CUDA
+from ort_harness.plan import Plan, SessionChanges
 from ort_harness.process import gpu
 from ort_harness.process.capture import capture
 from ort_harness.process.watching import Limits
@@ -83,7 +84,7 @@ def test_on_a_gpu_both_sessions_are_profiled_and_take_provider_options(product, 
     with open_installer(options, Progress(), Notes()) as installer:
         (target,) = installer.sources.pythons.for_comparing([installer.sources.candidate("1.27.0")])
         runtime = installer.runtime(Target(target.candidate, target.python, Needs(offers_library=True)))
-    changes = SessionChanges(provider_options={CUDA: {"use_tf32": "0"}})
+    changes = SessionChanges(provider_options={CUDA.provider: {"use_tf32": "0"}})
     command = [service, "--cuda", "20", *gpu_models]
     plan = Plan("c", command=command, folder=str(product.folder), session_changes=changes)
 
@@ -91,9 +92,9 @@ def test_on_a_gpu_both_sessions_are_profiled_and_take_provider_options(product, 
 
     measurement = captured.measurement
     print(measurement.settings, measurement.lacking, captured.nsight_problem)
-    assert measurement.providers == {"left": [CUDA, CPU], "right": [CUDA, CPU]}
+    assert measurement.providers == {"left": [CUDA.provider, CPU.provider], "right": [CUDA.provider, CPU.provider]}
     assert set(measurement.profiles) == {"left", "right"}
-    assert measurement.settings[f"left.{CUDA}.use_tf32"] == "0"
+    assert measurement.settings[f"left.{CUDA.provider}.use_tf32"] == "0"
     if find_nsys():
         export = sqlite3.connect(captured.nsight_export)
         ranges = dict(export.execute("select text, count(*) from NVTX_EVENTS group by text"))

@@ -10,9 +10,10 @@ import pytest
 from models import LOADING_ORT, write_model
 from ort_builds.cache.entries import Cache
 from ort_builds.native import c_library
+from ort_common.devices import CPU, CUDA
 from ort_harness.effort import OUTPUTS_EFFORT, Effort
 from ort_harness.errors import ProcessFailed
-from ort_harness.plan import CPU, CUDA, Plan
+from ort_harness.plan import Plan
 from ort_harness.process.measure import measure
 from ort_harness.process.watching import Limits
 
@@ -90,8 +91,8 @@ def test_forked_workers_lose_no_call(run):
 
 def test_a_refused_provider_is_caught_although_the_program_goes_on(run):
     measurement = run("providers")
-    assert measurement.asked == {"a": [CUDA], "b": []}
-    assert measurement.providers == {"a": [CPU], "b": [CPU]}
+    assert measurement.asked == {"a": [CUDA.provider], "b": []}
+    assert measurement.providers == {"a": [CPU.provider], "b": [CPU.provider]}
     assert measurement.settings["b.session.disable_prepacking"] == "1"
 
 

@@ -12,6 +12,7 @@ from typing import Any
 from packaging.version import Version
 
 from ort_common.devices import DEVICES, Device
+from ort_common.sentences import named, private, say
 from ort_harness.effort import Effort
 from ort_harness.errors import ProcessFailed
 from ort_harness.failure import Failure, describe_exit
@@ -22,8 +23,9 @@ from ort_harness.process import gpu, page_cache
 from ort_harness.process.engine_cache import with_engine_cache
 from ort_harness.process.gpu import Reading
 from ort_harness.process.watching import Finished, Limits, run_watched
-from ort_harness.program import printed as command_output
+from ort_harness.program import printed
 from ort_harness.program import watching as program
+from ort_harness.program.libraries import check_libraries, require_ort
 from ort_harness.program.settings import without_incidental
 
 LAUNCHER = Path(__file__).parent.parent / "runner" / "launch.py"
@@ -109,7 +111,7 @@ def measure(
             figures = _command_figures(plan, runtime, result, finished, folder)
             result = program.measured(program.reported_stages(plan, folder), figures, effort.quota)
             if keep == "outputs":
-                result["outputs"] |= command_output.as_outputs(finished.stdout)
+                result["outputs"] |= printed.as_outputs(finished.stdout)
         else:
             result["models"] = {stage.name: stage.model for stage in plan.stages if stage.model}
             result["asked"] = {stage.name: stage.providers for stage in plan.stages if stage.model}
@@ -161,30 +163,36 @@ def _launch(runtime: Runtime, folder: Path) -> list[str]:
 def _result(folder: Path, finished: Finished) -> dict[str, Any]:
     path = folder / "result.json"
     result: dict[str, Any] = json.loads(path.read_bytes()) if path.exists() else {}
+    if "stage" in result:
+        text = say("stage '{stage}' raised {cause}", stage=named(result["stage"]), cause=private(result["cause"]))
+        raise ProcessFailed(text, Failure.saying("raised", result["cause"]))
     if "error" in result:
-        raise ProcessFailed(result["error"], Failure.saying("raised", result.get("cause", result["error"])))
+        raise ProcessFailed(result["error"])
     if finished.status or not result:
         raise _exit_failure(finished.at_work, finished.status, finished.stderr)
     return result
 
 
 def _exit_failure(subject: str, status: int, stderr: str) -> ProcessFailed:
-    text = f"{subject} {describe_exit(status, stderr)}"
+    text = say("{subject} {ended}", subject=named(subject), ended=describe_exit(status, stderr))
     if "ModuleNotFoundError" in text:
-        text += ". Name what it needs with --package, or with --packages-from .venv or a requirements file"
+        text = say(
+            "{failure}. Name what it needs with --package, or with --packages-from .venv or a requirements file",
+            failure=text,
+        )
     return ProcessFailed(text, Failure.of_exit(status, stderr))
 
 
 def _command_figures(
     plan: Plan, runtime: Runtime, result: dict[str, Any], finished: Finished, folder: Path
 ) -> dict[str, float]:
-    loaded_ort = command_output.check_libraries(folder, runtime.root, runtime.library)
+    loaded_ort = check_libraries(folder, runtime.root, runtime.library)
     if result["status"]:
         raise _exit_failure("the command", result["status"], finished.stderr)
-    command_output.require_ort(loaded_ort, runtime.root)
+    require_ort(loaded_ort, runtime.root)
     figures: dict[str, float] = result["figures"]
     if plan.figure:
-        figures["printed"] = command_output.read_figure(plan.figure, finished.stdout, finished.stderr)
+        figures["printed"] = printed.read_figure(plan.figure, finished.stdout, finished.stderr)
     return figures
 
 

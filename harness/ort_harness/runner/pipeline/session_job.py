@@ -26,7 +26,7 @@ def run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
     try:
         return _run(job, folder)
     except StageFailed as failure:
-        return {"error": str(failure), "cause": failure.cause}
+        return {"error": str(failure), "stage": failure.stage, "cause": failure.cause}
 
 
 def _run(job: dict[str, Any], folder: Path) -> dict[str, Any]:

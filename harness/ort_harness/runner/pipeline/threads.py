@@ -23,6 +23,7 @@ LONGEST_COMMON_PASS = 4
 
 class StageFailed(Exception):
     def __init__(self, stage: str, cause: BaseException) -> None:
+        self.stage = stage
         self.cause = "".join(traceback.format_exception_only(type(cause), cause)).strip()
         super().__init__(f"stage '{stage}' raised {self.cause}")
 

@@ -1,0 +1,41 @@
+"""Checks in the dynamic loader's log that a program loaded the candidate's ONNX Runtime, and no other."""
+
+import re
+from pathlib import Path
+
+from ort_common.sentences import private, say
+from ort_harness.errors import LibraryMissing, WrongLibrary
+
+ORT_BINARY = r"(?:libonnxruntime\.so[.\d]*|onnxruntime_pybind11_state[^/\n]*\.so)"
+
+
+def check_libraries(folder: Path, environment: Path, library: Path | None) -> bool:
+    """Whether the program loaded the candidate's ONNX Runtime. Raises if it loaded another, or found none."""
+    log = "".join(file.read_text(errors="replace") for file in folder.glob("loader.*"))
+    if not library and re.search(r"file=(?:.*/)?libonnxruntime\.so[.\d]* ", log):
+        raise LibraryMissing(say("the command needs libonnxruntime, which this wheel does not hold"))
+    own_library = library.resolve() if library else None
+    loaded = {Path(path).resolve() for path in re.findall(rf"calling init: (.*{ORT_BINARY})$", log, re.MULTILINE)}
+    # A versioned name leads to the shim, which then loads the real library.
+    loaded = {path for path in loaded if re.fullmatch(ORT_BINARY, path.name) or path == own_library}
+    for path in loaded:
+        if not path.is_relative_to(environment.resolve()) and path != own_library:
+            raise WrongLibrary(
+                say(
+                    "the command loaded {path}, not the candidate's ONNX Runtime. Start it with a plain `python`, "
+                    "or link it without a fixed RPATH (-Wl,--enable-new-dtags)",
+                    path=private(path),
+                )
+            )
+    return bool(loaded)
+
+
+def require_ort(loaded: bool, environment: Path) -> None:
+    """A program that ended well without the candidate's binaries has said nothing about them."""
+    if not loaded and any(environment.glob("lib/python*/site-packages/onnxruntime/capi/*.so*")):
+        raise WrongLibrary(
+            say(
+                "the command never loaded the candidate's ONNX Runtime, so it cannot show a change. Start it with a "
+                "plain `python` or link it dynamically, on this machine, and let it inherit the LD_ variables"
+            )
+        )
