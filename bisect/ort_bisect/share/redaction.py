@@ -18,6 +18,8 @@ from ort_builds.credentials import without_credentials
 from ort_common.sentences import HIDDEN, Field, Privacy, Sentence, private
 
 _HOME = re.compile(r"/(?:home|Users)/([\w.-]+)")
+# TensorRT names a compiled subgraph after the model's graph. A finding may name one that no shared profile holds.
+_COMPILED_OPERATOR = re.compile(r"\w*Kernel_graph_")
 
 
 class Redactor:
@@ -45,7 +47,9 @@ class Redactor:
         if name in self.renamed:
             return self.renamed[name]
         safe = name
-        if span := private_span(name):
+        if self.hide_names and _COMPILED_OPERATOR.match(name):
+            safe = "Subgraph"
+        elif span := private_span(name):
             start, end = span
             safe = name[:start] + self._alias(name[start:end]) + name[end:]
         safe = self._without_secrets(safe)
