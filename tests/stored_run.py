@@ -6,11 +6,7 @@ from pathlib import Path
 import onnx
 
 from ort_bisect.share.measured_files import with_checksums
-from ort_common.sentences import (
-    named,
-    private,
-    say,
-)
+from ort_common.sentences import named, private, say
 from ort_harness.plan import Plan
 from ort_harness.workload.loading import Overrides, load_plan
 from ort_profiles.diff import diff

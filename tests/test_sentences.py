@@ -2,18 +2,16 @@
 
 import ast
 import copy
+import json
 import pickle
 import re
 from pathlib import Path
 
-import msgspec
 import pytest
 
 from ort_bisect.share.redaction import Redactor
 from ort_common.sentences import (
     NOTHING,
-    Sentence,
-    Statement,
     Template,
     joined,
     listed,
@@ -26,6 +24,8 @@ from ort_common.sentences import (
     reason,
     say,
 )
+from ort_profiles.records import Result
+from ort_profiles.result_json import result_as_json, result_from_json
 
 ROOT = Path(__file__).parent.parent
 PLACEHOLDER = re.compile(r"\{(\w+)(:[^{}]*)?\}")
@@ -63,10 +63,10 @@ def test_every_kind_is_worded_from_its_shared_fields_and_keeps_no_private_one(ki
     for place, call in kinds:
         template = call.args[0].value
         fields = {name: 0.5 if spec else private("password") for name, spec in PLACEHOLDER.findall(template)}
-        stored = msgspec.json.encode(Redactor().sentence(Template(template)(**fields)).source)
-        assert b"password" not in stored, place
+        stored = json.dumps(result_as_json(Result("none", Redactor().sentence(Template(template)(**fields)))))
+        assert "password" not in stored, place
         expected = PLACEHOLDER.sub(lambda field: format(0.5, field[2][1:]) if field[2] else "(hidden)", template)
-        assert Sentence(msgspec.json.decode(stored, type=Statement)) == expected, place
+        assert result_from_json(json.loads(stored) | {"summary": ""}).summary == expected, place
 
 
 @pytest.mark.parametrize(

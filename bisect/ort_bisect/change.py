@@ -16,10 +16,7 @@ from ort_bisect.options import Options
 from ort_bisect.search import Answer, Found
 from ort_builds.history import Commit
 from ort_common.devices import Device
-from ort_common.sentences import (
-    NOTHING,
-    Sentence,
-)
+from ort_common.sentences import NOTHING, Sentence
 from ort_profiles.records import Finding
 
 

@@ -8,16 +8,13 @@ that said it. Numbers are public, and a string that was not declared is private.
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from numbers import Real
 from typing import Self
 
-import msgspec
-
 HIDDEN = "(hidden)"
 LONGEST_LISTED_NAME = 120
-DEEPEST_NESTING = 50
 
 _PLACEHOLDER = re.compile(r"\{(\w+)(?::([^{}]*))?\}")
 _STORED_PLACEHOLDER = re.compile(r"\{(\w+)\}(\.?)")
@@ -36,7 +33,8 @@ class Privacy(StrEnum):
     """A whole sentence of a run that was stored before sentences had fields."""
 
 
-class Field(msgspec.Struct, frozen=True, omit_defaults=True, tag="field"):
+@dataclass(frozen=True)
+class Field:
     privacy: Privacy
     text: str
     option: str = ""
@@ -47,7 +45,8 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True, tag="field"):
     """Whether only the start of a very long text is shown."""
 
 
-class Statement(msgspec.Struct, frozen=True, tag="statement"):
+@dataclass(frozen=True)
+class Statement:
     kind: str
     """The template. Its placeholders are plain names, which are looked up and never evaluated."""
     fields: "dict[str, Statement | Field]"
@@ -56,12 +55,6 @@ class Statement(msgspec.Struct, frozen=True, tag="statement"):
         # A forged bundle that repeated a placeholder at every level would grow without bound.
         if sorted(name for name, _ in _STORED_PLACEHOLDER.findall(self.kind)) != sorted(self.fields):
             raise ValueError("a sentence must use each of its fields once")
-        if self.depth > DEEPEST_NESTING:
-            raise ValueError("a sentence is nested too deeply")
-
-    @property
-    def depth(self) -> int:
-        return 1 + max((inner.depth for inner in self.fields.values() if isinstance(inner, Statement)), default=0)
 
 
 class Sentence(str):
@@ -90,7 +83,7 @@ class Sentence(str):
         return Sentence(_with_fields(self.source, change))
 
     def with_texts(self, change: Callable[[str], str]) -> "Sentence":
-        return self.with_fields(lambda field: msgspec.structs.replace(field, text=change(field.text)))
+        return self.with_fields(lambda field: replace(field, text=change(field.text)))
 
 
 @dataclass(frozen=True)
@@ -163,7 +156,7 @@ def joined(parts: Iterable[Sentence], separator: str = " ") -> Sentence:
 
 def listed(names: Iterable[Sentence], most: int | None = None) -> Sentence:
     """Such as `a, b and 3 more`. Very long names are cut short."""
-    names = [name.with_fields(lambda field: msgspec.structs.replace(field, is_shortened=True)) for name in names]
+    names = [name.with_fields(lambda field: replace(field, is_shortened=True)) for name in names]
     shown = joined(names[:most], ", ")
     if most is None or len(names) <= most:
         return shown

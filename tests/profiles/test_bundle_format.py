@@ -180,9 +180,9 @@ def with_summary(source) -> bytes:
 
 
 def nested(kind, depth):
-    source = {"type": "field", "privacy": "public", "text": "<b>\x1b"}
+    source = {"privacy": "public", "text": "<b>\x1b"}
     for _ in range(depth):
-        source = {"type": "statement", "kind": kind, "fields": {"a": source}}
+        source = {"kind": kind, "fields": {"a": source}}
     return source
 
 

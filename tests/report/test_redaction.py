@@ -8,11 +8,7 @@ from importlib import resources
 import pytest
 
 from ort_bisect.share.redaction import Redactor
-from ort_common.sentences import (
-    option_value,
-    private,
-    say,
-)
+from ort_common.sentences import option_value, private, say
 from ort_harness.plan import Plan, StagePlan
 from ort_profiles.diff import diff
 from ort_profiles.importing import import_profile

@@ -10,9 +10,7 @@ from selenium.webdriver import ActionChains
 from selenium.webdriver.common.by import By
 
 from ort_bisect.share.report.timeline import MOST_SLICES
-from ort_common.sentences import (
-    say,
-)
+from ort_common.sentences import say
 from ort_profiles.records import Remedy, Sample
 from ort_profiles.runs import add_sample, start_run
 from ort_profiles.store import Store

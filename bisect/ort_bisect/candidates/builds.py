@@ -14,11 +14,7 @@ from ort_bisect.options import Options
 from ort_bisect.progress import Progress
 from ort_builds.errors import Unavailable
 from ort_builds.source import Builder, BuildOutcome, BuildSettings, LocalBuilder
-from ort_common.sentences import (
-    Sentence,
-    Template,
-    private,
-)
+from ort_common.sentences import Sentence, Template, private
 
 ELSEWHERE = Template("To build on another machine, run this there and give its folder here with --wheels: {command}")
 

@@ -5,10 +5,7 @@ from ort_bisect.candidates.commit_path import commit_of
 from ort_bisect.candidates.sources import Sources
 from ort_bisect.progress import Notes
 from ort_builds.errors import Unavailable
-from ort_common.sentences import (
-    named,
-    say,
-)
+from ort_common.sentences import named, say
 
 
 def source_of(sources: Sources, target: Target, notes: Notes) -> Candidate:

@@ -28,10 +28,7 @@ from ort_builds.nvidia.libraries import missing_folders
 from ort_builds.source.lean.stand_ins import REPORT_VARIABLE
 from ort_builds.source.recipe import check_build_command
 from ort_common.devices import TENSORRT
-from ort_common.sentences import (
-    public,
-    say,
-)
+from ort_common.sentences import public, say
 from ort_harness.errors import OutOfTime
 from ort_harness.process import gpu
 from ort_harness.process.measure import Runtime

@@ -9,11 +9,7 @@ from ort_bisect.candidates.sources import Sources
 from ort_bisect.errors import BadRequest
 from ort_bisect.progress import Notes
 from ort_builds.user_packages.installed_ort import is_installed_copy
-from ort_common.sentences import (
-    listed,
-    public,
-    say,
-)
+from ort_common.sentences import listed, public, say
 
 
 def release_line(sources: Sources, good_text: str, bad_text: str, notes: Notes) -> list[Target]:

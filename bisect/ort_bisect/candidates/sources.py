@@ -32,11 +32,7 @@ from ort_builds.user_packages.environment import environment_at, environment_on_
 from ort_builds.user_packages.installed_ort import InstalledOrt
 from ort_builds.user_packages.packages import UsersPackages
 from ort_common.devices import CPU, DEVICES, Device, default_device
-from ort_common.sentences import (
-    private,
-    public,
-    say,
-)
+from ort_common.sentences import private, public, say
 from ort_harness.process import gpu
 
 

@@ -24,9 +24,7 @@ from ort_bisect.remedies.pinning import Pinning
 from ort_bisect.verdict.of_comparison import comparison_result, ranked, what_regressed
 from ort_bisect.verdict.outcome import Outcome
 from ort_bisect.verdict.wording import workload_name
-from ort_common.sentences import (
-    say,
-)
+from ort_common.sentences import say
 from ort_profiles.store import Store
 
 OTHER_PYTHONS = say("No one Python runs all of these candidates, so Python and numpy differ between them too.")

@@ -17,9 +17,7 @@ from ort_bisect.shrink.piece import WORKLOAD_FILE, Piece
 from ort_bisect.shrink.result import KeptNode, Shrunk, Size, WrittenFile
 from ort_bisect.shrink.wording import describe_piece, describe_size, what_it_gives_away
 from ort_bisect.verdict.outcome import Outcome
-from ort_common.sentences import (
-    NOTHING,
-)
+from ort_common.sentences import NOTHING
 from ort_profiles.findings.comparison import SHRINK
 
 _REPEATED_OPTIONS = ("metric", "min_effect", "device", "python")

@@ -13,14 +13,7 @@ from ort_bisect.measure.log import paired
 from ort_bisect.measure.metric import FigureMetric
 from ort_bisect.measure.metrics import NAMES, load_metric
 from ort_bisect.search.comparison import GUESS, PairComparison
-from ort_common.sentences import (
-    Sentence,
-    joined,
-    named,
-    private,
-    public,
-    say,
-)
+from ort_common.sentences import Sentence, joined, named, private, public, say
 from ort_profiles.records import Sample
 from ort_profiles.units import in_unit
 

@@ -17,11 +17,7 @@ from ort_bisect.progress import Notes, Progress
 from ort_bisect.search.probes import expected_builds
 from ort_bisect.suspects import weigh
 from ort_builds.errors import Unavailable
-from ort_common.sentences import (
-    Sentence,
-    reason,
-    say,
-)
+from ort_common.sentences import Sentence, reason, say
 
 
 @dataclass(frozen=True)

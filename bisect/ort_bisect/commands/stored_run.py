@@ -16,9 +16,7 @@ from ort_bisect.verdict.outcome import Outcome
 from ort_bisect.verdict.tables import about_stages_alone, side_by_side
 from ort_builds.cache.entries import file_sha256
 from ort_builds.credentials import without_credentials
-from ort_common.sentences import (
-    joined,
-)
+from ort_common.sentences import joined
 from ort_harness.inputs.wording import describe_inputs
 from ort_harness.plan import Plan
 from ort_harness.process.machine import describe_machine

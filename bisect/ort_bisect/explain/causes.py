@@ -18,11 +18,7 @@ from ort_bisect.explain.settings import (
     Setting,
 )
 from ort_bisect.measure.metric import FigureMetric
-from ort_common.sentences import (
-    Sentence,
-    named,
-    say,
-)
+from ort_common.sentences import Sentence, named, say
 from ort_harness.plan import Plan
 from ort_profiles.findings import start_up
 from ort_profiles.findings.comparison import Comparison

@@ -12,14 +12,7 @@ from ort_bisect.explain.gaps import CLOSES, BothSides, GapSearch, Narrowing, ful
 from ort_bisect.explain.settings import FIXED_MALLOC
 from ort_bisect.measure.metric import FigureMetric
 from ort_bisect.measure.trial import Sides
-from ort_common.sentences import (
-    NOTHING,
-    Sentence,
-    joined,
-    named,
-    public,
-    say,
-)
+from ort_common.sentences import NOTHING, Sentence, joined, named, public, say
 from ort_profiles.findings.comparison import Comparison
 from ort_profiles.findings.kinds import as_gain
 from ort_profiles.records import Finding

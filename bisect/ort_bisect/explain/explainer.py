@@ -19,10 +19,7 @@ from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.time_in_sessions import PER_CALL
 from ort_bisect.measure.trial import Sides, Trial
 from ort_bisect.search import Answer
-from ort_common.sentences import (
-    NOTHING,
-    say,
-)
+from ort_common.sentences import NOTHING, say
 from ort_harness.errors import OutOfTime
 from ort_profiles.diff import diff
 from ort_profiles.findings.comparison import SHRINK, Comparison

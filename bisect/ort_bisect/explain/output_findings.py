@@ -33,7 +33,6 @@ from ort_profiles.records import Finding
 
 MOST_FINDINGS = 5
 MOST_NAMED = 3
-FIRST_TO_DIFFER = "The first result that differs"
 SENSITIVE = say(
     "Changing only the last bits of the weights moves it about as far, so this may be no fault of either side."
 )

@@ -16,13 +16,7 @@ from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.time_in_sessions import PER_CALL
 from ort_bisect.measure.trial import Trial
 from ort_builds.credentials import without_credentials
-from ort_common.sentences import (
-    joined,
-    private,
-    public,
-    reason,
-    say,
-)
+from ort_common.sentences import joined, private, public, reason, say
 from ort_harness.errors import OutOfTime, ProcessFailed
 from ort_harness.process import gpu
 from ort_harness.process.capture import Capture, capture

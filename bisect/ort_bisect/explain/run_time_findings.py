@@ -2,11 +2,7 @@
 
 from collections.abc import Callable
 
-from ort_common.sentences import (
-    NOTHING,
-    public,
-    say,
-)
+from ort_common.sentences import NOTHING, public, say
 from ort_profiles.findings.kinds import as_gain, slower_load, slower_overall
 from ort_profiles.records import Finding
 from ort_profiles.units import duration

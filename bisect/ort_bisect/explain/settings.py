@@ -8,15 +8,7 @@ from tempfile import mkdtemp
 
 from ort_bisect.measure.trial import Trial
 from ort_common.devices import BY_PROVIDER, CUDA, OFF_OR_ON
-from ort_common.sentences import (
-    NOTHING,
-    Sentence,
-    joined,
-    named,
-    option_value,
-    public,
-    say,
-)
+from ort_common.sentences import NOTHING, Sentence, joined, named, option_value, public, say
 from ort_harness.model.copies import without_weights
 from ort_harness.plan import Plan, SessionChanges, StagePlan
 from ort_harness.workload.session_changes import laid_over, with_changes

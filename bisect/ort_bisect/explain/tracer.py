@@ -12,9 +12,7 @@ from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.rounding import is_in_doubt
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
-from ort_common.sentences import (
-    say,
-)
+from ort_common.sentences import say
 from ort_harness.effort import OUTPUTS_EFFORT
 from ort_harness.errors import BadWorkload, OutOfTime
 from ort_harness.model.copies import exposing

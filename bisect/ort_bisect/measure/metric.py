@@ -15,9 +15,7 @@ from ort_bisect.measure.log import TrialLog
 from ort_bisect.measure.trial import Sides, Trial
 from ort_bisect.measure.workload import Workload
 from ort_bisect.search.model import Floats
-from ort_common.sentences import (
-    Template,
-)
+from ort_common.sentences import Template
 from ort_harness.effort import Effort
 from ort_profiles.records import Sample
 

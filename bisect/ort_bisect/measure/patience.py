@@ -5,11 +5,7 @@ from collections import Counter
 from ort_bisect.budget import Budget
 from ort_bisect.measure.trial import Trial
 from ort_bisect.progress import Progress
-from ort_common.sentences import (
-    NOTHING,
-    Template,
-    named,
-)
+from ort_common.sentences import NOTHING, Template, named
 from ort_harness.process.watching import Limits
 
 FIRST_WAITS = (15, 90, 540, 1800)

@@ -24,12 +24,7 @@ from ort_bisect.progress import Notes, Progress
 from ort_bisect.search.model import ROUNDS_PER_BLOCK, Floats, Purpose
 from ort_builds.cache import machine_lock
 from ort_builds.errors import Untestable
-from ort_common.sentences import (
-    named,
-    private,
-    reason,
-    say,
-)
+from ort_common.sentences import named, private, reason, say
 from ort_harness.effort import OUTPUTS_EFFORT, Effort
 from ort_harness.errors import LibraryMissing, OutOfTime, ProcessFailed, ProcessHung, WrongLibrary
 from ort_harness.plan import Plan

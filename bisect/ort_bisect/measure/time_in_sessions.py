@@ -8,9 +8,7 @@ from ort_bisect.measure.log import TrialLog
 from ort_bisect.measure.metric import Figure, FigureMetric, Phrases
 from ort_bisect.measure.trial import Trial
 from ort_bisect.search.comparison import GUESS, SECOND_OPINION, PairComparison
-from ort_common.sentences import (
-    Template,
-)
+from ort_common.sentences import Template
 
 PER_CALL = Figure("per_call", "time per session call", "ns", row="a session's call, on average")
 PHRASES = Phrases(Template("{bad} runs the sessions of {workload} {how} than {good}"), "slower", "faster")

@@ -13,10 +13,7 @@ from ort_bisect.search import Answer
 from ort_bisect.search.known_step import decide_known_step
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.history import Commit
-from ort_common.sentences import (
-    private,
-    reason,
-)
+from ort_common.sentences import private, reason
 
 NO_STEP = (Answer.NONE, Answer.OPPOSITE)
 WHEELS_SHARE = 1e-6

@@ -7,9 +7,7 @@ from itertools import combinations
 from ort_bisect.change import Change
 from ort_bisect.measure.log import TrialLog
 from ort_bisect.measure.outputs import differing_outputs
-from ort_common.sentences import (
-    Template,
-)
+from ort_common.sentences import Template
 
 
 def lasting_and_undone(steps: Sequence[Change], log: TrialLog) -> tuple[list[Change], list[Change]]:

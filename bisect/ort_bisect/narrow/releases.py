@@ -15,12 +15,7 @@ from ort_bisect.measure.workload import Workload
 from ort_bisect.narrow.first_to_run import first_to_run, naming_a_release_that_runs
 from ort_bisect.narrow.searcher import Searcher
 from ort_builds.errors import BadCandidate, Unavailable
-from ort_common.sentences import (
-    named,
-    public,
-    reason,
-    say,
-)
+from ort_common.sentences import named, public, reason, say
 from ort_harness.errors import OutOfTime
 
 

@@ -18,10 +18,7 @@ from ort_bisect.search import Answer, Found, Line, Observations, decide
 from ort_bisect.search.model import Action
 from ort_bisect.search.outcomes import decide_by_repeats
 from ort_bisect.search.side_by_side import decide_side_by_side
-from ort_common.sentences import (
-    NOTHING,
-    Template,
-)
+from ort_common.sentences import NOTHING, Template
 from ort_harness.errors import OutOfTime
 
 Policy = Callable[[Line, Observations], Action]

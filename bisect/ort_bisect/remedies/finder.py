@@ -16,9 +16,7 @@ from ort_bisect.remedies.checks import RemedyCheck
 from ort_bisect.remedies.of_releases import ReleaseSearch
 from ort_bisect.remedies.of_settings import SettingSearch
 from ort_bisect.search import Answer, Purpose
-from ort_common.sentences import (
-    say,
-)
+from ort_common.sentences import say
 from ort_harness.errors import OutOfTime
 from ort_profiles.records import Remedy
 

@@ -12,10 +12,7 @@ from ort_bisect.measure.trial import Trial
 from ort_bisect.remedies.checks import Claim, Effect, RemedyCheck
 from ort_builds.errors import Unavailable
 from ort_builds.index.catalog import Catalog, wheel_for
-from ort_common.sentences import (
-    public,
-    say,
-)
+from ort_common.sentences import public, say
 from ort_harness.errors import OutOfTime
 
 SECONDS_FOR_INSTALLING = 60

@@ -11,9 +11,7 @@ from ort_bisect.measure.trial import Trial
 from ort_bisect.remedies.checks import Claim, Effect, RemedyCheck
 from ort_bisect.remedies.defaults import changed_defaults
 from ort_bisect.remedies.settings import lower_levels, of_kernels_and_memory, of_scheduling
-from ort_common.sentences import (
-    say,
-)
+from ort_common.sentences import say
 from ort_harness.errors import ProcessFailed
 from ort_harness.plan import CPU, StagePlan
 from ort_harness.process.measure import Measurement, Runtime

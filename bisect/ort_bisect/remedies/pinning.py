@@ -13,15 +13,7 @@ from ort_bisect.progress import Notes
 from ort_bisect.remedies.defaults import ChangedDefault, changed_defaults
 from ort_bisect.search import Answer
 from ort_bisect.verdict.wording import between, size
-from ort_common.sentences import (
-    NOTHING,
-    Sentence,
-    Template,
-    joined,
-    named,
-    public,
-    say,
-)
+from ort_common.sentences import NOTHING, Sentence, Template, joined, named, public, say
 from ort_profiles.records import Result
 
 NO_WORSE = (Answer.NONE, Answer.OPPOSITE)

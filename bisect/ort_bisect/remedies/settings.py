@@ -5,10 +5,7 @@ from collections.abc import Iterator, Mapping
 from ort_bisect.explain import settings
 from ort_bisect.explain.settings import LEVEL, MODE, THREADS, Setting
 from ort_common.devices import DEVICES, OptionChoices
-from ort_common.sentences import (
-    public,
-    say,
-)
+from ort_common.sentences import public, say
 from ort_harness.plan import SessionChanges
 
 LEVELS = {

@@ -12,14 +12,7 @@ from ort_bisect.remedies.checks import Effect
 from ort_bisect.remedies.of_releases import ReleaseSearch
 from ort_bisect.remedies.of_settings import SettingSearch
 from ort_bisect.verdict.wording import rounded
-from ort_common.sentences import (
-    Sentence,
-    joined,
-    listed,
-    named,
-    public,
-    say,
-)
+from ort_common.sentences import Sentence, joined, listed, named, public, say
 from ort_harness.plan import CPU
 from ort_profiles.records import Remedy
 

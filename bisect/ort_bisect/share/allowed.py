@@ -23,18 +23,7 @@ WORKLOAD_FILES = {"workload": "workload.toml", "bad_workload": "bad-workload.tom
 
 _MACHINE_FACTS = ("id", "os", "cpu", "cores", "memory", "gpu", "driver")
 _SETTINGS = ("workload", "package", "python", "numpy", "threads", "min_effect")
-_OPTIONS = (
-    "min_effect",
-    "threads",
-    "python",
-    "max_builds",
-    "find_fix",
-    "releases_only",
-    "gpu_arch",
-    "full_builds",
-    "operators",
-    "no_remedies",
-)
+_OPTIONS = "min_effect threads python max_builds find_fix releases_only gpu_arch full_builds operators no_remedies"
 _PLAIN_ARGUMENT = re.compile(r"\w[\w.,;:+-]*")
 _INDEX_REQUIREMENT = re.compile(r"[\w.-]+(\[[\w,-]+\])?([<>=!~]=?[\w.*]+,?)*")
 
@@ -79,7 +68,7 @@ def _safe_question(run: Run, redactor: Redactor) -> tuple[list[str], dict[str, A
     options: dict[str, Any] = {"device": setup.device, "metric": setup.metric}
     for (name, file), plan in zip(WORKLOAD_FILES.items(), read_plans(setup), strict=False):
         options[name] = None if plan.builtin else file
-    options |= {name: value for name in _OPTIONS if _is_plain(value := getattr(given, name))}
+    options |= {name: value for name in _OPTIONS.split() if _is_plain(value := getattr(given, name))}
     unusual = {name: value for name, value in options.items() if value not in (getattr(Options, name), [])}
     return [redactor.candidate(without_suffix(label)) for label in labels], unusual
 

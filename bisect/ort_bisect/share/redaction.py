@@ -6,10 +6,9 @@ import platform
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import assert_never
-
-from msgspec.structs import replace
 
 from ort_bisect.share.harmless_options import is_harmless_setting
 from ort_bisect.share.known_words import WORD, is_known, words_in

@@ -10,8 +10,8 @@ from ort_bisect.measure.log import paired
 from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.metrics import NAMES, load_metric
 from ort_bisect.question import read_question
+from ort_bisect.share import old_runs
 from ort_bisect.share.allowed import read_plans, safe_run
-from ort_bisect.share.old_runs import with_declared_fields
 from ort_bisect.share.private_values import redactor_for
 from ort_bisect.share.redaction import Redactor
 from ort_bisect.share.safe_profiles import safe_profile
@@ -80,9 +80,11 @@ class Selection:
         if self.run is None:
             return Shared(None, profiles, difference(*profiles[:2]).findings if len(profiles) > 1 else [], redactor)
         run = safe_run(self.run, redactor)
-        if self.run.result is None:
+        if (result := self.run.result) is None:
             return Shared(run, profiles, [], redactor)
-        result = safe_result(with_declared_fields(self.run, self.run.result, run.setup, redactor), redactor)
+        if old_runs.is_old(result):
+            result = old_runs.with_declared_fields(self.run, result, run.setup, redactor)
+        result = safe_result(result, redactor)
         result = replace(result, profiles=(profiles[0].name, profiles[1].name) if profiles else None)
         return Shared(replace(run, result=result), profiles, result.findings, redactor)
 

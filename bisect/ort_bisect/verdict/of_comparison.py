@@ -11,12 +11,7 @@ from ort_bisect.search import Answer
 from ort_bisect.verdict import wording
 from ort_bisect.verdict.levels import candidate_levels
 from ort_bisect.verdict.outcome import as_step, failure_notes
-from ort_common.sentences import (
-    Sentence,
-    joined,
-    named,
-    say,
-)
+from ort_common.sentences import Sentence, joined, named, say
 from ort_profiles.findings.kind import Cause
 from ort_profiles.findings.kinds import kind_of
 from ort_profiles.records import Result

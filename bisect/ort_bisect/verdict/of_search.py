@@ -11,16 +11,7 @@ from ort_bisect.search import Answer
 from ort_bisect.verdict import wording
 from ort_bisect.verdict.levels import candidate_levels
 from ort_bisect.verdict.outcome import as_step, failure_notes
-from ort_common.sentences import (
-    NOTHING,
-    Sentence,
-    joined,
-    listed,
-    named,
-    public,
-    reason,
-    say,
-)
+from ort_common.sentences import NOTHING, Sentence, joined, listed, named, public, reason, say
 from ort_profiles.records import CandidateLevel, Result
 
 

@@ -13,17 +13,7 @@ from ort_bisect.narrow.survey import ReleaseSurvey
 from ort_bisect.search import Answer, Found
 from ort_bisect.verdict import wording
 from ort_bisect.verdict.outcome import Outcome, as_step
-from ort_common.sentences import (
-    Sentence,
-    Template,
-    joined,
-    listed,
-    named,
-    node_name,
-    public,
-    reason,
-    say,
-)
+from ort_common.sentences import Sentence, Template, joined, listed, named, node_name, public, reason, say
 from ort_profiles.records import CandidateLevel, Result, Step
 
 FAILS, FAILS_AT_TIMES, RUNS_AGAIN = "fails", "fails at times", "runs again"

@@ -7,13 +7,7 @@ from ort_bisect.change import Change
 from ort_bisect.errors import ExitStatus
 from ort_bisect.measure.log import TrialLog
 from ort_bisect.measure.trial import Trial
-from ort_common.sentences import (
-    NOTHING,
-    Sentence,
-    named,
-    reason,
-    say,
-)
+from ort_common.sentences import NOTHING, Sentence, named, reason, say
 from ort_profiles.records import Result, Step
 
 

@@ -13,12 +13,7 @@ from ort_bisect.measure.metric import Figure, FigureMetric
 from ort_bisect.search import Purpose, evidence
 from ort_bisect.search.model import Floats
 from ort_bisect.verdict.wording import rounded
-from ort_common.sentences import (
-    NOTHING,
-    Sentence,
-    public,
-    say,
-)
+from ort_common.sentences import NOTHING, Sentence, public, say
 from ort_profiles.records import ComparedFigures, Row, Sample, StageTimes
 from ort_profiles.units import duration, in_unit
 

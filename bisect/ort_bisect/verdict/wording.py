@@ -12,18 +12,7 @@ from ort_bisect.measure.log import TrialLog
 from ort_bisect.search import Answer
 from ort_bisect.search.outcomes import RISK_OF_A_VERDICT, excluded_rate
 from ort_builds.history import Commit
-from ort_common.sentences import (
-    NOTHING,
-    Sentence,
-    Template,
-    joined,
-    listed,
-    named,
-    private,
-    public,
-    quoted,
-    say,
-)
+from ort_common.sentences import NOTHING, Sentence, Template, joined, listed, named, private, public, quoted, say
 from ort_harness.plan import Plan
 from ort_profiles.units import in_unit
 

@@ -21,12 +21,7 @@ from ort_builds.user_packages.requirements import (
     read_toml,
     with_project,
 )
-from ort_common.sentences import (
-    NOTHING,
-    named,
-    private,
-    say,
-)
+from ort_common.sentences import NOTHING, named, private, say
 
 TOML_LOCKS = ("uv.lock", "poetry.lock", "pylock.toml")
 IN_A_PROJECT = (*TOML_LOCKS, "Pipfile.lock", "pyproject.toml", "requirements.txt")

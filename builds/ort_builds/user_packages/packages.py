@@ -21,11 +21,7 @@ from ort_builds.installing.uv import InstallFailed, install, uv
 from ort_builds.user_packages.environment import UsersEnvironment
 from ort_builds.user_packages.lists import list_of, read_package_list
 from ort_builds.user_packages.requirements import PackageList, Requirements
-from ort_common.sentences import (
-    Sentence,
-    private,
-    say,
-)
+from ort_common.sentences import Sentence, private, say
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,7 @@ from typing import Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from ort_common.sentences import (
-    NOTHING,
-    Sentence,
-    joined,
-    say,
-)
+from ort_common.sentences import NOTHING, Sentence, joined, say
 
 WITHOUT_PROJECT = say("The project itself cannot be installed, so only its dependencies are.")
 

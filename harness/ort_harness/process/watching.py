@@ -12,12 +12,7 @@ from subprocess import PIPE
 from typing import IO
 
 from ort_common.children import SUPERVISOR, child
-from ort_common.sentences import (
-    NOTHING,
-    named,
-    public,
-    say,
-)
+from ort_common.sentences import NOTHING, named, public, say
 from ort_harness.errors import NO_STAGE, OutOfTime, ProcessHung
 from ort_harness.failure import Failure
 from ort_harness.program.servers import ADVICE, ServerWatch

@@ -1,6 +1,6 @@
 """Two profiles side by side, and what counts as a change between them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -17,7 +17,6 @@ MATERIAL = 0.03
 """A change of less than this part of an item's time is no finding."""
 SHRINK = say("`ort-bisect shrink` cuts the model down to the few nodes that show this.")
 TIMELINE = say("`ort-bisect report` draws both timelines.")
-_LONGEST_NAME = 120
 
 OfSide = TypeVar("OfSide")
 FindingFigure = Sentence | float | Sequence[Sentence | float | None] | Mapping[str, float] | None
@@ -227,11 +226,6 @@ class Comparison:
 
 def stage_figure(stage: str | None) -> Sentence | None:
     return None if stage is None else named(stage)
-
-
-def listed(names: Iterable[str], most: int = 4) -> str:
-    names = [name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}…" for name in names]
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def _across_stages(side: Side) -> dict[str, Cost]:

@@ -4,12 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from ort_common.sentences import (
-    NOTHING,
-    Sentence,
-    named,
-    say,
-)
+from ort_common.sentences import NOTHING, Sentence, named, say
 from ort_profiles.findings.comparison import Comparison
 from ort_profiles.findings.side import Side
 from ort_profiles.slices import INITIALISING_EVENT, READING_EVENTS, Kind

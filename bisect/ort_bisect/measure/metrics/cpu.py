@@ -1,8 +1,6 @@
 from ort_bisect.measure.metric import Figure, FigureMetric, Phrases
 from ort_bisect.measure.metrics.time import TIME
-from ort_common.sentences import (
-    Template,
-)
+from ort_common.sentences import Template
 from ort_harness.effort import Effort
 
 FIGURES = (Figure("cpu", "CPU time per item", "ns"), TIME)

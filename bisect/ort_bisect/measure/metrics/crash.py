@@ -4,9 +4,7 @@ from ort_bisect.measure.differences import Process
 from ort_bisect.measure.log import TrialLog
 from ort_bisect.measure.metric import BRIEF, Metric, OutcomeMetric, Phrases
 from ort_bisect.measure.trial import Sides, Trial
-from ort_common.sentences import (
-    Template,
-)
+from ort_common.sentences import Template
 
 PHRASES = Phrases(
     changed=Template("{bad} fails to run {workload}, unlike {good}"),

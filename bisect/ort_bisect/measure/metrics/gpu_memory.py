@@ -2,9 +2,7 @@ from ort_bisect.errors import BadRequest
 from ort_bisect.measure.metric import FigureMetric, Phrases
 from ort_bisect.measure.metrics import memory
 from ort_bisect.measure.workload import Workload
-from ort_common.sentences import (
-    Template,
-)
+from ort_common.sentences import Template
 
 
 class GpuMemory(FigureMetric):

@@ -1,9 +1,7 @@
 from dataclasses import replace
 
 from ort_bisect.measure.metric import BRIEF, Figure, FigureMetric, Phrases
-from ort_common.sentences import (
-    Template,
-)
+from ort_common.sentences import Template
 
 LEAK = Figure("leak", "leaked per item", "bytes")
 KEPT = Figure("kept_leak", "kept alive by outputs, per item", "bytes")

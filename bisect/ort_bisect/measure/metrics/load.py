@@ -1,7 +1,5 @@
 from ort_bisect.measure.metric import BRIEF, Figure, FigureMetric, Phrases
-from ort_common.sentences import (
-    Template,
-)
+from ort_common.sentences import Template
 
 LOAD = Figure("load", "load", "ns")
 PHRASES = Phrases(Template("{bad} loads {workload} {how} than {good}"), "slower", "faster")

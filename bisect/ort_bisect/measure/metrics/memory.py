@@ -2,9 +2,7 @@ from dataclasses import replace
 
 from ort_bisect.measure.metric import BRIEF, Figure, FigureMetric, Phrases
 from ort_bisect.measure.metrics.leak import GROWTH
-from ort_common.sentences import (
-    Template,
-)
+from ort_common.sentences import Template
 
 RESIDENT, ON_GPU = Figure("memory", "resident memory", "bytes"), Figure("gpu_memory", "GPU memory", "bytes")
 KEPT = Figure("kept_memory", "kept alive by outputs", "bytes")

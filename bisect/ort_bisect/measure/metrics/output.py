@@ -7,9 +7,7 @@ from ort_bisect.measure.log import TrialLog
 from ort_bisect.measure.metric import OutcomeMetric, Phrases
 from ort_bisect.measure.outputs import outputs_to_follow
 from ort_bisect.measure.trial import Sides, Trial
-from ort_common.sentences import (
-    Template,
-)
+from ort_common.sentences import Template
 from ort_harness.effort import OUTPUTS_EFFORT
 
 PHRASES = Phrases(

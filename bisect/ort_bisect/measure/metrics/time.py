@@ -1,9 +1,7 @@
 from ort_bisect.measure.metric import Figure, FigureMetric, Phrases
 from ort_bisect.measure.time_in_sessions import time_in_sessions
 from ort_bisect.measure.workload import Workload
-from ort_common.sentences import (
-    Template,
-)
+from ort_common.sentences import Template
 from ort_harness.effort import Effort
 
 TIME = Figure("time", "time per item", "ns", row="end to end")

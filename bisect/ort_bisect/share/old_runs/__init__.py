@@ -25,23 +25,21 @@ _NODE_FIGURES = ("node", "tensor", "fused_nodes", "fused_tensors")
 _FIRST_TO_DIFFER = " The first result that differs"
 
 
+def is_old(result: Result) -> bool:
+    return result.summary.privacy is Privacy.OLD_TEXT
+
+
 def with_declared_fields(run: Run, result: Result, safe_setup: RunSetup, redactor: Redactor) -> Result:
     """The result of `run`, as a new run would hold it. What its English may quote is left out already."""
     reader = _OldEnglish(run, result, safe_setup, redactor)
     return replace(
         result,
-        findings=[reader.finding(each) if _is_old(each.text) else each for each in result.findings],
-        summary=reader.note(result.summary) if _is_old(result.summary) else result.summary,
-        notes=[reader.note(note) if _is_old(note) else note for note in result.notes],
-        steps=[replace(each, note=reader.text(each.note)) if _is_old(each.note) else each for each in result.steps],
-        remedies=[
-            replace(each, text=reader.text(each.text)) if _is_old(each.text) else each for each in result.remedies
-        ],
+        findings=[reader.finding(finding) for finding in result.findings],
+        summary=reader.note(result.summary),
+        notes=[reader.note(note) for note in result.notes],
+        steps=[replace(step, note=reader.text(step.note)) for step in result.steps],
+        remedies=[replace(remedy, text=reader.text(remedy.text)) for remedy in result.remedies],
     )
-
-
-def _is_old(text: Sentence) -> bool:
-    return text.privacy is Privacy.OLD_TEXT
 
 
 class _OldEnglish:

@@ -2,20 +2,9 @@
 
 from collections.abc import Iterator
 
-from ort_common.sentences import (
-    NOTHING,
-    joined,
-    listed,
-    named,
-    option_value,
-    say,
-)
+from ort_common.sentences import NOTHING, joined, listed, named, option_value, say
 from ort_profiles.findings.comparison import Comparison
-from ort_profiles.findings.kind import (
-    ChangedOption,
-    FindingKind,
-    names_in,
-)
+from ort_profiles.findings.kind import ChangedOption, FindingKind, names_in
 from ort_profiles.records import Finding
 
 _ASKED_THREADS, _USED_THREADS = "intra_op_num_threads", "threads"

@@ -2,19 +2,9 @@
 
 from collections.abc import Iterator
 
-from ort_common.sentences import (
-    NOTHING,
-    joined,
-    listed,
-    public,
-    say,
-)
+from ort_common.sentences import NOTHING, joined, listed, public, say
 from ort_profiles.findings.comparison import Comparison, stage_figure
-from ort_profiles.findings.kind import (
-    Cause,
-    FindingKind,
-    SourceArea,
-)
+from ort_profiles.findings.kind import Cause, FindingKind, SourceArea
 from ort_profiles.findings.side import Side
 from ort_profiles.records import Finding
 from ort_profiles.slices import GPU_WORK, Kind

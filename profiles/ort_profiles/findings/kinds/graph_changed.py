@@ -3,21 +3,9 @@
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from ort_common.sentences import (
-    NOTHING,
-    Sentence,
-    joined,
-    listed,
-    named,
-    say,
-)
+from ort_common.sentences import NOTHING, Sentence, joined, listed, named, say
 from ort_profiles.findings.comparison import SHRINK, Comparison, Operator, stage_figure
-from ort_profiles.findings.kind import (
-    Cause,
-    FindingKind,
-    GraphRewrite,
-    names_in,
-)
+from ort_profiles.findings.kind import Cause, FindingKind, GraphRewrite, names_in
 from ort_profiles.records import Finding
 
 _OPTIMISER_SETTINGS = (".graph_optimization_level", ".disabled_optimizers")

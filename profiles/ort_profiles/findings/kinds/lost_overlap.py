@@ -3,17 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from ort_common.sentences import (
-    joined,
-    public,
-    say,
-)
+from ort_common.sentences import joined, public, say
 from ort_profiles.findings.comparison import TIMELINE, Comparison
-from ort_profiles.findings.kind import (
-    Cause,
-    FindingKind,
-    SourceArea,
-)
+from ort_profiles.findings.kind import Cause, FindingKind, SourceArea
 from ort_profiles.findings.kinds.slower_kernel import kernel_verdict
 from ort_profiles.findings.side import Side
 from ort_profiles.intervals import busy

@@ -5,11 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ort_common.sentences import (
-    joined,
-    public,
-    say,
-)
+from ort_common.sentences import joined, public, say
 from ort_profiles.findings.comparison import TIMELINE, Comparison, stage_figure
 from ort_profiles.findings.kinds import lost_overlap
 from ort_profiles.findings.side import LAUNCHING_PROVIDERS, LEAST_AT_ONCE, Side

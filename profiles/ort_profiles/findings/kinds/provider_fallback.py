@@ -4,21 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ort_common.sentences import (
-    NOTHING,
-    joined,
-    listed,
-    named,
-    private,
-    public,
-    say,
-)
+from ort_common.sentences import NOTHING, joined, listed, named, private, public, say
 from ort_profiles.findings.comparison import SHRINK, Comparison, stage_figure
-from ort_profiles.findings.kind import (
-    Cause,
-    FindingKind,
-    SourceArea,
-)
+from ort_profiles.findings.kind import Cause, FindingKind, SourceArea
 from ort_profiles.findings.kinds.graph_changed import counted_operators
 from ort_profiles.findings.side import CPU, Node, Side
 from ort_profiles.records import Finding

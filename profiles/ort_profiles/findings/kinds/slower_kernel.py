@@ -2,21 +2,9 @@
 
 from collections.abc import Iterator
 
-from ort_common.sentences import (
-    NOTHING,
-    Sentence,
-    joined,
-    listed,
-    named,
-    say,
-)
+from ort_common.sentences import NOTHING, Sentence, joined, listed, named, say
 from ort_profiles.findings.comparison import SHRINK, Comparison, stage_figure
-from ort_profiles.findings.kind import (
-    Cause,
-    FindingKind,
-    GpuKernel,
-    names_in,
-)
+from ort_profiles.findings.kind import Cause, FindingKind, GpuKernel, names_in
 from ort_profiles.findings.side import Cost
 from ort_profiles.records import Finding
 

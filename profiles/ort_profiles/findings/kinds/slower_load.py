@@ -2,15 +2,9 @@
 
 from collections.abc import Iterator
 
-from ort_common.sentences import (
-    joined,
-    say,
-)
+from ort_common.sentences import joined, say
 from ort_profiles.findings.comparison import Comparison, stage_figure
-from ort_profiles.findings.kind import (
-    FindingKind,
-    mechanism_of,
-)
+from ort_profiles.findings.kind import FindingKind, mechanism_of
 from ort_profiles.findings.kinds.slower_op import NOISE_RATIO
 from ort_profiles.records import Finding
 

@@ -3,21 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
-from ort_common.sentences import (
-    NOTHING,
-    Sentence,
-    joined,
-    named,
-    node_name,
-    say,
-)
+from ort_common.sentences import NOTHING, Sentence, joined, named, node_name, say
 from ort_profiles.findings.comparison import SHRINK, Comparison, Operator, stage_figure
-from ort_profiles.findings.kind import (
-    Cause,
-    FindingKind,
-    OperatorCode,
-    names_in,
-)
+from ort_profiles.findings.kind import Cause, FindingKind, OperatorCode, names_in
 from ort_profiles.findings.side import ORT_CLOCK_TICK_NS, Cost, Node
 from ort_profiles.records import Finding
 

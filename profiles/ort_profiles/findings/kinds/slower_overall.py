@@ -2,20 +2,9 @@
 
 from collections.abc import Iterator
 
-from ort_common.sentences import (
-    NOTHING,
-    Sentence,
-    joined,
-    listed,
-    named,
-    public,
-    say,
-)
+from ort_common.sentences import NOTHING, Sentence, joined, listed, named, public, say
 from ort_profiles.findings.comparison import MATERIAL, TIMELINE, Comparison
-from ort_profiles.findings.kind import (
-    FindingKind,
-    SourceArea,
-)
+from ort_profiles.findings.kind import FindingKind, SourceArea
 from ort_profiles.findings.kinds.slower_op import NOISE_RATIO
 from ort_profiles.records import Finding
 from ort_profiles.units import duration
