@@ -195,6 +195,19 @@ def test_hidden_names_hide_the_graph_that_a_compiled_operator_is_called_after(cl
         keep_only_the_english(cli.db)
 
 
+def test_the_number_of_callers_and_the_direction_of_a_printed_figure_are_no_secret(cli, tmp_path):
+    file = ProfileFile(write(tmp_path / "a.json", session([[node("n", "Conv", 100)]] * 9)), "infer")
+    settings = {"infer.callers": "4", "infer.reload_every": "never"}
+    plan = Plan("w", command=["app"], higher_is_better=True)
+    with Store.open(cli.db) as store:
+        run_id = start_run(store, replace(SETUP, workloads=[plan.as_json()]))
+        name = import_profile(store, "good", [file], context=ProfileContext("good", settings), run_id=run_id)
+        finish_run(store, run_id, Result("none", say("No change."), profiles=(name, name)))
+    files = everything_shared(cli, tmp_path)
+    assert json.loads(files["profiles/0.json"])["context"]["settings"] == settings
+    assert json.loads(files["run.json"])["setup"]["workloads"][0]["higher_is_better"]
+
+
 def test_an_unknown_setting_and_a_build_flag_stay_out_and_other_options_go_in(cli, tmp_path):
     harmless = {"gpu_arch": "90", "full_builds": True, "operators": ["Conv", "Relu"]}
     question = {"candidates": [], "options": {"build_flags": ["--licence=Zq9x"], **harmless}}
