@@ -26,7 +26,7 @@ NARROWS = 0.5
 NEGLIGIBLE_SPREAD = 0.3
 """Where processes of one side differ by no more than this, one round shows what a setting does."""
 
-Reader = Callable[[Readings], float]
+FigureReader = Callable[[Readings], float]
 
 
 class BothSides(NamedTuple):
@@ -59,7 +59,7 @@ def full_samples(sides: Sides, log: TrialLog) -> list[list[Sample]]:
     ]
 
 
-def usual_levels(read: Reader, samples: Sequence[Sequence[Sample]]) -> BothSides:
+def usual_levels(read: FigureReader, samples: Sequence[Sequence[Sample]]) -> BothSides:
     """`samples` are those of each side. Noise only ever adds, so this takes their lower quartiles."""
     values = ([read(readings(sample)) for sample in side] for side in samples)
     return BothSides(*(max(0, float(np.quantile(side, 0.25, method="lower"))) for side in values))
@@ -67,7 +67,7 @@ def usual_levels(read: Reader, samples: Sequence[Sequence[Sample]]) -> BothSides
 
 class GapSearch:
     def __init__(
-        self, experiments: Experiments, metric: FigureMetric, sides: Sides, read: Reader, scratch: Path
+        self, experiments: Experiments, metric: FigureMetric, sides: Sides, read: FigureReader, scratch: Path
     ) -> None:
         """The well side of `sides` is the better one."""
         self._experiments, self._log = experiments, experiments.sampler.log
