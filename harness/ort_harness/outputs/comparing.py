@@ -163,14 +163,14 @@ def _change_over_items(
     for steady, varying, words in ((0, 1, "is unstable"), (1, 0, "is no longer unstable")):
         repeats = [pair[varying] for pair in pairs if pair[steady] is pairs[0][steady]]
         is_varying = len(repeats) > 2 and sum(map(differ, repeats, repeats[1:])) > 1
-        if is_varying and not _goes_round([pair[varying] for pair in pairs]):
+        if is_varying and not _is_periodic([pair[varying] for pair in pairs]):
             text = f"{words}: on one side, the same input gives other results from run to run. It {change.text}"
             return replace(change, text=text, unstable=True)
     return change
 
 
-def _goes_round(items: Sequence[Array | None]) -> bool:
-    """As a stable output does when its inputs are taken in turn, though the other side may give one value for all."""
+def _is_periodic(items: Sequence[Array | None]) -> bool:
+    """Whether the items repeat with a period, as a stable output's do when its inputs are taken in turn."""
     return any(all(map(operator.is_, items, items[period:])) for period in range(1, len(items) // 2 + 1))
 
 
@@ -219,7 +219,7 @@ def _change(
 
 
 def _is_tipped_float8(old: Array, new: Array) -> bool:
-    """Such values arrive as float32. A last bit before the cast now and then moves one of them by a whole step."""
+    """Whether both hold float8 values, read as float32, of which only a few are one step apart."""
     if not all(side.dtype == np.float32 and not np.any(side.view(np.uint32) & _BELOW_FLOAT8) for side in (old, new)):
         return False
     if all(np.array_equal(side, np.round(side)) for side in (old, new)):

@@ -77,6 +77,6 @@ def _nudge_in_file(weight: TensorProto, file: Path, offset: int, nudge: float) -
 
 
 def _nudged(values: NDArray[np.float32], nudge: float) -> NDArray[np.float32]:
-    """Equal weights stay equal, since optimisers look for those: a QuantizeLinear's scale and its inverse's, say."""
+    """Equal weights stay equal, since optimisers match them, as they do the scales of a Q/DQ pair."""
     random = np.random.default_rng(zlib.crc32(values.data))
     return values * (1 + np.float32(nudge) * (2 * random.random(values.size, np.float32) - 1))

@@ -11,7 +11,7 @@ from ort_harness.runner.common.growth import FEWEST_READINGS, host_leak
 
 
 def stage_times(stages: Mapping[str, ProgramStage]) -> dict[str, dict[str, float]]:
-    """As `StageTimes` has them."""
+    """By stage, the fields of a `StageTimes`."""
     times = {}
     for name, stage in stages.items():
         durations, steady = _durations(stage.calls), _steady(stage)
@@ -57,7 +57,7 @@ def _durations(spans: TimeSpans) -> NDArray[np.int64]:
 
 
 def _steady(stage: ProgramStage) -> NDArray[np.int64]:
-    """Without each session's first call, which pays for lazy set-up, unless there are no others."""
+    """The calls' durations. Each session's first pays for lazy set-up, and is left out if there are others."""
     later = np.concatenate([_durations(session.calls[1:]) for session in stage.sessions])
     return later if len(later) else _durations(stage.calls)
 
@@ -70,7 +70,7 @@ def _covered(spans: TimeSpans) -> int:
 
 
 def _leak(stage: ProgramStage) -> dict[str, float]:
-    """In the process that called it most."""
+    """The growth of memory for each of the stage's calls, in the process that called it most."""
     if not any(session.reading for session in stage.sessions) or not len(stage.calls):
         return {}
     pids = np.concatenate([session.call_pids for session in stage.sessions])
@@ -87,7 +87,7 @@ def _leak(stage: ProgramStage) -> dict[str, float]:
 
 
 def _memory(stages: Collection[ProgramStage], calls: TimeSpans) -> dict[str, float]:
-    """Around the sessions that the first process made before any call."""
+    """Resident memory before and after the sessions that the first process made before any call."""
     sessions = sorted((each for stage in stages for each in stage.sessions), key=lambda each: int(each.loads[0, 0]))
     first_call = calls[:, 0].min(initial=np.iinfo(np.int64).max)
     early = [each.memory for each in sessions if each.pid == sessions[0].pid and each.loads[0, 0] < first_call]

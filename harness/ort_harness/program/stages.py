@@ -77,6 +77,7 @@ def _is_in_use(stage: ProgramStage, new: ReportedSession) -> bool:
 
 
 def _names(stages: Sequence[ProgramStage]) -> list[str]:
+    """The models' stems. Equal ones get their folder in front, or else a number behind."""
     stems = [_stem(stage) for stage in stages]
     folders: defaultdict[str, set[Path]] = defaultdict(set)
     for stem, stage in zip(stems, stages, strict=True):
@@ -86,7 +87,8 @@ def _names(stages: Sequence[ProgramStage]) -> list[str]:
         name = stem
         if stage.model and len(folders[stem]) > 1:
             own = stage.model.parent.relative_to(os.path.commonpath(list(folders[stem]))).parts
-            name = "-".join([*[part for part in own if not _RANDOM.search(part)][:1], stem])
+            if folder := next((part for part in own if not _RANDOM.search(part)), None):
+                name = f"{folder}-{stem}"
         seen[name] += 1
         while seen[name] > 1 and f"{name}-{seen[name]}" in stems:
             seen[name] += 1

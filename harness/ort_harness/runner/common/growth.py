@@ -30,14 +30,14 @@ def steady_growth(readings: Sequence[tuple[int, int]]) -> float:
 
 
 def even_growth(readings: Sequence[tuple[int, int]]) -> float:
-    """For resident memory, which comes and goes by megabytes as pages are reused: every stretch must grow alike."""
+    """Bytes an item, if every stretch grows alike. Resident memory comes and goes by megabytes otherwise."""
     slopes, items = _last_slopes(readings)
     mean = sum(slopes) / len(slopes)
     return _beyond_noise(mean, RESIDENT_NOISE_BYTES / items) if slopes[0] > mean / 2 else 0.0
 
 
 def _last_slopes(readings: Sequence[tuple[int, int]]) -> tuple[list[float], int]:
-    """In rising order, and how many items they cover."""
+    """The last stretches' bytes an item in rising order, and how many items they cover."""
     if len(readings) < FEWEST_READINGS:
         return [0.0], 1
     latest = readings[-JUDGED_STRETCHES - 1 :]

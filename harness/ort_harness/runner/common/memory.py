@@ -32,7 +32,7 @@ def forget_peak() -> None:
 
 
 def in_use() -> int:
-    """To the page, without libraries, and without what is only waiting to be collected or handed back."""
+    """Anonymous memory, exact to the page, after garbage is collected and free pages are handed back."""
     gc.collect()
     with suppress(AttributeError):
         _LIBC.malloc_trim(0)
@@ -50,7 +50,7 @@ def allocated() -> int:
 
 
 def grow_by_small_pages() -> None:
-    """From now on. Huge pages would make a steady growth come in rare steps."""
+    """Turns huge pages off, since they would make a steady growth come in rare steps."""
     _LIBC.prctl(PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
 

@@ -35,7 +35,7 @@ def set_options(options: Any, plan: dict[str, Any]) -> list[str]:
 
 
 def as_text(options: Any) -> dict[str, str]:
-    """An enum's value is its member's name."""
+    """The reported options by name. An enum's value is its member's name."""
     keys = [key for key in (*REPORTED_OPTIONS, *ENUMS) if hasattr(options, key)]
     return {key: str(getattr(options, key)).rpartition(".")[2] for key in keys}
 

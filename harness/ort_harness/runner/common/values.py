@@ -21,7 +21,7 @@ class SmallFloat(NamedTuple):
     infinities: tuple[int, ...] = ()
 
     def values(self) -> Any:
-        """By code."""
+        """The value of each bit pattern."""
         codes = np.arange(2 ** (self.exponent_bits + self.mantissa_bits))
         exponents, fractions = np.divmod(codes / 2**self.mantissa_bits, 1)
         sizes = (fractions + (exponents > 0)) * 2.0 ** (np.maximum(exponents, 1) - self.bias)
@@ -59,7 +59,7 @@ def to_host(value: Any) -> Any:
 
 
 def as_feed(value: Any) -> Any:
-    """For `session.run`, to which most programs give arrays."""
+    """The value as an array for `session.run`, unless numpy lacks its type."""
     return value if isinstance(value, ort.OrtValue) and value.data_type() in NARROW_TYPES else to_host(value)
 
 

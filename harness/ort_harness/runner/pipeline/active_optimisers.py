@@ -48,7 +48,7 @@ class OptimisedModel:
         self.log = (folder / "log").read_bytes()[start:].decode(errors="replace")
 
     def active_among(self, names: list[str], *, is_known: bool = False) -> Iterator[str]:
-        """With `is_known`, one of them is taken to be active."""
+        """The names that change the graph, found by halving. With `is_known`, at least one of them does."""
         if not names or time.monotonic() > self._deadline:
             return
         if (not is_known or len(names) == 1) and self._graph_without(names) == self._as_given:
@@ -62,7 +62,7 @@ class OptimisedModel:
         yield from self.active_among(names[half:], is_known=not first)
 
     def _graph_without(self, names: list[str]) -> int | str:
-        """The size of the optimised graph stands for it, since the order of its parts may vary. So does an error."""
+        """The size of the optimised graph, or the error in loading it. Its bytes may come in any order."""
         self._heartbeat.beat()
         stage = {**self._stage, "disabled_optimizers": [*self._stage["disabled_optimizers"], *names]}
         try:

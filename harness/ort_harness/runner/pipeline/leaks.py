@@ -69,14 +69,14 @@ def _run_stretch(pipeline: Pipeline, seconds: float) -> None:
 
 
 def _session_life(pipeline: Pipeline) -> int:
-    """Readings are so many items apart, or a multiple of that, so that each finds a session of the same age."""
+    """The items that a session lasts. Readings are a multiple of this apart, so each finds one of the same age."""
     return max(stage.plan["reload_every"] or 1 for stage in pipeline.stages)
 
 
 def kept_by_outputs(pipeline: Pipeline) -> dict[str, float]:
-    """It closes the sessions: an output that lies in its session's arena keeps all of that alive.
+    """The memory that one item's outputs keep alive once the sessions are closed, which this does.
 
-    `kept_leak` is what that comes to for each item, in stages that are made anew.
+    An output that lies in its session's arena holds all of it. `kept_leak` is that per item, in stages that reload.
     """
     pipeline.stages[-1].hands_on = True
     outputs = [
@@ -96,6 +96,6 @@ def kept_by_outputs(pipeline: Pipeline) -> dict[str, float]:
 
 
 def _held() -> int:
-    """How much of an arena is resident is chance, once sessions have come and gone. Its size is not."""
+    """The bytes allocated, or else resident. After reloads, the resident share of an arena varies by chance."""
     resident = memory.in_use()
     return memory.allocated() or resident

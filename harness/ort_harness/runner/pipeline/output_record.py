@@ -54,9 +54,9 @@ class OutputRecord:
 
 
 def record_outputs(pipeline: Pipeline, first: Item, effort: dict[str, Any], folder: Path) -> None:
-    """Where items are slow or large, fewer follow the first, but one for each set of inputs at least.
+    """Runs the items after the first, and saves all outputs. It stops early for slow or large items.
 
-    They go through one at a time, or as many at a time as a stage has callers, so that those get in each other's way.
+    Every set of inputs is run. As many items go at once as a stage has callers, so that races between those can show.
     """
     stages, at_once = pipeline.stages, max(pipeline.callers)
     items, quota = effort["checked_items"], effort["quota"]
@@ -81,7 +81,7 @@ def record_outputs(pipeline: Pipeline, first: Item, effort: dict[str, Any], fold
 
 
 def _results(item: Item, stages: list[Any]) -> dict[str, dict[str, Any]]:
-    """What is only for a later model on the GPU is judged by the stage that reads it."""
+    """The outputs by stage, without those that stay on the GPU. Those are judged by the stage that reads them."""
     return {
         name: {output: value for output, value in outputs.items() if output not in stage.device_outputs}
         for stage, (name, outputs) in zip(stages, item.outputs.items())

@@ -35,17 +35,17 @@ class RunningStage:
     device_outputs: Collection[str] = ()
     """Those that are only for a later model on the GPU."""
     input_sets = 1
-    """So many items in a row hold the whole mix of its inputs."""
+    """The number of items in a row that hold the whole mix of its inputs."""
     waiting_bytes = 0
     """The memory of the inputs that wait for their turn."""
 
     @property
     def cycles(self) -> list[int]:
-        """After how many items something of it repeats."""
+        """The periods, in items, of its inputs and its reloads."""
         return [self.input_sets]
 
     def repeat_one_pass(self) -> None:
-        """From now on, meet no new input."""
+        """From now on, feed only the first pass of inputs, so that no new shape comes up."""
 
     def close(self) -> None:
         pass
@@ -141,7 +141,7 @@ class ModelStage(RunningStage):
         return load_ns
 
     def _next_session(self) -> tuple[Any, list[Any]]:
-        """The old one goes first, though other callers keep it until their items are done."""
+        """The session for the next item, and its idle calls. A reload drops the old one before it makes the new."""
         with self._reloading:
             if self._runs == self.plan["reload_every"]:
                 self._end_profile()

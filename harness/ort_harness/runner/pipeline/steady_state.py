@@ -23,11 +23,16 @@ def warmup_items(durations: Any) -> int:
     logs = np.minimum(logs, np.percentile(logs, 99))
     logs = logs - logs.mean()
     kept = np.arange(len(logs), 0, -1)
-    sums, squares = np.cumsum(logs[::-1])[::-1], np.cumsum(logs[::-1] ** 2)[::-1]
+    sums, squares = _sums_to_the_end(logs), _sums_to_the_end(logs**2)
     error = (squares - sums**2 / kept) / kept**2
     cut = 1 + int(np.argmin(error[1 : len(logs) * 3 // 4]))
     # Warm-up is slow. A start that was faster than the rest is noise, and stays.
     return cut if logs[:cut].mean() > logs[cut:].mean() else 1
+
+
+def _sums_to_the_end(values: Any) -> Any:
+    """For each place, the sum of the values from there on."""
+    return np.flip(np.cumsum(np.flip(values)))
 
 
 def by_pass(durations: Any, warmup: int, length: int) -> Any:
@@ -51,7 +56,10 @@ def time_per_item(durations: Any, burst: int = 1, waiting_share: float = 0.0) ->
 
 
 def cpu_per_item(readings: list[tuple[int, int]], start: int, end: int) -> float:
-    """Between these counts of items, unless too few readings lie there. A reading is items finished, and CPU time."""
+    """CPU time per item from item `start` to `end`, or over the whole run if too few readings lie between them.
+
+    A reading is the items finished, and the CPU time used by then.
+    """
     items = readings[-1][0]
     steady = [each for each in readings[1:] if start <= each[0] <= end]
     if not steady or steady[-1][0] - steady[0][0] < items / 2:

@@ -56,7 +56,7 @@ class Pipeline:
         self.callers = [len(each) for each in heartbeats]
         self.capacity = sum(self.callers) + (len(stages) - 1) * queue_depth
         self.pass_length = _pass_length([cycle for stage in stages for cycle in stage.cycles])
-        """So many items in a row meet every input, and every stage's reload."""
+        """The number of items in a row that meet every input, and every stage's reload."""
         self._stop, self._next_cpu_reading = False, 0
         self._collected: list[Item] | None = None
         self._own_cpu_clock = time.pthread_getcpuclockid(threading.get_ident())
@@ -168,7 +168,7 @@ class Pipeline:
             self._read_cpu()
 
     def _read_cpu(self) -> None:
-        """Of all threads but the one that only watches the others."""
+        """Notes the CPU time of all threads but the one that only watches the others."""
         used = time.process_time_ns() - time.clock_gettime_ns(self._own_cpu_clock)
         self.cpu_readings.append((len(self.ends), used))
 

@@ -73,7 +73,7 @@ def _items_needed(pipeline: Pipeline, is_timed: bool) -> int:
 
 
 def _item_times(pipeline: Pipeline, rate: float | None) -> Any:
-    """From one result to the next. Paced items come out at their pace, so then it is the stages' work on each."""
+    """The time from each result to the next. With a `rate`, it is the stages' work on each item instead."""
     # Slices, since an array cannot grow while numpy reads it.
     ends = pipeline.ends[:]
     if rate:
