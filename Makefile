@@ -4,7 +4,7 @@ export ORT_DISABLE_TELEMETRY := 1
 # The tests start hundreds of Pythons, and each would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bisect test lint bench
+.PHONY: bisect test quick lint bench
 
 bisect: .venv/.installed
 	$(if $(and $(GOOD),$(BAD)),,$(error Name both ends: make bisect GOOD=v1.13.1 BAD=v1.14.0))
@@ -12,6 +12,9 @@ bisect: .venv/.installed
 
 test: lint
 	$(BIN)/pytest --numprocesses=2 --dist=worksteal $(ARGS)
+
+quick: .venv/.dev
+	$(BIN)/pytest --numprocesses=2 --dist=worksteal -m "not wheels and not heavy" $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from ort_bisect import api
-from ort_builds.child import child
+from ort_common.children import child
 
 CASES = Path(__file__).parent.parent / "tests" / "data" / "regressions" / "cases.json"
 METRICS = {"output": "output", "crash": "crash", "memory": "memory"}

@@ -19,6 +19,17 @@ ROOT = Path(__file__).parent.parent
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        fixtures = set(item.fixturenames)
+        if fixtures & {"official_wheel", "runtime_of"} or (
+            "product" in fixtures and item.path.parent.name == "commands"
+        ):
+            item.add_marker("wheels")
+        if fixtures & {"browser", "dask_cluster", "new_dask_cluster"}:
+            item.add_marker("heavy")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def shared_cache(tmp_path_factory):
     """Wheels are downloaded once for all tests, and no test reaches for upstream's repository."""

@@ -98,6 +98,7 @@ def test_a_workload_is_valid(block):
     assert workload.stages or workload.command
 
 
+@pytest.mark.wheels
 def test_the_python_example_runs(product):
     shutil.copy(REGRESSIONS / "maxpool_ceil.onnx", product.folder / "model.onnx")
     (code,) = [block for block in blocks("python") if "ort_bisect" in block and "api.run(" in block]

@@ -22,11 +22,13 @@ def install(call, requirement):
     call(find_uv_bin(), "pip", "install", "--quiet", "--python", "tool", requirement)
 
 
+@pytest.mark.wheels
 def test_it_installs_from_its_git_url(call):
     install(call, f"git+{ROOT.as_uri()}")
     assert "version" in call("tool/bin/ort-bisect", "--version")
 
 
+@pytest.mark.wheels
 def test_installed_from_its_wheel_it_bisects_and_bundles(product, call):
     call(find_uv_bin(), "build", "--quiet", "--wheel", "--python", sys.executable, "--out-dir", ".", ROOT)
     (wheel,) = product.folder.glob("*.whl")

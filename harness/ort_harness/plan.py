@@ -6,10 +6,6 @@ from typing import Any, Literal
 from ort_common import devices
 from ort_harness.runner.pipeline.sizes import pass_length
 
-CPU = devices.CPU.provider
-CUDA = devices.CUDA.provider
-TENSORRT = devices.TENSORRT.provider
-
 Container = Literal["sequence", "text map", "number map"]
 
 

@@ -16,6 +16,8 @@ from ort_builds.source.tree import archives
 from ort_common.devices import CPU, TENSORRT
 from scratch_repo import ScratchRepo, contents
 
+pytestmark = pytest.mark.wheels
+
 SCRIPT = """
 import argparse, hashlib, json, os, pathlib, sys, zipfile
 parser = argparse.ArgumentParser()

@@ -12,6 +12,8 @@ from packaging.specifiers import SpecifierSet
 from ort_builds.index.catalog import Catalog
 from scratch_repo import eventually, is_gone, read_pid
 
+pytestmark = pytest.mark.wheels
+
 COMMITS, BROKEN, CULPRIT = 12, 8, 5
 METADATA = "onnxruntime-1.21.0.dist-info"
 PACKAGE = {

@@ -14,6 +14,8 @@ from miniature import CPU, FILES, HEADER, REGISTRY, kernel
 from ort_builds.cache.entries import Cache
 from ort_builds.index.build_inputs import compiled_shares, same_wheel
 
+pytestmark = pytest.mark.wheels
+
 CONV = frozenset({"Conv"})
 
 

@@ -9,6 +9,8 @@ from models import write_model
 from ort_bisect.measure.rounding import tolerances_of
 from ort_harness.outputs.comparing import MOST_ROUNDING, output_changes
 
+pytestmark = pytest.mark.wheels
+
 TO_ORT_FORMAT = """
 import sys, onnxruntime as ort
 options = ort.SessionOptions()

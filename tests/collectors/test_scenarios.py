@@ -15,6 +15,8 @@ from ort_harness.outputs.comparing import output_changes
 from ort_harness.plan import SessionChanges
 from ort_harness.workload.session_changes import with_changes
 
+pytestmark = pytest.mark.wheels
+
 ROW = "(float[1, 64] x) => (float[1, 64] y)"
 FUSABLE = f"{ROW} {{ s = Sigmoid(x) m = Mul(x, s) n = Neg(one) y = Add(m, n) }}"
 

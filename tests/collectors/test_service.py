@@ -38,6 +38,7 @@ def service(product):
     return "./service"
 
 
+@pytest.mark.wheels
 def test_the_slower_session_and_its_operator_are_named(product, service):
     options = [*ROUGHLY, "--python=3.10", "--no-remedies"]
     result = product.json("compare", "1.20.1", "1.21.0", *options, "--", service, 20, *MODELS, status=1)

@@ -17,6 +17,8 @@ from ort_harness.plan import Plan
 from ort_harness.process.measure import measure
 from ort_harness.process.watching import Limits
 
+pytestmark = pytest.mark.wheels
+
 
 @pytest.fixture(scope="module")
 def scenes(tmp_path_factory):

@@ -9,6 +9,8 @@ import pytest
 
 from ort_builds.native.shim_library import SOURCES
 
+pytestmark = pytest.mark.wheels
+
 PACKAGE, SUITE = "libonnxruntime-dev", "trixie"
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 ENTRY = re.compile(r"X\((\d+), [^,]+, (\w+),[\s\\]*\(([^()]*)\)\)")

@@ -31,6 +31,7 @@ def test_the_exit_status_gates_on_a_regression(product, official_wheel, metric):
     assert (result["verdict"], gaps(result)) == ("regression", [(old.name, new.name)])
 
 
+@pytest.mark.wheels
 def test_the_python_api_reports_an_improvement_in_load_time(tmp_path):
     options = api.Options(
         workload=REGRESSIONS / "const_expand.onnx", metric="load", python="3.12", device="cpu", db=tmp_path / "a.db"

@@ -6,7 +6,8 @@ import pytest
 
 from models import REGRESSIONS
 from ort_bisect.remedies import paste
-from ort_harness.plan import CPU, SessionChanges, StagePlan
+from ort_common.devices import CPU
+from ort_harness.plan import SessionChanges, StagePlan
 from ort_harness.process.optimisers import active_optimisers, optimiser_names
 from ort_harness.process.watching import Limits
 from scratch_repo import ScratchRepo
@@ -21,15 +22,15 @@ from scratch_repo import ScratchRepo
     ],
 )
 def test_a_release_gives_away_the_optimisers_that_touch_a_model(runtime_of, release, model, active):
-    stage, runtime = StagePlan("m", str(REGRESSIONS / f"{model}.onnx"), providers=[CPU]), runtime_of(release)
+    stage, runtime = StagePlan("m", str(REGRESSIONS / f"{model}.onnx"), providers=[CPU.provider]), runtime_of(release)
     assert set(active_optimisers([stage], runtime, Limits(60), 60)) - {"NchwcTransformer"} == {active}
     assert "GeluFusion" in optimiser_names(runtime).likely
 
 
 def test_the_lines_to_paste_run(runtime_of):
     options = {"graph_optimization_level": "ORT_ENABLE_BASIC", "enable_mem_pattern": False, "intra_op_num_threads": 1}
-    changes = SessionChanges(options, {"a.b": "0"}, {CPU: {}}, ["MatMul_BatchNormalization_Fusion"])
-    program = f"import onnxruntime\nmodel = {str(REGRESSIONS / 'matmul_bn.onnx')!r}\n{paste.as_python(changes, [CPU])}"
+    changes = SessionChanges(options, {"a.b": "0"}, {CPU.provider: {}}, ["MatMul_BatchNormalization_Fusion"])
+    program = f"import onnxruntime\nmodel = {str(REGRESSIONS / 'matmul_bn.onnx')!r}\n{paste.as_python(changes, [CPU.provider])}"
     program += "\nused = session.get_session_options()\nprint(used.enable_mem_pattern, used.graph_optimization_level)"
     printed = subprocess.check_output([runtime_of("1.20.1").python, "-I", "-c", program], text=True)
     assert printed.split() == ["False", "GraphOptimizationLevel.ORT_ENABLE_BASIC"]

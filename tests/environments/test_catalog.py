@@ -234,6 +234,7 @@ def test_cuda_packages_follow_what_the_wheel_links_to(linked, wanted):
     assert wanted <= set(cuda_requirements(linked, {}))
 
 
+@pytest.mark.wheels
 def test_an_old_gpu_wheel_names_its_libraries_only_in_a_script():
     catalog = Catalog(Cache.default(), CUDA)
     wheel = catalog.fetch(wheel_for(catalog.releases[Version("1.13.1")], (3, 10)))

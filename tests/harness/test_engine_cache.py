@@ -2,7 +2,7 @@ import numpy as np
 import onnx
 
 from models import write_model
-from ort_harness.plan import TENSORRT
+from ort_common.devices import TENSORRT
 from ort_harness.process.engine_cache import with_engine_cache
 
 STAGE = '[[stage]]\nmodel = "model.onnx"\nproviders = "tensorrt"\n'
@@ -17,7 +17,7 @@ def test_whatever_shapes_an_engine_gives_it_another_folder(plan_from, tmp_path):
 
     def folder(more=""):
         (stage,) = with_engine_cache(plan_from(STAGE + more), tmp_path / "environment", {}).stages
-        return stage.provider_options[TENSORRT]["trt_engine_cache_path"]
+        return stage.provider_options[TENSORRT.provider]["trt_engine_cache_path"]
 
     save()
     first = folder()

@@ -17,10 +17,11 @@ from ort_bisect.remedies import of_settings
 from ort_bisect.remedies.finder import RemedyFinder
 from ort_bisect.remedies.pinning import Pinning
 from ort_bisect.verdict.of_search import search_result
+from ort_common.devices import CPU
 from ort_harness.errors import ProcessFailed
 from ort_harness.failure import Failure
 from ort_harness.outputs.comparing import Output
-from ort_harness.plan import CPU, Plan, StagePlan
+from ort_harness.plan import Plan, StagePlan
 from ort_harness.process.measure import Measurement
 from ort_harness.process.optimisers import OptimiserNames
 from ort_profiles.records import Finding
@@ -38,7 +39,7 @@ def release(time, output=lambda stage: 0):
         if isinstance(seconds, Exception):
             return seconds
         outputs = {"y": Output([np.full(3, 1.0 + output(plan.stages[0]))])}
-        return Measurement({"time": seconds}, providers={"m": [CPU]}, settings={"cpus": "4"}, outputs=outputs)
+        return Measurement({"time": seconds}, providers={"m": [CPU.provider]}, settings={"cpus": "4"}, outputs=outputs)
 
     return process
 

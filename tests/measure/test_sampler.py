@@ -7,9 +7,10 @@ from ort_bisect.measure.differences import Process
 from ort_bisect.measure.metric import FigureMetric
 from ort_bisect.measure.metrics import NAMES, load_metric
 from ort_bisect.search import Purpose
+from ort_common.devices import CPU, CUDA
 from ort_harness.errors import ProcessFailed, ProcessHung
 from ort_harness.outputs.comparing import Output
-from ort_harness.plan import CPU, CUDA, Plan, StagePlan
+from ort_harness.plan import Plan, StagePlan
 from ort_harness.process.measure import Measurement
 
 
@@ -79,11 +80,13 @@ def test_a_rate_counts_as_worse_when_it_falls(world):
 
 
 def test_a_lost_provider_is_measured_only_where_that_is_allowed(world):
-    world.workload = replace(world.workload, plan=Plan("gpu", stages=[StagePlan("infer", providers=[CUDA])]))
-    trials = world.releases(Measurement({"time": 10}, providers={"infer": [CPU]}, asked={"infer": [CUDA]}))
+    world.workload = replace(world.workload, plan=Plan("gpu", stages=[StagePlan("infer", providers=[CUDA.provider])]))
+    trials = world.releases(
+        Measurement({"time": 10}, providers={"infer": [CPU.provider]}, asked={"infer": [CUDA.provider]})
+    )
     assert block(world, trials) is None
     assert block(world, trials, allow_fallback=True).shape == (2, 1)
-    assert world.notes.texts == [f"On 1.0, stage 'infer' did not get {CUDA}."]
+    assert world.notes.texts == [f"On 1.0, stage 'infer' did not get {CUDA.provider}."]
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if isinstance(load_metric(name), FigureMetric)])

@@ -21,6 +21,8 @@ from ort_profiles.store import Store
 from recordings import DATA, SETUP
 from shared_files import leaks, unzipped
 
+pytestmark = pytest.mark.wheels
+
 MODELS = DATA / "regressions"
 
 

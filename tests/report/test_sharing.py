@@ -134,6 +134,7 @@ def test_a_model_that_learnt_in_attributes_is_refused():
         randomise_weights(helper.make_model(helper.make_graph([trees], "g", [], [])))
 
 
+@pytest.mark.wheels
 def test_an_error_quoted_in_a_verdict_is_not_shared(cli, product, tmp_path):
     program = f"import onnxruntime; assert onnxruntime.__version__ != '1.14.0', {PRIVATE!r}"
     options = ["--metric=crash", "--device=cpu", "--db", cli.db, "--", "python", "-c", program]

@@ -10,6 +10,8 @@ import pytest
 from models import REGRESSIONS, write_model
 from ort_bisect import api
 
+pytestmark = pytest.mark.wheels
+
 ON_THE_CPU = ("--device", "cpu", "--python", "3.10", "--threads", "1")
 
 

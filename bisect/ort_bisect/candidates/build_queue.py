@@ -23,9 +23,6 @@ class BuildHints:
     """Those that differ from the one before them in no file that any build has read."""
 
 
-Survey = BuildHints
-
-
 class BuildQueue:
     def __init__(self, builder: Builder, budget: Budget, progress: Progress, carried: Sequence[Builder] = ()) -> None:
         """Builds of `carried` are used where they are of the builder's own kind."""

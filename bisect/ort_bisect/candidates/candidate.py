@@ -55,7 +55,6 @@ class Needs:
 
     packages: tuple[str, ...] = ()
     runs_user_code: bool = False
-    tensorrt: bool = False
     offers_library: bool = False
     """Whether `libonnxruntime` goes on the loader's path, where there is one."""
     models: tuple[str, ...] = ()

@@ -27,7 +27,6 @@ from ort_builds.native import c_library
 from ort_builds.nvidia.libraries import missing_folders
 from ort_builds.source.lean.stand_ins import REPORT_VARIABLE
 from ort_builds.source.recipe import check_build_command
-from ort_common.devices import TENSORRT
 from ort_common.sentences import public, say
 from ort_harness.errors import OutOfTime
 from ort_harness.process import gpu
@@ -155,8 +154,6 @@ class Installer:
             return folders
         self._progress.doing(f"installing the CUDA libraries of {target.candidate}")
         devices = {self.device, *target.needs.devices}
-        if target.needs.tensorrt:
-            devices.add(TENSORRT)
         return [*folders, *missing_folders(devices, wheel, environment, self.catalog, folders)]
 
     def _with_library(self, runtime: Runtime, library: Path) -> Runtime:

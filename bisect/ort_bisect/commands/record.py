@@ -19,7 +19,7 @@ from ort_harness.errors import BadWorkload
 from ort_harness.failure import describe_exit
 from ort_harness.plan import Plan
 from ort_harness.program import watching as program
-from ort_harness.program.recording import INPUTS, MODELS, WORKLOAD, RecordedStage, Writer
+from ort_harness.program.recording import INPUTS, MODELS, WORKLOAD, RecordedStage, RecordingWriter
 from ort_harness.program.servers import LOOK_EVERY_SECONDS, ServerWatch
 from ort_harness.workload.loading import Overrides, load_plan
 
@@ -58,7 +58,7 @@ def record(command: Sequence[str], out: Path, *, progress: Progress | None = Non
                 "Python programs that are started without -I, -E and -S, and that keep the PYTHONPATH they are given. "
                 "With a C compiler, it also sees programs that link libonnxruntime or load it from ORT_DYLIB_PATH."
             )
-        writer = Writer(scratch)
+        writer = RecordingWriter(scratch)
         recorded = writer.write(stages)
         try:
             load_plan(scratch / WORKLOAD, Overrides(), builtin_folder=scratch, scratch=scratch)

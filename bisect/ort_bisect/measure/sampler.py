@@ -340,7 +340,7 @@ class Sampler:
         self.patience.ended(measurement.longest_silence)
         if metric.is_profiled and purpose != Purpose.LOOK:
             self.budget.reserve(PROCESSES_FOR_THE_WHY * self.seconds_per_process())
-        self._check_ran_as_asked(trial, measurement)
+        self._check_ran_as_asked(trial, measurement, purpose)
         if not is_glimpse:
             self._keep(
                 metric,
@@ -363,7 +363,7 @@ class Sampler:
         elif checks_stability:
             self._log.add_repeat(process)
 
-    def _check_ran_as_asked(self, trial: Trial, measurement: Measurement) -> None:
+    def _check_ran_as_asked(self, trial: Trial, measurement: Measurement, purpose: Purpose) -> None:
         for stage, provider, is_essential in trial.workload.lost_providers(measurement):
             problem = say("stage '{stage}' did not get {provider}", stage=named(stage), provider=named(provider))
             if measurement.complaint:
@@ -371,7 +371,8 @@ class Sampler:
             if is_essential and not self._allow_fallback:
                 raise Untestable(problem)
             self.notes.add(say("On {trial}, {problem}.", trial=named(trial), problem=problem))
-        for option in measurement.lacking:
+        # An experiment lacks what its side lacks, which has been said.
+        for option in () if purpose.is_an_experiment else measurement.lacking:
             self.notes.add(
                 say("{trial} lacks the option {option}, and ran without it.", trial=named(trial), option=named(option))
             )
@@ -379,7 +380,7 @@ class Sampler:
     def _give_up(self, trial: Trial, error: Exception, purpose: Purpose | None = None) -> float:
         self._log.add_untestable(trial, error)
         # An experiment is expected to fail now and then, and a trend lists its failures itself.
-        if purpose not in (Purpose.LOOK, Purpose.REMEDY, Purpose.TREND):
+        if not (purpose and purpose.is_an_experiment) and purpose != Purpose.TREND:
             self.progress.say(f"Cannot test {trial}: {error}")
         return math.nan
 

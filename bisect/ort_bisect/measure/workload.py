@@ -12,7 +12,7 @@ from ort_bisect.candidates.sources import Sources
 from ort_bisect.errors import BadRequest
 from ort_bisect.measure.metrics import load_metric
 from ort_bisect.options import Options
-from ort_common.devices import TENSORRT, Device
+from ort_common.devices import BY_PROVIDER, Device
 from ort_harness.outputs.comparing import Tolerance
 from ort_harness.plan import Plan
 from ort_harness.process.measure import Measurement
@@ -56,8 +56,8 @@ class Workload:
 
 def _stages(plan: Plan, models: tuple[str, ...], *, times_loading: bool) -> Workload:
     runs_user_code = any(stage.function for stage in plan.stages)
-    tensorrt = any(TENSORRT.provider in stage.providers for stage in plan.stages)
-    needs = Needs(tuple(plan.packages), runs_user_code, tensorrt, models=models, times_loading=times_loading)
+    devices = frozenset(BY_PROVIDER[name] for stage in plan.stages for name in stage.providers if name in BY_PROVIDER)
+    needs = Needs(tuple(plan.packages), runs_user_code, devices=devices, models=models, times_loading=times_loading)
     return Workload(plan, needs)
 
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ort_bisect.candidates.build_queue import Survey
+from ort_bisect.candidates.build_queue import BuildHints
 from ort_bisect.candidates.commit_path import CommitPath
 from ort_bisect.change import Goal
 from ort_bisect.measure.essential import require_testable
@@ -115,7 +115,7 @@ class SearchLoop:
         """A commit costs what it would compile, and weighs next to nothing if it changes no file that builds read."""
         if not self._queue:
             return
-        survey = self._queue.survey(self._path) if self._path else Survey()
+        survey = self._queue.survey(self._path) if self._path else BuildHints()
         commits = {trial.candidate.name: at for at, trial in enumerate(self._trials) if trial.candidate.commit}
         costs, weights = np.full(len(self._trials), WHEEL_COST), self._weights.astype(float)
         for commit, at in commits.items():

@@ -11,9 +11,10 @@ from ort_bisect.measure.trial import Trial
 from ort_bisect.remedies.checks import Claim, Effect, RemedyCheck
 from ort_bisect.remedies.defaults import changed_defaults
 from ort_bisect.remedies.settings import lower_levels, of_kernels_and_memory, of_scheduling
+from ort_common.devices import CPU
 from ort_common.sentences import say
 from ort_harness.errors import ProcessFailed
-from ort_harness.plan import CPU, StagePlan
+from ort_harness.plan import StagePlan
 from ort_harness.process.measure import Measurement, Runtime
 from ort_harness.process.optimisers import active_optimisers, optimiser_names
 from ort_profiles.findings.kind import Cause
@@ -186,7 +187,9 @@ class SettingSearch:
     def _active(self) -> list[str]:
         """Empty if loading kills the process."""
         ran, stages = self.ran, [stage for stage in self._bad.workload.plan.stages if stage.model]
-        stages = stages or [StagePlan(n, path, providers=ran.providers[n] or [CPU]) for n, path in ran.models.items()]
+        stages = stages or [
+            StagePlan(n, path, providers=ran.providers[n] or [CPU.provider]) for n, path in ran.models.items()
+        ]
         self._sampler.progress.doing(f"asking {self._bad} for its optimisers")
         with suppress(ProcessFailed):
             limits = self._sampler.patience.limits(self._bad, self._check.metric.least_patience)

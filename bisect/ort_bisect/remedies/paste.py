@@ -7,6 +7,7 @@ from typing import Any
 from ort_common.devices import BY_PROVIDER
 from ort_harness.plan import SessionChanges
 from ort_harness.process.measure import Measurement
+from ort_harness.runner.common.disabling import DISABLING_ENTRY, SEPARATOR
 
 PYTHON_ENUMS = {
     "execution_mode": "ExecutionMode",
@@ -20,7 +21,6 @@ C_SETTERS = {
     "graph_optimization_level": "SetSessionGraphOptimizationLevel",
 }
 C_SWITCHES = {"enable_cpu_mem_arena": "CpuMemArena", "enable_mem_pattern": "MemPattern"}
-C_OPTIMISERS = "optimization.disable_specified_optimizers"
 
 
 def is_native(ran: Measurement) -> bool:
@@ -63,7 +63,7 @@ def _c_calls(changes: SessionChanges) -> Iterator[str]:
             yield f"{'Enable' if value else 'Disable'}{C_SWITCHES[key]}(options)"
         elif key in C_SETTERS:
             yield f"{C_SETTERS[key]}(options, {value})"
-    optimisers = {C_OPTIMISERS: ";".join(changes.disabled_optimizers)} if changes.disabled_optimizers else {}
+    optimisers = {DISABLING_ENTRY: SEPARATOR.join(changes.disabled_optimizers)} if changes.disabled_optimizers else {}
     for entry in (changes.config_entries | optimisers).items():
         yield f"AddSessionConfigEntry(options, {_texts(*entry)})"
     for provider, options in changes.provider_options.items():

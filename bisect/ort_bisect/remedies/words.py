@@ -12,14 +12,16 @@ from ort_bisect.remedies.checks import Effect
 from ort_bisect.remedies.of_releases import ReleaseSearch
 from ort_bisect.remedies.of_settings import SettingSearch
 from ort_bisect.verdict.wording import rounded
+from ort_common.devices import CPU
 from ort_common.sentences import Sentence, joined, listed, named, public, say
-from ort_harness.plan import CPU
 from ort_profiles.records import Remedy
 
 
 def setting_remedy(search: SettingSearch, setting: Setting, change: Change) -> Remedy:
     effect, ran = search.effects[setting], search.ran
-    providers = next((got for name, got in ran.providers.items() if got and name in (setting.stages or [name])), [CPU])
+    providers = next(
+        (got for name, got in ran.providers.items() if got and name in (setting.stages or [name])), [CPU.provider]
+    )
     words = setting.words
     if 0 < len(setting.stages) < len(ran.providers) and not change.bad.workload.plan.command:
         stages = listed(say("stage '{name}'", name=named(name)) for name in setting.stages)

@@ -30,6 +30,10 @@ class Purpose(StrEnum):
         return self in (Purpose.GLIMPSE, Purpose.LOOK)
 
     @property
+    def is_an_experiment(self) -> bool:
+        return self in (Purpose.LOOK, Purpose.REMEDY)
+
+    @property
     def gives_a_verdict(self) -> bool:
         return self in (Purpose.CONFIRM, Purpose.COMPARE)
 

@@ -40,7 +40,7 @@ class RecordedStage:
     input_bytes: int
 
 
-class Writer:
+class RecordingWriter:
     def __init__(self, folder: Path) -> None:
         self.notes: list[str] = []
         """What a replay will not do as the program did."""

@@ -22,7 +22,7 @@ from .wrapping import CREATE, RUNS, wrap
 MOST_CALLS, MOST_SESSIONS = quota("profiled_calls"), quota("profiled_sessions")
 
 
-class _Profile:
+class _OpenProfile:
     def __init__(self, session: Any, file: Path | None) -> None:
         """Without a file, the profile is the program's own, and we take a copy."""
         self.file, self.calls, self.is_inherited = file, 0, False
@@ -54,7 +54,7 @@ class _Profile:
         self._pid = os.getpid()
 
 
-_open: set[_Profile] = set()
+_open: set[_OpenProfile] = set()
 _sessions_of: Counter[str] = Counter()
 
 
@@ -90,7 +90,9 @@ def _profiled(create: Any) -> Any:
             finally:
                 options.enable_profiling, options.profile_file_prefix = as_given
         if is_own or prefix:
-            profile = session._ort_bisect_profile = _Profile(session, prefix and next(FOLDER.glob(f"{prefix.name}_*")))
+            profile = session._ort_bisect_profile = _OpenProfile(
+                session, prefix and next(FOLDER.glob(f"{prefix.name}_*"))
+            )
             _open.add(profile)
             weakref.finalize(session, profile.end)
             _catch_termination()
@@ -118,7 +120,7 @@ def _counted_in_background(run_async: Any) -> Any:
     return counted_run
 
 
-def _count(profile: _Profile | None) -> None:
+def _count(profile: _OpenProfile | None) -> None:
     if profile:
         profile.calls += 1
         if profile.file and profile.calls >= MOST_CALLS:

@@ -1,1 +1,0 @@
-from ort_common.children import child as child
