@@ -30,7 +30,8 @@ def test_a_release_gives_away_the_optimisers_that_touch_a_model(runtime_of, rele
 def test_the_lines_to_paste_run(runtime_of):
     options = {"graph_optimization_level": "ORT_ENABLE_BASIC", "enable_mem_pattern": False, "intra_op_num_threads": 1}
     changes = SessionChanges(options, {"a.b": "0"}, {CPU.provider: {}}, ["MatMul_BatchNormalization_Fusion"])
-    program = f"import onnxruntime\nmodel = {str(REGRESSIONS / 'matmul_bn.onnx')!r}\n{paste.as_python(changes, [CPU.provider])}"
+    lines = paste.as_python(changes, [CPU.provider])
+    program = f"import onnxruntime\nmodel = {str(REGRESSIONS / 'matmul_bn.onnx')!r}\n{lines}"
     program += "\nused = session.get_session_options()\nprint(used.enable_mem_pattern, used.graph_optimization_level)"
     printed = subprocess.check_output([runtime_of("1.20.1").python, "-I", "-c", program], text=True)
     assert printed.split() == ["False", "GraphOptimizationLevel.ORT_ENABLE_BASIC"]
