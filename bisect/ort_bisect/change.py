@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from ort_bisect.candidates.commit_path import CommitPath
+from ort_bisect.check_names import CheckName, named_checks, wants_the_default
 from ort_bisect.errors import BadRequest
 from ort_bisect.measure.metric import FigureMetric, Metric
 from ort_bisect.measure.metrics import load_metric
@@ -26,6 +27,8 @@ class Goal:
     percent: float
     """The smallest change that counts."""
     find_fix: bool = False
+    required: frozenset[CheckName] = frozenset()
+    """The checks that must pass."""
 
     @classmethod
     def of(cls, options: Options, workloads: Sequence[Workload], device: Device) -> "Goal":
@@ -33,7 +36,7 @@ class Goal:
             raise BadRequest("--min-effect is a percentage above zero, such as 5.")
         on_gpu = device.is_gpu or any(workload.plan.uses_gpu for workload in workloads)
         metric = load_metric(options.metric).suited_to(workloads[0], on_gpu=on_gpu, figure_given=bool(options.figure))
-        return cls(metric, options.min_effect, options.find_fix)
+        return cls(metric, options.min_effect, options.find_fix, _required(options, metric))
 
     @property
     def min_effect(self) -> float:
@@ -60,6 +63,21 @@ class Goal:
     def followed_outputs(self) -> frozenset[str] | None:
         """The only outputs that count, once that is known."""
         return self.metric.followed if isinstance(self.metric, OutputMetric) else None
+
+
+def _required(options: Options, metric: Metric) -> frozenset[CheckName]:
+    required = named_checks(options.fail_on)
+    if not isinstance(metric, FigureMetric) and (unmeasured := required - {metric.check}):
+        raise BadRequest(f"--metric {options.metric} measures no {min(unmeasured)}. Leave out --metric or --fail-on.")
+    if CheckName.SPEED in required and metric.check not in required:
+        # On its own, `speed` stands for whichever figure was asked.
+        required = required - {CheckName.SPEED} | {metric.check}
+    if wants_the_default(options.fail_on):
+        required.add(metric.check)
+        # Two workloads may be meant to give different outputs.
+        if isinstance(metric, FigureMetric) and not options.bad_workload:
+            required.add(CheckName.OUTPUTS)
+    return frozenset(required)
 
 
 class Stop(StrEnum):

@@ -29,6 +29,8 @@ class Options:
 
     metric: str = "time"
     min_effect: float = 5.0
+    fail_on: Sequence[str] = ()
+    """The checks that must pass. By default that of `metric`, and `outputs`."""
     find_fix: bool = False
     no_remedies: bool = False
     max_builds: int | None = None

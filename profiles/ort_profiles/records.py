@@ -1,6 +1,7 @@
 """What a run leaves in the store."""
 
 from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
@@ -154,6 +155,32 @@ class ComparedFigures:
     rows: list[Row]
 
 
+class CheckStatus(StrEnum):
+    """Worst first."""
+
+    FAILED = "failed"
+    UNCHECKED = "unchecked"
+    PASSED = "passed"
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckResult:
+    """One check of one candidate against the first."""
+
+    name: str
+    """`speed`, `load`, `memory` or `outputs`, and `failures` for `--metric crash`."""
+    candidate: str
+    status: CheckStatus
+    text: Sentence
+    """What was seen, and in how much."""
+    covered: int = 0
+    """The rounds that were measured, or the items or calls whose outputs were compared."""
+    total: int | None = None
+    """For outputs: how many items or calls there were."""
+    is_required: bool = False
+    """Whether the exit status depends on it."""
+
+
 @dataclass(frozen=True)
 class Result:
     """`dataclasses.asdict` of this is what `--json` prints."""
@@ -177,7 +204,9 @@ class Result:
     remedies: list[Remedy] = field(default_factory=list)
     """Best first."""
     checks: dict[str, str] = field(default_factory=dict)
-    """For `compare`: the verdict on `speed` (or whichever figure was asked) and on `outputs`, each alone."""
+    """Each check as a verdict, the worst of all candidates. `speed` stands for whichever figure was asked."""
+    check_results: list[CheckResult] = field(default_factory=list)
+    """For `compare`, for a `run` that found no step, and for the release that `trend` advises."""
     best: str | None = None
     """For `trend`: the release to use."""
     suspects: list[SuspectCommit] = field(default_factory=list)

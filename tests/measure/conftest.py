@@ -6,6 +6,7 @@ from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from packaging.version import Version
 
@@ -25,8 +26,11 @@ from ort_builds.source import BuildOutcome
 from ort_common.devices import CPU
 from ort_harness.errors import OutOfTime, ProcessHung
 from ort_harness.failure import Failure
+from ort_harness.outputs.comparing import Output
 from ort_harness.plan import Plan
 from ort_harness.process.measure import Measurement, Runtime
+
+USUAL_OUTPUTS = {"y": Output([np.float32([1])])}
 
 
 class InstantBuilder:
@@ -127,7 +131,7 @@ class World:
             raise ProcessHung("it hung", Failure("hang"))
         if isinstance(does, BaseException):
             raise does
-        return does if isinstance(does, Measurement) else Measurement({"time": does})
+        return does if isinstance(does, Measurement) else Measurement({"time": does}, outputs=USUAL_OUTPUTS)
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import pytest
 from ort_bisect.budget import Budget
 from ort_bisect.explain.output_findings import output_findings
 from ort_bisect.search import Purpose
-from ort_bisect.verdict.of_comparison import comparison_result
+from ort_bisect.verdict.of_comparison import Upgrade, comparison_result
 from ort_bisect.verdict.tables import about_stages_alone, side_by_side
 from ort_builds.cache import machine_lock
 from ort_harness.errors import OutOfTime
@@ -92,6 +92,10 @@ def test_outputs_that_vary_on_the_newer_release_alone_do_not_pass_a_comparison(w
     world.start(line)
     (change,) = world.searcher.compare(world.goal, line)
     assert output_findings(change, world.sampler) == []
-    result = comparison_result([change], world.log)
-    assert (result.verdict, result.checks) == ("inconclusive", {"speed": "none", "outputs": "inconclusive"})
+    result = comparison_result([Upgrade.checked(change, world.log)], world.log)
+    assert (result.verdict, result.checks["speed"], result.checks["outputs"]) == (
+        "inconclusive",
+        "none",
+        "inconclusive",
+    )
     assert "only on 1.1" in " ".join(world.notes.texts)

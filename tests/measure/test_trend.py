@@ -1,5 +1,6 @@
 import itertools
 import math
+import random
 from dataclasses import replace
 
 import numpy as np
@@ -76,11 +77,31 @@ def test_outputs_that_change_and_change_back_are_marked(world):
     assert (result.best, result.steps) == ("1.3", [])
 
 
-def test_a_best_release_with_other_outputs_is_called_so(world):
+def test_a_faster_release_with_other_outputs_is_not_advised(world):
     result = trend(world, giving(1, 10), giving(1, 8), giving(2, 4))
+    assert (result.verdict, result.best) == ("trend", "1.1")
+    assert "1.2 runs simulated 2.0 times faster than 1.1" in result.summary
+    assert result.summary.endswith("but its outputs differ from those of 1.0.")
+
+
+def test_it_is_advised_where_only_speed_is_asked_for(world):
+    result = trend(world, giving(1, 10), giving(1, 8), giving(2, 4), fail_on=["speed"])
     assert result.best == "1.2"
     assert "outputs of 1.2 differ from those of 1.0" in result.summary
-    assert result.summary.endswith("The best release with the outputs of 1.0 is 1.1.")
+
+
+def test_no_release_is_advised_on_outputs_that_could_not_be_compared(world):
+    numbers = itertools.count()
+    result = trend(world, *[lambda plan: giving(next(numbers))] * 3)
+    assert result.verdict == "inconclusive"
+    assert "Use " not in result.summary and "change from run to run" in result.summary
+
+
+def test_one_process_a_release_gives_no_rank_and_no_interval(world):
+    world.most_processes, chance = 9, random.Random(0)
+    result = trend(world, *[lambda plan: 10 * chance.uniform(1, 1.3)] * 9)
+    assert [(each.rank, each.interval) for each in result.candidates] == [(None, None)] * 9
+    assert (result.best, result.steps, "interval" in result.summary) == (None, [], False)
 
 
 @pytest.mark.parametrize(
@@ -133,7 +154,7 @@ def test_a_spent_budget_gives_what_is_known_and_says_so(world, processes):
     result = trend(world, 10, 10, 20, 20, 20)
     assert result.verdict == "inconclusive"
     assert sum(each.marks == ["not measured"] for each in result.candidates) == max(0, 5 - processes)
-    assert processes < 5 or result.best == "1.1"
+    assert result.best == ("1.1" if processes >= 3 * 5 else None)
 
 
 def test_the_table_has_a_bar_for_each_release_and_one_row_for_those_that_fail(world):

@@ -74,5 +74,7 @@ def test_a_spent_budget_leaves_a_range_that_holds_the_step(processes):
 def test_two_that_are_alike_seldom_stand_apart_however_often_one_looks(modes):
     random = np.random.default_rng(0)
     series = random.normal(0, 0.3 if modes == (0, 0) else 0.02, (1000, 2, 16)) + random.choice(modes, (1000, 2, 16))
-    alarms = sum(any(evidence.stands_apart(*both[:, :n], MIN_EFFECT, PROOF) for n in range(1, 17)) for both in series)
+    alarms = sum(
+        any(evidence.precedence_bound(*both[:, :n], PROOF) > MIN_EFFECT for n in range(1, 17)) for both in series
+    )
     assert alarms <= 10

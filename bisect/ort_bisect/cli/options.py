@@ -35,6 +35,12 @@ def option(usage: str, text: str, many: str = "", **settings: Any) -> Decorator:
 
 
 db_option = option("--db FILE", "The store.", type=FILE, default="ort-bisect.db", envvar="ORT_BISECT_DB")
+fail_on_option = option(
+    "--fail-on CHECK,CHECK",
+    "What must pass: speed, load, memory, outputs, or all.  [default: --metric and outputs]",
+    "fail_on",
+    callback=values.names,
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value on stdout.")
 
 WORKLOAD_OPTIONS = [

@@ -4,9 +4,7 @@ from typing import Any
 
 import click
 
-from ort_bisect.cli.options import FILE, RUN_OPTIONS, TakesCommand, option, with_options
-from ort_bisect.errors import BadRequest
-from ort_bisect.measure.metrics import load_metric
+from ort_bisect.cli.options import FILE, RUN_OPTIONS, TakesCommand, fail_on_option, option, with_options
 
 search_options = with_options(
     click.argument("good"),
@@ -18,6 +16,7 @@ search_options = with_options(
 
 
 @click.command(cls=TakesCommand)
+@fail_on_option
 @search_options
 def run(good: str, bad: str, **options: Any) -> int:
     """Find the release or commit that changed it, and why.
@@ -39,10 +38,10 @@ def run(good: str, bad: str, **options: Any) -> int:
 @click.command(cls=TakesCommand)
 @click.argument("candidates", nargs=-1, required=True, metavar="GOOD BAD [MORE]...")
 @option("--bad-workload FILE", "The workload of every candidate but the first.", type=FILE)
-@option("--fail-on speed|outputs|both", "What makes the exit status 1. Speed stands for --metric.", default="both")
+@fail_on_option
 @with_options(*RUN_OPTIONS)
-def compare(candidates: tuple[str, ...], fail_on: str, **options: Any) -> int:
-    """Measure candidates side by side. Exits with 1 on a regression.
+def compare(candidates: tuple[str, ...], **options: Any) -> int:
+    """Measure candidates side by side. Exits with 0 only if the checks pass.
 
     \b
     Examples:
@@ -52,14 +51,8 @@ def compare(candidates: tuple[str, ...], fail_on: str, **options: Any) -> int:
     """
     from ort_bisect import api
     from ort_bisect.cli import views
-    from ort_bisect.measure.metric import OutcomeMetric
-    from ort_bisect.measure.metrics.output import OutputMetric
 
-    metric = load_metric(options["metric"])
-    checks = ("both", "outputs") if isinstance(metric, OutputMetric) else ("both",)
-    if isinstance(metric, OutcomeMetric) and fail_on not in checks:
-        raise BadRequest(f"--metric {options['metric']} measures no {fail_on}. Leave out --metric or --fail-on.")
-    return views.answer(api.compare, candidates, options).exit_status_for(fail_on)
+    return views.answer(api.compare, candidates, options).exit_status
 
 
 @click.command(cls=TakesCommand)

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from ort_bisect.cli.options import RUN_OPTIONS, TakesCommand, with_options
+from ort_bisect.cli.options import RUN_OPTIONS, TakesCommand, fail_on_option, with_options
 
 ABOUT_COMMITS_OR_REMEDIES = (
     "max_builds releases_only no_remedies repo build_command build_in scheduler build_flags patches gpu_arch "
@@ -15,6 +15,7 @@ ABOUT_COMMITS_OR_REMEDIES = (
 @click.command(cls=TakesCommand)
 @click.argument("first", required=False)
 @click.argument("last", required=False)
+@fail_on_option
 @with_options(*RUN_OPTIONS)
 def trend(first: str | None, last: str | None, **options: Any) -> int:
     """Rank every release on your workload, and say which to use.

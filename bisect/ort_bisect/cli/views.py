@@ -16,15 +16,17 @@ from ort_bisect.cli.tables import print_parts, render_findings
 from ort_bisect.cli.trend_table import trend_table
 from ort_bisect.progress import ConsoleProgress, rough_duration
 from ort_bisect.verdict import suspects
+from ort_bisect.verdict.checks import check_lines
 from ort_bisect.verdict.one_table import as_texts
 from ort_bisect.verdict.wording import NO_FINDING
 from ort_common.devices import DEVICES
-from ort_profiles.records import Remedy
+from ort_profiles.records import CheckStatus, Remedy
 from ort_profiles.text import printable
 from ort_profiles.units import size
 
 Answered = TypeVar("Answered", Trend, Outcome, SearchPlan, BuiltFolder, Shrunk)
 SHOWN_SUSPECTS = SHOWN_NODES = 15
+CHECK_STYLES = {CheckStatus.FAILED: "red", CheckStatus.UNCHECKED: "yellow", CheckStatus.PASSED: ""}
 
 
 def answer(command: Callable[..., Answered], candidates: Sequence[str], options: dict[str, Any]) -> Answered:
@@ -46,12 +48,14 @@ def _outcome(outcome: Outcome) -> Iterator[RenderableType]:
             yield _text(f"The step is from {step.last_good} to {step.first_bad}.")
         if step.note:
             yield _text(f"Step {number}: {step.note}" if len(outcome.steps) > 1 else step.note)
+    yield from _checks(outcome)
     tables = as_texts(outcome.comparisons, outcome.candidates)
     yield from map(_table, tables)
     if not tables:
         yield ""
     if outcome.findings or (outcome.profiles and outcome.steps):
-        yield from (_text("Why", "bold"), render_findings(outcome.findings) if outcome.findings else NO_FINDING, "")
+        heading = "Why" if outcome.steps or outcome.verdict == "regression" else "What else differs"
+        yield from (_text(heading, "bold"), render_findings(outcome.findings) if outcome.findings else NO_FINDING, "")
     yield from _remedies(outcome.remedies)
     if outcome.suspects:
         yield from (_text(suspects.HEADING, "bold"), _table(suspects.suspect_lines(outcome.suspects), "left"))
@@ -61,9 +65,17 @@ def _outcome(outcome: Outcome) -> Iterator[RenderableType]:
 
 def _trend(trend: Trend) -> Iterator[RenderableType]:
     yield _text(trend.summary, "bold")
+    yield from _checks(trend)
     yield trend_table(trend, ascii_only=Console().options.ascii_only)
     yield from map(_text, trend.notes)
     yield _footer(trend)
+
+
+def _checks(outcome: Outcome) -> Iterator[RenderableType]:
+    if outcome.check_results:
+        yield ""
+    for status, line in check_lines(outcome.check_results):
+        yield _text(line, CHECK_STYLES[status])
 
 
 def _footer(outcome: Outcome) -> Text:

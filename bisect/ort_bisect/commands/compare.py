@@ -8,6 +8,7 @@ from ort_bisect.candidates.candidate import Target
 from ort_bisect.candidates.installer import open_installer
 from ort_bisect.candidates.sources import Sources
 from ort_bisect.change import Goal
+from ort_bisect.commands.checking import checked, with_metric_for_checks
 from ort_bisect.commands.stored_run import StoredRun, describe_run
 from ort_bisect.errors import BadRequest
 from ort_bisect.explain.explainer import Explainer
@@ -21,7 +22,7 @@ from ort_bisect.progress import Notes, Progress
 from ort_bisect.question import Question
 from ort_bisect.remedies.finder import RemedyFinder
 from ort_bisect.remedies.pinning import Pinning
-from ort_bisect.verdict.of_comparison import comparison_result, ranked, what_regressed
+from ort_bisect.verdict.of_comparison import comparison_result, ranked
 from ort_bisect.verdict.outcome import Outcome
 from ort_bisect.verdict.wording import workload_name
 from ort_common.sentences import say
@@ -32,6 +33,7 @@ OTHER_PYTHONS = say("No one Python runs all of these candidates, so Python and n
 
 def compare(*candidates: str, options: Options | None = None, progress: Progress | None = None) -> Outcome:
     options, progress, notes = options or Options(), progress or Progress(), Notes()
+    options = with_metric_for_checks(options)
     if options.find_fix:
         raise BadRequest("`compare` reports an improvement as it is. Leave out --find-fix.")
     if len(candidates) < 2:
@@ -54,12 +56,13 @@ def compare(*candidates: str, options: Options | None = None, progress: Progress
                 searcher, explainer = Searcher(sampler), Explainer(sampler, store, stored.id)
                 with naming_a_release_that_runs(sampler, []):
                     changes = [change for group in groups for change in searcher.compare(goal, group)]
-                changes = explainer.conclude(changes, most_profiled=len(changes))
+                upgrades = checked(explainer.conclude(changes, most_profiled=len(changes)), searcher, explainer)
+                changes = [each.change for each in ranked(upgrades)]
 
-                result = pinning.checked(comparison_result(changes, sampler.log), searcher, ranked(changes))
+                result = pinning.checked(comparison_result(upgrades, sampler.log), searcher, changes)
                 finder = RemedyFinder(sampler, explainer, is_wanted=not options.no_remedies)
-                finder.try_on([what_regressed(ranked(changes)[0])] if result.verdict == "regression" else [])
-                outcome = stored.finish(replace(result, remedies=finder.remedies), ranked(changes), sampler)
+                finder.try_on(ranked(upgrades)[0].regressions[:1])
+                outcome = stored.finish(replace(result, remedies=finder.remedies), changes, sampler)
         return outcome
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from ort_bisect.candidates.installer import open_installer
 from ort_bisect.candidates.releases import release_line
 from ort_bisect.change import Change, Goal
+from ort_bisect.commands.checking import checked, with_metric_for_checks
 from ort_bisect.commands.stored_run import StoredRun, describe_run
 from ort_bisect.errors import BadRequest
 from ort_bisect.explain.explainer import Explainer
@@ -20,6 +21,7 @@ from ort_bisect.progress import Notes, Progress
 from ort_bisect.question import Question
 from ort_bisect.remedies.finder import RemedyFinder
 from ort_bisect.remedies.pinning import Pinning
+from ort_bisect.verdict.of_comparison import with_checks
 from ort_bisect.verdict.of_search import search_result
 from ort_bisect.verdict.outcome import Outcome
 from ort_profiles.store import Store
@@ -27,6 +29,7 @@ from ort_profiles.store import Store
 
 def run(good: str, bad: str, *, options: Options | None = None, progress: Progress | None = None) -> Outcome:
     options, progress, notes = options or Options(), progress or Progress(), Notes()
+    options = with_metric_for_checks(options)
     if options.bad_workload:
         raise BadRequest("a search has one workload. Use `compare` for two.")
     with (
@@ -59,6 +62,8 @@ def run(good: str, bad: str, *, options: Options | None = None, progress: Progre
                 changes = explainer.conclude(sorted(changes, key=lambda change: -change.magnitude), most_profiled=3)
 
                 result = search_result(changes, searcher.asides, sampler.log)
+                if result.verdict == "none":
+                    result = with_checks(result, checked(changes, searcher, explainer)[0], sampler.log)
                 result = replace(result, remedies=finder.remedies, suspects=weigher.likeliest(changes))
                 outcome = stored.finish(pinning.checked(result, searcher, changes), changes, sampler)
         return outcome

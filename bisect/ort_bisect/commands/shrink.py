@@ -25,7 +25,7 @@ from ort_bisect.search import Answer
 from ort_bisect.shrink.out_folder import OutFolder
 from ort_bisect.shrink.result import Shrunk, Size
 from ort_bisect.shrink.shrinker import Shrinker
-from ort_bisect.verdict.of_comparison import comparison_result
+from ort_bisect.verdict.of_comparison import Upgrade, comparison_result
 from ort_harness.model.files import read_model
 from ort_harness.plan import Plan
 from ort_profiles.records import Result
@@ -93,7 +93,7 @@ def _compare_whole(
     question: Question, given: Sequence[Workload], installer: Installer, store: Store, progress: Progress, notes: Notes
 ) -> tuple[Change, Result, Sampler]:
     """As `compare` does, but a regression is not yet explained, and nothing of the private model is kept."""
-    goal, pinning = Goal.of(question.options, given, installer.device), Pinning(notes)
+    goal, pinning = replace(Goal.of(question.options, given, installer.device), required=frozenset()), Pinning(notes)
     for workloads in pinning.passes(given):
         (trials,) = trial_groups(installer.sources, question.candidates, workloads, notes)
         describe_run("shrink", question, goal, trials, installer, progress)
@@ -103,7 +103,8 @@ def _compare_whole(
             (change,) = searcher.compare(goal, trials)
         if not change.is_step:
             change = Explainer(sampler, store, None).explain(change)
-        result = pinning.checked(comparison_result([change], sampler.log), searcher, [change])
+        upgrade = Upgrade.checked(change, sampler.log)
+        result = pinning.checked(comparison_result([upgrade], sampler.log), searcher, [change])
     return change, result, sampler
 
 

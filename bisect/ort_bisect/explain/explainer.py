@@ -69,6 +69,10 @@ class Explainer:
         findings = [replace(each, advice=shrink) if each.advice == SHRINK else each for each in findings]
         return replace(change, findings=findings, profiles=names)
 
+    def with_costs(self, change: Change) -> Change:
+        """The same change with only the findings that experiments give."""
+        return replace(change, findings=self._cost(change, []))
+
     def operators(self, change: Change) -> set[str]:
         """Those that its profiles show, which are the ones left after optimisation."""
         profiles = [load_profile(self._store, name) for name in change.profiles or ()]

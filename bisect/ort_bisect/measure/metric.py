@@ -9,6 +9,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from ort_bisect.check_names import CheckName
 from ort_bisect.errors import BadRequest
 from ort_bisect.measure.differences import Process
 from ort_bisect.measure.log import TrialLog
@@ -56,6 +57,8 @@ PRINTED_PHRASES = Phrases(Template("{bad} runs {workload} with a printed figure 
 class Metric(ABC):
     noun: str
     effort: Effort
+    check: CheckName = CheckName.SPEED
+    """The check that it decides."""
     phrases: Phrases = Phrases()  # noqa: RUF009
     is_profiled: bool = True
     times_loading: bool = False
@@ -168,6 +171,7 @@ class FigureMetric(Metric):
             return FigureMetric(
                 noun=PRINTED.name,
                 effort=self.effort,
+                check=self.check,
                 figures=(PRINTED,),
                 phrases=PRINTED_PHRASES,
                 higher_is_better=plan.higher_is_better,

@@ -3,7 +3,6 @@
 from ort_bisect.measure.differences import changed_outputs, paired_outputs
 from ort_bisect.measure.log import TrialLog
 from ort_bisect.measure.trial import Sides, Trial
-from ort_harness.errors import BadWorkload
 from ort_harness.outputs.comparing import require_comparable
 
 
@@ -31,19 +30,6 @@ def printed_outputs(trial: Trial, log: TrialLog) -> frozenset[str]:
 def became_unstable(good: Trial, bad: Trial, log: TrialLog) -> bool:
     """Whether an output of one workload varies from run to run on `bad`, and not on `good`."""
     return good.workload is bad.workload and bool(log.unstable_outputs(bad) - log.unstable_outputs(good))
-
-
-def were_compared(good: Trial, bad: Trial, log: TrialLog) -> bool:
-    """Whether at least one output of the two could have shown a difference."""
-    if not (log.outputs(good) and log.outputs(bad)):
-        return False
-    unstable = log.unstable_outputs(good) | log.unstable_outputs(bad)
-    sides = paired_outputs(log.first_process(good), log.first_process(bad))
-    try:
-        require_comparable(*({name: side[name] for name in side.keys() - unstable} for side in sides))
-    except BadWorkload:
-        return False
-    return True
 
 
 def require_comparable_outputs(good: Trial, bad: Trial, log: TrialLog) -> None:

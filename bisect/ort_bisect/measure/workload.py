@@ -28,8 +28,6 @@ class Workload:
     needs: Needs
     figure_nouns: Mapping[str, str] = field(default_factory=dict)
     """By key, for figures that are of a whole process and not of an item."""
-    has_steady_outputs: bool = True
-    """Whether a timed process yields outputs too."""
     essential_providers: tuple[str, ...] | None = None
     """Those that a stage must get if it asks for them. None stands for each stage's first choice."""
     tolerances: dict[str, Tolerance] = field(default_factory=dict)
@@ -64,7 +62,7 @@ def _stages(plan: Plan, models: tuple[str, ...], *, times_loading: bool) -> Work
 def _program(plan: Plan, device: Device) -> Workload:
     needs = Needs(tuple(plan.packages), runs_user_code=True, offers_library=True, times_loading=True)
     essential = tuple(device.providers[:-1])
-    return Workload(plan, needs, PROGRAM_NOUNS, has_steady_outputs=False, essential_providers=essential)
+    return Workload(plan, needs, PROGRAM_NOUNS, essential_providers=essential)
 
 
 def load_plans(options: Options, device: str, builtin_folder: Path, scratch: Path) -> list[Plan]:

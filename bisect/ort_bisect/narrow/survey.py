@@ -9,12 +9,14 @@ import numpy as np
 
 from ort_bisect.candidates.pythons import dotted
 from ort_bisect.change import Goal
+from ort_bisect.check_names import CheckName
 from ort_bisect.measure.metrics.crash import Crash
 from ort_bisect.measure.outputs import differing_outputs, require_comparable_outputs
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Sides, Trial
 from ort_bisect.progress import rough_duration
 from ort_bisect.search import Block, Line, Purpose
+from ort_bisect.search.levels import FEWEST_SAMPLES
 from ort_bisect.search.model import WHEEL_COST
 from ort_bisect.search.trend import Standings
 from ort_builds.errors import BadCandidate
@@ -46,6 +48,7 @@ class ReleaseSurvey:
                 self._show_outlook(ROUNDS - done)
                 self._round(self.line, Purpose.TREND)
             if self.goal.figure:
+                self._collect_outputs()
                 self._settle()
             else:
                 self._try_the_best()
@@ -66,12 +69,13 @@ class ReleaseSurvey:
     def running(self) -> list[Trial]:
         return list(filter(self.runs, self.releases))
 
-    @property
-    def compares_outputs(self) -> bool:
-        return self.goal.is_about_outputs or self.releases[0].workload.has_steady_outputs
-
     def changed_outputs(self, one: Trial, other: Trial) -> frozenset[str]:
-        return differing_outputs(one, other, self.log) if self.compares_outputs else frozenset()
+        have_outputs = self.log.outputs(one) and self.log.outputs(other)
+        return differing_outputs(one, other, self.log) if have_outputs else frozenset()
+
+    def is_sampled_enough(self, trial: Trial) -> bool:
+        """For a rank."""
+        return sum(trial in values for _, values in self._rounds) >= FEWEST_SAMPLES
 
     def by_preference(self) -> list[Trial]:
         """The releases that never failed, newest first. Those whose outputs differ from the oldest's come last."""
@@ -125,6 +129,12 @@ class ReleaseSurvey:
             if old.python != new.python and bridge.target.wheel:
                 self.bridges[old] = bridge
                 self._sampler.prepare_all([bridge])
+
+    def _collect_outputs(self) -> None:
+        """A timed program keeps none."""
+        if CheckName.OUTPUTS in self.goal.required:
+            for trial in self.running[1:]:
+                self._sampler.collect_outputs(self.goal.metric, self.running[0], trial)
 
     def _try_the_best(self) -> None:
         def passes(trial: Trial) -> int:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ort_bisect.change import Change
+from ort_bisect.check_names import CheckName
 from ort_bisect.errors import CannotMeasure
 from ort_bisect.explain.settings import together
 from ort_bisect.measure.essential import EndFails
@@ -14,13 +15,13 @@ from ort_bisect.remedies.defaults import ChangedDefault, changed_defaults
 from ort_bisect.search import Answer
 from ort_bisect.verdict.wording import between, size
 from ort_common.sentences import NOTHING, Sentence, Template, joined, named, public, say
-from ort_profiles.records import Result
+from ort_profiles.records import CheckStatus, Result
 
 NO_WORSE = (Answer.NONE, Answer.OPPOSITE)
 WORK_FOR_PINNING = 4
 """Times the work so far. What was hidden may be smaller than the change that hid it, and slower to settle."""
 DOES_NOT_RUN = Template("The workload does not run with {setting} on both, so that default was not pinned.")
-NO_TIME = Template("There was no time to measure both with {setting}. That default may hide a change.")
+NO_TIME = Template("There was no time to measure both with {setting}.")
 
 
 @dataclass(frozen=True)
@@ -58,20 +59,34 @@ class Pinning:
             return result
         change, given = pinned.change, pinned.as_given
         figure = say("With {setting} on both, the ratio is {size}.", setting=pinned.words, size=size(change))
-        may_hide = change.answer not in NO_WORSE and change.size and change.size.change >= change.goal.min_effect
-        if not (may_hide and result.verdict in ("none", "improvement")):
+        if change.answer in NO_WORSE or any(each.is_step for each in changes):
             changed = say("A default changed in {bad}.", bad=named(given.bad))
-            return replace(result, summary=joined([result.summary, changed, figure]))
+            return replace(result, summary=joined([result.summary, changed, figure])) if change.ratio else result
         self._hidden = pinned if change.is_step else None
         summary = say(
             "A changed default {hides} a regression {between}. {figure} With each one's own defaults it is {size}.",
             hides=public("hides" if change.is_step else "may hide"),
             between=between(given.good, given.bad),
-            figure=figure,
+            figure=figure if change.ratio else NO_TIME(setting=pinned.words),
             size=size(given),
         )
-        checks = result.checks and result.checks | {"speed": "inconclusive"}
-        return replace(result, verdict="inconclusive", summary=summary, steps=[], checks=checks)
+        return _in_doubt(result, given, summary)
+
+
+def _in_doubt(result: Result, change: Change, summary: Sentence) -> Result:
+    """The result with the change's metric unchecked. A regression in another check stays one."""
+    name, why = change.goal.metric.check, say("a changed default may hide a regression")
+    results = [
+        replace(each, status=CheckStatus.UNCHECKED, text=why)
+        if (each.name, each.candidate) == (name, change.bad.label)
+        else each
+        for each in result.check_results
+    ]
+    checks = result.checks and result.checks | dict.fromkeys([name.value, CheckName.SPEED.value], "inconclusive")
+    result = replace(result, checks=checks, check_results=results)
+    if result.verdict == "regression":
+        return replace(result, summary=joined([result.summary, summary]))
+    return replace(result, verdict="inconclusive", summary=summary, steps=[])
 
 
 def _pinned(searcher: Searcher, change: Change) -> Pinned | None:
@@ -89,9 +104,7 @@ def _pinned(searcher: Searcher, change: Change) -> Pinned | None:
     except (EndFails, CannotMeasure):
         sampler.notes.add(DOES_NOT_RUN(setting=setting.words))
         return None
-    if not pinned.ratio:
-        sampler.notes.add(NO_TIME(setting=setting.words))
-    return Pinned(defaults, setting.words, change, pinned) if pinned.ratio else None
+    return Pinned(defaults, setting.words, change, pinned)
 
 
 def _with_figure_as_given(result: Result, hidden: Pinned) -> Result:

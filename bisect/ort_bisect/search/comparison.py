@@ -3,6 +3,7 @@
 It may be asked after every round. Its two tests are in `evidence.py`, and docs/search.md explains them.
 """
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
@@ -29,6 +30,7 @@ ROUNDS_FOR_A_SIDE_QUESTION = 20
 """What is spent on a question that the verdict can do without."""
 MOST_ROUNDS_TO_STAND_APART = 16
 """The precedence test is asked no more often, so that it keeps its risk."""
+CLEAR_GAP = 0.05
 LAST_LOOK_SHARE = 0.1
 """Of the risk."""
 
@@ -65,11 +67,17 @@ class PairComparison:
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """The 95% interval of `change`. None while there are too few rounds for one."""
-        return evidence.interval_between(self.before, self.after)
+        """The changes that the tests have not ruled out. None while they rule out nothing on one side.
+
+        The judgement is read from the same tests, so the two always agree.
+        """
+        if not self.rounds:
+            return None
+        low, high = min(self._lower_bound(), self.change), max(-self.swapped()._lower_bound(), self.change)
+        return (low, high) if math.isfinite(high - low) else None
 
     def found(self, gap: Gap) -> Found | None:
-        return Found(gap, self.change, self.interval) if self.rounds else None
+        return Found(gap, self.change, self.interval, rounds=self.rounds) if self.rounds else None
 
     def swapped(self) -> "PairComparison":
         """Is A worse than B?"""
@@ -77,24 +85,14 @@ class PairComparison:
 
     @cached_property
     def is_worse(self) -> bool:
-        if not self.rounds:
+        if not self._is_above(self.effect / 2):
             return False
-        low, high = self._last_look
-        may_stand_apart = self.rounds <= MOST_ROUNDS_TO_STAND_APART
-        is_shown = (
-            (may_stand_apart and evidence.stands_apart(self.before, self.after, self.effect, self.risk))
-            or evidence.lies_above_zero(self.after - self.before - self.effect / 2, self.risk)
-            or low > self.effect / 2
-        )
-        return is_shown and (self.change >= self.effect or (self.rounds >= MOST_ROUNDS and high >= self.effect))
+        return self.change >= self.effect or (self.rounds >= MOST_ROUNDS and not self._is_below_effect())
 
     @cached_property
     def is_no_worse(self) -> bool:
         """Whether B is shown not to be worse by the effect. It may be better."""
-        if self.is_worse:
-            return False
-        is_below_effect = evidence.lies_above_zero(self.effect - (self.after - self.before), self.risk)
-        return is_below_effect or self._last_look[1] < self.effect or self.swapped().is_worse
+        return self._is_below_effect() and self.change < self.effect
 
     @cached_property
     def judgement(self) -> Judgement:
@@ -108,6 +106,11 @@ class PairComparison:
         return Judgement.UNDECIDED if may_be_better and self.is_worth_a_side_question else Judgement.SAME
 
     @property
+    def final_judgement(self) -> Judgement:
+        """For when there will be no more rounds. B is then the same if it is no worse, although it may be better."""
+        return Judgement.SAME if self.judgement == Judgement.UNDECIDED and self.is_no_worse else self.judgement
+
+    @property
     def is_worth_a_side_question(self) -> bool:
         """Whether a question that the verdict can do without may have another round."""
         return self.rounds < ROUNDS_FOR_A_SIDE_QUESTION
@@ -117,12 +120,31 @@ class PairComparison:
         """Whether neither the estimate nor the fastest processes suggest the effect. It is no proof."""
         return self.rounds > 1 and self.change < self.effect / 2 and self.after.min() - self.before.min() < self.effect
 
-    @cached_property
-    def _last_look(self) -> tuple[float, float]:
-        """It comes once, at a number of rounds fixed beforehand, so an ordinary interval may have a say in it."""
-        if self.rounds < MOST_ROUNDS:
-            return -np.inf, np.inf
-        return evidence.interval(self.after - self.before, LAST_LOOK_SHARE * self.risk) or (-np.inf, np.inf)
+    def _is_below_effect(self) -> bool:
+        return self.swapped()._is_above(-self.effect)
+
+    def _is_above(self, change: float) -> bool:
+        """The same as `_lower_bound() > change`, and quicker."""
+        if not self.rounds:
+            return False
+        return self._bound_by_ranks() > change or evidence.lies_above_zero(self.after - self.before - change, self.risk)
+
+    def _lower_bound(self) -> float:
+        return max(self._bound_by_ranks(), evidence.betting_bound(self.after - self.before, self.risk))
+
+    def _bound_by_ranks(self) -> float:
+        if self.rounds >= MOST_ROUNDS:
+            # The last look comes once, at a number of rounds fixed beforehand, so an ordinary interval may serve.
+            interval = evidence.interval(self.after - self.before, LAST_LOOK_SHARE * self.risk)
+            return interval[0] if interval else -math.inf
+        if self.rounds > MOST_ROUNDS_TO_STAND_APART:
+            return -math.inf
+        # The fastest processes alone may show a clear gap. To show that there is none takes them all, or a side that
+        # is slow in only some of its processes would pass.
+        gap = evidence.precedence_bound(self.before, self.after, self.risk)
+        if gap > max(self.effect, CLEAR_GAP):
+            return gap
+        return evidence.precedence_bound(self.before, self.after, self.risk, of_all=True)
 
 
 def as_sought(
@@ -133,9 +155,11 @@ def as_sought(
     return comparison.swapped() if line.find_fix else comparison
 
 
-def as_measured(line: Line, seen: Observations, purpose: Purpose, pairs: tuple[int, ...]) -> Found | None:
+def as_measured(
+    line: Line, seen: Observations, purpose: Purpose, pairs: tuple[int, ...], risk: float = PROOF
+) -> Found | None:
     """The newer side minus the older, in the rounds of one purpose."""
-    return PairComparison(*seen.by_side(purpose, pairs), line.min_effect).found((pairs[0], pairs[-1]))
+    return PairComparison(*seen.by_side(purpose, pairs), line.min_effect, risk).found((pairs[0], pairs[-1]))
 
 
 def in_shared_rounds(blocks: Iterable[Block], gap: Gap, effect: float) -> PairComparison:

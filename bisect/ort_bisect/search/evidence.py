@@ -4,7 +4,7 @@ The two run in random order, so if the true change is c, each difference minus c
 negative, whatever the noise looks like. A gambler who bets a part of their wealth on each sign then plays a fair
 game, and by Ville's inequality ever multiplies it by k with a chance of at most 1/k. Wealth is the evidence against c.
 
-That takes eight pairs however large the change. `stands_apart` is the shorter way for two that do not overlap.
+That takes eight pairs however large the change. The precedence test is the shorter way for two that do not overlap.
 """
 
 import math
@@ -16,7 +16,7 @@ from ort_bisect.search.model import Floats
 
 INTERVAL_RISK = 0.02
 """On each side of a 95% interval: a little under 2.5%, since the data also chose when to stop."""
-LEAST_MARGIN = 0.05
+_FAR, _PRECISION = 2, 1e-4
 SHARE_OF_RISK_PER_LOOK = 0.4
 """The precedence test is asked after every round, and its chances of a false alarm add up."""
 
@@ -41,14 +41,27 @@ def lies_above_zero(values: Floats, risk: float) -> bool:
     return bool(wealth >= 1 / risk)
 
 
-def stands_apart(fast: Floats, slow: Floats, margin: float, risk: float) -> bool:
-    """The precedence test: whether more of `fast` lie well below all of `slow` than chance would put there.
+def betting_bound(values: Floats, risk: float) -> float:
+    """The largest number that the betting test shows these to lie above."""
+    low, high = values.min() - _FAR, values.max()
+    if not lies_above_zero(values - low, risk):
+        return -math.inf
+    while high - low > _PRECISION:
+        middle = (low + high) / 2
+        low, high = (middle, high) if lies_above_zero(values - middle, risk) else (low, middle)
+    return float(low)
 
-    It asks nothing of the slowest processes, which is where noise shows. The two may differ in number.
+
+def precedence_bound(fast: Floats, slow: Floats, risk: float, *, of_all: bool = False) -> float:
+    """The precedence test: the largest gap by which more of `fast` lie below all of `slow` than chance would put there.
+
+    It asks nothing of the slowest processes, which is where noise shows, unless it is `of_all`. The two may differ in
+    number.
     """
-    ahead = int((fast < slow.min() - max(margin, LEAST_MARGIN)).sum())
-    chance = math.comb(len(fast), ahead) / math.comb(len(fast) + len(slow), ahead)
-    return chance <= SHARE_OF_RISK_PER_LOOK * risk
+    for ahead in range(len(fast) if of_all else 1, len(fast) + 1):
+        if math.comb(len(fast), ahead) / math.comb(len(fast) + len(slow), ahead) <= SHARE_OF_RISK_PER_LOOK * risk:
+            return float(slow.min() - np.sort(fast)[ahead - 1])
+    return -math.inf
 
 
 def interval_between(before: Floats, after: Floats) -> tuple[float, float] | None:

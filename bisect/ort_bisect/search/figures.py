@@ -56,7 +56,8 @@ class FigureSearch:
         return self._place_new_candidates() or self._narrow() or self._check_later() or self._conclude()
 
     def _judge_ends(self) -> Judgement:
-        return as_sought(self.line, self.seen, Purpose.ENDS, self.ends).judgement
+        ends = as_sought(self.line, self.seen, Purpose.ENDS, self.ends)
+        return ends.final_judgement if self.seen.out_of_time else ends.judgement
 
     def _confirmation(self, gap: Gap) -> Judgement:
         return as_sought(self.line, self.seen, Purpose.CONFIRM, gap).judgement

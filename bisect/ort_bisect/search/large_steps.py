@@ -208,9 +208,9 @@ class LargeStepSearch:
         return Conclusion(
             Answer.STEPS,
             steps=tuple(sorted(steps, key=lambda step: -step.lasting)),
-            undone=tuple(rise for rise in self.rises if not rise.lasting and abs(rise.change) >= self.large),
+            undone=tuple(_rough(rise) for rise in self.rises if not rise.lasting and abs(rise.change) >= self.large),
             unchecked=((first[1], self.ends[-1]),) if self._untried(patches=False) else (),
-            reversals=tuple(self.falls),
+            reversals=tuple(map(_rough, self.falls)),
             unseen_below=unseen if unseen > 2 * self.line.min_effect and len(self.plateaus.values) > 2 else 0,
             unsettled=tuple(r.gap for r in further if not any(s.gap[0] <= r.gap[0] < s.gap[1] for s in steps)),
         )
@@ -231,7 +231,7 @@ class LargeStepSearch:
         return len(before) > 1 and any(rise.lasting for rise in before) and not is_twin
 
     def _measured(self, step: Found) -> Found:
-        found = as_measured(self.line, self.seen, Purpose.CONFIRM, step.gap)
+        found = as_measured(self.line, self.seen, Purpose.CONFIRM, step.gap, self._confirmation(step).risk)
         assert found
         if any(step.gap < fall.gap for fall in self.falls):
             return replace(found, undone=abs(found.change / step.change) * step.undone)
@@ -246,7 +246,7 @@ class LargeStepSearch:
             older = [value for at, each in self.plateaus.values.items() if at <= step.gap[0] for value in each]
             newer = [value for at, each in self.plateaus.values.items() if at >= step.gap[1] for value in each]
             fast, slow = (newer, older) if self.line.find_fix else (older, newer)
-            is_sure = evidence.stands_apart(np.array(fast), np.array(slow), self.line.min_effect, SECOND_OPINION)
+            is_sure = evidence.precedence_bound(np.array(fast), np.array(slow), SECOND_OPINION) > self.line.min_effect
             if is_sure and step.lasting >= self.large and step.gap not in [each.gap for each in confirmed]:
                 sure.append(step)
         return sure
@@ -256,7 +256,12 @@ class LargeStepSearch:
         fast, slow = self._fast_and_slow(step)
         beyond = [at for at, each in self.plateaus.values.items() if self.sign * (at - slow) >= 0 and len(each) > 1]
         older, newer = sorted((fast, min(beyond, key=lambda at: abs(at - slow))))
-        return replace(step, gap=(older, newer))
+        return _rough(replace(step, gap=(older, newer)))
+
+
+def _rough(found: Found) -> Found:
+    """Glimpses, often one a release, bear no interval."""
+    return replace(found, interval=None)
 
 
 def _scattered(position: int) -> float:

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 from ort_bisect.search.model import Block, Floats
 
+FEWEST_SAMPLES = 3
+"""Of a position, before its level bears an interval or a rank."""
 SMALLEST_SPREAD = 0.003
 OUTLIER_SPREAD = 0.15
 FITTING_ROUNDS = 6

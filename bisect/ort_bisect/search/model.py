@@ -141,6 +141,8 @@ class Found:
     """How much of its size a later change takes back."""
     passes: int = 0
     """Where no failure was found, in how many processes."""
+    rounds: int = 0
+    """How many compared the two side by side. Zero for an estimate from a whole line."""
 
     @property
     def lasting(self) -> float:

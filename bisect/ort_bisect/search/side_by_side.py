@@ -11,6 +11,6 @@ def decide_side_by_side(line: Line, seen: Observations) -> Measure | list[Conclu
     comparisons = {at: in_shared_rounds(seen.blocks, (0, at), line.min_effect) for at in range(1, len(line.costs))}
     undecided = [at for at, each in comparisons.items() if each.judgement == Judgement.UNDECIDED]
     if not undecided or seen.out_of_time:
-        return [Conclusion(each.judgement.value, each.found((0, at))) for at, each in comparisons.items()]
+        return [Conclusion(each.final_judgement.value, each.found((0, at))) for at, each in comparisons.items()]
     is_close = comparisons[undecided[-1]].rounds in ROUNDS_NEAR_STANDING_APART
     return Measure(Purpose.COMPARE, (0, *undecided), rounds=1 if is_close else ROUNDS_PER_BLOCK)

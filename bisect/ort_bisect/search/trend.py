@@ -10,7 +10,7 @@ import numpy as np
 
 from ort_bisect.search.belief import believe
 from ort_bisect.search.comparison import ROUNDS_FOR_A_SIDE_QUESTION, Judgement, PairComparison, in_shared_rounds
-from ort_bisect.search.levels import Levels, fit_levels
+from ort_bisect.search.levels import FEWEST_SAMPLES, Levels, fit_levels
 from ort_bisect.search.model import Block, Found, Gap, Line, Measure, Purpose
 
 WORTH_CONFIRMING = 0.5
@@ -78,11 +78,16 @@ class Standings:
         return min(self.ranked, key=self.ranks.__getitem__)
 
     def between(self, one: int, other: int) -> Found:
-        return _with_interval((one, other), *self.difference(one, other))
+        return self._found((one, other), *self.difference(one, other))
 
     def across(self, position: int) -> Found:
         """What the bridge that starts there changes."""
-        return _with_interval((position, position + 1), *self._levels.difference(position, position + 1))
+        return self._found((position, position + 1), *self._levels.difference(position, position + 1))
+
+    def _found(self, gap: Gap, change: float, error: float) -> Found:
+        has_enough = all(self._levels.samples[self.positions.index(at)] >= FEWEST_SAMPLES for at in gap)
+        margin = STANDARD_ERRORS * error
+        return Found(gap, change, (change - margin, change + margin) if has_enough else None, confirmed=False)
 
     def difference(self, one: int, other: int) -> tuple[float, float]:
         """From `one` to `other`, and its standard error."""
@@ -120,10 +125,6 @@ class Standings:
     def _confirmation(self, gap: Gap) -> PairComparison:
         fresh = (block for block in self.blocks if block.purpose == Purpose.CONFIRM)
         return in_shared_rounds(fresh, gap, self.line.min_effect)
-
-
-def _with_interval(gap: Gap, change: float, error: float) -> Found:
-    return Found(gap, change, (change - STANDARD_ERRORS * error, change + STANDARD_ERRORS * error), confirmed=False)
 
 
 def _either_way(whole: PairComparison) -> Judgement:

@@ -6,7 +6,16 @@ from ort_bisect.share.allowed import only
 from ort_bisect.share.harmless_options import is_harmless
 from ort_bisect.share.redaction import Redactor
 from ort_common.sentences import HIDDEN, Privacy
-from ort_profiles.records import CandidateLevel, ComparedFigures, Finding, Remedy, Result, Step, SuspectCommit
+from ort_profiles.records import (
+    CandidateLevel,
+    CheckResult,
+    ComparedFigures,
+    Finding,
+    Remedy,
+    Result,
+    Step,
+    SuspectCommit,
+)
 from ort_profiles.text import map_strings
 
 UNTESTABLE = "could not be built or run"
@@ -25,9 +34,15 @@ def safe_result(result: Result, redactor: Redactor) -> Result:
         sides=result.sides and tuple(map(redactor.candidate, result.sides)),
         comparisons=[_safe_table(table, redactor) for table in result.comparisons],
         remedies=[_safe_remedy(remedy, redactor) for remedy in result.remedies],
+        check_results=[_safe_check(check, redactor) for check in result.check_results],
         best=result.best and redactor.candidate(result.best),
         suspects=[_safe_suspect(suspect, redactor) for suspect in result.suspects],
     )
+
+
+def _safe_check(check: CheckResult, redactor: Redactor) -> CheckResult:
+    candidate, text = redactor.candidate(check.candidate), redactor.sentence(check.text)
+    return only(check, "name status covered total is_required", candidate=candidate, text=text)
 
 
 def _safe_step(step: Step, redactor: Redactor) -> Step:

@@ -11,7 +11,7 @@ from ort_bisect.measure.log import TrialLog, by_block
 from ort_bisect.measure.metric import FigureMetric
 from ort_bisect.measure.trial import Trial
 from ort_bisect.search import Block, Purpose
-from ort_bisect.search.levels import fit_levels
+from ort_bisect.search.levels import FEWEST_SAMPLES, fit_levels
 from ort_profiles.records import CandidateLevel, Sample
 
 
@@ -25,8 +25,8 @@ def candidate_levels(changes: Sequence[Change], log: TrialLog) -> list[Candidate
     ratios = _ratios(_whole_blocks(metric, log, places), bases) if metric else {}
     for change in sorted(changes, key=lambda change: places.get(change.good.label, 0)):
         if change.ratio and (good := places.get(change.good.label, -1)) in ratios and change.bad.label in places:
-            start, (low, high) = ratios[good][0], change.interval or (change.ratio, change.ratio)
-            ratios[places[change.bad.label]] = (start * change.ratio, (start * low, start * high))
+            start, ends = ratios[good][0], change.interval
+            ratios[places[change.bad.label]] = (start * change.ratio, ends and (start * ends[0], start * ends[1]))
     return [
         CandidateLevel(
             trial.label,
@@ -64,7 +64,7 @@ def _whole_blocks(metric: FigureMetric, log: TrialLog, places: dict[str, int]) -
     return blocks
 
 
-def _ratios(blocks: list[Block], bases: set[int]) -> dict[int, tuple[float, tuple[float, float]]]:
+def _ratios(blocks: list[Block], bases: set[int]) -> dict[int, tuple[float, tuple[float, float] | None]]:
     """A local build is never timed beside a release, so each group that shares blocks counts from the place before.
 
     One that starts at one of `bases` stands for the first candidate.
@@ -73,13 +73,13 @@ def _ratios(blocks: list[Block], bases: set[int]) -> dict[int, tuple[float, tupl
     for positions in (set(block.positions) for block in blocks):
         joined = positions.union(*(group for group in groups if group & positions))
         groups = [*(group for group in groups if not group & positions), joined]
-    ratios: dict[int, tuple[float, tuple[float, float]]] = {}
+    ratios: dict[int, tuple[float, tuple[float, float] | None]] = {}
     for members in sorted(sorted(group) for group in groups):
         levels = fit_levels([block for block in blocks if block.positions[0] in members], members)
         start = next((math.log(ratios[place][0]) for place in sorted(ratios, reverse=True) if place < members[0]), 0.0)
         start = 0 if members[0] in bases else start
-        for member in members:
+        for member, samples in zip(members, levels.samples, strict=True):
             change, error = levels.difference(members[0], member)
             low, middle, high = (math.exp(start + change + sign * 1.96 * error) for sign in (-1, 0, 1))
-            ratios[member] = (middle, (low, high))
+            ratios[member] = (middle, (low, high) if min(samples, levels.samples[0]) >= FEWEST_SAMPLES else None)
     return ratios

@@ -1,104 +1,141 @@
-"""The verdict of `compare`."""
+"""The verdict of `compare`, and of a `run` that found no step."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from ort_bisect.change import Change, Goal
+from ort_bisect.check_names import CheckName
 from ort_bisect.measure.log import TrialLog
 from ort_bisect.measure.metrics.output import METRIC as OUTPUT
-from ort_bisect.measure.outputs import became_unstable, were_compared
 from ort_bisect.search import Answer
 from ort_bisect.verdict import wording
+from ort_bisect.verdict.checks import VERDICT_OF_STATUS, check_results, unchecked_sentence, worst
 from ort_bisect.verdict.levels import candidate_levels
 from ort_bisect.verdict.outcome import as_step, failure_notes
 from ort_common.sentences import Sentence, joined, named, say
-from ort_profiles.findings.kind import Cause
-from ort_profiles.findings.kinds import kind_of
-from ort_profiles.records import Result
+from ort_profiles.records import CheckResult, CheckStatus, Result
 
 VERDICTS_BY_WEIGHT = ("regression", "inconclusive", "improvement", "none")
-VERDICTS: dict[Answer | None, str] = {Answer.STEPS: "regression", Answer.OPPOSITE: "improvement", Answer.NONE: "none"}
 
 
-def ranked(changes: Sequence[Change]) -> list[Change]:
-    return sorted(changes, key=lambda each: (VERDICTS_BY_WEIGHT.index(_verdict(each)), -each.magnitude))
+@dataclass(frozen=True)
+class Upgrade:
+    """One candidate against the first, with all of its checks."""
+
+    change: Change
+    further: Sequence[Change]
+    """Its changes in the other metrics that `--fail-on` asked for."""
+    results: Sequence[CheckResult]
+
+    @classmethod
+    def checked(cls, change: Change, log: TrialLog, further: Sequence[Change] = ()) -> "Upgrade":
+        """The changes have their findings."""
+        return cls(change, further, check_results(change, further, log))
+
+    def result_of(self, name: CheckName) -> CheckResult:
+        return next(each for each in self.results if each.name == name)
+
+    @property
+    def has_other_outputs(self) -> bool:
+        """Whether they changed beside a figure."""
+        return bool(self.change.goal.figure) and self.result_of(CheckName.OUTPUTS).status == CheckStatus.FAILED
+
+    @property
+    def regressions(self) -> list[Change]:
+        """What got worse, the metric first. A faster wrong answer is a regression, unless the workloads differ."""
+        change, goal = self.change, self.change.goal
+        worse = [each for each in (change, *self.further) if each.is_step]
+        is_meant = change.good.workload is not change.bad.workload and CheckName.OUTPUTS not in goal.required
+        if self.has_other_outputs and not is_meant:
+            worse.append(Change(Goal(OUTPUT, goal.percent), change.good, change.bad, Answer.STEPS))
+        return worse
+
+    @property
+    def unchecked(self) -> list[CheckResult]:
+        """Those that the verdict needs."""
+        needed = [each for each in self.results if each.is_required or each.name == self.change.goal.metric.check]
+        return [each for each in needed if each.status == CheckStatus.UNCHECKED]
+
+    @property
+    def verdict(self) -> str:
+        if self.regressions:
+            return "regression"
+        if self.unchecked:
+            return "inconclusive"
+        return "improvement" if self.change.answer == Answer.OPPOSITE and not self.has_other_outputs else "none"
+
+    def summary(self, on_the_metric: Sentence, log: TrialLog) -> Sentence:
+        """The sentence on the metric, with what the other checks add to it."""
+        change = self.change
+        if change.is_step:
+            others = [wording.verdict(each, log) for each in self.further if each.is_step]
+            return joined([on_the_metric, *others, *self._about_other_outputs()])
+        if self.regressions:
+            return joined([*(wording.verdict(each, log) for each in self.regressions), on_the_metric])
+        # The sentence on the metric says itself what is not settled, unless it claims too much.
+        is_said = change.answer != Answer.NONE
+        doubts = [each for each in self.unchecked if not (is_said and each.name == change.goal.metric.check)]
+        claims_too_much = any(each.name == change.goal.metric.check for each in doubts)
+        sentences = [unchecked_sentence(each, change.bad) for each in doubts]
+        return joined(sentences if claims_too_much else [on_the_metric, *sentences, *self._about_other_outputs()])
+
+    def _about_other_outputs(self) -> Iterator[Sentence]:
+        if self.has_other_outputs:
+            yield say("Its outputs differ.")
 
 
-def comparison_result(changes: Sequence[Change], log: TrialLog) -> Result:
-    steps = [as_step(each) for each in ranked(changes) if _verdict(each) in ("regression", "improvement")]
-    verdict, checks = _verdict(ranked(changes)[0]), _checks(changes, log)
-    sentences = [_sentence(each, log) for each in ranked(changes)]
-    notes = failure_notes([each.bad for each in changes if each.is_step], log)
-    if verdict != "regression" and any(_are_outputs_in_doubt(each, log) for each in changes):
-        verdict, sentences = "inconclusive", [*sentences, say("It is not clear whether the outputs changed.")]
-    elif checks.get("outputs") == "inconclusive" and verdict in ("none", "improvement"):
-        notes.append(say("The outputs could not be compared, so this says nothing of them."))
+def ranked(upgrades: Sequence[Upgrade]) -> list[Upgrade]:
+    return sorted(upgrades, key=lambda each: (VERDICTS_BY_WEIGHT.index(each.verdict), -each.change.magnitude))
+
+
+def comparison_result(upgrades: Sequence[Upgrade], log: TrialLog) -> Result:
+    worst_first, changes = ranked(upgrades), [each.change for each in upgrades]
+    steps = [as_step(each.change) for each in worst_first if each.verdict in ("regression", "improvement")]
+    findings = [
+        replace(finding, text=joined([named(change.bad), finding.text], ": ")) if len(upgrades) > 1 else finding
+        for upgrade in worst_first
+        for change in (upgrade.change, *upgrade.further)
+        for finding in change.findings
+    ]
     return Result(
-        verdict=verdict,
-        summary=joined(sentences),
+        verdict=worst_first[0].verdict,
+        summary=joined(each.summary(_on_the_metric(each.change, log), log) for each in worst_first),
         steps=sorted(steps, key=lambda step: -(step.ratio or 0)),
-        findings=[
-            replace(finding, text=joined([named(each.bad), finding.text], ": ")) if len(changes) > 1 else finding
-            for each in ranked(changes)
-            for finding in each.findings
-        ],
-        notes=notes,
+        findings=findings,
+        notes=failure_notes([each.bad for each in changes if each.is_step], log),
         candidates=candidate_levels(changes, log),
-        checks=checks,
+        checks=_checks_as_verdicts(upgrades),
+        check_results=[result for each in upgrades for result in each.results],
     )
 
 
-def what_regressed(change: Change) -> Change:
-    """The change itself, or the change in its outputs if its figure is no worse."""
-    outputs = Goal(OUTPUT, change.goal.percent)
-    return change if change.is_step else Change(outputs, change.good, change.bad, Answer.STEPS)
+def with_checks(result: Result, upgrade: Upgrade, log: TrialLog) -> Result:
+    """The result of a search that found no step. It is `none` only if the ends pass the required checks."""
+    status = worst([each for each in upgrade.results if each.is_required])
+    return replace(
+        result,
+        verdict=VERDICT_OF_STATUS[status],
+        summary=upgrade.summary(result.summary, log),
+        findings=[*result.findings, *(finding for each in upgrade.further for finding in each.findings)],
+        checks=_checks_as_verdicts([upgrade]),
+        check_results=list(upgrade.results),
+    )
 
 
-def _checks(changes: Sequence[Change], log: TrialLog) -> dict[str, str]:
-    """The verdicts on the figure and on the outputs, each alone. An outcome has no such parts."""
-    if not changes[0].goal.figure:
-        return {}
-    speeds = list(map(_verdict_on_metric, changes))
-    outputs = [_verdict_on_outputs(change, log) for change in changes]
-    return {name: min(each, key=VERDICTS_BY_WEIGHT.index) for name, each in (("speed", speeds), ("outputs", outputs))}
-
-
-def _verdict_on_outputs(change: Change, log: TrialLog) -> str:
-    if _outputs_differ_too(change):
-        return "regression"
-    are_known = were_compared(change.good, change.bad, log) and not _are_outputs_in_doubt(change, log)
-    return "none" if are_known else "inconclusive"
-
-
-def _are_outputs_in_doubt(change: Change, log: TrialLog) -> bool:
-    """Whether a timed trial's outputs may have changed, although no finding says so. A note says why."""
-    is_timed = change.goal.figure is not None
-    return is_timed and (log.had_no_time_for_outputs(change.bad) or became_unstable(change.good, change.bad, log))
-
-
-def _verdict_on_metric(change: Change) -> str:
-    return VERDICTS.get(change.answer, "inconclusive")
-
-
-def _verdict(change: Change) -> str:
-    verdict = _verdict_on_metric(change)
-    if not _outputs_differ_too(change):
-        return verdict
-    # A faster wrong answer is no improvement. Two workloads, though, may be meant to give different answers.
-    if change.good.workload is change.bad.workload:
-        return "regression"
-    return "none" if verdict == "improvement" else verdict
-
-
-def _sentence(change: Change, log: TrialLog) -> Sentence:
+def _on_the_metric(change: Change, log: TrialLog) -> Sentence:
     is_changed = change.answer in (Answer.STEPS, Answer.OPPOSITE)
-    sentence = wording.verdict(change, log) if is_changed else wording.no_step(change, log)
-    if not _outputs_differ_too(change):
-        return sentence
-    if change.is_step or _verdict(change) != "regression":
-        return joined([sentence, say("Its outputs differ.")])
-    return joined([wording.verdict(what_regressed(change), log), sentence])
+    return wording.verdict(change, log) if is_changed else wording.no_step(change, log)
 
 
-def _outputs_differ_too(change: Change) -> bool:
-    return bool(change.goal.figure) and any(kind_of(each).cause is Cause.OUTPUTS for each in change.findings)
+def _checks_as_verdicts(upgrades: Sequence[Upgrade]) -> dict[str, str]:
+    verdicts: dict[str, list[str]] = {}
+    for upgrade in upgrades:
+        goal = upgrade.change.goal
+        own = {each.name: VERDICT_OF_STATUS[each.status] for each in upgrade.results}
+        if upgrade.change.answer == Answer.OPPOSITE and own[goal.metric.check] == "none":
+            own[goal.metric.check] = "improvement"
+        if goal.figure:
+            own[CheckName.SPEED] = own[goal.metric.check]
+        for name, verdict in own.items():
+            verdicts.setdefault(name, []).append(verdict)
+    return {name: min(each, key=VERDICTS_BY_WEIGHT.index) for name, each in verdicts.items()}

@@ -8,13 +8,15 @@ from itertools import groupby, pairwise
 
 from ort_bisect.candidates.pythons import dotted
 from ort_bisect.change import Change
+from ort_bisect.check_names import CheckName
 from ort_bisect.measure.trial import Trial
 from ort_bisect.narrow.survey import ReleaseSurvey
 from ort_bisect.search import Answer, Found
 from ort_bisect.verdict import wording
+from ort_bisect.verdict.checks import check_results, unchecked_sentence
 from ort_bisect.verdict.outcome import Outcome, as_step
 from ort_common.sentences import Sentence, Template, joined, listed, named, node_name, public, reason, say
-from ort_profiles.records import CandidateLevel, Result, Step
+from ort_profiles.records import CandidateLevel, CheckResult, CheckStatus, Result, Step
 
 FAILS, FAILS_AT_TIMES, RUNS_AGAIN = "fails", "fails at times", "runs again"
 OUTPUTS_CHANGE, OUTPUTS_CHANGE_BACK = "outputs change", "outputs change back"
@@ -34,6 +36,7 @@ class TrendVerdict:
     def __init__(self, survey: ReleaseSurvey) -> None:
         self._survey, self._log, self._goal, self._metric = survey, survey.log, survey.goal, survey.goal.metric
         self._line, self._running, preferred = survey.line, survey.running, survey.by_preference()
+        preferred = list(filter(survey.is_sampled_enough, preferred))
         self._standings = survey.standings(preferred)
         self._ranks = dict.fromkeys(preferred, 1)
         if self._standings:
@@ -41,6 +44,8 @@ class TrendVerdict:
         elif self._goal.is_about_outputs:
             self._ranks = {trial: 2 if self._differing(trial) else 1 for trial in preferred}
         self._ranking = sorted(preferred, key=self._ranks.__getitem__)
+        self._needs_same_outputs = CheckName.OUTPUTS in self._goal.required
+        self._best = next(filter(self._may_be_advised, self._ranking), None)
         self._unmeasured = [each for each in survey.releases if each not in self._running and not self._fails(each)]
         self._workload = wording.workload_name(survey.releases[0].workload.plan)
 
@@ -52,15 +57,29 @@ class TrendVerdict:
             is_about_outputs = step.note in (OUTPUTS_CHANGE, OUTPUTS_CHANGE_BACK)
             if step.ratio or (not self._goal.figure and is_about_outputs == self._goal.is_about_outputs):
                 steps.append(step)
-        is_settled = self._ranking and not self._survey.ran_out_of_time
+        is_settled = self._best and not self._survey.ran_out_of_time and not self._gaps_in_outputs()
         return Result(
             verdict="trend" if is_settled else "inconclusive",
             summary=joined(self._sentences()),
             steps=steps,
             notes=[*self._output_notes(), *self._failure_notes(), *self._python_notes(), *self._doubts()],
             candidates=[self._level(trial, marks[trial]) for trial in self._survey.releases],
-            best=self._ranking[0].candidate.name if self._ranking else None,
+            check_results=self._check_of_outputs(),
+            best=self._best.candidate.name if self._best else None,
         )
+
+    def _may_be_advised(self, trial: Trial) -> bool:
+        return not (self._needs_same_outputs and self._differing(trial))
+
+    def _check_of_outputs(self) -> list[CheckResult]:
+        """That of the best release against the first, where the advice rests on it."""
+        if not (self._best and self._needs_same_outputs):
+            return []
+        change = Change(self._goal, self._running[0], self._best, Answer.NONE)
+        return [each for each in check_results(change, [], self._log) if each.name == CheckName.OUTPUTS]
+
+    def _gaps_in_outputs(self) -> list[CheckResult]:
+        return [each for each in self._check_of_outputs() if each.status != CheckStatus.PASSED]
 
     def _fails(self, trial: Trial) -> bool:
         return bool(self._log.failures(trial)) or self._log.is_untestable(trial)
@@ -133,12 +152,14 @@ class TrendVerdict:
                 count=len(releases),
             )
         span = wording.between(releases[0], releases[-1])
-        if not self._ranking:
-            if not ran_out_of_time:
+        if not self._best:
+            if self._ranking:
+                yield say("No release {span} gives the first one's outputs without failing.", span=span)
+            elif not ran_out_of_time:
                 yield say("No release {span} has run {workload} without failing.", span=span, workload=self._workload)
             return
-        best, first, newest = self._ranking[0], self._running[0], self._running[-1]
-        yield self._advice()(
+        best, first, newest, leader = self._best, self._running[0], self._running[-1], self._ranking[0]
+        yield self._advice(best)(
             best=named(best),
             first=named(first),
             span=span,
@@ -146,20 +167,23 @@ class TrendVerdict:
             noun=public(self._metric.noun),
             percent=self._goal.percent,
         )
-        if self._standings and self._ranks.get(newest, 1) > 1:
+        yield from (unchecked_sentence(each, best) for each in self._gaps_in_outputs())
+        if self._standings and self._ranks.get(newest, 1) > self._ranks[best]:
             yield wording.verdict(self._change(best, newest), self._log)
-        elif self._standings and self._ranks.get(first, 1) > 1:
+        elif self._standings and self._ranks.get(first, 1) > self._ranks[best]:
             yield wording.verdict(self._change(first, best), self._log)
-        if self._differing(best):
-            oldest = named(first)
+        if self._standings and leader != best:
+            faster = wording.changed(self._change(best, leader), self._log)
+            yield say("{faster}, but its outputs differ from those of {first}.", faster=faster, first=named(first))
+        elif self._differing(best):
             yield say(
-                "But the outputs of {best} differ from those of {first}, so check them.", best=named(best), first=oldest
+                "But the outputs of {best} differ from those of {first}, so check them.",
+                best=named(best),
+                first=named(first),
             )
-            if alike := [trial for trial in self._ranking if not self._differing(trial)]:
-                yield say("The best release with the outputs of {first} is {best}.", first=oldest, best=named(alike[0]))
 
-    def _advice(self) -> Template:
-        if self._survey.ran_out_of_time:
+    def _advice(self, best: Trial) -> Template:
+        if self._survey.ran_out_of_time or self._gaps_in_outputs():
             return Template("The best so far for {workload} is {best}.")
         if self._goal.is_about_outputs:
             return Template(
@@ -167,11 +191,13 @@ class TrendVerdict:
             )
         if not self._goal.figure:
             return Template("Use {best}: it is the newest release {span} that never failed to run {workload}.")
+        if best != self._ranking[0]:
+            return Template(
+                "Use {best} for {workload}: it ranks best of the releases {span} with the outputs of {first}."
+            )
         return Template("Use {best} for {workload}: no release {span} is shown to beat its {noun} by {percent:g}%.")
 
     def _output_notes(self) -> Iterator[Sentence]:
-        if not self._survey.compares_outputs:
-            yield say("The program's outputs were not compared. --metric output does that.")
         for names, group in groupby(self._running, key=self._differing):
             if names:
                 yield say(
@@ -181,7 +207,7 @@ class TrendVerdict:
                     outputs=listed((say("'{name}'", name=node_name(name)) for name in sorted(names)), NAMED_OUTPUTS),
                 )
         unstable = [self._log.unstable_outputs(trial) for trial in self._running]
-        if self._survey.compares_outputs and unstable and (always := frozenset.intersection(*unstable)):
+        if unstable and (always := frozenset.intersection(*unstable)):
             outputs = listed(map(node_name, sorted(always)))
             yield say("These outputs change from run to run, and were not compared: {outputs}.", outputs=outputs)
 

@@ -8,7 +8,7 @@ from ort_bisect.errors import ExitStatus
 from ort_bisect.measure.log import TrialLog
 from ort_bisect.measure.trial import Trial
 from ort_common.sentences import NOTHING, Sentence, named, reason, say
-from ort_profiles.records import Result, Step
+from ort_profiles.records import CheckStatus, Result, Step
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,12 +24,13 @@ class Outcome(Result):
 
     @property
     def exit_status(self) -> ExitStatus:
-        return self.exit_status_for("both")
-
-    def exit_status_for(self, check: str) -> ExitStatus:
-        """Of `compare --fail-on`: `speed`, `outputs` or `both`."""
-        statuses = {"regression": ExitStatus.REGRESSION, "inconclusive": ExitStatus.INCONCLUSIVE}
-        return statuses.get(self.checks.get(check, self.verdict), ExitStatus.ANSWERED)
+        """With checks, it is 0 only if every required one passed."""
+        required = [each for each in self.check_results if each.is_required]
+        if any(each.status == CheckStatus.FAILED for each in required):
+            return ExitStatus.REGRESSION
+        if any(each.status == CheckStatus.UNCHECKED for each in required):
+            return ExitStatus.INCONCLUSIVE
+        return ExitStatus.INCONCLUSIVE if self.verdict == "inconclusive" else ExitStatus.ANSWERED
 
 
 def as_step(change: Change, note: Sentence = NOTHING) -> Step:

@@ -173,6 +173,8 @@ def no_step(change: Change, log: TrialLog) -> Sentence:
     if change.answer == Answer.UNTESTABLE:
         return say("Too few candidates {between} could be built and run.", between=between(change.good, change.bad))
     sought = _fill(phrases.fixed if goal.find_fix and phrases.fixed else phrases.changed, change, how="")
+    if goal.figure and not levels:
+        sought = say("{sought}, by {percent:g}% or more", sought=sought, percent=goal.percent)
     question = joined([sought, so_far], ": ")
     if change.answer == Answer.OUT_OF_BUDGET:
         advice = MORE_BUDGET if change.good.candidate.commit or change.bad.candidate.commit else MORE_TIME

@@ -1,5 +1,6 @@
 from dataclasses import dataclass, replace
 
+from ort_bisect.check_names import CheckName
 from ort_bisect.measure.differences import Process
 from ort_bisect.measure.log import TrialLog
 from ort_bisect.measure.metric import BRIEF, Metric, OutcomeMetric, Phrases
@@ -36,5 +37,11 @@ class Crash(OutcomeMetric):
 
 EFFORT = replace(BRIEF, most_items=20, leak_seconds=0)
 METRIC = Crash(
-    noun="outcome", effort=EFFORT, phrases=PHRASES, is_profiled=False, rarest_failure=0.05, least_patience=15
+    noun="outcome",
+    check=CheckName.FAILURES,
+    effort=EFFORT,
+    phrases=PHRASES,
+    is_profiled=False,
+    rarest_failure=0.05,
+    least_patience=15,
 )

@@ -1,3 +1,4 @@
+from ort_bisect.check_names import CheckName
 from ort_bisect.errors import BadRequest
 from ort_bisect.measure.metric import FigureMetric, Phrases
 from ort_bisect.measure.metrics import memory
@@ -14,5 +15,9 @@ class GpuMemory(FigureMetric):
 
 PHRASES = Phrases(Template("{bad} runs {workload} with {how} GPU memory than {good}"), "more", "less")
 METRIC = GpuMemory(
-    noun="peak GPU memory", effort=memory.PEAK_EFFORT, figures=(memory.ON_GPU, memory.RESIDENT), phrases=PHRASES
+    noun="peak GPU memory",
+    check=CheckName.MEMORY,
+    effort=memory.PEAK_EFFORT,
+    figures=(memory.ON_GPU, memory.RESIDENT),
+    phrases=PHRASES,
 )

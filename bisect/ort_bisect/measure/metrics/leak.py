@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+from ort_bisect.check_names import CheckName
 from ort_bisect.measure.metric import BRIEF, Figure, FigureMetric, Phrases
 from ort_common.sentences import Template
 
@@ -8,6 +9,7 @@ KEPT = Figure("kept_leak", "kept alive by outputs, per item", "bytes")
 PAGE = 4096
 GROWTH = FigureMetric(
     noun="memory leaked per item",
+    check=CheckName.MEMORY,
     effort=replace(BRIEF, leak_seconds=2, leak_if_slow=True, leak_always=True),
     figures=(LEAK,),
     phrases=Phrases(Template("{bad} leaks {how} memory for each item of {workload} than {good}"), "more", "less"),

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+from ort_bisect.check_names import CheckName
 from ort_bisect.measure.metric import BRIEF, Figure, FigureMetric, Phrases
 from ort_bisect.measure.metrics.leak import GROWTH
 from ort_common.sentences import Template
@@ -11,6 +12,7 @@ EFFORT = replace(PEAK_EFFORT, cold_libraries=True, kept_memory=True, leak_second
 # What a program needs that closes a session, keeps its result, and makes the next.
 WITH_KEPT = FigureMetric(
     noun="peak memory plus what a closed session's outputs keep alive",
+    check=CheckName.MEMORY,
     effort=EFFORT,
     figures=(RESIDENT, ON_GPU, KEPT),
     summed=3,
@@ -25,6 +27,7 @@ WITH_KEPT = FigureMetric(
 )
 METRIC = FigureMetric(
     noun="peak memory",
+    check=CheckName.MEMORY,
     effort=EFFORT,
     figures=(RESIDENT, ON_GPU),
     summed=2,

@@ -2,6 +2,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ort_bisect.check_names import CheckName
 from ort_bisect.measure.differences import Process, changed_outputs
 from ort_bisect.measure.log import TrialLog
 from ort_bisect.measure.metric import OutcomeMetric, Phrases
@@ -42,4 +43,4 @@ class OutputMetric(OutcomeMetric):
         return float(followed <= changed and not unlike_the_ill_side)
 
 
-METRIC = OutputMetric(noun="output", effort=OUTPUTS_EFFORT, phrases=PHRASES)
+METRIC = OutputMetric(noun="output", check=CheckName.OUTPUTS, effort=OUTPUTS_EFFORT, phrases=PHRASES)

@@ -12,6 +12,7 @@ from ort_bisect.share.report.figures import FiguresBySide, by_release
 from ort_bisect.share.report.shares import TimePerItem, kernels, operators, table_of
 from ort_bisect.share.report.table import Table
 from ort_bisect.share.selection import Shared
+from ort_bisect.verdict.checks import check_lines
 from ort_bisect.verdict.one_table import as_texts
 from ort_bisect.verdict.suspects import suspect_lines
 from ort_bisect.verdict.wording import NO_FINDING, rounded, workload_name
@@ -73,7 +74,8 @@ class Content:
         if not self.result or self.result.verdict in ("inconclusive", "trend"):
             return "neutral"
         if self.result.verdict != "none":
-            return "better" if self.result.verdict == "improvement" or self.shared.finds_fix else "worse"
+            has_found_a_fix = self.shared.finds_fix and self.result.verdict != "regression"
+            return "better" if self.result.verdict == "improvement" or has_found_a_fix else "worse"
         ends = [end for each in self.result.comparisons[:1] for row in each.rows[:1] for end in row.interval or ()]
         return "better" if ends and all(map(self.is_gain, ends)) else "neutral"
 
@@ -89,6 +91,10 @@ class Content:
             return self.difference.summary
         time = self.sides[0].time_per_item
         return f"In {self.names[0]} an item takes {duration(time)}." if time else f"{self.names[0]} marks no items."
+
+    @property
+    def checks(self) -> list[str]:
+        return [line for _, line in check_lines(self.result.check_results)] if self.result else []
 
     @property
     def _looks_back(self) -> bool:
