@@ -164,3 +164,11 @@ def test_a_programs_run_time_is_split_into_loading_and_the_rest():
     assert (finding.kind, finding.subject, finding.share) == ("slower-overall", "program", 0.967)
     (finding,) = run_time_findings({"time": (4e9, 1e9), "load": (31e8, 1e8), "outside": (5e8, 5e8)}.get)
     assert (finding.kind, finding.figures["good_ns"]) == ("faster-load", 31e8)
+
+
+def test_a_program_that_yields_no_figure_under_a_setting_only_ends_that_experiment(explain, world):
+    def loading(time):
+        return lambda plan: Measurement({} if plan.session_changes else {"load": time * MS})
+
+    world.workload = Workload(Plan("program", command=["app"]), Needs())
+    assert explain("load", loading(100), loading(200)).subject == "unknown"

@@ -18,7 +18,7 @@ from ort_bisect.remedies.finder import RemedyFinder
 from ort_bisect.remedies.pinning import Pinning
 from ort_bisect.verdict.of_search import search_result
 from ort_common.devices import CPU
-from ort_harness.errors import ProcessFailed
+from ort_harness.errors import OutOfTime, ProcessFailed
 from ort_harness.failure import Failure
 from ort_harness.outputs.comparing import Output
 from ort_harness.plan import Plan, StagePlan
@@ -176,6 +176,23 @@ def test_lost_overlap_is_not_blamed_on_optimisers(remedies, world):
 def test_no_experiment_starts_once_the_time_is_up(remedies, world):
     assert remedies(release(100), release(200), release(100), seconds=0) == []
     assert "ran out before every setting was tried. There was no time to try later releases" in notes(world)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_time_for_settings_may_end_within_the_first_round(remedies, world, seed):
+    def first_look_only(process):
+        def run(plan):
+            if sum(sample.purpose == "look" for sample in world.samples) == 1 and not ended:
+                ended.append(True)
+                raise OutOfTime
+            return process(plan)
+
+        return run
+
+    ended = []
+    random.seed(seed)
+    (remedy,) = remedies(*(first_look_only(release(time)) for time in (100, 200, 100)))
+    assert ended and remedy.release == "1.2"
 
 
 def test_a_changed_default_is_set_back(remedies):

@@ -30,6 +30,7 @@ def followed(per_call, run_times):
         (1.0, [1.2] * 3, "per_call"),
         (1.0, [3, 3, 3, 1], "per_call"),
         (5.0, [2] * 4, "per_call"),
+        (2.0, [2.05] * 6, "per_call"),
     ],
 )
 def test_the_run_time_takes_over_only_when_it_has_clearly_risen_by_more(per_call, run_times, expected):

@@ -14,7 +14,7 @@ from ort_bisect.measure.log import TrialLog
 from ort_bisect.measure.metric import FigureMetric
 from ort_bisect.measure.trial import Sides
 from ort_bisect.search import Purpose
-from ort_bisect.search.comparison import HINT, PairComparison
+from ort_bisect.search.comparison import HINT, ROUNDS_FOR_A_SIDE_QUESTION, PairComparison
 from ort_harness.errors import BadWorkload, OutOfTime
 from ort_profiles.records import Sample
 
@@ -77,6 +77,7 @@ class GapSearch:
         spreads = (np.ptp(np.quantile([read(readings(each)) for each in side], [0.1, 0.9])) for side in samples)
         self._is_exact = max(spreads) <= NEGLIGIBLE_SPREAD * self.usual.gap
         self._is_too_noisy = not (self._is_exact or self._comparison(sides).is_worse)
+        self._rounds_left = ROUNDS_FOR_A_SIDE_QUESTION
         self.in_vain: list[Setting] = []
         """The settings under which the gap was seen to stay."""
         self.is_complete = True
@@ -118,7 +119,8 @@ class GapSearch:
             comparison = self._comparison(altered)
             if (self._is_exact and comparison.rounds) or comparison.is_worse or comparison.is_no_worse:
                 return True
-            if comparison.is_worth_a_side_question:
+            if self._rounds_left:
+                self._rounds_left -= 1
                 self._experiments.one_round(self._metric, altered, Purpose.LOOK, self._sides)
             else:
                 self._is_too_noisy = True
@@ -126,7 +128,7 @@ class GapSearch:
 
     def _comparison(self, sides: Sides) -> PairComparison:
         """Does more of the gap stay than a narrowing would leave? Its unit is the whole gap."""
-        rounds = [pair for pair in self._log.rounds(*sides) if pair[0].purpose != Purpose.GLIMPSE]
+        rounds = self._log.full_rounds(*sides)
         values = np.array([[self._read(readings(sample)) for sample in pair] for pair in rounds]).reshape(-1, 2)
         better, worse = values.T / self.usual.gap
         return PairComparison(better, worse, 1 - NARROWS, HINT)

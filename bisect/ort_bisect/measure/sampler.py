@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ort_bisect.candidates.installer import Installer
+from ort_bisect.errors import BadRequest
 from ort_bisect.measure.differences import Process, changed_outputs
 from ort_bisect.measure.log import LogWriter, TrialLog
 from ort_bisect.measure.metric import FigureMetric, Metric
@@ -293,7 +294,12 @@ class Sampler:
             return self._give_up(trial, failure, purpose)
         if not sides:
             return math.nan
-        value = metric.value(Process(trial, measurement), sides, self._log)
+        try:
+            value = metric.value(Process(trial, measurement), sides, self._log)
+        except BadRequest as error:
+            if not purpose.is_an_experiment:
+                raise
+            return self._give_up(trial, error, purpose)
         self._record(trial, purpose, value, measurement)
         return metric.badness(value)
 

@@ -36,9 +36,10 @@ class TimeInSessions(FigureMetric):
         if not (self.gives_way and rounds):
             return None
         rise_in_calls = PairComparison(*self.badness_by_side(rounds), min_effect).change
-        run_times = self.run_time.badness_by_side(rounds)
+        before, after = self.run_time.badness_by_side(rounds)
+        beyond_calls = after - max(rise_in_calls, 0)
         if any(
-            PairComparison(*run_times, max(least, min_effect, rise_in_calls), risk).is_worse
+            PairComparison(before, beyond_calls, max(least, min_effect), risk).is_worse
             for least, risk in ((LARGE_RISE, GUESS), (0, SECOND_OPINION))
         ):
             return replace(self.run_time, stand_ins=(replace(self, gives_way=False),))

@@ -46,7 +46,7 @@ class ByFigure(RemedyCheck):
         self, trials: Sequence[Trial], *, must_cure: bool = False, likely: Container[Trial] = ()
     ) -> dict[Trial, float]:
         """Noise only adds to a figure, so each is judged by its least. Only those in doubt get another look."""
-        if not self._looks(self.bad):
+        if not (self._looks(self.good) and self._looks(self.bad)):
             self._look_at_the_sides()
         reference, in_doubt = self.good if must_cure else self.bad, list(trials)
         slack = max(self._tolerance, min(2 * self._noise, self._size / 2))
@@ -143,10 +143,10 @@ class ByFigure(RemedyCheck):
 
 def _size(change: Change, metric: FigureMetric, log: TrialLog) -> float:
     """The change between the two ends, which may differ by more or less than the step does."""
-    rounds = log.rounds(change.good, change.bad)
-    rounds = [pair for pair in rounds if pair[0].purpose != Purpose.GLIMPSE] or rounds
-    before, after = metric.badness_by_side(rounds)
-    return evidence.centre(after - before) if rounds else change.magnitude
+    rounds = log.full_rounds(change.good, change.bad) or log.rounds(change.good, change.bad)
+    return (
+        PairComparison(*metric.badness_by_side(rounds), change.goal.min_effect).change if rounds else change.magnitude
+    )
 
 
 def _noise(samples: Sequence[Sample], metric: FigureMetric) -> float:

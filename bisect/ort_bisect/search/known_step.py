@@ -131,16 +131,21 @@ class _FigureStep:
 
     def _confirm(self, gap: Gap) -> Action:
         comparison = as_sought(self.line, self.seen, Purpose.CONFIRM, gap)
-        if comparison.judgement == Judgement.UNDECIDED:
-            return Measure(Purpose.CONFIRM, gap, 1 + comparison.rounds // 20)
         found = as_measured(self.line, self.seen, Purpose.CONFIRM, gap)
-        if found and comparison.is_worse and (self._is_whole(found) or _lacks_builds(gap, self.seen)):
+        more = Measure(Purpose.CONFIRM, gap, 1 + comparison.rounds // 20)
+        if not (found and comparison.is_worse):
+            return more if comparison.judgement == Judgement.UNDECIDED else GIVE_UP
+        if self._is_whole(found.change, found.change) or _lacks_builds(gap, self.seen):
             return Conclusion(Answer.STEPS, steps=(found,))
-        return GIVE_UP
+        may_be_whole = found.interval and self._is_whole(*found.interval)
+        return more if may_be_whole and comparison.is_worth_a_side_question else GIVE_UP
 
-    def _is_whole(self, found: Found) -> bool:
-        """A larger step is not the one either: something else undoes part of it, and may undo all."""
-        (low, high), (known_low, known_high) = (each.interval or (each.change,) * 2 for each in (found, self.step))
+    def _is_whole(self, low: float, high: float) -> bool:
+        """Whether a change from `low` to `high` reaches the known step.
+
+        A larger one is not it either: something else undoes part of it, and may undo all.
+        """
+        known_low, known_high = self.step.interval or (self.step.change, self.step.change)
         return max(known_low - high, low - known_high) < max(self.line.min_effect, UNEXPLAINED * abs(self.step.change))
 
     def _unconfirmed(self, gap: Gap) -> Found:

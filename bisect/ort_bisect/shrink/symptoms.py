@@ -19,14 +19,14 @@ from ort_bisect.shrink.strategy import Leads
 from ort_bisect.shrink.whole import Whole
 from ort_harness.errors import ProcessFailed
 from ort_harness.plan import recorded_name
+from ort_profiles.findings.kind import Cause
+from ort_profiles.findings.kinds import kind_of
 from ort_profiles.records import Finding
 
 LEAST_SHARE = 1 / 3
 """Of the whole's loss, what a piece must keep."""
 MOST_TIMED_ITEMS = 64
 RISK_OF_MISSING = 0.05
-VAGUE_CAUSES = ("slower-overall", "changed-setting", "graph-changed")
-"""Without operators to name, these say too little to hold a piece to."""
 
 
 class Symptom(ABC):
@@ -153,7 +153,7 @@ class Slowdown(Excess):
 
     def locate(self, whole: Whole, copy: Pair) -> Leads | None:
         findings, sides = copy.explain()
-        findings = [each for each in findings if each.kind != "output-changed"]
+        findings = [each for each in findings if kind_of(each).cause is not Cause.OUTPUTS]
         if self._cause and leads.operators_of(self._cause):
             findings = [each for each in findings if leads.is_same_cause(self._cause, [each])]
         cause = next(iter(findings), None)
@@ -169,7 +169,7 @@ class Slowdown(Excess):
             return True
         if leads.operators_of(self._cause):
             return leads.is_same_cause(self._cause, pair.explain()[0])
-        return self._cause.kind in VAGUE_CAUSES or any(each.kind == self._cause.kind for each in pair.explain()[0])
+        return kind_of(self._cause).is_vague or any(each.kind == self._cause.kind for each in pair.explain()[0])
 
     def _least_difference(self, good_badness: float) -> float:
         size = self._change.size

@@ -12,7 +12,7 @@ from ort_bisect.measure.coverage import output_coverage
 from ort_bisect.measure.log import TrialLog
 from ort_bisect.measure.metric import FigureMetric
 from ort_bisect.measure.metrics import load_metric
-from ort_bisect.search import Answer, Purpose
+from ort_bisect.search import Answer
 from ort_bisect.search.comparison import PairComparison
 from ort_bisect.verdict import wording
 from ort_common.sentences import Sentence, joined, listed, named, public, say
@@ -113,8 +113,7 @@ def _from_samples_at_hand(name: CheckName, change: Change, log: TrialLog) -> Che
     """Every timed process yields its load time and memory too, if more roughly than one that is there for them."""
     metric = load_metric(METRIC_OF_CHECK[name])
     assert isinstance(metric, FigureMetric)
-    rounds = [pair for pair in log.rounds(change.good, change.bad) if pair[0].purpose != Purpose.GLIMPSE]
-    rounds = [pair for pair in rounds if all(map(metric.is_in, pair))]
+    rounds = [pair for pair in log.full_rounds(change.good, change.bad) if all(map(metric.is_in, pair))]
     if not (rounds and change.goal.figure) or metric.is_speed:
         return _result(name, CheckStatus.UNCHECKED, NOT_MEASURED)
     level = float(np.median([metric.total(before.figures) for before, _ in rounds]))
