@@ -3,6 +3,7 @@
 from enum import IntEnum
 
 from ort_builds.errors import BadCandidate, Unavailable, Untestable
+from ort_common.scratch import NoScratchSpace
 from ort_harness.errors import BadWorkload
 from ort_profiles.errors import BadData, StoreUnavailable
 
@@ -25,4 +26,4 @@ class CannotMeasure(Exception):
 
 
 BAD_INPUT = (BadRequest, BadCandidate, BadWorkload, BadData)
-CANNOT_RUN = (CannotMeasure, Unavailable, Untestable, StoreUnavailable)
+CANNOT_RUN = (CannotMeasure, Unavailable, Untestable, StoreUnavailable, NoScratchSpace)

@@ -14,6 +14,7 @@ from ort_harness.effort import OUTPUTS_EFFORT
 from ort_harness.process.measure import measure
 from ort_harness.process.watching import Limits
 from ort_harness.workload.loading import Overrides, load_plan
+from scratch_repo import eventually, is_gone, read_pid
 
 PROGRAM = """
 import os, numpy as np, onnxruntime as ort
@@ -94,3 +95,21 @@ def test_a_workload_that_is_there_is_left_alone(tmp_path):
     with pytest.raises(BadRequest, match="exists"):
         api.record(["touch", str(tmp_path / "ran")], tmp_path)
     assert (tmp_path / "workload.toml").read_text() == "mine" and not (tmp_path / "ran").exists()
+
+
+def test_a_killed_recording_leaves_neither_the_program_nor_its_inputs(product, runtime_of, tmp_path):
+    write_model(product.folder / "neg.onnx", "(float[N] x) => (float[N] y) { y = Neg(x) }")
+    program = """
+import os, time, numpy as np, onnxruntime as ort
+ort.InferenceSession("neg.onnx").run(None, {"x": np.ones(3, np.float32)})
+print(os.getpid(), file=open("pid", "w"), flush=True)
+time.sleep(600)
+"""
+    (temporary := tmp_path / "tmp").mkdir()
+    command = ["--", runtime_of("1.21.0").python, "-c", program]
+    process = product.start("record", "--out", "out", *command, TMPDIR=str(temporary))
+    pid = read_pid(product.folder / "pid")
+    process.kill()
+    process.communicate()
+    eventually(lambda: is_gone(pid) and not list(temporary.glob("*/ort-bisect-*")))
+    assert {file.name for file in product.folder.iterdir()} == {"neg.onnx", "pid"}

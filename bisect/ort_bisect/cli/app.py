@@ -1,5 +1,6 @@
 """Gathers the commands, and turns failures into exit statuses."""
 
+import errno
 import io
 import signal
 import sys
@@ -11,13 +12,16 @@ import click
 
 from ort_bisect.errors import BAD_INPUT, CANNOT_RUN, ExitStatus
 from ort_builds.credentials import without_credentials
+from ort_common.scratch import command_scratch
 
 COMMAND_MODULES = ("search", "trend", "record", "shrink", "building", "profiles", "sharing", "maintenance")
+_WORK_ON_A_FULL_DISK = ("cache", "doctor")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="ort-bisect")
-def app() -> None:
+@click.pass_context
+def app(context: click.Context) -> None:
     """Find the ONNX Runtime release or commit that made your pipeline slower, and why.
 
     \b
@@ -27,6 +31,8 @@ def app() -> None:
       ort-bisect diff good.json bad.json
       ort-bisect bundle regression.zip
     """
+    if context.invoked_subcommand not in _WORK_ON_A_FULL_DISK:
+        context.with_resource(command_scratch())
 
 
 for module in COMMAND_MODULES:
@@ -56,7 +62,9 @@ def main() -> NoReturn:
     except CANNOT_RUN as error:
         _fail(str(error), ExitStatus.CANNOT_RUN)
     except OSError as error:
-        _fail(f"{error}. Mend that and run the same command again.", ExitStatus.CANNOT_RUN)
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        remedy = "Free some space in TMPDIR, the cache or this folder," if is_full else "Mend that"
+        _fail(f"{error}. {remedy} and run the same command again.", ExitStatus.CANNOT_RUN)
     except Exception:
         traceback.print_exc()
         _fail("this is a bug in ort-bisect. Please report it with the text above.", ExitStatus.BUG)

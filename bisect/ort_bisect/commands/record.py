@@ -2,19 +2,21 @@
 
 import os
 import shlex
+import shutil
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import gettempdir
 
 from ort_bisect.errors import BadRequest
 from ort_bisect.progress import Progress
 from ort_builds.cache.entries import Cache
 from ort_builds.native import c_library
 from ort_common.children import child
+from ort_common.scratch import require_room, scratch_folder
 from ort_harness.errors import BadWorkload
 from ort_harness.failure import describe_exit
 from ort_harness.plan import Plan
@@ -42,14 +44,15 @@ def record(command: Sequence[str], out: Path, *, progress: Progress | None = Non
         raise BadRequest("give the program after --, as in: ort-bisect record --out recorded -- python app.py")
     _require_free(out)
     plan = Plan("command", command=list(command))
-    # On the folder's own disk, since models may be large and are then moved.
     nearest = next(each for each in (out.absolute(), *out.absolute().parents) if each.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         raise BadRequest(f"{nearest} is not a folder that you may write to. Give --out another folder.")
-    with TemporaryDirectory(prefix=".ort-bisect-", dir=nearest) as name:
-        scratch = Path(name)
+    with _folder_for_real_inputs() as scratch:
         variables = program.hook_variables(plan, scratch, keep="inputs") | c_library.detour_variables(Cache.default())
-        _run(command, variables, progress or Progress())
+        try:
+            _run(command, variables, progress or Progress())
+        finally:
+            require_room(scratch)
         stages = program.reported_stages(plan, scratch)
         stages = {name: stage for name, stage in stages.items() if stage.sessions[0].copy}
         if not stages:
@@ -58,17 +61,41 @@ def record(command: Sequence[str], out: Path, *, progress: Progress | None = Non
                 "Python programs that are started without -I, -E and -S, and that keep the PYTHONPATH they are given. "
                 "With a C compiler, it also sees programs that link libonnxruntime or load it from ORT_DYLIB_PATH."
             )
-        writer = RecordingWriter(scratch)
-        recorded = writer.write(stages)
+        writer = RecordingWriter(out)
+        with _claimed(out):
+            recorded = writer.write(stages)
         try:
-            load_plan(scratch / WORKLOAD, Overrides(), builtin_folder=scratch, scratch=scratch)
+            load_plan(out / WORKLOAD, Overrides(), builtin_folder=scratch, scratch=scratch)
         except BadWorkload as error:
-            writer.notes.append(f"Mend this before you replay it: {str(error).replace(name, str(out))}")
-        _require_free(out)
-        out.mkdir(parents=True, exist_ok=True)
-        for made in (scratch / each for each in (MODELS, INPUTS, WORKLOAD) if (scratch / each).exists()):
-            made.rename(out / made.name)
+            writer.notes.append(f"Mend this before you replay it: {error}")
     return Recording(str(out), str(out / WORKLOAD), recorded, writer.notes)
+
+
+@contextmanager
+def _folder_for_real_inputs() -> Iterator[Path]:
+    """A scratch folder that goes as soon as this process does, even after `kill -9`."""
+    with scratch_folder(Path(gettempdir())) as folder:
+        remover = ["sh", "-c", """trap 'rm -rf "$0"' TERM; sleep 2147483647 & wait""", str(folder)]
+        with child(remover, grace=STOPPING_SECONDS, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
+            yield folder
+
+
+@contextmanager
+def _claimed(out: Path) -> Iterator[None]:
+    """Keeps another `record` out of the folder, and removes what the block wrote if it raises."""
+    _require_free(out)
+    is_new = not out.exists()
+    (out / MODELS).mkdir(parents=True)
+    try:
+        yield
+    except BaseException:
+        (out / WORKLOAD).unlink(missing_ok=True)
+        for name in (INPUTS, MODELS):
+            shutil.rmtree(out / name, ignore_errors=True)
+        if is_new:
+            with suppress(OSError):
+                out.rmdir()
+        raise
 
 
 def _require_free(out: Path) -> None:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from ort_builds.cache.entries import LOCKS, Cache, fingerprint
 from ort_builds.errors import BadCandidate
+from ort_common.scratch import PREFIX
 
 SECTIONS = {
     "builds": "wheels built from commits, and their logs",
@@ -38,7 +39,9 @@ EASILY_REMADE = ("checkouts", "environments", "transfers")
 """These come back with neither a build nor a download of a wheel."""
 _TRASH = ".pruned-"
 # Temporary files have no receipt. Nor, in the caches of 0.1.0, have these, which are known by what is in them.
-_TEMPORARY = re.compile(rf"transfers/(tmp\w{{8}}|[0-9a-f]{{32}}\.bundle)|\w+/{re.escape(_TRASH)}[0-9a-f]{{32}}")
+_TEMPORARY = re.compile(
+    rf"transfers/((tmp|{PREFIX})\w{{8}}|[0-9a-f]{{32}}\.bundle)|\w+/{re.escape(_TRASH)}[0-9a-f]{{32}}"
+)
 _SIGNS = {
     "ccache/objects": "[0-9a-f]/[0-9a-f]",
     "unpacked/uv": "CACHEDIR.TAG",

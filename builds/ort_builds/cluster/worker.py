@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from ort_builds.cache.entries import Cache
 from ort_builds.errors import BadCandidate, Unavailable
@@ -21,6 +20,7 @@ from ort_builds.source.recipe import Recipe
 from ort_builds.source.tools.choice import choose_toolchain
 from ort_builds.source.tools.host import probe
 from ort_builds.source.tools.toolchain import Toolchain
+from ort_common.scratch import scratch_folder
 
 MAX_LOG_BYTES = 8 * 2**20
 
@@ -86,8 +86,8 @@ def build(setup: Setup, recipe: Recipe, commit_id: str) -> Parcel:
             raise Abandoned
 
     cache = setup.repo.cache
-    with cache.in_use(), TemporaryDirectory(dir=cache.entry("transfers", "")) as folder:
-        outcome = CommitBuild(setup.repo, recipe, setup.toolchain, lambda _: None, watch).run(commit_id, Path(folder))
+    with cache.in_use(), scratch_folder(cache.entry("transfers", "")) as folder:
+        outcome = CommitBuild(setup.repo, recipe, setup.toolchain, lambda _: None, watch).run(commit_id, folder)
         files = {outcome.wheel.name: outcome.wheel.read_bytes()} if outcome.wheel else {}
         if outcome.log:
             with outcome.log.open("rb") as log:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from ort_builds.cache.entries import Cache
 from ort_builds.history import clones
 from ort_builds.history.commands import GitFailed, query, run
 from ort_builds.history.repository import Repository
+from ort_common.scratch import scratch_folder
 
 
 def source_url(repo: Repository) -> str | None:
@@ -35,8 +35,8 @@ def tips_unless_present(repo: Repository, commit_id: str) -> list[str] | None:
 @contextmanager
 def bundle(repo: Repository, commit_id: str, tips: Sequence[str]) -> Iterator[tuple[Path, str]]:
     """A bundle of the commit, its history and the tags in it; and where that history is cut, if it is shallow."""
-    with TemporaryDirectory(dir=repo.cache.entry("transfers", "")) as folder:
-        git_dir = Path(folder) / "sender"
+    with scratch_folder(repo.cache.entry("transfers", "")) as folder:
+        git_dir = folder / "sender"
         clones.create(git_dir)
         clones.borrow(repo.git_dir, git_dir)
         clones.copy_tags(repo.names_dir, git_dir, commit_id)

@@ -6,12 +6,12 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from ort_builds.cache.entries import Cache, fingerprint
 from ort_builds.cache.files import replacing
 from ort_builds.history.commands import run
 from ort_builds.source.tree.edits import replace_in
+from ort_common.scratch import scratch_folder
 
 HASH_MISMATCH = "does not match expected value"
 
@@ -82,10 +82,10 @@ class Archives:
         assert gitlab
         if Path(gitlab[1]).name.lower() in self.overridden:
             return False
-        with self.cache.lock(archive), TemporaryDirectory(dir=archive.parent) as name:
+        with self.cache.lock(archive), scratch_folder(self.cache.entry("transfers", "")) as folder:
             if archive.exists():
                 return False
-            folder, revision = Path(name), PINNED_BRANCHES.get(gitlab[2], gitlab[2])
+            revision = PINNED_BRANCHES.get(gitlab[2], gitlab[2])
             run(folder, "init", "--quiet")
             run(folder, "fetch", "--quiet", "--depth=1", "--", f"{gitlab[1]}.git", revision)
             run(folder, "archive", "--prefix=source/", "--output=archive.zip", "FETCH_HEAD")

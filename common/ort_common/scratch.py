@@ -1,0 +1,90 @@
+"""Scratch folders. One that a killed command left behind is removed when the next is made beside it."""
+
+import fcntl
+import os
+import shutil
+import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+PREFIX = "ort-bisect-"
+LEAST_ROOM_BYTES = 256 * 1024
+
+
+class NoScratchSpace(Exception):
+    """A folder for scratch files is full, or cannot be written to."""
+
+    def __init__(self, folder: Path, error: OSError) -> None:
+        super().__init__(
+            f"cannot write scratch files in {folder}: {error.strerror}. "
+            "Free some space there, or set TMPDIR to another folder."
+        )
+
+
+@contextmanager
+def scratch_folder(within: Path) -> Iterator[Path]:
+    """A new, private folder that lasts as long as the block. Its owner holds a lock in it, which dies with it."""
+    _sweep(within)
+    folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=within))
+    try:
+        with (folder / "starting").open("w") as lock:
+            # It gets its name once it is held. Where files cannot be locked, nobody may take the owner for dead.
+            with suppress(OSError):
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                (folder / "starting").rename(_lock_file(folder))
+            yield folder
+    finally:
+        _remove(folder)
+
+
+@contextmanager
+def command_scratch() -> Iterator[None]:
+    """Within the block, all that `tempfile` makes lies in one `scratch_folder`. Child processes keep their TMPDIR."""
+    earlier = tempfile.tempdir
+    # `tempfile` would silently pass over a TMPDIR that it cannot write to.
+    root = Path(os.environ.get("TMPDIR") or tempfile.gettempdir()).absolute()
+    _sweep(root)  # Abandoned folders may be what fills it.
+    require_room(root)
+    with scratch_folder(root) as folder:
+        tempfile.tempdir = str(folder)
+        try:
+            yield
+        finally:
+            tempfile.tempdir = earlier
+
+
+def require_room(folder: Path) -> None:
+    """Raises `NoScratchSpace` if the folder is full. What a process left in a full folder says nothing about it."""
+    try:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            file.write(bytes(LEAST_ROOM_BYTES))
+    except OSError as error:
+        raise NoScratchSpace(folder, error) from None
+
+
+def _lock_file(folder: Path) -> Path:
+    """Named after the machine, since a lock on a shared disk may not be seen from another."""
+    return folder / f".in-use-on-{socket.gethostname()}"
+
+
+def _sweep(within: Path) -> None:
+    """Removes this user's scratch folders whose lock nobody holds."""
+    for folder in within.glob(f"{PREFIX}*"):
+        with suppress(OSError):
+            if not folder.is_symlink() and folder.stat().st_uid == os.getuid():
+                with _lock_file(folder).open("r+") as lock:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    _remove(folder)
+
+
+def _remove(folder: Path) -> None:
+    """The lock file goes last, so that a later command finishes a removal that is cut short."""
+    with suppress(OSError):
+        for entry in set(folder.iterdir()) - {_lock_file(folder)}:
+            if entry.is_dir() and not entry.is_symlink():
+                shutil.rmtree(entry)
+            else:
+                entry.unlink()
+        shutil.rmtree(folder)
