@@ -43,8 +43,8 @@ class Effort:
     alone: bool = False
     """Whether to go on and time each stage with the others idle."""
     gpu_readings: bool = False
-    checked_items: int = 1
-    """How many items' outputs `inspect` collects. All are kept meanwhile, which would distort peak memory."""
+    checked_items: int = 0
+    """How many items' outputs `inspect` collects. Keeping them would distort the figures, so a timed process has 0."""
     cold_libraries: bool = False
     """Whether libraries are read from disk, so that resident memory does not depend on when they were installed."""
     kept_memory: bool = False

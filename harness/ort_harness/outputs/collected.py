@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from itertools import dropwhile
 from pathlib import Path
 
@@ -40,4 +41,6 @@ def pipeline_outputs(plan: Plan, folder: Path) -> Outputs:
         for stage, items in record["stages"].items()
     }
     from_the_first_coarse = [stage.name for stage in dropwhile(lambda stage: not stage.coarse, plan.stages)]
-    return named_outputs(plan, items_by_stage, from_the_first_coarse, set(map(tuple, record["overwritten"])))
+    outputs = named_outputs(plan, items_by_stage, from_the_first_coarse, set(map(tuple, record["overwritten"])))
+    skipped, refused = record.get("skipped", []), record.get("refused", [])
+    return {name: replace(output, skipped=skipped, refused=refused) for name, output in outputs.items()}

@@ -1,7 +1,7 @@
 """Tells a changed output from ordinary rounding."""
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -44,6 +44,10 @@ class Output:
     """Whether it comes through a model that computes in half precision or quantises."""
     lines: Sequence[str] = ()
     """For what a program printed, its lines."""
+    skipped: Collection[int] = ()
+    """The positions of the items that were left out for the quota."""
+    refused: Collection[int] = ()
+    """The positions of the variants of generated inputs on which a stage raised."""
 
 
 Outputs = dict[str, Output]
@@ -92,6 +96,16 @@ def output_changes(
         if change := _change_over_items(name, old, new, compare):
             changes.append(change)
     return changes
+
+
+def paired_items(old: Output, new: Output) -> tuple[Output, Output]:
+    """The two, such that the items at each position are results of the same inputs."""
+    left_out = {*old.skipped, *new.skipped, *old.refused}
+
+    def compared(output: Output) -> Output:
+        return replace(output, items=[None if at in left_out else item for at, item in enumerate(output.items)])
+
+    return compared(old), compared(new)
 
 
 def measured_tolerance(output: Output, nudged: Output) -> Tolerance:
@@ -145,7 +159,7 @@ def _change_over_items(
     def differ(one: Array | None, other: Array | None) -> bool:
         return bool((change := compare(one, other)) and change.beyond_rounding)
 
-    pairs = list(zip(old.items, new.items, strict=False))
+    pairs = list(zip(*(side.items for side in paired_items(old, new)), strict=False))
     # Equal items of one process are one array, so most pairs repeat an earlier one.
     distinct = {(id(one), id(other)): number for number, (one, other) in reversed(list(enumerate(pairs)))}
     changes = {number: change for number in sorted(distinct.values()) if (change := compare(*pairs[number]))}

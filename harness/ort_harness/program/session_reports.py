@@ -56,6 +56,8 @@ class ReportedSession:
     given: dict[str, Any] = field(default_factory=dict)
     """What the program set: `config_entries`, `provider_options`, `disabled_optimizers`, `custom_ops`, and the
     names of `unrecorded` methods."""
+    saves_to: str = ""
+    """The absolute path of its `optimized_model_filepath`, if it has one."""
     lacking: list[str] = field(default_factory=list)
     """Those of `Plan.session_changes` that this release does not have."""
     memory: dict[str, int] = field(default_factory=dict)

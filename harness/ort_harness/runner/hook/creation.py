@@ -95,6 +95,7 @@ def _reported(create: Any) -> Any:
         before = None if calls.any_made() else memory.resident()
 
         model = identity(session)
+        saves_to = session._sess_options and session._sess_options.optimized_model_filepath
         with standing_in(session):
             began = monotonic_ns()
             create(session, providers, provider_options, disabled_optimizers)
@@ -112,6 +113,7 @@ def _reported(create: Any) -> Any:
             given={**given, "provider_options": session._ort_bisect_asked},
             settings=settings_in_effect(session, given),
             lacking=lacking,
+            saves_to=absolute(saves_to) if saves_to else "",
             memory={"before": before, "after": memory.resident(), "peak": memory.peak()} if before else {},
         )
         if KEEP == "inputs":

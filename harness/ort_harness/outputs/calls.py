@@ -1,0 +1,66 @@
+"""What one process of a program asked of its sessions, and what it got."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class InputSummary:
+    """What the hook or the shim says of a call's inputs."""
+
+    digest: int
+    """A hash of all of them."""
+    frame: int = 0
+    """A hash of all that rounding cannot move: names, types, shapes, whole numbers and text."""
+    is_constant: bool = False
+    """Whether each holds one value throughout, as a warm-up's do."""
+    is_whole: bool = True
+    """Whether all could be read. Otherwise equal digests do not show equal inputs."""
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    stage: str
+    inputs: InputSummary
+    sketch: Sequence[Array]
+    """For each input of floats, weighted sums over its blocks. Every value moves one of them."""
+    outputs: Mapping[str, Array]
+
+
+@dataclass(frozen=True, eq=False)
+class ModelCalls:
+    """Those of all stages that run one model, since a program may hand a request to any of its sessions."""
+
+    count: int = 0
+    """How many succeeded."""
+    kept: Sequence[Call] = ()
+    raised: Mapping[int, str] = field(default_factory=dict)
+    """The errors of the calls that raised, by the digest of their inputs."""
+    load_error: str = ""
+    """Why a session could not be made."""
+    unread: Sequence[str] = ()
+    """The outputs whose values could not be read."""
+
+
+@dataclass(frozen=True, eq=False)
+class ProgramCalls:
+    models: Mapping[str, ModelCalls]
+    """By the name of the model's first stage."""
+    has_unwatched_process: bool = False
+    """Whether a process loaded ONNX Runtime, and neither the hook nor the shim ran in it."""
+    trouble: str = ""
+    """Why the hook or the shim could not report all that it saw."""
+
+
+@dataclass(frozen=True)
+class OutputSource:
+    """Where an output of a program comes from."""
+
+    program: ProgramCalls
+    stage: str
+    name: str
