@@ -11,6 +11,7 @@ from ort_harness.effort import QUOTA, Quota
 from ort_harness.plan import Plan
 from ort_harness.program.figures import session_figures, stage_times
 from ort_harness.program.outputs import session_outputs
+from ort_harness.program.printed import as_outputs
 from ort_harness.program.session_reports import CHECKED_BYTES, read_sessions
 from ort_harness.program.settings import as_shim_lines
 from ort_harness.program.stages import ProgramStage, as_stages
@@ -75,6 +76,11 @@ def measured(stages: Mapping[str, ProgramStage], figures: Mapping[str, float], q
         "outputs": session_outputs(stages, quota),
         "has_models_in_memory": any(not session.path for session in sessions.values()),
     }
+
+
+def kept_outputs(stages: Mapping[str, ProgramStage], folder: Path, stdout: str, quota: Quota) -> dict[str, Any]:
+    """The further fields of a measurement whose program kept its outputs."""
+    return {"outputs": session_outputs(stages, quota) | as_outputs(stdout)}
 
 
 def _profiles(stage: ProgramStage) -> list[dict[str, Any]]:
