@@ -41,6 +41,10 @@ class WrongLibrary(ProcessFailed):
     """The user's program loaded an ONNX Runtime that is not the candidate's, or none."""
 
 
+class EnvironmentChanged(WrongLibrary):
+    """After a process, the candidate's files were not those that had been installed."""
+
+
 class LibraryMissing(ProcessFailed):
     """The user's program asked for `libonnxruntime`, and the environment has none."""
 

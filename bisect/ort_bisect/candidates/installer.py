@@ -20,6 +20,7 @@ from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
 from ort_builds.cache import machine_lock
 from ort_builds.cache.entries import Cache
+from ort_builds.cache.inventory import recent_sha256
 from ort_builds.environments.environment import Environment, Environments
 from ort_builds.errors import Unavailable, Untestable
 from ort_builds.index.wheels import PythonVersion, Wheel
@@ -31,6 +32,8 @@ from ort_common.sentences import public, say
 from ort_harness.errors import OutOfTime
 from ort_harness.process import gpu
 from ort_harness.process.measure import Runtime
+from ort_harness.process.piped_input import PipedInput
+from ort_harness.process.written_models import WrittenModels
 
 WAITING = "Waiting for another search or build on this machine"
 
@@ -44,6 +47,10 @@ class Installer:
         """The file that each was installed from."""
         self._options, self._progress = options, progress
         self._left_out = Path(opened.enter_context(TemporaryDirectory(prefix="ort-bisect-")), "left-out")
+        # Only the command line passes its input on. The input of a script that calls the API is that script's own.
+        self._piped_input = PipedInput.of_this_process() if options.arguments else None
+        if self._piped_input:
+            opened.callback(self._piped_input.close)
         self._runtimes: dict[Target, Runtime] = {}
         self._environments: dict[tuple[PythonVersion, Needs], Environments] = {}
 
@@ -133,7 +140,15 @@ class Installer:
         with self.waiting_for(machine_lock.building):
             environment = self._environments_for(target).create(wheel)
             folders = self._library_folders(target, wheel, environment)
-        runtime = Runtime(environment.python, None, folders, {REPORT_VARIABLE: str(self._left_out)})
+        ledger = self.catalog.cache.entry("workloads", "written-models")
+        runtime = Runtime(
+            environment.python,
+            library_folders=folders,
+            variables={REPORT_VARIABLE: str(self._left_out)},
+            is_intact=environment.is_intact,
+            piped_input=self._piped_input,
+            written_models=WrittenModels(ledger, str(target.candidate), recent_sha256(wheel)),
+        )
         library = next(iter(environment.binaries("libonnxruntime.so*")), None)
         return self._with_library(runtime, library) if library and target.needs.offers_library else runtime
 

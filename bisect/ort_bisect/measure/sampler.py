@@ -27,7 +27,7 @@ from ort_builds.cache import machine_lock
 from ort_builds.errors import Untestable
 from ort_common.sentences import named, private, reason, say
 from ort_harness.effort import OUTPUTS_EFFORT, Effort
-from ort_harness.errors import LibraryMissing, OutOfTime, ProcessFailed, ProcessHung, WrongLibrary
+from ort_harness.errors import EnvironmentChanged, LibraryMissing, OutOfTime, ProcessFailed, ProcessHung, WrongLibrary
 from ort_harness.plan import Plan
 from ort_harness.process.measure import Measurement, measure
 from ort_profiles.records import Sample, StageTimes
@@ -228,12 +228,12 @@ class Sampler:
         measure_rounding(process, partial(self.outputs_of, metric, process.trial), plan)
 
     def collect_outputs(self, metric: Metric, good: Trial, bad: Trial) -> None:
-        """A timed program keeps no outputs, so its two sides get processes of their own for that.
+        """A timed process keeps no outputs, so the two sides get processes of their own for that.
 
         Both sides' first processes gain them, or neither's.
         """
         first = [self._log.first_process(side) for side in (good, bad)]
-        if all(trial.workload.plan.command and measurement.stages for trial, measurement in first):
+        if all(measurement.stages for _, measurement in first):
             try:
                 with self.quiet_machine():
                     self._collect_outputs(metric, *first)
@@ -278,6 +278,9 @@ class Sampler:
         except (Untestable, WrongLibrary) as error:
             if self._was_damaged(trial):
                 return self._sample(metric, trial, purpose, sides, retries)
+            if isinstance(error, EnvironmentChanged):
+                self.installer.repair(trial.target)
+                raise BadRequest(f"on {trial}, {error}.") from None
             return self._give_up(trial, Untestable(reason(error)), purpose)
         except ProcessFailed as failure:
             if isinstance(failure, ProcessHung) and not self.patience.is_hung(trial):
@@ -326,6 +329,9 @@ class Sampler:
         try:
             limits = self.patience.limits(trial, metric.least_patience)
             measurement = measure(trial.workload.plan, runtime, effort, limits, inspect=inspect)
+            if measurement.may_have_waited:
+                started = time.monotonic()
+                measurement = measure(trial.workload.plan, runtime, effort, limits, inspect=inspect)
         except LibraryMissing:
             self.installer.add_library(trial.target)
             return self._measure(metric, trial, purpose)

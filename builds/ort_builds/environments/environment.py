@@ -14,7 +14,8 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from ort_builds.cache.entries import file_sha256, fingerprint
+from ort_builds.cache.entries import COMPLETE, file_sha256, fingerprint
+from ort_builds.cache.inventory import is_intact
 from ort_builds.errors import BadCandidate, Untestable
 from ort_builds.index.catalog import Catalog
 from ort_builds.index.wheels import Wheel
@@ -38,6 +39,10 @@ class Environment:
     @property
     def python(self) -> Path:
         return self.root / "bin" / "python"
+
+    def is_intact(self) -> bool:
+        """Whether its files are as they were installed. This is quick, since it reads only those that were touched."""
+        return is_intact(self.root)
 
     def binaries(self, pattern: str) -> list[Path]:
         return sorted(self.root.glob(f"lib/python*/site-packages/onnxruntime/capi/{pattern}"))
@@ -90,6 +95,7 @@ class Environments:
             link_layers(root, layers)
             _compile_imports(Environment(root))
 
+        self._discard_if_added_to(self._catalog.cache.entry("environments", self._name(wheel)))
         try:
             return Environment(cached_environment(self._catalog, self.python, self._name(wheel), fill))
         except InstallFailed as error:
@@ -107,6 +113,12 @@ class Environments:
             self._layers = []
             self.create(wheel)
         return bool(damaged)
+
+    def _discard_if_added_to(self, root: Path) -> None:
+        """A package that an earlier workload installed there would hide the layers' own, on this candidate alone."""
+        with self._catalog.cache.lock(root):
+            if len(list(root.glob("lib/python*/site-packages/*.dist-info"))) > 1:
+                (root / COMPLETE).unlink(missing_ok=True)
 
     def _install_layers(self) -> list[Layer]:
         basics = [self._catalog.fetch(wheel) for wheel in (self._numpy, self._nvtx) if wheel]

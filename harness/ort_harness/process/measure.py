@@ -4,7 +4,9 @@ import json
 import os
 import platform
 import tempfile
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ from typing import Any
 from packaging.version import Version
 
 from ort_common.devices import DEVICES, Device
+from ort_common.scratch import require_room
 from ort_common.sentences import named, private, say
 from ort_harness.effort import Effort
 from ort_harness.errors import ProcessFailed
@@ -22,11 +25,15 @@ from ort_harness.plan import Plan
 from ort_harness.process import gpu, page_cache
 from ort_harness.process.engine_cache import with_engine_cache
 from ort_harness.process.gpu import Reading
+from ort_harness.process.piped_input import Feed, PipedInput
 from ort_harness.process.watching import Finished, Limits, run_watched
+from ort_harness.process.written_models import WrittenModels
 from ort_harness.program import printed
 from ort_harness.program import watching as program
-from ort_harness.program.libraries import check_libraries, require_ort
+from ort_harness.program.libraries import check_libraries, has_loaded_onnx, require_intact, require_library, require_ort
 from ort_harness.program.settings import without_incidental
+from ort_harness.program.stages import ProgramStage
+from ort_harness.runner.command import loader_variables
 
 LAUNCHER = Path(__file__).parent.parent / "runner" / "launch.py"
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OMP_WAIT_POLICY", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
@@ -47,6 +54,11 @@ class Runtime:
     """They lead a program to `library` through the shim that reports its sessions."""
     library_problem: str = ""
     """Why a program that loads `library` cannot report its sessions."""
+    is_intact: Callable[[], bool] = lambda: True
+    """Whether the files that were installed are still there, unchanged."""
+    piped_input: PipedInput | None = None
+    """What each process of a program reads. None is no input."""
+    written_models: WrittenModels | None = None
 
     @property
     def root(self) -> Path:
@@ -74,6 +86,8 @@ class Measurement:
     """What ONNX Runtime said about providers that it could not start."""
     longest_silence: float = 0
     """The most seconds that the process went without progress: a yardstick for calling another one hung."""
+    may_have_waited: bool = False
+    """Whether it was the first to read some piped input, so that its times may include a wait for that."""
 
 
 def measure(
@@ -103,16 +117,19 @@ def measure(
             job["hook"] = program.hook_variables(plan, folder, profile=job["profile"], keep=keep, quota=effort.quota)
         (folder / "job.json").write_text(json.dumps(job))
         command = [*wrapper, *_launch(runtime, folder)]
-        callers = [stage.name for stage in plan.stages for _ in range(stage.callers)]
+        if _may_load_another_ort(plan) and not wrapper:
+            env |= loader_variables(folder)
         with gpu.watch(enabled=effort.gpu_readings) as readings:
-            finished = run_watched(command, env, plan.folder, folder, callers, limits)
+            finished, feed, stages = _run(command, env, plan, runtime, folder, limits)
         result = _result(folder, finished)
         if plan.command:
             figures = _command_figures(plan, runtime, result, finished, folder)
-            result = program.measured(program.reported_stages(plan, folder), figures, effort.quota)
+            result = program.measured(stages, figures, effort.quota)
             if keep == "outputs":
                 result["outputs"] |= printed.as_outputs(finished.stdout)
         else:
+            if _may_load_another_ort(plan) and not wrapper:
+                require_ort(check_libraries(folder, runtime.root, runtime.library), runtime.root)
             result["models"] = {stage.name: stage.model for stage in plan.stages if stage.model}
             result["asked"] = {stage.name: stage.providers for stage in plan.stages if stage.model}
             result["outputs"] = pipeline_outputs(plan, folder) if inspect else None
@@ -121,7 +138,39 @@ def measure(
     variables = {f"env.{name}": env[name] for name in THREAD_VARIABLES + GPU_VARIABLES if name in env}
     result["settings"] = without_incidental(result["settings"]) | variables
     complaint = _provider_complaint(finished)
-    return Measurement(**result, gpu=readings, complaint=complaint, longest_silence=finished.longest_silence)
+    return Measurement(
+        **result,
+        gpu=readings,
+        complaint=complaint,
+        longest_silence=finished.longest_silence,
+        may_have_waited=feed.may_have_waited,
+    )
+
+
+def _may_load_another_ort(plan: Plan) -> bool:
+    """For stages. A program's libraries are always checked."""
+    return not plan.command and ("PYTHONPATH" in plan.env or any(stage.function for stage in plan.stages))
+
+
+def _run(
+    command: Sequence[str], env: Mapping[str, str], plan: Plan, runtime: Runtime, folder: Path, limits: Limits
+) -> tuple[Finished, Feed, dict[str, ProgramStage]]:
+    """However the process ends, it must have run the candidate's files, and models that no other candidate made."""
+    callers = [stage.name for stage in plan.stages for _ in range(stage.callers)]
+    feeding = runtime.piped_input.feeding() if plan.command and runtime.piped_input else nullcontext(Feed())
+    started_ns, stages = time.time_ns(), {}
+    try:
+        with feeding as feed:
+            finished = run_watched(command, env, plan.folder, folder, callers, limits, feed)
+    finally:
+        require_room(folder)
+        if plan.command or any(stage.function for stage in plan.stages):
+            require_intact(runtime.is_intact())
+        if plan.command:
+            stages = program.reported_stages(plan, folder)
+        if stages and runtime.written_models:
+            runtime.written_models.check(list(stages.values()), started_ns, uses_onnx=has_loaded_onnx(folder))
+    return finished, feed, stages
 
 
 def as_job(plan: Plan, effort: Effort, *, inspect: bool = False, profile: bool = False) -> dict[str, Any]:
@@ -145,7 +194,12 @@ def run_job(module: str, plan: Plan, runtime: Runtime, limits: Limits, **more: o
     with tempfile.TemporaryDirectory(prefix="ort-bisect-") as scratch:
         folder, stages = Path(scratch), [stage.name for stage in plan.stages]
         (folder / "job.json").write_text(json.dumps({"module": module, "plan": plan.as_json(), **more}))
-        finished = run_watched(_launch(runtime, folder), _variables(plan, runtime), plan.folder, folder, stages, limits)
+        try:
+            finished = run_watched(
+                _launch(runtime, folder), _variables(plan, runtime), plan.folder, folder, stages, limits
+            )
+        finally:
+            require_room(folder)
         return _result(folder, finished)
 
 
@@ -186,6 +240,7 @@ def _exit_failure(subject: str, status: int, stderr: str) -> ProcessFailed:
 def _command_figures(
     plan: Plan, runtime: Runtime, result: dict[str, Any], finished: Finished, folder: Path
 ) -> dict[str, float]:
+    require_library(folder, runtime.library)
     loaded_ort = check_libraries(folder, runtime.root, runtime.library)
     if result["status"]:
         raise _exit_failure("the command", result["status"], finished.stderr)

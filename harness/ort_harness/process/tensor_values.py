@@ -34,4 +34,5 @@ def values_at(
     return [
         {name: array for name, array in zip(found, arrays, strict=True) if array is not None}
         for arrays in zip(*found.values(), strict=True)
+        if any(array is not None for array in arrays)
     ]

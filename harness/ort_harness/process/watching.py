@@ -5,16 +5,19 @@ import re
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import PIPE
 from typing import IO
 
+import psutil
+
 from ort_common.children import SUPERVISOR, child
 from ort_common.sentences import NOTHING, named, public, say
-from ort_harness.errors import NO_STAGE, OutOfTime, ProcessHung
+from ort_harness.errors import NO_STAGE, BadWorkload, OutOfTime, ProcessHung
 from ort_harness.failure import Failure
+from ort_harness.process.piped_input import Feed
 from ort_harness.program.servers import ADVICE, ServerWatch
 from ort_harness.runner.command import SUPERVISOR_VARIABLE
 from ort_harness.runner.pipeline import heartbeat
@@ -22,6 +25,7 @@ from ort_harness.runner.pipeline import heartbeat
 KEPT_BYTES = 2**22
 WATCH_EVERY_SECONDS = 0.25
 NOTABLE_SILENCE_SECONDS = 2
+INPUT_WAIT_SECONDS = 120
 CANNOT_START = 127
 OWN_GENERATIONS = 2
 """The supervisor and the runner."""
@@ -50,14 +54,23 @@ class Finished:
 
 
 def run_watched(
-    command: Sequence[str], env: Mapping[str, str], cwd: str | None, folder: Path, stages: list[str], limits: Limits
+    command: Sequence[str],
+    env: Mapping[str, str],
+    cwd: str | None,
+    folder: Path,
+    stages: list[str],
+    limits: Limits,
+    feed: Feed | None = None,
 ) -> Finished:
+    feed = feed or Feed()
     heartbeat_file = folder / heartbeat.FILE
     heartbeat_file.write_bytes(bytes(8 * heartbeat.WORDS * len(stages)))
     env = {**env, SUPERVISOR_VARIABLE: str(SUPERVISOR)}
     with ExitStack() as running:
         try:
-            process = running.enter_context(child(command, env=env, cwd=cwd, stdout=PIPE, stderr=PIPE))
+            process = running.enter_context(
+                child(command, env=env, cwd=cwd, stdin=feed.descriptor, stdout=PIPE, stderr=PIPE)
+            )
         except OSError as error:
             complaint = f"cannot start {command[0]}: {error.strerror}"
             return Finished(CANNOT_START, "", complaint, _at_work(heartbeat_file.read_bytes(), stages, ""), 0)
@@ -66,6 +79,7 @@ def run_watched(
         exit_watch = threading.Thread(target=process.wait, daemon=True)
         exit_watch.start()
         last_beats, last_change, longest_silence = heartbeat_file.read_bytes(), time.monotonic(), 0.0
+        last_input = last_change
         server = ServerWatch(process.pid, OWN_GENERATIONS) if limits.may_be_server and not stages else None
         while exit_watch.is_alive():
             exit_watch.join(WATCH_EVERY_SECONDS)
@@ -78,6 +92,12 @@ def run_watched(
                 break
             if now > limits.deadline:
                 raise OutOfTime
+            last_input = max(last_input, feed.fed_at)
+            if feed.is_dry and feed.is_awaited_by(_family(process.pid)):
+                _wait_for_input(now - last_input, limits)
+                last_change, feed.may_have_waited = now, True
+                continue
+            last_input = now
             if server:
                 server.refuse_server()
             if silence > limits.silence:
@@ -93,6 +113,23 @@ def run_watched(
     errors = stderr.text()
     at_work = _at_work(heartbeat_file.read_bytes(), stages, errors)
     return Finished(process.returncode, stdout.text(), errors, at_work, longest_silence)
+
+
+def _family(pid: int) -> list[psutil.Process]:
+    with suppress(psutil.Error):
+        return psutil.Process(pid).children(recursive=True)
+    return []
+
+
+def _wait_for_input(seconds: float, limits: Limits) -> None:
+    """A wait for input is no fault of the candidate's."""
+    if seconds > max(limits.silence, INPUT_WAIT_SECONDS):
+        raise BadWorkload(
+            f"the command has waited {seconds:.0f} s for input, on a pipe that is still open. If it needs none, add "
+            "</dev/null. If the input is only slow to come, raise --timeout."
+        )
+    if seconds > NOTABLE_SILENCE_SECONDS:
+        limits.on_silence("the command, which waits for its input,", seconds)
 
 
 def _at_work(beats: bytes, stages: list[str], stderr: str) -> str:

@@ -15,7 +15,7 @@ PROFILE_WRITING_SECONDS = 5
 
 def run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
     command, supervisor = job["plan"]["command"], _load(os.environ.pop(SUPERVISOR_VARIABLE))
-    env = {**os.environ, **job["hook"], "LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(folder / "loader")}
+    env = {**os.environ, **job["hook"], **loader_variables(folder)}
     # Under PYTHONDONTWRITEBYTECODE, the program would compile the hook on its own time.
     compileall.compile_dir(Path(__file__).parent, quiet=2)
     try:
@@ -28,6 +28,11 @@ def run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
         "status": ending.status,
         "figures": {"time": ending.elapsed_ns, "cpu": ending.cpu_ns, "memory": ending.peak_bytes},
     }
+
+
+def loader_variables(folder: Path) -> dict[str, str]:
+    """They make the dynamic loader list each library that a process loads, in `loader.PID`."""
+    return {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(folder / "loader")}
 
 
 def _load(path: str) -> Any:
