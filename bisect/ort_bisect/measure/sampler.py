@@ -20,6 +20,7 @@ from ort_bisect.measure.metric import FigureMetric, Metric
 from ort_bisect.measure.other_work import OtherWork
 from ort_bisect.measure.patience import Patience
 from ort_bisect.measure.rounding import is_in_doubt, measure_rounding
+from ort_bisect.measure.steadiness import check_steadiness
 from ort_bisect.measure.trial import Sides, Trial
 from ort_bisect.progress import Notes, Progress
 from ort_bisect.search.model import ROUNDS_PER_BLOCK, Floats, Purpose
@@ -233,7 +234,7 @@ class Sampler:
         Both sides' first processes gain them, or neither's.
         """
         first = [self._log.first_process(side) for side in (good, bad)]
-        if all(measurement.stages for _, measurement in first):
+        if any(measurement.stages for _, measurement in first):
             try:
                 with self.quiet_machine():
                     self._collect_outputs(metric, *first)
@@ -242,24 +243,34 @@ class Sampler:
                 self.notes.add(say("The time ran out before the outputs were compared. Raise --max-time."))
 
     def _collect_outputs(self, metric: Metric, *first: Process) -> None:
+        def has_outputs(process: Process) -> bool:
+            return bool(process.measurement.outputs or process.measurement.calls)
+
         def with_new_outputs(process: Process) -> Process:
             self.progress.doing(f"collecting the outputs of {process.trial}")
             seen = self.outputs_of(metric, process.trial, process.trial.workload.plan)
             # What a timed program prints is mostly its timings.
             outputs = {name: output for name, output in ((seen and seen.outputs) or {}).items() if not output.lines}
-            return Process(process.trial, replace(process.measurement, outputs=outputs))
+            return Process(
+                process.trial, replace(process.measurement, outputs=outputs, calls=seen.calls if seen else None)
+            )
 
-        before, after = (each if each.measurement.outputs else with_new_outputs(each) for each in first)
-        if not (before.measurement.outputs and after.measurement.outputs):
+        before, after = (each if has_outputs(each) else with_new_outputs(each) for each in first)
+        if not (has_outputs(before) and has_outputs(after)):
             return
-        if is_in_doubt(before, after):
-            self.measure_rounding(metric, before)
+        self._settle_doubts(metric, before, after)
         # Only a difference is checked for stability.
         repeats = [with_new_outputs(before), with_new_outputs(after)] if changed_outputs(before, after) else []
         self._log.set_first(before)
         self._log.set_first(after)
         for repeat in repeats:
             self._log.add_repeat(repeat)
+
+    def _settle_doubts(self, metric: Metric, one: Process, other: Process) -> None:
+        """Runs the further processes that tell whether a difference between the two counts."""
+        if is_in_doubt(one, other):
+            self.measure_rounding(metric, one)
+        check_steadiness(one, other, lambda trial: self.outputs_of(metric, trial, trial.workload.plan))
 
     def first_figures(self) -> dict[str, float]:
         return next((sample.figures for sample in self._log.samples() if sample.figures), {})
@@ -367,8 +378,7 @@ class Sampler:
         is_first = not self._log.have_run(trial)
         neighbours = known[:1] + known[1:][-1:] if is_first else [self._log.first_process(trial)]
         for other in neighbours:
-            if is_in_doubt(other, process):
-                self.measure_rounding(metric, other)
+            self._settle_doubts(metric, other, process)
         self._processes[trial] += 1
         if is_first:
             self._log.set_first(process)

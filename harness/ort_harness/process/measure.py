@@ -19,6 +19,7 @@ from ort_common.sentences import named, private, say
 from ort_harness.effort import Effort
 from ort_harness.errors import ProcessFailed
 from ort_harness.failure import Failure, describe_exit
+from ort_harness.outputs.calls import ProgramCalls
 from ort_harness.outputs.collected import pipeline_outputs
 from ort_harness.outputs.comparing import Outputs
 from ort_harness.plan import Plan
@@ -79,6 +80,8 @@ class Measurement:
     lacking: list[str] = field(default_factory=list)
     """Options that were asked for, and that this candidate does not have."""
     outputs: Outputs | None = None
+    calls: ProgramCalls | None = None
+    """Of a program whose outputs were kept."""
     profiles: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     """By stage and session: the `path`, `origin_ns` and `warmup_runs` of ONNX Runtime's profile."""
     gpu: list[Reading] = field(default_factory=list)
@@ -126,7 +129,7 @@ def measure(
             figures = _command_figures(plan, runtime, result, finished, folder)
             result = program.measured(stages, figures, effort.quota)
             if keep == "outputs":
-                result["outputs"] |= printed.as_outputs(finished.stdout)
+                result |= program.kept_outputs(stages, folder, finished.stdout, effort.quota)
         else:
             if _may_load_another_ort(plan) and not wrapper:
                 require_ort(check_libraries(folder, runtime.root, runtime.library), runtime.root)
