@@ -12,6 +12,8 @@ from ort_harness.errors import OutOfTime
 MOST_RESERVED = 0.25
 CHECK_EVERY_SECONDS = 0.25
 """Waiting moves the deadline, so the first alarm may come early."""
+SECONDS_TO_UNWIND = 2
+"""Before the next alarm, for a block that catches the first and goes on."""
 
 
 class Budget:
@@ -64,21 +66,27 @@ class Budget:
         return self.deadline - time.monotonic()
 
     @contextmanager
-    def interrupting(self) -> Iterator[None]:
-        """Raises `OutOfTime` inside a block that has no clock of its own. Signals reach only the main thread."""
+    def interrupting(self, grace: float = 0) -> Iterator[None]:
+        """Raises `OutOfTime` inside a block that has no clock of its own, `grace` seconds after the deadline.
+
+        Such blocks may be nested. Signals reach only the main thread.
+        """
         if self.deadline == math.inf or threading.current_thread() is not threading.main_thread():
             yield
             return
 
         def interrupt(*_: object) -> None:
-            if self.seconds_left <= 0:
-                signal.setitimer(signal.ITIMER_REAL, 0)
+            if self.seconds_left + grace <= 0:
+                signal.setitimer(signal.ITIMER_REAL, SECONDS_TO_UNWIND, CHECK_EVERY_SECONDS)
                 raise OutOfTime
 
-        previous = signal.signal(signal.SIGALRM, interrupt)
+        outer_timer = signal.setitimer(signal.ITIMER_REAL, 0)
+        outer_handler = signal.signal(signal.SIGALRM, interrupt)
         try:
-            signal.setitimer(signal.ITIMER_REAL, min(max(self.seconds_left, 0.001), 1e8), CHECK_EVERY_SECONDS)
+            signal.setitimer(signal.ITIMER_REAL, min(max(self.seconds_left + grace, 0.001), 1e8), CHECK_EVERY_SECONDS)
             yield
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
-            signal.signal(signal.SIGALRM, previous)
+            signal.signal(signal.SIGALRM, outer_handler)
+            if any(outer_timer):
+                signal.setitimer(signal.ITIMER_REAL, CHECK_EVERY_SECONDS, CHECK_EVERY_SECONDS)

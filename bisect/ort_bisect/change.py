@@ -121,6 +121,8 @@ class Change:
     """How to make, on another machine, the builds that the search had to do without."""
     findings: Sequence[Finding] = ()
     profiles: tuple[str, str] | None = None
+    is_bound: bool = False
+    """Whether its size is only the least that it can be, since the slower side never ended."""
 
     @property
     def sides(self) -> Sides:

@@ -1,7 +1,9 @@
 """Failures that a user can act on. Each message names the cause and the next step."""
 
 import difflib
+from collections.abc import Mapping
 
+from ort_common.sentences import Sentence, say
 from ort_harness.failure import Failure
 
 NO_STAGE = "the process"
@@ -35,6 +37,16 @@ class ProcessFailed(Exception):
 
 class ProcessHung(ProcessFailed):
     """The process made no progress for too long."""
+
+
+class StillComputing(ProcessHung):
+    """The process was stopped at the same limit, but it was busy, and may only be slow."""
+
+    def __init__(self, what: Sentence, at_least: Mapping[str, float]) -> None:
+        super().__init__(say("{what}. If it only needs longer, raise --timeout", what=what), Failure("hang"))
+        self.what = what
+        self.at_least = at_least
+        """The figures that the time so far is a lower bound for."""
 
 
 class WrongLibrary(ProcessFailed):

@@ -81,8 +81,8 @@ def test_options_take_effect_or_are_reported_as_lacking(run):
         ("raise ValueError('no frame')", "stage 'mine' raised ValueError: no frame"),
         ("import ctypes; ctypes.string_at(0)", "stage 'mine' died of SIGSEGV"),
         ("os._exit(0)", "stage 'mine'.* exited with status 0"),
-        ("sum(itertools.repeat(1))", "stage 'mine'.* hung"),
-        ("while True: print('flood' * 1000)", "stage 'mine' hung"),
+        ("sum(itertools.repeat(1))", "stage 'mine'.* was still computing"),
+        ("while True: print('flood' * 1000)", "stage 'mine' (hung|was still computing)"),
     ],
 )
 def test_a_failing_stage_is_named_and_leaves_no_process(run, tmp_path, statement, message):
@@ -93,7 +93,7 @@ def work(inputs):
     {statement}
 """
     with pytest.raises(ProcessFailed, match=message):
-        run(DOUBLE + MINE, code, silence=5 if "hung" in message else 60)
+        run(DOUBLE + MINE, code, silence=5 if "computing" in message else 60)
     eventually(lambda: is_gone(int((tmp_path / "pid").read_text())))
 
 

@@ -36,6 +36,8 @@ from ort_harness.process.piped_input import PipedInput
 from ort_harness.process.written_models import WrittenModels
 
 WAITING = "Waiting for another search or build on this machine"
+SECONDS_FOR_SETTING_UP = 10
+"""After the deadline, so that a command which is only short of time still ends with a verdict."""
 
 
 class Installer:
@@ -91,7 +93,8 @@ class Installer:
 
     def repair(self, target: Target) -> bool:
         """Install the target again if its environment is damaged. Returns whether it was."""
-        return target in self.wheels and self._environments_for(target).repair(self.wheels[target])
+        with self.budget.interrupting():
+            return target in self.wheels and self._environments_for(target).repair(self.wheels[target])
 
     @contextmanager
     def waiting_for(self, lock: Callable[[Callable[[], None], float], AbstractContextManager[None]]) -> Iterator[None]:
@@ -105,8 +108,15 @@ class Installer:
             raise OutOfTime from None
 
     def versions(self, target: Target) -> dict[str, str]:
-        environments = self._environments_for(target)
-        return {"python": environments.python.full_version, "numpy": environments.numpy_version}
+        """The first call may install a Python, and resolves the user's packages."""
+        try:
+            with self.budget.interrupting(grace=SECONDS_FOR_SETTING_UP):
+                environments = self._environments_for(target)
+                return {"python": environments.python.full_version, "numpy": environments.numpy_version}
+        except OutOfTime:
+            raise CannotMeasure(
+                "the time ran out while Python and the packages were set up. Raise --max-time."
+            ) from None
 
     def add_library(self, target: Target) -> None:
         """Add the C library, which old wheels lack, from the release's archive. Raises `Untestable`."""
@@ -114,7 +124,8 @@ class Installer:
         if candidate.kind != "release" or not candidate.version:
             raise Untestable("the command needs libonnxruntime, and this wheel has none. Build with --build_shared_lib")
         self._progress.doing(f"fetching the C library of {candidate}")
-        library = c_library.library_from_archive(candidate.version, archives, self.catalog, gpu=self.device.is_gpu)
+        with self.budget.interrupting():
+            library = c_library.library_from_archive(candidate.version, archives, self.catalog, gpu=self.device.is_gpu)
         self._runtimes[target] = self._with_library(self._runtimes[target], library)
 
     def kernels_missed(self) -> set[str]:

@@ -47,6 +47,8 @@ class Explainer:
 
     def explain(self, change: Change, *, with_profiles: bool = True) -> Change:
         """The same change with its findings and profiles. Asked again, it runs no process."""
+        if change.is_bound:
+            return change
         names = self._profiler.profiles(change) if with_profiles else None
         profiles = [load_profile(self._store, name) for name in names or ()]
         costs = self._cost(change, profiles) if with_profiles else []
@@ -112,7 +114,7 @@ class Explainer:
     def _cost(self, change: Change, profiles: Sequence[Profile]) -> list[Finding]:
         metric = change.goal.figure
         causes = metric and causes_of(metric)
-        if not (metric and causes and change.size and change.answer in MEASURED):
+        if not (metric and causes and change.size and change.answer in MEASURED) or change.is_bound:
             return []
         key, is_gain = (change.good, change.bad, metric.noun), change.size.change < 0
         if key not in self._costs:
@@ -120,7 +122,7 @@ class Explainer:
             better_first = list(reversed(profiles) if is_gain else profiles)
             comparison = Comparison(better_first[0], better_first[1], is_gain=is_gain) if profiles else None
             self._sampler.progress.doing(f"looking for the cause of the change in {metric.noun}")
-            with suppress(OutOfTime), self._sampler.quiet_machine():
+            with suppress(OutOfTime), self._sampler.quiet_machine(), self._sampler.budget.interrupting():
                 self._costs[key] = CostFinder(self.experiments, metric, causes, sides, comparison, is_gain).findings()
         return self._costs.get(key, [])
 

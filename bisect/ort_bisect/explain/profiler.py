@@ -28,6 +28,8 @@ from ort_profiles.store import Store
 from ort_profiles.text import map_texts
 
 MOST_CAPTURES, MOST_CAPTURES_OF_LARGE = 3, 2
+SECONDS_FOR_IMPORTING = 3
+"""After the deadline, so that profiles which were taken in time are not thrown away."""
 LARGE_RATIO = 1.5
 CLEAN = 1.15
 """A capture that takes no more than this over the trial's samples needs no other."""
@@ -71,7 +73,7 @@ class Profiler:
         clean = min(CLEAN, max(ratio, 1 / ratio) ** (1 / 3))
         best: dict[Trial, Capture] = {}
         with TemporaryDirectory(prefix="ort-bisect-") as scratch:
-            with suppress(OutOfTime), self._sampler.quiet_machine():
+            with suppress(OutOfTime), self._sampler.quiet_machine(), self._sampler.budget.interrupting():
                 for trial in chain.from_iterable(repeat(trials, most)):
                     usual = self._log.typical(trial, lambda sample: time_per_item(sample.figures))
                     if trial not in best or _time(best[trial]) > clean * usual:
@@ -80,8 +82,9 @@ class Profiler:
                         best[trial] = min(best.get(trial, taken), taken, key=_time)
             if len(best) < len(trials):
                 raise OutOfTime
-            for trial, taken in best.items():
-                self._names[trial] = self._save(trial, taken)
+            with self._sampler.budget.interrupting(grace=SECONDS_FOR_IMPORTING):
+                for trial, taken in best.items():
+                    self._names[trial] = self._save(trial, taken)
 
     @cached_property
     def _nsys(self) -> Path | None:

@@ -1,5 +1,6 @@
 """How long a process may go without progress before it counts as hung, judged by the processes that ended."""
 
+import math
 from collections import Counter
 
 from ort_bisect.budget import Budget
@@ -39,7 +40,8 @@ class Patience:
         self._hung.add(trial)
         return True
 
-    def limits(self, trial: Trial, least: float) -> Limits:
+    def limits(self, trial: Trial, least: float, *, seeks_failures: bool = False) -> Limits:
+        """Where failures are sought, a program that has lost a worker gets only the short wait."""
         limit, self.silent = trial.workload.plan.timeout or self._seconds(trial, least), NOTHING
         is_program = bool(trial.workload.plan.command)
 
@@ -53,14 +55,26 @@ class Patience:
                     self._told.add(trial)
                     self._progress.say(f"{text}. It is stopped at {limit:.0f} s; --timeout changes that.")
 
-        return Limits(limit, self._budget.deadline, on_silence, may_be_server=self._longest_silence is None)
+        is_hasty = seeks_failures and self._longest_silence is not None and not trial.workload.plan.timeout
+        return Limits(
+            limit,
+            self._budget.deadline,
+            on_silence,
+            may_be_server=self._longest_silence is None,
+            silence_after_error=self._hasty_seconds() if is_hasty else math.inf,
+        )
+
+    def _hasty_seconds(self) -> float:
+        return max(LEAST_HASTY_SECONDS, HASTY_FACTOR * (self._longest_silence or 0))
 
     def _seconds(self, trial: Trial, least: float) -> float:
         if self._longest_silence is None:
             # A program shows no progress until it ends.
             shortest = least if trial.workload.plan.command else 0
             return max(shortest, FIRST_WAITS[min(self._waits[trial], len(FIRST_WAITS) - 1)])
-        hasty = max(LEAST_HASTY_SECONDS, HASTY_FACTOR * self._longest_silence)
+        hasty = self._hasty_seconds()
         patient = max(least, PATIENT_FACTOR * self._longest_silence)
-        affordable = min(patient, FIRST_WAITS[-1], SHARE_OF_BUDGET * self._budget.max_seconds)
+        # Once one trial has hung, others are likely to, and their waits must not use up the budget.
+        budget = self._budget.seconds_left if self._hung else self._budget.max_seconds
+        affordable = min(patient, FIRST_WAITS[-1], SHARE_OF_BUDGET * budget)
         return hasty if trial in self._hung else max(hasty, affordable)

@@ -14,9 +14,11 @@ import numpy as np
 
 from ort_bisect.candidates.installer import Installer
 from ort_bisect.errors import BadRequest
+from ort_bisect.measure.bounds import LEAST_RATIO, Bound, TooSlow
 from ort_bisect.measure.differences import Process, changed_outputs
 from ort_bisect.measure.log import LogWriter, TrialLog
 from ort_bisect.measure.metric import FigureMetric, Metric
+from ort_bisect.measure.metrics.crash import Crash
 from ort_bisect.measure.other_work import OtherWork
 from ort_bisect.measure.patience import Patience
 from ort_bisect.measure.rounding import is_in_doubt, measure_rounding
@@ -28,7 +30,15 @@ from ort_builds.cache import machine_lock
 from ort_builds.errors import Untestable
 from ort_common.sentences import named, private, reason, say
 from ort_harness.effort import OUTPUTS_EFFORT, Effort
-from ort_harness.errors import EnvironmentChanged, LibraryMissing, OutOfTime, ProcessFailed, ProcessHung, WrongLibrary
+from ort_harness.errors import (
+    EnvironmentChanged,
+    LibraryMissing,
+    OutOfTime,
+    ProcessFailed,
+    ProcessHung,
+    StillComputing,
+    WrongLibrary,
+)
 from ort_harness.plan import Plan
 from ort_harness.process.measure import Measurement, measure
 from ort_profiles.records import Sample, StageTimes
@@ -74,6 +84,12 @@ class Sampler:
         self.progress, self.notes, self.patience = progress, notes, Patience(self.budget, progress)
         self._log = LogWriter(named)
         self.log: TrialLog = self._log
+        self.bounds: dict[Trial, Bound] = {}
+        """For the trials whose every process was still computing when it was stopped."""
+        self.warnings: dict[Trial, dict[str, None]] = {}
+        """What ONNX Runtime printed, in order, for each trial that has ended a process."""
+        self._beyond_all: dict[str, float] = {}
+        self._postponed: set[Trial] = set()
         self._on_sample, self._allow_fallback = on_sample, allow_fallback
         self._seconds: list[float] = []
         self._processes: Counter[Trial] = Counter()
@@ -217,7 +233,8 @@ class Sampler:
         """Runs a plan on the trial's candidate for its outputs. That is no sample. None if it does not run."""
         runtime, limits = self.installer.runtime(trial.target), self.patience.limits(trial, metric.least_patience)
         try:
-            measurement = measure(plan, runtime, effort, limits, inspect=True)
+            with self.budget.interrupting():
+                measurement = measure(plan, runtime, effort, limits, inspect=True)
         except ProcessFailed:
             measurement = None
         # Another graph may need kernels that a lean build left out.
@@ -226,7 +243,8 @@ class Sampler:
     def measure_rounding(self, metric: Metric, process: Process, plan: Plan | None = None) -> None:
         """Give `plan` if the process did not run its trial's own."""
         self.progress.doing(f"measuring how far rounding moves the outputs of {process.trial}")
-        measure_rounding(process, partial(self.outputs_of, metric, process.trial), plan)
+        with self.budget.interrupting():
+            measure_rounding(process, partial(self.outputs_of, metric, process.trial), plan)
 
     def collect_outputs(self, metric: Metric, good: Trial, bad: Trial) -> None:
         """A timed process keeps no outputs, so the two sides get processes of their own for that.
@@ -236,7 +254,7 @@ class Sampler:
         first = [self._log.first_process(side) for side in (good, bad)]
         if any(measurement.stages for _, measurement in first):
             try:
-                with self.quiet_machine():
+                with self.quiet_machine(), self.budget.interrupting():
                     self._collect_outputs(metric, *first)
             except OutOfTime:
                 self._log.add_no_time_for_outputs(bad)
@@ -296,6 +314,8 @@ class Sampler:
         except ProcessFailed as failure:
             if isinstance(failure, ProcessHung) and not self.patience.is_hung(trial):
                 raise _TooEarlyToTell from None
+            if isinstance(failure, StillComputing) and (bound := self._bound(metric, trial, purpose, failure)):
+                return self._sample_by_bound(trial, purpose, bound)
             if not any(map(failure.is_like, self._log.failures(trial))) and self._was_damaged(trial):
                 return self._sample(metric, trial, purpose, sides, retries)
             self._log.add_failure(trial, failure)
@@ -306,6 +326,10 @@ class Sampler:
             if retries and purpose != Purpose.REMEDY and not isinstance(failure, ProcessHung):
                 return self._sample(metric, trial, purpose, sides, retries - 1)
             return self._give_up(trial, failure, purpose)
+        if bound := self.bounds.pop(trial, None):
+            # It ends at times, so its processes that did not were stuck.
+            self._log.add_failure(trial, bound.stopped)
+            return self._give_up(trial, bound.stopped, purpose)
         if not sides:
             return math.nan
         try:
@@ -316,6 +340,27 @@ class Sampler:
             return self._give_up(trial, error, purpose)
         self._record(trial, purpose, value, measurement)
         return metric.badness(value)
+
+    def _bound(self, metric: Metric, trial: Trial, purpose: Purpose, stopped: StillComputing) -> Bound | None:
+        """The highest that is known for the trial. None if the stop is a failure like any other."""
+        bound = Bound.of(metric, stopped)
+        if not bound or purpose.is_an_experiment or any(each.figures for each in self._log.samples_of(trial)):
+            return None
+        if known := self.bounds.get(trial):
+            return max(known, bound, key=lambda each: each.value) if known.metric.key == bound.metric.key else bound
+        closest = bound.closest(self._log)
+        if not closest and trial not in self._postponed:
+            self._postponed.add(trial)
+            raise _TooEarlyToTell
+        return bound if closest and closest[1] >= LEAST_RATIO else None
+
+    def _sample_by_bound(self, trial: Trial, purpose: Purpose, bound: Bound) -> float:
+        """The store gets no figure. The search gets the same for all such trials, since it cannot tell them apart."""
+        self.bounds[trial] = bound
+        self._record(trial, purpose, None, Measurement({}), str(bound.stopped))
+        if purpose == Purpose.TREND and (closest := bound.closest(self._log)):
+            return self._give_up(trial, TooSlow(bound, *closest), purpose)
+        return bound.metric.badness(self._beyond_all.setdefault(bound.metric.key, bound.value))
 
     def _was_damaged(self, trial: Trial) -> bool:
         """Checks its files before it is blamed, and repairs them. That is done once, in case it damages them itself."""
@@ -338,7 +383,7 @@ class Sampler:
         inspect = not is_glimpse and self._processes[trial] < inspected
         runtime, started = self.installer.runtime(trial.target), time.monotonic()
         try:
-            limits = self.patience.limits(trial, metric.least_patience)
+            limits = self.patience.limits(trial, metric.least_patience, seeks_failures=isinstance(metric, Crash))
             measurement = measure(trial.workload.plan, runtime, effort, limits, inspect=inspect)
             if measurement.may_have_waited:
                 started = time.monotonic()
@@ -361,6 +406,7 @@ class Sampler:
         if not is_glimpse:
             self._seconds.append(time.monotonic() - started)
         self.patience.ended(measurement.longest_silence)
+        self.warnings.setdefault(trial, {}).update(dict.fromkeys(measurement.warnings))
         if metric.is_profiled and purpose != Purpose.LOOK:
             self.budget.reserve(PROCESSES_FOR_THE_WHY * self.seconds_per_process())
         self._check_ran_as_asked(trial, measurement, purpose)

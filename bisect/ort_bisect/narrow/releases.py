@@ -13,6 +13,7 @@ from ort_bisect.measure.essential import EndFails, require_one_to_run
 from ort_bisect.measure.trial import Trial
 from ort_bisect.measure.workload import Workload
 from ort_bisect.narrow.first_to_run import first_to_run, naming_a_release_that_runs
+from ort_bisect.narrow.new_warnings import note_new_warnings, trace_new_warnings
 from ort_bisect.narrow.searcher import Searcher
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_common.sentences import named, public, reason, say
@@ -40,6 +41,9 @@ def over_releases(searcher: Searcher, whole: Change, line: Sequence[Trial], *, i
             if not (runnable := _from_first_to_run(searcher, whole, line)):
                 raise
             found = searcher.search(replace(whole, good=runnable[0], bad=runnable[-1]), runnable, needs_ends=True)
+    if whole.goal.is_about_outputs and not found[0].is_step:
+        trace_new_warnings(searcher.sampler, found[0].goal.metric, line)
+    note_new_warnings(searcher.sampler, line[0], line[-1], line[1:-1])
     return [_with_stop(each, is_last) for each in found]
 
 

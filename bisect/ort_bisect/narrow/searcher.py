@@ -7,18 +7,20 @@ from dataclasses import replace
 
 from ort_bisect.candidates.commit_path import CommitPath
 from ort_bisect.change import Change, Goal, Stop
+from ort_bisect.measure.bounds import LEAST_RATIO
 from ort_bisect.measure.essential import require_one_to_run, require_testable
 from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.outputs import outputs_to_follow, require_comparable_outputs
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
+from ort_bisect.narrow.new_warnings import note_new_warnings
 from ort_bisect.narrow.output_steps import lasting_and_undone
 from ort_bisect.narrow.search_loop import Overtaken, SearchLoop
 from ort_bisect.search import Answer, Found, Line, Observations, decide
 from ort_bisect.search.model import Action
 from ort_bisect.search.outcomes import decide_by_repeats
 from ort_bisect.search.side_by_side import decide_side_by_side
-from ort_common.sentences import NOTHING, Template
+from ort_common.sentences import NOTHING, Template, named, say
 from ort_harness.errors import OutOfTime
 
 Policy = Callable[[Line, Observations], Action]
@@ -75,7 +77,8 @@ class Searcher:
     ) -> list[Change]:
         def part(gap: tuple[int, int], answer: Answer, size: Found | None = None) -> Change:
             stop = Stop.UNCONFIRMED if size and not size.confirmed else Stop.CREEP if answer == Answer.CREEP else None
-            return Change(change.goal, line[gap[0]], line[gap[1]], answer, size, change, stop=stop, next_builds=advice)
+            found = Change(change.goal, line[gap[0]], line[gap[1]], answer, size, change, stop=stop, next_builds=advice)
+            return self._bounded(found)
 
         ends, builds = [line[0], line[-1]], self.sampler.installer.builds
         self.sampler.lay_out(line, before=change.bad)
@@ -130,17 +133,41 @@ class Searcher:
             return [step, replace(rest, answer=Answer.STEPS, within=step.within, stop=Stop.UNCONFIRMED)]
         return [step, *self._with_other_outputs(replace(found, within=step.within), line, weights, path, policy)]
 
+    def _bounded(self, change: Change) -> Change:
+        """Where a side never ended, the size is the least that it can be, and has no interval."""
+        bounds = {side: self.sampler.bounds[side] for side in (change.good, change.bad) if side in self.sampler.bounds}
+        if not (bounds and change.size and change.goal.figure):
+            return change
+        for side, bound in bounds.items():
+            note = say(
+                "On {trial}, {stopped}. To measure it, raise --timeout.", trial=named(side), stopped=bound.stopped.what
+            )
+            self.sampler.notes.add(note)
+        slower, bound = bounds.popitem()
+        ratio = bound.over(change.good if slower == change.bad else change.bad, self.log)
+        if not ratio or math.log(ratio) <= max(change.goal.min_effect, math.log(LEAST_RATIO)):
+            return replace(change, answer=Answer.OUT_OF_BUDGET, size=None)
+        difference = math.log(ratio) if slower == change.bad else -math.log(ratio)
+        size = replace(change.size, change=difference, interval=None, undone=0)
+        return replace(change.with_metric(bound.metric), size=size, is_bound=True)
+
     def _as_seen(self, change: Change) -> Change:
         return change.with_metric(change.goal.metric.as_seen(self.sampler.first_figures()))
 
     def _second_metric(self, change: Change) -> Metric | None:
         """Another metric to follow, if the two do not differ as sought and seem to in that one."""
-        if change.answer not in NOT_AS_SOUGHT:
+        if change.answer not in NOT_AS_SOUGHT or change.is_bound:
             return None
         return change.goal.metric.stand_in(change.sides, self.log, change.goal.min_effect)
 
     def compare(self, goal: Goal, trials: Sequence[Trial]) -> list[Change]:
         """The change from the first trial to each of the others."""
+        changes = self._compare(goal, trials)
+        for change in changes:
+            note_new_warnings(self.sampler, change.good, change.bad)
+        return changes
+
+    def _compare(self, goal: Goal, trials: Sequence[Trial]) -> list[Change]:
         good, *others = trials
         builds = self.sampler.installer.builds
         with suppress(OutOfTime):
@@ -162,7 +189,7 @@ class Searcher:
         changes = [
             Change(goal, good, bad, each.answer, each.ends) for bad, each in zip(others, conclusions, strict=True)
         ]
-        return [self._in_second_metric(self._as_seen(change)) for change in changes]
+        return [self._in_second_metric(self._bounded(self._as_seen(change))) for change in changes]
 
     def _in_second_metric(self, change: Change) -> Change:
         if not (second := self._second_metric(change)):

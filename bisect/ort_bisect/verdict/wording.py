@@ -8,6 +8,7 @@ from statistics import median
 
 from ort_bisect.candidates.commit_path import CommitPath
 from ort_bisect.change import Change, Stop
+from ort_bisect.measure.bounds import over_times
 from ort_bisect.measure.log import TrialLog
 from ort_bisect.search import Answer
 from ort_bisect.search.outcomes import RISK_OF_A_VERDICT, excluded_rate
@@ -80,6 +81,8 @@ def size(change: Change) -> Sentence:
     if not change.ratio:
         return NOTHING
     ratio = say("{ratio}x", ratio=public(rounded(change.ratio)))
+    if change.is_bound:
+        return say("{beyond} {ratio}", beyond=public("over" if change.ratio > 1 else "under"), ratio=ratio)
     return _with_interval(ratio, *map(rounded, change.interval)) if change.interval else ratio
 
 
@@ -125,6 +128,8 @@ def _degree(change: Change, how: str | None) -> Sentence:
     is_higher = bool(goal.figure and goal.figure.higher_is_better) == goal.find_fix
     if ratio and how is None:
         how = f"{times(max(ratio, 1 / ratio))} times" if goal.is_told_by_ratio(ratio) else ""
+        if change.is_bound:
+            how = over_times(max(ratio, 1 / ratio))
         is_higher = ratio > 1
     return joined([public(how or ""), public(phrases.higher if is_higher else phrases.lower)])
 
@@ -151,7 +156,7 @@ def verdict(change: Change, log: TrialLog) -> Sentence:
 def _levels(change: Change, log: TrialLog) -> Sentence:
     """Such as `50 kB against 0 B`, where a ratio would say nothing."""
     metric = change.goal.figure
-    if not (metric and change.ratio and metric.by_levels(change.ratio)):
+    if change.is_bound or not (metric and change.ratio and metric.by_levels(change.ratio)):
         return NOTHING
     sides = (metric.values_of(trial, log) for trial in (change.bad, change.good))
     return joined((public(in_unit(median(values), metric.unit)) for values in sides if values), " against ")

@@ -19,6 +19,7 @@ from ort_common.sentences import named, private, say
 from ort_harness.effort import Effort
 from ort_harness.errors import ProcessFailed
 from ort_harness.failure import Failure, describe_exit
+from ort_harness.failure.messages import warnings_in
 from ort_harness.outputs.calls import ProgramCalls
 from ort_harness.outputs.collected import pipeline_outputs
 from ort_harness.outputs.comparing import Outputs
@@ -87,6 +88,8 @@ class Measurement:
     gpu: list[Reading] = field(default_factory=list)
     complaint: str = ""
     """What ONNX Runtime said about providers that it could not start."""
+    warnings: list[str] = field(default_factory=list)
+    """Those that ONNX Runtime printed."""
     longest_silence: float = 0
     """The most seconds that the process went without progress: a yardstick for calling another one hung."""
     may_have_waited: bool = False
@@ -145,6 +148,7 @@ def measure(
         **result,
         gpu=readings,
         complaint=complaint,
+        warnings=warnings_in(finished.stderr, finished.stdout),
         longest_silence=finished.longest_silence,
         may_have_waited=feed.may_have_waited,
     )
@@ -226,18 +230,19 @@ def _result(folder: Path, finished: Finished) -> dict[str, Any]:
     if "error" in result:
         raise ProcessFailed(result["error"])
     if finished.status or not result:
-        raise _exit_failure(finished.at_work, finished.status, finished.stderr)
+        raise _exit_failure(finished.at_work, finished.status, finished)
     return result
 
 
-def _exit_failure(subject: str, status: int, stderr: str) -> ProcessFailed:
-    text = say("{subject} {ended}", subject=named(subject), ended=describe_exit(status, stderr))
+def _exit_failure(subject: str, status: int, finished: Finished) -> ProcessFailed:
+    streams = finished.stderr, finished.stdout
+    text = say("{subject} {ended}", subject=named(subject), ended=describe_exit(status, *streams))
     if "ModuleNotFoundError" in text:
         text = say(
             "{failure}. Name what it needs with --package, or with --packages-from .venv or a requirements file",
             failure=text,
         )
-    return ProcessFailed(text, Failure.of_exit(status, stderr))
+    return ProcessFailed(text, Failure.of_exit(status, *streams))
 
 
 def _command_figures(
@@ -246,7 +251,7 @@ def _command_figures(
     require_library(folder, runtime.library)
     loaded_ort = check_libraries(folder, runtime.root, runtime.library)
     if result["status"]:
-        raise _exit_failure("the command", result["status"], finished.stderr)
+        raise _exit_failure("the command", result["status"], finished)
     require_ort(loaded_ort, runtime.root)
     figures: dict[str, float] = result["figures"]
     if plan.figure:

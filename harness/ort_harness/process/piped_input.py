@@ -17,8 +17,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL
 
-import psutil
-
 CHUNK_BYTES = 2**16
 POLL_SECONDS = 0.01
 
@@ -37,10 +35,10 @@ class Feed:
     error: OSError | None = None
     """Why the input was cut short."""
 
-    def is_awaited_by(self, family: list[psutil.Process]) -> bool:
-        """Whether one of these processes is blocked on input that has yet to come."""
+    def is_awaited_by(self, threads: list[Path]) -> bool:
+        """Whether one of these threads is blocked on input that has yet to come."""
         pipe = os.fstat(self.descriptor)
-        return any(_is_reading(task, pipe) for each in family for task in Path(f"/proc/{each.pid}/task").glob("*"))
+        return any(_is_reading(task, pipe) for task in threads)
 
 
 class PipedInput:

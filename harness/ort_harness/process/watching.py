@@ -4,6 +4,7 @@ import math
 import re
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -15,8 +16,9 @@ import psutil
 
 from ort_common.children import SUPERVISOR, child
 from ort_common.sentences import NOTHING, named, public, say
-from ort_harness.errors import NO_STAGE, BadWorkload, OutOfTime, ProcessHung
-from ort_harness.failure import Failure
+from ort_harness.errors import NO_STAGE, BadWorkload, OutOfTime, ProcessHung, StillComputing
+from ort_harness.failure import Failure, shortened
+from ort_harness.failure.messages import has_lost_a_worker, last_exception
 from ort_harness.process.piped_input import Feed
 from ort_harness.program.servers import ADVICE, ServerWatch
 from ort_harness.runner.command import SUPERVISOR_VARIABLE
@@ -26,6 +28,8 @@ KEPT_BYTES = 2**22
 WATCH_EVERY_SECONDS = 0.25
 NOTABLE_SILENCE_SECONDS = 2
 INPUT_WAIT_SECONDS = 120
+BUSY_LOOKS, SECONDS_BETWEEN_LOOKS = 8, 0.03
+BEATS_WHILE_LOADING, BEATS_AFTER_ONE_ITEM = 1, 4
 CANNOT_START = 127
 OWN_GENERATIONS = 2
 """The supervisor and the runner."""
@@ -41,6 +45,8 @@ class Limits:
     """Called a few times a second during a long silence, with what is at work and the seconds without progress."""
     may_be_server: bool = True
     """Whether to check if the command is a server. One that has ended on any candidate is none, and can only hang."""
+    silence_after_error: float = math.inf
+    """Stands in for `silence` once an exception has ended one of its threads or worker processes."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,8 @@ def run_watched(
     limits: Limits,
     feed: Feed | None = None,
 ) -> Finished:
+    if time.monotonic() > limits.deadline:
+        raise OutOfTime
     feed = feed or Feed()
     heartbeat_file = folder / heartbeat.FILE
     heartbeat_file.write_bytes(bytes(8 * heartbeat.WORDS * len(stages)))
@@ -93,21 +101,21 @@ def run_watched(
             if now > limits.deadline:
                 raise OutOfTime
             last_input = max(last_input, feed.fed_at)
-            if feed.is_dry and feed.is_awaited_by(_family(process.pid)):
+            if feed.is_dry and feed.is_awaited_by(_threads(process.pid)):
                 _wait_for_input(now - last_input, limits)
                 last_change, feed.may_have_waited = now, True
                 continue
             last_input = now
             if server:
                 server.refuse_server()
-            if silence > limits.silence:
-                hung = say(
-                    "{at_work} hung: no progress in {seconds:.0f} s. If it only needs longer, raise --timeout{advice}",
-                    at_work=named(_at_work(beats, stages, "")),
-                    seconds=limits.silence,
-                    advice=say(". If it never ends, {advice}", advice=public(ADVICE)) if server else NOTHING,
-                )
-                raise ProcessHung(hung, Failure("hang"))
+            has_failed = silence > limits.silence_after_error and has_lost_a_worker(stderr.so_far())
+            if silence > limits.silence or has_failed:
+                is_computing = _is_computing(process.pid, exit_watch)
+                if exit_watch.is_alive() and heartbeat_file.read_bytes() == beats:
+                    stall = _Stall(beats, stages, min(silence, limits.silence), stderr.so_far(), stdout.so_far())
+                    if is_computing and not has_lost_a_worker(stall.stderr):
+                        raise stall.still_computing(_cpu_seconds(process.pid))
+                    raise stall.hung(may_be_server=bool(server))
             if silence > NOTABLE_SILENCE_SECONDS:
                 limits.on_silence(_at_work(beats, stages, ""), silence)
     errors = stderr.text()
@@ -115,10 +123,89 @@ def run_watched(
     return Finished(process.returncode, stdout.text(), errors, at_work, longest_silence)
 
 
+@dataclass(frozen=True)
+class _Stall:
+    """A process that has made no progress for too long."""
+
+    beats: bytes
+    stages: list[str]
+    seconds: float
+    stderr: str
+    stdout: str
+
+    def hung(self, *, may_be_server: bool) -> ProcessHung:
+        hung = say(
+            "{at_work} hung: no progress in {seconds:.0f} s",
+            at_work=named(_at_work(self.beats, self.stages, "")),
+            seconds=self.seconds,
+        )
+        if error := last_exception(self.stderr, self.stdout):
+            text = say("{hung}, after this error: {error}", hung=hung, error=shortened(error))
+            return ProcessHung(text, Failure.saying("hang", error))
+        advice = say(". If it never ends, {advice}", advice=public(ADVICE)) if may_be_server else NOTHING
+        text = say("{hung}. If it only needs longer, raise --timeout{advice}", hung=hung, advice=advice)
+        return ProcessHung(text, Failure("hang"))
+
+    def still_computing(self, cpu_seconds: float) -> StillComputing:
+        counts = list(memoryview(self.beats).cast("Q")[1 :: heartbeat.WORDS])
+        first_callers = [counts[self.stages.index(name)] for name in self.stages]
+        nanoseconds, doing = self.seconds * 1e9, say("computing")
+        at_least: dict[str, float] = {}
+        if not self.stages:
+            at_least = {"time": nanoseconds, "cpu": cpu_seconds * 1e9}
+        elif BEATS_WHILE_LOADING in first_callers:
+            at_least, doing = {"load": nanoseconds, "first": nanoseconds}, say("loading")
+        elif any(counts) and max(counts) <= BEATS_AFTER_ONE_ITEM:
+            # A later item says nothing of the usual one, since those before it have ended.
+            most_callers = max(Counter(self.stages).values())
+            at_least = {"time": nanoseconds / most_callers, "p99": nanoseconds, "first": nanoseconds}
+            doing = say("computing its first item")
+        what = say(
+            "{at_work} was still {doing} after {seconds:.0f} s",
+            at_work=named(_at_work(self.beats, self.stages, "")),
+            doing=doing,
+            seconds=self.seconds,
+        )
+        return StillComputing(what, at_least)
+
+
+def _is_computing(pid: int, exit_watch: threading.Thread) -> bool:
+    """Whether it mostly has a thread that runs or waits for a core. On a busy machine, its CPU time would not tell."""
+    busy = 0
+    for _ in range(BUSY_LOOKS):
+        exit_watch.join(SECONDS_BETWEEN_LOOKS)
+        busy += any(map(_is_runnable, _threads(pid)))
+    return busy >= BUSY_LOOKS / 2
+
+
+def _is_runnable(thread: Path) -> bool:
+    with suppress(OSError):
+        return (thread / "stat").read_bytes().rpartition(b") ")[2].startswith(b"R")
+    return False
+
+
+def _cpu_seconds(pid: int) -> float:
+    """Of the process's descendants, with those that have ended."""
+    seconds = 0.0
+    for each in _family(pid):
+        with suppress(psutil.Error):
+            seconds += sum(each.cpu_times()[:4])
+    return seconds
+
+
 def _family(pid: int) -> list[psutil.Process]:
     with suppress(psutil.Error):
         return psutil.Process(pid).children(recursive=True)
     return []
+
+
+def _threads(pid: int) -> list[Path]:
+    """Those of the process's descendants, as folders of /proc."""
+    threads: list[Path] = []
+    for each in _family(pid):
+        with suppress(OSError):
+            threads += Path(f"/proc/{each.pid}/task").iterdir()
+    return threads
 
 
 def _wait_for_input(seconds: float, limits: Limits) -> None:
@@ -162,4 +249,7 @@ class _Tail:
     def text(self) -> str:
         # A daemon that runs as another user may hold the pipe open for ever.
         self._reader.join(timeout=1)
+        return self.so_far()
+
+    def so_far(self) -> str:
         return self._kept.decode(errors="replace")

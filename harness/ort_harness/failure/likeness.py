@@ -2,19 +2,22 @@
 
 import re
 import signal
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
 from ort_common.sentences import (
+    NOTHING,
     Sentence,
     joined,
     private,
     public,
     say,
 )
+from ort_harness.failure.messages import errors_in
 
 LEAST_LIKENESS = 0.85
 _LONGEST_MESSAGE = 2000
+_MOST_ERRORS, _SHOWN_ERRORS = 50, 3
 _FEWEST_SHARED_WORDS = 6
 # What differs between releases, builds and processes while the failure stays the same. The order matters.
 _INCIDENTAL = re.compile(
@@ -28,8 +31,6 @@ _INCIDENTAL = re.compile(
     """,
     re.VERBOSE,
 )
-_OTHER_NUMPY = re.compile(r"A module that was compiled using NumPy \S+ cannot be run in\s+NumPy \S+")
-_LOG_LINE = re.compile(r"\[[VIW]:onnxruntime")
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Failure:
     """Its words, without paths, numbers, addresses, node names and C++ signatures."""
     operator: str = ""
     """The type of the node that failed, if ONNX Runtime says so."""
+    others: tuple["Failure", ...] = ()
+    """Those of the same process, when several of its tests fail."""
 
     @classmethod
     def saying(cls, kind: str, text: str) -> "Failure":
@@ -51,17 +54,24 @@ class Failure:
         return cls(kind, " ".join(re.findall(r"\w+", _INCIDENTAL.sub(" ", text))), operator[1] if operator else "")
 
     @classmethod
-    def of_exit(cls, status: int, stderr: str) -> "Failure":
+    def of_exit(cls, status: int, stderr: str, stdout: str = "") -> "Failure":
         """The failure of a process that ended with this status."""
         if status > 128 and status - 128 in set(signal.Signals):
             status = 128 - status  # A shell adds 128 to the signal that killed its child.
         if status >= 0:
-            return cls.saying(f"exit {status}", last_words(stderr))
-        # Only an abort prints its reason. What precedes any other signal is unrelated output.
-        return cls.saying(signal_name(-status), last_words(stderr) if status == -signal.SIGABRT else "")
+            kind, errors = f"exit {status}", errors_in(stderr, stdout)
+        else:
+            # Only an abort prints its reason. What precedes any other signal is unrelated output.
+            kind, errors = signal_name(-status), errors_in(stderr) if status == -signal.SIGABRT else []
+        first, *others = (cls.saying(kind, text) for text in errors[:_MOST_ERRORS] or [""])
+        return replace(first, others=tuple(others))
 
     def is_like(self, other: "Failure") -> bool:
-        """Whether both are the same fault. Releases may reword a message a little, or add details to it."""
+        """Whether the two share a fault."""
+        return any(one._is_same(another) for one in (self, *self.others) for another in (other, *other.others))
+
+    def _is_same(self, other: "Failure") -> bool:
+        """Releases may reword a message a little, or add details to it."""
         if (self.kind, self.operator) != (other.kind, other.operator):
             return False
         shorter, longer = sorted((self.message.split(), other.message.split()), key=len)
@@ -70,36 +80,19 @@ class Failure:
         return is_extended or matcher.ratio() >= LEAST_LIKENESS
 
 
-def last_words(stderr: str) -> str:
-    """The last error in a process's standard error."""
-    words, reason = _last_error(stderr), _OTHER_NUMPY.search(stderr)
-    # An extension that was built for another numpy raises an empty error. Numpy prints the reason before it.
-    if reason and re.match(r"ImportError|SystemError|AttributeError: _ARRAY_API", words):
-        return f"{words}: {' '.join(reason[0].split())}"
-    return words
-
-
-def _last_error(stderr: str) -> str:
-    """The exception of Python's last traceback, whose message may have several lines, or else the last line."""
-    # After its own first line, Python's fault handler lists the runner's frames, which tell the user nothing.
-    lines = stderr.partition("Fatal Python error")[0].splitlines()
-    lines = [line for line in lines if line.strip() and not _LOG_LINE.search(line)]
-    frames = [number for number, line in enumerate(lines) if line.startswith('  File "')]
-    after_frames = lines[frames[-1] :] if frames else []
-    start = next((number for number, line in enumerate(after_frames) if not line.startswith(" ")), None)
-    if start is not None and re.match(r"[\w.]+(:|$)", after_frames[start]) and len(after_frames) - start <= 8:
-        return " ".join(" ".join(after_frames[start:]).split())
-    return lines[-1].strip() if lines else ""
-
-
-def describe_exit(status: int, stderr: str) -> Sentence:
+def describe_exit(status: int, stderr: str, stdout: str = "") -> Sentence:
     if status < 0:
         name, meaning = public(signal_name(-status)), public(signal.strsignal(-status))
         ended = say("died of {signal} ({meaning})", signal=name, meaning=meaning)
     else:
         ended = say("exited with status {status}", status=status)
-    words = last_words(stderr)
-    return joined([ended, private(words if len(words) <= 700 else f"{words[:200]} … {words[-500:]}")], ": ")
+    errors = errors_in(stderr, stdout if status >= 0 else "")
+    more = say("and {count} more", count=len(errors) - _SHOWN_ERRORS) if len(errors) > _SHOWN_ERRORS else NOTHING
+    return joined([ended, joined([*map(shortened, errors[:_SHOWN_ERRORS]), more], "; ")], ": ")
+
+
+def shortened(error: str) -> Sentence:
+    return private(error if len(error) <= 700 else f"{error[:200]} … {error[-500:]}")
 
 
 def signal_name(number: int) -> str:
