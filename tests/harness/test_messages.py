@@ -117,3 +117,12 @@ def test_no_process_starts_after_the_deadline(plan_from, runtime_of, tmp_path):
     with pytest.raises(OutOfTime):
         measure(plan, runtime_of("1.20.1"), Effort(), Limits(60, deadline=0))
     assert not (tmp_path / "started").exists()
+
+
+def test_a_full_disk_is_no_failure_of_the_candidate(runtime_of, tmp_path):
+    fills = "open('/dev/full', 'wb', buffering=0).write(b'x')"
+    (tmp_path / "stage.py").write_text(f"def f(item):\n    {fills}")
+    stage = Plan("stage", stages=[StagePlan("f", function=f"{tmp_path}/stage.py:f")])
+    for plan in (stage, Plan("program", command=["python", "-c", fills])):
+        with pytest.raises(OSError, match="A disk filled up"):
+            measure(plan, runtime_of("1.20.1"), Effort(), Limits(60))

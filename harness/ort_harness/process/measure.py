@@ -1,5 +1,6 @@
 """Runs a plan once, in a fresh process of a candidate's environment."""
 
+import errno
 import json
 import os
 import platform
@@ -18,8 +19,8 @@ from ort_common.scratch import require_room
 from ort_common.sentences import named, private, say
 from ort_harness.effort import Effort
 from ort_harness.errors import ProcessFailed
-from ort_harness.failure import Failure, describe_exit
-from ort_harness.failure.messages import warnings_in
+from ort_harness.failure import Failure, describe_exit, shortened
+from ort_harness.failure.messages import errors_in, warnings_in
 from ort_harness.outputs.calls import ProgramCalls
 from ort_harness.outputs.collected import pipeline_outputs
 from ort_harness.outputs.comparing import Outputs
@@ -224,6 +225,8 @@ def _launch(runtime: Runtime, folder: Path) -> list[str]:
 def _result(folder: Path, finished: Finished) -> dict[str, Any]:
     path = folder / "result.json"
     result: dict[str, Any] = json.loads(path.read_bytes()) if path.exists() else {}
+    if finished.status or result.get("status"):
+        _refuse_full_disk(result.get("error") or " ".join(errors_in(finished.stderr, finished.stdout)))
     if "stage" in result:
         text = say("stage '{stage}' raised {cause}", stage=named(result["stage"]), cause=private(result["cause"]))
         raise ProcessFailed(text, Failure.saying("raised", result["cause"]))
@@ -232,6 +235,15 @@ def _result(folder: Path, finished: Finished) -> dict[str, Any]:
     if finished.status or not result:
         raise _exit_failure(finished.at_work, finished.status, finished)
     return result
+
+
+def _refuse_full_disk(error: str) -> None:
+    """The disk may be another than ours, or have room again now that the process has removed its files."""
+    for number in (errno.ENOSPC, errno.EDQUOT):
+        if os.strerror(number) in error:
+            raise OSError(
+                number, f"A disk filled up under the workload, which says nothing of the candidate: {shortened(error)}"
+            )
 
 
 def _exit_failure(subject: str, status: int, finished: Finished) -> ProcessFailed:
