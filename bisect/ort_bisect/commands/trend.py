@@ -16,6 +16,7 @@ from ort_bisect.measure.essential import require_one_to_run, require_testable
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
 from ort_bisect.measure.workload import open_workloads
+from ort_bisect.narrow.new_warnings import note_new_warnings
 from ort_bisect.narrow.survey import ReleaseSurvey
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
@@ -55,6 +56,8 @@ def trend(
             sampler = Sampler(installer, ends, stored.add_sample, progress, notes)
             survey = ReleaseSurvey(sampler, goal, releases)
             survey.run()
+            if running := survey.running:
+                note_new_warnings(sampler, running[0], running[-1], running[1:-1])
             if not (survey.running or survey.ran_out_of_time):
                 require_one_to_run(ends, sampler.log)
                 require_testable([releases[-1], releases[0]], sampler.log)

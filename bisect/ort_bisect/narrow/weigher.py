@@ -37,7 +37,11 @@ class Weigher:
     remedies: Sequence[Remedy] = ()
 
     def weights(self, change: Change, path: CommitPath) -> list[float]:
-        return [suspect.weight for suspect in self._suspects(path, self._findings(change, path))]
+        """They are equal if the time runs out while a clone without blobs fetches the sources."""
+        findings = self._findings(change, path)
+        with suppress(OutOfTime), self.sampler.budget.interrupting():
+            return [suspect.weight for suspect in self._suspects(path, findings)]
+        return [1.0] * len(path.changes)
 
     def likeliest(self, changes: Sequence[Change]) -> list[SuspectCommit]:
         """Of each step that has its findings and no culprit. No repository is cloned for this."""

@@ -44,6 +44,8 @@ class RemedyFinder:
     def try_on(self, changes: Sequence[Change]) -> None:
         """On the ends of the largest regression among them. Once there has been one, further calls do nothing."""
         steps = [each for each in changes if each.answer in (Answer.STEPS, Answer.CREEP) and not each.goal.find_fix]
+        # A side that never ended has no figure to improve on, and each experiment would be waited out.
+        steps = [each for each in steps if not each.is_bound]
         if not (self._is_wanted and steps):
             return
         self._is_wanted, step = False, max(steps, key=lambda step: step.magnitude)

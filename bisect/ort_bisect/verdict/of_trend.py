@@ -9,6 +9,7 @@ from itertools import groupby, pairwise
 from ort_bisect.candidates.pythons import dotted
 from ort_bisect.change import Change
 from ort_bisect.check_names import CheckName
+from ort_bisect.measure.bounds import TooSlow
 from ort_bisect.measure.trial import Trial
 from ort_bisect.narrow.survey import ReleaseSurvey
 from ort_bisect.search import Answer, Found
@@ -114,6 +115,8 @@ class TrendVerdict:
                 yield after, as_step(Change(self._goal, before, after), public(mark))
 
     def _failure_mark(self, trial: Trial) -> str:
+        if isinstance(error := self._log.why_untestable(trial), TooSlow):
+            return error.mark
         return FAILS_AT_TIMES if self._log.have_run(trial) and self._log.failures(trial) else FAILS
 
     def _level(self, trial: Trial, marks: list[str]) -> CandidateLevel:
