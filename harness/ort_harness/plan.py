@@ -35,6 +35,15 @@ def most(size: AxisSize) -> int:
 
 
 @dataclass(frozen=True)
+class Tail:
+    """The value that ends the batch's last sequence, as padding does."""
+
+    value: float
+    start: float
+    """As a share of the last axis."""
+
+
+@dataclass(frozen=True)
 class Generated:
     """How the runner makes an input: uniformly from `low` to `high`, both included, with `RandomState(seed)`."""
 
@@ -52,6 +61,7 @@ class Generated:
     """`counting` goes up from `low` along the last axis. `vocabulary` takes the input's entries of those numbers."""
     bits: list[int] = field(default_factory=list)
     """For a type that numpy lacks: `values` as it stores them, or else random values to draw from."""
+    tail: Tail | None = None
 
 
 @dataclass(frozen=True)
@@ -79,6 +89,8 @@ class InputPlan:
     """What neither the user nor the model's declaration settled."""
     note: str = ""
     """Where the files came from, or why the values are as they are."""
+    variants: dict[str, Generated] = field(default_factory=dict)
+    """By the name of a variant, what is fed in place of `generated` in that variant's item."""
 
     @property
     def files(self) -> list[str]:

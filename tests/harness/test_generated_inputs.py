@@ -41,7 +41,7 @@ def plan_of(tmp_path):
 
 
 def fed(plan):
-    return [line.partition(": ")[2].partition(" (")[0] for line in describe_inputs(plan)]
+    return [line.partition(": ")[2].partition(" (")[0] for line in describe_inputs(plan) if line.startswith("m.")]
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from ort_bisect.errors import BadRequest
 from ort_bisect.measure.metrics import load_metric
 from ort_bisect.options import Options
 from ort_common.devices import BY_PROVIDER, Device
+from ort_harness.inputs.variants import with_common_variants
 from ort_harness.outputs.comparing import Tolerance
 from ort_harness.plan import Plan
 from ort_harness.process.measure import Measurement
@@ -32,6 +33,8 @@ class Workload:
     """Those that a stage must get if it asks for them. None stands for each stage's first choice."""
     tolerances: dict[str, Tolerance] = field(default_factory=dict)
     """By output, as far as they have been measured."""
+    is_steady: dict[str, bool] = field(default_factory=dict)
+    """By each fact about a program that has differed between two processes: whether it repeats on each candidate."""
 
     def lost_providers(self, measurement: Measurement) -> Iterator[tuple[str, str, bool]]:
         """A stage, a provider that it did not get, and whether its figures then say nothing about the candidate.
@@ -71,7 +74,7 @@ def load_plans(options: Options, device: str, builtin_folder: Path, scratch: Pat
     overrides = replace(Overrides(**given), device=device)
     load = partial(load_plan, overrides=overrides, builtin_folder=builtin_folder, scratch=scratch)
     first = load(options.workload)
-    return [first, load(options.bad_workload, like=first)] if options.bad_workload else [first]
+    return with_common_variants(first, load(options.bad_workload, like=first)) if options.bad_workload else [first]
 
 
 @contextmanager

@@ -42,6 +42,7 @@ def generate(tensor: Tensor, shape: list[AxisSize], need: Need, seed: int) -> In
         sizes=shape if shape != largest else [],
         values=[] if is_one_number else list(need.values),
         order=_order(need),
+        tail=need.tail,
     )
     return InputPlan(
         tensor.name,

@@ -14,9 +14,10 @@ from ort_harness.inputs.operator_needs import Need
 from ort_harness.inputs.saved import SavedInputs
 from ort_harness.inputs.sizes import Draws, Sizes
 from ort_harness.inputs.values import ValueChooser
+from ort_harness.inputs.variants import TIMED, VARIANTS, Variant
 from ort_harness.inputs.wish import InputWish
 from ort_harness.model.signature import Signature, Tensor
-from ort_harness.plan import AxisSize, Drawn, InputPlan, most
+from ort_harness.plan import AxisSize, Drawn, Generated, InputPlan, most
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,26 @@ class OpenInputs:
 
     def plans(self, tensors: list[Tensor], spare: Collection[str], saved: SavedInputs) -> dict[str, InputPlan]:
         """A plan for each of the tensors. A `spare` one is left out if it cannot be generated."""
-        sizes = Sizes(self.model, {name: self.draws.size(size, name) for name, size in self.dims.items()})
+        plans = self._plans(tensors, spare, saved, TIMED)
+        generated = {name: plan.generated for name, plan in plans.items() if plan.generated}
+        variants: dict[str, dict[str, Generated]] = {}
+        for variant in VARIANTS:
+            with suppress(BadWorkload):
+                varied = self._plans([each for each in tensors if each.name in generated], spare, saved, variant)
+                made = {name: plan.generated for name, plan in varied.items() if plan.generated}
+                if made.keys() == generated.keys() and made not in (generated, *variants.values()):
+                    variants[variant.name] = made
+        for name, timed in generated.items():
+            own = {variant: made[name] for variant, made in variants.items() if made[name] != timed}
+            plans[name] = replace(plans[name], variants=own)
+        return plans
+
+    def _plans(
+        self, tensors: list[Tensor], spare: Collection[str], saved: SavedInputs, variant: Variant
+    ) -> dict[str, InputPlan]:
+        sizes = Sizes(self.model, {name: self.draws.size(size, name) for name, size in self.dims.items()}, variant)
         shapes: dict[str, list[AxisSize]] = {name: list(min(seen)) for name, seen in saved.shapes.items()}
-        shapes |= {tensor.name: shape for tensor in tensors if (shape := self._given_shape(tensor)) is not None}
+        shapes |= {each.name: shape for each in tensors if (shape := self._given_shape(each, variant)) is not None}
         for name, shape in shapes.items():
             sizes.learn(self.model.takes[name], shape)
         for tensor in tensors:
@@ -50,8 +68,8 @@ class OpenInputs:
                 plans[tensor.name] = replace(plan, guessed=["shape", *plan.guessed]) if sizes.guessed(tensor) else plan
         return plans
 
-    def _given_shape(self, tensor: Tensor) -> list[AxisSize] | None:
-        wish, other = self.wishes[tensor.name], self._counterpart(tensor)
+    def _given_shape(self, tensor: Tensor, variant: Variant) -> list[AxisSize] | None:
+        wish, other = self.wishes[tensor.name], self._counterpart(tensor, variant)
         if wish.shape is not None:
             return self.draws.shape(wish.shape, tensor)
         if wish.value is not None and (shape := tensor.shape_holding(len(numbers_in(wish.value, tensor)))) is not None:
@@ -72,7 +90,7 @@ class OpenInputs:
     def _plan(self, tensor: Tensor, chooser: ValueChooser, saved: SavedInputs) -> InputPlan:
         wish, shape = self.wishes[tensor.name], chooser.shapes[tensor.name]
         if wish.value is None and not wish.range:
-            need = self._like_counterpart(tensor, chooser.choose(tensor))
+            need = self._like_counterpart(tensor, chooser.choose(tensor), chooser.sizes.variant)
             return replace(generate(tensor, shape, need, wish.seed), guessed=["values"])
         values = () if wish.value is None else self._values(tensor, wish.value, shape)
         keys = chooser.choose(tensor).vocabulary if tensor.is_map else ()
@@ -98,9 +116,9 @@ class OpenInputs:
             raise BadWorkload(f"input {tensor} changes its shape, so a list of values cannot fill it. Give one value.")
         return [self.draws.size(each, (each, 0)) if isinstance(each, str) else each for each in numbers]
 
-    def _like_counterpart(self, tensor: Tensor, own: Need) -> Need:
+    def _like_counterpart(self, tensor: Tensor, own: Need, variant: Variant) -> Need:
         """The values of the input's counterpart if this model can take them, so that both are fed the same."""
-        other = self._counterpart(tensor)
+        other = self._counterpart(tensor, variant)
         if not (other and (made := other.generated)):
             return own
         # Exact values follow the sizes, which the two workloads may set apart on purpose.
@@ -110,13 +128,14 @@ class OpenInputs:
         if own.role and own.range and not own.range[0] <= made.low <= made.high <= own.range[1]:
             return own
         bounds = None if made.order == "vocabulary" else (made.low, made.high)
-        return Need(other.note, made.values, bounds, other.vocabulary)
+        return Need(other.note, made.values, bounds, other.vocabulary, made.tail)
 
-    def _counterpart(self, tensor: Tensor) -> InputPlan | None:
+    def _counterpart(self, tensor: Tensor, variant: Variant) -> InputPlan | None:
         """The same input in the other workload, if it was generated there and would fit here."""
         other = self.counterparts.get(tensor.name)
-        made = other.generated if other else None
-        return other if made and made.dtype == tensor.dtype and tensor.allows(made.shape) else None
+        made = other and other.variants.get(variant.name, other.generated)
+        fits = made and made.dtype == tensor.dtype and tensor.allows(made.shape)
+        return replace(other, generated=made) if other and fits else None
 
 
 def _skipping_errors_if(is_spare: bool) -> AbstractContextManager[None]:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ort_harness.inputs.uses import Use
-from ort_harness.plan import AxisSize, Drawn, least
+from ort_harness.plan import AxisSize, Drawn, Tail, least
 
 SAMPLE_RATE = 16000
 MOST_DISTINCT_INDICES = 4096
@@ -22,12 +22,15 @@ class Need:
     values: Sequence[float | Drawn] = ()
     range: tuple[float, float] | None = None
     vocabulary: Sequence[int | str] = ()
+    tail: Tail | None = None
 
     @property
     def is_unknown(self) -> bool:
         return not (self.values or self.range or self.vocabulary)
 
 
+LENGTHS = "lengths"
+"""Of a batch's sequences, which may be shorter than the tensor that holds them."""
 SIZING_ROLES = ("a shape", "a count", "a loop count", "repeats")
 """Such values set how much work there is."""
 
@@ -265,10 +268,10 @@ _RULES: dict[str, Rule] = {
     "TopK:1": _top_k,
     "OneHot:1": _exactly("a count", lambda use: [use.result_size(use.attribute("axis", -1))]),
     "OneHot:2": _fixed("off and on", 0, 1),
-    "LSTM:4 GRU:4 RNN:4": _exactly("lengths", lambda use: [use.size(use.attribute("layout", 0))]),
-    "ReverseSequence:1": _exactly("lengths", lambda use: [use.size(use.attribute("time_axis", 0))]),
-    "Attention:6": _only_in_onnx_domain(lambda use: Need("lengths", [use.size(-2, 1)])),
-    "GroupQueryAttention:5": _exactly("lengths", lambda use: [_cached_length(use) - 1]),
+    "LSTM:4 GRU:4 RNN:4": _exactly(LENGTHS, lambda use: [use.size(use.attribute("layout", 0))]),
+    "ReverseSequence:1": _exactly(LENGTHS, lambda use: [use.size(use.attribute("time_axis", 0))]),
+    "Attention:6": _only_in_onnx_domain(lambda use: Need(LENGTHS, [use.size(-2, 1)])),
+    "GroupQueryAttention:5": _exactly("last positions", lambda use: [_cached_length(use) - 1]),
     "GroupQueryAttention:6": _exactly("a length", lambda use: [_cached_length(use)]),
     # Indices
     "Gather:1 GatherElements:1 Scatter:1 ScatterElements:1": _INDICES,

@@ -4,10 +4,12 @@ import re
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 from ort_harness.errors import BadWorkload
 from ort_harness.inputs.operator_needs import SAMPLE_RATE
 from ort_harness.inputs.uses import readers_of
+from ort_harness.inputs.variants import Variant
 from ort_harness.model.shapes import Dims, with_named_axes
 from ort_harness.model.signature import Signature, Tensor
 from ort_harness.model.walk import attribute
@@ -15,20 +17,11 @@ from ort_harness.plan import AxisSize, Drawn
 
 SIZE = re.compile(r"(\d{1,18})(?::(\d{1,18})(?::(\d{1,18}))?(?:#(\d{1,9}))?)?")
 """A size as users write it: `N`, or `LOW:HIGH` with an optional `:STEP` and `#DRAW`."""
-SEQUENCE_LENGTH = 128
 IMAGE_SIDE = 224
 STREAMED_SAMPLES = 512
 FIRST_OWN_DRAW = 1000
 """The first number for draws that the user did not number. Users count from 0 or 1."""
 PAST = re.compile(r"past[a-z_]*")
-SIZE_BY_NAME = {
-    r"batch|^n$|^b$": 1,
-    r"height|width|^h$|^w$": IMAGE_SIDE,
-    r"channel|^c$": 3,
-    # An empty cache is the one length that agrees with masks and positions of any other.
-    rf"^{PAST.pattern}$": 0,
-    r"seq|len|token|time": SEQUENCE_LENGTH,
-}
 SAMPLE_RATE_NAME = re.compile(r"sr|sampl(e|ing)_?rate", re.IGNORECASE)
 _STATE = re.compile(r"state(?!s)|(^|_)[hc][_\d]*(in)?$", re.IGNORECASE)
 _PAST_AND_NEW = re.compile(r"total_?seq\w*|past\w* *\+ *\w+")
@@ -70,8 +63,8 @@ class Draws:
 class Sizes:
     """One model's dynamic dimensions. Each name has one size, in every input that has it."""
 
-    def __init__(self, model: Signature, given: Mapping[str, AxisSize]) -> None:
-        self._model = model
+    def __init__(self, model: Signature, given: Mapping[str, AxisSize], variant: Variant) -> None:
+        self._model, self.variant = model, variant
         self._given = set(given)
         self.by_name = dict(given)
 
@@ -87,7 +80,12 @@ class Sizes:
             raise BadWorkload(
                 f"the model does not give the rank of '{tensor.name}'. Add --shape {tensor.name}=1x3x224x224."
             )
-        return [self._size(tensor, axis) for axis in range(len(tensor.dims))]
+        shape = [self._size(tensor, axis) for axis in range(len(tensor.dims))]
+        # Some exports give the mask's length the name of the new tokens', though it covers the cache too.
+        if tensor.name == "attention_mask" and shape and self._is_of_new_tokens(last := _names(tensor)[-1]):
+            if isinstance(last, str) and isinstance(past := self.past_tokens, int):
+                shape[-1] = _sum(past, shape[-1])
+        return shape
 
     def guessed(self, tensor: Tensor) -> bool:
         """Whether any of the input's sizes was chosen here, and not given."""
@@ -96,11 +94,22 @@ class Sizes:
     @property
     def past_tokens(self) -> AxisSize:
         """The length of a decoder's cache, or 0."""
-        for tensor in self._model.inputs:
-            for name in _names(tensor):
-                if isinstance(name, str) and PAST.fullmatch(name.lower()):
-                    return self.by_name.get(name, 0)
-        return 0
+        return self.by_name.get(self._past, self.variant.cached_tokens) if self._past else 0
+
+    @cached_property
+    def _past(self) -> str | None:
+        """The name of the length of a decoder's cache."""
+        names = (name for tensor in self._model.inputs for name in _names(tensor) if isinstance(name, str))
+        return next((name for name in names if PAST.fullmatch(name.lower())), None)
+
+    @cached_property
+    def _token_inputs(self) -> list[Tensor]:
+        inputs = self._model.inputs
+        return [each for each in inputs if each.name.endswith(("input_ids", "embeds")) and len(each.dims or []) > 1]
+
+    def _is_of_new_tokens(self, name: int | str) -> bool:
+        """Whether the dimension counts the tokens that a decoder adds to its cache."""
+        return bool(self._past) and any(name == _names(tensor)[1] for tensor in self._token_inputs)
 
     def _size(self, tensor: Tensor, axis: int) -> AxisSize:
         name = _names(tensor)[axis]
@@ -109,17 +118,13 @@ class Sizes:
         if name not in self.by_name:
             is_total = _PAST_AND_NEW.fullmatch(name.lower())
             size = self._past_and_new(name) if is_total else self._size_by_use(tensor, axis)
-            self.by_name[name] = _usual_size(tensor.dims or [], axis) if size is None else size
+            self.by_name[name] = _usual_size(tensor.dims or [], axis, self.variant) if size is None else size
         return self.by_name[name]
 
     def _past_and_new(self, name: str) -> AxisSize | None:
         """The length of a decoder's cache and its new tokens together, which its mask covers."""
-        for tensor in self._model.inputs:
-            if (
-                tensor.name.endswith(("input_ids", "embeds"))
-                and len(tensor.dims or []) > 1
-                and name not in _names(tensor)
-            ):
+        for tensor in self._token_inputs:
+            if name not in _names(tensor):
                 past, new = self.past_tokens, self._size(tensor, 1)
                 if isinstance(past, Drawn) and isinstance(new, Drawn):
                     raise BadWorkload(
@@ -131,6 +136,8 @@ class Sizes:
     def _size_by_use(self, tensor: Tensor, axis: int) -> int | None:
         """The size that the input's readers fix, or that its kind usually has."""
         graph, rank = self._model.graph, len(tensor.dims or [])
+        if self.variant.new_tokens and self._is_of_new_tokens(_names(tensor)[axis]):
+            return self.variant.new_tokens
         for node, position in graph.readers(tensor.name):
             with suppress(LookupError, TypeError):
                 if (node.op_type, position, axis) == ("Conv", 0, 1):
@@ -143,7 +150,7 @@ class Sizes:
         if axis == rank - 1 and self._is_waveform(tensor):
             # A model that is fed its own state works on a stream, in short chunks.
             return STREAMED_SAMPLES if any(map(_is_state, self._model.inputs)) else SAMPLE_RATE
-        return 1 if axis == 1 and _is_state(tensor) else None
+        return self.variant.batch if axis == 1 and _is_state(tensor) else None
 
     def _is_waveform(self, tensor: Tensor) -> bool:
         if len(tensor.dims or []) > 2 or not str(tensor.dtype).startswith("float"):
@@ -183,12 +190,19 @@ def _sum(one: AxisSize, other: AxisSize) -> AxisSize:
     return drawn + fixed if isinstance(drawn, int) else replace(drawn, low=drawn.low + fixed, high=drawn.high + fixed)
 
 
-def _usual_size(dims: Dims, axis: int) -> int:
-    for pattern, size in SIZE_BY_NAME.items():
+def _usual_size(dims: Dims, axis: int, variant: Variant) -> int:
+    size_by_name = {
+        r"batch|^n$|^b$": variant.batch,
+        r"height|width|^h$|^w$": IMAGE_SIDE,
+        r"channel|^c$": 3,
+        rf"^{PAST.pattern}$": variant.cached_tokens,
+        r"seq|len|token|time": variant.sequence,
+    }
+    for pattern, size in size_by_name.items():
         if re.search(pattern, str(dims[axis]).lower()):
             return size
     if axis == 0:
-        return 1
+        return variant.batch
     if len(dims) == 4:
         return 3 if axis == 1 and dims[3] not in (1, 3) else IMAGE_SIDE
-    return SEQUENCE_LENGTH
+    return variant.sequence

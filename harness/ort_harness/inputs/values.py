@@ -9,17 +9,20 @@ from difflib import SequenceMatcher
 import numpy as np
 
 from ort_harness.errors import BadWorkload
-from ort_harness.inputs.operator_needs import SAMPLE_RATE, SIZING_ROLES, Need, need_of
+from ort_harness.inputs.operator_needs import LENGTHS, SAMPLE_RATE, SIZING_ROLES, Need, need_of
 from ort_harness.inputs.sizes import SAMPLE_RATE_NAME, Sizes
 from ort_harness.inputs.uses import Reader, Use, readers_of
 from ort_harness.model.signature import Signature, Tensor
-from ort_harness.plan import AxisSize, least, most
+from ort_harness.plan import AxisSize, Drawn, Tail, least, most
 
 POSITIONS = "positions"
 MOST_SETTINGS = 16
 """An input of more values than this is data, even if some of them also serve as a size."""
 MOST_FACTORS = 4
 MAP_KEYS = 16
+SECOND_SEGMENT_START, PADDING_START = 1 / 3, 2 / 3
+"""As shares of a padded sequence."""
+ADDED_TO_HIDE = -10_000
 SENTENCES = (
     "The quick brown fox jumps over the lazy dog.",
     "How long does the train to the coast take on a Sunday?",
@@ -54,7 +57,7 @@ class ValueChooser:
                 return Need("numbers", range=(0, 99))
             return known[0] if known else Need("sentences", vocabulary=SENTENCES)
         if known:
-            return known[0]
+            return self._padded_lengths(known[0], count) if known[0].role == LENGTHS else known[0]
         bounds = _common_range([need for need in needs if need.range])
         if chosen := self._by_name(tensor, readers, bounds) or self._by_role(tensor, readers, count):
             return chosen
@@ -102,14 +105,15 @@ class ValueChooser:
         if SAMPLE_RATE_NAME.fullmatch(name):
             return Need("a sample rate", [SAMPLE_RATE])
         if "mask" in name and not is_float:
-            return Need("a mask that hides nothing", [0 if "padding_mask" in name else 1])
+            return self._mask(shows=0, hides=1) if "padding_mask" in name else self._mask(shows=1, hides=0)
         if "mask" in name and operators and not operators & {"Conv", "Resize", "MatMul"}:
             is_added = operators <= {"Add", "Attention"}
-            return Need("a mask that hides nothing", [0 if is_added else 1])
+            return self._mask(shows=0, hides=ADDED_TO_HIDE) if is_added else self._mask(shows=1, hides=0)
         if is_float:
             return None
         if "token_type" in name or "segment" in name:
-            return Need("one segment", [0])
+            has_two = not (bounds and bounds.range) or bounds.range[1] >= 1
+            return Need("one segment", [0], tail=self._tail(1, SECOND_SEGMENT_START) if has_two else None)
         if name == "use_cache_branch":
             return Need("whether there is a cache", [int(most(self.sizes.past_tokens) > 0)])
         if re.search(r"position(_id)?s$|^cache_position$", name) and "masked" not in name:
@@ -117,11 +121,26 @@ class ValueChooser:
             return Need(POSITIONS, range=(min(least(self.sizes.past_tokens), highest), highest))
         return None
 
+    def _mask(self, *, shows: int, hides: int) -> Need:
+        return Need("a mask that hides nothing", [shows], tail=self._tail(hides, PADDING_START))
+
+    def _tail(self, value: int, start: float) -> Tail | None:
+        return Tail(value, start) if self.sizes.variant.is_padded else None
+
+    def _padded_lengths(self, full: Need, count: int) -> Need:
+        """The lengths, with the last sequence ending where a mask's padding would start."""
+        if not (self.sizes.variant.is_padded and full.values and count <= MOST_SETTINGS):
+            return full
+        length = full.values[0]
+        shortest = length.low if isinstance(length, Drawn) else length
+        return replace(full, values=[*[length] * (count - 1), math.ceil(PADDING_START * shortest)])
+
     def _by_role(self, tensor: Tensor, readers: list[Reader], count: int) -> Need | None:
         is_float, rank = "float" in str(tensor.dtype), len(self.shapes[tensor.name])
         makes_mask = any(each.node.op_type in _COMPARISONS and self._counts_up(each) for each in readers)
         if rank <= 1 and not is_float and (makes_mask or _LENGTHS.fullmatch(tensor.name.lower())):
-            return self._length(tensor)
+            full = self._length(tensor)
+            return full and self._padded_lengths(full, count)
         is_setting = count <= MOST_FACTORS and any(len(shape) > max(1, rank) for shape in self.shapes.values())
         if is_float and is_setting and readers and all(each.node.op_type in ("Mul", "Div") for each in readers):
             return Need("factors", [1])

@@ -2,6 +2,7 @@
 
 import re
 
+from ort_harness.effort import QUOTA
 from ort_harness.plan import Drawn, Generated, InputPlan, Plan
 
 MOST_VALUES_SHOWN = 8
@@ -12,7 +13,16 @@ _FAILED_RUN = re.compile(r"while running|INVALID_ARGUMENT|RUNTIME_EXCEPTION|SIG(
 
 def describe_inputs(plan: Plan) -> list[str]:
     """Where each input comes from, for the user to check."""
-    return [f"{stage.name}.{each.name}: {_origin(each)}" for stage in plan.stages for each in stage.inputs]
+    lines = [f"{stage.name}.{each.name}: {_origin(each)}" for stage in plan.stages for each in stage.inputs]
+    variants = _variants(plan)
+    return [*lines, f"variants, whose outputs are checked too: {variants}"] if variants else lines
+
+
+def _variants(plan: Plan) -> str:
+    """Each with its item's number. The runner feeds them by name, after every set of inputs."""
+    names = sorted({name for stage in plan.stages for each in stage.inputs for name in each.variants})
+    first = 1 + max([QUOTA.fewest_items, *(stage.pass_length for stage in plan.stages)])
+    return ", ".join(f"{name} (item {number})" for number, name in enumerate(names, first))
 
 
 def advice_on_failure(plan: Plan, error: str) -> str | None:

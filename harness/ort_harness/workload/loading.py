@@ -14,6 +14,7 @@ from ort_harness.inputs import files as input_files
 from ort_harness.inputs.of_stage import StageInputs
 from ort_harness.inputs.open_inputs import OpenInputs
 from ort_harness.inputs.sizes import Draws
+from ort_harness.inputs.variants import with_steady_shapes_where_needed
 from ort_harness.inputs.wish import InputWish
 from ort_harness.model.files import SUFFIXES
 from ort_harness.model.signature import Signature, Tensor, read_signature
@@ -73,7 +74,7 @@ def load_plan(
     sets_threads = workload.command and overrides.threads is not None
     folder = source.absolute().parent if source else Path.cwd()
     planner = _Planner(workload, overrides, folder, Path(tempfile.mkdtemp(dir=scratch)), like)
-    stages, pool = planner.stages(), workload.global_thread_pool
+    stages, pool = with_steady_shapes_where_needed(planner.stages()), workload.global_thread_pool
     packages = [_package(p, folder) for p in workload.packages] + [_package(p, Path()) for p in overrides.packages]
     return Plan(
         name=name,

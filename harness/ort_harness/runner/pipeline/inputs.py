@@ -36,13 +36,20 @@ class OwnInputs:
         """The feeds of each item. They are taken in turn, and then again."""
         self.waiting_bytes = sum(size for sets in saved.values() for _, size in sets[1:])
         """The memory of the items that wait for their turn."""
-        self.vary(0)
+        self.reseed(0)
 
-    def vary(self, variant: int) -> None:
-        """Each `variant` has other random values."""
+    def reseed(self, offset: int) -> None:
+        """Each `offset` gives other random values."""
         for plan in self._generated:
-            for feeds, value in zip(self.items, _generate(plan, variant, len(self.items), self._few_sizes)):
+            for feeds, value in zip(self.items, _generate(plan, offset, len(self.items), self._few_sizes)):
                 feeds[plan["name"]] = value
+
+    def feeds_of(self, variant: str) -> dict[str, Any]:
+        """The feeds of the first item, as that variant of the plan has them."""
+        varied = (
+            {**plan, "generated": plan["variants"][variant]} for plan in self._generated if variant in plan["variants"]
+        )
+        return {**self.items[0], **{plan["name"]: _generate(plan, 0, 1, self._few_sizes)[0] for plan in varied}}
 
 
 def _draws_sizes(made: dict[str, Any]) -> bool:
@@ -66,10 +73,10 @@ def _load(plan: dict[str, Any], file: str) -> tuple[Any, int]:
     return list(arrays.values()), size
 
 
-def _generate(plan: dict[str, Any], variant: int, items: int, few_sizes: bool) -> list[Any]:
+def _generate(plan: dict[str, Any], seed_offset: int, items: int, few_sizes: bool) -> list[Any]:
     """Each item's value. Where sizes are drawn, all items share the memory of the largest."""
     made = plan["generated"]
-    random = np.random.RandomState((made["seed"] + variant) % 2**32)
+    random = np.random.RandomState((made["seed"] + seed_offset) % 2**32)
     elements = SEQUENCE_ELEMENTS if plan["container"] == "sequence" else 1
     pools = [_random_values(plan, random) for _ in range(elements)]
     if not _draws_sizes(made):
@@ -110,6 +117,15 @@ def _random_values(plan: dict[str, Any], random: Any) -> Any:
 
 
 def _shaped(made: dict[str, Any], pool: Any, shape: Any, values: Any) -> Any:
+    array = _filled(made, pool, shape, values)
+    if made["tail"] and array.ndim and array.size and not made["bits"]:
+        array = array.copy()
+        last_sequence = array[-1] if array.ndim > 1 else array
+        last_sequence[..., math.ceil(made["tail"]["start"] * array.shape[-1]) :] = made["tail"]["value"]
+    return array
+
+
+def _filled(made: dict[str, Any], pool: Any, shape: Any, values: Any) -> Any:
     if pool is not None:
         return pool[: int(np.prod(shape))].reshape(shape)
     if made["order"] == "counting":

@@ -8,6 +8,7 @@ from __future__ import annotations
 import hashlib
 import json
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,11 +21,15 @@ from .threads import Item, Pipeline
 class OutputRecord:
     """Writes each distinct array once, and keeps all of them to see whether they change later."""
 
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: IO[bytes], stages: list[str]) -> None:
         self.bytes = 0
+        self.skipped: list[int] = []
+        """The positions of the items that the quota had no room for."""
+        self.refused: list[int] = []
+        """The positions of the variants on which a stage raised."""
         self._file = file
         self._numbers: dict[Any, int] = {}
-        self._items: dict[str, list[dict[str, int]]] = {}
+        self._items: dict[str, list[dict[str, int]]] = {stage: [] for stage in stages}
         self._watched: list[tuple[str, str, Any, Any]] = []
 
     def add(self, item: dict[str, dict[str, Any]]) -> None:
@@ -35,7 +40,12 @@ class OutputRecord:
                     self._numbers[digest] = len(self._numbers)
                     np.save(self._file, array)
                 numbers[name] = self._numbers[digest]
-            self._items.setdefault(stage, []).append(numbers)
+            self._items[stage].append(numbers)
+
+    def leave_out(self, positions: list[int]) -> None:
+        """Adds an item without outputs, and notes it in `skipped` or `refused`."""
+        positions.append(max(map(len, self._items.values())))
+        self.add({stage: {} for stage in self._items})
 
     def watch(self, stage: str, outputs: dict[str, Any]) -> list[tuple[str, str, Any, Any]]:
         """Returns the stage, name, array and digest of each part."""
@@ -50,42 +60,80 @@ class OutputRecord:
 
     def as_json(self) -> dict[str, Any]:
         overwritten = {(stage, name) for stage, name, array, digest in self._watched if _digest(array) != digest}
-        return {"arrays": len(self._numbers), "stages": self._items, "overwritten": sorted(overwritten)}
+        return {
+            "arrays": len(self._numbers),
+            "stages": self._items,
+            "overwritten": sorted(overwritten),
+            "skipped": self.skipped,
+            "refused": self.refused,
+        }
 
 
 def record_outputs(pipeline: Pipeline, first: Item, effort: dict[str, Any], folder: Path) -> None:
-    """Runs the items after the first, and saves all outputs. It stops early for slow or large items.
+    """Runs the items after the first, and saves all outputs.
 
-    Every set of inputs is run. As many items go at once as a stage has callers, so that races between those can show.
+    Every set of inputs is run, and then every variant. Further items follow unless they are slow or large.
     """
-    stages, at_once = pipeline.stages, max(pipeline.callers)
-    items, quota = effort["checked_items"], effort["quota"]
-    models, deadline = [stage for stage in stages if stage.session], time.monotonic() + effort["most_seconds"]
-    fewest = 1 if items == 1 else max(quota["fewest_items"], *(stage.input_sets for stage in stages))
+    stages, wanted, quota = pipeline.stages, effort["checked_items"], effort["quota"]
+    deadline = time.monotonic() + effort["most_seconds"]
     with (folder / "outputs.npy").open("wb") as file:
-        record = OutputRecord(file)
-        record.add(_results(first, stages))
-        for number in range(1, max(1 + (items - 1) * at_once, fewest), at_once):
-            if number >= fewest and (time.monotonic() > deadline or record.bytes > quota["pipeline_bytes"]):
+        record = OutputRecord(file, [stage.plan["name"] for stage in stages])
+        record.add(first.outputs)
+        if wanted > 1:
+            _record_every_set(pipeline, record, wanted, quota)
+            _record_variants(stages, record)
+        while (left := 1 + (wanted - 1) * max(pipeline.callers) - pipeline.items) > 0:
+            if time.monotonic() > deadline or record.bytes > quota["pipeline_bytes"]:
                 break
-            for stage in models:
-                stage.vary_inputs({each: each % quota["input_variants"] for each in range(number, number + at_once)})
-            for item in pipeline.collect(at_once):
-                record.add(_results(item, stages))
-                for stage in models if item.number < quota["fewest_items"] else ():
-                    with stage.plain_run(item) as outputs:
-                        record.watch(stage.plan["name"], outputs)
+            for item in _next_items(pipeline, record, left, quota):
+                record.add(item.outputs)
     (folder / "outputs.json").write_text(json.dumps(record.as_json()))
-    for stage in models:
+    for stage in _models(stages):
         stage.restore_inputs()
 
 
-def _results(item: Item, stages: list[Any]) -> dict[str, dict[str, Any]]:
-    """The outputs by stage, without those that stay on the GPU. Those are judged by the stage that reads them."""
-    return {
-        name: {output: value for output, value in outputs.items() if output not in stage.device_outputs}
-        for stage, (name, outputs) in zip(stages, item.outputs.items())
-    }
+def _record_every_set(pipeline: Pipeline, record: OutputRecord, wanted: int, quota: dict[str, Any]) -> None:
+    """Half of the quota is given out evenly over the sets, so that those that are kept are not just the first."""
+    sets = max(quota["fewest_items"], *(stage.input_sets for stage in pipeline.stages))
+    while pipeline.items < sets:
+        for item in _next_items(pipeline, record, sets - pipeline.items, quota):
+            if item.number < wanted or record.bytes <= quota["pipeline_bytes"] * (1 + item.number / sets) / 2:
+                record.add(item.outputs)
+            else:
+                record.leave_out(record.skipped)
+
+
+def _record_variants(stages: list[Any], record: OutputRecord) -> None:
+    """A model need not take a variant, so these items go through the stages here, where a failure ends nothing."""
+    models = _models(stages)
+    for variant in sorted({name for stage in models for each in stage.plan["inputs"] for name in each["variants"]}):
+        item = Item(0, 0, {})
+        try:
+            for stage in models:
+                stage.feed_variant(variant)
+            for stage in stages:
+                item.outputs[stage.plan["name"]] = stage(item)
+        except Exception:
+            record.leave_out(record.refused)
+        else:
+            record.add(item.outputs)
+
+
+def _next_items(pipeline: Pipeline, record: OutputRecord, most: int, quota: dict[str, Any]) -> Iterator[Item]:
+    """Runs as many at once as a stage has callers, so that races between those can show."""
+    count = min(most, max(pipeline.callers))
+    models, numbers = _models(pipeline.stages), range(pipeline.items, pipeline.items + count)
+    for stage in models:
+        stage.reseed_inputs({number: number % quota["input_variants"] for number in numbers})
+    for item in pipeline.collect(count):
+        yield item
+        for stage in models if item.number < quota["fewest_items"] else ():
+            with stage.plain_run(item) as outputs:
+                record.watch(stage.plan["name"], outputs)
+
+
+def _models(stages: list[Any]) -> list[Any]:
+    return [stage for stage in stages if stage.session]
 
 
 def _digest(array: Any) -> Any:

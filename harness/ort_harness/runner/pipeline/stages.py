@@ -7,7 +7,7 @@ import importlib.util
 import sys
 import threading
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -32,8 +32,6 @@ class RunningStage:
     on_gpu = False
     hands_on = True
     """Whether anyone reads its outputs. Fetching them costs a few percent of a small model's time."""
-    device_outputs: Collection[str] = ()
-    """Those that are only for a later model on the GPU."""
     input_sets = 1
     """The number of items in a row that hold the whole mix of its inputs."""
     waiting_bytes = 0
@@ -67,10 +65,13 @@ class ModelStage(RunningStage):
         provider = self.session.get_providers()[0]
         options = plan["provider_options"].get(provider, {})
         self.on_gpu = provider in job["device_types"]
-        self.device_outputs = plan["device_outputs"] if self.on_gpu else ()
+        narrow = {output.name for output in self.session.get_outputs() if output.type in NARROW_TYPES}
+        self._has_narrow_outputs = bool(narrow)
+        # What numpy has no type for can be read only from the host's memory.
+        unreadable = narrow if job["inspect"] and job["effort"]["checked_items"] else set()
+        self._device_outputs = set(plan["device_outputs"]) - unreadable if self.on_gpu else set()
         self._gpu = job["device_types"].get(provider), int(options.get("device_id", 0))
         self.replays_cuda_graph = replays_cuda_graph(options)
-        self._has_narrow_outputs = any(output.type in NARROW_TYPES for output in self.session.get_outputs())
 
     @property
     def cycles(self) -> list[int]:
@@ -89,16 +90,20 @@ class ModelStage(RunningStage):
     def repeat_one_pass(self) -> None:
         self._turns = self._own.items[: self.input_sets]
 
-    def vary_inputs(self, variants: Mapping[int, int]) -> None:
+    def reseed_inputs(self, seed_offsets: Mapping[int, int]) -> None:
         """Give these items, whose numbers are in a row, other generated values."""
-        self._turns = [{}] * len(variants)
-        for number, variant in variants.items():
-            self._own.vary(variant)
-            self._turns[number % len(variants)] = dict(self._own.items[number % len(self._own.items)])
+        self._turns = [{}] * len(seed_offsets)
+        for number, offset in seed_offsets.items():
+            self._own.reseed(offset)
+            self._turns[number % len(seed_offsets)] = dict(self._own.items[number % len(self._own.items)])
+
+    def feed_variant(self, variant: str) -> None:
+        self._own.reseed(0)
+        self._turns = [self._own.feeds_of(variant)]
 
     def restore_inputs(self) -> None:
         if self._turns is not self._own.items:
-            self._own.vary(0)
+            self._own.reseed(0)
             self._turns = self._own.items
 
     def _host_feeds(self, item: Item) -> dict[str, Any]:
@@ -164,7 +169,7 @@ class ModelStage(RunningStage):
         if not (self.plan["io_binding"] or self._has_narrow_outputs):
             return PlainCall(session, names)
         return BoundCall(
-            session, [(name, *(self._gpu if name in self.device_outputs else ("cpu", 0))) for name in names]
+            session, [(name, *(self._gpu if name in self._device_outputs else ("cpu", 0))) for name in names]
         )
 
     def _feeds(self, item: Item) -> dict[str, Any]:
