@@ -82,9 +82,9 @@ class Sizes:
             )
         shape = [self._size(tensor, axis) for axis in range(len(tensor.dims))]
         # Some exports give the mask's length the name of the new tokens', though it covers the cache too.
-        if tensor.name == "attention_mask" and shape and self._is_of_new_tokens(last := _names(tensor)[-1]):
-            if isinstance(last, str) and isinstance(past := self.past_tokens, int):
-                shape[-1] = _sum(past, shape[-1])
+        is_misnamed = tensor.name == "attention_mask" and shape and self._is_of_new_tokens(_names(tensor)[-1])
+        if is_misnamed and isinstance(self.past_tokens, int):
+            shape[-1] = _sum(self.past_tokens, shape[-1])
         return shape
 
     def guessed(self, tensor: Tensor) -> bool:
@@ -109,7 +109,8 @@ class Sizes:
 
     def _is_of_new_tokens(self, name: int | str) -> bool:
         """Whether the dimension counts the tokens that a decoder adds to its cache."""
-        return bool(self._past) and any(name == _names(tensor)[1] for tensor in self._token_inputs)
+        lengths = [_names(tensor)[1] for tensor in self._token_inputs]
+        return bool(self._past) and isinstance(name, str) and name in lengths
 
     def _size(self, tensor: Tensor, axis: int) -> AxisSize:
         name = _names(tensor)[axis]

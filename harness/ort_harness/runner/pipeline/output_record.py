@@ -70,7 +70,7 @@ class OutputRecord:
 
 
 def record_outputs(pipeline: Pipeline, first: Item, effort: dict[str, Any], folder: Path) -> None:
-    """Runs the items after the first, and saves all outputs.
+    """Runs the items after the first, and saves all outputs. A timed process is asked for none.
 
     Every set of inputs is run, and then every variant. Further items follow unless they are slow or large.
     """
@@ -78,7 +78,8 @@ def record_outputs(pipeline: Pipeline, first: Item, effort: dict[str, Any], fold
     deadline = time.monotonic() + effort["most_seconds"]
     with (folder / "outputs.npy").open("wb") as file:
         record = OutputRecord(file, [stage.plan["name"] for stage in stages])
-        record.add(first.outputs)
+        if wanted:
+            record.add(first.outputs)
         if wanted > 1:
             _record_every_set(pipeline, record, wanted, quota)
             _record_variants(stages, record)
