@@ -45,12 +45,11 @@ class Operator:
 
     @cached_property
     def same_nodes(self) -> list[tuple[Node, Node]]:
+        """Those that both sides have, on inputs of the same sizes. Their element types may differ."""
         earlier = {(node.name, node.provider): node for node in self.good if node.name}
         pairs = ((earlier.get((node.name, node.provider)), node) for node in self.bad)
         return [
-            (good, bad)
-            for good, bad in pairs
-            if good and (not (good.shapes and bad.shapes) or not set(good.shapes).isdisjoint(bad.shapes))
+            (good, bad) for good, bad in pairs if good and (not (good.shapes and bad.shapes) or good.sizes & bad.sizes)
         ]
 
     @property

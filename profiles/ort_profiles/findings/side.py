@@ -1,5 +1,6 @@
 """One profile's work, per item, so that profiles of different length compare fairly."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -33,6 +34,7 @@ LAUNCHING_PROVIDERS = {device.provider for device in devices.DEVICES.values() if
 ORT_CLOCK_TICK_NS = 1000
 LEAST_AT_ONCE = 1.15
 """Fewer nodes or runs at a time than this count as taking turns."""
+_ELEMENT_TYPE = re.compile(r"\w+(?=\[)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +83,16 @@ class Node:
     @property
     def shape(self) -> str | None:
         return next(iter(self.shapes), None)
+
+    @property
+    def sizes(self) -> set[str]:
+        """Its `shapes` without their element types."""
+        return {_ELEMENT_TYPE.sub("", shape) for shape in self.shapes}
+
+    @property
+    def element_types(self) -> list[str]:
+        """Of its inputs, in their order."""
+        return _ELEMENT_TYPE.findall(self.shape or "")
 
     @property
     def is_timed(self) -> bool:

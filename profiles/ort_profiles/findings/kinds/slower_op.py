@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from statistics import fmean
 
 from ort_common.sentences import NOTHING, Sentence, joined, named, node_name, say
 from ort_profiles.findings.comparison import SHRINK, Comparison, Operator, stage_figure
@@ -17,6 +18,8 @@ PART_OF_MEASURED = 0.2
 """A change is not small if it makes up this much of a slowdown that samples have measured."""
 EXCUSED_DRIFT = 1.5
 """When every other operator is slower too, up to this much is put down to the machine."""
+NEARLY_ALL = 0.9
+"""Nodes that make up this much of their operator's slowdown are named without the others."""
 
 KIND = FindingKind(
     name="slower-op",
@@ -30,14 +33,18 @@ def find(comparison: Comparison) -> Iterator[Finding]:
     for operator in comparison.operators:
         is_slower = partial(_is_slower, comparison, _drift(comparison, operator))
         pairs = [(good, bad) for good, bad in operator.same_nodes if bad.is_timed]
-        if operator.is_timed and not operator.gained and is_slower(*operator.costs):
-            (good, bad), nodes = operator.costs, len(operator.bad)
-        else:
-            pairs = [(good, bad) for good, bad in pairs if is_slower(good.cost, bad.cost)]
-            good, bad = Cost.total(pair[0].cost for pair in pairs), Cost.total(pair[1].cost for pair in pairs)
-            nodes = len(pairs)
-        if comparison.is_material(bad.median - good.median):
-            yield _finding(comparison, operator, good, bad, nodes, _worst(pairs, operator))
+        slower = [(good, bad) for good, bad in pairs if is_slower(good.cost, bad.cost)]
+        costs = Cost.total(good.cost for good, _ in slower), Cost.total(bad.cost for _, bad in slower)
+        is_slower_as_a_whole = operator.is_timed and not operator.gained and is_slower(*operator.costs)
+        if is_slower_as_a_whole and _rise(*costs) < NEARLY_ALL * _rise(*operator.costs):
+            if comparison.is_material(_rise(*operator.costs)):
+                yield _finding(comparison, operator, *operator.costs, len(operator.bad), _worst_of_all(operator))
+        elif comparison.is_material(_rise(*costs)):
+            yield _finding(comparison, operator, *costs, len(slower), _worst(slower))
+
+
+def _rise(good: Cost, bad: Cost) -> float:
+    return bad.median - good.median
 
 
 def _is_slower(comparison: Comparison, drift: float, good: Cost, bad: Cost) -> bool:
@@ -60,10 +67,16 @@ def _drift(comparison: Comparison, suspect: Operator) -> float:
     return min(max(min(ratios, default=1), 1), EXCUSED_DRIFT)
 
 
-def _worst(pairs: list[tuple[Node, Node]], operator: Operator) -> Node:
-    if pairs:
-        return max(pairs, key=lambda pair: pair[1].cost.median - pair[0].cost.median)[1]
-    return max(operator.bad, key=lambda node: node.cost.median)
+def _worst(pairs: list[tuple[Node, Node]]) -> Node:
+    return max(pairs, key=lambda pair: _rise(pair[0].cost, pair[1].cost))[1]
+
+
+def _worst_of_all(operator: Operator) -> Node:
+    """The node that slowed most. One that was renamed or has other sizes is held against the mean of such nodes."""
+    before = {bad.name: good.cost.median for good, bad in operator.same_nodes}
+    unpaired = [node.cost.median for node in operator.good if node.name not in before]
+    usual = fmean(unpaired) if unpaired else 0
+    return max(operator.bad, key=lambda node: node.cost.median - before.get(node.name, usual))
 
 
 def _finding(comparison: Comparison, operator: Operator, good: Cost, bad: Cost, nodes: int, worst: Node) -> Finding:
@@ -103,9 +116,17 @@ def _inputs(node: Node) -> Sentence:
     return say(" on {shape}", shape=named(node.shape)) if node.shape else NOTHING
 
 
+def _changed_type(good: Node, bad: Node) -> tuple[str, str] | None:
+    """Each side's element type, in the first input where they differ."""
+    return next((pair for pair in zip(good.element_types, bad.element_types, strict=False) if pair[0] != pair[1]), None)
+
+
 def _other_inputs(comparison: Comparison, operator: Operator, worst: Node) -> Sentence:
     others = [node for node in operator.good if node.name == worst.name and node.shapes]
     if not (worst.shapes and others) or any(set(node.shapes) & set(worst.shapes) for node in others):
         return NOTHING
+    if others[0].sizes & worst.sizes and (types := _changed_type(others[0], worst)):
+        before, after = comparison.in_order(*types)
+        return say("It now runs in {after}, where it ran in {before}.", after=named(after), before=named(before))
     when = comparison.worded("Before", "Afterwards")
     return say("{when}, its inputs were others: {shape}.", when=when, shape=named(others[0].shape))
