@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ort_profiles.slices import NODE_SUFFIX, Kind, Label, Profile
 
 _WHOLE_ITEMS = (Kind.RUN, Kind.STAGE)
+_TAILS = (90, 95, 99)
 
 
 @dataclass(frozen=True)
@@ -22,10 +24,21 @@ class Percentiles:
     mean: float
     min: float
     p50: float
-    p90: float
-    p95: float
-    p99: float
+    p90: float | None
+    p95: float | None
+    p99: float | None
+    """These three are None where there are too few slices to bear them."""
     max: float
+
+
+def bears(count: int, percent: int) -> bool:
+    """Whether so many values put one beyond the percentile: a p90 takes 10, and a p99 takes 100. Any have a median."""
+    return percent <= 50 or count * (100 - percent) >= 100
+
+
+def percentile(values: ArrayLike, percent: int) -> float | None:
+    """None if there are too few values to bear it."""
+    return float(np.percentile(np.asarray(values, float), percent)) if bears(np.size(values), percent) else None
 
 
 def percentiles(
@@ -41,8 +54,10 @@ def percentiles(
     rows: list[tuple[bool, int, int, Percentiles]] = []
     for key, group in profile.grouped(timings, lambda label: (label.stage, label.name, label.category)):
         durations = group["dur"].astype(np.float64)
-        figures = np.percentile(durations, [0, 50, 90, 95, 99, 100]).round(1).tolist()
-        total = int(durations.sum())
-        row = Percentiles(profile.name, *key, len(group), total, round(total / len(group), 1), *figures)
+        count, total = len(group), int(durations.sum())
+        least, median, *tails, most = np.percentile(durations, [0, 50, *_TAILS, 100]).round(1).tolist()
+        p90, p95, p99 = (each if bears(count, percent) else None for percent, each in zip(_TAILS, tails, strict=True))
+        mean = round(total / count, 1)
+        row = Percentiles(profile.name, *key, count, total, mean, least, median, p90, p95, p99, most)
         rows.append((profile.labels[group["label"][0]].kind not in _WHOLE_ITEMS, -total, len(rows), row))
     return [row for *_, row in sorted(rows)]

@@ -23,14 +23,15 @@ def test_percentiles_agree_with_the_file(cli):
     runs = [each["dur"] * 1000 for each in json.loads(CPU_PROFILE.read_text()) if each["name"] == "model_run"][1:]
     row = cli.json("percentiles")[0]
     assert (row["name"], row["count"], row["total"]) == ("model_run", 14, sum(runs))
-    assert [row["p50"], row["p90"], row["p99"]] == pytest.approx(np.percentile(runs, [50, 90, 99]))
+    assert [row["p50"], row["p90"]] == pytest.approx(np.percentile(runs, [50, 90]))
+    assert (row["p95"], row["p99"]) == (None, None)
     assert float(next(csv.DictReader(io.StringIO(cli("percentiles", "--csv").out)))["p50"]) == row["p50"]
 
 
 def test_two_profiles_stand_side_by_side(cli):
     cli("import", NSIGHT_GOOD, NSIGHT_BAD)
     table = cli("percentiles", "--profile", "1.13.1", "--profile", "1.14.0", "--name", "infer").out
-    assert "infer infer 5.18 ms 8.35 ms 20.2 ms 11.2 ms 1.61x" in " ".join(table.split())
+    assert "infer infer 5.18 ms 8.35 ms 1.61x" in " ".join(table.split())
 
 
 def test_what_is_not_there_is_an_error_with_a_next_step(cli):

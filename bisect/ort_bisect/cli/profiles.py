@@ -112,6 +112,8 @@ def diff_command(good: str, bad: str, db: Path, as_json: bool) -> None:
 def percentiles_command(profiles: Sequence[str], db: Path, as_csv: bool, as_json: bool, **only: Any) -> None:
     """Show how long slices take, by profile, stage and name. CSV and JSON are in nanoseconds.
 
+    A p90 takes 10 slices and a p99 takes 100. With fewer, it is left empty.
+
     \b
     Examples:
       ort-bisect percentiles --name model_run

@@ -61,7 +61,7 @@ def print_percentiles(rows: dict[str, list[Percentiles]]) -> None:
     figures = ["p50", "p90", "p99", "max"]
     for profile, own in rows.items():
         click.echo(printable(f"Profile {profile}"))
-        cells = ([row.stage, row.name, row.count, *(duration(getattr(row, each)) for each in figures)] for row in own)
+        cells = ([row.stage, row.name, row.count, *(_time(row, each) for each in figures)] for row in own)
         print_table(["stage", "name", "count", *figures], cells, figures=figures, most=MOST_PERCENTILE_ROWS)
         click.echo()
 
@@ -72,10 +72,15 @@ def print_side_by_side(rows: dict[str, list[Percentiles]]) -> None:
     cells = []
     for key in first | second:
         a, b = first.get(key), second.get(key)
-        times = [duration(getattr(row, figure)) if row else None for figure in ("p50", "p99") for row in (a, b)]
+        times = [_time(row, figure) for figure in ("p50", "p99") for row in (a, b)]
         cells.append([*key[:2], *times, f"{b.p50 / a.p50:.2f}x" if a and b and a.p50 else None])
     click.echo(printable("A is {}, B is {}".format(*rows)))
     print_table(["stage", "name", *figures, "p50 B/A"], cells, figures=[*figures, "p50 B/A"], most=MOST_PERCENTILE_ROWS)
+
+
+def _time(row: Percentiles | None, figure: str) -> str | None:
+    nanoseconds = getattr(row, figure, None)
+    return None if nanoseconds is None else duration(nanoseconds)
 
 
 def render_findings(findings: Sequence[Finding]) -> RenderableType:
