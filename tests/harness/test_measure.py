@@ -25,7 +25,7 @@ def run(tmp_path, runtime_of):
         (tmp_path / "w.toml").write_text(text)
         (tmp_path / "mine.py").write_text(f"import itertools, os, sys, time, numpy as np\n{code}")
         plan = load_plan(tmp_path / "w.toml", Overrides(threads=1), builtin_folder=tmp_path, scratch=tmp_path)
-        effort = Effort(seconds=0.05, alone=True)
+        effort = Effort(seconds=0.05, alone=True, checked_items=1)
         return measure(plan, runtime_of(release, python), effort, Limits(silence), inspect=True)
 
     return once

@@ -133,9 +133,10 @@ class OpenInputs:
     def _counterpart(self, tensor: Tensor, variant: Variant) -> InputPlan | None:
         """The same input in the other workload, if it was generated there and would fit here."""
         other = self.counterparts.get(tensor.name)
-        made = other and other.variants.get(variant.name, other.generated)
-        fits = made and made.dtype == tensor.dtype and tensor.allows(made.shape)
-        return replace(other, generated=made) if other and fits else None
+        if not (other and other.generated):
+            return None
+        made = other.variants.get(variant.name, other.generated)
+        return replace(other, generated=made) if made.dtype == tensor.dtype and tensor.allows(made.shape) else None
 
 
 def _skipping_errors_if(is_spare: bool) -> AbstractContextManager[None]:
