@@ -34,3 +34,13 @@ def test_equal_scales_stay_equal(tmp_path):
     assert save_nudged(path, tmp_path / "copy.onnx")
     down, up = map(numpy_helper.to_array, onnx.load(tmp_path / "copy.onnx").graph.initializer)
     assert down == up != 0.5
+
+
+def test_a_quantised_models_scales_change_no_more_than_other_weights(tmp_path):
+    """A larger nudge tips values that rounding does not, and the tolerance then excuses real errors."""
+    graph = "(float[2, 8] x) => (float[2, 8] y) { d = DequantizeLinear(q, scales) y = MatMul(x, d) }"
+    scales = np.linspace(0.1, 1, 8, dtype=np.float32)
+    path = write_model(tmp_path / "m.onnx", graph, q=np.ones((8, 8), np.int8), scales=scales)
+    assert save_nudged(path, tmp_path / "copy.onnx")
+    nudged = numpy_helper.to_array(onnx.load(tmp_path / "copy.onnx").graph.initializer[1])
+    assert 0 < np.abs(nudged / scales - 1).max() < 2e-6

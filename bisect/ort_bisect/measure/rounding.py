@@ -4,19 +4,23 @@ A long model can spread rounding far beyond the default tolerance, and one that 
 step. One candidate runs both the models and their nudged copies, so a fault of its own cannot excuse itself.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ort_bisect.measure.differences import Process, differences
-from ort_harness.outputs.comparing import Outputs, Tolerance, measured_tolerance, output_changes
+from ort_harness.outputs.comparing import MOST_ROUNDING, Outputs, Tolerance, measured_tolerance, output_changes
 from ort_harness.outputs.nudged_weights import save_nudged
 from ort_harness.plan import Plan
 from ort_harness.process.measure import Measurement
 from ort_harness.program import stand_ins
 
 RunPlan = Callable[[Plan], Measurement | None]
+
+WIDEST_TOLERANCE = 0.15
+"""Of the mean difference. A wider one would excuse a layer that is off by half."""
 
 
 def is_in_doubt(one: Process, other: Process) -> bool:
@@ -25,6 +29,18 @@ def is_in_doubt(one: Process, other: Process) -> bool:
     if workload.plan.tolerance is not None or not (one.measurement.outputs and other.measurement.outputs):
         return False
     return any(change.may_be_rounding and change.name not in workload.tolerances for change in differences(one, other))
+
+
+def hidden_by_rounding(one: Process, other: Process) -> list[str]:
+    """The outputs whose difference only a tolerance excused that is too wide to earn a pass."""
+    tolerances = other.trial.workload.tolerances | one.trial.workload.tolerances
+    widths = {name: min(each["mean"], each.get("overall", math.inf)) for name, each in tolerances.items() if each}
+    wide = {name for name, width in widths.items() if width > WIDEST_TOLERANCE}
+    return [
+        change.name
+        for change in (differences(one, other, among=wide) if wide else ())
+        if not change.beyond_rounding and change.figures["max"] > MOST_ROUNDING
+    ]
 
 
 def measure_rounding(process: Process, run: RunPlan, plan: Plan | None = None) -> None:
