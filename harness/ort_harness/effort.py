@@ -8,14 +8,19 @@ class Quota:
     """Limits on what the runner, the hook and the shim keep or profile. They have none of their own."""
 
     first_calls: int = 32
-    """A session's calls that are kept whatever their inputs. Later ones are kept only if their inputs are new."""
+    """A session's calls that are kept whatever their inputs. Later ones are chosen by their inputs."""
+    first_bytes: int = 2**24
+    """Of the outputs of those first calls."""
     most_calls: int = 500
     stage_bytes: int = 2**26
     """Of the arrays that are kept for one stage of a program."""
     least_array_bytes: int = 2**12
     """What an array counts as, however small it is."""
-    excerpt_values: int = 2**14
-    """Of each input, evenly spaced. The calls of threads and workers are matched by these."""
+    sketch_values: int = 2**10
+    """The sums that stand for an input of floats. Calls whose inputs differ by rounding are matched by these."""
+    turns_per_doubling: int = 2**10
+    """How often a call's priority runs from 0 to 1 as an input doubles. Rounding must move it little."""
+    error_characters: int = 1000
     profiled_calls: int = 100
     """Of a session. A count and not a time, so that both sides profile the same calls."""
     profiled_sessions: int = 8
@@ -40,6 +45,8 @@ class Effort:
     items: int = 20
     most_seconds: float = 3
     most_items: int = 50_000
+    fewest_steady_items: int = 0
+    """It runs on past those limits until it has so many, as a percentile needs."""
     alone: bool = False
     """Whether to go on and time each stage with the others idle."""
     gpu_readings: bool = False

@@ -62,8 +62,7 @@ def first_values(output):
 def test_every_way_to_make_and_call_a_session_is_seen(run, library):
     measurement = run("every_way", library, effort=OUTPUTS_EFFORT)
     assert calls(measurement) == {"b": 1, "b-2": 3, 'a "é"': 2}
-    assert first_values(measurement.outputs["b.y"]) == [-2]
-    assert first_values(measurement.outputs["b-2.y"]) == [-1, -1, -1]
+    assert first_values(measurement.outputs["b.y"]) == [-1, -1, -1, -2]
     assert first_values(measurement.outputs['a "é".y']) == [-5, -5]
     assert measurement.settings["b.intra_op_num_threads"] == "2"
     assert measurement.settings['a "é".intra_op_num_threads'] == "0"

@@ -1,13 +1,22 @@
 """One finding for each output that changed: by how much, and from which node on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 from ort_bisect.change import Change
 from ort_bisect.explain.settings import THREADS
 from ort_bisect.explain.tracer import Tracer
-from ort_bisect.measure.differences import Process, differences, on_gpu, paired_outputs, whole_output
+from ort_bisect.measure.behaviour import PRINTED
+from ort_bisect.measure.differences import (
+    Process,
+    differences,
+    on_gpu,
+    paired_calls,
+    paired_outputs,
+    printed_differences,
+    whole_output,
+)
 from ort_bisect.measure.outputs import became_unstable
 from ort_bisect.measure.sampler import Sampler
 from ort_common.sentences import (
@@ -47,9 +56,9 @@ def output_findings(change: Change, sampler: Sampler) -> list[Finding]:
         return []
     if change.goal.figure:
         sampler.collect_outputs(metric, good, bad)
-    if bool(log.outputs(good)) != bool(log.outputs(bad)) and good.workload.plan.command:
-        return []
     sides = log.first_process(good), log.first_process(bad)
+    if bool(log.outputs(good)) != bool(log.outputs(bad)) and good.workload.plan.command and not paired_calls(*sides):
+        return []
     changed = {}
     within_rounding = []
     for name, parts in _differences_by_output(change, sampler).items():
@@ -68,6 +77,7 @@ def output_findings(change: Change, sampler: Sampler) -> list[Finding]:
                 how=how,
             )
         )
+    _note_printed(change, sides, changed, sampler)
     # What a program printed is compared both as text and as numbers, and either names the same lines.
     printed = [name for name in changed if _is_printed(name, sides)]
     changed = {name: parts for name, parts in changed.items() if name not in printed[1:]}
@@ -83,6 +93,21 @@ def output_findings(change: Change, sampler: Sampler) -> list[Finding]:
         _finding(name, parts, sides, tracer.origin(name, parts[0]), NOTHING if rank else advice)
         for rank, (name, parts) in enumerate(list(changed.items())[:MOST_FINDINGS])
     ]
+
+
+def _note_printed(change: Change, sides: tuple[Process, Process], changed: Collection[str], sampler: Sampler) -> None:
+    """Shows how the printed lines differ, where they make no finding of their own."""
+    printed = [each for each in printed_differences(*sides) if each.beyond_rounding]
+    varies = change.good.workload.is_steady.get(str(PRINTED)) is False
+    if printed and not varies and not any(each.name in changed for each in printed):
+        how = private(printed[0].text, instead="differs")
+        sampler.notes.add(
+            say("What the program prints on {bad} {how}.", bad=named(change.bad), how=how)
+            if changed
+            else say(
+                "The sessions agree, though what the program prints on {bad} {how}.", bad=named(change.bad), how=how
+            )
+        )
 
 
 def _differences_by_output(change: Change, sampler: Sampler) -> dict[str, list[OutputChange]]:
@@ -133,6 +158,15 @@ def _finding(
     advice: Sentence,
 ) -> Finding:
     change, (old, new), stages = changes[0], paired_outputs(*sides), sides[1].trial.workload.plan.stages
+    if change.stage:
+        text = say("Stage '{stage}' {how}", stage=named(change.stage), how=public(change.text))
+        text = (
+            say("{text}: {error}.", text=text, error=private(change.error))
+            if change.error
+            else say("{text}.", text=text)
+        )
+        advice = NOTHING if advice == SHRINK else advice
+        return Finding(OUTPUT_CHANGED.name, node_name(name), text, advice, None, {"stage": named(change.stage)})
     alike = similarity(old[change.name], new[change.name]) if change.name in old.keys() & new.keys() else {}
     figures: dict[str, Any] = change.figures | alike
     sentences = [say("Output '{name}' {how}.", name=node_name(change.name), how=quoted(change.text))]
@@ -150,7 +184,7 @@ def _finding(
         advice = UNSTABLE if has_threads else NOTHING
     text = joined(sentences)
     if _is_printed(change.name, sides):
-        figures["printed"] = True
+        figures = {"printed": True}
         text = private(text, instead=PRINTS_DIFFER)
     return Finding(OUTPUT_CHANGED.name, node_name(name), text, advice, None, figures)
 

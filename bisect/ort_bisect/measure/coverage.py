@@ -1,16 +1,22 @@
 """How much of two trials' outputs was compared, and what keeps that from being enough for a pass."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ort_bisect.measure.differences import paired_outputs
+from ort_bisect.measure.behaviour import ERRORS, NO_CALLS, Fact, new_error
+from ort_bisect.measure.differences import Process, paired_calls, paired_outputs, steadiness
 from ort_bisect.measure.log import TrialLog
 from ort_bisect.measure.trial import Trial
-from ort_common.sentences import Sentence, listed, node_name, reason, say
+from ort_common.sentences import Sentence, listed, named, node_name, private, reason, say
 from ort_harness.errors import BadWorkload
-from ort_harness.outputs.comparing import require_comparable
+from ort_harness.outputs.calls import ProgramCalls, StageCalls
+from ort_harness.outputs.comparing import Outputs, paired_items, require_comparable
+from ort_harness.outputs.matching import CallPair, matched_calls
+from ort_harness.program.printed import holds_results
 
 NAMED_OUTPUTS = 5
+COMPARED_PER_UNMATCHED = 2
+"""A stage needs so many compared calls for each input that only one process had."""
 
 
 @dataclass(frozen=True)
@@ -18,28 +24,93 @@ class Coverage:
     compared: int
     total: int
     unit: Sentence
-    """`items` or `calls`."""
+    """`items`, `calls` or `printed lines`."""
     gaps: list[Sentence]
     """Why a change could have gone unseen. Each is a clause. Outputs pass only if there is none."""
 
 
 def output_coverage(good: Trial, bad: Trial, log: TrialLog) -> Coverage:
     unit = say("calls") if bad.workload.plan.command else say("items")
-    counts = [max((len(each.items) for each in log.outputs(side).values()), default=0) for side in (good, bad)]
-    return Coverage(min(counts), max(counts), unit, list(_gaps(good, bad, log)))
-
-
-def _gaps(good: Trial, bad: Trial, log: TrialLog) -> Iterator[Sentence]:
     if log.had_no_time_for_outputs(bad) or not log.have_run(good, bad):
-        yield say("the time ran out before they were compared")
-    elif not (log.outputs(good) and log.outputs(bad)):
-        yield say("none could be seen")
-    elif unstable := log.unstable_outputs(good) | log.unstable_outputs(bad):
-        yield say(
-            "these change from run to run: {names}", names=listed(map(node_name, sorted(unstable)), NAMED_OUTPUTS)
-        )
+        return Coverage(0, 0, unit, [say("the time ran out before they were compared")])
+    sides = log.first_process(good), log.first_process(bad)
+    calls, (old, new) = paired_calls(*sides), paired_outputs(*sides)
+    gaps = list(_gaps_in_watching(calls or ()))
+    if calls and any(side.stages for side in calls):
+        compared = sum(len(match.pairs) for match in matched_calls(*calls).values())
+        total = max(sum(stage.count for stage in side.stages.values()) for side in calls)
+        gaps += _gaps_in_calls(sides, *calls)
+        old, new = ({name: output for name, output in side.items() if not output.lines} for side in (old, new))
+    elif calls and old and new:
+        unit = say("printed lines")
+        compared = total = max(len(output.lines) for output in old.values())
+        if not holds_results(old):
+            gaps.append(say("no session could be seen, and the program prints no results"))
     else:
-        try:
-            require_comparable(*paired_outputs(log.first_process(good), log.first_process(bad)))
-        except BadWorkload as error:
-            yield reason(error)
+        compared, total = _compared_items(old, new)
+    if unstable := log.unstable_outputs(good) | log.unstable_outputs(bad):
+        names = listed(map(node_name, sorted(unstable)), NAMED_OUTPUTS)
+        gaps.append(say("these change from run to run: {names}", names=names))
+    return Coverage(compared, total, unit, gaps or list(_gaps_in_values(old, new)))
+
+
+def _compared_items(old: Outputs, new: Outputs) -> tuple[int, int]:
+    compared = set[int]()
+    for name in old.keys() & new.keys():
+        pairs = zip(*(side.items for side in paired_items(old[name], new[name])), strict=False)
+        compared.update(at for at, (one, other) in enumerate(pairs) if one is not None and other is not None)
+    return len(compared), max((len(output.items) for output in (*old.values(), *new.values())), default=0)
+
+
+def _gaps_in_values(old: Outputs, new: Outputs) -> Iterator[Sentence]:
+    if not (old and new):
+        yield say("none could be seen")
+        return
+    try:
+        require_comparable(old, new)
+    except BadWorkload as error:
+        yield reason(error)
+
+
+def _gaps_in_watching(calls: Sequence[ProgramCalls]) -> Iterator[Sentence]:
+    if trouble := next((side.trouble for side in calls if side.trouble), None):
+        yield say("ort-bisect could not record all calls ({trouble})", trouble=private(trouble))
+    # Where no session was seen, what the program prints stands for all of them.
+    if any(side.has_unwatched_process and side.stages for side in calls):
+        yield say("a process of the program loaded ONNX Runtime and could not be watched")
+
+
+def _gaps_in_calls(sides: tuple[Process, Process], old: ProgramCalls, new: ProgramCalls) -> Iterator[Sentence]:
+    matches, is_steady = matched_calls(old, new), steadiness(*sides)
+    for name in {**old.stages, **new.stages}:
+        before, after = old.stages.get(name, NO_CALLS), new.stages.get(name, NO_CALLS)
+        error = new_error(before, after) or new_error(after, before)
+        is_flaky = any(is_steady.get(str(Fact(trait, name))) is False for trait in ERRORS)
+        if is_flaky or error:
+            cause = private(f" ({error})" if error else "", instead="")
+            yield say("stage '{stage}' fails in only some processes{cause}", stage=named(name), cause=cause)
+        elif gap := _gap_in_stage(before, after, matches[name].pairs if name in matches else []):
+            yield say("in stage '{stage}', {gap}", stage=named(name), gap=gap)
+
+
+def _gap_in_stage(before: StageCalls, after: StageCalls, pairs: Sequence[CallPair]) -> Sentence | None:
+    if unread := sorted({*before.unread, *after.unread}):
+        return say("these outputs could not be read: {names}", names=listed(map(node_name, unread), NAMED_OUTPUTS))
+    if not (before.count or after.count):
+        return say("every call raises") if before.raised or after.raised else None
+    if not (before.kept and after.kept):
+        return say("no call could be seen on one side or on both")
+    matched = {call.inputs.digest for pair in pairs for call in (pair.old, pair.new)}
+    unmatched = [{call.inputs.digest for call in side.kept} - matched for side in (before, after)]
+    # One side may simply have gone on for longer.
+    if len(pairs) >= max(1, COMPARED_PER_UNMATCHED * min(map(len, unmatched))):
+        if any(unmatched) and all(pair.old.inputs.is_constant for pair in pairs):
+            return say("only calls with constant inputs, such as a warm-up's, matched. Seed the other inputs")
+        return None
+    if not all(call.inputs.is_whole for call in before.kept):
+        return say("results differ, and the inputs could not be read to see whether those do too")
+    return say(
+        "only {count:,} of {total:,} calls had the same inputs on both sides. Seed the program's inputs",
+        count=len(pairs),
+        total=max(before.count, after.count),
+    )

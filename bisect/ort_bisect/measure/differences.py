@@ -2,11 +2,16 @@
 
 import re
 from collections.abc import Collection
+from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
+from ort_bisect.measure.behaviour import PRINTED, Fact, call_changes, differing_facts
 from ort_bisect.measure.trial import Trial
 from ort_common.devices import CPU
-from ort_harness.outputs.comparing import TF32_TOLERANCE, OutputChange, Outputs, output_changes
+from ort_harness.outputs.calls import ProgramCalls
+from ort_harness.outputs.comparing import TF32_TOLERANCE, OutputChange, Outputs, output_changes, with_calls_paired
+from ort_harness.outputs.matching import matched_calls
 from ort_harness.process.measure import Measurement
 
 _CELL = re.compile(r"(\[[^\[\]]*\])+$")
@@ -24,19 +29,74 @@ def changed_outputs(before: Process, after: Process) -> frozenset[str]:
 
 
 def differences(before: Process, after: Process, *, among: Collection[str] = ()) -> list[OutputChange]:
-    """Of all outputs, or of those `among` and their cells."""
+    """Of all outputs, or of those `among` and their cells. A program's calls count as outputs too."""
+    if before.measurement is after.measurement:
+        return []
+    changes = result_differences(before, after, among)
+    calls, is_steady = paired_calls(before, after), steadiness(before, after)
+    if calls and stage_facts(before, after):
+        changes += call_changes(*calls, is_steady)
+    is_only_evidence = not (calls and any(side.stages for side in calls))
+    if is_only_evidence or (is_steady.get(str(PRINTED)) and not have_identical_calls(before, after)):
+        changes += printed_differences(before, after)
+    return changes
+
+
+def result_differences(before: Process, after: Process, among: Collection[str] = ()) -> list[OutputChange]:
+    """Those in what the sessions gave."""
+    old, new = (
+        {
+            name: output
+            for name, output in side.items()
+            if not output.lines and (not among or whole_output(name, among) in among)
+        }
+        for side in paired_outputs(before, after)
+    )
+    return _changes(before, after, old, new)
+
+
+def printed_differences(before: Process, after: Process) -> list[OutputChange]:
+    """None unless what both printed was kept."""
+    old, new = (
+        {name: output for name, output in (side.measurement.outputs or {}).items() if output.lines}
+        for side in (before, after)
+    )
+    return _changes(before, after, old, new) if old and new else []
+
+
+def _changes(before: Process, after: Process, old: Outputs, new: Outputs) -> list[OutputChange]:
     plans = [trial.workload.plan for trial, _ in (before, after)]
     tolerance = max((plan.tolerance for plan in plans if plan.tolerance is not None), default=None)
     floor = 0.0
     if plans[0] is plans[1] and on_gpu(before.measurement) and on_gpu(after.measurement):
         # Each process picks its convolution algorithms anew, and they round differently.
         floor = TF32_TOLERANCE
-    old, new = (
-        {name: output for name, output in side.items() if not among or whole_output(name, among) in among}
-        for side in paired_outputs(before, after)
-    )
     measured = after.trial.workload.tolerances | before.trial.workload.tolerances
-    return [] if before.measurement is after.measurement else output_changes(old, new, tolerance, floor, measured)
+    return output_changes(old, new, tolerance, floor, measured)
+
+
+def stage_facts(before: Process, after: Process) -> list[Fact]:
+    """The facts about its stages in which two processes of one command differ, steadily or not."""
+    calls = paired_calls(before, after)
+    is_one_command = before.trial.workload.plan.command == after.trial.workload.plan.command
+    return differing_facts(*calls) if calls and is_one_command else []
+
+
+def steadiness(before: Process, after: Process) -> dict[str, bool]:
+    return after.trial.workload.is_steady | before.trial.workload.is_steady
+
+
+def have_identical_calls(before: Process, after: Process) -> bool:
+    """Whether each call of a program gave the same bits in both. What it prints differently is then no result."""
+    if not (calls := paired_calls(before, after)):
+        return False
+    pairs = [pair for match in matched_calls(*calls).values() for pair in match.pairs]
+    digests = {pair.old.inputs.digest for pair in pairs}
+    stages = [stage for side in calls for stage in side.stages.values()]
+    is_all_compared = all(
+        stage.is_whole and all(call.inputs.digest in digests for call in stage.kept) for stage in stages
+    )
+    return is_all_compared and not result_differences(before, after)
 
 
 def whole_output(name: str, declared: Collection[str]) -> str:
@@ -44,9 +104,29 @@ def whole_output(name: str, declared: Collection[str]) -> str:
     return name if name in declared else _CELL.sub("", name) or name
 
 
+def paired_calls(before: Process, after: Process) -> tuple[ProgramCalls, ProgramCalls] | None:
+    """None unless both are programs. Two workloads may name the same stages differently."""
+    old, new = before.measurement.calls, after.measurement.calls
+    if not (old and new):
+        return None
+    return old, new if before.trial.workload is after.trial.workload else _named_alike(old, new)
+
+
+@lru_cache(maxsize=2)
+def _named_alike(old: ProgramCalls, new: ProgramCalls) -> ProgramCalls:
+    if len(old.stages) != len(new.stages) or old.stages.keys() == new.stages.keys():
+        return new
+    old_names = (name for name in old.stages if name not in new.stages)
+    return replace(
+        new, stages={name if name in old.stages else next(old_names): calls for name, calls in new.stages.items()}
+    )
+
+
 def paired_outputs(before: Process, after: Process) -> tuple[Outputs, Outputs]:
-    """Two workloads may name the same outputs differently."""
+    """Under the same names, and with a program's items matched by their inputs."""
     old, new = before.measurement.outputs or {}, after.measurement.outputs or {}
+    if calls := paired_calls(before, after):
+        return with_calls_paired(old, new, calls)
     if before.trial.workload is after.trial.workload or len(old) != len(new):
         return old, new
     old_names = (name for name in old if name not in new)
@@ -57,9 +137,9 @@ def on_gpu(measurement: Measurement) -> bool:
     return any(providers[0] != CPU.provider for providers in measurement.providers.values())
 
 
-def repeats_exactly(one: Measurement, other: Measurement) -> bool:
+def repeats_exactly(one: Process, other: Process) -> bool:
     """Whether the items that both checked are the same, bit for bit. A slow process checks fewer."""
-    first, second = one.outputs or {}, other.outputs or {}
+    first, second = paired_outputs(one, other)
     pairs = (pair for name in first for pair in zip(first[name].items, second[name].items, strict=False))
     return first.keys() == second.keys() and all(
         a is b or (a is not None and b is not None and a.shape == b.shape and a.tobytes() == b.tobytes())

@@ -141,7 +141,7 @@ class LogWriter(TrialLog):
         trial, first = process.trial, self.first_process(process.trial)
         self._unstable_outputs[trial] = self.unstable_outputs(trial) | changed_outputs(first, process)
         has_repeated = self._repeats_exactly.get(trial, True)
-        self._repeats_exactly[trial] = has_repeated and repeats_exactly(first.measurement, process.measurement)
+        self._repeats_exactly[trial] = has_repeated and repeats_exactly(first, process)
 
     def add_no_time_for_outputs(self, trial: Trial) -> None:
         self._uncollected.add(trial)

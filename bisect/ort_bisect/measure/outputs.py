@@ -17,7 +17,7 @@ def outputs_to_follow(sides: Sides, among: frozenset[str] | None, log: TrialLog)
     differing = differing_outputs(*sides, log) - log.unstable_outputs(sides.well)
     if among is not None:
         differing &= among
-    # A program may print the version, which differs at every step.
+    # A session's results say more than the text that is made from them.
     printed = printed_outputs(sides.well, log) | printed_outputs(sides.ill, log)
     return (differing - printed) or differing
 
@@ -33,4 +33,7 @@ def became_unstable(good: Trial, bad: Trial, log: TrialLog) -> bool:
 
 
 def require_comparable_outputs(good: Trial, bad: Trial, log: TrialLog) -> None:
-    require_comparable(*paired_outputs(log.first_process(good), log.first_process(bad)))
+    """What keeps a program's sessions from being compared is a gap in the coverage, and no error."""
+    sides = log.first_process(good), log.first_process(bad)
+    if not any(measurement.calls for _, measurement in sides):
+        require_comparable(*paired_outputs(*sides))

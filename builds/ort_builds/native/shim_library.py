@@ -33,7 +33,7 @@ def shim(cache: Cache) -> Path:
         (folder / "exports.h").write_text("\n".join(map(_tagged_exports, LINKABLE_VERSIONS)))
         (folder / "versions").write_text("\n".join(f"VERS_{version} {{}};" for version in LINKABLE_VERSIONS))
         files = [path for path in sources if path.suffix == ".c"]
-        command = [compiler, *FLAGS, "-I.", *files, "-Wl,--version-script=versions", "-ldl", "-o", FILE]
+        command = [compiler, *FLAGS, "-I.", *files, "-Wl,--version-script=versions", "-ldl", "-lm", "-o", FILE]
         compiled = run_child(list(map(str, command)), cwd=folder, errors="replace")
         if compiled.returncode:
             reason = " ".join(compiled.stderr.split())[-300:]

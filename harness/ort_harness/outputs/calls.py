@@ -25,7 +25,6 @@ class InputSummary:
 
 @dataclass(frozen=True, eq=False)
 class Call:
-    stage: str
     inputs: InputSummary
     sketch: Sequence[Array]
     """For each input of floats, weighted sums over its blocks. Every value moves one of them."""
@@ -33,8 +32,8 @@ class Call:
 
 
 @dataclass(frozen=True, eq=False)
-class ModelCalls:
-    """Those of all stages that run one model, since a program may hand a request to any of its sessions."""
+class StageCalls:
+    """Sessions that are alike are one stage here, since a program may hand a request to any of them."""
 
     count: int = 0
     """How many succeeded."""
@@ -45,12 +44,15 @@ class ModelCalls:
     """Why a session could not be made."""
     unread: Sequence[str] = ()
     """The outputs whose values could not be read."""
+    is_coarse: bool = False
+    """Whether its model computes in half precision or quantises."""
+    is_whole: bool = True
+    """Whether the quota left room for a call with each of its inputs."""
 
 
 @dataclass(frozen=True, eq=False)
 class ProgramCalls:
-    models: Mapping[str, ModelCalls]
-    """By the name of the model's first stage."""
+    stages: Mapping[str, StageCalls]
     has_unwatched_process: bool = False
     """Whether a process loaded ONNX Runtime, and neither the hook nor the shim ran in it."""
     trouble: str = ""

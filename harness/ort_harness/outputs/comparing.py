@@ -4,16 +4,18 @@ import operator
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ort_harness.errors import BadWorkload
+from ort_harness.outputs.calls import Array as Array
+from ort_harness.outputs.calls import OutputSource, ProgramCalls
+from ort_harness.outputs.matching import MOST_ROUNDING as MOST_ROUNDING
+from ort_harness.outputs.matching import matched_calls
 from ort_harness.outputs.printed_lines import describe_difference
 from ort_harness.outputs.relative import FloatArray, relative_differences
 
-Array = NDArray[Any]
 Tolerance = Mapping[str, float]
 """The `max`, `mean` and `median` that an output's relative differences may reach. Empty if none could be measured."""
 
@@ -21,8 +23,6 @@ Tolerance = Mapping[str, float]
 TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-9}
 HALF_PRECISION_TOLERANCE = TOLERANCES["float16"]
 TF32_TOLERANCE = 1e-2
-MOST_ROUNDING = 2e-2
-"""However sensitive a model is, a larger difference is reported, unless the output is coarse."""
 TOLERANCE_OVER_SEEN = 3
 MOST_TIPPED = 0.01
 _BELOW_FLOAT8 = 2**20 - 1
@@ -48,6 +48,10 @@ class Output:
     """The positions of the items that were left out for the quota."""
     refused: Collection[int] = ()
     """The positions of the variants of generated inputs on which a stage raised."""
+    source: OutputSource | None = None
+    """For a program's session, until its items have been paired with those of another process."""
+    least_tolerance: float = 0
+    """What rounding in the inputs of the paired calls explains."""
 
 
 Outputs = dict[str, Output]
@@ -67,6 +71,10 @@ class OutputChange:
     """The first that differs."""
     may_be_rounding: bool = False
     """Whether it is beyond the tolerance, and a larger measured one would excuse it."""
+    stage: str = ""
+    """Set if it is this stage's calls that differ, and not their results."""
+    error: str = ""
+    """What those raise on one side."""
 
 
 def output_changes(
@@ -81,6 +89,9 @@ def output_changes(
     `tolerance` replaces each type's default, and `floor` only raises that. What is within an output's `measured`
     tolerance passes too.
     """
+    programs = [next((each.source.program for each in side.values() if each.source), None) for side in (before, after)]
+    if programs[0] and programs[1]:
+        before, after = with_calls_paired(before, after, (programs[0], programs[1]))
     # A slow process checks fewer items.
     count = min(max((len(output.items) for output in side.values()), default=1) for side in (before, after))
     changes = [
@@ -92,6 +103,7 @@ def output_changes(
     for name in (name for name in before if name in after):
         old, new = before[name], after[name]
         least = max(floor, HALF_PRECISION_TOLERANCE) if old.coarse and new.coarse else floor
+        least = max(least, old.least_tolerance)
         compare = partial(_change, name, (old, new), tolerance, least, (measured or {}).get(name, {}))
         if change := _change_over_items(name, old, new, compare):
             changes.append(change)
@@ -100,6 +112,8 @@ def output_changes(
 
 def paired_items(old: Output, new: Output) -> tuple[Output, Output]:
     """The two, such that the items at each position are results of the same inputs."""
+    if old.source and new.source:
+        return _of_matched_calls(old, old.source, (old.source.program, new.source.program))
     left_out = {*old.skipped, *new.skipped, *old.refused}
 
     def compared(output: Output) -> Output:
@@ -108,8 +122,37 @@ def paired_items(old: Output, new: Output) -> tuple[Output, Output]:
     return compared(old), compared(new)
 
 
+def with_calls_paired(
+    before: Mapping[str, Output], after: Mapping[str, Output], calls: tuple[ProgramCalls, ProgramCalls]
+) -> tuple[Outputs, Outputs]:
+    """Two programs' outputs, with only the items of calls that both made, and under the first one's names."""
+    old, new = ({name: output for name, output in side.items() if not output.source} for side in (before, after))
+    seen = set[tuple[str, str]]()
+    for name, output in (*before.items(), *after.items()):
+        if (source := output.source) and (source.stage, source.name) not in seen:
+            seen.add((source.stage, source.name))
+            pair = _of_matched_calls(output, source, calls)
+            if any(item is not None for side in pair for item in side.items):
+                old[name], new[name] = pair
+    return old, new
+
+
+def _of_matched_calls(
+    output: Output, source: OutputSource, calls: tuple[ProgramCalls, ProgramCalls]
+) -> tuple[Output, Output]:
+    match = matched_calls(*calls).get(source.stage)
+    if not match or any(source.name in side.stages[source.stage].unread for side in calls):
+        return Output([]), Output([])
+    paired = replace(output, source=None, least_tolerance=match.least_tolerance)
+    return (
+        replace(paired, items=[pair.old.outputs.get(source.name) for pair in match.pairs]),
+        replace(paired, items=[pair.new.outputs.get(source.name) for pair in match.pairs]),
+    )
+
+
 def measured_tolerance(output: Output, nudged: Output) -> Tolerance:
     """From what the last bits of the weights did to the output. Ids, counts and text get none."""
+    output, nudged = paired_items(output, nudged)
     pairs = {(id(one), id(other)): (one, other) for one, other in zip(output.items, nudged.items, strict=False)}
     rounded = (pair for pair in pairs.values() if pair[0] is not None and _rounds(pair[0]))
     floor = HALF_PRECISION_TOLERANCE if output.coarse else 0

@@ -1,34 +1,60 @@
-"""The outputs of a program's sessions, in an order that is the same in every process."""
+"""A program's calls and their outputs, from its sessions' reports."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from ort_harness.effort import Quota
 from ort_harness.errors import BadWorkload
 from ort_harness.model.signature import read_signature
-from ort_harness.outputs.collected import named_outputs
-from ort_harness.outputs.comparing import Array, Outputs
-from ort_harness.plan import Plan, StagePlan
-from ort_harness.program.kept_calls import arrays_within, in_repeatable_order
+from ort_harness.outputs.calls import Array, Call, OutputSource, ProgramCalls, StageCalls
+from ort_harness.outputs.comparing import Output, Outputs
+from ort_harness.plan import Plan, StagePlan, recorded_name
+from ort_harness.program.kept_calls import within_quota
 from ort_harness.program.stages import ProgramStage
 
 
-def session_outputs(stages: Mapping[str, ProgramStage], quota: Quota) -> Outputs:
-    items_by_stage = {name: _items(stage, quota) for name, stage in stages.items()}
-    coarse = [name for name, stage in stages.items() if stage.kept and stage.readable and _is_coarse(stage.readable)]
-    return named_outputs(Plan("program", stages=list(map(StagePlan, stages))), items_by_stage, coarse)
+def calls_by_stage(
+    stages: Mapping[str, ProgramStage], load_errors: Mapping[str, str], quota: Quota
+) -> dict[str, StageCalls]:
+    """`load_errors` are by stage too."""
+    calls = {name: _calls_of(stage, quota) for name, stage in stages.items()}
+    return calls | {name: replace(calls.get(name, StageCalls()), load_error=text) for name, text in load_errors.items()}
 
 
-def _items(stage: ProgramStage, quota: Quota) -> list[dict[str, Array]]:
+def session_outputs(program: ProgramCalls) -> Outputs:
+    plan = Plan("program", stages=list(map(StagePlan, program.stages)))
+    return {
+        recorded_name(plan, stage, name): Output(
+            [call.outputs.get(name) for call in calls.kept],
+            coarse=calls.is_coarse,
+            source=OutputSource(program, stage, name),
+        )
+        for stage, calls in program.stages.items()
+        for name in dict.fromkeys(name for call in calls.kept for name in call.outputs)
+    }
+
+
+def _calls_of(stage: ProgramStage, quota: Quota) -> StageCalls:
     distinct: dict[tuple[object, ...], Array] = {}
-    return [
-        {
+    kept = []
+    for call in within_quota(stage.kept, quota):
+        outputs = {
             name + part: distinct.setdefault((array.dtype, array.shape, array.tobytes()), array)
-            for (name, part), array in arrays.items()
+            for (name, part), array in call.arrays().items()
         }
-        for arrays in arrays_within(in_repeatable_order(stage.kept), quota.stage_bytes)
-    ]
+        sketch = call.arrays("sketch")
+        kept.append(Call(call.inputs, [sketch[key] for key in sorted(sketch)], outputs))
+    is_full = len(kept) < len(stage.calls) and 2 * sum(call.size(quota) for call in stage.kept) > quota.stage_bytes
+    return StageCalls(
+        count=len(stage.calls),
+        kept=kept,
+        raised={digest: error for session in stage.sessions for digest, error in session.raised},
+        unread=sorted({name for call in stage.kept for name in call.unread}),
+        is_whole=len({call.inputs.digest for call in kept}) < quota.most_calls and not is_full,
+        is_coarse=bool(kept and stage.readable and _is_coarse(stage.readable)),
+    )
 
 
 @cache

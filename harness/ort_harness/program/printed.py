@@ -15,6 +15,22 @@ from ort_harness.outputs.printed_lines import NUMBER, is_fraction
 FEWEST_ROUNDED_DECIMALS = 3
 """From 0.5 to 0.6 is a change, whether or not the program rounded them."""
 NEAR_ZERO = 4e-6
+NUMBERS = "printed numbers"
+
+_AMOUNT = r"\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
+_TIME_UNIT = r"(?:[nuµμm]?s|(?:nano|micro|milli|m)?sec(?:ond)?s?|min(?:ute)?s?|fps|s/it|\w* ?/ ?s(?:ec)?)"
+_INCIDENTAL = {
+    "<clock>": rf"""
+        \b\d{{4}}-\d\d-\d\d(?:[T_ ]\d\d[-:]\d\d[-:]\d\d(?:[.,]\d+)?Z?)?
+        | \b\d\d?:\d\d:\d\d(?:[.,]\d+)?
+        | (?<![\w.]){_AMOUNT}[ ]?{_TIME_UNIT.replace(" ", "[ ]")}\b(?![ ]?[:=])
+    """,
+    "<version>": r"(?<![\d.])\d+\.\d+\.\d+(?:[-.+]?(?:dev|rc|post|[ab])\d+)*(?!\.?\d)",
+    "<address>": r"(?<=\bat[ ])0x[0-9a-f]{8,}\b",
+}
+_LABELLED_CLOCK = re.compile(
+    rf"((?<![a-z])(?:elapsed?|took|time|latency|fps)(?:_\w+)?['\"]?[ :=]+){_AMOUNT}", re.IGNORECASE
+)
 
 
 def read_figure(pattern: str, stdout: str, stderr: str) -> float:
@@ -33,6 +49,7 @@ def read_figure(pattern: str, stdout: str, stderr: str) -> float:
 
 def as_outputs(stdout: str) -> Outputs:
     """Fractions apart from the text around them, so that ordinary rounding passes."""
+    stdout = _without_incidental(stdout)
     parts, lines = NUMBER.split(stdout), stdout.splitlines() or [""]
     fractions = [index for index in range(1, len(parts), 2) if is_fraction(parts[index])]
     with np.errstate(over="ignore"):
@@ -45,8 +62,21 @@ def as_outputs(stdout: str) -> Outputs:
         parts[index] = " # "
     return {
         "printed text": Output([np.array(" ".join("".join(parts).split()))], lines=lines),
-        "printed numbers": Output([values], quantities=quantities, precision=precision, lines=lines),
+        NUMBERS: Output([values], quantities=quantities, precision=precision, lines=lines),
     }
+
+
+def holds_results(printed: Outputs) -> bool:
+    """Whether there is a finite fraction. Words and whole numbers, as in "5 images done", may be mere progress."""
+    return NUMBERS in printed and any(item is not None and np.isfinite(item).any() for item in printed[NUMBERS].items)
+
+
+def _without_incidental(text: str) -> str:
+    """Times, rates, versions and addresses differ between processes or candidates, and are no results."""
+    for placeholder, pattern in _INCIDENTAL.items():
+        text = re.sub(pattern, placeholder, text, flags=re.VERBOSE)
+    # pytest pads its last line to the width of the terminal.
+    return re.sub(r"={4,}", "====", _LABELLED_CLOCK.sub(r"\1<clock>", text))
 
 
 def _last_digit(number: str) -> float:

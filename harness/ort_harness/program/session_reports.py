@@ -7,7 +7,9 @@ Times are `CLOCK_MONOTONIC` nanoseconds.
   zeros are padding, so the file may be mapped.
 - `*.jsonl` holds one JSON object a line. `session` is a number above zero that is unique in the whole program. `began`
   and `loaded` bound one loading. The other keys are `ReportedSession`'s fields: all are optional, and a later line
-  wins. The shim gives its settings as `native_settings`.
+  wins. The shim gives its settings as `native_settings`. A session that could not be made has only its `model` and a
+  `load_error`.
+- `PID-*.watched` shows that the hook or the shim ran in that process. It holds zeros, or why a report was lost.
 """
 
 import json
@@ -20,6 +22,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ort_harness.outputs.calls import InputSummary
 from ort_harness.program.kept_calls import KeptCall
 from ort_harness.program.settings import from_shim
 
@@ -48,6 +51,8 @@ class ReportedSession:
     """A file's absolute path. For a model in memory, `SIZE-CRC32`, with the checksum of its last `CHECKED_BYTES`."""
     graph: str = ""
     """The graph's name in the model."""
+    is_of_main_thread: bool = True
+    """Whether its process's main thread made it."""
     asked: list[str] = field(default_factory=list)
     got: list[str] = field(default_factory=list)
     """Providers by their full names, first choice first. Empty if that is unknown."""
@@ -68,6 +73,8 @@ class ReportedSession:
     """The session's profiling start time, on ONNX Runtime's own clock."""
     kept: list[KeptCall] = field(default_factory=list)
     """The calls whose inputs or outputs were saved. Each line that has one adds it."""
+    raised: list[tuple[int, str]] = field(default_factory=list)
+    """Where calls are kept: the digest of the inputs and the error of those that raised. Each line adds one."""
     reading: list[MemoryReading] = field(default_factory=list)
     """Each taken after one of its calls. Each line that has one adds it."""
     copy: str | None = None
@@ -87,13 +94,18 @@ def read_sessions(folder: Path) -> list[ReportedSession]:
     loads: dict[int, list[tuple[int, int]]] = {}
     for told in _lines(folder):
         number = told.pop("session")
-        known = facts.setdefault(number, {"profile": [], "kept": [], "reading": []})
+        known = facts.setdefault(number, {"profile": [], "kept": [], "raised": [], "reading": []})
+        told.pop("load_error", None)
         if "began" in told:
             loads.setdefault(number, []).append((told.pop("began"), told.pop("loaded")))
         if "profile" in told:
             known["profile"].append(told.pop("profile"))
         if "kept" in told:
-            known["kept"].append(KeptCall(**told.pop("kept")))
+            call = told.pop("kept")
+            if Path(call["file"]).exists():
+                known["kept"].append(KeptCall(**call | {"inputs": InputSummary(**call["inputs"])}))
+        if "raised" in told:
+            known["raised"].append(tuple(told.pop("raised")))
         if "reading" in told:
             known["reading"].append(MemoryReading(*told.pop("reading")))
         if "native_settings" in told:
@@ -104,6 +116,24 @@ def read_sessions(folder: Path) -> list[ReportedSession]:
         own = calls.get(number, np.empty((0, 3), np.int64))
         sessions.append(ReportedSession(np.array(sorted(loads[number])), own[:, :2], own[:, 2], **facts[number]))
     return sessions
+
+
+def read_load_errors(folder: Path) -> dict[str, str]:
+    """By model, why a session could not be made, even with the providers that it fell back to."""
+    lines = list(_lines(folder))
+    made = {told["session"] for told in lines if "began" in told}
+    return {told["model"]: told["load_error"] for told in lines if "load_error" in told and told["session"] not in made}
+
+
+def read_troubles(folder: Path) -> dict[int, str]:
+    """For each process that was watched, why it lost a report, or nothing."""
+    troubles: dict[int, str] = {}
+    for file in folder.glob("*.watched"):
+        # An empty one could not be written.
+        text = file.read_bytes().rstrip(b"\0").decode(errors="replace") if file.stat().st_size else "no space left"
+        pid = int(file.name.partition("-")[0])
+        troubles[pid] = troubles.get(pid) or text
+    return troubles
 
 
 def _lines(folder: Path) -> Iterator[dict[str, Any]]:

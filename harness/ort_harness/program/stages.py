@@ -4,7 +4,7 @@ import os
 import re
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -59,6 +59,23 @@ def as_stages(sessions: Sequence[ReportedSession], command: Sequence[str], folde
             others.append(stage := ProgramStage([], model))
             stages.append(stage)
         stage.sessions.append(session)
+    return _by_name(stages)
+
+
+def with_alike_joined(stages: Iterable[ProgramStage]) -> dict[str, ProgramStage]:
+    """Sessions that stand side by side, with one model and equal settings, become one stage."""
+    joined: dict[str, ProgramStage] = {}
+    for stage in stages:
+        joined.setdefault(_traits(stage.sessions[0]), ProgramStage([], stage.model)).sessions.extend(stage.sessions)
+    return _by_name(list(joined.values()))
+
+
+def name_of_unmade(model: str) -> str:
+    """That of the stage of a session that could not be made. Its graph is unknown."""
+    return _stem(Path(model) if Path(model).is_absolute() else None, "")
+
+
+def _by_name(stages: Sequence[ProgramStage]) -> dict[str, ProgramStage]:
     # Threads make their sessions in any order.
     ordered = sorted(stages, key=lambda stage: (_RANDOM.sub("", str(stage.model)), _traits(stage.sessions[0])))
     names = dict(zip(ordered, _names(ordered), strict=True))
@@ -71,14 +88,18 @@ def _traits(session: ReportedSession) -> str:
 
 
 def _is_in_use(stage: ProgramStage, new: ReportedSession) -> bool:
-    """Whether its latest session in that process is still called after the new one was made."""
+    """Whether its latest session in that process is still called after the new one was made.
+
+    That would be a matter of chance for sessions that threads make for themselves, so those are always one stage.
+    """
     latest = next((session for session in reversed(stage.sessions) if session.pid == new.pid), None)
-    return bool(latest and latest.calls[:, 1].max(initial=0) > new.loads[0, 0])
+    is_in_order = latest and latest.is_of_main_thread and new.is_of_main_thread
+    return bool(latest and is_in_order and latest.calls[:, 1].max(initial=0) > new.loads[0, 0])
 
 
 def _names(stages: Sequence[ProgramStage]) -> list[str]:
     """The models' stems. Equal ones get their folder in front, or else a number behind."""
-    stems = [_stem(stage) for stage in stages]
+    stems = [_stem(stage.model, stage.sessions[0].graph) for stage in stages]
     folders: defaultdict[str, set[Path]] = defaultdict(set)
     for stem, stage in zip(stems, stages, strict=True):
         folders[stem] |= {stage.model.parent} if stage.model else set()
@@ -96,9 +117,9 @@ def _names(stages: Sequence[ProgramStage]) -> list[str]:
     return names
 
 
-def _stem(stage: ProgramStage) -> str:
-    stem = _RANDOM.sub("", stage.model.stem).strip("-_.") if stage.model else ""
-    name = stem or _RANDOM.sub("", stage.sessions[0].graph) or "model"
+def _stem(model: Path | None, graph: str) -> str:
+    stem = _RANDOM.sub("", model.stem).strip("-_.") if model else ""
+    name = stem or _RANDOM.sub("", graph) or "model"
     return os.fsencode(name).decode(errors="replace")
 
 

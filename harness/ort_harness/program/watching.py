@@ -2,39 +2,51 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from ort_harness.effort import QUOTA, Quota
+from ort_harness.outputs.calls import ProgramCalls
 from ort_harness.plan import Plan
+from ort_harness.program import stand_ins
 from ort_harness.program.figures import session_figures, stage_times
-from ort_harness.program.outputs import session_outputs
+from ort_harness.program.libraries import ORT_BINARY
+from ort_harness.program.outputs import calls_by_stage, session_outputs
 from ort_harness.program.printed import as_outputs
-from ort_harness.program.session_reports import CHECKED_BYTES, read_sessions
+from ort_harness.program.session_reports import CHECKED_BYTES, read_load_errors, read_sessions, read_troubles
 from ort_harness.program.settings import as_shim_lines
-from ort_harness.program.stages import ProgramStage, as_stages
+from ort_harness.program.stages import ProgramStage, as_stages, name_of_unmade, with_alike_joined
 
 Keep = Literal["inputs", "outputs", "growth"]
 
 HOOK_SITE = Path(__file__).parent.parent / "runner" / "hook" / "site"
 REPORTS = "reports"
 WARMUP_CALLS = 2
+VARIABLES_FILE = "hook-variables"
+"""For a child that is given none of its parent's variables. `ort_bisect_hook.py` reads it."""
 # Unlike PYTHONPATH, which scripts often set for themselves, this also reaches `python -I`.
 _START_LINE = (
-    'import os, sys; "ORT_BISECT_HOOK" in os.environ and '
-    '(sys.path.append(os.environ["ORT_BISECT_HOOK"]), __import__("ort_bisect_hook"), sys.path.pop())\n'
+    'import os, sys; hook = os.environ.get("ORT_BISECT_HOOK", {site!a}); os.path.isdir(hook) and '
+    '(sys.path.append(hook), __import__("ort_bisect_hook"), sys.path.pop())\n'
 )
+_LOADING = re.compile(rf"^ *(\d+):\s*calling init: .*/{ORT_BINARY}$", re.MULTILINE)
 
 
 def hook_environment(root: Path) -> None:
-    """The file does nothing in a process that lacks `hook_variables`."""
+    """Writes or repairs the file that starts the hook. That does nothing outside a program that we have started."""
+    line = _START_LINE.format(site=str(HOOK_SITE)).encode()
     for site in root.glob("lib/python*/site-packages"):
-        if not (path := site / "ort-bisect-hook.pth").exists():
-            part = path.with_suffix(f".{os.getpid()}")
-            part.write_text(_START_LINE)
-            part.replace(path)
+        path = site / "ort-bisect-hook.pth"
+        with suppress(OSError):
+            if path.read_bytes() == line:
+                continue
+        part = path.with_suffix(f".{os.getpid()}")
+        part.write_bytes(line)
+        part.replace(path)
 
 
 def hook_variables(
@@ -43,7 +55,7 @@ def hook_variables(
     """All that the hook and the shim are told. `folder` is made ready for their reports."""
     (folder / REPORTS).mkdir()
     if keep == "inputs":
-        quota = replace(quota, most_calls=quota.first_calls)
+        quota = replace(quota, most_calls=0)
     told = {"hook": HOOK_SITE, "reports": folder / REPORTS, "checked_bytes": CHECKED_BYTES, **asdict(quota)}
     if profile:
         told["profile"] = 1
@@ -52,7 +64,11 @@ def hook_variables(
     if plan.session_changes:
         told["session_changes"] = json.dumps(asdict(plan.session_changes))
         told["native_changes"] = as_shim_lines(plan.session_changes)
-    return {f"ORT_BISECT_{name.upper()}": str(value) for name, value in told.items()}
+    variables = {f"ORT_BISECT_{name.upper()}": str(value) for name, value in told.items()}
+    if stand_ins.VARIABLE in plan.env:
+        variables[stand_ins.VARIABLE] = plan.env[stand_ins.VARIABLE]
+    (folder / VARIABLES_FILE).write_bytes(b"\0".join(os.fsencode(f"{name}={text}") for name, text in variables.items()))
+    return variables
 
 
 def reported_stages(plan: Plan, folder: Path) -> dict[str, ProgramStage]:
@@ -73,14 +89,22 @@ def measured(stages: Mapping[str, ProgramStage], figures: Mapping[str, float], q
         "settings": {f"{name}.{key}": v for name, session in sessions.items() for key, v in session.settings.items()},
         "lacking": list(dict.fromkeys(option for session in sessions.values() for option in session.lacking)),
         "profiles": {name: files for name, stage in stages.items() if (files := _profiles(stage))},
-        "outputs": session_outputs(stages, quota),
+        "outputs": {},
         "has_models_in_memory": any(not session.path for session in sessions.values()),
     }
 
 
 def kept_outputs(stages: Mapping[str, ProgramStage], folder: Path, stdout: str, quota: Quota) -> dict[str, Any]:
     """The further fields of a measurement whose program kept its outputs."""
-    return {"outputs": session_outputs(stages, quota) | as_outputs(stdout)}
+    load_errors = {name_of_unmade(model): error for model, error in read_load_errors(folder / REPORTS).items()}
+    troubles = read_troubles(folder / REPORTS)
+    logs = (file.read_text(errors="replace") for file in folder.glob("loader.*"))
+    calls = ProgramCalls(
+        calls_by_stage(with_alike_joined(stages.values()), load_errors, quota),
+        has_unwatched_process=any(int(pid) not in troubles for log in logs for pid in _LOADING.findall(log)),
+        trouble=next(filter(None, troubles.values()), ""),
+    )
+    return {"outputs": session_outputs(calls) | as_outputs(stdout), "calls": calls}
 
 
 def _profiles(stage: ProgramStage) -> list[dict[str, Any]]:

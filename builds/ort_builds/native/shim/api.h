@@ -23,10 +23,12 @@ typedef struct {
 
 #define ENTRIES(X) \
     X(0, Status, CreateStatus, (int code, const char *message)) \
+    X(2, const char *, GetErrorMessage, (Status)) \
     X(7, Status, CreateSession, (void *env, const char *path, void *options, void **session)) \
     X(8, Status, CreateSessionFromArray, (void *env, const void *bytes, size_t size, void *options, void **session)) \
     X(9, Status, Run, (void *session, void *how, Names, void **inputs, size_t, Names, size_t, void **outputs)) \
     X(10, Status, CreateSessionOptions, (void **options)) \
+    X(11, Status, SetOptimizedModelFilePath, (void *options, const char *path)) \
     X(12, Status, CloneSessionOptions, (void *options, void **clone)) \
     X(13, Status, SetSessionExecutionMode, (void *options, int mode)) \
     X(14, Status, EnableProfiling, (void *options, const char *prefix)) \
@@ -60,8 +62,11 @@ typedef struct {
     X(120, Status, DisablePerSessionThreads, (void *options)) \
     X(130, Status, AddSessionConfigEntry, (void *options, const char *key, const char *value)) \
     X(133, Status, RunWithBinding, (void *session, void *how, void *binding)) \
+    X(135, void, ReleaseIoBinding, (void *binding)) \
+    X(136, Status, BindInput, (void *binding, const char *name, void *value)) \
     X(139, Status, GetBoundOutputNames, (void *binding, void *allocator, char **text, size_t **lengths, size_t *)) \
     X(140, Status, GetBoundOutputValues, (void *binding, void *allocator, void ***values, size_t *count)) \
+    X(141, void, ClearBoundInputs, (void *binding)) \
     X(146, Status, SessionGetProfilingStartTimeNs, (void *session, uint64_t *start)) \
     X(152, Status, SessionOptionsAppendExecutionProvider_CUDA, (void *options, const CudaOptions *)) \
     X(153, Status, SessionOptionsAppendExecutionProvider_ROCM, (void *options, void *own)) \

@@ -16,16 +16,23 @@ typedef struct {
     void *data;
 } CallInBackground;
 
-static Call begin_call(Session *session, const Values *inputs) {
-    Kept *kept = keeps_tensors && inputs ? keep_inputs(session, *inputs) : NULL;
+static Kept *keep_call(Session *session, Values inputs, Names wanted, size_t many) {
+    if (!keeps_tensors) return NULL;
+    Tensors tensors = read_tensors(inputs);
+    Kept *kept = keep_inputs(session, tensors, wanted, many, false);
+    free(tensors.each);
+    return kept;
+}
+
+static Call begin_call(Session *session, Kept *kept) {
     if (profiles) before_profiled_call(session);
     return (Call){session, kept, now()};
 }
 
-static void end_call(Call call, Status status, const Values *outputs) {
+static void end_call(Call call, Status status, Values outputs) {
     if (!status) record_call(call.session, call.start, now());
     if (profiles) after_profiled_call(call.session);
-    if (call.kept) keep_outputs(call.kept, status ? NULL : outputs);
+    if (call.kept) keep_outputs(call.kept, status, outputs);
     if (reads_growth) read_growth(call.session);
 }
 
@@ -33,30 +40,37 @@ static Status run(void *real, void *how, Names names, void **inputs, size_t coun
                   void **out) {
     Session *session = session_of(real);
     if (!session) return ort.Run(real, how, names, inputs, count, wanted, many, out);
-    Call call = begin_call(session, &(Values){names, inputs, count});
+    Call call = begin_call(session, keep_call(session, (Values){names, inputs, count}, wanted, many));
     push_range(session->label);
     Status status = ort.Run(real, how, names, inputs, count, wanted, many, out);
     pop_range();
-    end_call(call, status, &(Values){wanted, out, many});
+    end_call(call, status, (Values){wanted, out, many});
     return status;
 }
 
 static Status run_with_binding(void *real, void *how, void *binding) {
     Session *session = session_of(real);
     if (!session) return ort.RunWithBinding(real, how, binding);
-    Call call = begin_call(session, NULL);
+    Kept *kept = NULL;
+    if (keeps_tensors) {
+        Tensors inputs = bound_inputs(session, binding);
+        kept = keep_inputs(session, inputs, NULL, 0, true);
+        free(inputs.each);
+    }
+    Call call = begin_call(session, kept);
     push_range(session->label);
     Status status = ort.RunWithBinding(real, how, binding);
     pop_range();
-    end_call(call, status, NULL);
-    if (keeps_tensors && !status && !strcmp(kept_side, "outputs")) keep_bound_outputs(session, binding);
+    Values outputs = kept && !status ? bound_outputs(binding) : (Values){0};
+    end_call(call, status, outputs);
+    release_bound_outputs(outputs);
     return status;
 }
 
 static void end_in_background(void *data, void **outputs, size_t count, Status status) {
     CallInBackground ended = *(CallInBackground *)data;
     free(data);
-    end_call(ended.call, status, &(Values){ended.output_names, outputs, count});
+    end_call(ended.call, status, (Values){ended.output_names, outputs, count});
     ended.callback(ended.data, outputs, count, status);
 }
 
@@ -65,9 +79,10 @@ static Status run_in_background(void *real, void *how, Names names, void **input
     Session *session = session_of(real);
     if (!session) return ort.RunAsync(real, how, names, inputs, count, wanted, many, out, callback, data);
     CallInBackground *begun = malloc(sizeof *begun);
-    *begun = (CallInBackground){begin_call(session, &(Values){names, inputs, count}), wanted, callback, data};
+    Kept *kept = keep_call(session, (Values){names, inputs, count}, wanted, many);
+    *begun = (CallInBackground){begin_call(session, kept), wanted, callback, data};
     Status status = ort.RunAsync(real, how, names, inputs, count, wanted, many, out, end_in_background, begun);
-    if (status) end_call(begun->call, status, NULL), free(begun);
+    if (status) end_call(begun->call, status, (Values){0}), free(begun);
     return status;
 }
 
@@ -76,6 +91,7 @@ void watch_calls(void) {
     reads_growth = !strcmp(kept_side, "growth");
     keeps_tensors = *kept_side && !reads_growth;
     if (reads_growth) watch_growth();
+    if (keeps_tensors) start_keeping(), watch_bindings();
     if (profiles) start_nvtx();
     REPLACE(Run, run);
     REPLACE(RunWithBinding, run_with_binding);

@@ -156,7 +156,11 @@ static Status disable_own(void *options) {
 static Status end_own(void *real, void *own_allocator, char **path) {
     Session *session = session_of(real);
     pthread_mutex_lock(&lock);
-    if (session && !session->profile.is_own) wait_for_calls(session), end_profile(session);
+    if (session && !session->profile.is_own) {
+        session->profile.calls = quota.profiled_calls; /* New calls then wait, and the last running one ends it. */
+        while (is_open_here(session) && session->profile.running) wait_for_calls(session);
+        end_profile(session);
+    }
     Status status = ort.SessionEndProfiling(real, own_allocator, path);
     if (session && is_open_here(session) && !status) tell_profile(session, *path), session->profile.is_open = false;
     pthread_mutex_unlock(&lock);

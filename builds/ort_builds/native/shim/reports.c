@@ -1,13 +1,15 @@
 /* The report files. No descriptor stays open, since a daemon closes them all. */
 #include "shim.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <locale.h>
 #include <stdarg.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <time.h>
 
-enum { MOST_CALL_BYTES = 1 << 30, GROWTH_BYTES = 1 << 16 };
+enum { MOST_CALL_BYTES = 1 << 30, GROWTH_BYTES = 1 << 16, TROUBLE_BYTES = 256 };
 
 typedef struct { int64_t session, start, end; } Record;
 
@@ -80,11 +82,37 @@ void write_text(FILE *file, const char *before, const char *text) {
     fputc('"', file);
 }
 
+void write_error(FILE *file, const char *before, Status status) {
+    char *message = strndup(ort.GetErrorMessage(status), quota.error_characters);
+    write_text(file, before, message);
+    free(message);
+}
+
+bool is_main_thread(void) { return syscall(SYS_gettid) == getpid(); }
+
+/* Mapped beforehand, so that it works on a full disk and for a process that has lost its rights. */
+static char *trouble;
+
+void mark_as_watched(const char *folder) {
+    if (trouble) return;
+    char *path = format("%s/%d-%" PRIx64 ".watched", folder, getpid(), now());
+    int file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    bool has_room = file >= 0 && !posix_fallocate(file, 0, TROUBLE_BYTES);
+    void *mapped = has_room ? mmap(NULL, TROUBLE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0) : MAP_FAILED;
+    if (mapped != MAP_FAILED) trouble = mapped;
+    if (file >= 0) close(file);
+    free(path);
+}
+
+void report_trouble(const char *path) {
+    if (trouble && !*trouble) snprintf(trouble, TROUBLE_BYTES, "%m: %s", path);
+}
+
 void end_line(Line *line) {
     fputs("}\n", line->file), fclose(line->file);
     char *path = format("%s/%d-native.jsonl", reports, getpid());
     int file = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
-    if (file < 0 || write(file, line->text, line->size) < 0) perror(path);
+    if (file < 0 || write(file, line->text, line->size) != (ssize_t)line->size) report_trouble(path);
     if (file >= 0) close(file);
     free(path), free(line->text);
 }
@@ -93,9 +121,10 @@ void end_line(Line *line) {
 static bool make_room(size_t needed) {
     size_t room = needed + needed / 4 + GROWTH_BYTES;
     int file = records && room < MOST_CALL_BYTES ? open(calls_path, O_RDWR | O_CREAT | O_CLOEXEC, 0666) : -1;
-    bool has_grown = file >= 0 && !posix_fallocate(file, 0, room);
+    bool has_grown = file >= 0 && !(errno = posix_fallocate(file, 0, room));
     if (has_grown && !record_room)
         has_grown = mmap(records, MOST_CALL_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0) == records;
+    if (!has_grown) report_trouble(calls_path);
     if (file >= 0) close(file);
     if (has_grown) record_room = room;
     return has_grown;
@@ -128,7 +157,10 @@ void open_reports(const char *folder) {
         .most_calls = told("ORT_BISECT_MOST_CALLS"),
         .stage_bytes = told("ORT_BISECT_STAGE_BYTES"),
         .least_array_bytes = told("ORT_BISECT_LEAST_ARRAY_BYTES"),
-        .excerpt_values = told("ORT_BISECT_EXCERPT_VALUES"),
+        .first_bytes = told("ORT_BISECT_FIRST_BYTES"),
+        .sketch_values = told("ORT_BISECT_SKETCH_VALUES"),
+        .turns_per_doubling = told("ORT_BISECT_TURNS_PER_DOUBLING"),
+        .error_characters = told("ORT_BISECT_ERROR_CHARACTERS"),
         .profiled_calls = told("ORT_BISECT_PROFILED_CALLS"),
         .profiled_sessions = told("ORT_BISECT_PROFILED_SESSIONS"),
         .checked_bytes = told("ORT_BISECT_CHECKED_BYTES"),
@@ -136,6 +168,7 @@ void open_reports(const char *folder) {
     };
     uselocale(own), freelocale(plain);
     opened_at = now();
+    mark_as_watched(folder);
     void *reserved = mmap(NULL, MOST_CALL_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     records = reserved == MAP_FAILED ? NULL : reserved;
     begin_calls_file();

@@ -47,6 +47,15 @@ static bool needs_copy(Model model) {
     return !strcmp(kept_side, "inputs") || (!strcmp(kept_side, "outputs") && !model.path);
 }
 
+static void describe(Session *session, const Setting *settings) {
+    size_t size;
+    FILE *kind = open_memstream(&session->kind, &size);
+    fputs(session->model, kind), write_settings(kind, settings), fclose(kind);
+    session->has_device = false;
+    for (const Setting *each = settings; each; each = each->next)
+        session->has_device |= each->kind == PROVIDER && *each->value && strcmp(each->key, "CPUExecutionProvider");
+}
+
 static Status create(void *env, Model model, void *given, void **out) {
     void *real_options = given;
     if (!given) ort.CreateSessionOptions(&real_options);
@@ -73,11 +82,14 @@ static Status create(void *env, Model model, void *given, void **out) {
         session->number = new_number();
         session->model = strdup(known_as);
         session->label = model.path ? stem_of(model.path) : strdup(graph);
+        describe(session, options->settings);
         Line line;
         begin_line(&line, session);
         fprintf(line.file, ",\"pid\":%d,\"began\":%" PRId64 ",\"loaded\":%" PRId64, getpid(), began, loaded);
         fprintf(line.file, ",\"memory\":{\"before\":%" PRId64 ",\"after\":%" PRId64 ",\"peak\":%" PRId64 "}", before,
                 memory_now("VmRSS:"), memory_now("VmHWM:"));
+        fprintf(line.file, ",\"is_of_main_thread\":%s", is_main_thread() ? "true" : "false");
+        if (options->saves_to) write_text(line.file, ",\"saves_to\":", options->saves_to);
         write_text(line.file, ",\"graph\":", graph);
         write_text(line.file, ",\"model\":", known_as);
         char *copy = needs_copy(model) ? saved_copy(model) : NULL;
@@ -86,6 +98,11 @@ static Status create(void *env, Model model, void *given, void **out) {
         end_line(&line);
         free(graph), free(copy);
         if (is_profiled) open_profile(session, options->has_own_profile);
+    } else {
+        Line line;
+        write_text(begin_line(&line, &(Session){.number = new_number()}), ",\"model\":", known_as);
+        write_error(line.file, ",\"load_error\":", status);
+        end_line(&line);
     }
     pthread_mutex_unlock(&options->lock);
     free(known_as);
@@ -114,8 +131,7 @@ static void release(void *real) {
     if (session) {
         /* In a forked child, releasing it would write into the parent's profile. */
         if (!close_profile(session)) return;
-        hand_tally_on(session);
-        free(session->model), free(session->label);
+        free(session->model), free(session->kind), free(session->label);
         session->real = NULL;
     }
     ort.ReleaseSession(real);

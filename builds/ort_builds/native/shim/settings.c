@@ -97,7 +97,7 @@ void release_options(void *real) {
     Options **at = &all_options;
     while (*at && (*at)->real != real) at = &(*at)->next;
     Options *found = *at;
-    if (found) *at = found->next, forget(found->settings), free(found);
+    if (found) *at = found->next, forget(found->settings), free(found->saves_to), free(found);
     pthread_mutex_unlock(&all_lock);
     ort.ReleaseSessionOptions(real);
 }
@@ -109,6 +109,7 @@ static Status clone_options(void *real, void **real_clone) {
     if (!status) {
         Options *clone = options_of(*real_clone);
         clone->has_own_profile = options->has_own_profile;
+        clone->saves_to = options->saves_to ? strdup(options->saves_to) : NULL;
         for (Setting *each = options->settings; each; each = each->next)
             put(&clone->settings, each->kind, each->key, each->value);
     }
@@ -119,6 +120,13 @@ static Status clone_options(void *real, void **real_clone) {
 static Status add_entry(void *real, const char *key, const char *value) {
     Status status = ort.AddSessionConfigEntry(real, key, value);
     if (!status) put(&options_of(real)->settings, ENTRY, key, value);
+    return status;
+}
+
+static Status save_optimised(void *real, const char *path) {
+    Status status = ort.SetOptimizedModelFilePath(real, path);
+    Options *options = options_of(real);
+    if (!status) free(options->saves_to), options->saves_to = *path ? absolute(path) : NULL;
     return status;
 }
 
@@ -201,6 +209,7 @@ void watch_options(void) {
     WATCH(SetIntraOpNumThreads), WATCH(SetInterOpNumThreads), WATCH(DisablePerSessionThreads);
     WATCH(SetSessionExecutionMode), WATCH(SetSessionGraphOptimizationLevel);
     WATCH(EnableCpuMemArena), WATCH(DisableCpuMemArena), WATCH(EnableMemPattern), WATCH(DisableMemPattern);
+    REPLACE(SetOptimizedModelFilePath, save_optimised);
     REPLACE(AddSessionConfigEntry, add_entry);
     REPLACE(RegisterCustomOpsLibrary, register_library);
     REPLACE(RegisterCustomOpsLibrary_V2, register_library_2);

@@ -34,6 +34,7 @@ typedef struct Options {
     void *real;
     Setting *settings;
     bool has_own_profile;
+    char *saves_to; /* The path of the optimised model, or NULL. */
     pthread_mutex_t lock; /* Threads may make sessions from the same options. */
     struct Options *next;
 } Options;
@@ -65,7 +66,8 @@ typedef struct Session {
         pid_t process;
         size_t calls, running;
     } profile;
-    struct Tally *tally;
+    char *kind; /* The same for sessions of one model with equal settings. */
+    bool has_device; /* Whether it got a provider other than the CPU's. */
     struct Session *next;
 } Session;
 extern Session *_Atomic sessions;
@@ -101,12 +103,40 @@ void push_range(const char *name);
 void pop_range(void);
 
 /* tensors.c */
+enum { MOST_RANK = 32 };
 typedef struct { Names names; void **values; size_t count; } Values;
+typedef struct {
+    const char *name, *type; /* The type is numpy's name, and NULL for a value that cannot be read. */
+    int64_t shape[MOST_RANK];
+    size_t rank, value_size, size;
+    void *data;
+} Tensor;
+typedef struct { Tensor *each; size_t count; } Tensors;
+Tensor read_tensor(const char *name, void *value);
+Tensors read_tensors(Values); /* The caller frees `each`. */
+void write_tensor(FILE *, const char *group, Tensor);
+
+/* summaries.c */
+typedef struct {
+    uint64_t digest, frame;
+    double priority;
+    bool is_constant, is_whole;
+    Tensors sketch;
+} Summary;
+Summary summary_of(Tensors inputs, Names wanted, size_t many);
+void free_sketch(Summary);
+
+/* bindings.c */
+void watch_bindings(void);
+Tensors bound_inputs(const Session *, void *binding); /* The caller frees `each`. */
+Values bound_outputs(void *binding);
+void release_bound_outputs(Values);
+
+/* keeping.c */
 typedef struct Kept Kept;
-Kept *keep_inputs(Session *, Values); /* NULL if this call is not wanted. */
-void keep_outputs(Kept *, const Values *); /* With NULL, for a call that failed. */
-void keep_bound_outputs(Session *, void *binding);
-void hand_tally_on(Session *);
+void start_keeping(void);
+Kept *keep_inputs(Session *, Tensors, Names wanted, size_t many, bool is_bound); /* NULL if the call is not wanted. */
+void keep_outputs(Kept *, Status, Values);
 
 /* memory.c */
 int64_t memory_now(const char *key); /* A line of /proc/self/status, in bytes. */
@@ -117,11 +147,14 @@ void read_growth(Session *);
 typedef struct { FILE *file; char *text; size_t size; } Line;
 extern const char *reports, *kept_side; /* The values of ORT_BISECT_REPORTS and ORT_BISECT_KEEP. */
 extern struct Quota { /* As in ort_harness/effort.py. */
-    size_t first_calls, most_calls, stage_bytes, least_array_bytes, excerpt_values, profiled_calls, profiled_sessions;
-    size_t checked_bytes;
-    double reading_spacing;
+    size_t first_calls, first_bytes, most_calls, stage_bytes, least_array_bytes, sketch_values;
+    size_t profiled_calls, profiled_sessions, checked_bytes, error_characters;
+    double reading_spacing, turns_per_doubling;
 } quota;
 void open_reports(const char *folder);
+void mark_as_watched(const char *folder);
+void report_trouble(const char *path); /* With errno, why that file could not be written. */
+bool is_main_thread(void);
 int64_t now(void);
 int64_t new_number(void);
 char *format(const char *, ...) __attribute__((format(printf, 1, 2)));
@@ -131,5 +164,6 @@ bool copy_file(const char *from, const char *to);
 uint32_t crc32_of(uint32_t so_far, const void *bytes, size_t size);
 FILE *begin_line(Line *, const Session *);
 void write_text(FILE *, const char *before, const char *text);
+void write_error(FILE *, const char *before, Status);
 void end_line(Line *);
 void record_call(const Session *, int64_t start, int64_t end);

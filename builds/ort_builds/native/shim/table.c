@@ -36,7 +36,10 @@ static void *real_symbol(const char *name) {
 /* Loading the shim loads the library that it stands for. Not so where it is preloaded into every process. */
 __attribute__((constructor)) static void load_real_library(void) {
     bool is_preloaded = strstr(getenv("LD_PRELOAD") ?: "", "ort-bisect-shim");
-    if (getenv("ORT_BISECT_LIBRARY") && !is_preloaded) real_symbol("OrtGetApiBase");
+    if (getenv("ORT_BISECT_LIBRARY") && !is_preloaded) {
+        if (getenv("ORT_BISECT_REPORTS")) mark_as_watched(getenv("ORT_BISECT_REPORTS"));
+        real_symbol("OrtGetApiBase");
+    }
 }
 
 static void lacking_entry(void) {

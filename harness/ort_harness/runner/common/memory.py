@@ -7,6 +7,8 @@ import gc
 from contextlib import suppress
 from pathlib import Path
 
+from .system import read_file, real
+
 PR_SET_THP_DISABLE = 41
 _LIBC = ctypes.CDLL(None)
 
@@ -37,7 +39,7 @@ def in_use() -> int:
     with suppress(AttributeError):
         _LIBC.malloc_trim(0)
     # Linux before 4.14, and sandboxes, have only the rough count.
-    return _read("smaps_rollup", "Anonymous:", "Swap:") if Path("/proc/self/smaps_rollup").exists() else resident()
+    return _read("smaps_rollup", "Anonymous:", "Swap:") if real.access("/proc/self/smaps_rollup", 0) else resident()
 
 
 def allocated() -> int:
@@ -55,5 +57,5 @@ def grow_by_small_pages() -> None:
 
 
 def _read(file: str, *keys: str) -> int:
-    lines = Path("/proc/self", file).read_text(errors="replace").splitlines()
+    lines = read_file(f"/proc/self/{file}").decode(errors="replace").splitlines()
     return sum(int(line.split()[1]) * 1024 for line in lines if line.startswith(keys))

@@ -42,9 +42,10 @@ def as_text(options: Any) -> dict[str, str]:
 
 def settings_in_effect(session: Any, plan: dict[str, Any]) -> dict[str, str]:
     """A session cannot list its `config_entries` and `disabled_optimizers`, so those come from the plan."""
-    found = as_text(session.get_session_options())
+    native = session._sess  # A subclass may override any method.
+    found = as_text(native.session_options)
     found["disabled_optimizers"] = ",".join(sorted(plan["disabled_optimizers"])) or "none"
     found.update(plan["config_entries"])
-    for provider, values in session.get_provider_options().items():
+    for provider, values in native.get_provider_options().items():
         found.update({f"{provider}.{key}": value for key, value in values.items()})
     return found

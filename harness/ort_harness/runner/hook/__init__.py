@@ -3,25 +3,25 @@
 Every timed process imports this, so it imports little that numpy has not, and the rest only when that is asked for.
 """
 
-import os
-
 
 def install() -> None:
-    """Call this once `onnxruntime` has been imported."""
-    from . import calls, creation
-    from .reports import KEEP
+    """Call this once `onnxruntime` has been imported. It raises `OSError` if it cannot report at all."""
+    from .reports import KEEP, TOLD, harmless
 
-    creation.install()
-    calls.install()
-    if os.environ.get("ORT_BISECT_PROFILE"):
-        from . import profiler
+    with harmless:
+        from . import calls, creation
 
-        profiler.install()
-    if KEEP == "growth":
-        from . import growth
+        creation.install()
+        calls.install()
+        if "ORT_BISECT_PROFILE" in TOLD:
+            from . import profiler
 
-        growth.install()
-    elif KEEP:
-        from . import keeping
+            profiler.install()
+        if KEEP == "growth":
+            from . import growth
 
-        keeping.install()
+            growth.install()
+        elif KEEP:
+            from . import keeping
+
+            keeping.install()

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import itertools
-import mmap
 import os
 import struct
-from contextlib import suppress
-from time import monotonic_ns
 from typing import Any
 
 import onnxruntime as ort
 
-from .reports import new_file
-from .wrapping import RUNS, wrap
+from ..common.system import real
+from .reports import harmless, new_file
+from .wrapping import RUNS, with_callback, wrap
 
 RECORD = struct.Struct("qqq")
 LEAST_BYTES = 2**16
@@ -23,6 +21,8 @@ class _Log:
     """Takes no lock: a count hands out the places, and every mapping of the file shows the same bytes."""
 
     def __init__(self) -> None:
+        self._all_mapped: list[Any] = []
+        """A mapping that is freed closes its descriptor, whose number a daemon may since have used again."""
         self.begin()
 
     def begin(self) -> None:
@@ -30,14 +30,15 @@ class _Log:
         self.places = itertools.count(0, RECORD.size)
         self.mapped: Any = bytearray()
 
-    def add(self, place: int, session: int, start: int, end: int) -> None:
+    def add(self, place: int, number: int, start: int, end: int) -> None:
         mapped = self.mapped
-        with suppress(OSError):
+        with harmless:
             if len(mapped) < place + RECORD.size:
-                with self.path.open("a+b") as file:
-                    os.posix_fallocate(file.fileno(), place, max(LEAST_BYTES, place // 4))
-                    mapped = self.mapped = mmap.mmap(file.fileno(), 0)
-            RECORD.pack_into(mapped, place, session, start, end)
+                with real.open(self.path, "a+") as file:
+                    real.fallocate(file.fileno(), place, max(LEAST_BYTES, place // 4))
+                    mapped = self.mapped = real.mmap(file.fileno(), 0)
+                self._all_mapped.append(mapped)
+            RECORD.pack_into(mapped, place, number, start, end)
 
 
 _log = _Log()
@@ -48,7 +49,7 @@ def any_made() -> bool:
 
 
 def install() -> None:
-    log, pack_into = _log, RECORD.pack_into
+    log, pack_into, monotonic_ns = _log, RECORD.pack_into, real.now
     os.register_at_fork(after_in_child=log.begin)
 
     def timed(run: Any) -> Any:
@@ -58,21 +59,21 @@ def install() -> None:
             end, place = monotonic_ns(), next(log.places)
             try:
                 pack_into(log.mapped, place, session._ort_bisect_number, start, end)
-            except struct.error:
-                log.add(place, session._ort_bisect_number, start, end)
+            except (struct.error, AttributeError):
+                log.add(place, getattr(session, "_ort_bisect_number", 0), start, end)
             return result
 
         return timed_run
 
     def timed_to_callback(run_async: Any) -> Any:
-        def timed_run(session: Any, output_names: Any, input_feed: Any, callback: Any, *more: Any, **named: Any) -> Any:
-            def on_end(outputs: Any, user_data: Any, error: str) -> Any:
+        def timed_run(session: Any, *arguments: Any, **named: Any) -> Any:
+            def on_end(outputs: Any, error: str) -> None:
                 if not error:
                     log.add(next(log.places), number, start, monotonic_ns())
-                return callback(outputs, user_data, error)
 
-            number, start = session._ort_bisect_number, monotonic_ns()
-            return run_async(session, output_names, input_feed, on_end, *more, **named)
+            arguments, named = with_callback(arguments, named, on_end)
+            number, start = getattr(session, "_ort_bisect_number", 0), monotonic_ns()
+            return run_async(session, *arguments, **named)
 
         return timed_run
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from time import monotonic_ns
+import threading
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -13,12 +13,13 @@ import onnxruntime as ort
 from ..common import memory
 from ..common.disabling import disabled_by_entry
 from ..common.options import as_text, set_options, settings_in_effect
+from ..common.system import real
 from . import calls
-from .models import absolute, identity, saved_copy, standing_in
-from .reports import KEEP, tell
+from .models import absolute, graph_name, identity, saved_copy, standing_in
+from .reports import KEEP, TOLD, described, harmless, tell
 from .wrapping import CREATE, wrap
 
-CHANGES = json.loads(os.environ.get("ORT_BISECT_SESSION_CHANGES", "null"))
+CHANGES = json.loads(TOLD.get("ORT_BISECT_SESSION_CHANGES", "null"))
 UNRECORDED = (
     "add_free_dimension_override_by_name",
     "add_free_dimension_override_by_denotation",
@@ -34,6 +35,7 @@ _given: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
 def install() -> None:
     # The calls of a session that was made in some other way are then ignored.
     ort.InferenceSession._ort_bisect_number = 0
+    ort.InferenceSession._ort_bisect_kind = ""
     wrap(ort.InferenceSession, (CREATE,), _reported)
     wrap(ort.SessionOptions, ("add_session_config_entry",), _noting_entry)
     wrap(ort.SessionOptions, ("register_custom_ops_library",), _noting_library)
@@ -42,13 +44,14 @@ def install() -> None:
 
 def _given_to(options: Any) -> dict[str, Any]:
     nothing: dict[str, Any] = {"config_entries": {}, "custom_ops": [], "unrecorded": []}
-    return nothing if options is None else _given.setdefault(options, nothing)
+    return _given.setdefault(options, nothing) if isinstance(options, ort.SessionOptions) else nothing
 
 
 def _noting_entry(add: Any) -> Any:
     def add_entry(options: Any, key: str, value: str) -> None:
         add(options, key, value)
-        _given_to(options)["config_entries"][_text(key)] = _text(value)
+        with harmless:
+            _given_to(options)["config_entries"][_text(key)] = _text(value)
 
     return add_entry
 
@@ -56,7 +59,8 @@ def _noting_entry(add: Any) -> Any:
 def _noting_library(register: Any) -> Any:
     def register_library(options: Any, path: str) -> None:
         register(options, path)
-        _given_to(options)["custom_ops"].append(absolute(path))
+        with harmless:
+            _given_to(options)["custom_ops"].append(absolute(path))
 
     return register_library
 
@@ -64,8 +68,9 @@ def _noting_library(register: Any) -> Any:
 def _noting_use(method: Any) -> Any:
     def use(options: Any, *arguments: Any) -> None:
         method(options, *arguments)
-        if method.__name__ not in (used := _given_to(options)["unrecorded"]):
-            used.append(method.__name__)
+        with harmless:
+            if method.__name__ not in (used := _given_to(options)["unrecorded"]):
+                used.append(method.__name__)
 
     return use
 
@@ -76,53 +81,72 @@ def _text(value: Any) -> str:
 
 def _reported(create: Any) -> Any:
     def create_session(session: Any, providers: Any, provider_options: Any, disabled_optimizers: Any = None) -> None:
-        if not session._ort_bisect_number:
-            session._ort_bisect_number = 1 + int.from_bytes(os.urandom(7), "big")
-        is_fallback = providers is not None and providers is getattr(session, "_fallback_providers", None)
-        asked = _options_by_provider(providers, provider_options)
-        if not is_fallback:
-            session._ort_bisect_asked = asked
-        lacking = []
-        if CHANGES:
-            session._sess_options = session._sess_options or ort.SessionOptions()
-            lacking = set_options(session._sess_options, CHANGES)
-            if added := CHANGES["disabled_optimizers"]:
-                entries = _given_to(session._sess_options)["config_entries"]
-                disabled_optimizers = {*(disabled_optimizers or disabled_by_entry(entries, ort.__version__)), *added}
-            if changed := CHANGES["provider_options"]:
-                providers, provider_options = list(asked), [{**asked[name], **changed.get(name, {})} for name in asked]
-        given = {**_given_to(session._sess_options), "disabled_optimizers": sorted(disabled_optimizers or ())}
-        before = None if calls.any_made() else memory.resident()
+        own = vars(session)
+        number = own.setdefault("_ort_bisect_number", 1 + int.from_bytes(real.urandom(7), "big"))
+        facts: dict[str, Any] = {"pid": real.getpid(), "lacking": []}
+        with harmless:
+            asked = _options_by_provider(providers, provider_options)
+            if providers is None or providers is not own.get("_fallback_providers"):
+                own["_ort_bisect_asked"] = asked
+            if CHANGES:
+                session._sess_options = session._sess_options or ort.SessionOptions()
+                facts["lacking"] = set_options(session._sess_options, CHANGES)
+                disabled_optimizers = _with_disabled_by_changes(disabled_optimizers, session._sess_options)
+                if changed := CHANGES["provider_options"]:
+                    providers = list(asked)
+                    provider_options = [{**asked[name], **changed.get(name, {})} for name in asked]
+            facts["model"] = identity(session)
+            if not calls.any_made():
+                facts["memory"] = {"before": memory.resident()}
 
-        model = identity(session)
-        saves_to = session._sess_options and session._sess_options.optimized_model_filepath
+        # ONNX Runtime replaces them with the session's own copy.
+        options = session._sess_options
         with standing_in(session):
-            began = monotonic_ns()
-            create(session, providers, provider_options, disabled_optimizers)
-            loaded = monotonic_ns()
+            facts["began"] = real.now()
+            try:
+                create(session, providers, provider_options, disabled_optimizers)
+            except Exception as error:
+                with harmless:
+                    tell(number, model=identity(session), load_error=described(error))
+                raise
+            facts["loaded"] = real.now()
 
-        tell(
-            session._ort_bisect_number,
-            began=began,
-            loaded=loaded,
-            pid=os.getpid(),
-            model=model,
-            graph=session.get_modelmeta().graph_name,
-            asked=list(session._ort_bisect_asked),
-            got=session.get_providers(),
-            given={**given, "provider_options": session._ort_bisect_asked},
-            settings=settings_in_effect(session, given),
-            lacking=lacking,
-            saves_to=absolute(saves_to) if saves_to else "",
-            memory={"before": before, "after": memory.resident(), "peak": memory.peak()} if before else {},
-        )
-        if KEEP == "inputs":
-            chosen = as_text(session.get_session_options()).items() - as_text(ort.SessionOptions()).items()
-            tell(session._ort_bisect_number, copy=saved_copy(session), chosen=sorted(key for key, _ in chosen))
-        elif KEEP == "outputs" and not session._model_path:
-            tell(session._ort_bisect_number, copy=saved_copy(session))
+        with harmless:
+            _report(session, options, facts, sorted(disabled_optimizers or ()))
 
     return create_session
+
+
+def _with_disabled_by_changes(disabled: Any, options: Any) -> Any:
+    if not (added := CHANGES["disabled_optimizers"]):
+        return disabled
+    return {*(disabled or disabled_by_entry(_given_to(options)["config_entries"], ort.__version__)), *added}
+
+
+def _report(session: Any, options: Any, facts: dict[str, Any], disabled_optimizers: list[str]) -> None:
+    number, native = session._ort_bisect_number, session._sess
+    given = {**_given_to(options), "disabled_optimizers": disabled_optimizers}
+    settings, asked = settings_in_effect(session, given), session._ort_bisect_asked
+    vars(session)["_ort_bisect_kind"] = f"{identity(session)} {list(asked)} {settings}"
+    if "memory" in facts:
+        facts["memory"].update(after=memory.resident(), peak=memory.peak())
+    if options and options.optimized_model_filepath:
+        facts["saves_to"] = absolute(options.optimized_model_filepath)
+    tell(
+        number,
+        **facts,
+        graph=graph_name(session),
+        is_of_main_thread=threading.current_thread() is threading.main_thread(),
+        asked=list(asked),
+        got=native.get_providers(),
+        given={**given, "provider_options": asked},
+        settings=settings,
+    )
+    if KEEP == "inputs":
+        chosen = as_text(native.session_options).items() - as_text(ort.SessionOptions()).items()
+        tell(number, copy=saved_copy(session), chosen=sorted(key for key, _ in chosen))
+    elif KEEP == "outputs" and not session._model_path:
+        tell(number, copy=saved_copy(session))
 
 
 def _options_by_provider(providers: Any, provider_options: Any) -> dict[str, dict[str, str]]:

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
-from time import monotonic_ns
 from typing import Any
 
 import onnxruntime as ort
 
 from ..common import memory
+from ..common.system import real
 from .models import identity
-from .reports import quota, tell
+from .reports import harmless, quota, tell
 from .wrapping import RUNS, wrap
 
 
@@ -23,12 +22,13 @@ def install() -> None:
     def reading(run: Any) -> Any:
         def run_and_read(session: Any, *arguments: Any, **named: Any) -> Any:
             result = run(session, *arguments, **named)
-            model = os.getpid(), identity(session)
-            calls[model] += 1
-            if calls[model] >= spacing * last_read[model]:
-                last_read[model] = calls[model]
-                figures = [os.getpid(), monotonic_ns(), memory.in_use(), memory.allocated()]
-                tell(session._ort_bisect_number, reading=figures)
+            with harmless:
+                model = real.getpid(), identity(session)
+                calls[model] += 1
+                if calls[model] >= spacing * last_read[model]:
+                    last_read[model] = calls[model]
+                    figures = [real.getpid(), real.now(), memory.in_use(), memory.allocated()]
+                    tell(session._ort_bisect_number, reading=figures)
             return result
 
         return run_and_read

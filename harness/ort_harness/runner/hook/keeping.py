@@ -2,94 +2,91 @@
 
 from __future__ import annotations
 
-import json
-import math
-import multiprocessing
 import os
 import threading
-import weakref
-import zlib
 from collections import defaultdict
-from collections.abc import Callable
-from pathlib import Path
-from time import monotonic_ns
 from typing import Any
 
+import numpy as np
 import onnxruntime as ort
 
+from ..common.selection import Selection
+from ..common.system import append_to_file, real
 from ..common.values import as_bytes
-from .models import identity
-from .reports import KEEP, new_file, quota, tell
-from .tensors import Tensors, watch_calls
+from .reports import KEEP, described, new_file, quota, tell
+from .summaries import summary_of
+from .tensors import Reading, Tensors, watch_calls
 
 
-class Tally:
-    """What has been kept of one session, and of the closed ones of its model before it."""
-
+class _Keeper:
     def __init__(self) -> None:
-        self.digests: list[int] = []
-        self.bytes = 0.0
+        self.begin()
 
-    def has_room(self) -> bool:
-        return len(self.digests) < quota("most_calls") and self.bytes < quota("stage_bytes")
+    def begin(self) -> None:
+        """A forked child chooses for itself, and must not delete what its parent has kept."""
+        self.lock = threading.RLock()
+        self.raised: defaultdict[str, set[int]] = defaultdict(set)
+        self._selections: dict[str, Selection] = {}
+
+    def selection_of(self, session: Any) -> Selection:
+        """Sessions that are alike share one, so that reloading does not lift the quota."""
+        first_bytes = quota("stage_bytes" if KEEP == "inputs" else "first_bytes")
+        new = Selection(quota("first_calls"), first_bytes, quota("most_calls"), quota("stage_bytes"))
+        return self._selections.setdefault(session._ort_bisect_kind, new)
+
+    def is_wanted(self, session: Any) -> bool:
+        return KEEP == "outputs" or self.selection_of(session).has_room_among_first()
 
 
-_unused: defaultdict[str, list[Tally]] = defaultdict(list)
+_keeper = _Keeper()
 
 
 def install() -> None:
     if KEEP == "outputs":
         ort.set_seed(0)
-    watch_calls(lambda session: _tally_of(session).has_room(), _begin_keeping)
+    os.register_at_fork(after_in_child=_keeper.begin)
+    watch_calls(_keeper.is_wanted, _WatchedCall)
 
 
-def _tally_of(session: Any) -> Tally:
-    """A session goes on with the tally of a closed one of its model, so that reloading does not lift the quota."""
-    if "_ort_bisect_tally" not in vars(session):
-        unused = _unused[identity(session)]
-        session._ort_bisect_tally = unused.pop() if unused else Tally()
-        weakref.finalize(session, unused.append, session._ort_bisect_tally)
-    tally: Tally = session._ort_bisect_tally
-    return tally
+class _WatchedCall:
+    """The inputs are read as it begins, since it may write over them."""
 
+    def __init__(self, session: Any, inputs: Reading, wanted: list[str], is_bound: bool) -> None:
+        self._number, self._selection = session._ort_bisect_number, _keeper.selection_of(session)
+        self._kind = session._ort_bisect_kind
+        with np.errstate(all="ignore"):
+            self._summary = summary_of(inputs, wanted)
+        self._rank = self._summary.priority, self._summary.told["digest"]
+        self._path, self._at, self._is_bound = new_file(".tensors"), real.now(), is_bound
+        self._bytes = _save(self._path, "kept", inputs.tensors) if KEEP == "inputs" else 0
 
-def _begin_keeping(session: Any, inputs: Tensors, is_bound: bool) -> Callable[[Callable[[], Tensors]], None] | None:
-    """The inputs are saved now, since the call may write over them. It is reported afterwards, since it may fail."""
-    tally, digest = _tally_of(session), _digest(inputs)
-    if len(tally.digests) >= quota("first_calls") and digest in tally.digests:
-        return None
-    tally.digests.append(digest)
-    path = new_file(".tensors")
-    is_main = threading.current_thread() is threading.main_thread() and not multiprocessing.parent_process()
-    caller = os.getpid() if is_main else 0
-    call = {"file": str(path), "at": monotonic_ns(), "digest": digest, "caller": caller, "io_binding": is_bound}
+    def is_wanted(self) -> bool:
+        with _keeper.lock:
+            return self._selection.wants(self._rank)
 
-    def keep(tensors: Tensors) -> None:
-        _append(path, "kept", tensors)
-        tally.bytes += sum(max(array.nbytes, quota("least_array_bytes")) for array in tensors.values())
-
-    def end_keeping(fetch_outputs: Callable[[], Tensors]) -> None:
+    def succeeded(self, outputs: Reading) -> None:
         if KEEP == "outputs":
-            keep(fetch_outputs())
-        tell(session._ort_bisect_number, kept=call)
+            _save(self._path, "sketch", self._summary.sketch)
+            self._bytes = _save(self._path, "kept", outputs.tensors)
+        with _keeper.lock:
+            dropped = self._selection.add(self._rank, self._bytes, self._path)
+        if self._path not in dropped:
+            call = {"file": self._path, "at": self._at, "io_binding": self._is_bound, "unread": outputs.unread}
+            tell(self._number, kept={**call, "priority": self._summary.priority, "inputs": self._summary.told})
+        for path in dropped:
+            real.unlink(path)
 
-    if KEEP == "inputs":
-        keep(inputs)
-    else:
-        _append(path, "excerpt", inputs)
-    return end_keeping
+    def raised(self, error: object) -> None:
+        digest, known = self._summary.told["digest"], _keeper.raised[self._kind]
+        if digest not in known and len(known) < quota("most_calls"):
+            known.add(digest)
+            tell(self._number, raised=[digest, described(error)])
 
 
-def _digest(tensors: Tensors) -> int:
-    digest = 0
-    for key, array in sorted(tensors.items()):
-        digest = zlib.crc32(as_bytes(array), zlib.crc32(ascii((key, array.shape)).encode(), digest))
-    return digest
-
-
-def _append(path: Path, group: str, tensors: Tensors) -> None:
-    with path.open("ab") as file:
-        for (name, part), array in tensors.items():
-            step = max(1, math.ceil(array.size / quota("excerpt_values"))) if group == "excerpt" else 1
-            file.write(json.dumps([group, name, part, array.dtype.str, array.shape, step]).encode() + b"\n")
-            file.write(as_bytes(array.reshape(-1)[::step]))
+def _save(path: str, group: str, tensors: Tensors) -> float:
+    """Returns the bytes that count against the quota."""
+    pieces = []
+    for (name, part), array in tensors.items():
+        pieces += [real.to_json([group, name, part, array.dtype.str, array.shape]).encode() + b"\n", as_bytes(array)]
+    append_to_file(path, *pieces)
+    return sum(max(array.nbytes, quota("least_array_bytes")) for array in tensors.values())

@@ -6,26 +6,32 @@ import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
-from .reports import FOLDER, new_file
+from ..common.system import append_to_file, read_file, real
+from .reports import FOLDER, TOLD, harmless, new_file, quota
 
-CHECKED_BYTES = int(os.environ["ORT_BISECT_CHECKED_BYTES"])
-STAND_INS = os.environ.get("ORT_BISECT_STAND_INS")
+CHECKED_BYTES = int(quota("checked_bytes"))
+STAND_INS = TOLD.get("ORT_BISECT_STAND_INS")
 
 
 def absolute(path: Any) -> str:
     # A link stays as it is: in Hugging Face's cache, it bears the model's name and its target does not.
-    return os.path.abspath(os.fsdecode(path))  # noqa: PTH100
+    name = os.fsdecode(path)
+    return str(real.normpath(name if name.startswith("/") else f"{real.getcwd()}/{name}"))
 
 
 def identity(session: Any) -> str:
     """The same for all sessions of one model, as `ReportedSession.model` defines it."""
     if "_ort_bisect_model" not in vars(session):
         path, content = session._model_path, session._model_bytes
-        session._ort_bisect_model = absolute(path) if path else _size_and_checksum(content, CHECKED_BYTES)
+        vars(session)["_ort_bisect_model"] = absolute(path) if path else _size_and_checksum(content, CHECKED_BYTES)
     return str(session._ort_bisect_model)
+
+
+def graph_name(session: Any) -> str:
+    """From the native session, since a subclass may override any method."""
+    return str(session._sess.model_meta.graph_name)
 
 
 def _size_and_checksum(content: bytes, checked: int) -> str:
@@ -34,28 +40,30 @@ def _size_and_checksum(content: bytes, checked: int) -> str:
 
 def saved_copy(session: Any) -> str:
     """The program may delete the file, or never have had one."""
-    content = session._model_bytes or Path(session._model_path).read_bytes()
-    copy = Path(STAND_INS or FOLDER, f"{_size_and_checksum(content, len(content))}.model")
-    if not copy.exists():
-        part = copy.with_name(new_file(".part").name)
-        part.write_bytes(content)
-        part.replace(copy)
-    return str(copy)
+    content = session._model_bytes or read_file(session._model_path)
+    folder = STAND_INS or FOLDER
+    copy = f"{folder}/{_size_and_checksum(content, len(content))}.model"
+    if not real.access(copy, os.F_OK):
+        part = f"{folder}/{new_file('.part').rpartition('/')[2]}"
+        append_to_file(part, content)
+        real.rename(part, copy)
+    return copy
 
 
 @contextmanager
 def standing_in(session: Any) -> Iterator[None]:
     """Meanwhile the session loads its model's stand-in, if it has one. See `ort_harness/program/stand_ins.py`."""
     path, content = session._model_path, session._model_bytes
-    if STAND_INS and path:
-        stand_in = Path(STAND_INS + os.path.realpath(os.fsdecode(path)))
-        if stand_in.is_file():
-            session._model_path = str(stand_in)
-    elif STAND_INS:
-        stand_in = Path(STAND_INS, _size_and_checksum(content, len(content)))
-        if stand_in.is_file():
-            # ONNX Runtime may go on reading these bytes.
-            session._model_bytes = session._ort_bisect_stand_in = stand_in.read_bytes()
+    with harmless:
+        if STAND_INS and path:
+            stand_in = STAND_INS + os.path.realpath(os.fsdecode(path))
+            if real.access(stand_in, os.R_OK):
+                session._model_path = stand_in
+        elif STAND_INS:
+            stand_in = f"{STAND_INS}/{_size_and_checksum(content, len(content))}"
+            if real.access(stand_in, os.R_OK):
+                # ONNX Runtime may go on reading these bytes.
+                session._model_bytes = vars(session)["_ort_bisect_stand_in"] = read_file(stand_in)
     try:
         yield
     finally:

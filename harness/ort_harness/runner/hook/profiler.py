@@ -3,63 +3,95 @@
 from __future__ import annotations
 
 import os
-import shutil
 import signal
 import threading
 import weakref
 from collections import Counter
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import nvtx
 import onnxruntime as ort
 
-from .models import identity
-from .reports import FOLDER, new_file, quota, tell
-from .wrapping import CREATE, RUNS, wrap
+from ..common.system import append_to_file, read_file, real
+from .models import graph_name, identity
+from .reports import FOLDER, harmless, new_file, quota, tell
+from .wrapping import CREATE, RUNS, with_callback, wrap
 
 MOST_CALLS, MOST_SESSIONS = quota("profiled_calls"), quota("profiled_sessions")
+PATIENCE_SECONDS = 2
 
 
 class _OpenProfile:
-    def __init__(self, session: Any, file: Path | None) -> None:
-        """Without a file, the profile is the program's own, and we take a copy."""
-        self.file, self.calls, self.is_inherited = file, 0, False
-        self._number, self._native = session._ort_bisect_number, session._sess
-        self._pid = os.getpid()
+    """Ending a profile under a running call aborts the process, so new calls wait until the running ones are done."""
 
-    def end(self) -> str:
-        """Returns the path of the program's own. A signal's handler may come here at any point, and not return."""
-        # A child that is terminated just after its fork still holds its parent's file.
-        native, written = self._pid == os.getpid() and self._native, ""
-        if native and (not self.is_inherited or (self.file and self.calls)):
+    def __init__(self, session: Any, file: str | None) -> None:
+        """Without a file, the profile is the program's own, and we take a copy."""
+        self.file, self.is_inherited = file, False
+        self._number, self._native = session._ort_bisect_number, session._sess
+        self._begin()
+
+    def _begin(self) -> None:
+        self._pid, self._calls, self._is_ending = real.getpid(), 0, False
+        self._callers: list[int | None] = []
+        """The thread of each running call. None for one in the background."""
+        self._changed = threading.Condition()
+
+    def before_call(self, caller: int | None) -> None:
+        with self._changed:
+            if self._is_ending and self._native:
+                self._changed.wait_for(lambda: not self._native or not self._callers, PATIENCE_SECONDS)
+            self._callers.append(caller)
+            self._calls += 1
+            self._is_ending |= bool(self.file) and self._calls >= MOST_CALLS
+
+    def after_call(self, caller: int | None) -> None:
+        with self._changed:
+            self._callers.remove(caller)
+            if self._is_ending and not self._callers:
+                self.write()
+            self._changed.notify_all()
+
+    def end(self) -> None:
+        """A signal's handler may come here at any point, though not while its own thread is in ONNX Runtime."""
+        # A child that is terminated just after its fork still holds its parent's file and lock.
+        if self._pid != real.getpid():
+            return
+        with harmless, self._changed:
+            self._is_ending = True
+            if self._changed.wait_for(lambda: set(self._callers) <= {threading.get_ident()}, PATIENCE_SECONDS):
+                self.write()
+
+    def write(self) -> str:
+        """Returns the path of the program's own."""
+        native, written = self._native, ""
+        if native and (not self.is_inherited or (self.file and self._calls)):
             copy = self.file or new_file(".json")
-            tell(self._number, profile=str(copy), origin_ns=native.get_profiling_start_time_ns)
+            with harmless:
+                tell(self._number, profile=copy, origin_ns=native.get_profiling_start_time_ns)
             written = native.end_profiling()
             if not self.file:
                 with suppress(OSError):
-                    shutil.copyfile(written, copy)
+                    append_to_file(copy, read_file(written))
         self._native = None
-        _open.discard(self)
         return written
 
-    def inherit(self, descriptors: dict[Path, int]) -> None:
+    def inherit(self, descriptors: dict[str, int]) -> None:
         """In a forked child, which would write into its parent's file."""
-        self.calls, self.is_inherited = 0, True
-        if self.file and (descriptor := descriptors.get(self.file.resolve())):
+        self.is_inherited = True
+        if self.file and (descriptor := descriptors.get(self.file.rpartition("/")[2])):
             self.file = new_file(".json")
-            with self.file.open("wb") as file:
-                os.dup2(file.fileno(), descriptor, inheritable=False)
-        self._pid = os.getpid()
+            with real.open(self.file, "w") as file:
+                real.dup2(file.fileno(), descriptor, inheritable=False)
+        self._begin()
 
 
-_open: set[_OpenProfile] = set()
+_profiles: dict[int, _OpenProfile] = {}
+"""By the session's number."""
 _sessions_of: Counter[str] = Counter()
 
 
 def install() -> None:
-    ort.InferenceSession._ort_bisect_profile = None
     wrap(ort.InferenceSession, (CREATE,), _profiled)
     wrap(ort.InferenceSession, RUNS, _counted)
     wrap(ort.InferenceSession, ("run_async",), _counted_in_background)
@@ -69,79 +101,102 @@ def install() -> None:
     _catch_termination()
 
 
+def _profile_of(session: Any) -> _OpenProfile | None:
+    return _profiles.get(getattr(session, "_ort_bisect_number", 0))
+
+
 def _profiled(create: Any) -> Any:
-    locks = {os.getpid(): threading.Lock()}
+    locks = {real.getpid(): threading.Lock()}
 
     def create_session(session: Any, *arguments: Any, **named: Any) -> None:
-        if earlier := session._ort_bisect_profile:
+        if earlier := _profile_of(session):
             earlier.end()
-        model = identity(session)
         options = session._sess_options = session._sess_options or ort.SessionOptions()
+        if not isinstance(options, ort.SessionOptions):
+            create(session, *arguments, **named)
+            return
         # Threads may share the options.
-        with locks.setdefault(os.getpid(), threading.Lock()):
-            _sessions_of[model] += 1
-            as_given = options.enable_profiling, options.profile_file_prefix
-            is_own = options.enable_profiling and Path(options.profile_file_prefix).parent != FOLDER
-            prefix = None if is_own or _sessions_of[model] > MOST_SESSIONS else new_file("")
-            if prefix:
-                options.enable_profiling, options.profile_file_prefix = True, str(prefix)
+        with locks.setdefault(real.getpid(), threading.Lock()):
+            as_given, prefix = (options.enable_profiling, options.profile_file_prefix), None
+            is_own = options.enable_profiling and not options.profile_file_prefix.startswith(FOLDER)
+            with harmless:
+                _sessions_of[identity(session)] += 1
+                if not is_own and _sessions_of[identity(session)] <= MOST_SESSIONS and real.access(FOLDER, os.W_OK):
+                    prefix = new_file("")
+                    options.enable_profiling, options.profile_file_prefix = True, prefix
             try:
                 create(session, *arguments, **named)
             finally:
                 options.enable_profiling, options.profile_file_prefix = as_given
         if is_own or prefix:
-            profile = session._ort_bisect_profile = _OpenProfile(
-                session, prefix and next(FOLDER.glob(f"{prefix.name}_*"))
-            )
-            _open.add(profile)
-            weakref.finalize(session, profile.end)
-            _catch_termination()
+            with harmless:
+                _open_profile(session, prefix)
 
     return create_session
 
 
+def _open_profile(session: Any, prefix: str | None) -> None:
+    files = (f"{FOLDER}/{name}" for name in real.listdir(FOLDER))
+    file = next(file for file in files if file.startswith(prefix)) if prefix else None
+    profile = _profiles[session._ort_bisect_number] = _OpenProfile(session, file)
+    weakref.finalize(session, profile.end)
+    _catch_termination()
+
+
 def _counted(run: Any) -> Any:
     def counted_run(session: Any, *arguments: Any, **named: Any) -> Any:
-        nvtx.push_range(Path(session._model_path).stem if session._model_path else session.get_modelmeta().graph_name)
+        profile, caller = _profile_of(session), threading.get_ident()
+        if profile:
+            profile.before_call(caller)
+        with harmless:
+            nvtx.push_range(_label(session))
         try:
             return run(session, *arguments, **named)
         finally:
-            nvtx.pop_range()
-            _count(session._ort_bisect_profile)
+            with harmless:
+                nvtx.pop_range()
+                if profile:
+                    profile.after_call(caller)
 
     return counted_run
+
+
+def _label(session: Any) -> str:
+    file = identity(session).rpartition("/")[2]
+    return (file.rpartition(".")[0] or file) if session._model_path else graph_name(session)
 
 
 def _counted_in_background(run_async: Any) -> Any:
     def counted_run(session: Any, *arguments: Any, **named: Any) -> Any:
-        _count(session._ort_bisect_profile)
-        return run_async(session, *arguments, **named)
+        if not (profile := _profile_of(session)):
+            return run_async(session, *arguments, **named)
+        arguments, named = with_callback(arguments, named, lambda outputs, error: profile.after_call(None))
+        profile.before_call(None)
+        try:
+            return run_async(session, *arguments, **named)
+        except Exception:
+            with harmless:
+                profile.after_call(None)
+            raise
 
     return counted_run
 
 
-def _count(profile: _OpenProfile | None) -> None:
-    if profile:
-        profile.calls += 1
-        if profile.file and profile.calls >= MOST_CALLS:
-            profile.end()
-
-
 def _ending_own_profile(end_profiling: Any) -> Any:
     def end(session: Any) -> Any:
-        profile = session._ort_bisect_profile
+        profile = _profile_of(session)
         if profile and profile.file:
             return ""
-        return profile.end() if profile and not profile.is_inherited else end_profiling(session)
+        return profile.write() if profile and not profile.is_inherited else end_profiling(session)
 
     return end
 
 
 def _ending_profiles_first(leave: Any) -> Any:
-    def end_and_leave(*arguments: Any) -> None:
-        for profile in list(_open):
+    def end_and_leave(*arguments: Any, **named: Any) -> None:
+        for profile in list(_profiles.values()):
             profile.end()
-        leave(*arguments)
+        leave(*arguments, **named)
 
     return end_and_leave
 
@@ -151,13 +206,18 @@ def _catch_termination() -> None:
 
     def terminate(number: int, frame: object) -> None:
         signal.signal(number, signal.SIG_DFL)
-        os.kill(os.getpid(), number)
+        real.kill(real.getpid(), number)
 
     if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
         signal.signal(signal.SIGTERM, _ending_profiles_first(terminate))
 
 
 def _inherit() -> None:
-    descriptors = {link.resolve(): int(link.name) for link in Path("/proc/self/fd").iterdir()}
-    for profile in _open:
-        profile.inherit(descriptors)
+    descriptors = {}
+    with harmless:
+        for number in real.listdir("/proc/self/fd"):
+            # One of them was the listing's own.
+            with suppress(FileNotFoundError):
+                descriptors[real.readlink(f"/proc/self/fd/{number}").rpartition("/")[2]] = int(number)
+        for profile in _profiles.values():
+            profile.inherit(descriptors)

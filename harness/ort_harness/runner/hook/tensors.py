@@ -6,61 +6,95 @@ import ctypes
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, Dict, Tuple
+from typing import Any, Dict, NamedTuple, Tuple
 
 import numpy as np
 import onnxruntime as ort
 
 from ..common.values import flatten
-from .wrapping import wrap
+from .reports import harmless
+from .wrapping import argument, with_callback, wrap
 
 Tensors = Dict[Tuple[str, str], Any]
 """Arrays by name and part."""
+FEEDS = ("input_feed", "input_dict_ort_values")
+UNREADABLE = object()
 
 
-def watch_calls(is_wanted: Callable[[Any], bool], on_inputs: Callable[[Any, Tensors, bool], Any]) -> None:
-    """`on_inputs` is also told whether the call uses an `IOBinding`.
+class Reading(NamedTuple):
+    tensors: Tensors
+    unread: list[str]
+    """The names of the values that are on a device, or of a kind that has no arrays."""
 
-    It may return a function, which after the call is given a function that fetches the outputs.
+
+def watch_calls(is_wanted: Callable[[Any], bool], new_call: Callable[[Any, Reading, list[str], bool], Any]) -> None:
+    """`new_call` gets the session, the inputs, the outputs' names, and whether the call uses an `IOBinding`.
+
+    What it returns is told that the call `raised`, or, if it `is_wanted`, that the call `succeeded`.
     """
 
-    def begin(session: Any, feeds: Callable[[], dict[str, Any]], is_bound: bool = False) -> Any:
-        if is_wanted(session):
-            inputs = _arrays({name: _as_taken(feed) for name, feed in feeds().items()})
-            if on_outputs := on_inputs(session, inputs, is_bound):
-                return on_outputs
-        return lambda outputs: None
+    def begin(session: Any, names: Any, feeds: Callable[[], Any], is_bound: bool = False) -> Any:
+        with harmless:
+            if is_wanted(session):
+                given = feeds()
+                # Malformed arguments are for ONNX Runtime to refuse.
+                inputs = {str(name): _as_taken(given[name]) for name in given} if isinstance(given, dict) else {}
+                wanted = list(map(str, names)) if isinstance(names, (list, tuple)) else []
+                return new_call(session, _read(inputs), wanted, is_bound)
+        return None
 
-    def named_outputs(session: Any, names: Any, values: Any) -> Tensors:
-        return _arrays(dict(zip(names or [each.name for each in session.get_outputs()], values)))
+    def end(call: Any, session: Any, names: Any, values: Callable[[], Any]) -> None:
+        with harmless:
+            if call and call.is_wanted():
+                # A subclass may override `get_outputs`.
+                names = names if names is not None and len(names) else [each.name for each in session._outputs_meta]
+                call.succeeded(_read(dict(zip(names, values()))))
+
+    def attempt(call: Any, run: Callable[[], Any]) -> Any:
+        try:
+            return run()
+        except Exception as error:
+            with harmless:
+                if call:
+                    call.raised(error)
+            raise
+
+    def begin_with_feeds(session: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, Any]:
+        names = argument(arguments, named, 0, "output_names")
+        return names, begin(session, names, lambda: argument(arguments, named, 1, *FEEDS))
 
     def with_feeds(run: Any) -> Any:
-        def watched(session: Any, output_names: Any, *arguments: Any, **named: Any) -> Any:
-            feeds = arguments[0] if arguments else named.get("input_feed", named.get("input_dict_ort_values", {}))
-            end = begin(session, lambda: feeds)
-            values = run(session, output_names, *arguments, **named)
-            end(partial(named_outputs, session, output_names, values))
+        def watched(session: Any, *arguments: Any, **named: Any) -> Any:
+            names, call = begin_with_feeds(session, arguments, named)
+            values = attempt(call, partial(run, session, *arguments, **named))
+            end(call, session, names, lambda: values)
             return values
 
         return watched
 
     def in_background(run_async: Any) -> Any:
-        def watched(session: Any, output_names: Any, input_feed: Any, callback: Any, *more: Any, **named: Any) -> Any:
-            def on_end(values: Any, user_data: Any, error: str) -> Any:
+        def watched(session: Any, *arguments: Any, **named: Any) -> Any:
+            def on_end(values: Any, error: str) -> None:
                 if not error:
-                    end(partial(named_outputs, session, output_names, values))
-                return callback(values, user_data, error)
+                    end(call, session, names, lambda: values)
+                elif call:
+                    call.raised(error)
 
-            end = begin(session, lambda: input_feed)
-            return run_async(session, output_names, input_feed, on_end, *more, **named)
+            names, call = begin_with_feeds(session, arguments, named)
+            arguments, named = with_callback(arguments, named, on_end)
+            return attempt(call, partial(run_async, session, *arguments, **named))
 
         return watched
 
     def with_binding(run: Any) -> Any:
-        def watched(session: Any, iobinding: Any, *arguments: Any, **named: Any) -> Any:
-            end = begin(session, lambda: {name: read() for name, read in _bound(iobinding, "inputs").items()}, True)
-            result = run(session, iobinding, *arguments, **named)
-            end(lambda: named_outputs(session, list(_bound(iobinding, "outputs")), iobinding.get_outputs()))
+        def watched(session: Any, *arguments: Any, **named: Any) -> Any:
+            binding = argument(arguments, named, 0, "iobinding")
+            if not isinstance(binding, ort.IOBinding):
+                return run(session, *arguments, **named)
+            names, inputs = list(_bound(binding, "outputs")), _bound(binding, "inputs")
+            call = begin(session, names, lambda: {name: read() for name, read in inputs.items()}, True)
+            result = attempt(call, partial(run, session, *arguments, **named))
+            end(call, session, names, partial(ort.IOBinding.get_outputs, binding))
             return result
 
         return watched
@@ -101,16 +135,23 @@ def _watch_bindings() -> None:
 
 
 def _at_address(device_type: str, device_id: int, element_type: Any, shape: Any, buffer_ptr: int) -> Any:
-    """None for an address on a device, and for a type that numpy lacks."""
+    """`UNREADABLE` for an address on a device, and for a type that numpy lacks."""
     if device_type != "cpu" or isinstance(element_type, int):
-        return None
+        return UNREADABLE
     values = np.empty(shape, element_type)
     ctypes.memmove(values.ctypes.data, buffer_ptr, values.nbytes)
     return values
 
 
-def _arrays(values: dict[str, Any]) -> Tensors:
-    return {(name, part): array for name, value in values.items() for part, array in flatten(value)}
+def _read(values: dict[str, Any]) -> Reading:
+    reading = Reading({}, [])
+    for name, value in values.items():
+        parts = {(name, part): array for part, array in flatten(value)}
+        reading.tensors.update(parts)
+        is_empty = value is None or (isinstance(value, (list, tuple, dict)) and not value)
+        if not (parts or is_empty):
+            reading.unread.append(name)
+    return reading
 
 
 def _as_taken(feed: Any) -> Any:

@@ -4,6 +4,8 @@ import os
 import sys
 
 RUNNER = __file__.rsplit("/", 3)[0]
+VARIABLES_FILE = "hook-variables"
+TOLD = {name: value for name, value in os.environ.items() if name.startswith("ORT_BISECT_")}
 
 
 class _Finder:
@@ -31,12 +33,35 @@ class _Finder:
 
 
 def _install() -> None:
-    is_wanted = "ORT_BISECT_REPORTS" in os.environ and "ort_runner.hook" not in sys.modules
-    if is_wanted and hasattr(sys.modules["onnxruntime"], "InferenceSession"):
-        # Putting the runner's parent folder on the path would expose the tool's own site-packages.
-        package = sys.modules["ort_runner"] = type(sys)("ort_runner")
-        package.__path__ = [RUNNER]
-        __import__("ort_runner.hook").hook.install()
+    if "ort_runner.hook" in sys.modules or not hasattr(sys.modules.get("onnxruntime"), "InferenceSession"):
+        return
+    try:
+        if "ORT_BISECT_REPORTS" not in TOLD:
+            TOLD.update(_told_to_an_ancestor())
+        if "ORT_BISECT_REPORTS" in TOLD:
+            # Putting the runner's parent folder on the path would expose the tool's own site-packages.
+            package = sys.modules["ort_runner"] = type(sys)("ort_runner")
+            package.__path__ = [RUNNER]
+            __import__("ort_runner.hook").hook.install()
+    except Exception:
+        # The parent sees in the loader's log that this process went unwatched.
+        return
+
+
+def _told_to_an_ancestor() -> "dict[str, str]":
+    """For a child that was given none of its parent's variables. The runner's last argument is its folder."""
+    pid = os.getppid()
+    while pid:
+        folder = _read(f"/proc/{pid}/cmdline").rstrip("\0").rpartition("\0")[2]
+        if folder.startswith("/") and os.access(f"{folder}/{VARIABLES_FILE}", os.R_OK):
+            return dict(each.split("=", 1) for each in _read(f"{folder}/{VARIABLES_FILE}").split("\0"))
+        pid = int(_read(f"/proc/{pid}/stat").rpartition(")")[2].split()[1])
+    return {}
+
+
+def _read(path: str) -> str:
+    with open(path, "rb") as file:  # noqa: PTH123
+        return os.fsdecode(file.read())
 
 
 sys.meta_path.insert(0, _Finder())  # type: ignore[arg-type]

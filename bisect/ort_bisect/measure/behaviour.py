@@ -1,0 +1,80 @@
+"""What a program does beside its sessions' results: how many calls it makes, which raise, and what it prints.
+
+A program may vary in these by itself. So a difference counts only once it is known to be steady.
+"""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import NamedTuple
+
+from ort_harness.outputs.calls import ProgramCalls, StageCalls
+from ort_harness.outputs.comparing import OutputChange
+
+
+class Trait(StrEnum):
+    """Of a stage, the gravest first."""
+
+    FAILS_TO_LOAD = "fails to load"
+    RAISES = "raises"
+    IS_CALLED = "is called"
+    COUNT = "count"
+    PRINTS = "prints"
+    """Of the program as a whole."""
+
+
+class Fact(NamedTuple):
+    trait: Trait
+    stage: str = ""
+
+    def __str__(self) -> str:
+        """Its key in `Workload.is_steady`."""
+        return f"{self.trait}:{self.stage}"
+
+
+ERRORS = (Trait.FAILS_TO_LOAD, Trait.RAISES)
+PRINTED = Fact(Trait.PRINTS)
+NO_CALLS = StageCalls()
+
+
+def differing_facts(old: ProgramCalls, new: ProgramCalls) -> list[Fact]:
+    """Those about their stages."""
+    facts = []
+    for stage in {**old.stages, **new.stages}:
+        before, after = (_traits(side.stages.get(stage, NO_CALLS)) for side in (old, new))
+        facts += [Fact(trait, stage) for trait in before if before[trait] != after[trait]]
+    return facts
+
+
+def call_changes(old: ProgramCalls, new: ProgramCalls, is_steady: Mapping[str, bool]) -> list[OutputChange]:
+    """One for each stage whose calls differ steadily."""
+    stages = dict.fromkeys(fact.stage for fact in differing_facts(old, new) if is_steady.get(str(fact)))
+    return [_change(stage, old.stages.get(stage, NO_CALLS), new.stages.get(stage, NO_CALLS)) for stage in stages]
+
+
+def new_error(before: StageCalls, after: StageCalls) -> str:
+    """One that only `after` has had, or nothing."""
+    if after.load_error and not before.load_error:
+        return after.load_error
+    taken = {call.inputs.digest for call in before.kept}
+    new = {digest: error for digest, error in after.raised.items() if digest not in before.raised}
+    of_equal_inputs = [error for digest, error in new.items() if digest in taken]
+    of_a_new_kind = [error for error in new.values() if error not in before.raised.values()]
+    return next(iter(of_equal_inputs + of_a_new_kind), "")
+
+
+def _traits(calls: StageCalls) -> dict[Trait, int]:
+    return {
+        Trait.FAILS_TO_LOAD: bool(calls.load_error),
+        Trait.RAISES: bool(calls.raised),
+        Trait.IS_CALLED: bool(calls.count),
+        Trait.COUNT: calls.count,
+    }
+
+
+def _change(stage: str, old: StageCalls, new: StageCalls) -> OutputChange:
+    text = f"had {old.count:,} calls that succeeded, and has {new.count:,}"
+    if error := new_error(old, new):
+        text += ". Making its session now fails" if error == new.load_error else ". Calls now raise"
+    elif error := new_error(new, old):
+        text += ". Making its session used to fail" if error == old.load_error else ". Calls used to raise"
+    return OutputChange(f"{stage} calls", text, stage=stage, error=error)
