@@ -49,6 +49,8 @@ class Explainer:
         """The same change with its findings and profiles. Asked again, it runs no process."""
         if change.is_bound:
             return change
+        # A check rests on the outputs, so they get the time that is left before the profiles do.
+        outputs = self._changed_outputs(change)
         names = self._profiler.profiles(change) if with_profiles else None
         profiles = [load_profile(self._store, name) for name in names or ()]
         costs = self._cost(change, profiles) if with_profiles else []
@@ -58,7 +60,7 @@ class Explainer:
         found = diff(*profiles, measured_ratio=ratio, measured_slowdown=slowdown) if profiles else []
         # A change of device explains everything else. A changed output leads only where nothing else was measured.
         fallbacks = [each for each in found if each.figures.get("whole_session")]
-        others, outputs = [each for each in found if each not in fallbacks], self._changed_outputs(change)
+        others = [each for each in found if each not in fallbacks]
         parts = run_time_findings(partial(self._levels, change)) if about_speed and self._is_run_time(change) else []
         findings = [
             *fallbacks,

@@ -344,10 +344,12 @@ class Sampler:
     def _bound(self, metric: Metric, trial: Trial, purpose: Purpose, stopped: StillComputing) -> Bound | None:
         """The highest that is known for the trial. None if the stop is a failure like any other."""
         bound = Bound.of(metric, stopped)
-        if not bound or purpose.is_an_experiment or any(each.figures for each in self._log.samples_of(trial)):
+        if not bound or any(each.figures for each in self._log.samples_of(trial)):
             return None
         if known := self.bounds.get(trial):
             return max(known, bound, key=lambda each: each.value) if known.metric.key == bound.metric.key else bound
+        if purpose.is_an_experiment:
+            return None
         closest = bound.closest(self._log)
         if not closest and trial not in self._postponed:
             self._postponed.add(trial)
