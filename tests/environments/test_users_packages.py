@@ -216,8 +216,22 @@ def test_a_lock_file_gives_its_versions_and_its_project(project, lock, named):
     assert (versions["tiny"], set(versions)) == ("1", {"tiny", "mine"})
 
 
-def test_a_lock_of_another_project_is_passed_over_with_a_note(project):
-    (project / "uv.lock").write_text(LISTS["uv.lock"].replace('"mine"', '"renamed"'))
+@pytest.mark.parametrize(
+    ("lock", "text"),
+    [
+        ("uv.lock", LISTS["uv.lock"].replace('"mine"', '"renamed"')),
+        ("pylock.toml", 'packages = [{ name = "tiny", version = "1" }]'),
+    ],
+    ids=["renamed", "invalid"],
+)
+def test_a_lock_that_its_own_tool_refuses_still_gives_its_versions(project, lock, text):
+    (project / lock).write_text(text)
+    assert resolved(packages_of(project / "pyproject.toml", [])).versions["tiny"] == "1"
+
+
+def test_a_lock_that_does_not_fit_its_project_is_passed_over_with_a_note(project):
+    (project / "uv.lock").write_text(LISTS["uv.lock"])
+    (project / "pyproject.toml").write_text(PROJECT.replace('"tiny"', '"tiny>1"'))
     found = resolved(packages_of(project / "pyproject.toml", notes := []))
     found.layer()
     assert found.versions["tiny"] == "2"

@@ -1,7 +1,6 @@
 """Turns a file that lists packages into what uv can install. uv itself reads requirements files and projects."""
 
 import re
-from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -12,7 +11,13 @@ from ort_builds.errors import BadCandidate
 from ort_builds.index.catalog import Catalog
 from ort_builds.installing.uv import InstallFailed
 from ort_builds.user_packages.environment import Package, UsersEnvironment
-from ort_builds.user_packages.locks import read_pipfile_lock, read_poetry_lock, read_pylock, read_uv_lock
+from ort_builds.user_packages.locks import (
+    locked_versions,
+    read_pipfile_lock,
+    read_poetry_lock,
+    read_pylock,
+    read_uv_lock,
+)
 from ort_builds.user_packages.requirements import (
     PackageList,
     Requirements,
@@ -113,13 +118,14 @@ def _project(path: Path, catalog: Catalog, python: str) -> PackageList:
     if lock := next((folder / name for name in TOML_LOCKS if (folder / name).is_file()), None):
         caveat = say("{lock} does not fit {file}, and was not used.", lock=named(lock.name), file=named(path.name))
         unlocked = Requirements(folder, file=path, caveat=caveat)
-        readings = [unlocked]
-        with suppress(InstallFailed, PylockValidationError):  # The lock is invalid, or is another project's.
-            readings.insert(0, Requirements(folder, file=path, constraints=_pins(_read(lock, catalog, python))))
+        readings = [Requirements(folder, file=path, constraints=_pins(lock, catalog, python)), unlocked]
     pythons = project.get("requires-python") or poetry.get("dependencies", {}).get("python", "")
     return PackageList(with_project(readings), allowed_pythons(pythons))
 
 
-def _pins(lock: PackageList) -> tuple[str, ...]:
-    reading = lock.readings[0]
+def _pins(lock: Path, catalog: Catalog, python: str) -> tuple[str, ...]:
+    try:
+        reading = _read(lock, catalog, python).readings[0]
+    except (InstallFailed, PylockValidationError):  # The project was renamed, or the lock lacks a required key.
+        return locked_versions(lock)
     return (*reading.constraints, *(line for line in reading.lines if re.match(r"[\w.-]+==", line)))

@@ -125,6 +125,12 @@ def read_pipfile_lock(path: Path) -> PackageList:
     return PackageList([Requirements(path.parent, lines, is_complete=True)], pythons)
 
 
+def locked_versions(path: Path) -> tuple[str, ...]:
+    """A constraint for each package of a TOML lock, whether or not its own tool would take that file."""
+    table = read_toml(path)
+    return _version_ranges(table.get("package") or table.get("packages", []))
+
+
 def _version_ranges(locked: Iterable[dict[str, Any]]) -> tuple[str, ...]:
     """A constraint for each package. It is a range where several versions are locked, for different Pythons."""
     versions = defaultdict(list)
