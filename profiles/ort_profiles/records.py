@@ -13,8 +13,9 @@ class StageTimes:
     """One stage's time per item in one process, in nanoseconds, warm-up left out."""
 
     p50: float
-    p90: float
-    p99: float
+    p90: float | None = None
+    p99: float | None = None
+    """These two are None where there were too few items to bear them."""
     alone: float | None = None
     """The median with no other stage running, where that was measured."""
     load: float | None = None
