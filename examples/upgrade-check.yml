@@ -31,7 +31,8 @@ jobs:
       - uses: actions/cache/restore@v4
         id: cache
         with:
-          path: ~/.cache/ort-bisect
+          # Only the wheels from the index: the rest may hold your own code and the addresses of your packages.
+          path: ~/.cache/ort-bisect/downloads
           # A cache entry is never updated, so each run saves a new one and starts from the last.
           key: ort-bisect-${{ runner.os }}-${{ hashFiles('requirements.txt') }}-${{ github.run_id }}
           restore-keys: ort-bisect-${{ runner.os }}-${{ hashFiles('requirements.txt') }}-
@@ -42,7 +43,7 @@ jobs:
         if: ${{ !cancelled() }}
         uses: actions/cache/save@v4
         with:
-          path: ~/.cache/ort-bisect
+          path: ~/.cache/ort-bisect/downloads
           key: ${{ steps.cache.outputs.cache-primary-key }}
       - name: Post the report to the job's summary
         if: ${{ !cancelled() && hashFiles('ort-bisect.db') != '' }}

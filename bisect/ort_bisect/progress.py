@@ -42,7 +42,8 @@ class ConsoleProgress(Progress):
         self._console.print(Text(printable(without_credentials(text))))
 
     def doing(self, text: str) -> None:
-        self._status.update(Text.assemble(printable(text), "  ", (printable(self._outlook), "dim")))
+        text = printable(without_credentials(text))
+        self._status.update(Text.assemble(text, "  ", (printable(self._outlook), "dim")))
 
     def outlook(self, text: str) -> None:
         stage = text.partition(";")[0]

@@ -13,6 +13,7 @@ from ort_bisect.measure.metrics import load_metric
 from ort_bisect.measure.workload import open_workloads
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
+from ort_builds.credentials import without_credentials
 from ort_builds.source import carried
 from ort_builds.source.recipe import minor_version
 from ort_common.devices import DEVICES, default_device
@@ -57,14 +58,16 @@ def build(*revisions: str, out: Path, options: Options | None = None, progress: 
             targets = sources.pythons.for_comparing([replace(each, built_for=built_for) for each in commits])
             targets = [replace(each, python=targets[0].python, needs=needs) for each in targets]
             out.mkdir(parents=True, exist_ok=True)
-            built = _build_all(builds, targets, out)
+            private = list(filter(None, [options.build_command, options.build_in, *options.build_flags]))
+            built = _build_all(builds, targets, out, private)
             if not builds.are_alike(targets):
                 progress.say("One of them cannot be built lean. So that they compare, all are built in full.")
-                built = _build_all(builds, [replace(t, candidate=replace(t.candidate, way=FULL)) for t in targets], out)
+                in_full = [replace(each, candidate=replace(each.candidate, way=FULL)) for each in targets]
+                built = _build_all(builds, in_full, out, private)
             return BuiltFolder(str(out), built)
 
 
-def _build_all(builds: Builds, targets: Sequence[Target], out: Path) -> list[Built]:
+def _build_all(builds: Builds, targets: Sequence[Target], out: Path, private: Sequence[str]) -> list[Built]:
     """Build the targets, and put each into the folder as it ends."""
     built: dict[Target, Built] = {}
     while waiting := [each for each in targets if each not in built]:
@@ -74,8 +77,8 @@ def _build_all(builds: Builds, targets: Sequence[Target], out: Path) -> list[Bui
         for target in finished:
             outcome, commit = builds.outcome(target), target.candidate.commit
             assert outcome and commit
-            file = carried.pack(outcome, builds.queue(target).builder.kind(), out)
+            file = carried.pack(outcome, builds.queue(target).builder.kind(), out, private)
             wheel, is_lean = str(file) if outcome.wheel else None, bool(outcome.record and outcome.record.is_lean)
-            error = f"{outcome.error} (log: {outcome.log})" if outcome.error else None
+            error = f"{without_credentials(outcome.error)} (log: {outcome.log})" if outcome.error else None
             built[target] = Built(commit.id, commit.subject, wheel, error, is_lean, outcome.seconds)
     return [built[each] for each in targets]

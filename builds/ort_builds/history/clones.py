@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ort_builds.cache.files import replacing
-from ort_builds.history.commands import GitFailed, query, run, run_offline
+from ort_builds.history.commands import GitFailed, lend_credentials, query, run, run_offline
 
 ANSWER_SECONDS = 30
 
@@ -18,6 +18,11 @@ def remotes(git_dir: Path) -> dict[str, str]:
     return {name: query(git_dir, "remote", "get-url", name) for name in query(git_dir, "remote").split()}
 
 
+def set_remote(git_dir: Path, name: str, url: str) -> None:
+    """Its credentials stay out of the cache, which may be shared or uploaded."""
+    query(git_dir, "config", f"remote.{name}.url", lend_credentials(url))
+
+
 def borrow(lender: Path, git_dir: Path) -> None:
     """Let the repository at `git_dir` read the objects of `lender`, and fetch for itself those that it lacks."""
     common = Path(query(lender, "rev-parse", "--path-format=absolute", "--git-common-dir"))
@@ -27,7 +32,7 @@ def borrow(lender: Path, git_dir: Path) -> None:
     else:
         (git_dir / "shallow").unlink(missing_ok=True)
     for name, url in remotes(lender).items():
-        query(git_dir, "config", f"remote.{name}.url", url)
+        set_remote(git_dir, name, url)
         if _promises_blobs(lender, name):
             query(git_dir, "config", f"remote.{name}.promisor", "true")
             query(git_dir, "config", f"remote.{name}.partialclonefilter", "blob:none")
@@ -55,6 +60,7 @@ def create(git_dir: Path, url: str | None = None) -> None:
     draft = git_dir.with_name(f"{git_dir.name}.draft")
     shutil.rmtree(draft, ignore_errors=True)
     if url:
+        url = lend_credentials(url)
         check_answers(git_dir.parent, url)
         run(
             git_dir.parent, "clone", "--bare", "--quiet", "--origin=origin", "--filter=blob:none", "--", url, draft.name

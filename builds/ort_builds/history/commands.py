@@ -1,6 +1,7 @@
 """Runs git, unattended."""
 
 import os
+import re
 import shutil
 import subprocess
 import textwrap
@@ -28,6 +29,9 @@ _UNATTENDED = {
     "GIT_HTTP_LOW_SPEED_LIMIT": "1",
     "GIT_HTTP_LOW_SPEED_TIME": "120",
 }
+_WITH_CREDENTIALS = re.compile(r"(https?://)([^/]*@)([^/]*/?)(.*)")
+_lent: dict[str, str] = {}
+"""The URLs that git is to use in place of those that `lend_credentials` gave."""
 _SETTINGS = ["gc.auto=0", "maintenance.auto=false", "core.hooksPath=/dev/null", "core.fsmonitor=false"]
 
 
@@ -37,7 +41,28 @@ class GitFailed(Exception):
 
 def environment() -> dict[str, str]:
     """This process's variables, for a program that may call git and has nobody to ask."""
-    return {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES} | _UNATTENDED
+    inherited = {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
+    return inherited | _own_variables()
+
+
+def lend_credentials(url: str) -> str:
+    """The URL to write into a repository, without its credentials. This process's gits get them by a variable."""
+    if not (found := _WITH_CREDENTIALS.fullmatch(url)):
+        return url
+    scheme, userinfo, host, path = found.groups()
+    # A submodule's URL may be relative to this one.
+    _lent.setdefault(scheme + host, scheme + userinfo + host)
+    _lent[scheme + host + path] = url
+    return scheme + host + path
+
+
+def _own_variables() -> dict[str, str]:
+    variables, count = dict(_UNATTENDED), int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+    for number, (bare, whole) in enumerate(list(_lent.items()), count):
+        variables[f"GIT_CONFIG_KEY_{number}"] = f"url.{whole}.insteadOf"
+        variables[f"GIT_CONFIG_VALUE_{number}"] = bare
+        variables["GIT_CONFIG_COUNT"] = str(number + 1)
+    return variables
 
 
 def query(git_dir: Path, *arguments: str) -> str:
@@ -49,7 +74,7 @@ def run_offline(folder: Path, *arguments: str, stdin: str = "") -> str:
     """Git's answer from what is on disk. It starts no other process and soon ends, so it needs no supervisor."""
     # GitPython can add variables, and cannot remove any.
     command = ["env", *(f"--unset={name}" for name in _REPOSITORY_VARIABLES), *_git(folder, *arguments)]
-    with _start(command, stdin=subprocess.PIPE, env=_UNATTENDED | {"GIT_NO_LAZY_FETCH": "1"}) as process:
+    with _start(command, stdin=subprocess.PIPE, env=_own_variables() | {"GIT_NO_LAZY_FETCH": "1"}) as process:
         output, errors = process.communicate(stdin.encode())
     return _printed(process.returncode, output, errors)
 

@@ -10,7 +10,7 @@ from ort_builds.cache.entries import Cache, fingerprint
 from ort_builds.credentials import without_credentials
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.history import clones
-from ort_builds.history.commands import GitFailed, query, run, run_offline
+from ort_builds.history.commands import GitFailed, lend_credentials, query, run, run_offline
 
 UPSTREAM = "https://github.com/microsoft/onnxruntime.git"
 
@@ -51,6 +51,7 @@ class Repository:
     def cached(cls, url: str, cache: Cache) -> "Repository | None":
         """An earlier clone as it is, with no fetch."""
         ours = cache.entry("clones", fingerprint(url))
+        lend_credentials(url)
         return cls(ours, ours, url, cache) if ours.exists() else None
 
     @classmethod
@@ -77,6 +78,7 @@ class Repository:
             try:
                 if ours.exists():
                     clones.remove_stale_locks(ours)
+                    clones.set_remote(ours, "origin", url)
                     clones.fetch(ours, "origin", "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
                 else:
                     clones.create(ours, url)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
 
 import msgspec
 
@@ -22,7 +23,7 @@ class BuildRecord:
     device: str
     toolchain: dict[str, str]
     options: list[str]
-    """The options of `ort-bisect build` that give another of its kind, except `--operators`."""
+    """The options of `ort-bisect build` that give another of its kind, except `--operators` and private values."""
     operators: list[str] | None = None
     """What a lean build was asked to hold."""
     left_out: frozenset[str] = frozenset()
@@ -45,6 +46,14 @@ def stamp(wheel: Path, record: BuildRecord, library: Path | None) -> None:
             archive.write(library, LIBRARY)
         metadata = next((name.removesuffix("METADATA") for name in names if name.endswith(".dist-info/METADATA")), "")
         archive.writestr(f"{metadata}{FILE}", msgspec.json.encode(record))
+
+
+def copy_with_record(wheel: IO[bytes], copy: IO[bytes], record: BuildRecord) -> None:
+    """Copies a wheel, with this record in place of its own."""
+    with zipfile.ZipFile(wheel) as source, zipfile.ZipFile(copy, "w") as target:
+        for member in source.infolist():
+            is_record = member.filename.rpartition("/")[2] == FILE
+            target.writestr(member, msgspec.json.encode(record) if is_record else source.read(member), compresslevel=1)
 
 
 def read_record(wheel: Path) -> BuildRecord | None:

@@ -13,6 +13,7 @@ from ort_builds.errors import Unavailable, Untestable
 from ort_builds.history import Repository
 from ort_builds.history.commands import GitFailed
 from ort_builds.index.build_record import BuildRecord, stamp
+from ort_builds.index.private_options import shareable
 from ort_builds.source.builder import BuildOutcome
 from ort_builds.source.built_in import BuiltInBuild, Made
 from ort_builds.source.lean.build import NeedsFullBuild
@@ -51,7 +52,8 @@ class CommitBuild:
             try:
                 unfetched = checkout.switch(self.repo, commit_id)
                 made = self._make(commit_id, checkout, shell)
-                wheel, record = Path(shutil.copy(_the_wheel(made.wheels), folder)), self._record(commit_id, made)
+                wheel = Path(shutil.copy(_the_wheel(made.wheels), folder))
+                record = shareable(self._record(commit_id, made))
                 stamp(wheel, record, next(iter(made.libraries), None))
                 outcome = replace(outcome, wheel=wheel, record=record)
             except StepFailed as failure:
@@ -64,6 +66,8 @@ class CommitBuild:
                 outcome = replace(outcome, error=str(error))
             except GitFailed as error:
                 outcome = replace(outcome, error=f"cannot fetch its source: {error}", transient=True)
+            finally:
+                build_log.remove_credentials(shell.log)
         if outcome.error and shutil.disk_usage(folder).free < FULL_DISK_BYTES:
             raise Unavailable(f"the disk of {cache.root} is full. Run `ort-bisect cache prune`, or make room.")
         return replace(outcome, seconds=time.monotonic() - started)
@@ -94,7 +98,8 @@ class CommitBuild:
             "ORT_BISECT_COMMIT": commit_id,
             "ORT_BISECT_DEVICE": self.recipe.device.name,
         }
-        replace(shell, variables=variables).run(["sh", "-c", self.recipe.build_command], checkout.source)
+        command = ["sh", "-c", self.recipe.build_command]
+        replace(shell, variables=variables).run(command, checkout.source, logged_as="(the build command)")
         return Made(list(wheel_dir.glob("*.whl")), list(wheel_dir.glob("libonnxruntime.so*")))
 
     def _watcher(self, commit_id: str, log: Path) -> Callable[[], None]:

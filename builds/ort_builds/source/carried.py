@@ -11,7 +11,8 @@ from typing import Self
 import msgspec
 
 from ort_builds.cache.files import replacing
-from ort_builds.index.build_record import BuildRecord, read_record
+from ort_builds.index.build_record import BuildRecord, copy_with_record, read_record
+from ort_builds.index.private_options import shareable, without_words_of
 from ort_builds.index.wheels import PythonVersion, Wheel
 from ort_builds.source.builder import BuildOutcome
 from ort_builds.source.recipe import operator_option
@@ -29,21 +30,28 @@ class _FailedBuild:
     error: str
 
 
-def pack(outcome: BuildOutcome, kind: str, folder: Path) -> Path | None:
-    """Write the wheel or the failure into `folder`, and return that file. A transient failure is not written."""
+def pack(outcome: BuildOutcome, kind: str, folder: Path, private: Collection[str] = ()) -> Path | None:
+    """Write the wheel or the failure into `folder`, and return that file. A transient failure is not written.
+
+    `private` are the values of options that an error may quote.
+    """
     label = f"{outcome.commit[:10]}_{kind[:6]}"
     if outcome.wheel:
         # All commits of a release cycle give one file name, so the label goes where a wheel's build number does.
         name, version, *tags = outcome.wheel.name.split("-")
         path = folder / "-".join([name, version, f"0g{label}", *tags[-3:]])
         with outcome.wheel.open("rb") as wheel, replacing(path) as copy:
-            shutil.copyfileobj(wheel, copy)
+            if outcome.record and outcome.record != shareable(outcome.record):
+                copy_with_record(wheel, copy, shareable(outcome.record))
+            else:
+                shutil.copyfileobj(wheel, copy)
         return path
     if outcome.transient:
         return None
     path = folder / f"{label}{FAILURE_ENDING}"
+    error = without_words_of(private, outcome.error or "")
     with replacing(path) as file:
-        file.write(msgspec.json.encode(_FailedBuild(outcome.commit, kind, outcome.error or "")))
+        file.write(msgspec.json.encode(_FailedBuild(outcome.commit, kind, error)))
     return path
 
 

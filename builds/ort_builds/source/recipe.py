@@ -14,6 +14,7 @@ from ort_builds.errors import BadCandidate
 from ort_builds.nvidia.gpus import gpus_to_build_for
 from ort_builds.source.builder import BuildSettings
 from ort_common.devices import Device
+from ort_common.sentences import HIDDEN
 
 REVISION = 3
 """Raise this when a change to how commits are built changes their wheels."""
@@ -42,6 +43,8 @@ class Recipe:
                 settings.build_command, shapes_built_in=bool(settings.build_in or settings.flags or settings.patches)
             )
             return cls(settings.device, settings.build_command, _script_checksums(settings.build_command))
+        if HIDDEN in (settings.build_in, *settings.flags):
+            raise BadCandidate(f"in place of {HIDDEN}, give the value with which the other wheels were built.")
         architectures: tuple[int, ...] = ()
         driver = None
         if settings.device.needs_cuda:
@@ -102,6 +105,8 @@ def operator_option(operators: Collection[str] | None, more: Collection[str]) ->
 def check_build_command(command: str, *, shapes_built_in: bool) -> None:
     if not command.strip():
         raise BadCandidate("--build-command is empty. Give a command, or leave it out for the built-in build.")
+    if command == HIDDEN:
+        raise BadCandidate(f"in place of {HIDDEN}, give --build-command the command that built the other wheels.")
     if shapes_built_in:
         raise BadCandidate(
             "--build-in, build flags and patches shape the built-in build, which --build-command replaces. "

@@ -1,12 +1,17 @@
 """Reads a build's log: how far it has come, why it failed, and whose fault that is."""
 
+import os
 import re
 import signal
 import textwrap
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
+
+from ort_builds.cache.files import replacing
+from ort_builds.credentials import without_credentials
 
 MAX_ERROR_LENGTH = 500
 MAX_CMAKE_LINES = 200
@@ -66,7 +71,16 @@ def diagnose(log: Path, offset: int, status: int, source: Path) -> Diagnosis:
     else:
         error = f"the build ended with status {status}: {last}".rstrip(": ")
     error = re.sub(rf"({re.escape(str(source))}|(\.\./)+source)/", "", error).replace(f"{source.parent}/", "")
-    return Diagnosis(textwrap.shorten(error, MAX_ERROR_LENGTH, placeholder=" ..."), transient=bool(fault))
+    error = textwrap.shorten(without_credentials(error), MAX_ERROR_LENGTH, placeholder=" ...")
+    return Diagnosis(error, transient=bool(fault))
+
+
+def remove_credentials(log: Path) -> None:
+    """Rewrites the log without the credentials of the URLs that the build printed."""
+    # On a full disk, the build's own error says more than this one would.
+    with suppress(OSError), log.open("rb") as lines, replacing(log) as cleaned:
+        for line in lines:
+            cleaned.write(os.fsencode(without_credentials(os.fsdecode(line))) if b":/" in line else line)
 
 
 def _messages(log: TextIO) -> Iterator[str]:

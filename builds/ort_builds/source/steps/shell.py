@@ -42,11 +42,11 @@ class Shell:
             log.seek(start)
             return log.read()
 
-    def run(self, command: Sequence[str | Path], folder: Path) -> int:
-        """Returns where the step's output starts in the log."""
+    def run(self, command: Sequence[str | Path], folder: Path, logged_as: str | None = None) -> int:
+        """Returns where the step's output starts in the log. `logged_as` stands there for a command that is private."""
         words = [str(word) for word in command]
         with self.log.open("ab", buffering=0) as log, ExitStack() as running:
-            log.write(os.fsencode(f"$ {shlex.join(words)}\n"))
+            log.write(os.fsencode(f"$ {logged_as or shlex.join(words)}\n"))
             start = log.tell()
             try:
                 process = running.enter_context(self._child(words, folder, log))
