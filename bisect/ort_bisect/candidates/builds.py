@@ -13,6 +13,7 @@ from ort_bisect.candidates.sources import Sources
 from ort_bisect.options import Options
 from ort_bisect.progress import Progress
 from ort_builds.errors import Unavailable
+from ort_builds.index.private_options import with_given_values
 from ort_builds.source import Builder, BuildOutcome, BuildSettings, LocalBuilder
 from ort_common.sentences import Sentence, Template, private
 
@@ -77,6 +78,8 @@ class Builds:
 
     def elsewhere(self, targets: Sequence[Target]) -> Sentence:
         options = self.queue(targets[0]).builder.options(self._expected)
+        given = self._options
+        options = with_given_values(options, given.build_command, given.build_in, given.build_flags)
         command = ["ort-bisect", "build", *(str(each.candidate) for each in targets), "--out", "builds", *options]
         return ELSEWHERE(command=private(shlex.join(command)))
 

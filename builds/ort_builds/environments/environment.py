@@ -16,6 +16,7 @@ from packaging.version import Version
 
 from ort_builds.cache.entries import COMPLETE, file_sha256, fingerprint
 from ort_builds.cache.inventory import is_intact
+from ort_builds.credentials import CredentialMask
 from ort_builds.errors import BadCandidate, Untestable
 from ort_builds.index.catalog import Catalog
 from ort_builds.index.wheels import Wheel
@@ -129,7 +130,10 @@ class Environments:
             options = ("--no-deps", "--python", root)
             install(self._catalog, root, *options, *(path.as_uri() for path in basics))
             if pins:
-                install(self._catalog, root, *options, "-r", pins, use_index=True)
+                with tempfile.TemporaryDirectory() as scratch:
+                    wanted = Path(scratch, "pins.txt")
+                    wanted.write_text(CredentialMask(self._packages).unmasked(pins.read_text()))
+                    install(self._catalog, root, *options, "-r", wanted, use_index=True)
 
         name = fingerprint(self.python, [path.name for path in basics], pins)
         try:
@@ -178,6 +182,7 @@ class Environments:
                 options = ["--overrides", overrides.as_uri(), "--no-emit-package=numpy", "--no-header", "--no-annotate"]
                 options += ["--python", str(self.python.path), f"--output-file={earlier}"]
                 pins = uv(self._catalog, "pip", "compile", wanted, *options, use_index=True)
+            pins = CredentialMask(self._packages).masked(pins)
             folder.mkdir()
             (folder / "pins.txt").write_text("\n".join(pin for pin in pins.splitlines() if pin not in at_hand))
 
