@@ -84,10 +84,16 @@ def small_disk(tmp_path):
 
 
 def test_a_full_disk_is_said_and_nothing_half_made_is_trusted(product, small_disk):
-    arguments = ["compare", *PAIR, "--", "sh", "-c", f"{LOADS_ORT}; echo 1"]
+    arguments = ["compare", *PAIR, "--fail-on", "speed", "--", "sh", "-c", f"{LOADS_ORT}; echo 1"]
     assert "No space left" in product(*arguments, status=4, ORT_BISECT_CACHE=str(small_disk)).stderr
     subprocess.run(["mount", "-o", "remount,size=1g", small_disk], check=True)
     assert product.json(*arguments, ORT_BISECT_CACHE=str(small_disk))["verdict"] == "none"
+
+
+def test_a_scratch_folder_that_fills_up_is_no_crash(product, small_disk):
+    script = f'{LOADS_ORT}; ! {IS_NEW} || cat /dev/zero > "$TMPDIR/large" 2> /dev/null'
+    arguments = ["compare", *PAIR[:-2], "--metric", "crash", "--", "sh", "-c", script]
+    assert "set TMPDIR" in product(*arguments, status=4, TMPDIR=str(small_disk)).stderr
 
 
 def test_a_wheel_that_cannot_be_imported_is_not_blamed_for_another_crash(product):

@@ -80,9 +80,9 @@ def size(change: Change) -> Sentence:
     """Such as `1.31x (95% interval 1.28 to 1.34)`."""
     if not change.ratio:
         return NOTHING
-    ratio = say("{ratio}x", ratio=public(rounded(change.ratio)))
     if change.is_bound:
-        return say("{beyond} {ratio}", beyond=public("over" if change.ratio > 1 else "under"), ratio=ratio)
+        return _degree(change, None)
+    ratio = say("{ratio}x", ratio=public(rounded(change.ratio)))
     return _with_interval(ratio, *map(rounded, change.interval)) if change.interval else ratio
 
 
