@@ -3,6 +3,9 @@
 import hashlib
 import shutil
 
+import numpy as np
+import pytest
+
 from models import REGRESSIONS, gaps, write_model
 
 CASES = REGRESSIONS.parent / "cases"
@@ -28,6 +31,38 @@ def test_flipped_labels_are_found_and_no_other_output_is_named(product):
         "Output 'label' differs",
         "Output 'p' differs",
     ]
+
+
+@pytest.mark.parametrize(
+    ("case", "good", "bad", "item"),
+    [("mask-hides-nothing", "1.26.0", "1.27.0", 4), ("empty-cache", "1.27.0", "1.28.0", 5)],
+)
+def test_a_change_that_needs_padding_or_a_cache_is_found(product, case, good, bad, item):
+    result = product.json(
+        "compare", good, bad, "--device=cpu", "--metric=output", "-w", CASES / f"{case}.onnx", status=1
+    )
+    assert f"first in item {item}" in result["findings"][0]["text"]
+
+
+def test_newly_quantised_weights_are_traced_to_their_optimiser(product):
+    options = [*QUICK, "--metric=output", "-w", CASES / "weights-quantised.onnx"]
+    result = product.json("run", "1.20.1", "1.21.0", *options, remedies=True)
+    assert gaps(result) == [("1.20.1", "1.21.0")]
+    assert "WeightBiasQuantization" in str(result["remedies"])
+
+
+@pytest.mark.parametrize("command", ["compare", "trend"])
+def test_items_after_a_warm_up_of_zeros_are_compared_while_time_is_the_metric(product, command):
+    (product.folder / "data").mkdir()
+    for number in range(3):
+        np.save(product.folder / "data" / f"{number}.npy", np.full((1, 4, 16, 16), number, np.float32))
+    workload = product.write(
+        "w.toml", f"seconds = 0.02\n[[stage]]\nmodel = '{CASES / 'pad_avgpool.onnx'}'\ndata = 'data'"
+    )
+    options = ["-w", workload, *QUICK[1:], "--min-effect=900"]
+    result = product.json(command, "1.19.2", "1.20.0", *options, status=(0, 1))
+    assert [each["outputs_differ"] for each in result["candidates"]] == [False, True]
+    assert result["checks"]["outputs"] == "regression" if command == "compare" else result["best"] == "1.19.2"
 
 
 def test_outputs_that_keep_their_sessions_memory_are_found(product, official_wheel):

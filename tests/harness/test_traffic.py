@@ -11,6 +11,7 @@ from onnx import TensorProto, helper
 
 from models import write_model
 from ort_bisect.measure.metrics.time import METRIC as TIME
+from ort_bisect.measure.metrics import p99
 from ort_harness.effort import OUTPUTS_EFFORT, Effort
 from ort_harness.errors import ProcessFailed
 from ort_harness.process.measure import measure
@@ -106,10 +107,23 @@ threading.Thread(target=spin, daemon=True).start()
 
 
 def test_an_item_that_cannot_start_on_time_waits_and_that_counts_in_p99(run):
-    effort = Effort(seconds=60, most_items=20, leak_seconds=0)
+    effort = Effort(seconds=60, most_items=20, fewest_steady_items=100, leak_seconds=0)
     figures = run("rate = 1000\n" + function("work"), "def work(_): time.sleep(0.01)", effort).figures
     assert figures["p99"] > 150 * MILLISECOND
     assert figures["rate"] <= 100
+
+
+@pytest.mark.parametrize(("items", "borne"), [(5, {"p50"}), (60, {"p50", "p90"})])
+def test_a_process_gives_only_the_percentiles_that_its_items_bear(run, items, borne):
+    measurement = run(MODEL, effort=Effort(seconds=60, most_items=items, leak_seconds=0))
+    assert "p99" not in measurement.figures
+    assert measurement.stages["model"].keys() & {"p50", "p90", "p99"} == borne
+
+
+def test_a_process_runs_on_past_its_time_until_it_has_a_p99(run):
+    effort = replace(p99.EFFORT, seconds=0.01, most_seconds=0.01, leak_seconds=0)
+    figures = run(function("work"), "def work(_): time.sleep(0.002)", effort).figures
+    assert figures["items"] >= 100 and figures["p99"] >= 2 * MILLISECOND
 
 
 def test_even_a_glimpse_times_a_full_pipeline_and_not_one_that_empties(run):

@@ -17,6 +17,7 @@ from ort_harness.inputs.variants import with_common_variants
 from ort_harness.outputs.comparing import Tolerance
 from ort_harness.plan import Plan
 from ort_harness.process.measure import Measurement
+from ort_harness.runner.pipeline.steady_state import FEWEST_FOR_PERCENTILE
 from ort_harness.workload.loading import Overrides, load_plan
 
 SESSION_FIGURES = ("p99", "load", "first", "leak")
@@ -48,7 +49,8 @@ class Workload:
 
     def require_figure(self, key: str, measurement: Measurement) -> None:
         if self.plan.command and key in SESSION_FIGURES and key not in measurement.figures:
-            seen = "made too few calls" if measurement.stages else "made no session that could be seen"
+            few = f"made under {FEWEST_FOR_PERCENTILE[99]} warm calls" if key == "p99" else "made too few calls"
+            seen = few if measurement.stages else "made no session that could be seen"
             raise BadRequest(
                 f"the command {seen}, so its {key} is unknown. Give it more to do, or have it print that figure and "
                 "read it with --figure."

@@ -96,6 +96,7 @@ def _figures(metric: FigureMetric, nouns: Mapping[str, str], busiest: set[str], 
     # Where a few large items take most of the time, the stages' medians say nothing of it.
     is_lopsided = sample.figures.get("time", 0) > LOPSIDED * sum(times.p50 or 0 for times in stages.values())
     if metric.is_speed and len(stages) > 1 and is_lopsided:
+        found |= {(f"{name}, slowest 10% of items", "ns", False): times.p90 for name, times in stages.items()}
         found |= {(f"{name}, slowest 1% of items", "ns", False): times.p99 for name, times in stages.items()}
     elif metric.is_speed and len(stages) > 1:
         found |= {(f"{name}, in the pipeline", "ns", False): times.p50 for name, times in stages.items()}

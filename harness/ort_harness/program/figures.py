@@ -8,15 +8,17 @@ from numpy.typing import NDArray
 from ort_harness.program.session_reports import TimeSpans
 from ort_harness.program.stages import ProgramStage
 from ort_harness.runner.common.growth import FEWEST_READINGS, host_leak
+from ort_harness.runner.pipeline.steady_state import percentiles
 
 
 def stage_times(stages: Mapping[str, ProgramStage]) -> dict[str, dict[str, float]]:
     """By stage, the fields of a `StageTimes`."""
     times = {}
     for name, stage in stages.items():
-        durations, steady = _durations(stage.calls), _steady(stage)
-        percentiles = np.percentile(steady, [50, 90, 99]).tolist() if len(steady) else [0, 0, 0]
-        times[name] = dict(zip(("p50", "p90", "p99"), percentiles, strict=True)) | {
+        durations = _durations(stage.calls)
+        times[name] = {
+            "p50": 0,
+            **percentiles(_steady(stage)),
             "load": int(_durations(stage.loads).sum()),
             "first": int(durations[:1].sum()),
             "calls": len(durations),
@@ -45,10 +47,11 @@ def session_figures(
             "items": items,
             "in_calls": _covered(calls),
             "per_call": sum(each["total"] for each in times) / len(calls),
-            "p99": sum(each["p99"] * each["calls"] for each in times) / items,
             "first_item": first_item,
             "first": first_loads + first_item,
         }
+    if tails := [each["p99"] * each["calls"] for each in times if "p99" in each]:
+        figures["p99"] = sum(tails) / items
     return figures
 
 

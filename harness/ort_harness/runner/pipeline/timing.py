@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from .steady_state import by_pass, cpu_per_item, time_per_item, waited_for_a_core, warmup_items
+from .steady_state import by_pass, cpu_per_item, percentiles, time_per_item, waited_for_a_core, warmup_items
 from .threads import Pipeline
 
 ALONE_ITEMS = 15
 FEWEST_ITEMS = 3
 ITEMS_PER_CALLER = 4
+WARMUP_SHARE = 0.2
+"""What is allowed for warm-up, beyond the steady items that an effort demands."""
 
 
 def after(seconds: float) -> Callable[[], bool]:
@@ -27,7 +29,8 @@ def time_steady_state(
     pipeline: Pipeline, effort: dict[str, Any], rate: float | None
 ) -> tuple[dict[str, float], list[dict[str, float]]]:
     """The figures, and each stage's percentiles."""
-    needed = _items_needed(pipeline, is_timed=effort["seconds"] > 0)
+    steady = effort["fewest_steady_items"]
+    needed = max(_items_needed(pipeline, is_timed=effort["seconds"] > 0), math.ceil(steady * (1 + WARMUP_SHARE)))
     earlier_items, waited, fewest = pipeline.items, waited_for_a_core(), max(FEWEST_ITEMS, needed)
     pipeline.run(max(effort["most_items"], needed), partial(_is_enough, pipeline, effort, rate, fewest), rate)
     waiting_share = max(0, waited_for_a_core() - waited) / (time.perf_counter_ns() - pipeline.began)
@@ -35,19 +38,19 @@ def time_steady_state(
     # While the pipeline empties, its last stages have the machine to themselves.
     end = pipeline.finished_while_fed if pipeline.finished_while_fed >= fewest else len(pipeline.ends)
     times = _item_times(pipeline, rate)[:end]
-    warmup = warmup_items(times)
+    warmup = min(warmup_items(times), end - steady)
     burst = 1 if rate else math.ceil(pipeline.capacity / pipeline.pass_length)
     figures = {
         "time": time_per_item(by_pass(times, warmup, pipeline.pass_length), burst, waiting_share),
-        "p99": float(np.percentile(pipeline.latencies[warmup:end], 99)),
         "cpu": cpu_per_item(pipeline.cpu_readings, warmup, pipeline.finished_while_fed),
         "items": end - warmup,
         "warmup_items": earlier_items + warmup,
     }
+    if p99 := percentiles(pipeline.latencies[warmup:end]).get("p99"):
+        figures["p99"] = p99
     if rate and len(pipeline.ends) > 1:
         figures["rate"] = 1e9 * (len(pipeline.ends) - 1) / (max(pipeline.ends) - min(pipeline.ends))
-    percentiles = np.percentile(np.array(pipeline.durations)[:, warmup:end], [50, 90, 99], axis=1).T.tolist()
-    return figures, [dict(zip(("p50", "p90", "p99"), each)) for each in percentiles]
+    return figures, [percentiles(each[warmup:end]) for each in pipeline.durations]
 
 
 def time_alone(pipeline: Pipeline, seconds: float, rate: float | None) -> list[float]:
