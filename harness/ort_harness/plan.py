@@ -41,6 +41,8 @@ class Tail:
     value: float
     start: float
     """As a share of the last axis."""
+    is_padding: bool = False
+    """Whether it hides those positions, so that nobody reads a model's results for them."""
 
 
 @dataclass(frozen=True)

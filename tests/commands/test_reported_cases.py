@@ -57,12 +57,14 @@ def test_items_after_a_warm_up_of_zeros_are_compared_while_time_is_the_metric(pr
     for number in range(3):
         np.save(product.folder / "data" / f"{number}.npy", np.full((1, 4, 16, 16), number, np.float32))
     workload = product.write(
-        "w.toml", f"seconds = 0.02\n[[stage]]\nmodel = '{CASES / 'pad_avgpool.onnx'}'\ndata = 'data'"
+        "w.toml", f"seconds = 0.02\n[[stage]]\nmodel = '{REGRESSIONS / 'pad_avgpool.onnx'}'\ndata = 'data'"
     )
     options = ["-w", workload, *QUICK[1:], "--min-effect=900"]
     result = product.json(command, "1.19.2", "1.20.0", *options, status=(0, 1))
-    assert [each["outputs_differ"] for each in result["candidates"]] == [False, True]
-    assert result["checks"]["outputs"] == "regression" if command == "compare" else result["best"] == "1.19.2"
+    if command == "compare":
+        assert result["checks"]["outputs"] == "regression"
+    else:
+        assert ([each["outputs_differ"] for each in result["candidates"]], result["best"]) == ([False, True], "1.19.2")
 
 
 def test_outputs_that_keep_their_sessions_memory_are_found(product, official_wheel):

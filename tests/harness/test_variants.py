@@ -45,6 +45,12 @@ def test_masks_lengths_and_segments_are_padded_alike(outputs_of, plan_from):
     assert outputs["types"].items[5].tolist() == [[0] * 43 + [1] * 85]
 
 
+def test_the_vectors_of_padded_tokens_are_not_compared(outputs_of):
+    graph = "(float[batch,seq,4] x, int64[batch,seq] attention_mask) => (float[?,?,4] y) { y = Exp(x) }"
+    kept = [np.count_nonzero(item, axis=1)[:, 0].tolist() for item in outputs_of(graph)["y"].items[2:6]]
+    assert kept == [[128], [128, 86], [37], [86]]
+
+
 @pytest.mark.parametrize("mask_length", ["total_sequence_length", "seq"])
 def test_a_decoding_step_has_a_cache_that_its_mask_and_positions_count(outputs_of, mask_length):
     step = {name: output.items[4] for name, output in outputs_of(DECODER % mask_length).items()}

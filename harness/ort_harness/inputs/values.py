@@ -113,7 +113,7 @@ class ValueChooser:
             return None
         if "token_type" in name or "segment" in name:
             has_two = not (bounds and bounds.range) or bounds.range[1] >= 1
-            return Need("one segment", [0], tail=self._tail(1, SECOND_SEGMENT_START) if has_two else None)
+            return Need("one segment", [0], tail=self._if_padded(Tail(1, SECOND_SEGMENT_START)) if has_two else None)
         if name == "use_cache_branch":
             return Need("whether there is a cache", [int(most(self.sizes.past_tokens) > 0)])
         if re.search(r"position(_id)?s$|^cache_position$", name) and "masked" not in name:
@@ -122,10 +122,11 @@ class ValueChooser:
         return None
 
     def _mask(self, *, shows: int, hides: int) -> Need:
-        return Need("a mask that hides nothing", [shows], tail=self._tail(hides, PADDING_START))
+        padding = Tail(hides, PADDING_START, is_padding=True)
+        return Need("a mask that hides nothing", [shows], tail=self._if_padded(padding))
 
-    def _tail(self, value: int, start: float) -> Tail | None:
-        return Tail(value, start) if self.sizes.variant.is_padded else None
+    def _if_padded(self, tail: Tail) -> Tail | None:
+        return tail if self.sizes.variant.is_padded else None
 
     def _padded_lengths(self, full: Need, count: int) -> Need:
         """The lengths, with the last sequence ending where a mask's padding would start."""

@@ -52,6 +52,13 @@ class OwnInputs:
         return {**self.items[0], **{plan["name"]: _generate(plan, 0, 1, self._few_sizes)[0] for plan in varied}}
 
 
+def padding_in(feeds: dict[str, Any], plans: list[dict[str, Any]], variant: str) -> dict[tuple[int, int], int]:
+    """Where the last sequence's padding starts, by the batch size and the length of each of the variant's masks."""
+    tails = {plan["name"]: plan["variants"][variant]["tail"] for plan in plans if variant in plan["variants"]}
+    masks = ((feeds[name], tail) for name, tail in tails.items() if tail and tail["is_padding"])
+    return {(len(mask), mask.shape[-1]): _start_of(tail, mask) for mask, tail in masks if np.ndim(mask) > 1}
+
+
 def _draws_sizes(made: dict[str, Any]) -> bool:
     return any(isinstance(each, dict) for each in (*made["sizes"], *made["values"]))
 
@@ -121,8 +128,12 @@ def _shaped(made: dict[str, Any], pool: Any, shape: Any, values: Any) -> Any:
     if made["tail"] and array.ndim and array.size and not made["bits"]:
         array = array.copy()
         last_sequence = array[-1] if array.ndim > 1 else array
-        last_sequence[..., math.ceil(made["tail"]["start"] * array.shape[-1]) :] = made["tail"]["value"]
+        last_sequence[..., _start_of(made["tail"], array) :] = made["tail"]["value"]
     return array
+
+
+def _start_of(tail: dict[str, Any], array: Any) -> int:
+    return math.ceil(float(tail["start"] * array.shape[-1]))
 
 
 def _filled(made: dict[str, Any], pool: Any, shape: Any, values: Any) -> Any:

@@ -14,7 +14,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from ..common.values import as_bytes, flatten
+from ..common.values import as_bytes, flatten, to_host
 from .threads import Item, Pipeline
 
 
@@ -108,16 +108,28 @@ def _record_variants(stages: list[Any], record: OutputRecord) -> None:
     """A model need not take a variant, so these items go through the stages here, where a failure ends nothing."""
     models = _models(stages)
     for variant in sorted({name for stage in models for each in stage.plan["inputs"] for name in each["variants"]}):
-        item = Item(0, 0, {})
+        item, padding = Item(0, 0, {}), {}
         try:
             for stage in models:
-                stage.feed_variant(variant)
+                padding.update(stage.feed_variant(variant))
             for stage in stages:
                 item.outputs[stage.plan["name"]] = stage(item)
         except Exception:
             record.leave_out(record.refused)
         else:
-            record.add(item.outputs)
+            record.add({stage: _without_padding(outputs, padding) for stage, outputs in item.outputs.items()})
+
+
+def _without_padding(outputs: dict[str, Any], padding: dict[tuple[int, int], int]) -> dict[str, Any]:
+    """The outputs, with zeros in the vectors of padded tokens. Those mean nothing, and differ between releases."""
+    blanked = {}
+    for name, value in outputs.items():
+        array = to_host(value)
+        if isinstance(array, np.ndarray) and array.ndim == 3 and array.dtype.kind == "f":
+            array = array.copy()
+            array[-1:, padding.get(array.shape[:2], array.shape[1]) :] = 0
+        blanked[name] = array
+    return blanked
 
 
 def _next_items(pipeline: Pipeline, record: OutputRecord, most: int, quota: dict[str, Any]) -> Iterator[Item]:

@@ -17,7 +17,7 @@ import onnxruntime as ort
 
 from ..common.values import NARROW_TYPES, as_feed, to_host
 from .calls import BoundCall, GraphCall, PlainCall
-from .inputs import OwnInputs
+from .inputs import OwnInputs, padding_in
 from .nvidia import replays_cuda_graph
 from .sessions import open_session
 from .threads import Item, StageFailed
@@ -97,9 +97,11 @@ class ModelStage(RunningStage):
             self._own.reseed(offset)
             self._turns[number % len(seed_offsets)] = dict(self._own.items[number % len(self._own.items)])
 
-    def feed_variant(self, variant: str) -> None:
+    def feed_variant(self, variant: str) -> dict[tuple[int, int], int]:
+        """Returns its padding, as `padding_in` does."""
         self._own.reseed(0)
         self._turns = [self._own.feeds_of(variant)]
+        return padding_in(self._turns[0], self.plan["inputs"], variant)
 
     def restore_inputs(self) -> None:
         if self._turns is not self._own.items:
