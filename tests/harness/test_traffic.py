@@ -10,8 +10,8 @@ import pytest
 from onnx import TensorProto, helper
 
 from models import write_model
-from ort_bisect.measure.metrics.time import METRIC as TIME
 from ort_bisect.measure.metrics import p99
+from ort_bisect.measure.metrics.time import METRIC as TIME
 from ort_harness.effort import OUTPUTS_EFFORT, Effort
 from ort_harness.errors import ProcessFailed
 from ort_harness.process.measure import measure
