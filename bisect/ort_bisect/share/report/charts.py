@@ -64,7 +64,7 @@ def times_chart(content: Content) -> Chart | None:
     ):
         medians = {key: times.get(key, 0) for key in keys}
         tails = [
-            (times.get((stage, "p99"), 0) - median) / 1e6 if what == "p50" else None
+            (times.get((stage, "p99"), median) - median) / 1e6 if what == "p50" else None
             for (stage, what), median in medians.items()
         ]
         whiskers = {"array": tails, "arrayminus": [], "thickness": 1, "width": 0}

@@ -3,14 +3,13 @@
 from collections.abc import Mapping, Sequence
 from statistics import median
 
-import numpy as np
-
 from ort_bisect.measure.metric import PRINTED, FigureMetric
 from ort_bisect.measure.metrics import NAMES, load_metric
 from ort_bisect.measure.metrics.time import TIME
 from ort_bisect.share.report.table import Table, ratio_text
 from ort_bisect.verdict.wording import rounded
 from ort_profiles.findings.side import Side
+from ort_profiles.percentiles import percentile
 from ort_profiles.records import ComparedFigures, Result, Run, Sample
 from ort_profiles.units import in_unit
 
@@ -48,9 +47,9 @@ def by_release(trend: Run, result: Result) -> Table:
     rows = []
     for each in result.candidates:
         values = [s.value for s in trend.samples if s.candidate == each.name and s.value is not None]
-        spread = np.percentile(values, (50, 90, 99)).tolist() if values and each.value is not None else []
+        spread = [percentile(values, percent) for percent in (50, 90, 99)] if values and each.value is not None else []
         marks = ", ".join(["best", *each.marks] if each.name == result.best else each.marks)
-        figures = [in_unit(value, trend.setup.unit) for value in spread] or ["", "", ""]
+        figures = ["" if value is None else in_unit(value, trend.setup.unit) for value in spread] or ["", "", ""]
         rows.append([each.name, marks, str(each.rank or ""), rounded(each.ratio) if each.ratio else "", *figures])
     return Table(["Release", "Note", "Rank", "Ratio", "p50", "p90", "p99"], rows, text_columns=2)
 
@@ -76,5 +75,6 @@ def _profile_times(side: Side) -> dict[tuple[str, str], float]:
     times = {("End to end", TIME.name): side.time_per_item} if side.time_per_item else {}
     for stage in (stage for stage in side.profile.stages if stage in side.spans):
         for percent in (50, 90, 99):
-            times[stage, f"p{percent}"] = float(np.percentile(side.spans[stage]["dur"], percent))
+            if (value := percentile(side.spans[stage]["dur"], percent)) is not None:
+                times[stage, f"p{percent}"] = value
     return times
