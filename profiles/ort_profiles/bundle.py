@@ -76,9 +76,16 @@ class Imported:
 
 
 def write_bundle(
-    output: IO[bytes], run: Run | None, profiles: Sequence[Profile], others: Mapping[str, bytes | Path]
+    output: IO[bytes],
+    run: Run | None,
+    profiles: Sequence[Profile],
+    others: Mapping[str, bytes | Path],
+    mark: bytes = b"",
 ) -> dict[str, int]:
-    """Write exactly what is given, which the caller has made safe to share. Returns each file's size."""
+    """Write exactly what is given, which the caller has made safe to share. Returns each file's size.
+
+    `mark` becomes the zip's comment, by which the writer can know the file again.
+    """
     files: dict[str, bytes | Path] = dict(others)
     if run:
         files[RUN] = json.dumps(asdict(run) | {"result": run.result and result_as_json(run.result)}, indent=1).encode()
@@ -90,6 +97,7 @@ def write_bundle(
     if _is_too_large(sizes):
         raise BadData(f"The bundle would be over the limits of {_LIMITS}. Leave out models or choose fewer profiles.")
     with zipfile.ZipFile(output, "w") as archive:
+        archive.comment = mark
         entries = {name: _Entry(sizes[name], _add(archive, name, data)) for name, data in files.items()}
         manifest = msgspec.json.format(msgspec.json.encode(_Manifest(FORMAT, VERSION, len(profiles), entries)))
         _add(archive, MANIFEST, manifest)
@@ -101,11 +109,11 @@ def is_bundle(path: Path) -> bool:
         return file.read(2) == b"PK"
 
 
-def is_whole_bundle(path: Path) -> bool:
-    """Whether it is as `write_bundle` left it, with nothing added or edited."""
+def is_whole_bundle(path: Path, mark: bytes) -> bool:
+    """Whether it is as `write_bundle` left it when given that `mark`, with nothing added or edited."""
     try:
         with zipfile.ZipFile(path) as archive:
-            return bool(_verified_manifest(archive, path))
+            return archive.comment == mark and bool(_verified_manifest(archive, path))
     except (BadData, *_DAMAGE):
         return False
 

@@ -84,6 +84,24 @@ def test_an_old_finding_can_lose_its_names(cli, tmp_path, run_id, names, kept):
     assert kept in json.loads(files["findings.json"])["findings"][0]["text"]
 
 
+def test_whoever_imports_an_old_run_can_still_hide_its_names(cli, tmp_path):
+    stored_and_shared(cli, tmp_path, 2)
+    theirs = Cli(tmp_path / "theirs.db")
+    theirs("import", tmp_path / "out.zip")
+    theirs("bundle", tmp_path / "hidden.zip", "--hide-names")
+    assert leaks(unzipped(tmp_path / "hidden.zip"), [b"AveragePool_1", b"Pad_0", b"Output 'y'", b"pad_avgpool"]) == []
+
+
+@pytest.mark.parametrize("error", ["onnxruntime.capi.onnxruntime_pybind11_state.Fail", "KeyError", "AssertionError"])
+def test_the_type_of_an_old_error_is_shown(cli, tmp_path, error):
+    shutil.copyfile(DATA / "stored/schema-2.db", cli.db)
+    with Store.open(cli.db) as store:
+        stored = "onnxruntime.capi.onnxruntime_pybind11_state.Fail"
+        store.db.execute("UPDATE run SET result = replace(result, ?, ?)", (stored, error))
+    cli("bundle", tmp_path / "out.zip", "--run", 4)
+    assert f"raised {error}: (hidden)".encode() in unzipped(tmp_path / "out.zip")["run.json"]
+
+
 def test_the_options_of_an_old_command_line_are_read():
     arguments = ["compare", "a.whl", "--wheels=x", "b", "--wheels", "y", "--build-flag", "--f", "--", "--threads=9"]
     question = read_question(replace(SETUP, arguments=arguments))

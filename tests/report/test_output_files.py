@@ -8,7 +8,7 @@ import pytest
 
 from ort_profiles.runs import start_run
 from ort_profiles.store import Store
-from recordings import CPU_PROFILE, DATA, SETUP
+from recordings import CPU_PROFILE, DATA, SETUP, Cli
 from shared_files import unzipped
 from stored_run import store_run
 
@@ -77,12 +77,26 @@ def test_what_the_user_edited_is_theirs(cli, tmp_path):
     assert_left_alone(cli, "bundle", tmp_path / "r.zip")
 
 
-def test_a_bundle_of_the_first_release_is_ours_and_its_unsealed_reports_may_have_been_edited(cli, tmp_path):
+def test_a_bundle_of_the_first_release_and_its_unsealed_reports_may_be_somebody_elses(cli, tmp_path):
     files = unzipped(DATA / "stored/format-1.zip")
-    cli("bundle", shutil.copyfile(DATA / "stored/format-1.zip", tmp_path / "old.zip"))
+    assert_left_alone(cli, "bundle", shutil.copyfile(DATA / "stored/format-1.zip", tmp_path / "old.zip"))
     for name in ("report.html", "issue.md"):
         (tmp_path / name).write_bytes(files[name])
         assert_left_alone(cli, "report", tmp_path / name)
+
+
+def test_an_edited_trace_stays(cli, tmp_path):
+    cli("report", path := tmp_path / "r.json")
+    path.write_text(path.read_text().replace("process_name", "my_own_name"))
+    assert_left_alone(cli, "report", path)
+
+
+def test_a_received_bundle_stays(cli, tmp_path):
+    cli("bundle", tmp_path / "sent.zip", "--models")
+    assert_left_alone(cli, "bundle", shutil.copyfile(tmp_path / "sent.zip", tmp_path / "copy.zip"))
+    theirs = Cli(tmp_path / "theirs.db")
+    theirs("import", tmp_path / "sent.zip")
+    assert_left_alone(theirs, "bundle", tmp_path / "sent.zip")
 
 
 def test_a_place_that_cannot_be_is_refused(cli, tmp_path):

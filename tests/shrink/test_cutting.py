@@ -8,6 +8,7 @@ import pytest
 from onnx import numpy_helper, parser
 from onnx.reference import ReferenceEvaluator
 
+from ort_bisect.shrink.contents import describe_model, what_it_gives_away
 from ort_bisect.shrink.piece import Piece
 from ort_bisect.shrink.subgraphs import open_subgraphs
 from ort_bisect.shrink.whole import NodeOrigin, Whole
@@ -66,12 +67,12 @@ def planned(workload):
 
 @pytest.fixture
 def open_whole(tmp_path):
-    def open_whole(*models, settings="", verbatim=False):
+    def open_whole(*models, settings="", stage="", **kept):
         np.save(models[0].with_name("x.npy"), X)
         stages = [f'[[stage]]\nmodel = "{model.name}"\n' for model in models]
-        text = f'{settings}\n{stages[0]}inputs.secret_x.file = "x.npy"\n{"".join(stages[1:])}'
+        text = f'{settings}\n{stages[0]}inputs.secret_x.file = "x.npy"\n{stage}\n{"".join(stages[1:])}'
         models[0].with_name("w.toml").write_text(text)
-        return Whole(planned(models[0].with_name("w.toml")), copies, record, verbatim=verbatim)
+        return Whole(planned(models[0].with_name("w.toml")), copies, record, **({"verbatim": False} | kept))
 
     (copies := tmp_path / "copies").mkdir()
     return open_whole
@@ -179,3 +180,33 @@ def test_a_later_stage_is_fed_by_the_earlier_or_by_what_that_gave(open_whole, ow
     assert bool(plan.stages[-1].inputs[0].from_stage) == is_wired
     np.testing.assert_allclose(*evaluate(plan, plan.stages[-1].name).values(), np.exp(np.maximum(-X, 0)))
     assert tomllib.loads((tmp_path / "out" / "workload.toml").read_text())["stage"][0]["model"] == "model.onnx"
+
+
+@pytest.mark.parametrize("is_needed", [False, True])
+def test_private_options_are_written_only_if_needed_and_are_then_named(open_whole, own, tmp_path, is_needed):
+    stage = 'config = { "my.key" = "secret", "session.disable_prepacking" = "1" }\nprovider_options.cpu.dir = "/secret"'
+    whole = open_whole(save(own / "m.onnx", LAYERS), stage=stage, keeps_private_values=is_needed)
+    _, plan = written(whole, {3}, tmp_path / "out")
+    assert plan.stages[0].config_entries["session.disable_prepacking"] == "1"
+    assert (b"secret" in everything_in(tmp_path / "out")) == is_needed
+    (note,) = what_it_gives_away(tmp_path / "out/workload.toml")
+    assert ("holds the values of my.key, dir" if is_needed else "none of your") in note
+
+
+def test_kept_names_are_admitted(open_whole, own, tmp_path):
+    written(open_whole(save(own / "m.onnx", LAYERS), verbatim=True), {3}, tmp_path / "out")
+    assert "keep some of your names" in what_it_gives_away(tmp_path / "out/workload.toml")[0]
+
+
+def test_what_a_classifier_learnt_is_counted(tmp_path):
+    learnt = {"coefficients": [0.5] * 6, "intercepts": [1.0, 2.0], "classlabels_strings": ["ill", "well"]}
+    nodes = [
+        onnx.helper.make_node("LinearClassifier", ["x"], ["y", "z"], domain="ai.onnx.ml", **learnt),
+        onnx.helper.make_node("Constant", [], ["label"], value_string="ill"),
+        onnx.helper.make_node("Transpose", ["z"], ["t"], perm=[1, 0]),
+    ]
+    onnx.save(
+        onnx.helper.make_model(onnx.helper.make_graph(nodes, "g", [], [onnx.ValueInfoProto(name="y")])),
+        tmp_path / "m.onnx",
+    )
+    assert "8 of your weights and constants and 3 of your labels" in describe_model(tmp_path / "m.onnx")

@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 
 from ort_bisect.errors import BadRequest
@@ -14,7 +16,7 @@ def fill(folder, files):
 
 
 def read(folder):
-    files = (file for file in folder.rglob("*") if file.is_file() and file.name != RECEIPT)
+    files = (file for file in folder.rglob("*") if file.is_file() and not file.name.startswith("."))
     return {str(file.relative_to(folder)): file.read_text() for file in files}
 
 
@@ -45,6 +47,24 @@ def test_a_result_that_is_not_confirmed_leaves_things_as_they_were(out, tmp_path
 def test_a_file_that_the_user_wrote_or_changed_is_refused_at_once(out, name):
     with pytest.raises(BadRequest, match="It was left as it is"):
         OutFolder(fill(out, {name: "mine"}))
+
+
+def test_two_results_for_one_folder_are_written_in_turn(tmp_path):
+    out, second = tmp_path / "out", {"model.onnx": "2", "inputs/model-2.npy": "2"}
+
+    def write_second():
+        with OutFolder(out).holding(fill(tmp_path / "second", second)):
+            pass
+
+    other = threading.Thread(target=write_second)
+    with pytest.raises(KeyboardInterrupt), OutFolder(out).holding(fill(tmp_path / "first", FIRST)):
+        other.start()
+        other.join(0.3)
+        assert read(out) == FIRST
+        raise KeyboardInterrupt
+    other.join()
+    assert read(out) == second
+    OutFolder(out)
 
 
 def test_the_workload_itself_and_a_plain_file_are_refused(out):

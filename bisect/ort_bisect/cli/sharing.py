@@ -18,7 +18,7 @@ selection_options = with_options(
     click.argument("output", type=FILE),
     click.option("--run", "run_id", type=click.IntRange(1, 2**62), metavar="ID", help="This run, not the latest."),
     option("--profile NAME", "This profile; give it twice for good, then bad.", "names"),
-    option("--hide-names", "Replace the names of nodes and inner NVTX ranges."),
+    option("--hide-names", "Replace the names of nodes, stages, models and NVTX ranges."),
     db_option,
     json_option,
 )

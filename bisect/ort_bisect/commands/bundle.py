@@ -9,7 +9,7 @@ from ort_bisect.progress import Progress
 from ort_bisect.share.allowed import read_plans
 from ort_bisect.share.bundle_files import bundle_files, own_models
 from ort_bisect.share.inputs import with_own_inputs
-from ort_bisect.share.output_file import open_output
+from ort_bisect.share.output_file import open_output, origin_mark
 from ort_bisect.share.selection import Selection
 from ort_profiles.bundle import write_bundle
 
@@ -39,19 +39,18 @@ def bundle(
             "A program's models and inputs are not stored with its run. To add them, save them with "
             "`ort-bisect record`, compare the two sides on that workload, and bundle that run."
         )
-    with open_output(output) as file:
+    with open_output(output, selection.store) as file:
         shared = selection.shared(hide_names=hide_names)
         added = own_models(run, shared, random_weights=random_weights) if run and with_models else {}
         if run and random_weights and added:
             check_random_weights(run, shared.plans, added, progress)
         plans, data = with_own_inputs(run, shared.plans) if run and inputs else (shared.plans, {})
-        sizes = write_bundle(
-            file, shared.run, shared.profiles, {**bundle_files(shared, plans, added), **data, **attached}
-        )
+        files: dict[str, bytes | Path] = {**bundle_files(shared, plans, added), **data, **attached}
+        sizes = write_bundle(file, shared.run, shared.profiles, files, origin_mark(file.fileno(), selection.store))
     left_out = [] if data else ["input data"]
     left_out += ["values of unknown options and variables", "host and user names", "local paths"]
     if hide_names:
-        left_out.append("node names")
+        left_out.append("the names of nodes, stages and models")
     if random_weights or not added:
         left_out.append("your weights")
     return sizes, left_out

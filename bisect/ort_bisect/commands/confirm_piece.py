@@ -12,10 +12,11 @@ from ort_bisect.commands.compare import compare
 from ort_bisect.measure.essential import EndFails
 from ort_bisect.options import Options
 from ort_bisect.progress import Progress
+from ort_bisect.shrink.contents import what_it_gives_away
 from ort_bisect.shrink.out_folder import OutFolder
 from ort_bisect.shrink.piece import WORKLOAD_FILE, Piece
 from ort_bisect.shrink.result import KeptNode, Shrunk, Size, WrittenFile
-from ort_bisect.shrink.wording import describe_piece, describe_size, what_it_gives_away
+from ort_bisect.shrink.wording import describe_piece, describe_size
 from ort_bisect.verdict.outcome import Outcome
 from ort_common.sentences import NOTHING
 from ort_profiles.findings.comparison import SHRINK
@@ -46,6 +47,8 @@ class Confirmer:
         self._progress.say(f"Confirming {describe_piece(piece)} on fresh samples")
         with TemporaryDirectory(prefix="ort-bisect-") as scratch:
             contents = piece.write(Path(scratch))
+            files = [WrittenFile(name, Path(scratch, name).stat().st_size, holds) for name, holds in contents.items()]
+            notes = what_it_gives_away(Path(scratch, WORKLOAD_FILE))
             try:
                 with self._folder.holding(Path(scratch)):
                     outcome = self._compare()
@@ -61,14 +64,14 @@ class Confirmer:
             verdict="shrunk",
             summary=summary,
             folder=str(path),
-            files=[WrittenFile(name, (path / name).stat().st_size, holds) for name, holds in contents.items()],
+            files=files,
             before=before,
             after=after,
             nodes=[KeptNode(piece.whole.op_type(node), **vars(piece.whole.origin(node))) for node in sorted(piece.cut)],
             confirmation=outcome,
             replay=shlex.join(["ort-bisect", *self._options.arguments]),
             bundle=shlex.join(["ort-bisect", *bundle]),
-            notes=what_it_gives_away(piece),
+            notes=notes,
         )
 
     def _compare(self) -> Outcome:

@@ -22,7 +22,7 @@ def report(output: Path, selection: Selection, *, hide_names: bool) -> None:
         raise BadRequest(f"{output} names no format. End it in .html, .md, or .json for a Perfetto trace.")
     if suffix == TRACE and not selection.profiles:
         raise BadRequest(f"There are no profiles to make a trace of in {selection}. Name some with --profile.")
-    with open_output(output) as file:
+    with open_output(output, selection.store) as file:
         shared = selection.shared(hide_names=hide_names)
         if suffix == TRACE:
             write_trace(file, shared.profiles)

@@ -22,6 +22,7 @@ from ort_bisect.progress import Notes, Progress
 from ort_bisect.question import Question
 from ort_bisect.remedies.pinning import Pinning
 from ort_bisect.search import Answer
+from ort_bisect.share.models import require_weights_beside
 from ort_bisect.shrink.out_folder import OutFolder
 from ort_bisect.shrink.result import Shrunk, Size
 from ort_bisect.shrink.shrinker import Shrinker
@@ -85,8 +86,14 @@ def _size(plan: Plan) -> Size:
     """Raises for a workload that cannot be cut."""
     if plan.command:
         raise BadRequest(ONLY_MODELS)
-    nodes = (len(read_model(Path(each.model), to_edit=True).graph.node) if each.model else 1 for each in plan.stages)
+    nodes = (_count_nodes(Path(each.model)) if each.model else 1 for each in plan.stages)
     return Size(len(plan.stages), sum(nodes))
+
+
+def _count_nodes(path: Path) -> int:
+    model = read_model(path, to_edit=True)
+    require_weights_beside(model, path)
+    return len(model.graph.node)
 
 
 def _compare_whole(

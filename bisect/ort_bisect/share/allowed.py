@@ -116,8 +116,13 @@ def _safe_plan(plan: Plan, number: int, redactor: Redactor) -> Plan:
         ],
         command=[HIDDEN] if plan.command else [],
         env=_safe_options(plan.env, redactor, prefix="env."),
-        packages=[redactor.name(package) for package in plan.packages if _INDEX_REQUIREMENT.fullmatch(package)],
+        packages=[redactor.name(package) for package in plan.packages if is_from_an_index(package)],
     )
+
+
+def is_from_an_index(package: str) -> bool:
+    """Whether a requirement is a name and versions, and so holds no path or URL."""
+    return bool(_INDEX_REQUIREMENT.fullmatch(package))
 
 
 def _file_stem(plan: Plan, stage: StagePlan) -> str:
@@ -145,10 +150,11 @@ def _safe_input(given: InputPlan, redactor: Redactor) -> InputPlan:
     is_data = given.file or (given.generated and len(given.generated.values) > MOST_GIVEN_VALUES)
     return only(
         given,
-        "container onnx_type",
+        "container onnx_type guessed",
         **_names(given, "name from_stage from_output", redactor),
         file=HIDDEN if is_data else None,
         generated=None if is_data else given.generated,
+        variants={} if is_data else given.variants,
     )
 
 
@@ -162,10 +168,10 @@ def _safe_options(options: dict[str, Any], redactor: Redactor, prefix: str = "")
 
 
 def runnable(plan: Plan) -> Plan:
-    """A shared plan without the options and variables whose values are hidden."""
+    """A plan without the options and variables whose values may not be shared, or have been hidden."""
 
-    def shown(options: dict[str, Any]) -> dict[str, Any]:
-        return {key: value for key, value in options.items() if value != HIDDEN}
+    def shown(options: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+        return {key: value for key, value in options.items() if is_harmless(prefix + key, value)}
 
     stages = [
         replace(
@@ -176,4 +182,4 @@ def runnable(plan: Plan) -> Plan:
         )
         for stage in plan.stages
     ]
-    return replace(plan, stages=stages, env=shown(plan.env))
+    return replace(plan, stages=stages, env=shown(plan.env, prefix="env."))

@@ -23,7 +23,7 @@ _OF_PROFILES = """
 """
 _OF_SIDES = """
     good bad old new before after first second fast slow baseline candidate release commit profile trace test bench
-    a b left right one other same
+    a b left right one other same workload folder
 """
 
 
@@ -34,6 +34,12 @@ def words_in(text: str) -> set[str]:
 def is_known(word: str) -> bool:
     is_constant = re.fullmatch(r"[A-Za-z]+ExecutionProvider|ORT_(ENABLE|DISABLE)_[A-Z]+", word)
     return is_of_networks(word) or is_among(word, _other_words()) or bool(is_constant)
+
+
+def is_word_of_reports(name: str) -> bool:
+    """Whether reports and profiles use this very name for something else: an operator, a number or a plain word."""
+    plain = _other_words() | words_in("model stage input inputs output outputs kernel time")
+    return onnx.defs.has(name) or is_among(name, plain) or not any(map(str.isalpha, name))
 
 
 def is_of_networks(word: str) -> bool:

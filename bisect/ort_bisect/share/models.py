@@ -11,6 +11,7 @@ import onnx
 from google.protobuf.message import Message
 from onnx import helper, numpy_helper
 
+from ort_bisect.share.learnt import learnt_attributes
 from ort_bisect.share.measured_files import read_measured
 from ort_bisect.share.redaction import Redactor
 from ort_harness.model import ort_format
@@ -24,8 +25,6 @@ from ort_profiles.errors import BadData
 
 MOST_STRUCTURAL_INTEGERS = 16
 """Enough for the pads of eight dimensions."""
-MOST_ATTRIBUTE_VALUES = 64
-"""A longer list in an attribute is taken to be learnt."""
 
 _TWO_FOLDERS = re.compile(r"/[^/]+/\w|:\\\w|://")
 _KEYWORDS = ("onnx.AttributeProto.name", "onnx.AttributeProto.ref_attr_name", "onnx.FunctionProto.attribute")
@@ -41,6 +40,7 @@ def load_model(path: Path, workload: dict[str, Any]) -> onnx.ModelProto:
             f"{path} is in ORT's own format, whose notes cannot be removed. Leave out the models, and send it apart."
         )
     model = read_model(path, stored)
+    require_weights_beside(model, path)
     weights = external_weights(model)
     files = {path, *(path.parent / weight.location for weight in weights)}
     if sum(file.stat().st_size for file in files if file.is_file()) >= MAX_BYTES:
@@ -48,6 +48,21 @@ def load_model(path: Path, workload: dict[str, Any]) -> onnx.ModelProto:
     content = cache(lambda file: read_measured(file, workload))
     embed(weights, path.parent, lambda file: io.BytesIO(content(file)))
     return model
+
+
+def require_weights_beside(model: onnx.ModelProto, path: Path) -> None:
+    """Refuses a model that points outside its folder, since it could have any file of the user's packed."""
+    for place in (Path(weight.location) for weight in external_weights(model)):
+        if place.is_absolute() or ".." in place.parts:
+            raise BadData(f"{path} takes weights from {place}, outside its folder. Save it with its weights beside it.")
+
+
+def redact_values(model: onnx.ModelProto, redactor: Redactor) -> None:
+    """Replaces the paths in its attributes and constants by aliases."""
+    for message in messages(model):
+        for field in _TEXT_VALUES:
+            if field in message.DESCRIPTOR.fields_by_name:
+                _redact_field(message, field, redactor)
 
 
 def redact_model(model: onnx.ModelProto, redactor: Redactor) -> None:
@@ -90,7 +105,10 @@ def randomise_weights(model: onnx.ModelProto) -> None:
                 node.attribute[0].CopyFrom(helper.make_attribute("value", tensor))
             if shaping.intersection(node.output):
                 kept.append(node.attribute[0].t)
-        _refuse_learnt_attributes(node)
+        if node.op_type == "Constant":
+            _make_up_texts(node)
+        else:
+            _refuse_learnt_attributes(node)
     inside = list(messages(model))
     kept += [message.indices for message in inside if isinstance(message, onnx.SparseTensorProto)]
     # These tensors have no names and cannot be hashed, so they are told apart by identity.
@@ -104,13 +122,19 @@ def randomise_weights(model: onnx.ModelProto) -> None:
             tensor.CopyFrom(numpy_helper.from_array(_random_like(values, random), tensor.name or None))
 
 
+def _make_up_texts(constant: onnx.NodeProto) -> None:
+    for attribute in constant.attribute:
+        if attribute.s:
+            attribute.s = b"text"
+        attribute.strings[:] = [b"text%d" % place for place in range(len(attribute.strings))]
+
+
 def _refuse_learnt_attributes(node: onnx.NodeProto) -> None:
-    for attribute in node.attribute:
-        longest = max(len(attribute.floats), len(attribute.ints), len(attribute.strings))
-        if node.domain == "ai.onnx.ml" or attribute.name == "ep_cache_context" or longest > MOST_ATTRIBUTE_VALUES:
-            raise BadData(
-                f"{node.op_type!r} keeps what it learnt in attributes, which cannot be made random. Leave out --models."
-            )
+    if node.domain == "ai.onnx.ml" or learnt_attributes(node):
+        raise BadData(
+            f"{node.op_type!r} keeps text or what it learnt in attributes, which cannot be made random. "
+            "Leave out --random-weights."
+        )
 
 
 def _random_like(values: Any, random: np.random.Generator) -> Any:

@@ -8,6 +8,7 @@ from ort_bisect.share.allowed import read_plans
 from ort_bisect.share.harmless_options import is_harmless
 from ort_bisect.share.redaction import Redactor
 from ort_bisect.share.safe_profiles import private_settings
+from ort_bisect.share.stage_names import stage_aliases
 from ort_harness.plan import Plan, SessionChanges, StagePlan
 from ort_profiles.records import Run
 from ort_profiles.slices import Profile
@@ -15,9 +16,10 @@ from ort_profiles.slices import Profile
 
 def redactor_for(run: Run | None, profiles: Sequence[Profile], *, hide_names: bool) -> Redactor:
     options = [option for profile in profiles for option in private_settings(profile).items()]
+    plans = read_plans(run.setup) if run else []
+    stages = stage_aliases(run, plans, profiles, hide_names=hide_names)
     if run is None:
-        return Redactor(_spellings(options), hide_names=hide_names)
-    plans = read_plans(run.setup)
+        return Redactor(_spellings(options), hide_names=hide_names, stages=stages)
     options += [option for plan in plans for option in _private_options(plan)]
     secrets = _spellings(options)
     for argument in _private_arguments(run, plans):
@@ -27,7 +29,8 @@ def redactor_for(run: Run | None, profiles: Sequence[Profile], *, hide_names: bo
     for stage in (stage for plan in plans for stage in plan.stages):
         shared |= {stage.name, *stage.providers, *stage.outputs, *(each.name for each in stage.inputs)}
     shared |= {*run.setup.settings.values(), *run.setup.machine.values()}
-    return Redactor(secrets - shared, json.dumps([run.setup.arguments, run.setup.workloads]), hide_names=hide_names)
+    paths = json.dumps([run.setup.arguments, run.setup.workloads])
+    return Redactor(secrets - shared, paths, hide_names=hide_names, stages=stages)
 
 
 def _spellings(options: Iterable[tuple[str, str]]) -> set[str]:

@@ -4,7 +4,7 @@ import getpass
 import os
 import platform
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -24,8 +24,20 @@ _COMPILED_OPERATOR = re.compile(r"\w*Kernel_graph_")
 class Redactor:
     """One serves a whole report or bundle, so that a name gets the same alias in its run, profiles and models."""
 
-    def __init__(self, secrets: Iterable[str] = (), paths: str = "", *, hide_names: bool = False) -> None:
-        """`secrets` go wherever a name repeats them. `paths` is any text in which home folders may name more users."""
+    def __init__(
+        self,
+        secrets: Iterable[str] = (),
+        paths: str = "",
+        *,
+        hide_names: bool = False,
+        stages: Mapping[str, str] | None = None,
+    ) -> None:
+        """`secrets` go wherever a name repeats them. `paths` is any text in which home folders may name more users.
+
+        `stages` gives the aliases of stages and workloads, which also stand wherever a name repeats them.
+        """
+        self._stages = stages or {}
+        self._stage = re.compile(rf"(?<!\w)(?:{any_of(self._stages)})(?!\w)")
         self.hide_names = hide_names
         self.renamed: dict[str, str] = {}
         """The names that were changed so far, each with what is shared in its place."""
@@ -45,12 +57,12 @@ class Redactor:
         """A name with aliases for the paths, secrets and people in it. Different names stay different."""
         if name in self.renamed:
             return self.renamed[name]
-        safe = name
+        safe = self._with_stage_aliases(name)
         if self.hide_names and _COMPILED_OPERATOR.match(name):
             safe = "Subgraph"
-        elif span := private_span(name):
+        elif span := private_span(safe):
             start, end = span
-            safe = name[:start] + self._alias(name[start:end]) + name[end:]
+            safe = safe[:start] + self._alias(safe[start:end]) + safe[end:]
         safe = self._without_secrets(safe)
         if safe != name:
             self.renamed[name] = safe
@@ -84,7 +96,7 @@ class Redactor:
 
     def text(self, text: str) -> str:
         """Free text without its paths, secrets and people."""
-        return self._without_secrets(without_paths(without_credentials(text), HIDDEN))
+        return self._without_secrets(self._with_stage_aliases(without_paths(without_credentials(text), HIDDEN)))
 
     def _field(self, field: Field) -> Field:
         return replace(field, text=field.text and self._shared_text(field), option=self.name(field.option))
@@ -106,6 +118,9 @@ class Redactor:
             case Privacy.PRIVATE | Privacy.OLD_TEXT:
                 return field.instead
         assert_never(field.privacy)
+
+    def _with_stage_aliases(self, text: str) -> str:
+        return self._stage.sub(lambda found: self._stages[found[0]], text)
 
     def _without_secrets(self, text: str) -> str:
         return self._private.sub(lambda found: self._alias(found[0]), text)

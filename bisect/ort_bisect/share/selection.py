@@ -59,6 +59,7 @@ class Selection:
 
     run: Run | None
     profiles: list[Profile]
+    store: Path
 
     def __str__(self) -> str:
         if self.run is None:
@@ -99,4 +100,4 @@ def select(db: Path, run_id: int | None, names: Sequence[str]) -> Selection:
         run = None if names else load_run(store, run_id)
         if run and run.result and run.result.profiles:
             names = run.result.profiles
-        return Selection(run, [load_profile(store, name) for name in names])
+        return Selection(run, [load_profile(store, name) for name in names], db)

@@ -53,9 +53,12 @@ def _input(plan: InputPlan) -> dict[str, Any]:
     if plan.from_stage:
         return {"from": f"{plan.from_stage}.{plan.from_output}"} if plan.from_output else {}
     if made := plan.generated:
-        shape = {} if plan.container in ("text map", "number map") else {"shape": _written(made.sizes or made.shape)}
+        # Only what is left open gets its variants again.
+        left_open = plan.guessed if plan.variants else []
+        has_shape = plan.container not in ("text map", "number map") and "shape" not in left_open
+        shape = {"shape": _written(made.sizes or made.shape)} if has_shape else {}
         values = {"value": _written(made.values)} if made.values else {"range": [made.low, made.high]}
-        return shape | (values if made.order == "random" else {}) | {"seed": made.seed}
+        return shape | (values if made.order == "random" and "values" not in left_open else {}) | {"seed": made.seed}
     files = [file for file in plan.files if file != HIDDEN]
     return {"file": files if files[1:] else files[0]} if files else {}
 

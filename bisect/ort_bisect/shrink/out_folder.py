@@ -1,18 +1,19 @@
 """The folder of `--out`. Only files that an earlier `shrink` wrote, and that nobody has changed since, are replaced."""
 
+import fcntl
 import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import msgspec
 
 from ort_bisect.errors import BadRequest
 from ort_bisect.shrink.piece import INPUT_FOLDER, WORKLOAD_FILE
 from ort_builds.cache.entries import file_sha256
+from ort_common.scratch import scratch_folder
 
 RECEIPT = ".ort-bisect-shrink.json"
 """The checksums of the files that were written."""
@@ -35,11 +36,9 @@ class OutFolder:
     def holding(self, source: Path) -> Iterator[None]:
         """Puts the files of `source` in place of the earlier result. If the block raises, that comes back."""
         names = sorted(file.relative_to(source) for file in source.rglob("*") if file.is_file())
-        self._require_free(self.path / name for name in names)
-        made = [each for each in (self.path / INPUT_FOLDER, self.path) if not each.exists()]
-        self.path.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".ort-bisect-", dir=self.path) as aside:
-            earlier = {file: Path(aside, str(place)) for place, file in enumerate(self._ours())}
+        with self._alone(), scratch_folder(self.path) as aside:
+            self._require_free(self.path / name for name in names)
+            earlier = {file: aside / str(place) for place, file in enumerate(self._ours())}
             receipt = self.path / RECEIPT
             written = [receipt, *(self.path / name for name in names)]
             try:
@@ -50,7 +49,6 @@ class OutFolder:
                     (self.path / name).parent.mkdir(exist_ok=True)
                     shutil.move(source / name, self.path / name)
                 yield
-                return
             except BaseException:
                 for file in written:
                     # An earlier file that was not yet moved aside must stay.
@@ -59,11 +57,27 @@ class OutFolder:
                 for file, kept in earlier.items():
                     with suppress(FileNotFoundError):
                         shutil.move(kept, file)
-                shutil.rmtree(aside)
+                raise
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """Makes the folder, and waits until no other `shrink` writes there. What is new and stays empty is removed."""
+        made = [each for each in (self.path / INPUT_FOLDER, self.path) if not each.exists()]
+        with ExitStack() as held:
+            while True:
+                self.path.mkdir(parents=True, exist_ok=True)
+                held.callback(os.close, descriptor := os.open(self.path, os.O_RDONLY))
+                with suppress(OSError):  # Some network disks cannot lock a folder.
+                    fcntl.flock(descriptor, fcntl.LOCK_EX)
+                # The other may have removed the folder meanwhile.
+                if self.path.exists() and os.path.samestat(os.fstat(descriptor), self.path.stat()):
+                    break
+            try:
+                yield
+            finally:
                 for folder in made:
                     with suppress(OSError):
                         folder.rmdir()
-                raise
 
     def _ours(self) -> list[Path]:
         """The files that an earlier `shrink` wrote and that are unchanged, with its receipt."""

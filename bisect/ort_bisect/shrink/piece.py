@@ -1,19 +1,17 @@
 """A cut as files: models, their inputs, and the workload that runs them."""
 
-import math
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import onnx
 
 from ort_bisect.share.workload_file import workload_toml
+from ort_bisect.shrink.contents import describe_model
 from ort_bisect.shrink.graph import Cut
 from ort_bisect.shrink.model import StageModel
 from ort_bisect.shrink.whole import CopiedStage, Whole
-from ort_harness.model.constants import stored_tensors
 from ort_harness.plan import InputPlan, StagePlan
 
 WORKLOAD_FILE = "workload.toml"
@@ -49,7 +47,12 @@ class _Writer:
             earlier = [each for each in self._written.values() if bool(each.model) == bool(stage.model)]
             name = f"{kind}-{len(earlier) + 1}" if earlier else kind
             own = self._model_stage(stage, stage.model, name) if stage.model else stage.plan
-            self._written[stage.plan.name] = replace(own, name=name)
+            self._written[stage.plan.name] = replace(
+                own,
+                name=name,
+                function=own.function and _from_home(own.function),
+                custom_ops=list(map(_from_home, own.custom_ops)),
+            )
         stages, plan = list(self._written.values()), self._piece.whole.plan
         needs_packages = any(stage.function or stage.custom_ops for stage in stages)
         plan = replace(plan, stages=stages, packages=plan.packages if needs_packages else [])
@@ -59,8 +62,8 @@ class _Writer:
     def _model_stage(self, stage: CopiedStage, model: StageModel, name: str) -> StagePlan:
         cut, file = self._piece.cut & stage.nodes, f"{name}.onnx"
         proto = model.extract(cut, stage.values)
-        self._contents[file] = _describe_weights(proto)
         model.save(proto, self._folder / file)
+        self._contents[file] = describe_model(self._folder / file)
         if (self._folder / f"{file}.data").exists():
             self._contents[f"{file}.data"] = "those weights"
         fed = [each for each in model.inlets(cut) if not model.is_frozen(each, stage.values)]
@@ -94,12 +97,12 @@ class _Writer:
         return InputPlan(name, file=files[0], more_files=files[1:])
 
 
+def _from_home(path: str) -> str:
+    """The path without the user's name, as a workload file may give it."""
+    return f"~/{Path(path).relative_to(Path.home())}" if Path(path).is_relative_to(Path.home()) else path
+
+
 def _describe_source(given: InputPlan) -> str:
     if given.file:
         return "your own input data"
     return "generated values" if given.generated and not given.from_stage else "values that earlier nodes computed"
-
-
-def _describe_weights(model: onnx.ModelProto) -> str:
-    count = sum(math.prod(each.dims) for each in stored_tensors(model))
-    return f"the nodes, with {count:,} of your weights and constants" if count else "the nodes, and no weights"

@@ -10,6 +10,7 @@ import onnx
 
 from ort_bisect.change import Change
 from ort_bisect.measure.sampler import Sampler
+from ort_bisect.share.allowed import runnable
 from ort_bisect.shrink import strategy
 from ort_bisect.shrink.graph import Cut
 from ort_bisect.shrink.leads import around_last
@@ -51,7 +52,7 @@ class Shrinker:
         Each has passed a trial, unless nothing could be cut from it.
         """
         try:
-            if piece := self._from_copy(verbatim=False) or self._from_copy(verbatim=True):
+            if piece := self._from_most_private_copy():
                 while smaller := self._within_subgraphs(piece):
                     piece = smaller
                 self._finish(piece)
@@ -59,8 +60,16 @@ class Shrinker:
             self.ran_out_of_time = True
         return list(reversed(self._shown))
 
-    def _from_copy(self, *, verbatim: bool) -> Piece | None:
-        return self._reduce(Whole(self._plan, self._folder(), self._record, verbatim=verbatim))
+    def _from_most_private_copy(self) -> Piece | None:
+        """Names, and then private values, are kept only if the regression does not show without them."""
+        copies = [(False, False), (True, False), (False, True), (True, True)]
+        if runnable(self._plan) == self._plan:
+            copies = [(False, False), (True, True)]
+        for verbatim, private in copies:
+            whole = Whole(self._plan, self._folder(), self._record, verbatim=verbatim, keeps_private_values=private)
+            if piece := self._reduce(whole):
+                return piece
+        return None
 
     def _reduce(self, whole: Whole) -> Piece | None:
         """The smallest piece found. None if not even the whole copy shows the regression."""
@@ -119,7 +128,14 @@ class Shrinker:
 
     def _copy_of(self, piece: Piece, folder: Path) -> Whole:
         """A working copy of the piece that was written into `folder`, to be cut further."""
-        return Whole(self._load(folder), self._folder(), self._record, verbatim=False, origins=piece.whole.origins)
+        return Whole(
+            self._load(folder),
+            self._folder(),
+            self._record,
+            verbatim=False,
+            keeps_private_values=piece.whole.keeps_private_values,
+            origins=piece.whole.origins,
+        )
 
     def _shows(self, piece: Piece) -> bool:
         if piece in self._answers:

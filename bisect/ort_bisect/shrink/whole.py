@@ -7,7 +7,9 @@ from pathlib import Path
 
 from onnx import ModelProto
 
-from ort_bisect.share.harmless_options import is_harmless
+from ort_bisect.share.allowed import runnable
+from ort_bisect.share.models import redact_values
+from ort_bisect.share.redaction import Redactor
 from ort_bisect.shrink.graph import Cut, NodeGraph
 from ort_bisect.shrink.model import StageModel
 from ort_bisect.shrink.names import Renaming, name_for_people
@@ -54,9 +56,15 @@ class Whole:
         record: Recorder,
         *,
         verbatim: bool,
+        keeps_private_values: bool = False,
         origins: Mapping[str, NodeOrigin] | None = None,
     ) -> None:
-        """`verbatim` keeps names, local functions and variables. `origins` are for a plan that is itself a piece."""
+        """`verbatim` keeps the models' names and local functions. `origins` are for a plan that is itself a piece.
+
+        Options and variables are kept only if a bundle would hold them, or with `keeps_private_values`.
+        """
+        plan = plan if keeps_private_values else runnable(plan)
+        self.keeps_private_values = keeps_private_values
         self.stages: list[CopiedStage] = []
         self.origins: dict[str, NodeOrigin] = {}
         self.verbatim, self._record, self._folder = verbatim, record, folder
@@ -65,15 +73,15 @@ class Whole:
         self.has_functions = any(stage.function for stage in plan.stages)
         for stage in plan.stages:
             self.stages.append(self._copy(stage, origins or {}))
-        env = {name: value for name, value in plan.env.items() if is_harmless(f"env.{name}", value)}
-        stages = [stage.plan for stage in self.stages]
-        self.plan = replace(plan, builtin=False, stages=stages, env=plan.env if verbatim or self.has_functions else env)
+        self.plan = replace(plan, builtin=False, stages=[stage.plan for stage in self.stages])
 
     def _copy(self, stage: StagePlan, origins: Mapping[str, NodeOrigin]) -> CopiedStage:
         first, name = sum(len(each.nodes) for each in self.stages), self._stage_names[stage.name]
         if not stage.model:
             return CopiedStage(replace(stage, name=name), None, frozenset([first]))
         proto = _read_tidied(Path(stage.model), inline=not self.verbatim)
+        if not self.keeps_private_values:
+            redact_values(proto, Redactor())
         former: Mapping[str, str] = {}
         if not self.verbatim:
             # A function finds its inputs, and is found, by name.

@@ -23,17 +23,3 @@ def describe_piece(piece: Piece) -> str:
     names = listed(map(named, counts), MOST_OPERATORS_LISTED)
     items = f" on {len(piece.items)} items" if len(piece.items) > 1 else ""
     return f"{describe_size(len(piece.cut), len(piece.stages))} ({names or 'none'}){items}"
-
-
-def what_it_gives_away(piece: Piece) -> list[str]:
-    """Notes on what the written files reveal, beyond what their list says."""
-    notes = ["No other weights were written, and none of your names, doc strings or metadata."]
-    if piece.whole.verbatim:
-        notes = ["It did not show with numbers for names, so the files keep your names, functions and variables."]
-    if not all(stage.model for stage in piece.stages):
-        notes = [
-            "It needs your function, so the files keep its path, your variables, and the names of inputs and outputs."
-        ]
-    if any(stage.plan.custom_ops for stage in piece.stages):
-        notes.append("It names your libraries of custom operators, which were not copied.")
-    return notes

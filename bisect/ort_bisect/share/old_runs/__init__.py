@@ -89,6 +89,13 @@ class _OldEnglish:
             return Finding(old.kind, subject, text, advice, old.share, figures)
         if old.kind == "output-changed" and self._redactor.hide_names:
             return self._output_without_names(old)
+        if old.kind == "output-changed":
+            names: list[str] = [old.subject]
+            for key in _NODE_FIGURES:
+                found = old.figures.get(key, [])
+                names += [found] if isinstance(found, str) else found
+            text, advice = self._with_node_names(old.text, names), self._with_node_names(old.advice, names)
+            return Finding(old.kind, node_name(old.subject), text, advice, old.share, figures)
         node = old.figures.get("node")
         if node and old.kind in ("slower-op", "faster-op"):
             before = "node " if f"node {node}" in old.text else "most of all "
@@ -110,6 +117,11 @@ class _OldEnglish:
         """`text` with `field` where `words` first stand. A short value or name can be found only by its place."""
         before, found, after = text.partition(words)
         return joined([self.text(before), field, self.text(after)], "") if found else self.text(text)
+
+    def _with_node_names(self, text: str, names: list[str]) -> Sentence:
+        """`text` with a field for each of these names that it quotes, so that an importer can still hide them."""
+        parts = re.split(rf"(?<=')({any_of(names)})(?!\w)", text)
+        return joined((node_name(part) if part in names else self.text(part) for part in parts), "")
 
     def _output_without_names(self, old: Finding) -> Finding:
         text = old.text.partition(_FIRST_TO_DIFFER)[0].replace(f"'{old.subject}", f"'{HIDDEN}", 1)

@@ -1,5 +1,6 @@
 """Every slice, in the Chrome JSON format that Perfetto opens."""
 
+import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -7,22 +8,37 @@ from typing import IO
 
 from ort_profiles.slices import GPU_WORK, Label, Profile
 
-_OPENING = b'{"displayTimeUnit": "ns", "otherData": {"writer": "ort-bisect"}, "traceEvents": [\n'
 _ARGUMENTS = ("stage", "op_type", "provider", "shape", "bytes")
 _BATCH = 50_000
 
 
 def write_trace(file: IO[bytes], profiles: Sequence[Profile]) -> None:
-    """Each profile is a process, starting at its first slice."""
-    file.write(_OPENING)
-    events = (event for number, profile in enumerate(profiles, 1) for event in _events(profile, number))
-    file.writelines((f",\n{event}" if position else event).encode() for position, event in enumerate(events))
-    file.write(b"\n]}\n")
+    """Each profile is a process, starting at its first slice. The first line has the checksum of the others."""
+    checksum = hashlib.sha256()
+    file.write(_first_line(checksum.hexdigest()))
+    for piece in _rest(profiles):
+        checksum.update(piece)
+        file.write(piece)
+    file.seek(0)
+    file.write(_first_line(checksum.hexdigest()))
 
 
 def is_trace(path: Path) -> bool:
+    """Whether it is as `write_trace` left it."""
     with path.open("rb") as file:
-        return file.read(len(_OPENING)) == _OPENING
+        first = file.readline(200)
+        return b"ort-bisect" in first and first == _first_line(hashlib.file_digest(file, "sha256").hexdigest())
+
+
+def _first_line(checksum: str) -> bytes:
+    about = json.dumps({"writer": "ort-bisect", "checksum": checksum[:16]})
+    return f'{{"displayTimeUnit": "ns", "otherData": {about}, "traceEvents": [\n'.encode()
+
+
+def _rest(profiles: Sequence[Profile]) -> Iterator[bytes]:
+    events = (event for number, profile in enumerate(profiles, 1) for event in _events(profile, number))
+    yield from ((f",\n{event}" if position else event).encode() for position, event in enumerate(events))
+    yield b"\n]}\n"
 
 
 def _events(profile: Profile, process: int) -> Iterator[str]:

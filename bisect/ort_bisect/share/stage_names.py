@@ -1,0 +1,55 @@
+"""Chooses what stages, models and workloads are called in a report or bundle."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import count
+from pathlib import PurePosixPath
+
+from ort_bisect.share.known_words import WORD, is_known, is_word_of_reports
+from ort_harness.plan import Plan
+from ort_profiles.records import Run
+from ort_profiles.slices import Profile
+
+
+def stage_aliases(
+    run: Run | None, plans: Sequence[Plan], profiles: Sequence[Profile], *, hide_names: bool
+) -> dict[str, str]:
+    """The names that may not leave, each with its alias."""
+    public = {stage.name for plan in plans if plan.builtin for stage in plan.stages}
+    stages = [name for name in dict.fromkeys(_stages(run, plans, profiles)) if name not in public]
+    if not hide_names:
+        chosen = {each.name for plan in plans for each in plan.stages if each.name != _stem(each.model or "")}
+        return _without_folders([name for name in stages if name not in chosen])
+    files = [_stem(plan.name) for plan in plans if not plan.builtin and plan.name != "command"]
+    aliases: dict[str, str] = {}
+    for noun, names in (("stage", stages), ("workload", files)):
+        unused = (alias for number in count(1) if (alias := f"{noun}{number}") not in names)
+        for name in names:
+            if name not in aliases and not is_word_of_reports(name):
+                aliases[name] = next(unused)
+    return aliases
+
+
+def _stages(run: Run | None, plans: Sequence[Plan], profiles: Sequence[Profile]) -> Iterator[str]:
+    yield from (stage.name for plan in plans for stage in plan.stages)
+    yield from (stage for sample in (run.samples if run else []) for stage in sample.stages)
+    for profile in profiles:
+        yield from (label.stage for label in profile.labels if label.stage)
+        yield from (*profile.context.providers, *profile.context.calls)
+
+
+def _without_folders(stages: Sequence[str]) -> dict[str, str]:
+    """A program's models of one file name are told apart as `FOLDER-STEM`, and either part may hold dashes."""
+    endings = Counter(name.rpartition("-")[2] for name in stages)
+    aliases: dict[str, str] = {}
+    for name in stages:
+        start, _, ending = name.rpartition("-")
+        is_another_session = ending.isdecimal() and start in stages
+        is_usual = all(map(is_known, WORD.findall(start)))
+        if endings[ending] > 1 and not is_usual and not is_another_session:
+            aliases[name] = f"folder{len(aliases) + 1}-{ending}"
+    return aliases
+
+
+def _stem(path: str) -> str:
+    return PurePosixPath(path).stem
