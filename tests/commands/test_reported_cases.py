@@ -67,6 +67,14 @@ def test_items_after_a_warm_up_of_zeros_are_compared_while_time_is_the_metric(pr
         assert ([each["outputs_differ"] for each in result["candidates"]], result["best"]) == ([False, True], "1.19.2")
 
 
+def test_a_program_with_too_few_calls_has_no_p99(product):
+    write_model(product.folder / "m.onnx", "(float[1] x) => (float[1] y) { y = Neg(x) }")
+    code = "import onnxruntime as ort\nsession = ort.InferenceSession('m.onnx')\n"
+    product.write("app.py", code + "for _ in range(99): session.run(None, {'x': [1]})")
+    refused = product("compare", "1.20.1", "1.20.1", *QUICK[1:], "--metric=p99", "--", "python", "app.py", status=2)
+    assert "made under 100 warm calls" in refused.stderr
+
+
 def test_outputs_that_keep_their_sessions_memory_are_found(product, official_wheel):
     workload = product.write("w.toml", f"[[stage]]\nmodel = '{CASES / 'held-outputs.onnx'}'\nthreads = 1")
     result = product.json("compare", "1.18.1", "1.19.0", *QUICK[1:], "--metric=memory", "-w", workload, status=1)

@@ -30,7 +30,7 @@ def time_steady_state(
 ) -> tuple[dict[str, float], list[dict[str, float]]]:
     """The figures, and each stage's percentiles."""
     steady = effort["fewest_steady_items"]
-    needed = max(_items_needed(pipeline, is_timed=effort["seconds"] > 0), math.ceil(steady * (1 + WARMUP_SHARE)))
+    needed = max(_items_needed(pipeline, effort), math.ceil(steady * (1 + WARMUP_SHARE)))
     earlier_items, waited, fewest = pipeline.items, waited_for_a_core(), max(FEWEST_ITEMS, needed)
     pipeline.run(max(effort["most_items"], needed), partial(_is_enough, pipeline, effort, rate, fewest), rate)
     waiting_share = max(0, waited_for_a_core() - waited) / (time.perf_counter_ns() - pipeline.began)
@@ -64,13 +64,15 @@ def time_alone(pipeline: Pipeline, seconds: float, rate: float | None) -> list[f
     return list(map(float, np.median(durations, axis=0)))
 
 
-def _items_needed(pipeline: Pipeline, is_timed: bool) -> int:
+def _items_needed(pipeline: Pipeline, effort: dict[str, Any]) -> int:
     """The fewest items that reach the steady state, whatever the effort allows."""
     # Callers need a few items each to overlap.
     counts = [ITEMS_PER_CALLER * callers for callers in pipeline.callers if callers > 1]
     if pipeline.pass_length > 1:
-        counts.append(2 * pipeline.pass_length)  # The first pass meets each shape for the first time.
-    if is_timed and pipeline.capacity > 1:
+        # A first pass meets each shape for the first time, unless checking the outputs has done that.
+        passes = 1 if effort["checked_items"] > 1 else 2
+        counts.append(passes * pipeline.pass_length)
+    if effort["seconds"] and pipeline.capacity > 1:
         counts.append(pipeline.capacity + FEWEST_ITEMS)  # The queues must fill first.
     return max(counts, default=0)
 
