@@ -4,9 +4,11 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
-from ort_harness.effort import Effort
+from models import write_model
+from ort_harness.effort import OUTPUTS_EFFORT, Effort
 from ort_harness.errors import OutOfTime, ProcessHung, StillComputing
 from ort_harness.failure import Failure, describe_exit
 from ort_harness.failure.messages import warnings_in
@@ -73,6 +75,13 @@ def test_warnings_lose_their_time_stamps_and_places():
     python = "/env/onnxruntime/capi/session.py:69: UserWarning: No such provider.\n/app/main.py:1: UserWarning: Mine.\n"
     found = warnings_in(logged.format(1) + logged.format(2), python)
     assert found == ["Removing initializer 'w'.", "UserWarning: No such provider."]
+
+
+def test_the_warnings_about_a_model_are_collected(plan_from, runtime_of, tmp_path):
+    write_model(tmp_path / "model.onnx", "(float[2] x) => (float[2] y) { y = Relu(x) }", unused=np.ones(4, np.float32))
+    plan = plan_from('[[stage]]\nmodel = "model.onnx"')
+    (warning,) = measure(plan, runtime_of("1.20.1"), OUTPUTS_EFFORT, Limits(60)).warnings
+    assert warning.startswith("Removing initializer 'unused'")
 
 
 @pytest.fixture
