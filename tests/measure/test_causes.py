@@ -145,7 +145,7 @@ def test_a_side_with_two_modes_gets_more_rounds(explain):
     finding = explain(
         "load", lambda stage: Measurement({"load": 100 * MS}), worse, noise=[(0, 0)] * 3 + [(9 * MS, 9 * MS)] * 3
     )
-    assert (finding.subject, len(explain.ran)) == ("weights", 2 * 3)
+    assert (finding.subject, len(explain.ran)) == ("weights", 2 * 4)
 
 
 def test_a_slow_first_item_is_traced_to_its_stage_with_no_experiment(explain):

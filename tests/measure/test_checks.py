@@ -52,9 +52,9 @@ def test_each_check_has_a_line_that_says_what_it_covered(world):
     outcome = compare(world, release(), release())
     assert (outcome.verdict, outcome.exit_status) == ("none", 0)
     assert lines(outcome) == [
-        "speed: time per item is no worse, to within 5%, in 5 rounds: 1.00x (95% interval 1.00 to 1.00)",
-        "load: load time is no worse, to within 5%, in 5 rounds: 1.00x (95% interval 1.00 to 1.00)",
-        "memory: peak memory is no worse, to within 5%, in 5 rounds: 1.00x (95% interval 1.00 to 1.00)",
+        "speed: time per item is no worse, to within 5%, in 8 rounds: 1.00x (95% interval 0.98 to 1.02)",
+        "load: load time is no worse, to within 5%, in 8 rounds: 1.00x (95% interval 0.98 to 1.02)",
+        "memory: peak memory is no worse, to within 5%, in 8 rounds: 1.00x (95% interval 0.98 to 1.02)",
         "outputs: the same in 3 of 3 items",
     ]
 

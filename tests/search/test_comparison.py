@@ -45,3 +45,12 @@ def test_a_slowdown_of_the_smallest_effect_seldom_passes_however_often_one_looks
     for before, after in random.normal(0, 0.02, (300, 2, 24)):
         passes += any(PairComparison(before[:n], after[:n] + EFFECT, EFFECT).is_no_worse for n in range(1, 25))
     assert passes <= 0.02 * 300
+
+
+def test_a_side_that_is_slow_in_half_of_its_processes_seldom_passes():
+    random = np.random.default_rng(0)
+    passes = 0
+    for before, after in random.normal(0, 0.005, (400, 2, 8)):
+        after += random.random(8) < 0.5
+        passes += any(PairComparison(before[:n], after[:n], EFFECT).is_no_worse for n in range(1, 9))
+    assert passes <= 0.01 * 400

@@ -7,7 +7,7 @@ from ort_bisect.candidates.built_here import source_of
 from ort_bisect.candidates.candidate import Target
 from ort_bisect.candidates.installer import open_installer
 from ort_bisect.candidates.sources import Sources
-from ort_bisect.change import Goal
+from ort_bisect.change import Change, Goal
 from ort_bisect.commands.checking import checked, with_metric_for_checks
 from ort_bisect.commands.stored_run import StoredRun, describe_run
 from ort_bisect.errors import BadRequest
@@ -22,6 +22,7 @@ from ort_bisect.progress import Notes, Progress
 from ort_bisect.question import Question
 from ort_bisect.remedies.finder import RemedyFinder
 from ort_bisect.remedies.pinning import Pinning
+from ort_bisect.search import Answer
 from ort_bisect.verdict.of_comparison import comparison_result, ranked
 from ort_bisect.verdict.outcome import Outcome
 from ort_bisect.verdict.wording import workload_name
@@ -56,7 +57,9 @@ def compare(*candidates: str, options: Options | None = None, progress: Progress
                 searcher, explainer = Searcher(sampler), Explainer(sampler, store, stored.id)
                 with naming_a_release_that_runs(sampler, []):
                     changes = [change for group in groups for change in searcher.compare(goal, group)]
-                upgrades = checked(explainer.conclude(changes, most_profiled=len(changes)), searcher, explainer)
+                upgrades = checked(
+                    explainer.conclude(changes, most_profiled=_worth_profiling(changes)), searcher, explainer
+                )
                 changes = [each.change for each in ranked(upgrades)]
 
                 result = pinning.checked(comparison_result(upgrades, sampler.log), searcher, changes)
@@ -64,6 +67,12 @@ def compare(*candidates: str, options: Options | None = None, progress: Progress
                 finder.try_on(ranked(upgrades)[0].regressions[:1])
                 outcome = stored.finish(replace(result, remedies=finder.remedies), changes, sampler)
         return outcome
+
+
+def _worth_profiling(changes: Sequence[Change]) -> int:
+    """Outputs that agree leave nothing to explain."""
+    all_agree = all(change.goal.is_about_outputs and change.answer == Answer.NONE for change in changes)
+    return 0 if all_agree else len(changes)
 
 
 def trial_groups(

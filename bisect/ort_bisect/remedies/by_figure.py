@@ -107,10 +107,8 @@ class ByFigure(RemedyCheck):
         helps = all(each.is_worse for each in to_beat)
         if not helps and not any(each.looks_flat for each in to_beat):
             return None
-        against_good = PairComparison(good, tried, self._tolerance, SECOND_OPINION)
-        left, interval = against_good.change, against_good.interval
-        if not interval:
-            return None
+        left, interval = evidence.centre(tried - good), evidence.interval_between(good, tried)
+        assert interval
         metric, same_outputs = self.metric, self._has_outputs_of_a_side(claim.trial) if helps else None
         low, high = sorted(map(metric.ratio, interval))
         return Effect(

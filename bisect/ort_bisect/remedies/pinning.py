@@ -18,8 +18,6 @@ from ort_common.sentences import NOTHING, Sentence, Template, joined, named, pub
 from ort_profiles.records import CheckStatus, Result
 
 NO_WORSE = (Answer.NONE, Answer.OPPOSITE)
-WORK_FOR_PINNING = 4
-"""Times the work so far. What was hidden may be smaller than the change that hid it, and slower to settle."""
 DOES_NOT_RUN = Template("The workload does not run with {setting} on both, so that default was not pinned.")
 NO_TIME = Template("There was no time to measure both with {setting}.")
 
@@ -99,8 +97,7 @@ def _pinned(searcher: Searcher, change: Change) -> Pinned | None:
     sampler.progress.say(f"A default changed from {change.good} to {change.bad}. Measuring both with {setting.words}")
     good = setting.on(change.good)
     try:
-        with sampler.budget.within(WORK_FOR_PINNING * sampler.budget.worked):
-            (pinned,) = searcher.compare(change.goal, [good, replace(setting.on(change.bad), workload=good.workload)])
+        (pinned,) = searcher.compare(change.goal, [good, replace(setting.on(change.bad), workload=good.workload)])
     except (EndFails, CannotMeasure):
         sampler.notes.add(DOES_NOT_RUN(setting=setting.words))
         return None

@@ -73,8 +73,13 @@ class PairComparison:
         """
         if not self.rounds:
             return None
-        low, high = min(self._lower_bound(), self.change), max(-self.swapped()._lower_bound(), self.change)
-        return (low, high) if math.isfinite(high - low) else None
+        low, high = self._lower_bound(), -self.swapped()._lower_bound()
+        # A clear gap is shown in too few rounds to bet on its far end. The most distant processes bound that.
+        if self.is_worse:
+            high = min(high, -evidence.precedence_bound(self.after, self.before, self.risk, of_all=True))
+        elif self.swapped().is_worse:
+            low = max(low, evidence.precedence_bound(self.before, self.after, self.risk, of_all=True))
+        return (min(low, self.change), max(high, self.change)) if math.isfinite(high - low) else None
 
     def found(self, gap: Gap) -> Found | None:
         return Found(gap, self.change, self.interval, rounds=self.rounds) if self.rounds else None
@@ -139,12 +144,10 @@ class PairComparison:
             return interval[0] if interval else -math.inf
         if self.rounds > MOST_ROUNDS_TO_STAND_APART:
             return -math.inf
-        # The fastest processes alone may show a clear gap. To show that there is none takes them all, or a side that
-        # is slow in only some of its processes would pass.
+        # The precedence test may show a clear gap, and never that there is none: a side that is slow in half of its
+        # processes would pass too often.
         gap = evidence.precedence_bound(self.before, self.after, self.risk)
-        if gap > max(self.effect, CLEAR_GAP):
-            return gap
-        return evidence.precedence_bound(self.before, self.after, self.risk, of_all=True)
+        return gap if gap > max(self.effect, CLEAR_GAP) else -math.inf
 
 
 def as_sought(

@@ -69,7 +69,7 @@ class LargeStepSearch:
         least = max(LARGE * (SHARE_TO_STAY_LARGE if has_begun else 1), self.line.min_effect)
         if min(self.sign * self.plateaus.overall, self.steps[0].lasting) < least:
             return None
-        if any(self._is_refuted(step) for step in self.steps if step.lasting >= least):
+        if any(self._confirmation(step).is_no_worse for step in self.steps if step.lasting >= least):
             return None
         if self.seen.out_of_time:
             return self._conclude()
@@ -113,10 +113,6 @@ class LargeStepSearch:
         risk = PROOF if self._may_be_a_swing(step) else SECOND_OPINION
         return as_sought(self.line, self.seen, Purpose.CONFIRM, step.gap, risk)
 
-    def _is_refuted(self, step: Found) -> bool:
-        """That goes against the glimpses, so it takes proof."""
-        return as_sought(self.line, self.seen, Purpose.CONFIRM, step.gap).is_no_worse
-
     def _may_be_a_swing(self, change: Found) -> bool:
         """Where processes of one candidate lie as far apart, glimpses may show it by chance."""
         return self.plateaus.swing > 0.75 * abs(change.change)
@@ -128,7 +124,8 @@ class LargeStepSearch:
 
     def _narrow(self) -> Action | None:
         for step in self.steps:
-            if self._confirmation(step).is_worse or self._is_refuted(step) or self._is_given_up(step):
+            comparison = self._confirmation(step)
+            if comparison.is_worse or comparison.is_no_worse or self._is_given_up(step):
                 continue
             _, slow = self._fast_and_slow(step)
             if self._may_be_a_swing(step) and len(self.plateaus.values[slow]) < PROCESSES_TO_TRUST:

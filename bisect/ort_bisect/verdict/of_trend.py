@@ -74,7 +74,7 @@ class TrendVerdict:
 
     def _check_of_outputs(self) -> list[CheckResult]:
         """That of the best release against the first, where the advice rests on it."""
-        if not (self._best and self._needs_same_outputs):
+        if not (self._best and self._needs_same_outputs) or self._running == [self._best]:
             return []
         change = Change(self._goal, self._running[0], self._best, Answer.NONE)
         return [each for each in check_results(change, [], self._log) if each.name == CheckName.OUTPUTS]
