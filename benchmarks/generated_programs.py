@@ -143,7 +143,7 @@ def main() -> int:
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--executable", type=Path, help="another ort-bisect than this environment's")
-    parser.add_argument("--results", type=Path, default="generated_programs.jsonl", help="what it holds is not rerun")
+    parser.add_argument("--results", type=Path, help="a file for each ort-bisect; what it holds is not rerun")
     parser.add_argument("--tally", action="store_true", help="tally the results so far, and run nothing")
     parser.add_argument("--seed", type=int, help="run this program alone, and show what ort-bisect prints")
     parser.add_argument("--write", type=Path, metavar="FOLDER", help="print that program and write its files instead")
@@ -160,6 +160,8 @@ def main() -> int:
         for result in results:
             print(heading(result), result.printed, sep="\n")
     else:
+        if not options.results:
+            parser.error("give --results a file, such as results.jsonl")
         seeds = range(options.first_seed, options.first_seed + options.programs)
         if not options.tally:
             run_missing(executable, seeds, options.jobs, options.results)

@@ -5,7 +5,6 @@ inputs decide which calls a real change touches. The other changes are planted b
 """
 
 import random
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +12,8 @@ import onnx
 
 GOOD, CHANGED, UNCHANGED = "1.19.2", "1.20.0", "1.21.0"
 FAULTY_MODEL = Path(__file__).parents[1] / "tests/data/regressions/pad_avgpool.onnx"
-SOUND_MODELS = {"front": "Softsign(x)", "back": "Softmax(x)", "side": "Tanh(x)"}
+SOUND_MODEL = '<ir_version: 8, opset_import: ["" : 17]> g (float[1,4,16,16] x) => (float[1,4,16,16] y) { y = %s }'
+SOUND_NODES = {"front": "Softsign(x)", "back": "Softmax(x)", "side": "Tanh(x)"}
 """`front` keeps a border of zeros."""
 
 START = f"""
@@ -104,6 +104,13 @@ def items():
 def input_of(item, has_border=False):
     return noise(None, has_border)
 """,
+    "dithered inputs": """
+def items():
+    return list(range(COUNT))
+
+def input_of(item, has_border=False):
+    return noise(item, has_border) * (1 + noise() / 10**6)
+""",
 }
 MODELS = {
     "one model": """
@@ -142,6 +149,13 @@ class Session(ort.InferenceSession):
 
 def load(name):
     return Session(f"{name}.onnx")
+""",
+    "model in a temporary file": """
+def load(name):
+    import tempfile
+    with open(f"{name}.onnx", "rb") as model, tempfile.NamedTemporaryFile(suffix=".onnx", buffering=0) as file:
+        file.write(model.read())
+        return ort.InferenceSession(file.name)
 """,
 }
 SESSIONS = {
@@ -267,10 +281,11 @@ class Program:
 
     def write(self, folder: Path) -> None:
         (folder / "app.py").write_text(self.source)
-        shutil.copy(FAULTY_MODEL, folder / "pool.onnx")
-        for name, node in SOUND_MODELS.items():
-            graph = f"{name} (float[1,4,16,16] x) => (float[1,4,16,16] y) {{ y = {node} }}"
-            model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 17]> {graph}')
+        models = {name: onnx.parser.parse_model(SOUND_MODEL % node) for name, node in SOUND_NODES.items()}
+        models["pool"] = onnx.load(FAULTY_MODEL)
+        for name, model in models.items():
+            # PyTorch gives every graph this name.
+            model.graph.name = "main_graph"
             onnx.save(model, folder / f"{name}.onnx")
 
 
