@@ -112,7 +112,7 @@ def test_stored_options_come_back_as_they_were_given():
     options = Options(
         workload=Path("/m.onnx"), device="cpu", shapes={"x": [1]}, ranges={"": (0, 1)}, evidence=("a", "b")
     )
-    options = replace(options, db=Path("/a.db"))
+    options = replace(options, db=Path("/a.db"), fail_on=[])
     options = replace(
         options, command=[], packages=[], wheels=[], archives=[], build_flags=[], patches=[], operators=[], arguments=[]
     )

@@ -47,3 +47,12 @@ def test_without_a_regression_nothing_is_written(tmp_path):
 def test_a_program_is_to_be_recorded_first(tmp_path):
     with pytest.raises(api.BAD_INPUT, match="ort-bisect record"):
         api.shrink("1.20.1", "1.21.0", out=tmp_path, options=api.Options(command=["python", "serve.py"]))
+
+
+def test_a_variable_that_only_a_function_needed_goes_with_it(product):
+    product.write("feed.py", "import os\nos.environ['TOKEN']\ndef feed(*_): return {}")
+    stages = f'[[stage]]\nfunction = "feed.py:feed"\n[[stage]]\nmodel = "{REGRESSIONS / "pad_avgpool.onnx"}"'
+    workload = product.write("w.toml", f'env.TOKEN = "planted"\n{stages}')
+    shrunk = product.json("shrink", "1.19.2", "1.20.0", "--metric", "output", "-w", workload, *ON_THE_CPU)
+    assert "planted" not in (product.folder / "shrunk/workload.toml").read_text()
+    assert shrunk["notes"][0].startswith("The files hold only what is listed")

@@ -100,7 +100,7 @@ class Shrinker:
         for path, model in opened.items():
             onnx.save(model, path)
         with suppress(BadWorkload):
-            return self._reduce(self._copy_of(piece, folder)) if opened else None
+            return self._reduce(self._copy_of(piece, folder, piece.whole.keeps_private_values)) if opened else None
         return None
 
     def _opened(self, plan: Plan, stage: StagePlan) -> onnx.ModelProto | None:
@@ -116,24 +116,26 @@ class Shrinker:
         return model if open_subgraphs(model, taken) else None
 
     def _finish(self, piece: Piece) -> None:
-        """Drops the items that it does not need, and the names that only a function needed."""
+        """Drops the items that it does not need, and the names and private values that only a function needed."""
         if any(stage.model and stage.model.inlets(piece.cut & stage.nodes) for stage in piece.stages):
             items = strategy.fewest_items(piece.items, lambda items: self._shows(replace(piece, items=items)))
             piece = replace(piece, items=items)
         if piece.whole.has_functions and not piece.whole.verbatim and all(stage.model for stage in piece.stages):
             folder = self._folder()
             piece.write(folder)
-            whole = self._copy_of(piece, folder)
+            whole = self._copy_of(piece, folder, piece.whole.keeps_private_values)
             self._shown[-1] = Piece(whole, whole.completed(whole.graph.nodes), range(len(piece.items)))
+            if whole.keeps_private_values:
+                self._reduce(self._copy_of(piece, folder, keeps_private_values=False))
 
-    def _copy_of(self, piece: Piece, folder: Path) -> Whole:
+    def _copy_of(self, piece: Piece, folder: Path, keeps_private_values: bool) -> Whole:
         """A working copy of the piece that was written into `folder`, to be cut further."""
         return Whole(
             self._load(folder),
             self._folder(),
             self._record,
             verbatim=False,
-            keeps_private_values=piece.whole.keeps_private_values,
+            keeps_private_values=keeps_private_values,
             origins=piece.whole.origins,
         )
 
