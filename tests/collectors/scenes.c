@@ -108,6 +108,17 @@ static void reloads(void) {
     for (int i = 0; i < 20; i++) shared = session("a.onnx"), run(shared, 3, 1), api[95](shared);
 }
 
+static void rebound(void) {
+    void *made = session("a.onnx"), *binding, *input = tensor(1), *unmade;
+    float *data;
+    CALL(134, made, &binding);
+    CALL(136, binding, x, input);
+    CALL(137, binding, y, tensor(0));
+    CALL(51, input, &data);
+    for (int i = 0; i < 3; i++, ++*data) CALL(133, made, NULL, binding);
+    if (!api[7](env, "absent.onnx", options, &unmade)) exit(1);
+}
+
 static void too_new(void) { api[294](NULL); }
 
 int main(int count, char **words) {
@@ -120,5 +131,5 @@ int main(int count, char **words) {
     CALL(24, options, 1);
 #define SCENE(name) if (!strcmp(words[2], #name)) name();
     SCENE(every_way) SCENE(threads) SCENE(workers) SCENE(server) SCENE(own_profile) SCENE(providers) SCENE(reloads)
-    SCENE(too_new)
+    SCENE(rebound) SCENE(too_new)
 }

@@ -5,6 +5,7 @@ import socket
 import textwrap
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from models import EXAMPLES, write_model
@@ -12,10 +13,12 @@ from ort_common.devices import CPU, CUDA
 from ort_harness.effort import OUTPUTS_EFFORT, Effort
 from ort_harness.errors import BadWorkload
 from ort_harness.outputs.comparing import output_changes
+from ort_harness.outputs.matching import matched_calls
 from ort_harness.plan import Plan, SessionChanges
 from ort_harness.process.measure import measure
 from ort_harness.process.watching import Limits
 from ort_harness.program import servers
+from ort_harness.program.watching import hook_environment
 
 PREAMBLE = """
 import os, sys, time
@@ -79,7 +82,7 @@ def test_every_way_to_call_a_session_is_timed_and_gives_its_outputs(run):
     assert [item[0] for item in measurement.outputs["y"].items] == [1, 2, 3, 4]
     figures = measurement.figures
     assert figures["outside"] + figures["in_calls"] + figures["load"] == figures["time"]
-    assert figures["outside"] > 1e8 and 0 < figures["p99"] < figures["in_calls"]
+    assert figures["outside"] > 1e8 and 0 < figures["per_call"] < figures["in_calls"]
 
 
 def test_stages_are_named_after_their_models(run, tmp_path):
@@ -187,8 +190,9 @@ def test_outputs_of_threads_do_not_depend_on_their_order(run):
     session, values = make(), np.random.permutation(60).astype(np.float32)
     list(ThreadPoolExecutor(3).map(lambda value: session.run(None, {"x": np.full(4, value)}), [*values, *values]))
     """
-    one, other = (run(code, effort=OUTPUTS_EFFORT).outputs for _ in range(2))
-    assert len(one["y"].items) == 60 and output_changes(one, other) == []
+    one, other = (run(code, effort=OUTPUTS_EFFORT) for _ in range(2))
+    assert len({pair.old.inputs for pair in matched_calls(one.calls, other.calls)["relu"].pairs}) == 60
+    assert output_changes(one.outputs, other.outputs) == []
 
 
 def test_a_server_is_recognised_and_its_load_script_is_not(run, monkeypatch):
@@ -211,3 +215,143 @@ def test_the_example_of_a_server_under_load(run, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as free:
         monkeypatch.setenv("PORT", str(free.getsockname()[1]))
     assert calls(run("", ["sh", str(EXAMPLES / "serve_and_load.sh")])) == {"lrn": 51}
+
+
+HARMLESS_PROGRAMS = {
+    "subclass": """
+        class Mine(ort.InferenceSession):
+            __hash__ = None
+            def get_modelmeta(self): raise RuntimeError
+            get_outputs = get_providers = get_session_options = get_provider_options = get_modelmeta
+        for model in ("relu.onnx", open("relu.onnx", "rb").read()):
+            assert Mine(model, providers=["CPUExecutionProvider"]).run(None, X)[0].sum() == 4
+    """,
+    "mocks": """
+        from unittest import mock
+        names = ["os.urandom", "os.getpid", "os.open", "os.getcwd", "builtins.open", "io.open", "json.dumps"]
+        mocks = [mock.patch(name, side_effect=AssertionError).start() for name in names]
+        os.environ.clear()
+        for _ in range(2):
+            make().run(None, X)
+        mock.patch.stopall()
+        assert not any(each.called for each in mocks)
+    """,
+    "strict numpy and a quick exit": """
+        import warnings
+        np.seterr(all="raise"), warnings.simplefilter("error")
+        session = make()
+        for value in (np.nan, 3e38):
+            session.run(None, {"x": np.full(5000, value, np.float32)})
+        try:
+            session.run(None)
+        except TypeError as error:
+            assert "input_feed" in str(error)
+        os._exit(status=0)
+    """,
+}
+
+
+@pytest.mark.parametrize("name", HARMLESS_PROGRAMS)
+def test_the_hook_leaves_the_program_as_it_is(run, name):
+    kept, profiled = run(HARMLESS_PROGRAMS[name], effort=OUTPUTS_EFFORT), run(HARMLESS_PROGRAMS[name], profile=True)
+    assert sum(len(stage.kept) for stage in kept.calls.stages.values()) == 2 and not kept.calls.trouble
+    assert sum(profiled_runs(profiled).values()) == 2
+
+
+def test_a_profile_is_not_ended_under_running_calls(run, tmp_path):
+    chain = " ".join(f"v{at + 1} = Erf(v{at})" for at in range(30))
+    write_model(tmp_path / "long.onnx", f"(float[N] v0) => (float[N] v30) {{ {chain} }}")
+    code = """
+    from concurrent.futures import ThreadPoolExecutor
+    for _ in range(4):
+        session = make("long.onnx", graph_optimization_level=ort.GraphOptimizationLevel.ORT_DISABLE_ALL)
+        list(ThreadPoolExecutor(8).map(lambda _: session.run(None, {"v0": np.ones(30_000, np.float32)}), range(120)))
+    """
+    assert profiled_runs(run(code, profile=True)) == {"long": 400}
+
+
+def test_a_report_that_cannot_be_written_is_told_to_the_parent(run):
+    code = """
+    import resource
+    session = make()
+    session.run(None, X)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (0, 0))
+    assert session.run(None, {"x": np.full(4, 2, np.float32)})[0].sum() == 8
+    """
+    assert "Too many open files" in run(code, effort=OUTPUTS_EFFORT).calls.trouble
+
+
+@pytest.mark.parametrize("damage", [b"", b"import nothing\n\xff"])
+def test_a_damaged_start_file_is_repaired(tmp_path, damage):
+    (site := tmp_path / "lib/python3.10/site-packages").mkdir(parents=True)
+    hook_environment(tmp_path)
+    (file,) = site.iterdir()
+    whole = file.read_bytes()
+    file.write_bytes(damage)
+    hook_environment(tmp_path)
+    assert file.read_bytes() == whole
+
+
+def test_a_child_without_variables_is_watched_and_one_without_site_is_noticed(run):
+    code = """
+    import subprocess
+    if sys.argv[1:]:
+        make(sys.argv[1]).run(None, X)
+    else:
+        subprocess.run([sys.executable, "app.py", "neg.onnx"], env={}, check=True)
+        path = ":".join(sys.path)
+        subprocess.run([sys.executable, "-S", "app.py", "relu.onnx"], env=os.environ | {"PYTHONPATH": path}, check=True)
+    """
+    measurement = run(code, effort=OUTPUTS_EFFORT)
+    assert calls(measurement) == {"neg": 1} and measurement.calls.has_unwatched_process
+
+
+def test_caught_errors_and_sessions_of_threads_are_reported(run):
+    code = """
+    import contextlib, threading
+    together = threading.Barrier(3)
+    def work():
+        session = make()
+        together.wait()
+        session.run(None, X)
+        with contextlib.suppress(Exception):
+            session.run(None, {"x": np.ones((2, 2), np.float32)})
+    for _ in range(3):
+        threading.Thread(target=work).start()
+    with contextlib.suppress(Exception):
+        make("absent.onnx")
+    """
+    measurement = run(code, effort=OUTPUTS_EFFORT)
+    stages = measurement.calls.stages
+    assert calls(measurement) == {"relu": 3} and not measurement.calls.has_unwatched_process
+    assert "Invalid rank" in next(iter(stages["relu"].raised.values())) and "NO_SUCHFILE" in stages["absent"].load_error
+
+
+def test_large_inputs_that_differ_in_one_value_are_not_compared(run, tmp_path):
+    write_model(tmp_path / "most.onnx", "(float[N] x) => (float[1] y) { y = ReduceMax(x) }")
+    code = """
+    x = np.random.default_rng(0).random(300_000, np.float32)
+    x[77] = {}
+    make("most.onnx").run(None, {{"x": x}})
+    """
+    one, other = (run(code.format(value), effort=OUTPUTS_EFFORT) for value in (1.5, 1.6))
+    assert not matched_calls(one.calls, other.calls)["most"].pairs
+
+
+def test_a_later_models_calls_match_although_rounding_moved_their_inputs(run, tmp_path):
+    code = """
+    first, later = make("scale.onnx"), make("neg.onnx")
+    for seed in np.random.permutation(700):
+        x = np.random.default_rng(seed).random(3000, np.float32)
+        later.run(None, {"x": first.run(None, {"x": x})[0]})
+    """
+
+    def measured(factor, later):
+        graph = "(float[N] x) => (float[N] y) { y = Mul(x, factor) }"
+        write_model(tmp_path / "scale.onnx", graph, factor=np.float32([factor]))
+        write_model(tmp_path / "neg.onnx", graph, factor=np.float32([later]))
+        return run(code, effort=OUTPUTS_EFFORT)
+
+    one, other = measured(3, -1), measured(3.000001, -1.01)
+    assert len(matched_calls(one.calls, other.calls)["neg"].pairs) > 490
+    assert [each.name for each in output_changes(one.outputs, other.outputs) if each.beyond_rounding] == ["neg.y"]

@@ -12,6 +12,7 @@ from models import write_model
 from ort_common.devices import CPU, CUDA
 from ort_harness.effort import OUTPUTS_EFFORT, Quota
 from ort_harness.outputs.comparing import output_changes
+from ort_harness.outputs.matching import matched_calls
 from ort_harness.plan import SessionChanges
 from ort_harness.workload.session_changes import with_changes
 
@@ -52,7 +53,7 @@ def test_stages_and_outputs_are_named_after_their_models(collector, tmp_path, fr
     assert first_values(measurement.outputs["double.y"], 5) == [2, 4, 6, 8, 10]
     assert first_values(measurement.outputs["negate.y"], 5) == [-1, -2, -3, -4, -5]
     assert measurement.settings["double.intra_op_num_threads"] == "1"
-    assert measurement.figures["load"] > 0 and measurement.figures["p99"] > 0
+    assert measurement.figures["load"] > 0 and measurement.figures["first_item"] > 0
     assert not measurement.profiles
 
 
@@ -61,6 +62,14 @@ def test_every_call_gives_its_outputs(collector, traffic):
     measurement = collector.outputs(collector.plan("double.onnx", items=40, **traffic))
     assert list(measurement.stages) == ["double"]
     assert sorted(first_values(measurement.outputs["y"], 40)) == list(range(2, 82, 2))
+
+
+@pytest.mark.parametrize("collector", ["hook", "shim"], indirect=True)
+def test_the_same_calls_are_kept_whatever_their_order(collector):
+    effort = replace(OUTPUTS_EFFORT, quota=Quota(first_calls=0, most_calls=20))
+    one, other = (collector.outputs(collector.plan("double.onnx", items=200, callers=n), effort) for n in (1, 5))
+    assert len(matched_calls(one.calls, other.calls)["double"].pairs) == len(one.outputs["y"].items) == 20
+    assert output_changes(one.outputs, other.outputs) == []
 
 
 def test_no_more_is_kept_than_the_quota_allows(collector):

@@ -66,6 +66,14 @@ def test_every_way_to_make_and_call_a_session_is_seen(run, library):
     assert first_values(measurement.outputs['a "é".y']) == [-5, -5]
     assert measurement.settings["b.intra_op_num_threads"] == "2"
     assert measurement.settings['a "é".intra_op_num_threads'] == "0"
+    assert "Invalid" in next(iter(measurement.calls.stages["b"].raised.values()))
+    assert not (measurement.calls.has_unwatched_process or measurement.calls.trouble)
+
+
+def test_bound_inputs_are_read_at_each_call_and_a_failed_session_is_reported(run):
+    stages = run("rebound", effort=OUTPUTS_EFFORT).calls.stages
+    assert [call.sketch[0][0] for call in stages["a"].kept] == [1, 2, 3]
+    assert "absent.onnx" in stages["absent"].load_error
 
 
 def test_a_timed_process_has_figures_and_no_profile(run, tmp_path):

@@ -192,6 +192,10 @@ def test_a_caught_error_is_shown_even_in_a_timed_loop(verdict, change, error, me
     assert outcome.exit_status == 1 and error in outcome.findings[0].text
 
 
+def test_a_change_that_later_processes_cannot_confirm_earns_no_pass(verdict):
+    assert all(verdict({"one of two inputs"}, "values", seed=seed).exit_status for seed in range(40))
+
+
 def test_the_same_calls_are_kept_in_any_order():
     calls = [Call(summary(x), [x], {}) for x in np.random.default_rng(0).random((200, 8))]
     one, other = (set(kept(order)) for order in (calls, calls[::-1]))

@@ -32,6 +32,14 @@ class Tracer:
         """The two processes in which the tensor that is followed was seen to differ."""
 
     def origin(self, name: str, change: OutputChange) -> FirstDifference | None:
+        try:
+            with self._sampler.budget.interrupting():
+                return self._origin(name, change)
+        except OutOfTime:
+            self._sampler.notes.add(say("There was no time left to find the first node that differs."))
+            return None
+
+    def _origin(self, name: str, change: OutputChange) -> FirstDifference | None:
         flow = None if change.unstable or change.is_overwritten else self._flow
         (good, before), (bad, after) = self._sides
         # Two workloads need not hand the same tensors to the host.
@@ -44,12 +52,8 @@ class Tracer:
             if flow.only([tensor]) & flow.with_ancestors([name]):
                 return found
         self._followed = self._sides
-        try:
-            with TemporaryDirectory(prefix="ort-bisect-") as scratch, self._sampler.quiet_machine():
-                origin = first_difference(flow, name, partial(self._probe, flow, change.item, Path(scratch)))
-        except OutOfTime:
-            self._sampler.notes.add(say("There was no time left to find the first node that differs."))
-            return None
+        with TemporaryDirectory(prefix="ort-bisect-") as scratch, self._sampler.quiet_machine():
+            origin = first_difference(flow, name, partial(self._probe, flow, change.item, Path(scratch)))
         if origin:
             self._found[next(key for key, maker in flow.makers.items() if maker is origin.maker)] = origin
         return origin

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ort_bisect.measure.behaviour import ERRORS, NO_CALLS, Fact, new_error
-from ort_bisect.measure.differences import Process, paired_calls, paired_outputs, steadiness
+from ort_bisect.measure.differences import Process, changed_outputs, paired_calls, paired_outputs, steadiness
 from ort_bisect.measure.log import TrialLog
+from ort_bisect.measure.rounding import hidden_by_rounding
 from ort_bisect.measure.trial import Trial
 from ort_common.sentences import Sentence, listed, named, node_name, private, reason, say
 from ort_harness.errors import BadWorkload
@@ -31,7 +32,9 @@ class Coverage:
 
 def output_coverage(good: Trial, bad: Trial, log: TrialLog) -> Coverage:
     unit = say("calls") if bad.workload.plan.command else say("items")
-    if log.had_no_time_for_outputs(bad) or not log.have_run(good, bad):
+    if not log.have_run(good, bad):
+        return Coverage(0, 0, unit, [say("no process of it ended in time")])
+    if log.had_no_time_for_outputs(bad):
         return Coverage(0, 0, unit, [say("the time ran out before they were compared")])
     sides = log.first_process(good), log.first_process(bad)
     calls, (old, new) = paired_calls(*sides), paired_outputs(*sides)
@@ -51,6 +54,13 @@ def output_coverage(good: Trial, bad: Trial, log: TrialLog) -> Coverage:
     if unstable := log.unstable_outputs(good) | log.unstable_outputs(bad):
         names = listed(map(node_name, sorted(unstable)), NAMED_OUTPUTS)
         gaps.append(say("these change from run to run: {names}", names=names))
+    elif calls and (changed := changed_outputs(*sides)):
+        # Unless the search confirms it, as it cannot where later processes have other inputs.
+        names = listed(map(node_name, sorted(changed)), NAMED_OUTPUTS)
+        gaps.append(say("these differ in some processes: {names}", names=names))
+    if hidden := hidden_by_rounding(*sides):
+        names = listed(map(node_name, hidden), NAMED_OUTPUTS)
+        gaps.append(say("rounding alone moves these so far that an error could hide in it: {names}", names=names))
     return Coverage(compared, total, unit, gaps or list(_gaps_in_values(old, new)))
 
 

@@ -17,13 +17,19 @@ from ort_harness.outputs.printed_lines import describe_difference
 from ort_harness.outputs.relative import FloatArray, relative_differences
 
 Tolerance = Mapping[str, float]
-"""The `max`, `mean` and `median` that an output's relative differences may reach. Empty if none could be measured."""
+"""The `max`, `mean` and `median` that an output's relative differences may reach. Empty if none could be measured.
+
+Where rounding moves an output far, there is also `overall`: what `mean` may reach on average over the items.
+"""
 
 # Between releases, float32 results differ by up to 4e-6 and float16 results by up to 8e-3.
 TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-9}
 HALF_PRECISION_TOLERANCE = TOLERANCES["float16"]
 TF32_TOLERANCE = 1e-2
 TOLERANCE_OVER_SEEN = 3
+OVERALL_OVER_SEEN = 1.3
+"""Rounding that has spread through a quantised model grows no further, so its average varies far less than an item."""
+FEWEST_FOR_OVERALL = 3
 MOST_TIPPED = 0.01
 _BELOW_FLOAT8 = 2**20 - 1
 
@@ -104,8 +110,9 @@ def output_changes(
         old, new = before[name], after[name]
         least = max(floor, HALF_PRECISION_TOLERANCE) if old.coarse and new.coarse else floor
         least = max(least, old.least_tolerance)
-        compare = partial(_change, name, (old, new), tolerance, least, (measured or {}).get(name, {}))
-        if change := _change_over_items(name, old, new, compare):
+        own = (measured or {}).get(name, {})
+        compare = partial(_change, name, (old, new), tolerance, least, own)
+        if change := _change_over_items(name, old, new, compare, own.get("overall", np.inf)):
             changes.append(change)
     return changes
 
@@ -158,13 +165,18 @@ def measured_tolerance(output: Output, nudged: Output) -> Tolerance:
     floor = HALF_PRECISION_TOLERANCE if output.coarse else 0
     changes = (_change("", (output, nudged), None, floor, {}, *pair) for pair in rounded)
     seen = [change.figures for change in changes if change and change.figures]
-    return {key: TOLERANCE_OVER_SEEN * max(each[key] for each in seen) for key in (seen[0] if seen else ())}
+    measured = {key: TOLERANCE_OVER_SEEN * max(each[key] for each in seen) for key in (seen[0] if seen else ())}
+    means = np.array([each["mean"] for each in seen])
+    if len(means) >= FEWEST_FOR_OVERALL and means.mean() > MOST_ROUNDING:
+        standard_error = means.std(ddof=1) / np.sqrt(len(means))
+        measured["overall"] = float(OVERALL_OVER_SEEN * means.mean() + TOLERANCE_OVER_SEEN * standard_error)
+    return measured
 
 
 def is_within(figures: Mapping[str, float], measured: Tolerance) -> bool:
-    """All three figures must fit. Rounding may move a few values far, and that excuses no error in the others."""
+    """All figures must fit. Rounding may move a few values far, and that excuses no error in the others."""
     return bool(figures and measured) and all(
-        figures[key] <= max(measured[key], TOLERANCES["float32"]) for key in measured
+        figures[key] <= max(measured[key], TOLERANCES["float32"]) for key in measured if key in figures
     )
 
 
@@ -197,7 +209,11 @@ def _is_blank(array: Array) -> bool:
 
 
 def _change_over_items(
-    name: str, old: Output, new: Output, compare: Callable[[Array | None, Array | None], OutputChange | None]
+    name: str,
+    old: Output,
+    new: Output,
+    compare: Callable[[Array | None, Array | None], OutputChange | None],
+    most_overall: float,
 ) -> OutputChange | None:
     def differ(one: Array | None, other: Array | None) -> bool:
         return bool((change := compare(one, other)) and change.beyond_rounding)
@@ -212,7 +228,13 @@ def _change_over_items(
             verb = "is" if new.overwritten else "is no longer"
             text = f"{verb} overwritten while the caller keeps it, by later items or their inputs"
             return OutputChange(name, text, is_overwritten=True)
-        return max(changes.values(), key=lambda change: change.figures.get("max", 0), default=None)
+        largest = max(changes.values(), key=lambda change: change.figures.get("max", 0), default=None)
+        means = [change.figures["mean"] for change in changes.values() if change.figures]
+        if largest and len(means) >= FEWEST_FOR_OVERALL and (overall := float(np.mean(means))) > most_overall:
+            text = f"{largest.text}. Over all items the mean is {overall:.2g}, and rounding explains {most_overall:.2g}"
+            figures = largest.figures | {"overall": overall}
+            return OutputChange(name, text, figures, item=max(changes))
+        return largest
     change = changes[first]
     if old.lines and new.lines:
         return replace(change, text=describe_difference(old.lines, new.lines))

@@ -23,9 +23,10 @@ _INCIDENTAL = {
     "<clock>": rf"""
         \b\d{{4}}-\d\d-\d\d(?:[T_ ]\d\d[-:]\d\d[-:]\d\d(?:[.,]\d+)?Z?)?
         | \b\d\d?:\d\d:\d\d(?:[.,]\d+)?
-        | (?<![\w.]){_AMOUNT}[ ]?{_TIME_UNIT.replace(" ", "[ ]")}\b(?![ ]?[:=])
+        | (?<![\w.]){_AMOUNT}[ ]?{_TIME_UNIT.replace(" ", "[ ]")}\b(?![ ]?=[^=])
     """,
     "<version>": r"(?<![\d.])\d+\.\d+\.\d+(?:[-.+]?(?:dev|rc|post|[ab])\d+)*(?!\.?\d)",
+    "<environment>": r"(?<![\w/])/\S*/(?:site-packages|bin/python[\d.]*)\b",
     "<address>": r"(?<=\bat[ ])0x[0-9a-f]{8,}\b",
 }
 _LABELLED_CLOCK = re.compile(
@@ -72,7 +73,7 @@ def holds_results(printed: Outputs) -> bool:
 
 
 def _without_incidental(text: str) -> str:
-    """Times, rates, versions and addresses differ between processes or candidates, and are no results."""
+    """Times, rates, versions, addresses and the environment's path differ between processes or candidates, and are no results."""
     for placeholder, pattern in _INCIDENTAL.items():
         text = re.sub(pattern, placeholder, text, flags=re.VERBOSE)
     # pytest pads its last line to the width of the terminal.
