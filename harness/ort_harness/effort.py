@@ -14,6 +14,8 @@ class Quota:
     most_calls: int = 500
     stage_bytes: int = 2**26
     """Of the arrays that are kept for one stage of a program."""
+    noted_calls: int = 20_000
+    """A stage's calls in one process, kept or not, of which a hash and a sum of the outputs are noted."""
     least_array_bytes: int = 2**12
     """What an array counts as, however small it is."""
     sketch_values: int = 2**10

@@ -13,6 +13,7 @@ from ort_common.devices import CPU, CUDA
 from ort_harness.effort import OUTPUTS_EFFORT, Quota
 from ort_harness.outputs.comparing import output_changes
 from ort_harness.outputs.matching import matched_calls
+from ort_harness.outputs.noted import noted_agreement
 from ort_harness.plan import SessionChanges
 from ort_harness.workload.session_changes import with_changes
 
@@ -70,6 +71,10 @@ def test_the_same_calls_are_kept_whatever_their_order(collector):
     one, other = (collector.outputs(collector.plan("double.onnx", items=200, callers=n), effort) for n in (1, 5))
     assert len(matched_calls(one.calls, other.calls)["double"].pairs) == len(one.outputs["y"].items) == 20
     assert output_changes(one.outputs, other.outputs) == []
+    write_scaling(collector.folder / "double.onnx", 3)
+    changed = collector.outputs(collector.plan("double.onnx", items=200), effort)
+    ours, same, tripled = (side.calls.stages["double"] for side in (one, other, changed))
+    assert (noted_agreement(ours, same, []), noted_agreement(ours, tripled, [])) == ((200, 0), (0, 200))
 
 
 def test_no_more_is_kept_than_the_quota_allows(collector):

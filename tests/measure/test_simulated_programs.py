@@ -2,7 +2,7 @@
 
 import random
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -14,7 +14,7 @@ from ort_bisect.explain.explainer import Explainer
 from ort_bisect.measure.workload import Workload
 from ort_bisect.verdict.of_comparison import comparison_result
 from ort_bisect.verdict.outcome import Outcome
-from ort_harness.outputs.calls import Call, InputSummary, ProgramCalls, StageCalls
+from ort_harness.outputs.calls import Call, InputSummary, NotedCall, ProgramCalls, StageCalls
 from ort_harness.plan import Plan
 from ort_harness.process.measure import Measurement
 from ort_harness.program.outputs import session_outputs
@@ -50,7 +50,7 @@ SEEDED = {
     "clock",
 }
 """A program of only these parts leaves no doubt."""
-CHANGES = ("values", "later values", "raises", "drops calls", "fails to load")
+CHANGES = ("values", "one value", "later values", "raises", "drops calls", "fails to load")
 FIRST_CALLS, MOST_CALLS = 4, 16
 
 
@@ -66,12 +66,12 @@ class Run:
     def __post_init__(self):
         self.calls, self.raised = {"first": [], "later": []}, {}
 
-    def call(self, stage, x, *, is_watched=True):
+    def call(self, stage, x, *, is_watched=True, is_wrong=False):
         # The later model jumps where its input crosses a threshold, so other inputs give quite other results.
         y = np.float32(np.tanh(x) + x if stage == "first" or x.size > 1 else np.floor(x * 1e3))
         if "rounding" in self.parts and self.is_newer and x.size > 1:
             y *= np.float32(1 + 3e-7)
-        if self.change == {"first": "values", "later": "later values"}[stage] and x.size > 1:
+        if is_wrong or (self.change == {"first": "values", "later": "later values"}[stage] and x.size > 1):
             y *= np.float32(1.5)
         if is_watched:
             self.calls[stage].append(Call(summary(x), [x.astype(np.float64)], {"y": y}))
@@ -83,7 +83,7 @@ class Run:
             if self.change == "raises" and is_watched:
                 self.raised[summary(x).digest] = "Invalid rank"
             return
-        y = self.call("first", x, is_watched=is_watched)
+        y = self.call("first", x, is_watched=is_watched, is_wrong=self.change == "one value" and number == 5)
         if self.change != "fails to load":
             for _ in range(3 if "feedback" in self.parts else 1):
                 y = self.call("later", y if self.parts & {"chained", "feedback"} else x, is_watched=is_watched)
@@ -107,10 +107,14 @@ class Run:
     def measurement(self):
         workers = 3 if "pool" in self.parts else 1
         stages = {
-            name: StageCalls(len(calls), kept([each for at in range(workers) for each in kept(calls[at::workers])]))
+            name: StageCalls(
+                len(calls),
+                kept([each for at in range(workers) for each in kept(calls[at::workers])]),
+                noted=[NotedCall(each.inputs.digest, 0, np.log2(1 + each.outputs["y"].sum())) for each in calls],
+            )
             for name, calls in self.calls.items()
         }
-        stages["first"] = StageCalls(stages["first"].count, stages["first"].kept, self.raised)
+        stages["first"] = replace(stages["first"], raised=self.raised)
         if self.change == "fails to load":
             stages["later"] = StageCalls(load_error="No such operator")
         calls = ProgramCalls(stages, has_unwatched_process="unwatched child" in self.parts)
@@ -159,12 +163,12 @@ def verdict(world):
 def test_a_changed_program_never_passes_and_an_unchanged_one_never_fails(verdict, seed):
     choose = random.Random(seed)
     parts = set(choose.sample(sorted(SEEDED) if seed % 3 == 0 else PARTS, choose.randint(1, 4)))
-    # Calls that go missing without an error cannot be told from a number of calls that varies anyway.
-    change = choose.choice([each for each in CHANGES if each != "drops calls" or "timed loop" not in parts])
+    change = choose.choice(CHANGES)
     play = partial(verdict, parts, count=choose.choice([6, 40]), seed=seed, metric=choose.choice(["time", "output"]))
     statuses = play().exit_status, play(change).exit_status
     if parts <= SEEDED:
-        assert statuses == (0, 1), (parts, change)
+        # A call that was not kept can only be doubted.
+        assert statuses == (0, 1) or (statuses, change) == ((0, 3), "one value"), (parts, change)
     assert statuses[0] in (0, 3) and statuses[1] in (1, 3), (parts, change)
 
 

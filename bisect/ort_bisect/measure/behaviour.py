@@ -16,6 +16,8 @@ class Trait(StrEnum):
 
     FAILS_TO_LOAD = "fails to load"
     RAISES = "raises"
+    RAISING_INPUTS = "raising inputs"
+    """How many, since an error that the program expects must not hide new ones."""
     IS_CALLED = "is called"
     COUNT = "count"
     PRINTS = "prints"
@@ -31,7 +33,7 @@ class Fact(NamedTuple):
         return f"{self.trait}:{self.stage}"
 
 
-ERRORS = (Trait.FAILS_TO_LOAD, Trait.RAISES)
+ERRORS = (Trait.FAILS_TO_LOAD, Trait.RAISES, Trait.RAISING_INPUTS)
 PRINTED = Fact(Trait.PRINTS)
 NO_CALLS = StageCalls()
 
@@ -59,13 +61,15 @@ def new_error(before: StageCalls, after: StageCalls) -> str:
     new = {digest: error for digest, error in after.raised.items() if digest not in before.raised}
     of_equal_inputs = [error for digest, error in new.items() if digest in taken]
     of_a_new_kind = [error for error in new.values() if error not in before.raised.values()]
-    return next(iter(of_equal_inputs + of_a_new_kind), "")
+    further = list(new.values()) if len(after.raised) > len(before.raised) else []
+    return next(iter(of_equal_inputs + of_a_new_kind + further), "")
 
 
 def _traits(calls: StageCalls) -> dict[Trait, int]:
     return {
         Trait.FAILS_TO_LOAD: bool(calls.load_error),
         Trait.RAISES: bool(calls.raised),
+        Trait.RAISING_INPUTS: len(calls.raised),
         Trait.IS_CALLED: bool(calls.count),
         Trait.COUNT: calls.count,
     }

@@ -13,11 +13,12 @@ from ort_harness.errors import BadWorkload
 from ort_harness.outputs.calls import ProgramCalls, StageCalls
 from ort_harness.outputs.comparing import Outputs, paired_items, require_comparable
 from ort_harness.outputs.matching import CallPair, matched_calls
+from ort_harness.outputs.noted import inputs_lost, noted_agreement
 from ort_harness.program.printed import holds_results
 
 NAMED_OUTPUTS = 5
 COMPARED_PER_UNMATCHED = 2
-"""A stage needs so many compared calls for each input that only one process had."""
+"""A stage needs so many compared inputs for each input that only one process had."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def output_coverage(good: Trial, bad: Trial, log: TrialLog) -> Coverage:
     calls, (old, new) = paired_calls(*sides), paired_outputs(*sides)
     gaps = list(_gaps_in_watching(calls or ()))
     if calls and any(side.stages for side in calls):
-        compared = sum(len(match.pairs) for match in matched_calls(*calls).values())
+        compared = _compared_calls(*calls)
         total = max(sum(stage.count for stage in side.stages.values()) for side in calls)
         gaps += _gaps_in_calls(sides, *calls)
         old, new = ({name: output for name, output in side.items() if not output.lines} for side in (old, new))
@@ -62,6 +63,13 @@ def output_coverage(good: Trial, bad: Trial, log: TrialLog) -> Coverage:
         names = listed(map(node_name, hidden), NAMED_OUTPUTS)
         gaps.append(say("rounding alone moves these so far that an error could hide in it: {names}", names=names))
     return Coverage(compared, total, unit, gaps or list(_gaps_in_values(old, new)))
+
+
+def _compared_calls(old: ProgramCalls, new: ProgramCalls) -> int:
+    return sum(
+        len(match.pairs) + sum(noted_agreement(old.stages[name], new.stages[name], match.pairs))
+        for name, match in matched_calls(old, new).items()
+    )
 
 
 def _compared_items(old: Outputs, new: Outputs) -> tuple[int, int]:
@@ -110,11 +118,18 @@ def _gap_in_stage(before: StageCalls, after: StageCalls, pairs: Sequence[CallPai
         return say("every call raises") if before.raised or after.raised else None
     if not (before.kept and after.kept):
         return say("no call could be seen on one side or on both")
+    if differing := noted_agreement(before, after, pairs).differing:
+        return say(
+            "results differ in {count:,} of the calls that were too many to keep. Give it fewer", count=differing
+        )
+    if lost := inputs_lost(before, after):
+        return say("the number of calls varies, and one side lacks {count:,} of the other's inputs", count=lost)
     matched = {call.inputs.digest for pair in pairs for call in (pair.old, pair.new)}
-    unmatched = [{call.inputs.digest for call in side.kept} - matched for side in (before, after)]
-    # One side may simply have gone on for longer.
-    if len(pairs) >= max(1, COMPARED_PER_UNMATCHED * min(map(len, unmatched))):
-        if any(unmatched) and all(pair.old.inputs.is_constant for pair in pairs):
+    unmatched = max(len({call.inputs.digest for call in side.kept} - matched) for side in (before, after))
+    # A benchmark may warm up on noise, and then repeat one input.
+    compared = len(pairs) if unmatched == 1 else len({pair.old.inputs.digest for pair in pairs})
+    if compared >= max(1, COMPARED_PER_UNMATCHED * unmatched):
+        if unmatched and all(pair.old.inputs.is_constant for pair in pairs):
             return say("only calls with constant inputs, such as a warm-up's, matched. Seed the other inputs")
         return None
     if not all(call.inputs.is_whole for call in before.kept):

@@ -11,7 +11,6 @@ from ort_bisect.measure.trial import Trial
 from ort_common.devices import CPU
 from ort_harness.outputs.calls import ProgramCalls
 from ort_harness.outputs.comparing import TF32_TOLERANCE, OutputChange, Outputs, output_changes, with_calls_paired
-from ort_harness.outputs.matching import matched_calls
 from ort_harness.process.measure import Measurement
 
 _CELL = re.compile(r"(\[[^\[\]]*\])+$")
@@ -87,16 +86,8 @@ def steadiness(before: Process, after: Process) -> dict[str, bool]:
 
 
 def have_identical_calls(before: Process, after: Process) -> bool:
-    """Whether each call of a program gave the same bits in both. What it prints differently is then no result."""
-    if not (calls := paired_calls(before, after)):
-        return False
-    pairs = [pair for match in matched_calls(*calls).values() for pair in match.pairs]
-    digests = {pair.old.inputs.digest for pair in pairs}
-    stages = [stage for side in calls for stage in side.stages.values()]
-    is_all_compared = all(
-        stage.is_whole and all(call.inputs.digest in digests for call in stage.kept) for stage in stages
-    )
-    return is_all_compared and not result_differences(before, after)
+    """Whether the matched calls of a program gave the same bits. What it prints differently is then no result."""
+    return bool(paired_calls(before, after)) and not result_differences(before, after)
 
 
 def whole_output(name: str, declared: Collection[str]) -> str:
@@ -139,7 +130,10 @@ def on_gpu(measurement: Measurement) -> bool:
 
 def repeats_exactly(one: Process, other: Process) -> bool:
     """Whether the items that both checked are the same, bit for bit. A slow process checks fewer."""
-    first, second = paired_outputs(one, other)
+    first, second = (
+        {name: output for name, output in side.items() if not (output.lines and one.measurement.stages)}
+        for side in paired_outputs(one, other)
+    )
     pairs = (pair for name in first for pair in zip(first[name].items, second[name].items, strict=False))
     return first.keys() == second.keys() and all(
         a is b or (a is not None and b is not None and a.shape == b.shape and a.tobytes() == b.tobytes())

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -31,6 +31,17 @@ class Call:
     outputs: Mapping[str, Array]
 
 
+class NotedCall(NamedTuple):
+    """The little that is known of every call."""
+
+    inputs: int
+    """Their digest."""
+    frame: int
+    """Of its outputs."""
+    size: float
+    """The logarithm to base 2 of its outputs' sizes, multiplied."""
+
+
 @dataclass(frozen=True, eq=False)
 class StageCalls:
     """Sessions that are alike are one stage here, since a program may hand a request to any of them."""
@@ -46,8 +57,8 @@ class StageCalls:
     """The outputs whose values could not be read."""
     is_coarse: bool = False
     """Whether its model computes in half precision or quantises."""
-    is_whole: bool = True
-    """Whether the quota left room for a call with each of its inputs."""
+    noted: Sequence[NotedCall] = ()
+    """Those that succeeded, kept or not, each session's in order."""
 
 
 @dataclass(frozen=True, eq=False)

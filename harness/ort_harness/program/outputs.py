@@ -46,13 +46,12 @@ def _calls_of(stage: ProgramStage, quota: Quota) -> StageCalls:
         }
         sketch = call.arrays("sketch")
         kept.append(Call(call.inputs, [sketch[key] for key in sorted(sketch)], outputs))
-    is_full = len(kept) < len(stage.calls) and 2 * sum(call.size(quota) for call in stage.kept) > quota.stage_bytes
     return StageCalls(
         count=len(stage.calls),
         kept=kept,
         raised={digest: error for session in stage.sessions for digest, error in session.raised},
         unread=sorted({name for call in stage.kept for name in call.unread}),
-        is_whole=len({call.inputs.digest for call in kept}) < quota.most_calls and not is_full,
+        noted=[call for session in stage.sessions for call in session.noted],
         is_coarse=bool(kept and stage.readable and _is_coarse(stage.readable)),
     )
 

@@ -73,7 +73,7 @@ def holds_results(printed: Outputs) -> bool:
 
 
 def _without_incidental(text: str) -> str:
-    """Times, rates, versions, addresses and the environment's path differ between processes or candidates, and are no results."""
+    """Times, rates, versions, addresses and the environment's path differ anyway, and are no results."""
     for placeholder, pattern in _INCIDENTAL.items():
         text = re.sub(pattern, placeholder, text, flags=re.VERBOSE)
     # pytest pads its last line to the width of the terminal.

@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ort_harness.outputs.calls import InputSummary
+from ort_harness.outputs.calls import InputSummary, NotedCall
 from ort_harness.program.kept_calls import KeptCall
 from ort_harness.program.settings import from_shim
 
@@ -73,6 +73,8 @@ class ReportedSession:
     """The session's profiling start time, on ONNX Runtime's own clock."""
     kept: list[KeptCall] = field(default_factory=list)
     """The calls whose inputs or outputs were saved. Each line that has one adds it."""
+    noted: list[NotedCall] = field(default_factory=list)
+    """Where outputs are kept. Each line that has one adds it."""
     raised: list[tuple[int, str]] = field(default_factory=list)
     """Where calls are kept: the digest of the inputs and the error of those that raised. Each line adds one."""
     reading: list[MemoryReading] = field(default_factory=list)
@@ -94,7 +96,7 @@ def read_sessions(folder: Path) -> list[ReportedSession]:
     loads: dict[int, list[tuple[int, int]]] = {}
     for told in _lines(folder):
         number = told.pop("session")
-        known = facts.setdefault(number, {"profile": [], "kept": [], "raised": [], "reading": []})
+        known = facts.setdefault(number, {"profile": [], "kept": [], "noted": [], "raised": [], "reading": []})
         told.pop("load_error", None)
         if "began" in told:
             loads.setdefault(number, []).append((told.pop("began"), told.pop("loaded")))
@@ -104,6 +106,8 @@ def read_sessions(folder: Path) -> list[ReportedSession]:
             call = told.pop("kept")
             if Path(call["file"]).exists():
                 known["kept"].append(KeptCall(**call | {"inputs": InputSummary(**call["inputs"])}))
+        if "noted" in told:
+            known["noted"].append(NotedCall(*told.pop("noted")))
         if "raised" in told:
             known["raised"].append(tuple(told.pop("raised")))
         if "reading" in told:

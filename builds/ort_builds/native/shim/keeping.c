@@ -11,7 +11,7 @@ typedef struct { Rank rank; size_t bytes; char *path; /* NULL for one of the fir
 /* Sessions that are alike share one, so that reloading does not lift the quota. */
 typedef struct Selection {
     char *kind;
-    size_t first_calls, first_bytes, count, bytes, raised_count;
+    size_t first_calls, first_bytes, count, bytes, raised_count, noted_count;
     Chosen *chosen; /* By rank. */
     Rank lowest_dropped;
     uint64_t *raised;
@@ -121,11 +121,23 @@ static void tell_kept(const Kept *kept, Tensors outputs) {
     end_line(&line);
 }
 
+static void tell_noted(const Kept *kept, Values values) {
+    Tensors outputs = read_tensors(values);
+    Summary gave = summary_of(outputs, NULL, 0);
+    Line line;
+    fprintf(begin_line(&line, kept->session), ",\"noted\":[%" PRIu64 ",%" PRIu64 ",%.0fe-12]",
+            kept->summary.digest, gave.frame, gave.size * 1e12);
+    end_line(&line);
+    free_sketch(gave), free(outputs.each);
+}
+
 static void keep_success(Kept *kept, Values values) {
     Rank rank = {kept->summary.priority, kept->summary.digest};
     pthread_mutex_lock(&lock);
     bool is_wanted = has_room_among_first(kept->selection) || may_choose(kept->selection, rank);
+    bool is_noted = keeps_outputs() && kept->summary.is_whole && kept->selection->noted_count++ < quota.noted_calls;
     pthread_mutex_unlock(&lock);
+    if (is_noted) tell_noted(kept, values);
     if (!is_wanted) return;
     Tensors outputs = read_tensors(keeps_outputs() ? values : (Values){0});
     if (keeps_outputs()) save(kept, kept->summary.sketch, outputs);

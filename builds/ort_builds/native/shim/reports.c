@@ -157,6 +157,7 @@ void open_reports(const char *folder) {
         .most_calls = told("ORT_BISECT_MOST_CALLS"),
         .stage_bytes = told("ORT_BISECT_STAGE_BYTES"),
         .least_array_bytes = told("ORT_BISECT_LEAST_ARRAY_BYTES"),
+        .noted_calls = told("ORT_BISECT_NOTED_CALLS"),
         .first_bytes = told("ORT_BISECT_FIRST_BYTES"),
         .sketch_values = told("ORT_BISECT_SKETCH_VALUES"),
         .turns_per_doubling = told("ORT_BISECT_TURNS_PER_DOUBLING"),

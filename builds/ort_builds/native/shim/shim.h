@@ -119,7 +119,7 @@ void write_tensor(FILE *, const char *group, Tensor);
 /* summaries.c */
 typedef struct {
     uint64_t digest, frame;
-    double priority;
+    double size, priority;
     bool is_constant, is_whole;
     Tensors sketch;
 } Summary;
@@ -148,7 +148,7 @@ typedef struct { FILE *file; char *text; size_t size; } Line;
 extern const char *reports, *kept_side; /* The values of ORT_BISECT_REPORTS and ORT_BISECT_KEEP. */
 extern struct Quota { /* As in ort_harness/effort.py. */
     size_t first_calls, first_bytes, most_calls, stage_bytes, least_array_bytes, sketch_values;
-    size_t profiled_calls, profiled_sessions, checked_bytes, error_characters;
+    size_t profiled_calls, profiled_sessions, checked_bytes, error_characters, noted_calls;
     double reading_spacing, turns_per_doubling;
 } quota;
 void open_reports(const char *folder);

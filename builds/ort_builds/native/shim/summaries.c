@@ -1,4 +1,4 @@
-/* Sums up a call's inputs, as ort_harness/runner/hook/summaries.py does. */
+/* Sums up a call's values, as ort_harness/runner/hook/summaries.py does. */
 #include "shim.h"
 
 #include <math.h>
@@ -41,10 +41,10 @@ static Tensor sketch_of(Tensor tensor, uint64_t *frame) {
     return (Tensor){strdup(tensor.name), "f8", {blocks}, 1, sizeof *sums, blocks * sizeof *sums, sums};
 }
 
-static double turns_of(Tensor sketch) {
+static double log_size(Tensor sketch) {
     double size = 0;
     for (int64_t i = 0; i < sketch.shape[0]; i++) size += fabs(((double *)sketch.data)[i]);
-    return size > 0 && isfinite(size) ? quota.turns_per_doubling * log2(size) : 0;
+    return size > 0 && isfinite(size) ? log2(size) : 0;
 }
 
 /* A single value counts only if it is zero, or stands beside a larger tensor. */
@@ -67,7 +67,6 @@ Summary summary_of(Tensors inputs, Names wanted, size_t many) {
     /* A program may take them from a hash map, in any order. */
     qsort(inputs.each, inputs.count, sizeof(Tensor), by_name);
     for (size_t i = 0; wanted && i < many; i++) summary.frame += with_text(FNV_START, wanted[i] ?: "");
-    double turns = 0;
     for (Tensor *each = inputs.each; each < inputs.each + inputs.count; each++) {
         summary.frame = with_text(with_text(summary.frame, each->name), each->type ?: "");
         summary.frame = hashed(summary.frame, each->shape, each->rank * sizeof *each->shape);
@@ -75,13 +74,13 @@ Summary summary_of(Tensors inputs, Names wanted, size_t many) {
             summary.is_whole = false;
         } else if (*each->type == 'f') {
             summary.digest = hashed(summary.digest, each->data, each->size);
-            turns += turns_of(summary.sketch.each[summary.sketch.count++] = sketch_of(*each, &summary.frame));
+            summary.size += log_size(summary.sketch.each[summary.sketch.count++] = sketch_of(*each, &summary.frame));
         } else {
             summary.frame = hashed(summary.frame, each->data, each->size);
         }
     }
     summary.digest = hashed(summary.digest, &summary.frame, sizeof summary.frame);
-    turns += as_fraction(summary.frame);
+    double turns = quota.turns_per_doubling * summary.size + as_fraction(summary.frame);
     summary.priority = turns - floor(turns);
     return summary;
 }

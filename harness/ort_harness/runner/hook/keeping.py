@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ class _Keeper:
         """A forked child chooses for itself, and must not delete what its parent has kept."""
         self.lock = threading.RLock()
         self.raised: defaultdict[str, set[int]] = defaultdict(set)
+        self.noted: Counter[str] = Counter()
         self._selections: dict[str, Selection] = {}
 
     def selection_of(self, session: Any) -> Selection:
@@ -62,9 +63,21 @@ class _WatchedCall:
 
     def is_wanted(self) -> bool:
         with _keeper.lock:
-            return self._selection.wants(self._rank)
+            return self._is_to_be_noted() or self._selection.wants(self._rank)
+
+    def _is_to_be_noted(self) -> bool:
+        return KEEP == "outputs" and self._summary.told["is_whole"] and _keeper.noted[self._kind] < quota("noted_calls")
 
     def succeeded(self, outputs: Reading) -> None:
+        if self._is_to_be_noted():
+            _keeper.noted[self._kind] += 1
+            with np.errstate(all="ignore"):
+                gave = summary_of(outputs, [])
+            tell(self._number, noted=[self._summary.told["digest"], gave.told["frame"], gave.size])
+        if KEEP == "inputs" or self._selection.wants(self._rank):
+            self._keep(outputs)
+
+    def _keep(self, outputs: Reading) -> None:
         if KEEP == "outputs":
             _save(self._path, "sketch", self._summary.sketch)
             self._bytes = _save(self._path, "kept", outputs.tensors)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import _thread
 import os
 import signal
+import sys
 import threading
 import weakref
 from collections import Counter
@@ -201,15 +203,49 @@ def _ending_profiles_first(leave: Any) -> Any:
     return end_and_leave
 
 
-def _catch_termination() -> None:
+def _terminate(number: int, frame: object) -> None:
+    signal.signal(number, signal.SIG_DFL)
+    real.kill(real.getpid(), number)
+
+
+_on_termination = _ending_profiles_first(_terminate)
+
+
+def _catch_termination(is_forked: bool = False) -> None:
     """That is how a `multiprocessing.Pool` ends its workers, and a script its server."""
-
-    def terminate(number: int, frame: object) -> None:
-        signal.signal(number, signal.SIG_DFL)
-        real.kill(real.getpid(), number)
-
     if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-        signal.signal(signal.SIGTERM, _ending_profiles_first(terminate))
+        signal.signal(signal.SIGTERM, _on_termination)
+    is_spawned = b"from multiprocessing." in read_file("/proc/self/cmdline")
+    if is_spawned or (is_forked and "multiprocessing" in sys.modules):
+        _repeat_termination()
+
+
+_repeating: dict[int, int] = {}
+"""By process, the descriptor to which Python writes the signals that arrive."""
+
+
+def _repeat_termination() -> None:
+    """Python misses a signal that comes just as it begins to wait for a lock, as a pool's worker does when it is ended.
+
+    Without our handler that signal would have killed it, so a thread sends it again.
+    """
+    if real.getpid() in _repeating or threading.current_thread() is not threading.main_thread():
+        return
+    main = threading.get_ident()
+    arrived, written = real.pipe2(os.O_CLOEXEC)
+    os.set_blocking(written, False)
+    if (own := signal.set_wakeup_fd(written)) not in (-1, *_repeating.values()):
+        signal.set_wakeup_fd(own)
+    _repeating[real.getpid()] = written
+
+    def repeat() -> None:
+        with suppress(OSError):
+            while number := real.read(arrived, 1):
+                if number[0] == signal.SIGTERM and signal.getsignal(signal.SIGTERM) is _on_termination:
+                    real.sleep(PATIENCE_SECONDS)
+                    signal.pthread_kill(main, signal.SIGTERM)
+
+    _thread.start_new_thread(repeat, ())
 
 
 def _inherit() -> None:
@@ -221,3 +257,4 @@ def _inherit() -> None:
                 descriptors[real.readlink(f"/proc/self/fd/{number}").rpartition("/")[2]] = int(number)
         for profile in _profiles.values():
             profile.inherit(descriptors)
+        _catch_termination(is_forked=True)

@@ -1,4 +1,4 @@
-"""Sums up a call's inputs, so that another process's call with the same ones can be found. The shim does the same."""
+"""Sums up a call's values, so that another process's call with the same ones can be found. The shim does the same."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ class Summary(NamedTuple):
     told: dict[str, Any]
     """The fields of the parent's `InputSummary`."""
     sketch: Tensors
+    size: float
+    """The logarithm to base 2 of the floats' sizes, multiplied."""
     priority: float
     """From 0 to 1, evenly spread over calls, and hardly moved by rounding."""
 
@@ -38,14 +40,14 @@ def summary_of(inputs: Reading, wanted: list[str]) -> Summary:
         sketch[key] = _sketch(array if is_finite.all() else np.where(is_finite, array, 0))
     floats.update(frame.digest())
     sizes = (float(np.abs(sums).sum()) for sums in sketch.values())
-    turns = TURNS_PER_DOUBLING * sum(math.log2(size) for size in sizes if 0 < size < math.inf)
+    size = sum(math.log2(each) for each in sizes if 0 < each < math.inf)
     told = {
         "digest": _number(floats),
         "frame": _number(frame),
         "is_constant": _is_constant(list(inputs.tensors.values())),
         "is_whole": not inputs.unread,
     }
-    return Summary(told, sketch, (turns + _number(frame) / 2**64) % 1)
+    return Summary(told, sketch, size, (TURNS_PER_DOUBLING * size + _number(frame) / 2**64) % 1)
 
 
 def _number(digest: Any) -> int:
