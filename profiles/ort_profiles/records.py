@@ -99,6 +99,8 @@ class Step:
     note: Sentence = NOTHING
     stop: str | None = None
     """Why the search did not narrow it further, as docs/reference.md lists. None for `compare`."""
+    is_bound: bool = False
+    """Whether `ratio` is only the least that it can be, since the slower side never ended."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -47,7 +47,7 @@ def _safe_check(check: CheckResult, redactor: Redactor) -> CheckResult:
 
 def _safe_step(step: Step, redactor: Redactor) -> Step:
     good, bad = redactor.candidate(step.last_good), redactor.candidate(step.first_bad)
-    return only(step, "ratio interval stop", last_good=good, first_bad=bad, note=redactor.sentence(step.note))
+    return only(step, "ratio interval stop is_bound", last_good=good, first_bad=bad, note=redactor.sentence(step.note))
 
 
 def _safe_finding(finding: Finding, redactor: Redactor) -> Finding:

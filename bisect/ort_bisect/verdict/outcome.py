@@ -34,7 +34,9 @@ class Outcome(Result):
 
 
 def as_step(change: Change, note: Sentence = NOTHING) -> Step:
-    return Step(*change.end_names, change.ratio, change.interval, note, change.stop and change.stop.value)
+    return Step(
+        *change.end_names, change.ratio, change.interval, note, change.stop and change.stop.value, change.is_bound
+    )
 
 
 def failure_notes(trials: Sequence[Trial], log: TrialLog) -> list[Sentence]:
