@@ -22,7 +22,7 @@ from pathlib import Path
 
 from program_parts import CHANGED, GOOD, UNCHANGED, make_program
 
-OPTIONS = ("--releases-only", "--no-remedies", "--device=cpu", "--threads=1", "--max-time=300")
+OPTIONS = ("--releases-only", "--no-remedies", "--device=cpu", "--threads=1", "--max-time=90")
 TIMED_EVERY = 10
 """One program in so many gets the default checks, with a threshold that noise does not reach."""
 STATUSES = (0, 1, 2, 3)
