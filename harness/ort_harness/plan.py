@@ -87,7 +87,7 @@ class InputPlan:
     """ONNX's number of a type that numpy lacks."""
     vocabulary: list[int | str] = field(default_factory=list)
     """A generated map's keys, or the categories or texts that a tensor is drawn from."""
-    guessed: list[Literal["shape", "values"]] = field(default_factory=list)
+    guessed: list[Literal["shape", "some sizes", "values"]] = field(default_factory=list)
     """What neither the user nor the model's declaration settled."""
     note: str = ""
     """Where the files came from, or why the values are as they are."""

@@ -65,7 +65,7 @@ class OpenInputs:
         for tensor in (tensor for tensor in tensors if tensor.name in shapes):
             with _skipping_errors_if(tensor.name in spare):
                 plan = self._plan(tensor, chooser, saved)
-                plans[tensor.name] = replace(plan, guessed=["shape", *plan.guessed]) if sizes.guessed(tensor) else plan
+                plans[tensor.name] = replace(plan, guessed=[*sizes.guessed(tensor), *plan.guessed])
         return plans
 
     def _given_shape(self, tensor: Tensor, variant: Variant) -> list[AxisSize] | None:

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from typing import Literal
 
 from ort_harness.errors import BadWorkload
 from ort_harness.inputs.operator_needs import SAMPLE_RATE
@@ -87,9 +88,12 @@ class Sizes:
             shape[-1] = _sum(self.past_tokens, shape[-1])
         return shape
 
-    def guessed(self, tensor: Tensor) -> bool:
-        """Whether any of the input's sizes was chosen here, and not given."""
-        return any(isinstance(name, str) and name not in self._given for name in _names(tensor))
+    def guessed(self, tensor: Tensor) -> list[Literal["shape", "some sizes"]]:
+        """Whether all of the input's dynamic sizes were chosen here, or only some. Empty if all were given."""
+        dynamic = {name for name in _names(tensor) if isinstance(name, str)}
+        if dynamic <= self._given:
+            return []
+        return ["some sizes"] if dynamic & self._given else ["shape"]
 
     @property
     def past_tokens(self) -> AxisSize:

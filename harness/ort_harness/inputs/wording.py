@@ -36,7 +36,7 @@ def advice_on_failure(plan: Plan, error: str) -> str | None:
         return None
     inputs = [each for each in stage.inputs if not each.from_stage]
     for each in inputs:
-        if "shape" in each.guessed and each.generated:
+        if {"shape", "some sizes"} & set(each.guessed) and each.generated:
             shape = f"{each.name}={_shape(each.generated)}"
             return f"The shape {shape} was a guess: give the right one with --shape, or real inputs with --data"
     return "Its inputs were generated: give real ones with --data" if any(each.guessed for each in inputs) else None
