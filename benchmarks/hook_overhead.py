@@ -64,7 +64,7 @@ def main(release: str) -> None:
         program.hook_environment(runtime.root)
         env = os.environ | program.hook_variables(Plan(""), folder)
         env |= {"ORT_DISABLE_TELEMETRY": "1", "PYTHONPATH": "", "PYTHONDONTWRITEBYTECODE": ""}
-        unhooked = {name: value for name, value in env.items() if name != "ORT_BISECT_HOOK"}
+        unhooked = env | {"ORT_BISECT_HOOK": ""}
         command = [runtime.python, "-c", START, program.HOOK_SITE]
         times = [list(map(float, subprocess.check_output(command, env=unhooked).split())) for _ in range(STARTS)]
         start, added = np.median(times, axis=0)

@@ -355,3 +355,15 @@ def test_a_later_models_calls_match_although_rounding_moved_their_inputs(run, tm
     one, other = measured(3, -1), measured(3.000001, -1.01)
     assert len(matched_calls(one.calls, other.calls)["neg"].pairs) > 490
     assert [each.name for each in output_changes(one.outputs, other.outputs) if each.beyond_rounding] == ["neg.y"]
+
+
+def test_models_that_are_written_under_one_name_are_told_apart(run):
+    code = """
+    import shutil
+    for model in ("relu.onnx", "neg.onnx"):
+        session = make(shutil.copy(model, "model.onnx"))
+        for value in range(40):
+            session.run(None, {"x": np.full(4, value, np.float32)})
+    """
+    outputs = run(code, effort=OUTPUTS_EFFORT).outputs
+    assert [outputs[name].items[-1][0] for name in ("model.y", "model-2.y")] == [39, -39]

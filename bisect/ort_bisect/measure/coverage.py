@@ -107,6 +107,10 @@ def _gaps_in_calls(sides: tuple[Process, Process], old: ProgramCalls, new: Progr
         if is_flaky or error:
             cause = private(f" ({error})" if error else "", instead="")
             yield say("stage '{stage}' fails in only some processes{cause}", stage=named(name), cause=cause)
+        elif name in matches and matches[name].doubted:
+            yield say(
+                "in stage '{stage}', inputs that differ slightly give other results. Seed them", stage=named(name)
+            )
         elif gap := _gap_in_stage(before, after, matches[name].pairs if name in matches else []):
             yield say("in stage '{stage}', {gap}", stage=named(name), gap=gap)
 

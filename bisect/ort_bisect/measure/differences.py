@@ -1,6 +1,7 @@
 """Compares the outputs of two processes, with the tolerance that their workloads call for."""
 
 import re
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
 from functools import lru_cache
@@ -96,21 +97,40 @@ def whole_output(name: str, declared: Collection[str]) -> str:
 
 
 def paired_calls(before: Process, after: Process) -> tuple[ProgramCalls, ProgramCalls] | None:
-    """None unless both are programs. Two workloads may name the same stages differently."""
+    """None unless both are programs. The second one's stages get the first one's names."""
     old, new = before.measurement.calls, after.measurement.calls
     if not (old and new):
         return None
-    return old, new if before.trial.workload is after.trial.workload else _named_alike(old, new)
+    return old, _named_alike(old, new, is_one_workload=before.trial.workload is after.trial.workload)
 
 
-@lru_cache(maxsize=2)
-def _named_alike(old: ProgramCalls, new: ProgramCalls) -> ProgramCalls:
-    if len(old.stages) != len(new.stages) or old.stages.keys() == new.stages.keys():
-        return new
-    old_names = (name for name in old.stages if name not in new.stages)
-    return replace(
-        new, stages={name if name in old.stages else next(old_names): calls for name, calls in new.stages.items()}
+@lru_cache(maxsize=4)
+def _named_alike(old: ProgramCalls, new: ProgramCalls, *, is_one_workload: bool) -> ProgramCalls:
+    """By their models' content, since a file's name may vary. Then by name, and for two workloads by place."""
+    ours, theirs = _names_by_content(old), _names_by_content(new)
+    names = {theirs[content]: ours[content] for content in theirs.keys() & ours.keys()}
+    names |= {
+        name: name for name in new.stages if name not in names and name in old.stages and name not in names.values()
+    }
+    left, free = (
+        [name for name in new.stages if name not in names],
+        [name for name in old.stages if name not in names.values()],
     )
+    if not is_one_workload and len(left) == len(free):
+        names.update(zip(left, free, strict=True))
+    else:
+        names.update({name: f"{name}-other" if name in old.stages else name for name in left})
+    if all(name == alike for name, alike in names.items()):
+        return new
+    return replace(new, stages={names[name]: calls for name, calls in new.stages.items()})
+
+
+def _names_by_content(program: ProgramCalls) -> dict[str, str]:
+    """For the models that only one stage runs."""
+    counts = Counter(calls.content for calls in program.stages.values())
+    return {
+        calls.content: name for name, calls in program.stages.items() if calls.content and counts[calls.content] == 1
+    }
 
 
 def paired_outputs(before: Process, after: Process) -> tuple[Outputs, Outputs]:

@@ -55,6 +55,8 @@ class StageCalls:
     """Why a session could not be made."""
     unread: Sequence[str] = ()
     """The outputs whose values could not be read."""
+    content: str = ""
+    """Its model's size and checksum."""
     is_coarse: bool = False
     """Whether its model computes in half precision or quantises."""
     noted: Sequence[NotedCall] = ()

@@ -34,6 +34,8 @@ class CallPair(NamedTuple):
 class StageMatch:
     pairs: list[CallPair] = field(default_factory=list)
     """In the order of the old process."""
+    doubted: int = 0
+    """How many calls clearly had nearly the same inputs, for no cause that was seen, and gave other outputs."""
 
     @property
     def least_tolerance(self) -> float:
@@ -66,6 +68,8 @@ def matched_calls(old: ProgramCalls, new: ProgramCalls) -> dict[str, StageMatch]
     for name, pair in (*close, *doubtful):
         if _outputs_agree(pair, is_coarse=old.stages[name].is_coarse):
             matches[name].pairs.append(pair._replace(distance=0))
+        elif (name, pair) in close:
+            matches[name].doubted += 1
     for name, match in matches.items():
         places = {call: place for place, call in enumerate(old.stages[name].kept)}
         match.pairs.sort(key=lambda pair: places[pair.old])

@@ -49,6 +49,7 @@ def _calls_of(stage: ProgramStage, quota: Quota) -> StageCalls:
     return StageCalls(
         count=len(stage.calls),
         kept=kept,
+        content=stage.sessions[0].content,
         raised={digest: error for session in stage.sessions for digest, error in session.raised},
         unread=sorted({name for call in stage.kept for name in call.unread}),
         noted=[call for session in stage.sessions for call in session.noted],

@@ -49,6 +49,8 @@ class ReportedSession:
     pid: int = 0
     model: str = ""
     """A file's absolute path. For a model in memory, `SIZE-CRC32`, with the checksum of its last `CHECKED_BYTES`."""
+    content: str = ""
+    """Where outputs are kept: `SIZE-CRC32`, also for a file."""
     graph: str = ""
     """The graph's name in the model."""
     is_of_main_thread: bool = True

@@ -63,10 +63,12 @@ def as_stages(sessions: Sequence[ReportedSession], command: Sequence[str], folde
 
 
 def with_alike_joined(stages: Iterable[ProgramStage]) -> dict[str, ProgramStage]:
-    """Sessions that stand side by side, with one model and equal settings, become one stage."""
-    joined: dict[str, ProgramStage] = {}
-    for stage in stages:
-        joined.setdefault(_traits(stage.sessions[0]), ProgramStage([], stage.model)).sessions.extend(stage.sessions)
+    """The stages whose calls are matched: one for each model's content and settings, however many sessions it has."""
+    joined: dict[tuple[str, str], ProgramStage] = {}
+    sessions = [(session, stage.model) for stage in stages for session in stage.sessions]
+    for session, model in sorted(sessions, key=lambda each: int(each[0].loads[0, 0])):
+        key = _traits(session), session.content
+        joined.setdefault(key, ProgramStage([], session.path or model)).sessions.append(session)
     return _by_name(list(joined.values()))
 
 

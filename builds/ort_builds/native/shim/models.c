@@ -14,6 +14,18 @@ char *identity(Model model) {
     return model.path ? absolute(model.path) : size_and_checksum(model, quota.checked_bytes);
 }
 
+char *content_of(Model model) {
+    if (!model.path) return identity(model);
+    int file = open(model.path, O_RDONLY | O_CLOEXEC);
+    size_t size = file < 0 ? 0 : lseek(file, 0, SEEK_END);
+    void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
+    if (file >= 0) close(file);
+    if (bytes == MAP_FAILED) return strdup("");
+    char *content = identity((Model){NULL, bytes, size});
+    munmap(bytes, size);
+    return content;
+}
+
 static bool save(Model model, const char *path) {
     if (model.path) return copy_file(model.path, path);
     FILE *file = fopen(path, "we");

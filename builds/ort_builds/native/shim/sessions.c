@@ -47,10 +47,10 @@ static bool needs_copy(Model model) {
     return !strcmp(kept_side, "inputs") || (!strcmp(kept_side, "outputs") && !model.path);
 }
 
-static void describe(Session *session, const Setting *settings) {
+static void describe(Session *session, const char *content, const Setting *settings) {
     size_t size;
     FILE *kind = open_memstream(&session->kind, &size);
-    fputs(session->model, kind), write_settings(kind, settings), fclose(kind);
+    fputs(session->model, kind), fputs(content, kind), write_settings(kind, settings), fclose(kind);
     session->has_device = false;
     for (const Setting *each = settings; each; each = each->next)
         session->has_device |= each->kind == PROVIDER && *each->value && strcmp(each->key, "CPUExecutionProvider");
@@ -82,7 +82,8 @@ static Status create(void *env, Model model, void *given, void **out) {
         session->number = new_number();
         session->model = strdup(known_as);
         session->label = model.path ? stem_of(model.path) : strdup(graph);
-        describe(session, options->settings);
+        char *content = strcmp(kept_side, "outputs") ? strdup("") : content_of(model);
+        describe(session, content, options->settings);
         Line line;
         begin_line(&line, session);
         fprintf(line.file, ",\"pid\":%d,\"began\":%" PRId64 ",\"loaded\":%" PRId64, getpid(), began, loaded);
@@ -92,11 +93,12 @@ static Status create(void *env, Model model, void *given, void **out) {
         if (options->saves_to) write_text(line.file, ",\"saves_to\":", options->saves_to);
         write_text(line.file, ",\"graph\":", graph);
         write_text(line.file, ",\"model\":", known_as);
+        write_text(line.file, ",\"content\":", content);
         char *copy = needs_copy(model) ? saved_copy(model) : NULL;
         if (copy) write_text(line.file, ",\"copy\":", copy);
         write_settings(line.file, options->settings);
         end_line(&line);
-        free(graph), free(copy);
+        free(graph), free(copy), free(content);
         if (is_profiled) open_profile(session, options->has_own_profile);
     } else {
         Line line;

@@ -83,6 +83,7 @@ typedef struct {
     void *weights;
 } Model;
 char *identity(Model);
+char *content_of(Model); /* What its identity would be in memory. */
 char *saved_copy(Model); /* NULL if it cannot be written. */
 Model stand_in_for(Model);
 

@@ -15,7 +15,7 @@ from ..common.disabling import disabled_by_entry
 from ..common.options import as_text, set_options, settings_in_effect
 from ..common.system import real
 from . import calls
-from .models import absolute, graph_name, identity, saved_copy, standing_in
+from .models import absolute, content_of, graph_name, identity, saved_copy, standing_in
 from .reports import KEEP, TOLD, described, harmless, tell
 from .wrapping import CREATE, wrap
 
@@ -127,7 +127,9 @@ def _report(session: Any, options: Any, facts: dict[str, Any], disabled_optimize
     number, native = session._ort_bisect_number, session._sess
     given = {**_given_to(options), "disabled_optimizers": disabled_optimizers}
     settings, asked = settings_in_effect(session, given), session._ort_bisect_asked
-    vars(session)["_ort_bisect_kind"] = f"{identity(session)} {list(asked)} {settings}"
+    if KEEP == "outputs":
+        facts["content"] = content_of(session)
+    vars(session)["_ort_bisect_kind"] = f"{identity(session)} {facts.get('content')} {list(asked)} {settings}"
     if "memory" in facts:
         facts["memory"].update(after=memory.resident(), peak=memory.peak())
     if options and options.optimized_model_filepath:

@@ -29,6 +29,16 @@ def identity(session: Any) -> str:
     return str(session._ort_bisect_model)
 
 
+def content_of(session: Any) -> str:
+    """What the identity would be if the model were in memory. A program may write many models under one name."""
+    if not session._model_path:
+        return identity(session)
+    with real.open(session._model_path) as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(max(0, size - CHECKED_BYTES))
+        return f"{size}-{zlib.crc32(file.readall())}"
+
+
 def graph_name(session: Any) -> str:
     """From the native session, since a subclass may override any method."""
     return str(session._sess.model_meta.graph_name)
