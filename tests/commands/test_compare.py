@@ -93,13 +93,13 @@ def test_outputs_agree_with_and_without_io_binding(against_dense):
     assert (result["verdict"], [f["subject"] for f in result["findings"]]) == ("none", ["io_binding"])
 
 
-def test_outputs_that_change_by_themselves_are_no_regression(product):
+def test_outputs_that_change_by_themselves_are_no_regression_and_no_pass(product):
     product.write("dice.py", "import numpy\ndef roll(inputs): return numpy.random.rand(3)")
     workload = product.write("w.toml", 'seconds = 0.02\n[[stage]]\nfunction = "dice.py:roll"')
     result = product.json(
-        "compare", "1.20.1", "1.20.1", "-w", workload, "--device=cpu", "--python=3.10", "--min-effect=900"
+        "compare", "1.20.1", "1.20.1", "-w", workload, "--device=cpu", "--python=3.10", "--min-effect=900", status=3
     )
-    assert result["verdict"] == "none"
+    assert (result["verdict"], result["checks"]["speed"]) == ("inconclusive", "none")
     assert "change from run to run" in " ".join(result["notes"])
 
 
