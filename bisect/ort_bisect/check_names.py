@@ -12,7 +12,7 @@ class CheckName(StrEnum):
     MEMORY = "memory"
     OUTPUTS = "outputs"
     FAILURES = "failures"
-    """Only `--metric crash` makes this one."""
+    """For `--metric crash`, and wherever a process of the later side alone has failed."""
 
 
 METRIC_OF_CHECK = {

@@ -171,7 +171,7 @@ class CheckResult:
     """One check of one candidate against the first."""
 
     name: str
-    """`speed`, `load`, `memory` or `outputs`, and `failures` for `--metric crash`."""
+    """`speed`, `load`, `memory` or `outputs`, and `failures` for `--metric crash` or where a process failed."""
     candidate: str
     status: CheckStatus
     text: Sentence

@@ -1,5 +1,6 @@
 """The checks of an upgrade and the exit status, over simulated processes."""
 
+import itertools
 import math
 import random
 from dataclasses import replace
@@ -8,13 +9,17 @@ import numpy as np
 import pytest
 
 from ort_bisect.check_names import metric_for
-from ort_bisect.commands.checking import checked
+from ort_bisect.commands.checking import checked, goal_of, with_metric_for_checks
 from ort_bisect.errors import BadRequest
 from ort_bisect.explain.explainer import Explainer
+from ort_bisect.options import Options
 from ort_bisect.verdict.checks import check_lines
 from ort_bisect.verdict.of_comparison import comparison_result, with_checks
 from ort_bisect.verdict.outcome import Outcome
+from ort_common.devices import CPU
+from ort_harness.errors import OutOfTime, ProcessFailed
 from ort_harness.outputs.comparing import Output
+from ort_harness.plan import Generated, InputPlan, Plan, StagePlan
 from ort_harness.process.measure import Measurement
 
 USUAL = {"time": 2e6, "load": 1e9, "memory": 1e9}
@@ -101,6 +106,52 @@ def test_one_failing_candidate_of_several_fails_the_job_and_is_named(world):
     outcome = compare(world, release(), release(), WORSE["outputs"])
     assert outcome.exit_status == 1
     assert lines(outcome)[3].startswith("outputs: 1.1: the same in 3 of 3 items; 1.2: failed: 'y' changed")
+
+
+def test_a_crash_that_a_second_try_hides_does_not_pass(world):
+    processes, usual = itertools.count(), release()
+    outcome = compare(world, usual, lambda plan: ProcessFailed("it died") if next(processes) == 2 else usual(plan))
+    assert (outcome.verdict, outcome.exit_status) == ("inconclusive", 3)
+    assert lines(outcome)[4] == "failures: unchecked: 1 process failed: it died"
+
+
+def keeping_outputs_apart(world, then):
+    """As a real pipeline does. `then` is the process that collects them."""
+    timed = Measurement(USUAL, stages={"m": {"p50": 1, "p90": 1, "p99": 1}})
+    return lambda plan: then(plan) if world.effort.checked_items > 1 else timed
+
+
+def test_a_release_that_always_dies_when_its_outputs_are_collected_fails(world):
+    good, bad = (keeping_outputs_apart(world, then) for then in (release(), lambda plan: ProcessFailed("it died")))
+    outcome = compare(world, good, bad)
+    assert (outcome.verdict, outcome.exit_status) == ("regression", 1)
+    assert lines(outcome)[4] == "failures: failed: 2 processes failed: it died"
+
+
+def test_outputs_that_there_was_no_time_to_collect_are_not_missing(world):
+    usual, late = (keeping_outputs_apart(world, then) for then in (release(), lambda plan: OutOfTime()))
+    assert compare(world, usual, usual, late).exit_status == 3
+
+
+@pytest.mark.parametrize(("good_survives", "status"), [(False, 0), (True, 1)])
+def test_variants_that_kill_the_good_side_too_are_left_out(world, good_survives, status):
+    def dying(plan):
+        return ProcessFailed("it died") if plan.stages[0].inputs[0].variants else release()(plan)
+
+    variants = {"batch": Generated("float32", [2], 0, 1, 0)}
+    world.workload = replace(
+        world.workload, plan=Plan("m", stages=[StagePlan("m", inputs=[InputPlan("x", variants=variants)])])
+    )
+    sides = (keeping_outputs_apart(world, then) for then in (release() if good_survives else dying, dying))
+    assert compare(world, *sides).exit_status == status
+    assert any("does not survive" in note for note in world.notes.texts) != good_survives
+
+
+@pytest.mark.parametrize("check", ["load", "memory"])
+def test_a_printed_figure_does_not_stand_in_for_a_check(world, check):
+    workload = replace(world.workload, plan=Plan("app", command=["app"], figure="(.*)"))
+    options = with_metric_for_checks(Options(fail_on=[check], figure="(.*)"))
+    assert goal_of(options, "time", [workload], CPU).metric.key == check
 
 
 def test_a_spent_budget_leaves_the_checks_unchecked(world):

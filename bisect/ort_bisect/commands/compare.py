@@ -7,8 +7,8 @@ from ort_bisect.candidates.built_here import source_of
 from ort_bisect.candidates.candidate import Target
 from ort_bisect.candidates.installer import open_installer
 from ort_bisect.candidates.sources import Sources
-from ort_bisect.change import Change, Goal
-from ort_bisect.commands.checking import checked, with_metric_for_checks
+from ort_bisect.change import Change
+from ort_bisect.commands.checking import checked, goal_of, with_metric_for_checks
 from ort_bisect.commands.stored_run import StoredRun, describe_run
 from ort_bisect.errors import BadRequest
 from ort_bisect.explain.explainer import Explainer
@@ -34,7 +34,7 @@ OTHER_PYTHONS = say("No one Python runs all of these candidates, so Python and n
 
 def compare(*candidates: str, options: Options | None = None, progress: Progress | None = None) -> Outcome:
     options, progress, notes = options or Options(), progress or Progress(), Notes()
-    options = with_metric_for_checks(options)
+    asked_metric, options = options.metric, with_metric_for_checks(options)
     if options.find_fix:
         raise BadRequest("`compare` reports an improvement as it is. Leave out --find-fix.")
     if len(candidates) < 2:
@@ -43,7 +43,7 @@ def compare(*candidates: str, options: Options | None = None, progress: Progress
         open_installer(options, progress, notes, candidates) as installer,
         open_workloads(options, installer.sources) as given,
     ):
-        goal, pinning = Goal.of(options, given, installer.device), Pinning(notes)
+        goal, pinning = goal_of(options, asked_metric, given, installer.device), Pinning(notes)
         for workloads in pinning.passes(given):
             groups = trial_groups(installer.sources, candidates, workloads, notes)
             trials = [trial for group in groups for trial in group]
@@ -64,7 +64,9 @@ def compare(*candidates: str, options: Options | None = None, progress: Progress
 
                 result = pinning.checked(comparison_result(upgrades, sampler.log), searcher, changes)
                 finder = RemedyFinder(sampler, explainer, is_wanted=not options.no_remedies)
-                finder.try_on(ranked(upgrades)[0].regressions[:1])
+                # A failure that only the collecting of outputs met would not show in a remedy's processes.
+                regressions = ranked(upgrades)[0].regressions[:1]
+                finder.try_on([] if sampler.log.why_no_outputs(changes[0].bad) else regressions)
                 outcome = stored.finish(replace(result, remedies=finder.remedies), changes, sampler)
         return outcome
 

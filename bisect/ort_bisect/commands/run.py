@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from ort_bisect.candidates.installer import open_installer
 from ort_bisect.candidates.releases import release_line
-from ort_bisect.change import Change, Goal
-from ort_bisect.commands.checking import checked, with_metric_for_checks
+from ort_bisect.change import Change
+from ort_bisect.commands.checking import checked, goal_of, with_metric_for_checks
 from ort_bisect.commands.stored_run import StoredRun, describe_run
 from ort_bisect.errors import BadRequest
 from ort_bisect.explain.explainer import Explainer
@@ -29,14 +29,16 @@ from ort_profiles.store import Store
 
 def run(good: str, bad: str, *, options: Options | None = None, progress: Progress | None = None) -> Outcome:
     options, progress, notes = options or Options(), progress or Progress(), Notes()
-    options = with_metric_for_checks(options)
+    asked_metric, options = options.metric, with_metric_for_checks(options)
+    if options.find_fix and options.fail_on:
+        raise BadRequest("--find-fix looks for an improvement, and checks nothing. Leave out --fail-on.")
     if options.bad_workload:
         raise BadRequest("a search has one workload. Use `compare` for two.")
     with (
         open_installer(options, progress, notes, [good, bad]) as installer,
         open_workloads(options, installer.sources) as given,
     ):
-        goal, evidence = Goal.of(options, given, installer.device), given_evidence(options)
+        goal, evidence = goal_of(options, asked_metric, given, installer.device), given_evidence(options)
         targets, pinning = release_line(installer.sources, good, bad, notes), Pinning(notes)
         for workloads in pinning.passes(given):
             line = as_trials(targets, workloads[0])
@@ -62,7 +64,7 @@ def run(good: str, bad: str, *, options: Options | None = None, progress: Progre
                 changes = explainer.conclude(sorted(changes, key=lambda change: -change.magnitude), most_profiled=3)
 
                 result = search_result(changes, searcher.asides, sampler.log)
-                if result.verdict == "none":
+                if result.verdict == "none" and not goal.find_fix:
                     result = with_checks(result, checked(changes, searcher, explainer)[0], sampler.log)
                 result = replace(result, remedies=finder.remedies, suspects=weigher.likeliest(changes))
                 outcome = stored.finish(pinning.checked(result, searcher, changes), changes, sampler)

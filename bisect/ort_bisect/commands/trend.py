@@ -7,9 +7,8 @@ from ort_bisect.candidates.installer import open_installer
 from ort_bisect.candidates.releases import release_line
 from ort_bisect.candidates.sources import Sources
 from ort_bisect.candidates.spelling import OLDEST_RELEASE, is_meant_as_release
-from ort_bisect.change import Goal
 from ort_bisect.check_names import CheckName
-from ort_bisect.commands.checking import with_metric_for_checks
+from ort_bisect.commands.checking import goal_of, with_metric_for_checks
 from ort_bisect.commands.stored_run import StoredRun, describe_run
 from ort_bisect.errors import BadRequest, CannotMeasure
 from ort_bisect.measure.essential import require_one_to_run, require_testable
@@ -35,7 +34,7 @@ def trend(
 ) -> Trend:
     """By default from the oldest release to the newest."""
     options, progress, notes = options or Options(), progress or Progress(), Notes()
-    options = with_metric_for_checks(options)
+    asked_metric, options = options.metric, with_metric_for_checks(options)
     if options.find_fix or options.bad_workload:
         raise BadRequest("`trend` marks steps both ways, in one workload. Leave out --find-fix and --bad-workload.")
     given = [text for text in (first, last) if text]
@@ -43,7 +42,7 @@ def trend(
         open_installer(options, progress, notes, given) as installer,
         open_workloads(options, installer.sources) as workloads,
     ):
-        goal = Goal.of(options, workloads, installer.device)
+        goal = goal_of(options, asked_metric, workloads, installer.device)
         if others := goal.required - {goal.metric.check, CheckName.OUTPUTS}:
             raise BadRequest(f"`trend` ranks by one metric. For {min(others)}, run it again with that --metric.")
         targets = _targets(installer.sources, first, last, notes)

@@ -57,6 +57,8 @@ def output_findings(change: Change, sampler: Sampler) -> list[Finding]:
     if change.goal.figure:
         sampler.collect_outputs(metric, good, bad)
     sides = log.first_process(good), log.first_process(bad)
+    if change.goal.figure and not all(side.has_outputs for side in sides):
+        return []
     if bool(log.outputs(good)) != bool(log.outputs(bad)) and good.workload.plan.command and not paired_calls(*sides):
         return []
     changed = {}

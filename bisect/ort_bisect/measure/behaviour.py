@@ -3,6 +3,7 @@
 A program may vary in these by itself. So a difference counts only once it is known to be steady.
 """
 
+from collections import Counter
 from collections.abc import Mapping
 from enum import StrEnum
 from typing import NamedTuple
@@ -20,6 +21,8 @@ class Trait(StrEnum):
     """How many, since an error that the program expects must not hide new ones."""
     IS_CALLED = "is called"
     COUNT = "count"
+    COUNT_OF_INPUT = "count of an input"
+    """It shows calls that go missing beside others whose number varies."""
     PRINTS = "prints"
     """Of the program as a whole."""
 
@@ -27,10 +30,12 @@ class Trait(StrEnum):
 class Fact(NamedTuple):
     trait: Trait
     stage: str = ""
+    inputs: int = 0
+    """Their digest, for a trait of one input."""
 
     def __str__(self) -> str:
         """Its key in `Workload.is_steady`."""
-        return f"{self.trait}:{self.stage}"
+        return f"{self.trait}:{self.stage}:{self.inputs}"
 
 
 ERRORS = (Trait.FAILS_TO_LOAD, Trait.RAISES, Trait.RAISING_INPUTS)
@@ -38,12 +43,16 @@ PRINTED = Fact(Trait.PRINTS)
 NO_CALLS = StageCalls()
 
 
-def differing_facts(old: ProgramCalls, new: ProgramCalls) -> list[Fact]:
-    """Those about their stages."""
+def differing_facts(old: ProgramCalls, new: ProgramCalls, *, of_one_side: bool = False) -> list[Fact]:
+    """Those about their stages. Between two sides, only inputs that both had are counted one by one."""
     facts = []
     for stage in {**old.stages, **new.stages}:
-        before, after = (_traits(side.stages.get(stage, NO_CALLS)) for side in (old, new))
+        sides = [side.stages.get(stage, NO_CALLS) for side in (old, new)]
+        before, after = map(_traits, sides)
         facts += [Fact(trait, stage) for trait in before if before[trait] != after[trait]]
+        one, other = (Counter(call.inputs for call in side.noted) for side in sides)
+        counted = one | other if of_one_side else one & other
+        facts += [Fact(Trait.COUNT_OF_INPUT, stage, inputs) for inputs in counted if one[inputs] != other[inputs]]
     return facts
 
 

@@ -32,7 +32,13 @@ class Bound:
     def over(self, other: Trial, log: TrialLog) -> float | None:
         """The least ratio to another trial's median. None if that has no sample."""
         values = self.metric.values_of(other, log)
-        return self.value / (median(values) + self.metric.offset) if values else None
+        if not values:
+            return None
+        level = median(values)
+        if self.metric.is_speed and "first" in self.stopped.at_least:
+            # What was stopped is a first item, which pays for warming up.
+            level = max(level, log.typical(other, lambda sample: sample.figures.get("first_item")))
+        return self.value / (level + self.metric.offset)
 
     def closest(self, log: TrialLog) -> tuple[Trial, float] | None:
         """The slowest trial that has ended, and the least ratio to it."""

@@ -1,9 +1,10 @@
 """How much of two trials' outputs was compared, and what keeps that from being enough for a pass."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from ort_bisect.measure.behaviour import ERRORS, NO_CALLS, Fact, new_error
+from ort_bisect.measure.behaviour import ERRORS, NO_CALLS, Fact, Trait, new_error
 from ort_bisect.measure.differences import Process, changed_outputs, paired_calls, paired_outputs, steadiness
 from ort_bisect.measure.log import TrialLog
 from ort_bisect.measure.rounding import hidden_by_rounding
@@ -37,6 +38,10 @@ def output_coverage(good: Trial, bad: Trial, log: TrialLog) -> Coverage:
         return Coverage(0, 0, unit, [say("no process of it ended in time")])
     if log.had_no_time_for_outputs(bad):
         return Coverage(0, 0, unit, [say("the time ran out before they were compared")])
+    for side in (good, bad):
+        if failure := log.why_no_outputs(side):
+            why = say("when they are collected on {side}, {failure}", side=named(side), failure=reason(failure))
+            return Coverage(0, 0, unit, [why])
     sides = log.first_process(good), log.first_process(bad)
     calls, (old, new) = paired_calls(*sides), paired_outputs(*sides)
     gaps = list(_gaps_in_watching(calls or ()))
@@ -111,11 +116,19 @@ def _gaps_in_calls(sides: tuple[Process, Process], old: ProgramCalls, new: Progr
             yield say(
                 "in stage '{stage}', inputs that differ slightly give other results. Seed them", stage=named(name)
             )
-        elif gap := _gap_in_stage(before, after, matches[name].pairs if name in matches else []):
+        elif gap := _gap_in_stage(
+            before, after, matches[name].pairs if name in matches else [], partial(_varies, is_steady, name)
+        ):
             yield say("in stage '{stage}', {gap}", stage=named(name), gap=gap)
 
 
-def _gap_in_stage(before: StageCalls, after: StageCalls, pairs: Sequence[CallPair]) -> Sentence | None:
+def _varies(is_steady: Mapping[str, bool], stage: str, inputs: int) -> bool:
+    return is_steady.get(str(Fact(Trait.COUNT_OF_INPUT, stage, inputs))) is False
+
+
+def _gap_in_stage(
+    before: StageCalls, after: StageCalls, pairs: Sequence[CallPair], comes_by_chance: Callable[[int], bool]
+) -> Sentence | None:
     if unread := sorted({*before.unread, *after.unread}):
         return say("these outputs could not be read: {names}", names=listed(map(node_name, unread), NAMED_OUTPUTS))
     if not (before.count or after.count):
@@ -126,7 +139,7 @@ def _gap_in_stage(before: StageCalls, after: StageCalls, pairs: Sequence[CallPai
         return say(
             "results differ in {count:,} of the calls that were too many to keep. Give it fewer", count=differing
         )
-    if lost := inputs_lost(before, after):
+    if lost := inputs_lost(before, after, comes_by_chance):
         return say("the number of calls varies, and one side lacks {count:,} of the other's inputs", count=lost)
     matched = {call.inputs.digest for pair in pairs for call in (pair.old, pair.new)}
     unmatched = max(len({call.inputs.digest for call in side.kept} - matched) for side in (before, after))

@@ -23,6 +23,11 @@ class Process(NamedTuple):
     trial: Trial
     measurement: Measurement
 
+    @property
+    def has_outputs(self) -> bool:
+        """A program whose calls all raise has none, but its calls were watched."""
+        return bool(self.measurement.outputs or self.measurement.calls)
+
 
 def changed_outputs(before: Process, after: Process) -> frozenset[str]:
     return frozenset(change.name for change in differences(before, after) if change.beyond_rounding)
@@ -79,7 +84,7 @@ def stage_facts(before: Process, after: Process) -> list[Fact]:
     """The facts about its stages in which two processes of one command differ, steadily or not."""
     calls = paired_calls(before, after)
     is_one_command = before.trial.workload.plan.command == after.trial.workload.plan.command
-    return differing_facts(*calls) if calls and is_one_command else []
+    return differing_facts(*calls, of_one_side=before.trial == after.trial) if calls and is_one_command else []
 
 
 def steadiness(before: Process, after: Process) -> dict[str, bool]:

@@ -24,6 +24,7 @@ class TrialLog:
         self._failures: dict[Trial, tuple[ProcessFailed, ...]] = {}
         self._unstable_outputs: dict[Trial, frozenset[str]] = {}
         self._repeats_exactly: dict[Trial, bool] = {}
+        self._without_outputs: dict[Trial, ProcessFailed] = {}
         self._uncollected: set[Trial] = set()
 
     def named(self) -> Sequence[Trial]:
@@ -73,6 +74,10 @@ class TrialLog:
         """Whether its last failure is one that `other` has had."""
         return any(own.is_like(theirs) for own in self.failures(trial)[-1:] for theirs in self.failures(other))
 
+    def new_failures(self, good: Trial, bad: Trial) -> list[ProcessFailed]:
+        """Those of `bad` that `good` has not had."""
+        return [own for own in self.failures(bad) if not any(map(own.is_like, self.failures(good)))]
+
     def failure_rate(self) -> float:
         """For an outcome: how often the trials that have been bad at all were bad."""
         failing = {sample.candidate for sample in self._samples if sample.value == 1}
@@ -90,6 +95,10 @@ class TrialLog:
     def repeats_exactly(self, trial: Trial) -> bool:
         """Whether every process whose outputs were kept gave the same, bit for bit."""
         return self._repeats_exactly.get(trial, False)
+
+    def why_no_outputs(self, trial: Trial) -> ProcessFailed | None:
+        """The failure of the processes that were to collect a timed trial's outputs."""
+        return self._without_outputs.get(trial)
 
     def had_no_time_for_outputs(self, trial: Trial) -> bool:
         return trial in self._uncollected
@@ -142,6 +151,10 @@ class LogWriter(TrialLog):
         self._unstable_outputs[trial] = self.unstable_outputs(trial) | changed_outputs(first, process)
         has_repeated = self._repeats_exactly.get(trial, True)
         self._repeats_exactly[trial] = has_repeated and repeats_exactly(first, process)
+
+    def add_no_outputs(self, trial: Trial) -> None:
+        """Its last failure is the reason."""
+        self._without_outputs[trial] = self.failures(trial)[-1]
 
     def add_no_time_for_outputs(self, trial: Trial) -> None:
         self._uncollected.add(trial)

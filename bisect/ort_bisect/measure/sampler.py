@@ -5,7 +5,7 @@ import random
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -28,7 +28,7 @@ from ort_bisect.progress import Notes, Progress
 from ort_bisect.search.model import ROUNDS_PER_BLOCK, Floats, Purpose
 from ort_builds.cache import machine_lock
 from ort_builds.errors import Untestable
-from ort_common.sentences import named, private, reason, say
+from ort_common.sentences import Template, named, private, reason, say
 from ort_harness.effort import OUTPUTS_EFFORT, Effort
 from ort_harness.errors import (
     EnvironmentChanged,
@@ -39,11 +39,16 @@ from ort_harness.errors import (
     StillComputing,
     WrongLibrary,
 )
+from ort_harness.inputs.variants import without_variants
 from ort_harness.plan import Plan
-from ort_harness.process.measure import Measurement, measure
+from ort_harness.process.measure import Measurement, Runtime, measure
+from ort_harness.process.watching import Limits
 from ort_profiles.records import Sample, StageTimes
 
 PROCESSES_FOR_THE_WHY = 10
+NO_VARIANTS = Template(
+    "Outputs are not checked on padded, batched or cached inputs, since {trial} does not survive those: {failure}."
+)
 FAITHFUL_GLIMPSE = (-0.15, 0.25)
 """How far a short process may be from a full one, in logarithms. Noise makes it slower."""
 
@@ -96,6 +101,7 @@ class Sampler:
         self._checked: set[Trial] = set()
         self._repaired: set[Trial] = set()
         self._blocks, self._installing = 0, 0.0
+        self._feeds_variants: bool | None = None
         self._are_glimpses_short: bool | None = None
         self._other_work, self._has_the_machine = OtherWork(progress), False
 
@@ -231,14 +237,38 @@ class Sampler:
         self, metric: Metric, trial: Trial, plan: Plan, effort: Effort = OUTPUTS_EFFORT
     ) -> Measurement | None:
         """Runs a plan on the trial's candidate for its outputs. That is no sample. None if it does not run."""
+        with suppress(ProcessFailed):
+            return self._outputs_of(metric, trial, plan, effort)
+        return None
+
+    def _outputs_of(self, metric: Metric, trial: Trial, plan: Plan, effort: Effort) -> Measurement | None:
         runtime, limits = self.installer.runtime(trial.target), self.patience.limits(trial, metric.least_patience)
         try:
             with self.budget.interrupting():
-                measurement = measure(plan, runtime, effort, limits, inspect=True)
+                measurement = self._run(trial, plan, runtime, effort, limits, inspect=True)
         except ProcessFailed:
-            measurement = None
+            if not self.installer.kernels_missed():
+                raise
+            return None
         # Another graph may need kernels that a lean build left out.
         return None if self.installer.kernels_missed() else measurement
+
+    def _run(
+        self, trial: Trial, plan: Plan, runtime: Runtime, effort: Effort, limits: Limits, *, inspect: bool
+    ) -> Measurement:
+        """One process. Variants of generated inputs are left out for good if they kill the first that gets them."""
+        run = partial(measure, runtime=runtime, effort=effort, limits=limits, inspect=inspect)
+        plain = without_variants(plan)
+        if self._feeds_variants is False:
+            return run(plain)
+        if self._feeds_variants or plain == plan or not (inspect and effort.checked_items > 1):
+            return run(plan)
+        try:
+            measurement, self._feeds_variants = run(plan), True
+        except ProcessFailed as failure:
+            measurement, self._feeds_variants = run(plain), False
+            self.notes.add(NO_VARIANTS(trial=named(trial), failure=reason(failure)))
+        return measurement
 
     def measure_rounding(self, metric: Metric, process: Process, plan: Plan | None = None) -> None:
         """Give `plan` if the process did not run its trial's own."""
@@ -261,20 +291,17 @@ class Sampler:
                 self.notes.add(say("The time ran out before the outputs were compared. Raise --max-time."))
 
     def _collect_outputs(self, metric: Metric, *first: Process) -> None:
-        def has_outputs(process: Process) -> bool:
-            return bool(process.measurement.outputs or process.measurement.calls)
-
         def with_new_outputs(process: Process) -> Process:
             self.progress.doing(f"collecting the outputs of {process.trial}")
-            seen = self.outputs_of(metric, process.trial, process.trial.workload.plan)
+            seen = self._own_outputs(metric, process.trial)
             # What a timed program prints is mostly its timings.
             outputs = {name: output for name, output in ((seen and seen.outputs) or {}).items() if not output.lines}
             return Process(
                 process.trial, replace(process.measurement, outputs=outputs, calls=seen.calls if seen else None)
             )
 
-        before, after = (each if has_outputs(each) else with_new_outputs(each) for each in first)
-        if not (has_outputs(before) and has_outputs(after)):
+        before, after = (each if each.has_outputs else with_new_outputs(each) for each in first)
+        if not (before.has_outputs and after.has_outputs):
             return
         self._settle_doubts(metric, before, after)
         # Only a difference is checked for stability.
@@ -283,6 +310,18 @@ class Sampler:
         self._log.set_first(after)
         for repeat in repeats:
             self._log.add_repeat(repeat)
+
+    def _own_outputs(self, metric: Metric, trial: Trial) -> Measurement | None:
+        """A process of the trial's own workload, which gets a second try as a sample does."""
+        if self._log.why_no_outputs(trial):
+            return None
+        for _ in range(2):
+            try:
+                return self._outputs_of(metric, trial, trial.workload.plan, OUTPUTS_EFFORT)
+            except ProcessFailed as failure:
+                self._log.add_failure(trial, failure)
+        self._log.add_no_outputs(trial)
+        return None
 
     def _settle_doubts(self, metric: Metric, one: Process, other: Process) -> None:
         """Runs the further processes that tell whether a difference between the two counts."""
@@ -386,10 +425,10 @@ class Sampler:
         runtime, started = self.installer.runtime(trial.target), time.monotonic()
         try:
             limits = self.patience.limits(trial, metric.least_patience, seeks_failures=isinstance(metric, Crash))
-            measurement = measure(trial.workload.plan, runtime, effort, limits, inspect=inspect)
+            measurement = self._run(trial, trial.workload.plan, runtime, effort, limits, inspect=inspect)
             if measurement.may_have_waited:
                 started = time.monotonic()
-                measurement = measure(trial.workload.plan, runtime, effort, limits, inspect=inspect)
+                measurement = self._run(trial, trial.workload.plan, runtime, effort, limits, inspect=inspect)
         except LibraryMissing:
             self.installer.add_library(trial.target)
             return self._measure(metric, trial, purpose)

@@ -9,7 +9,6 @@ import numpy as np
 
 from ort_bisect.candidates.pythons import dotted
 from ort_bisect.change import Goal
-from ort_bisect.check_names import CheckName
 from ort_bisect.measure.metrics.crash import Crash
 from ort_bisect.measure.outputs import differing_outputs, require_comparable_outputs
 from ort_bisect.measure.sampler import Sampler
@@ -70,7 +69,9 @@ class ReleaseSurvey:
         return list(filter(self.runs, self.releases))
 
     def changed_outputs(self, one: Trial, other: Trial) -> frozenset[str]:
-        have_outputs = self.log.outputs(one) and self.log.outputs(other)
+        have_outputs = self.log.have_run(one, other) and all(
+            self.log.first_process(each).has_outputs for each in (one, other)
+        )
         return differing_outputs(one, other, self.log) if have_outputs else frozenset()
 
     def is_sampled_enough(self, trial: Trial) -> bool:
@@ -131,10 +132,10 @@ class ReleaseSurvey:
                 self._sampler.prepare_all([bridge])
 
     def _collect_outputs(self) -> None:
-        """A timed program keeps none."""
-        if CheckName.OUTPUTS in self.goal.required:
-            for trial in self.running[1:]:
-                self._sampler.collect_outputs(self.goal.metric, self.running[0], trial)
+        """A timed process keeps none."""
+        running = list(filter(self.runs, self.line))
+        for trial in running[1:]:
+            self._sampler.collect_outputs(self.goal.metric, running[0], trial)
 
     def _try_the_best(self) -> None:
         def passes(trial: Trial) -> int:

@@ -15,7 +15,8 @@ from ort_bisect.measure.metrics import load_metric
 from ort_bisect.search import Answer
 from ort_bisect.search.comparison import PairComparison
 from ort_bisect.verdict import wording
-from ort_common.sentences import Sentence, joined, listed, named, public, say
+from ort_common.sentences import Sentence, joined, listed, named, public, reason, say
+from ort_harness.errors import ProcessFailed
 from ort_profiles.findings.kind import Cause
 from ort_profiles.findings.kinds import kind_of
 from ort_profiles.records import CheckResult, CheckStatus, Finding
@@ -42,7 +43,20 @@ def check_results(change: Change, further: Sequence[Change], log: TrialLog) -> l
         else:
             result = _from_samples_at_hand(name, change, log)
         results.append(replace(result, candidate=change.bad.label, is_required=name in change.goal.required))
+    if change.goal.metric.check != CheckName.FAILURES and (failures := log.new_failures(change.good, change.bad)):
+        results.append(_of_new_failures(change, failures, log))
     return results
+
+
+def _of_new_failures(change: Change, failures: Sequence[ProcessFailed], log: TrialLog) -> CheckResult:
+    """A process that fails is taken again, and must not be forgotten. One that always fails so is a regression."""
+    always = log.why_no_outputs(change.bad) in failures
+    text = say(
+        "{count} failed: {failure}", count=_count(len(failures), "process", "processes"), failure=reason(failures[-1])
+    )
+    result = _result(CheckName.FAILURES, CheckStatus.FAILED if always else CheckStatus.UNCHECKED, text, len(failures))
+    is_required = bool(change.goal.required) and (not always or CheckName.OUTPUTS in change.goal.required)
+    return replace(result, candidate=change.bad.label, is_required=is_required)
 
 
 def worst(results: Sequence[CheckResult]) -> CheckStatus:
@@ -72,11 +86,11 @@ def _result(
 
 
 def _status(change: Change) -> CheckStatus:
-    """With `--find-fix`, a step is for the better and its opposite for the worse."""
-    worse, better = (Answer.OPPOSITE, Answer.STEPS) if change.goal.find_fix else (Answer.STEPS, Answer.OPPOSITE)
-    if change.answer == worse:
+    if change.is_step:
         return CheckStatus.FAILED
-    return CheckStatus.PASSED if change.answer in (Answer.NONE, better) else CheckStatus.UNCHECKED
+    # A bound on the good side may be its warm-up alone, which says nothing of the other side's usual item.
+    is_shown = change.answer in (Answer.NONE, Answer.OPPOSITE) and not change.is_bound
+    return CheckStatus.PASSED if is_shown else CheckStatus.UNCHECKED
 
 
 def _of_metric(change: Change, margin: Sentence | None = None) -> CheckResult:
@@ -94,7 +108,10 @@ def _of_metric(change: Change, margin: Sentence | None = None) -> CheckResult:
     else:
         judged = say("worse") if status == CheckStatus.FAILED else say("better")
     text = say(
-        "{noun} is {judged}, in {rounds}", noun=public(metric.noun), judged=judged, rounds=_count(size.rounds, "round")
+        "{noun} is {judged}, in {rounds}",
+        noun=public(metric.noun),
+        judged=judged,
+        rounds=_count(size.rounds, "round", "rounds"),
     )
     if change.goal.is_told_by_ratio(change.ratio):
         text = joined([text, wording.size(change)], ": ")
@@ -119,7 +136,7 @@ def _from_samples_at_hand(name: CheckName, change: Change, log: TrialLog) -> Che
     level = float(np.median([metric.total(before.figures) for before, _ in rounds]))
     rough = math.log1p(metric.notable / max(level, metric.offset))
     comparison = PairComparison(*metric.badness_by_side(rounds), max(change.goal.min_effect, rough))
-    goal = replace(change.goal, metric=metric, find_fix=False)
+    goal = replace(change.goal, metric=metric)
     seen = Change(goal, change.good, change.bad, comparison.final_judgement.value, comparison.found((0, 1)))
     return _of_metric(seen, public(in_unit(metric.notable, metric.unit)) if rough > goal.min_effect else None)
 
@@ -148,11 +165,13 @@ def _of_outputs(change: Change, log: TrialLog) -> CheckResult:
     return _result(CheckName.OUTPUTS, status, text, coverage.compared, coverage.total)
 
 
-def _count(number: int, noun: str) -> Sentence:
-    return public(f"{number} {noun}" if number == 1 else f"{number} {noun}s")
+def _count(number: int, one: str, several: str) -> Sentence:
+    return public(f"{number} {one if number == 1 else several}")
 
 
 def unchecked_sentence(result: CheckResult, bad: object) -> Sentence:
+    if result.name == CheckName.FAILURES:
+        return say("On {bad}, {why}. --metric crash tells whether that is new.", bad=named(bad), why=result.text)
     return say(
         "The {name} of {bad} could not be checked: {why}. If that is expected, leave it out of --fail-on.",
         name=public(result.name),

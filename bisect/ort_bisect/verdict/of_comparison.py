@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from ort_bisect.change import Change, Goal
 from ort_bisect.check_names import CheckName
 from ort_bisect.measure.log import TrialLog
+from ort_bisect.measure.metrics.crash import METRIC as CRASH
 from ort_bisect.measure.metrics.output import METRIC as OUTPUT
 from ort_bisect.search import Answer
 from ort_bisect.verdict import wording
@@ -48,6 +49,8 @@ class Upgrade:
         is_meant = change.good.workload is not change.bad.workload and CheckName.OUTPUTS not in goal.required
         if self.has_other_outputs and not is_meant:
             worse.append(Change(Goal(OUTPUT, goal.percent), change.good, change.bad, Answer.STEPS))
+        if any(each.name == CheckName.FAILURES and each.status == CheckStatus.FAILED for each in self.results):
+            worse = worse or [Change(Goal(CRASH, goal.percent), change.good, change.bad, Answer.STEPS)]
         return worse
 
     @property

@@ -64,3 +64,8 @@ def _without(stages: Sequence[StagePlan], variants: set[str]) -> list[StagePlan]
         return replace(plan, variants={name: made for name, made in plan.variants.items() if name not in variants})
 
     return [replace(stage, inputs=list(map(without, stage.inputs))) for stage in stages]
+
+
+def without_variants(plan: Plan) -> Plan:
+    stages = [replace(stage, inputs=[replace(each, variants={}) for each in stage.inputs]) for stage in plan.stages]
+    return replace(plan, stages=stages)

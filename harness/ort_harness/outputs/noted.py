@@ -1,10 +1,10 @@
 """Compares the calls that were only noted. A hash and a sum can vouch for a call, and cannot describe a change."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ort_harness.outputs.calls import NotedCall, StageCalls
+from ort_harness.outputs.calls import StageCalls
 from ort_harness.outputs.matching import LEAST_TOLERANCE, ROUNDING_GAIN, CallPair
 
 
@@ -33,12 +33,20 @@ def noted_agreement(old: StageCalls, new: StageCalls, pairs: Sequence[CallPair])
     return NotedAgreement(max(0, len(noted) - len(equal) - differing), differing)
 
 
-def inputs_lost(old: StageCalls, new: StageCalls) -> int:
-    """How many more inputs one side has that the other lacks, apart from those of going on for longer."""
+def inputs_lost(old: StageCalls, new: StageCalls, comes_by_chance: Callable[[int], bool]) -> int:
+    """How many more inputs one side has that the other lacks, apart from those of going on for longer.
+
+    `comes_by_chance` tells the digests that processes of one side have been seen to differ in.
+    """
     shared = {call.inputs for call in old.noted} & {call.inputs for call in new.noted}
+    before, after = (
+        [call.inputs for call in side.noted if call.inputs in shared or not comes_by_chance(call.inputs)]
+        for side in (old, new)
+    )
 
-    def unshared(calls: Sequence[NotedCall]) -> int:
-        last = max((place for place, call in enumerate(calls) if call.inputs in shared), default=0)
-        return len({call.inputs for call in calls[:last]} - shared)
+    def unshared(digests: Sequence[int]) -> int:
+        last = max((place for place, digest in enumerate(digests) if digest in shared), default=0)
+        return len(set(digests[:last]) - shared)
 
-    return abs(unshared(old.noted) - unshared(new.noted)) if old.count != new.count else 0
+    is_count_the_same = old.count == new.count and len(before) == len(after)
+    return 0 if is_count_the_same else abs(unshared(before) - unshared(after))
