@@ -109,7 +109,7 @@ def items():
     return list(range(COUNT))
 
 def input_of(item, has_border=False):
-    return noise(item, has_border) * (1 + noise() / 10**6)
+    return noise(item, has_border) * (1 + noise() / 1e6)
 """,
 }
 MODELS = {

@@ -207,7 +207,7 @@ class Result:
     remedies: list[Remedy] = field(default_factory=list)
     """Best first."""
     checks: dict[str, str] = field(default_factory=dict)
-    """Each check as a verdict, the worst of all candidates. `speed` stands for whichever figure was asked."""
+    """The verdicts of `compare` on the figure that was asked (`speed`) and on `outputs`, for the worst candidate."""
     check_results: list[CheckResult] = field(default_factory=list)
     """For `compare`, for a `run` that found no step, and for the release that `trend` advises."""
     best: str | None = None

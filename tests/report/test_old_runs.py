@@ -54,6 +54,7 @@ def stored_and_shared(cli, folder, run_id, *options):
 def test_a_run_of_schema_2_is_shown_whole_here_and_by_whoever_imports_it(cli, tmp_path, run_id):
     stored, files = stored_and_shared(cli, tmp_path, run_id)
     shared = json.loads(files["run.json"])["result"]
+    stored["steps"] = [step | {"is_bound": False} for step in stored["steps"]]
     assert {key: shared[key] for key in stored} == stored
     with Store.open(cli.db) as store:
         assert load_run(store, run_id).result.summary == stored["summary"]

@@ -72,8 +72,11 @@ def compare(*candidates: str, options: Options | None = None, progress: Progress
 
 
 def _worth_profiling(changes: Sequence[Change]) -> int:
-    """Outputs that agree leave nothing to explain."""
-    all_agree = all(change.goal.is_about_outputs and change.answer == Answer.NONE for change in changes)
+    """Outputs that agree under the same settings leave nothing to explain."""
+    all_agree = all(
+        change.goal.is_about_outputs and change.answer == Answer.NONE and change.good.workload is change.bad.workload
+        for change in changes
+    )
     return 0 if all_agree else len(changes)
 
 

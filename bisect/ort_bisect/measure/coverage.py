@@ -146,8 +146,11 @@ def _gap_in_stage(
     # A benchmark may warm up on noise, and then repeat one input.
     compared = len(pairs) if unmatched == 1 else len({pair.old.inputs.digest for pair in pairs})
     if compared >= max(1, COMPARED_PER_UNMATCHED * unmatched):
-        if unmatched and all(pair.old.inputs.is_constant for pair in pairs):
+        is_only_warm_up = all(pair.old.inputs.is_constant for pair in pairs)
+        if is_only_warm_up and unmatched:
             return say("only calls with constant inputs, such as a warm-up's, matched. Seed the other inputs")
+        if is_only_warm_up and before.raised:
+            return say("only calls with constant inputs, such as a warm-up's, succeeded. The others raise")
         return None
     if not all(call.inputs.is_whole for call in before.kept):
         return say("results differ, and the inputs could not be read to see whether those do too")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ort_bisect.measure.behaviour import ERRORS, PRINTED, Fact
+from ort_bisect.measure.behaviour import ERRORS, PRINTED, Fact, Trait
 from ort_bisect.measure.differences import (
     Process,
     have_identical_calls,
@@ -32,11 +32,13 @@ def check_steadiness(one: Process, other: Process, run: Callable[[Trial], Measur
     if doubted and any(change.beyond_rounding for change in result_differences(one, other)):
         # Other results explain other text and other numbers of calls.
         doubted = {fact for fact in doubted if fact.trait in ERRORS}
-    steady = set(doubted)
-    for side in (side for _ in range(REPEATS) for side in (other, one)):
-        if steady and (again := run(side.trial)):
-            steady -= _differing(side, Process(side.trial, again))
-    is_steady.update({str(fact): fact in steady for fact in doubted})
+    varying = set[Fact]()
+    for _ in range(REPEATS):
+        for side in (other, one) if doubted - varying else ():
+            if again := run(side.trial):
+                varying |= _differing(side, Process(side.trial, again))
+    by_chance = {fact for fact in varying if fact.trait == Trait.COUNT_OF_INPUT}
+    is_steady.update({str(fact): fact not in varying for fact in doubted | by_chance})
 
 
 def _differing(one: Process, other: Process) -> set[Fact]:

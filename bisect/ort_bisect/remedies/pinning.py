@@ -80,7 +80,7 @@ def _in_doubt(result: Result, change: Change, summary: Sentence) -> Result:
         else each
         for each in result.check_results
     ]
-    checks = result.checks and result.checks | dict.fromkeys([name.value, CheckName.SPEED.value], "inconclusive")
+    checks = result.checks and result.checks | {CheckName.SPEED.value: "inconclusive"}
     result = replace(result, checks=checks, check_results=results)
     if result.verdict == "regression":
         return replace(result, summary=joined([result.summary, summary]))

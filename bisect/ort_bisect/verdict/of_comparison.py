@@ -120,7 +120,6 @@ def with_checks(result: Result, upgrade: Upgrade, log: TrialLog) -> Result:
         verdict=VERDICT_OF_STATUS[status],
         summary=upgrade.summary(result.summary, log),
         findings=[*result.findings, *(finding for each in upgrade.further for finding in each.findings)],
-        checks=_checks_as_verdicts([upgrade]),
         check_results=list(upgrade.results),
     )
 
@@ -131,14 +130,14 @@ def _on_the_metric(change: Change, log: TrialLog) -> Sentence:
 
 
 def _checks_as_verdicts(upgrades: Sequence[Upgrade]) -> dict[str, str]:
-    verdicts: dict[str, list[str]] = {}
+    """The verdicts on the figure and on the outputs, each alone. An outcome metric has only its own verdict."""
+    if not upgrades[0].change.goal.figure:
+        return {}
+    on_figure, on_outputs = [], []
     for upgrade in upgrades:
-        goal = upgrade.change.goal
         own = {each.name: VERDICT_OF_STATUS[each.status] for each in upgrade.results}
-        if upgrade.change.answer == Answer.OPPOSITE and own[goal.metric.check] == "none":
-            own[goal.metric.check] = "improvement"
-        if goal.figure:
-            own[CheckName.SPEED] = own[goal.metric.check]
-        for name, verdict in own.items():
-            verdicts.setdefault(name, []).append(verdict)
-    return {name: min(each, key=VERDICTS_BY_WEIGHT.index) for name, each in verdicts.items()}
+        verdict = own[upgrade.change.goal.metric.check]
+        on_figure.append("improvement" if (upgrade.change.answer, verdict) == (Answer.OPPOSITE, "none") else verdict)
+        on_outputs.append(own[CheckName.OUTPUTS])
+    both = {CheckName.SPEED.value: on_figure, CheckName.OUTPUTS.value: on_outputs}
+    return {name: min(each, key=VERDICTS_BY_WEIGHT.index) for name, each in both.items()}

@@ -34,7 +34,7 @@ def noted_agreement(old: StageCalls, new: StageCalls, pairs: Sequence[CallPair])
 
 
 def inputs_lost(old: StageCalls, new: StageCalls, comes_by_chance: Callable[[int], bool]) -> int:
-    """How many more inputs one side has that the other lacks, apart from those of going on for longer.
+    """How many more inputs one side has that the other lacks. Rounding changes digests, but on both sides alike.
 
     `comes_by_chance` tells the digests that processes of one side have been seen to differ in.
     """
@@ -43,10 +43,5 @@ def inputs_lost(old: StageCalls, new: StageCalls, comes_by_chance: Callable[[int
         [call.inputs for call in side.noted if call.inputs in shared or not comes_by_chance(call.inputs)]
         for side in (old, new)
     )
-
-    def unshared(digests: Sequence[int]) -> int:
-        last = max((place for place, digest in enumerate(digests) if digest in shared), default=0)
-        return len(set(digests[:last]) - shared)
-
     is_count_the_same = old.count == new.count and len(before) == len(after)
-    return 0 if is_count_the_same else abs(unshared(before) - unshared(after))
+    return 0 if is_count_the_same else abs(len(set(before)) - len(set(after)))
