@@ -83,6 +83,8 @@ class Run:
             if self.change == "raises" and is_watched:
                 self.raised[summary(x).digest] = "Invalid rank"
             return
+        if number >= 8 and self.change == "stops early":
+            return
         y = self.call("first", x, is_watched=is_watched, is_wrong=self.change == "one value" and number == 5)
         if self.change != "fails to load":
             for _ in range(3 if "feedback" in self.parts else 1):
@@ -100,6 +102,8 @@ class Run:
             self.raised[0] = "a malformed request"
         count += dice.integers(1, 4) if "timed loop" in parts else 0
         offset = 1000 * dice.integers(2) if "one of two inputs" in parts else 0
+        for _ in range(dice.integers(1, 50) if "timed warm-up" in parts else 0):
+            self.call("later", self.call("first", np.ones(8, np.float32)))
         for number in dice.permutation(count) if parts & {"threads", "pool"} else range(count):
             source = dice if "random calls" in parts else np.random.default_rng(number + offset)
             self.request(number, source.random(8, np.float32))
@@ -194,6 +198,16 @@ def test_a_warm_up_of_zeros_earns_no_pass(verdict):
 def test_a_caught_error_is_shown_even_in_a_timed_loop(verdict, change, error, metric):
     outcome = verdict({"timed loop"}, change, metric=metric)
     assert outcome.exit_status == 1 and error in outcome.findings[0].text
+
+
+@pytest.mark.parametrize("metric", ["time", "output"])
+def test_the_last_inputs_are_missed_although_the_number_of_calls_varies(verdict, metric):
+    assert verdict({"timed warm-up"}, metric=metric).exit_status == 0
+    assert verdict({"timed warm-up"}, "stops early", metric=metric).exit_status == 3
+
+
+def test_a_warm_up_earns_no_pass_where_all_other_calls_raise(verdict):
+    assert "The others raise" in verdict({"zero warm-up", "caught error"}, count=0).check_results[3].text
 
 
 def test_a_change_that_later_processes_cannot_confirm_earns_no_pass(verdict):
