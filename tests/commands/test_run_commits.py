@@ -103,7 +103,7 @@ def test_a_commit_is_judged_against_the_release_built_alike(product, history, co
     (tag,) = history.add(tag_speed)
     history.release(release)
     (commit,) = history.add("slow")
-    result = product.json(command, release, "main", *history.options, *PRINTS_SPEED, "--fail-on=speed", status=(0, 1))
+    result = product.json(command, release, "main", *history.options, "--fail-on=speed", *PRINTS_SPEED, status=(0, 1))
     assert gaps(result) == [(tag, commit)] * has_step
 
 
