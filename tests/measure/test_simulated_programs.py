@@ -15,6 +15,7 @@ from ort_bisect.measure.workload import Workload
 from ort_bisect.verdict.of_comparison import comparison_result
 from ort_bisect.verdict.outcome import Outcome
 from ort_harness.outputs.calls import Call, InputSummary, NotedCall, ProgramCalls, StageCalls
+from ort_harness.outputs.noted import inputs_lost
 from ort_harness.plan import Plan
 from ort_harness.process.measure import Measurement
 from ort_harness.program.outputs import session_outputs
@@ -204,6 +205,11 @@ def test_a_caught_error_is_shown_even_in_a_timed_loop(verdict, change, error, me
 def test_the_last_inputs_are_missed_although_the_number_of_calls_varies(verdict, metric):
     assert verdict({"timed warm-up"}, metric=metric).exit_status == 0
     assert verdict({"timed warm-up"}, "stops early", metric=metric).exit_status == 3
+
+
+def test_repeats_of_one_input_do_not_make_up_for_inputs_that_are_missing():
+    old, new = (StageCalls(4, noted=[NotedCall(each, 0, 0) for each in side]) for side in ([1, 1, 2, 3], [1, 1, 1, 1]))
+    assert inputs_lost(old, new, comes_by_chance=lambda digest: False) == 2
 
 
 def test_a_warm_up_earns_no_pass_where_all_other_calls_raise(verdict):

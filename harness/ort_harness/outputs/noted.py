@@ -40,8 +40,7 @@ def inputs_lost(old: StageCalls, new: StageCalls, comes_by_chance: Callable[[int
     """
     shared = {call.inputs for call in old.noted} & {call.inputs for call in new.noted}
     before, after = (
-        [call.inputs for call in side.noted if call.inputs in shared or not comes_by_chance(call.inputs)]
+        [call.inputs for call in side.noted if call.inputs not in shared and not comes_by_chance(call.inputs)]
         for side in (old, new)
     )
-    is_count_the_same = old.count == new.count and len(before) == len(after)
-    return 0 if is_count_the_same else abs(len(set(before)) - len(set(after)))
+    return 0 if len(before) == len(after) else abs(len(set(before)) - len(set(after)))
