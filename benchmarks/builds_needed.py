@@ -10,7 +10,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,14 +17,16 @@ import numpy as np
 import onnx.defs
 
 from baseline_build import bisect_seconds
+from ort_bisect.candidates.commit_path import CommitPath
 from ort_bisect.search import Block, Conclusion, Found, Measure, Observations
 from ort_bisect.search.known_step import decide_known_step
 from ort_bisect.search.model import IDLE_WEIGHT, ROUNDS_PER_BLOCK, build_cost
-from ort_bisect.suspects import weigh
+from ort_bisect.suspects import Evidence, rank
 from ort_builds.cache.entries import Cache
 from ort_builds.history import Repository
 from ort_builds.index.build_inputs import Inputs, Steps, Unit, compiled_shares, same_wheel
 from ort_builds.index.build_record import read_record
+from ort_common.devices import DEVICES
 from ort_profiles.diff import diff
 from ort_profiles.importing import open_profile
 from ort_profiles.records import Finding
@@ -59,14 +60,14 @@ class History:
     def __init__(self, options: argparse.Namespace, folder: Path) -> None:
         self.repo = Repository.open(options.repo, Cache(folder))
         path = self.repo.path(self.repo.resolve(options.good), self.repo.resolve(options.bad))
-        self.commits = [commit for before, commit in pairwise(path) if before.id in commit.parents]
-        self.paths = list(self.repo.changed_paths(self.commits).values())
+        self.path = CommitPath(self.repo, path[len(CommitPath(self.repo, path).undone) :])
+        self.commits, self.paths = self.path.changes, self.path.changed_paths
         self.inputs = read_record(options.lean).inputs if options.lean else None
         matters = self.inputs.changed_by if self.inputs else lambda paths: any(map(AFFECTS_CPU_WHEEL.match, paths))
         self.culprits = [n for n, paths in enumerate(self.paths) if matters(paths)]
 
     def weights(self, findings: Sequence[Finding] = (), device: str = "cpu") -> np.ndarray:
-        return np.array([suspect.weight for suspect in weigh(self.repo, self.commits, device, findings)])
+        return np.array([suspect.weight for suspect in rank(self.path, DEVICES[device], Evidence(findings)).suspects])
 
     def kernel_changes(self) -> dict[str, list[int]]:
         operators = {schema.name.lower(): schema.name for schema in onnx.defs.get_all_schemas()}

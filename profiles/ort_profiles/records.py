@@ -134,6 +134,8 @@ class SuspectCommit:
     first_bad: str
     """That of its step."""
     confirmed: bool = False
+    lines: list[str] = field(default_factory=list)
+    """A place in the source, then the few changed lines there that make it a suspect. They are never shared."""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -24,9 +25,17 @@ def add_sample(store: Store, run_id: int, sample: Sample) -> None:
     _insert(store, "sample", {**asdict(sample), "run_id": run_id})
 
 
-def finish_run(store: Store, run_id: int, result: Result) -> None:
+def finish_run(store: Store, run_id: int, result: Result, evidence: Sequence[object] = ()) -> None:
+    """`evidence` is what the run ranked commits by. It is kept beside the result, and is no part of what is shared."""
+    stored = result_as_json(result) | ({"evidence": evidence} if evidence else {})
     with store.transaction() as db:
-        db.table("run").update(run_id, _encoded({"verdict": result.verdict, "result": result_as_json(result)}))
+        db.table("run").update(run_id, _encoded({"verdict": result.verdict, "result": stored}))
+
+
+def load_evidence(store: Store) -> list[tuple[int, RunSetup, object]]:
+    """The id, setup and evidence of each run that has some, newest first."""
+    rows = store.rows("SELECT * FROM run WHERE json_extract(result, '$.evidence') NOT NULL ORDER BY id DESC")
+    return [(row["id"], msgspec.convert(row, RunSetup), row["result"]["evidence"]) for row in map(_decoded, rows)]
 
 
 def add_imported_run(store: Store, run: Run) -> int:

@@ -41,7 +41,7 @@ def test_a_changed_output_ends_with_its_remedies_and_likeliest_commit(product, t
     repo = ScratchRepo(tmp_path / "repo")
     repo.git("tag", "v1.19.2", repo.commit({}))
     for number in range(12):
-        repo.commit({f"onnxruntime/core/optimizer/other_{number}.cc": ""}, f"Other work (#{number + 1})")
+        repo.commit({f"onnxruntime/core/optimizer/other_{number}.cc": "Work();"}, f"Other work (#{number + 1})")
         if number == 4:
             culprit = repo.commit({"onnxruntime/core/optimizer/folds.h": 'RewriteRule("Pad_Fusion")'}, "Fold (#77)")
     repo.git("tag", "v1.20.0")

@@ -70,6 +70,7 @@ def search(world, monkeypatch):
         monkeypatch.setattr("ort_bisect.measure.sampler.measure", measure)
         changed = {each.id: ["kernel.cc" if n % 4 == 0 else "other.cc"] for n, each in enumerate(COMMITS)}
         repository = SimpleNamespace(changed_paths=lambda commits: changed, squashed_prs=lambda commit: [])
+        monkeypatch.setattr("ort_bisect.candidates.commit_path.undoing_steps", lambda *_: set())
         (step,) = over_releases(world.searcher, Change(world.goal, *line), line, is_last=False)
         step = replace(step, path=CommitPath(repository, COMMITS))
         changes = CommitSearch(world.searcher, lambda change, path: [1] * len(path.changes)).narrow([step])

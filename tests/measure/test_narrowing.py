@@ -16,7 +16,13 @@ from ort_builds.history import Commit, Repository
 from ort_builds.index.wheels import Wheel
 from ort_harness.errors import ProcessFailed
 
-REPOSITORY = Repository(Path(), Path(), None, None)
+
+class WithoutFiles(Repository):
+    def changed_paths(self, commits):
+        return {commit.id: [] for commit in commits}
+
+
+REPOSITORY = WithoutFiles(Path(), Path(), None, None)
 
 
 def path_of(world, main, branch=(), subjects=None):

@@ -1,28 +1,32 @@
 import pytest
 
-from ort_bisect.suspects import weigh
+from ort_bisect.candidates.commit_path import CommitPath
+from ort_bisect.suspects import Evidence, rank
 from ort_builds.cache.entries import Cache
 from ort_builds.history import Repository
-from ort_profiles.records import Finding, Remedy
+from ort_common.devices import DEVICES
+from ort_profiles.records import Finding
 from scratch_repo import ScratchRepo
 
 CORE = "onnxruntime/core"
 CHANGES = {
-    "docs": {"docs/Guide.md": ""},
-    "test": {"onnxruntime/test/providers/cpu/tensor/resize_op_test.cc": ""},
-    "rocm": {f"{CORE}/providers/rocm/tensor/resize.cc": ""},
-    "upsample": {f"{CORE}/providers/cpu/tensor/upsample.cc": ""},
-    "registered": {f"{CORE}/providers/cpu/nn/misc.cc": "ONNX_CPU_OPERATOR_KERNEL(\n    Wobble,\n    13)"},
-    "table": {f"{CORE}/providers/cpu/cpu_execution_provider.cc": "class KERNEL_CLASS_NAME(kCpu, 13, Wobble);"},
+    "docs": {"docs/Guide.md": "Work();"},
+    "test": {"onnxruntime/test/providers/cpu/tensor/resize_op_test.cc": "Work();"},
+    "rocm": {f"{CORE}/providers/rocm/tensor/resize.cc": "Work();"},
+    "upsample": {f"{CORE}/providers/cpu/tensor/upsample.cc": "void Resize() {}"},
+    "registered": {
+        f"{CORE}/providers/cpu/nn/misc.cc": "ONNX_CPU_OPERATOR_KERNEL(\n    Wobble,\n    13, Odd);\nvoid Odd() {}"
+    },
+    "table": {f"{CORE}/providers/cpu/cpu_execution_provider.cc": "class ONNX_KERNEL_CLASS_NAME(kCpu, 13, Wobble);"},
     "device function": {f"{CORE}/providers/cuda/math/odd_impl.cu": "__global__ void _SpinKernel(int n) {}"},
-    "gelu pass": {f"{CORE}/optimizer/quick_gelu_fusion.cc": ""},
+    "gelu pass": {f"{CORE}/optimizer/quick_gelu_fusion.cc": "Work();"},
     "rewriter": {f"{CORE}/optimizer/rewriter.cc": 'graph.AddNode("FusedConv");'},
-    "transfer": {f"{CORE}/providers/cuda/gpu_data_transfer.cc": ""},
-    "threads": {f"{CORE}/common/threadpool.cc": ""},
-    "frame": {f"{CORE}/framework/execution_frame.cc": ""},
-    "partition": {f"{CORE}/framework/graph_partitioner.cc": ""},
-    "Tidy the Einsum planning": {f"{CORE}/util/plans.cc": ""},
-    "unknown layout": {"src/thing.c": ""},
+    "transfer": {f"{CORE}/providers/cuda/gpu_data_transfer.cc": "Work();"},
+    "threads": {f"{CORE}/common/threadpool.cc": "Work();"},
+    "frame": {f"{CORE}/framework/execution_frame.cc": "Work();"},
+    "partition": {f"{CORE}/framework/graph_partitioner.cc": "Work();"},
+    "Tidy the Einsum planning": {f"{CORE}/util/plans.cc": "Work();"},
+    "unknown layout": {"src/thing.c": "Work();"},
 }
 
 
@@ -39,12 +43,11 @@ def scratch(tmp_path_factory):
 def weights(scratch, tmp_path):
     def by_subject(device, *findings, location=str(scratch.folder), settings=None):
         repo = Repository.open(location, Cache(tmp_path))
-        commits = repo.path(repo.resolve("start"), repo.resolve("main"))[1:]
-        remedies = [Remedy(kind="setting", text="", settings=settings, ratio=1, interval=None)] if settings else []
-        suspects = weigh(repo, commits, device, findings, remedies)
-        assert [suspect.commit for suspect in suspects] == commits
+        path = CommitPath(repo, repo.path(repo.resolve("start"), repo.resolve("main")))
+        suspects = rank(path, DEVICES[device], Evidence(findings, [settings] if settings else [])).suspects
+        assert [suspect.commit for suspect in suspects] == path.commits[1:]
         assert sum(suspect.weight for suspect in suspects) == pytest.approx(1)
-        assert all(suspect.weight > 0 and suspect.reason for suspect in suspects)
+        assert all(suspect.weight > 0 and suspect.fit.reason for suspect in suspects)
         return {suspect.commit.subject: suspect.weight for suspect in suspects}
 
     return by_subject

@@ -8,9 +8,11 @@ from itertools import pairwise
 
 from ort_bisect.candidates.candidate import Target
 from ort_bisect.candidates.sources import Sources
+from ort_bisect.suspects.undoing import undoing_steps
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.history import Commit, Repository
 from ort_builds.index.wheels import built_from
+from ort_common.devices import Device
 
 
 @dataclass(frozen=True)
@@ -41,16 +43,22 @@ class CommitPath:
         end = self.commits.index(last) if last and last in self.commits else len(self.commits) - 1
         return CommitPath(self.repository, self.commits[start : end + 1]) if start <= end else self
 
-    def return_of(self, part: "CommitPath") -> int | None:
-        """The last place beyond `part` at which a fix that it undoes arrives again, or its one commit is reverted."""
+    def returns_of(self, part: "CommitPath", device: Device) -> list[int]:
+        """The places beyond `part` at which a fix that it undoes arrives again, or its one commit is taken back."""
+        start, is_one = self.commits.index(part.commits[0]), len(part.changes) == 1
+        steps = [at for at, commit in enumerate(part.changes, start) if is_one or commit in part.undone]
+        by_lines = {step + 1 for step in undoing_steps(self, steps, device)}
+        return sorted(by_lines.union(self._returns_by_messages(part)[-1:]))
+
+    def _returns_by_messages(self, part: "CommitPath") -> list[int]:
+        """These need no blobs."""
         beyond = self.commits.index(part.commits[-1]) + 1
-        places = [
+        return [
             place
             for place, (earlier, later) in enumerate(pairwise(self.commits[beyond - 1 :]), beyond)
             if earlier.id in later.parents
             and (any(self._brings_back(later, fix) for fix in part.undone) or _reverts(later, part))
         ]
-        return max(places, default=None)
 
     def _brings_back(self, commit: Commit, fix: Commit) -> bool:
         numbers = tuple(f"(#{number})" for number in self.repository.squashed_prs(fix))

@@ -26,6 +26,7 @@ from ort_profiles.units import size
 
 Answered = TypeVar("Answered", Trend, Outcome, SearchPlan, BuiltFolder, Shrunk)
 SHOWN_SUSPECTS = SHOWN_NODES = 15
+SHOWN_DIFFS = 5
 CHECK_STYLES = {CheckStatus.FAILED: "red", CheckStatus.UNCHECKED: "yellow", CheckStatus.PASSED: ""}
 
 
@@ -59,6 +60,7 @@ def _outcome(outcome: Outcome) -> Iterator[RenderableType]:
     yield from _remedies(outcome.remedies)
     if outcome.suspects:
         yield from (_text(suspects.HEADING, "bold"), _table(suspects.suspect_lines(outcome.suspects), "left"))
+        yield from map(_text, suspects.changed_lines([(each.commit, each.lines) for each in outcome.suspects]))
     yield from map(_text, outcome.notes)
     yield _footer(outcome)
 
@@ -110,9 +112,11 @@ def _plan(plan: SearchPlan) -> Iterator[RenderableType]:
         duration = f", about {rough_duration(plan.hours * 3600)}" if plan.hours else "; their time is not yet known"
         yield _text(f"Commits: {len(plan.commits)}. Expect {plan.builds} builds{duration}.")
         table = Table("commit", "weight", "subject", "why", box=box.MARKDOWN)
-        for each in sorted(plan.commits, key=lambda each: -each.weight)[:SHOWN_SUSPECTS]:
+        likeliest = sorted(plan.commits, key=lambda each: -each.weight)[:SHOWN_SUSPECTS]
+        for each in likeliest:
             table.add_row(each.commit[:10], f"{each.weight:.2%}", _text(each.subject), _text(each.reason))
         yield table
+        yield from map(_text, suspects.changed_lines([(each.commit, each.lines) for each in likeliest[:SHOWN_DIFFS]]))
     yield from map(_text, plan.notes)
 
 

@@ -12,9 +12,10 @@ from ort_bisect.explain.explainer import Explainer
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.workload import open_workloads
 from ort_bisect.narrow.commits import CommitSearch
+from ort_bisect.narrow.known_evidence import given_evidence
 from ort_bisect.narrow.releases import as_trials, over_releases, with_commits
 from ort_bisect.narrow.searcher import Searcher
-from ort_bisect.narrow.weigher import Weigher, given_evidence
+from ort_bisect.narrow.weigher import Weigher
 from ort_bisect.narrow.wheels import over_wheels
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
@@ -67,5 +68,6 @@ def run(good: str, bad: str, *, options: Options | None = None, progress: Progre
                 if result.verdict == "none" and not goal.find_fix:
                     result = with_checks(result, checked(changes, searcher, explainer)[0], sampler.log)
                 result = replace(result, remedies=finder.remedies, suspects=weigher.likeliest(changes))
+                stored.add_evidence(weigher.gathered)
                 outcome = stored.finish(pinning.checked(result, searcher, changes), changes, sampler)
         return outcome

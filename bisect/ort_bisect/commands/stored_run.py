@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ort_bisect.candidates.installer import Installer
 from ort_bisect.change import Change, Goal
 from ort_bisect.commands.other_metrics import other_metric_notes
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
+from ort_bisect.narrow.known_evidence import StepEvidence
 from ort_bisect.progress import Progress
 from ort_bisect.question import Question
 from ort_bisect.share.measured_files import with_checksums
@@ -70,10 +72,15 @@ class StoredRun:
 
     def __init__(self, store: Store, setup: RunSetup) -> None:
         self._store, self._setup = store, setup
+        self._evidence: list[dict[str, Any]] = []
         self.id = runs.start_run(store, map_texts(without_credentials, setup))
 
     def add_sample(self, sample: Sample) -> None:
         runs.add_sample(self._store, self.id, map_texts(without_credentials, sample))
+
+    def add_evidence(self, steps: Sequence[StepEvidence]) -> None:
+        """It is written with the result."""
+        self._evidence += [map_texts(without_credentials, step.as_json()) for step in steps]
 
     def finish(self, result: Result, changes: Sequence[Change], sampler: Sampler) -> Outcome:
         """Each change gets a table. The first is the one that the result describes."""
@@ -101,7 +108,7 @@ class StoredRun:
             candidates=[_with_wheel(level, wheels.get(level.name)) for level in result.candidates],
         )
         result = map_texts(without_credentials, result)
-        runs.finish_run(self._store, self.id, result)
+        runs.finish_run(self._store, self.id, result, self._evidence)
         setup = {name: getattr(self._setup, name) for name in ("metric", "device", "machine", "settings")}
         return Outcome(**vars(result), **setup, run=self.id)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 
 from ort_bisect.candidates.candidate import CHEAPEST, FULL, Candidate
 from ort_bisect.candidates.commit_path import CommitPath
@@ -142,16 +143,21 @@ class CommitSearch:
         return [found] if found.is_step else []
 
     def _unless_undone(self, step: Change, path: CommitPath, manner: Manner) -> list[Change]:
-        """The step, or a later one if this only undoes a release branch's fix that the new release has too."""
-        if not step.path or not (back := path.return_of(step.path)):
+        """The step, or a later one if the lines that this one changes do not survive to the end of the path.
+
+        Between the places where they are taken back, nothing hides a step, so each stretch is searched, the last first.
+        """
+        if not step.path or not (returns := path.returns_of(step.path, self._sources.device)):
             return [step]
         if not step.culprit:
             return []
-        after = path.between(path.commits[back], None)
-        before = path.between(step.path.commits[-1], path.commits[back - 1])
-        for part in (part for part in (after, before) if part.changes):
+        edges = [path.commits.index(step.path.commits[-1]), *returns, len(path.commits)]
+        for start, end in reversed(list(pairwise(edges))):
+            part = path.between(path.commits[start], path.commits[end - 1])
+            if not part.changes:
+                continue
             good, bad = (manner.trial(step, part.commits[end]) for end in (0, -1))
-            found = self._locate(Change(step.goal, good, bad), part, manner)
+            found = self._locate(Change(step.goal, good, bad, path=part), part, manner)
             if found[0].answer not in NO_STEP:
                 return [each for each in found if each.is_step]
         return [step]

@@ -2,84 +2,134 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
+
+import numpy as np
 
 from ort_bisect.candidates.commit_path import CommitPath, commit_path
 from ort_bisect.change import Change, Stop
 from ort_bisect.explain.explainer import Explainer
 from ort_bisect.measure.sampler import Sampler
-from ort_bisect.options import Options
-from ort_bisect.search import Purpose
-from ort_bisect.suspects import Suspect, weigh
+from ort_bisect.narrow.known_evidence import StepEvidence, with_attributes
+from ort_bisect.search import Answer, Purpose
+from ort_bisect.search.comparison import HINT, Judgement, PairComparison
+from ort_bisect.suspects import Evidence, Ranking, rank
 from ort_builds.errors import BadCandidate, Unavailable
+from ort_common.sentences import Template, private
 from ort_harness.errors import OutOfTime
-from ort_profiles.diff import diff
-from ort_profiles.importing import open_profile
-from ort_profiles.records import Finding, Remedy, SuspectCommit
+from ort_profiles.records import Remedy, SuspectCommit
 
 MOST_SUSPECTS = 5
 MOST_SECONDS = 30
 NOT_IN_A_COMMIT = (Stop.CULPRIT, Stop.PYTHON, Stop.SAME_COMMIT, Stop.ONLY_IN_WHEELS)
+UNREAD = Template("Commits are ranked only by their paths and subjects, since {problem}.")
 
 
-def given_evidence(options: Options) -> list[Finding] | None:
-    if not options.evidence:
-        return None
-    good, bad = (open_profile(options.db, name) for name in options.evidence)
-    return diff(good, bad)
-
-
-@dataclass(frozen=True)
 class Weigher:
-    sampler: Sampler
-    explainer: Explainer
-    given: list[Finding] | None
-    remedies: Sequence[Remedy] = ()
+    def __init__(
+        self, sampler: Sampler, explainer: Explainer, given: Evidence | None, remedies: Sequence[Remedy] = ()
+    ) -> None:
+        self._sampler, self._explainer, self._given, self._remedies = sampler, explainer, given, remedies
+        self._log, self._budget = sampler.log, sampler.budget
+        self._rankings: list[tuple[CommitPath, Evidence, Ranking]] = []
+        self.gathered: list[StepEvidence] = []
+        """What each step was weighed by, in that order, so that `plan` can do the same."""
 
     def weights(self, change: Change, path: CommitPath) -> list[float]:
         """They are equal if the time runs out while a clone without blobs fetches the sources."""
-        findings = self._findings(change, path)
-        with suppress(OutOfTime), self.sampler.budget.interrupting():
-            return [suspect.weight for suspect in self._suspects(path, findings)]
+        evidence = self._evidence(self._explained(change) if len(path.changes) > 1 else change)
+        with suppress(OutOfTime), self._budget.interrupting():
+            return [suspect.weight for suspect in self._ranking(path, evidence).suspects]
         return [1.0] * len(path.changes)
+
+    def source_reaches(self, change: Change) -> bool | None:
+        """Whether a surviving change of the source, or of a dependency's version, lies in the code that is at fault.
+
+        None if the evidence points at no code, or the commits cannot be read. No repository is cloned for this.
+        """
+        evidence = self._evidence(change if change.findings else self._explained(change))
+        found = self._ranked_in_time(change, evidence)
+        return found[1].reaches_code if found else None
 
     def likeliest(self, changes: Sequence[Change]) -> list[SuspectCommit]:
         """Of each step that has its findings and no culprit. No repository is cloned for this."""
-        listed: list[SuspectCommit] = []
-        budget = self.sampler.budget
-        for change in (each for each in changes if each.is_step and each.stop not in NOT_IN_A_COMMIT):
-            # A clone without blobs fetches the sources that the clues are looked for in.
-            with suppress(Unavailable, BadCandidate, OutOfTime), budget.within(MOST_SECONDS), budget.interrupting():
-                listed += self._likeliest(change)
-        return listed
+        steps = [each for each in changes if each.is_step and each.stop not in NOT_IN_A_COMMIT]
+        return [suspect for step in steps for suspect in self._likeliest(step)]
 
     def _likeliest(self, change: Change) -> Iterator[SuspectCommit]:
         """Commits that no clue fits are all as likely, so they are named only if they are few."""
-        sources, path = self.sampler.installer.sources, change.path
-        if not path and (repository := sources.repository_at_hand()):
-            path = commit_path(sources, change.good.target, change.bad.target, repository)
-        if not (path and path.changes):
+        if not (found := self._ranked_in_time(change, self._evidence(change))):
             return
-        suspects = sorted(self._suspects(path, self.given or change.findings), key=lambda each: -each.weight)
-        for each in suspects[:MOST_SUSPECTS]:
-            if each.is_pointed_at or each.weight >= 1 / (2 * MOST_SUSPECTS):
-                commit, numbers = each.commit, path.repository.pull_requests(each.commit)
-                yield SuspectCommit(commit.id, commit.subject, numbers, each.weight, each.reason, change.end_names[1])
+        path, ranking = found
+        for each in sorted(ranking.suspects, key=lambda each: -each.weight)[:MOST_SUSPECTS]:
+            commit, fit = each.commit, each.fit
+            if fit.score or each.weight >= 1 / (2 * MOST_SUSPECTS):
+                numbers, first_bad = path.repository.pull_requests(commit), change.end_names[1]
+                yield SuspectCommit(
+                    commit.id, commit.subject, numbers, each.weight, fit.reason, first_bad, lines=fit.lines
+                )
 
-    def _suspects(self, path: CommitPath, findings: Sequence[Finding]) -> list[Suspect]:
-        return weigh(path.repository, path.changes, self.sampler.installer.device.name, findings, self.remedies)
+    def _ranked_in_time(self, change: Change, evidence: Evidence) -> tuple[CommitPath, Ranking] | None:
+        sources, budget, path = self._sampler.installer.sources, self._budget, change.path
+        # A clone without blobs fetches the sources that the clues are looked for in.
+        with suppress(Unavailable, BadCandidate, OutOfTime), budget.within(MOST_SECONDS), budget.interrupting():
+            if not path and (repository := sources.repository_at_hand()):
+                path = commit_path(sources, change.good.target, change.bad.target, repository)
+            if path and path.changes:
+                return path, self._ranking(path, evidence)
+        return None
 
-    def _findings(self, change: Change, path: CommitPath) -> Sequence[Finding]:
-        if self.given is not None or len(path.changes) < 2:
-            return self.given or []
-        unbuilt = [end for end in (change.good, change.bad) if not self.sampler.log.is_ready(end)]
-        # On a cluster, building the ends first would cost a whole round.
-        if unbuilt and self.sampler.installer.builds.queue(unbuilt[0].target).slots() == 1:
-            with suppress(OutOfTime):
-                self.sampler.prepare_all(unbuilt, further_builds=(len(path.changes) - 1).bit_length())
-                if all(map(self.sampler.log.is_ready, unbuilt)):
-                    # A lean build is profiled only once a process has shown that it lacks nothing.
-                    self.sampler.block(change.goal.metric, [change.good, change.bad], Purpose.ENDS, change.good)
-        explained = self.explainer.explain(change)
-        self.sampler.installer.builds.expect(self.explainer.operators(explained))
-        return explained.findings
+    def _ranking(self, path: CommitPath, evidence: Evidence) -> Ranking:
+        for known_path, known_evidence, ranking in self._rankings:
+            if (known_path, known_evidence) == (path, evidence):
+                return ranking
+        ranking = rank(path, self._sampler.installer.device, evidence)
+        if ranking.problem:
+            self._sampler.notes.add(UNREAD(problem=private(ranking.problem, instead="their diffs could not be read")))
+        self._rankings.append((path, evidence, ranking))
+        return ranking
+
+    def _evidence(self, change: Change) -> Evidence:
+        failures = self._log.new_failures(*change.sides)
+        evidence = self._given or Evidence(change.findings, error=str(failures[-1]) if failures else "")
+        settings = [remedy.settings for remedy in self._remedies if remedy.settings] or evidence.settings
+        evidence = with_attributes(replace(evidence, settings=settings), change.bad.workload.plan)
+        step = StepEvidence(change.good.candidate.name, change.bad.candidate.name, change.profiles, evidence)
+        if step not in self.gathered:
+            self.gathered.append(step)
+        return evidence
+
+    def _explained(self, change: Change) -> Change:
+        if self._given:
+            return change
+        with suppress(OutOfTime):
+            change = self._with_size(change) if change.answer is None and self._has_ends(change) else change
+        explained = self._explainer.explain(change)
+        self._sampler.installer.builds.expect(self._explainer.operators(explained))
+        return explained
+
+    def _has_ends(self, change: Change) -> bool:
+        """Builds them, but not on a cluster, where that would cost a whole round."""
+        unbuilt = [end for end in (change.good, change.bad) if not self._log.is_ready(end)]
+        if unbuilt and self._sampler.installer.builds.queue(unbuilt[0].target).slots() == 1:
+            halvings = (len(change.path.changes) - 1).bit_length() if change.path else 0
+            self._sampler.prepare_all(unbuilt, further_builds=halvings)
+        return all(map(self._log.is_ready, unbuilt))
+
+    def _with_size(self, change: Change) -> Change:
+        """Measures the ends until they hint at the step. Without its size, profiles cannot tell a small one from noise.
+
+        A lean build is also profiled only once a process has shown that it lacks nothing.
+        """
+        goal, rounds = change.goal, np.empty((0, 2))
+        while True:
+            block = self._sampler.block(goal.metric, [change.good, change.bad], Purpose.ENDS, *change.sides)
+            if block is None or not goal.figure:
+                return change
+            rounds = np.concatenate([rounds, block])
+            measured = PairComparison(rounds[:, 0], rounds[:, 1], goal.min_effect, HINT)
+            sought = measured.swapped() if goal.find_fix else measured
+            if sought.is_worse:
+                return replace(change, answer=Answer.STEPS, size=measured.found((0, 1)))
+            if sought.judgement != Judgement.UNDECIDED or not sought.is_worth_a_side_question:
+                return change

@@ -1,5 +1,6 @@
-"""Whether a changed file can end up in the wheel. A path that no rule knows is taken to."""
+"""Whether a change can end up in the wheel, and run on this machine. A path that no rule knows is taken to."""
 
+import platform
 import re
 from functools import cache
 
@@ -22,13 +23,31 @@ _PROVIDER = re.compile(r"(?:core/providers|contrib_ops)/([^/]+)/")
 _CMAKE_OF_PROVIDER = re.compile(
     r"^cmake/.*(rocm|hip|composable_kernel|tvm|dml|dnnl|snpe|xnnpack|openvino|coreml|nnapi|qnn|webgpu)"
 )
+_HARDWARE = {
+    "x86_64": r"x86|x64|amd64|avx\w*|s?sse\d*|amx|fma3|vnni",
+    "aarch64": r"arm\w*|aarch\d+|neon\w*|sve\d?|sme\d?|kleidi\w*|kai|[su]dot|[su]mmla",
+    "others": r"power\d*|ppc\w*|vsx|risc-?v\w*|rvv|loongarch\w*|larch\w*|la?sx|s390x?|zvector|wasm\w*|aix"
+    r"|win32|msc|windows|android|apple|rocm|hip|dml|webgpu|qnn|openvino|coreml|nnapi|xnnpack|training",
+}
+"""Words for processors, and for the systems and providers that no wheel of ours is built for."""
+
+
+def is_for_other_hardware(words: str) -> bool:
+    """Whether a path, a subject or an `#if` names other hardware than this machine's, and not its own."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", words).lower()
+    named = {kind for kind, pattern in _HARDWARE.items() if re.search(rf"\b({pattern})\b", spaced)}
+    return bool(named) and platform.machine() not in named
+
+
+def is_ever_built(path: str) -> bool:
+    return not _NEVER.search(path)
 
 
 @cache
 def reaches_wheel(path: str, device: Device) -> bool:
     cmake = _CMAKE_OF_PROVIDER.match(path)
     owner = cmake[1] if cmake else provider(path)
-    return not _NEVER.search(path) and (owner is None or owner in _provider_folders(device))
+    return is_ever_built(path) and (owner is None or owner in _provider_folders(device))
 
 
 def _provider_folders(device: Device) -> set[str]:
@@ -42,3 +61,8 @@ def _provider_folders(device: Device) -> set[str]:
 def provider(path: str) -> str | None:
     found = _PROVIDER.search(path)
     return found[1] if found else None
+
+
+def is_readable(path: str) -> bool:
+    """Whether people write it. Some GPU kernels are checked in as megabytes of numbers."""
+    return not re.search(r"cubin|\.(onnx|ort|pb|bin|so|zip)$", path)

@@ -5,109 +5,117 @@ The clues get a fixed part of the whole. That bounds what they can cost when the
 theirs of what is left.
 """
 
-import math
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from typing import Protocol
 
-from ort_bisect.suspects.clues import Clue, clue_for, clues_for_remedy
-from ort_bisect.suspects.operators import SHARED
-from ort_bisect.suspects.reach import provider, reaches_wheel
+from ort_bisect.suspects.clue import SHARED
+from ort_bisect.suspects.clues import clues_of_settings, clues_of_symptoms
+from ort_bisect.suspects.evidence import Evidence
+from ort_bisect.suspects.fits import Fit, Fitter
+from ort_bisect.suspects.lines import C_FAMILY, Line, changed_lines
+from ort_bisect.suspects.reach import is_readable, reaches_wheel
+from ort_bisect.suspects.source import Source
+from ort_builds.errors import Unavailable
 from ort_builds.history import Commit, Repository
-from ort_common.devices import CPU, DEVICES, Device
-from ort_profiles.records import Finding, Remedy
+from ort_builds.history.contents import Contents
+from ort_common.devices import Device
 
-EVIDENCE_SHARE = 0.6
+EVIDENCE_SHARE = 0.75
+SHARPNESS = 3
+"""A commit that fits a clue twice as well as another gets 2 to this power times its share."""
 OUT_OF_REACH = 0.01
 """The weight of a commit that seems unable to change the wheel, beside one that can."""
-SUBJECT_SCORE = 0.5
-MAX_FINDINGS = 8
+GOOD_FIT = 0.7
+"""A clue that fits no commit this well gives part of its share back."""
+
+
+class Path(Protocol):
+    @property
+    def repository(self) -> Repository: ...
+    @property
+    def commits(self) -> list[Commit]: ...
+    @property
+    def changes(self) -> list[Commit]: ...
+    @property
+    def changed_paths(self) -> list[list[str]]: ...
 
 
 @dataclass(frozen=True)
 class Suspect:
     commit: Commit
     weight: float
-    reason: str
-    is_pointed_at: bool
-    """Whether a clue fits it."""
+    fit: Fit
+    """To the clue that gives it the most weight. Without one, its score is 0 and it has only a reason."""
 
 
-def weigh(
-    repo: Repository,
-    commits: Sequence[Commit],
-    device_name: str,
-    findings: Sequence[Finding],
-    remedies: Sequence[Remedy] = (),
-) -> list[Suspect]:
-    """A weight for each commit, from its own change. Where a path runs backwards, that is the change being undone."""
-    device, changed = DEVICES[device_name], repo.changed_paths(commits)
-    reaching = [[path for path in changed[commit.id] if reaches_wheel(path, device)] for commit in commits]
-    even = [1 if paths else OUT_OF_REACH for paths in reaching]
-    reasons = [
-        "can change the wheel" if paths else f"seems to change nothing in a {device} wheel" for paths in reaching
-    ]
-    pointed = [0.0] * len(commits)
-    strongest = [0.0] * len(commits)
-    for clues in _find_clues(repo, commits, device, findings, remedies):
-        share = EVIDENCE_SHARE * (1 - sum(pointed)) / max(1, sum(importance for _, importance in clues))
-        for clue, importance in clues:
-            fits = _fits(clue, commits, reaching, device)
-            scores = [score for score, _ in fits]
-            if not any(scores):
-                continue
-            # A clue that fits nothing well gives part of its share back.
-            per_score = share * importance * min(1, max(scores)) / sum(scores)
-            for index, (score, reason) in enumerate(fits):
-                pointed[index] += score * per_score
-                if score * per_score > strongest[index]:
-                    strongest[index], reasons[index] = score * per_score, reason
+@dataclass(frozen=True)
+class Ranking:
+    suspects: list[Suspect]
+    """In the order of the path."""
+    reaches_code: bool | None
+    """Whether a surviving change lies in the code that the evidence points at. None if that cannot be told."""
+    problem: str = ""
+    """Why the diffs could not be read, so that only paths and subjects count."""
+
+
+def rank(path: Path, device: Device, evidence: Evidence) -> Ranking:
+    """Weighs each commit by its own change. Where the path runs backwards, that is the change being undone."""
+    reaching = [[file for file in files if reaches_wheel(file, device)] for files in path.changed_paths]
+    contents = Contents(path.repository, path.commits, lambda file: reaches_wheel(file, device) and is_readable(file))
+    try:
+        return _rank(path.changes, reaching, device, evidence, contents)
+    except Unavailable as error:
+        return replace(_rank(path.changes, reaching, device, evidence, None), reaches_code=None, problem=str(error))
+
+
+def _rank(
+    commits: Sequence[Commit], reaching: list[list[str]], device: Device, evidence: Evidence, contents: Contents | None
+) -> Ranking:
+    groups = _fitters(evidence, device, contents)
+    fitters = [fitter for group in groups for fitter, _ in group]
+    files = {file for each in reaching for file in each if any(fitter.places_of(file) for fitter in fitters)}
+    if contents:
+        lines = changed_lines(contents.hunks(list(filter(is_readable, files))))
+    else:
+        lines = [[Line(file, "", "", is_added=True) for file in each if file in files] for each in reaching]
+
+    reasons = {True: "can change the wheel", False: f"seems to change nothing in a {device} wheel"}
+    best_fits = [Fit(reason=reasons[bool(each)]) for each in reaching]
+    pointed, strongest, closest = [0.0] * len(commits), [0.0] * len(commits), 0.0
+    for group in groups:
+        share = EVIDENCE_SHARE * (1 - sum(pointed)) / max(1, sum(importance for _, importance in group))
+        for fitter, importance in group:
+            fits = {at: fitter.fit(commit.subject, lines[at]) for at, commit in enumerate(commits) if reaching[at]}
+            fits = {at: fit for at, fit in fits.items() if fit.score}
+            for at, part in zip(fits, _parts([fit.score for fit in fits.values()]), strict=True):
+                weight = share * importance * part
+                pointed[at] += weight
+                closest = max(closest, fits[at].of_best_line)
+                if weight > strongest[at]:
+                    strongest[at], best_fits[at] = weight, fits[at]
+
+    even = [1 if each else OUT_OF_REACH for each in reaching]
     per_even = (1 - sum(pointed)) / (sum(even) or 1)
-    return [
-        Suspect(commit, share * per_even + extra, reason, is_pointed_at=extra > 0)
-        for commit, share, extra, reason in zip(commits, even, pointed, reasons, strict=True)
-    ]
+    weights = [share * per_even + extra for share, extra in zip(even, pointed, strict=True)]
+    return Ranking(list(map(Suspect, commits, weights, best_fits)), closest > SHARED if fitters else None)
 
 
-def _find_clues(
-    repo: Repository, commits: Sequence[Commit], device: Device, findings: Sequence[Finding], remedies: Sequence[Remedy]
-) -> tuple[list[tuple[Clue, float]], list[tuple[Clue, float]]]:
-    """The clues of remedies, and those of findings, each with an importance from its share or its rank."""
-    folders = ["onnxruntime/core/optimizer"]
-    for each in device.chain:
-        if each.build.has_kernels:
-            folders += [f"onnxruntime/core/providers/{each.folder}", f"onnxruntime/contrib_ops/{each.folder}"]
+def _fitters(evidence: Evidence, device: Device, contents: Contents | None) -> list[list[tuple[Fitter, float]]]:
+    """Those of the settings, then those of the symptoms, each with its importance."""
 
-    def sources(words: Sequence[str]) -> dict[str, str]:
-        pattern = "|".join(word for word in words if re.fullmatch(r"\w+", word))
-        ends = (*commits[:1], *commits[-1:]) if pattern else ()
-        return {path: text for end in ends for path, text in repo.files_matching(end, pattern, folders).items()}
+    def with_source(source: Source) -> list[list[tuple[Fitter, float]]]:
+        groups = clues_of_settings(evidence, source), clues_of_symptoms(evidence, source)
+        return [[(Fitter(clue, device), importance) for clue, importance in group] for group in groups]
 
-    measured = [clue for remedy in remedies for clue in clues_for_remedy(remedy, sources)]
-    clues = [(clue, finding) for finding in findings[:MAX_FINDINGS] if (clue := clue_for(finding, sources))]
-    return (
-        [(clue, 1 / rank**2) for rank, clue in enumerate(measured, 1)],
-        [(clue, min(1, max(0, finding.share or 1 / rank))) for rank, (clue, finding) in enumerate(clues, 1)],
-    )
+    by_names = with_source(Source({}))
+    if not (contents and any(by_names)):
+        return by_names
+    return with_source(Source({file: text for file, text in contents.at_ends().items() if file.endswith(C_FAMILY)}))
 
 
-def _fits(
-    clue: Clue, commits: Sequence[Commit], reaching: Sequence[list[str]], device: Device
-) -> list[tuple[float, str]]:
-    @cache
-    def file_score(path: str) -> float:
-        # GPU kernels borrow only their checks and shapes from the CPU's.
-        is_borrowed = device.is_gpu and provider(path) == CPU.folder
-        return clue.file_score(path) * (SHARED if is_borrowed else 1)
-
-    fits = []
-    for commit, paths in zip(commits, reaching, strict=True):
-        scores = [file_score(path) for path in paths]
-        score = math.hypot(*scores) if clue.adds_up else max(scores, default=0.0)
-        reason = f"touches {clue.about} ({max(paths, key=file_score).rpartition('/')[2]})" if score else ""
-        if paths and re.search(clue.subject, commit.subject, re.IGNORECASE):
-            score += SUBJECT_SCORE
-            reason = reason or f"its subject suggests {clue.about}"
-        fits.append((score, reason))
-    return fits
+def _parts(scores: Sequence[float]) -> list[float]:
+    """How a clue's share is divided among the commits that fit it."""
+    total = sum(score**SHARPNESS for score in scores)
+    kept = min(1, max(scores, default=0) / GOOD_FIT)
+    return [kept * score**SHARPNESS / total for score in scores]

@@ -146,7 +146,7 @@ class Repository:
 
     def read(self, commit_id: str, path: str) -> str | None:
         try:
-            return self._run("cat-file", "blob", f"{commit_id}:{path}")
+            return self.git("cat-file", "blob", f"{commit_id}:{path}")
         except GitFailed:
             return None
 
@@ -156,30 +156,17 @@ class Repository:
         pairs = [[c.id, *sorted(c.parents, key=lambda parent: parent not in changed)[:1]] for c in commits]
         options = ["--stdin", "--root", "-r", "-z", "--name-only", "--no-renames"]
         paths: list[str] = []
-        for word in self._run("diff-tree", *options, stdin="".join(" ".join(p) + "\n" for p in pairs)).split("\0"):
+        for word in self.git("diff-tree", *options, stdin="".join(" ".join(p) + "\n" for p in pairs)).split("\0"):
             if word in changed:
                 paths = changed[word]
             elif word:
                 paths.append(word)
         return changed
 
-    def files_matching(self, commit: Commit, pattern: str, pathspecs: Sequence[str]) -> dict[str, str]:
-        """The text of the files that match an extended regular expression. Empty if their blobs cannot be had."""
-        try:
-            if clones.is_partial(self.git_dir):
-                # A diff fetches the missing blobs in one request, where grep would make one for each.
-                empty_tree = self._run("hash-object", "-t", "tree", "--stdin").strip()
-                self._run("diff", "--shortstat", "--no-renames", empty_tree, commit.id, "--", *pathspecs)
-            found = self._run("grep", "-lzIE", "-e", pattern, commit.id, "--", *pathspecs).split("\0")[:-1]
-            contents = self._run("cat-file", "--batch", stdin="".join(f"{name}\n" for name in found))
-        except GitFailed:
-            return {}
-        texts = re.split(r"(?m)^[0-9a-f]{40,} blob \d+\n", contents)[1:]
-        return {name.partition(":")[2]: text for name, text in zip(found, texts, strict=False)}
-
-    def _run(self, *arguments: str, stdin: str = "") -> str:
-        git = run if clones.is_partial(self.git_dir) else run_offline
-        return git(self.git_dir, "--git-dir=.", *arguments, stdin=stdin)
+    def git(self, *arguments: str, stdin: str = "") -> str:
+        """What git prints. A clone without blobs fetches those that the command reads."""
+        runner = run if clones.is_partial(self.git_dir) else run_offline
+        return runner(self.git_dir, "--git-dir=.", *arguments, stdin=stdin)
 
     def _find(self, *revisions: str, git_dir: Path | None = None) -> Commit | None:
         for revision in revisions:
