@@ -52,6 +52,7 @@ SEEDED = {
 }
 """A program of only these parts leaves no doubt."""
 CHANGES = ("values", "one value", "later values", "raises", "drops calls", "fails to load")
+STAND_INS = {"falls back on zeros": np.zeros_like, "other inputs": np.flip}
 FIRST_CALLS, MOST_CALLS = 4, 16
 
 
@@ -86,6 +87,8 @@ class Run:
             return
         if number >= 8 and self.change == "stops early":
             return
+        if number >= 8 and self.change in STAND_INS:
+            x = STAND_INS[self.change](x)
         y = self.call("first", x, is_watched=is_watched, is_wrong=self.change == "one value" and number == 5)
         if self.change != "fails to load":
             for _ in range(3 if "feedback" in self.parts else 1):
@@ -205,6 +208,12 @@ def test_a_caught_error_is_shown_even_in_a_timed_loop(verdict, change, error, me
 def test_the_last_inputs_are_missed_although_the_number_of_calls_varies(verdict, metric):
     assert verdict({"timed warm-up"}, metric=metric).exit_status == 0
     assert verdict({"timed warm-up"}, "stops early", metric=metric).exit_status == 3
+
+
+@pytest.mark.parametrize("change", STAND_INS)
+@pytest.mark.parametrize("parts", [set(), {"random warm-up"}])
+def test_as_many_calls_with_other_inputs_do_not_make_up_for_missing_ones(verdict, parts, change):
+    assert verdict(parts, change).exit_status == 3
 
 
 def test_repeats_of_one_input_do_not_make_up_for_inputs_that_are_missing():

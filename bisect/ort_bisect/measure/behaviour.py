@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ort_harness.outputs.calls import ProgramCalls, StageCalls
 from ort_harness.outputs.comparing import OutputChange
+from ort_harness.outputs.noted import has_rounded_inputs, shared_inputs
 
 
 class Trait(StrEnum):
@@ -44,21 +45,33 @@ NO_CALLS = StageCalls()
 
 
 def differing_facts(old: ProgramCalls, new: ProgramCalls, *, of_one_side: bool = False) -> list[Fact]:
-    """Those about their stages. Between two sides, only inputs that both had are counted one by one."""
+    """Those about their stages. An input that one side lacks is left out if rounding may have changed its digest."""
     facts = []
     for stage in {**old.stages, **new.stages}:
         sides = [side.stages.get(stage, NO_CALLS) for side in (old, new)]
         before, after = map(_traits, sides)
         facts += [Fact(trait, stage) for trait in before if before[trait] != after[trait]]
         one, other = (Counter(call.inputs for call in side.noted) for side in sides)
-        counted = one | other if of_one_side else one & other
+        counted = one & other if not of_one_side and has_rounded_inputs(*sides) else one | other
         facts += [Fact(Trait.COUNT_OF_INPUT, stage, inputs) for inputs in counted if one[inputs] != other[inputs]]
     return facts
 
 
 def call_changes(old: ProgramCalls, new: ProgramCalls, is_steady: Mapping[str, bool]) -> list[OutputChange]:
-    """One for each stage whose calls differ steadily."""
-    stages = dict.fromkeys(fact.stage for fact in differing_facts(old, new) if is_steady.get(str(fact)))
+    """One for each stage whose calls differ steadily.
+
+    An input that only one side has is no proof, since rounding can tip a program's choice. It leaves a gap in coverage.
+    """
+    shared = {
+        (name, inputs)
+        for name in old.stages.keys() & new.stages.keys()
+        for inputs in shared_inputs(old.stages[name], new.stages[name])
+    }
+    stages = dict.fromkeys(
+        fact.stage
+        for fact in differing_facts(old, new)
+        if is_steady.get(str(fact)) and (fact.trait != Trait.COUNT_OF_INPUT or (fact.stage, fact.inputs) in shared)
+    )
     return [_change(stage, old.stages.get(stage, NO_CALLS), new.stages.get(stage, NO_CALLS)) for stage in stages]
 
 
