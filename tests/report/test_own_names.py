@@ -3,6 +3,7 @@
 import subprocess
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -11,9 +12,11 @@ from onnx import helper
 
 from models import write_model
 from ort_bisect.share.models import randomise_weights, require_weights_beside
+from ort_bisect.share.selection import Selection
 from ort_bisect.share.stage_names import stage_aliases
+from ort_common.sentences import named, say
 from ort_profiles.errors import BadData
-from ort_profiles.records import Run, Sample, StageTimes
+from ort_profiles.records import Result, Run, Sample, StageTimes
 from recordings import DATA, SETUP, Cli
 from shared_files import everything_shared, leaks
 
@@ -67,6 +70,13 @@ def test_only_what_may_be_a_folder_is_taken_out_of_a_stages_name():
     sample = Sample("1.13.1", 0, "compare", 0, 1, stages=dict.fromkeys(names, StageTimes(1)))
     run = Run(1, 0, replace(SETUP, workloads=[]), [sample], None)
     assert stage_aliases(run, [], [], hide_names=False) == {"acme-model": "folder1-model"}
+
+
+def test_a_stage_that_only_a_sentence_names_is_hidden_too():
+    note = say("In short: {how}", how=say("stage '{stage}' fails", stage=named("fraudnet")))
+    run = Run(1, 0, replace(SETUP, workloads=[]), [], Result(verdict="regression", summary=say("No."), notes=[note]))
+    shared = Selection(run, [], Path()).shared(hide_names=True)
+    assert shared.run.result.notes == ["In short: stage 'stage1' fails"]
 
 
 def of_one_node(*arguments, **attributes):

@@ -6,9 +6,11 @@ from itertools import count
 from pathlib import PurePosixPath
 
 from ort_bisect.share.known_words import WORD, is_known, is_word_of_reports
+from ort_common.sentences import Field, Privacy, Sentence, Statement
 from ort_harness.plan import Plan
-from ort_profiles.records import Run
+from ort_profiles.records import Result, Run
 from ort_profiles.slices import Profile
+from ort_profiles.text import map_strings
 
 
 def stage_aliases(
@@ -36,6 +38,29 @@ def _stages(run: Run | None, plans: Sequence[Plan], profiles: Sequence[Profile])
     for profile in profiles:
         yield from (label.stage for label in profile.labels if label.stage)
         yield from (*profile.context.providers, *profile.context.calls)
+    if run and run.result:
+        # A session that could not be made was never timed or profiled, so only sentences name it.
+        yield from _stages_in_sentences(run.result)
+
+
+def _stages_in_sentences(result: Result) -> list[str]:
+    stages: list[str] = []
+
+    def gather(_: str, text: str) -> str:
+        if isinstance(text, Sentence):
+            stages.extend(_stage_fields(text.source))
+        return text
+
+    map_strings(gather, result)
+    return stages
+
+
+def _stage_fields(source: Statement | Field, placeholder: str = "") -> Iterator[str]:
+    if isinstance(source, Statement):
+        for name, inner in source.fields.items():
+            yield from _stage_fields(inner, name)
+    elif placeholder == "stage" and source.privacy is Privacy.NAME:
+        yield source.text
 
 
 def _without_folders(stages: Sequence[str]) -> dict[str, str]:
