@@ -15,6 +15,7 @@ from ort_bisect.share.models import randomise_weights, require_weights_beside
 from ort_bisect.share.selection import Selection
 from ort_bisect.share.stage_names import stage_aliases
 from ort_common.sentences import named, say
+from ort_harness.plan import Plan, StagePlan
 from ort_profiles.errors import BadData
 from ort_profiles.records import Result, Run, Sample, StageTimes
 from recordings import DATA, SETUP, Cli
@@ -70,6 +71,13 @@ def test_only_what_may_be_a_folder_is_taken_out_of_a_stages_name():
     sample = Sample("1.13.1", 0, "compare", 0, 1, stages=dict.fromkeys(names, StageTimes(1)))
     run = Run(1, 0, replace(SETUP, workloads=[]), [sample], None)
     assert stage_aliases(run, [], [], hide_names=False) == {"acme-model": "folder1-model"}
+
+
+@pytest.mark.parametrize("files", [("Acme_Corp-net", "zeta-net"), ("zeta-net", "zeta-net")])
+def test_folders_are_taken_out_of_a_recorded_workloads_stages(files):
+    names = ["Acme Corp-net", "zeta-net"]
+    plan = Plan("w", stages=[StagePlan(name, f"models/{file}.onnx") for name, file in zip(names, files, strict=True)])
+    assert list(stage_aliases(None, [plan], [], hide_names=False)) == names
 
 
 def test_a_stage_that_only_a_sentence_names_is_hidden_too():

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from ort_bisect.share.known_words import WORD, is_known, is_word_of_reports
 from ort_common.sentences import Field, Privacy, Sentence, Statement
-from ort_harness.plan import Plan
+from ort_harness.plan import Plan, StagePlan
 from ort_profiles.records import Result, Run
 from ort_profiles.slices import Profile
 from ort_profiles.text import map_strings
@@ -20,7 +20,7 @@ def stage_aliases(
     public = {stage.name for plan in plans if plan.builtin for stage in plan.stages}
     stages = [name for name in dict.fromkeys(_stages(run, plans, profiles)) if name not in public]
     if not hide_names:
-        chosen = {each.name for plan in plans for each in plan.stages if each.name != _stem(each.model or "")}
+        chosen = {each.name for plan in plans for each in plan.stages if not _is_named_after_its_file(each)}
         return _without_folders([name for name in stages if name not in chosen])
     files = [_stem(plan.name) for plan in plans if not plan.builtin and plan.name != "command"]
     aliases: dict[str, str] = {}
@@ -61,6 +61,13 @@ def _stage_fields(source: Statement | Field, placeholder: str = "") -> Iterator[
             yield from _stage_fields(inner, name)
     elif placeholder == "stage" and source.privacy is Privacy.NAME:
         yield source.text
+
+
+def _is_named_after_its_file(stage: StagePlan) -> bool:
+    """Only the endings need be alike: `record` spells a file's name plainly, and lets equal models share a file."""
+    stem = _stem(stage.model or "")
+    own, of_file = (WORD.findall(each.rpartition("-")[2]) for each in (stage.name, stem))
+    return stage.name == stem or ("-" in stem and own == of_file)
 
 
 def _without_folders(stages: Sequence[str]) -> dict[str, str]:
