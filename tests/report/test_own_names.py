@@ -12,10 +12,11 @@ from onnx import helper
 
 from models import write_model
 from ort_bisect.share.models import randomise_weights, require_weights_beside
+from ort_bisect.share.report.content import Content
 from ort_bisect.share.selection import Selection
 from ort_bisect.share.stage_names import stage_aliases
 from ort_common.sentences import named, say
-from ort_harness.plan import Plan, StagePlan
+from ort_harness.plan import InputPlan, Plan, StagePlan
 from ort_profiles.errors import BadData
 from ort_profiles.records import Result, Run, Sample, StageTimes
 from recordings import DATA, SETUP, Cli
@@ -85,6 +86,14 @@ def test_a_stage_that_only_a_sentence_names_is_hidden_too():
     run = Run(1, 0, replace(SETUP, workloads=[]), [], Result(verdict="regression", summary=say("No."), notes=[note]))
     shared = Selection(run, [], Path()).shared(hide_names=True)
     assert shared.run.result.notes == ["In short: stage 'stage1' fails"]
+
+
+def test_a_report_with_hidden_names_does_not_name_the_inputs_that_it_lacks():
+    plan = Plan("w", stages=[StagePlan("model", "model.onnx", inputs=[InputPlan("salary", file="x.npy")])])
+    run = Run(1, 0, replace(SETUP, workloads=[plan.as_json()]), [], None)
+    plain, hidden = (Content(Selection(run, [], Path()).shared(hide_names=each)) for each in (False, True))
+    assert "salary" in plain.missing_inputs
+    assert "left out" in hidden.missing_inputs and "salary" not in hidden.missing_inputs
 
 
 def of_one_node(*arguments, **attributes):

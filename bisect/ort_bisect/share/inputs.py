@@ -19,13 +19,14 @@ from ort_profiles.records import Run
 _NEXT_STEP = "Put them back, run the search again, or leave out --inputs."
 
 
-def missing_inputs(plans: Sequence[Plan]) -> str:
+def missing_inputs(plans: Sequence[Plan], *, hide_names: bool = False) -> str:
     """A sentence on the inputs that these shared plans lack. Empty if they lack none."""
     names = [f"{s.name}.{each.name}" for plan in plans for s in plan.stages for each in s.inputs if each.file == HIDDEN]
     if not names:
         return ""
+    which = "some inputs" if hide_names else ", ".join(dict.fromkeys(names))
     return (
-        f"The real values of {', '.join(dict.fromkeys(names))} were measured, and are left out. Made-up values "
+        f"The real values of {which} were measured, and are left out. Made-up values "
         "stand in for them, which may not show the same regression. Only --inputs shares them."
     )
 

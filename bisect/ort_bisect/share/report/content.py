@@ -31,7 +31,7 @@ class Content:
     def __init__(self, shared: Shared, *, has_models: bool = False, plans: Sequence[Plan] = ()) -> None:
         self.shared, self.has_models = shared, has_models
         self.run, self.findings, self.plans = shared.run, shared.findings, plans or shared.plans
-        self.missing_inputs = missing_inputs(self.plans)
+        self.missing_inputs = missing_inputs(self.plans, hide_names=shared.redactor.hide_names)
         self.metric = shared.metric
         self.result = shared.run.result if shared.run else None
         self.comparison = Comparison(shared.profiles[0], shared.profiles[1]) if len(shared.profiles) > 1 else None
