@@ -15,6 +15,7 @@ from ort_bisect.share.models import randomise_weights, require_weights_beside
 from ort_bisect.share.report.content import Content
 from ort_bisect.share.selection import Selection
 from ort_bisect.share.stage_names import stage_aliases
+from ort_bisect.shrink.contents import describe_model
 from ort_common.sentences import named, say
 from ort_harness.plan import InputPlan, Plan, StagePlan
 from ort_profiles.errors import BadData
@@ -111,6 +112,25 @@ def test_random_weights_refuse_a_short_list_that_is_no_setting(attribute):
     randomise_weights(of_one_node("Own", ["x"], ["y"], pads=[1, 1], mode="edge", activations=["Relu"]))
     with pytest.raises(BadData, match="attributes"):
         randomise_weights(of_one_node("Own", ["x"], ["y"], **attribute))
+
+
+@pytest.mark.parametrize(
+    ("text", "held"),
+    [
+        ('(string[1] x) => (bool[1] y) { y = RegexFullMatch<pattern = "Jane Okonkwo">(x) }', "1 of your labels"),
+        (
+            '() => (float[3] y) { y = own.Bias() } <domain: "own", opset_import: ["": 20]> '
+            "Bias<w: floats = [0.1, 0.2, 0.3]>() => (y) { y = Constant<value_floats: floats = @w>() }",
+            "3 of your weights",
+        ),
+    ],
+)
+def test_a_short_text_and_a_functions_defaults_are_no_settings(tmp_path, text, held):
+    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 20, "own": 1]> graph {text}')
+    onnx.save(model, tmp_path / "m.onnx")
+    assert held in describe_model(tmp_path / "m.onnx")
+    with pytest.raises(BadData, match="attributes"):
+        randomise_weights(model)
 
 
 @pytest.mark.parametrize("location", ["../key", "/absolute/key"])

@@ -107,8 +107,7 @@ def randomise_weights(model: onnx.ModelProto) -> None:
                 kept.append(node.attribute[0].t)
         if node.op_type == "Constant":
             _make_up_texts(node)
-        else:
-            _refuse_learnt_attributes(node)
+    _refuse_learnt_attributes(model)
     inside = list(messages(model))
     kept += [message.indices for message in inside if isinstance(message, onnx.SparseTensorProto)]
     # These tensors have no names and cannot be hashed, so they are told apart by identity.
@@ -129,10 +128,12 @@ def _make_up_texts(constant: onnx.NodeProto) -> None:
         attribute.strings[:] = [b"text%d" % place for place in range(len(attribute.strings))]
 
 
-def _refuse_learnt_attributes(node: onnx.NodeProto) -> None:
-    if node.domain == "ai.onnx.ml" or learnt_attributes(node):
+def _refuse_learnt_attributes(model: onnx.ModelProto) -> None:
+    operators = [node.op_type for node in all_nodes(model) if node.domain == "ai.onnx.ml"]
+    operators += [operator for operator, _ in learnt_attributes(model) if operator != "Constant"]
+    if operators:
         raise BadData(
-            f"{node.op_type!r} keeps text or what it learnt in attributes, which cannot be made random. "
+            f"{operators[0]!r} keeps text or what it learnt in attributes, which cannot be made random. "
             "Leave out --random-weights."
         )
 

@@ -29,7 +29,7 @@ def describe_model(path: Path) -> str:
             texts += math.prod(tensor.dims)
         else:
             numbers += math.prod(tensor.dims)
-    for attribute in (each for node in all_nodes(model) for each in learnt_attributes(node)):
+    for _, attribute in learnt_attributes(model):
         if attribute.type in (onnx.AttributeProto.STRING, onnx.AttributeProto.STRINGS):
             texts += listed_values(attribute) or 1
         else:
