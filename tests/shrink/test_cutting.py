@@ -193,6 +193,23 @@ def test_private_options_are_written_only_if_needed_and_are_then_named(open_whol
     assert ("holds the values of my.key, dir" if is_needed else "none of your") in note
 
 
+@pytest.mark.parametrize(
+    ("given", "source"),
+    [("", "your model's own categories"), ("value = 4711", "that you gave"), ("range = [0, 9]", "generated values")],
+)
+def test_an_input_that_holds_something_of_the_users_is_not_called_generated(own, tmp_path, given, source):
+    graph = """(int64[1] x) => (int64[1] y, int64[1] z) {
+        y = Neg(x)
+        z = ai.onnx.ml.LabelEncoder<keys_int64s = [4711, 4712], values_int64s = [0, 1]>(x)
+    }"""
+    onnx.save(parser.parse_model(f'<ir_version: 8, opset_import: ["": 19, "ai.onnx.ml": 2]> g {graph}'), own / "m.onnx")
+    (own / "w.toml").write_text(f'[[stage]]\nmodel = "m.onnx"\n[stage.inputs.x]\n{given}')
+    whole = Whole(
+        planned(own / "w.toml"), own, lambda *asked: [dict.fromkeys(asked[2], np.int64([4711]))], verbatim=False
+    )
+    assert source in Piece(whole, whole.completed(frozenset([0])), [0]).write(tmp_path)["inputs/model-1.npy"]
+
+
 def test_kept_names_are_admitted(open_whole, own, tmp_path):
     written(open_whole(save(own / "m.onnx", LAYERS), verbatim=True), {3}, tmp_path / "out")
     assert "keep some of your names" in what_it_gives_away(tmp_path / "out/workload.toml")[0]

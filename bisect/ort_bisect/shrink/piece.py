@@ -12,6 +12,7 @@ from ort_bisect.shrink.contents import describe_model
 from ort_bisect.shrink.graph import Cut
 from ort_bisect.shrink.model import StageModel
 from ort_bisect.shrink.whole import CopiedStage, Whole
+from ort_harness.inputs.values import SENTENCES
 from ort_harness.plan import InputPlan, StagePlan
 
 WORKLOAD_FILE = "workload.toml"
@@ -105,4 +106,11 @@ def _from_home(path: str) -> str:
 def _describe_source(given: InputPlan) -> str:
     if given.file:
         return "your own input data"
-    return "generated values" if given.generated and not given.from_stage else "values that earlier nodes computed"
+    made = given.generated
+    if given.from_stage or not made:
+        return "values that earlier nodes computed"
+    if "values" not in given.guessed and (made.values or made.low == made.high):
+        return "the values that you gave"
+    if given.vocabulary and given.vocabulary != list(SENTENCES):
+        return "values drawn from your model's own categories"
+    return "generated values"
