@@ -33,6 +33,7 @@ class Options:
     """The checks that must pass. By default that of `metric`, and `outputs`."""
     find_fix: bool = False
     no_remedies: bool = False
+    one_at_a_time: bool = False
     max_builds: int | None = None
     max_time: float | None = None
     """In seconds."""

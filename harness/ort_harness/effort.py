@@ -49,6 +49,10 @@ class Effort:
     most_items: int = 50_000
     fewest_steady_items: int = 0
     """It runs on past those limits until it has so many, as a percentile needs."""
+    in_turns: bool = False
+    """Whether it may run in turns with other processes, without harm to the figure that it is there for."""
+    without_waits: bool = False
+    """Whether its times leave out the wait for a core, as they must when other programs take the cores."""
     alone: bool = False
     """Whether to go on and time each stage with the others idle."""
     gpu_readings: bool = False

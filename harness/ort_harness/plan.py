@@ -183,6 +183,10 @@ class Plan:
         return "rounding" if self.tolerance is None else "the tolerance"
 
     @property
+    def runs_user_code(self) -> bool:
+        return bool(self.command) or any(stage.function for stage in self.stages)
+
+    @property
     def uses_gpu(self) -> bool:
         providers = {provider for stage in self.stages for provider in stage.providers}
         return any(device.is_gpu and device.provider in providers for device in devices.DEVICES.values())

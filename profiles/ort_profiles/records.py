@@ -35,7 +35,7 @@ class Sample:
     block: int
     """Samples of one block ran interleaved. Only they may be compared."""
     purpose: str
-    """`ends`, `glimpse`, `search`, `confirm`, `compare`, `look`, `remedy` or `trend`."""
+    """`ends`, `search`, `confirm`, `compare`, `look`, `remedy` or `trend`, and in older runs `glimpse`."""
     taken_at: float
     value: float | None
     """The run's metric in the run's unit; for `output` and `crash`, 1 is bad and 0 good. None if it failed."""

@@ -108,10 +108,9 @@ def test_one_slow_test_data_set_of_three_counts():
     assert time_per_item(by_pass(np.tile([100.0, 100, 1000], 7), warmup=1, length=3)) == 400
 
 
-def test_a_recurring_cost_counts_but_a_spike_or_waiting_for_a_core_does_not():
+def test_a_recurring_cost_counts_but_a_spike_does_not():
     steady = np.full(180, 100.0)
     stalls = steady + 500 * (np.arange(180) % 10 == 0)
     assert time_per_item(np.append(steady, 1e5)) == 100
     assert time_per_item(stalls) == 150
-    assert time_per_item(stalls, waiting_share=1 / 3) == pytest.approx(100)
     assert time_per_item(np.tile([0.0, 0, 300], 60), burst=3) == pytest.approx(100)

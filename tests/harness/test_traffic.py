@@ -126,7 +126,7 @@ def test_a_process_runs_on_past_its_time_until_it_has_a_p99(run):
     assert figures["items"] >= 100 and figures["p99"] >= 2 * MILLISECOND
 
 
-def test_even_a_glimpse_times_a_full_pipeline_and_not_one_that_empties(run):
+def test_even_a_quick_process_times_a_full_pipeline_and_not_one_that_empties(run):
     code = """
 uploaded = vars(threading).setdefault("uploaded", threading.Event())
 def upload(_):
@@ -139,7 +139,7 @@ def infer(_):
     time.sleep(0.04 if is_held_up else 0.01)
 """
     text = "".join(map(function, ["upload", "prepare", "infer"]))
-    assert run(text, code, TIME.glimpse_effort, inspect=False).figures["time"] > 20 * MILLISECOND
+    assert run(text, code, TIME.quick_effort, inspect=False).figures["time"] > 20 * MILLISECOND
 
 
 def test_a_steady_leak_is_measured_and_warm_up_is_none(run):

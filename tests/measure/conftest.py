@@ -13,7 +13,7 @@ from packaging.version import Version
 from ort_bisect.candidates.candidate import Candidate, Needs
 from ort_bisect.candidates.installer import Installer
 from ort_bisect.change import Change, Goal
-from ort_bisect.measure import sampler
+from ort_bisect.measure import launcher, sampler
 from ort_bisect.measure.trial import Trial
 from ort_bisect.measure.workload import Workload
 from ort_bisect.narrow.releases import over_releases
@@ -105,7 +105,7 @@ class World:
         installer.install_together = lambda targets: None
         self.goal = Goal.of(options, [self.workload], CPU)
         self.sampler = sampler.Sampler(
-            installer, named, self.samples.append, Progress(), self.notes, allow_fallback=allow_fallback
+            installer, named, self.samples.extend, Progress(), self.notes, allow_fallback=allow_fallback
         )
         self.log, self.searcher = self.sampler.log, Searcher(self.sampler)
 
@@ -124,7 +124,7 @@ class World:
     def measure(self, plan, runtime, effort, limits, *, inspect):
         does, self.effort = self.behaviour[runtime.python.name], effort
         does = does(plan) if callable(does) else does
-        if len(self.samples) >= self.most_processes:
+        if len(self.log.samples()) >= self.most_processes:
             raise OutOfTime
         if does == math.inf:
             self.waits.append(limits.silence)
@@ -138,5 +138,6 @@ class World:
 def world(monkeypatch):
     random.seed(0)
     world = World()
-    monkeypatch.setattr(sampler, "measure", world.measure)
+    monkeypatch.setattr(launcher, "measure", world.measure)
+    monkeypatch.setattr(launcher.OtherWork, "is_busy", lambda self: False)
     return world

@@ -67,7 +67,7 @@ def search(world, monkeypatch):
             variables={REPORT_VARIABLE: installer._left_out},
             built=target.candidate.commit and installer.builds.outcome(target),
         )
-        monkeypatch.setattr("ort_bisect.measure.sampler.measure", measure)
+        monkeypatch.setattr("ort_bisect.measure.launcher.measure", measure)
         changed = {each.id: ["kernel.cc" if n % 4 == 0 else "other.cc"] for n, each in enumerate(COMMITS)}
         repository = SimpleNamespace(changed_paths=lambda commits: changed, squashed_prs=lambda commit: [])
         monkeypatch.setattr("ort_bisect.candidates.commit_path.undoing_steps", lambda *_: set())

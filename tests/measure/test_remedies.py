@@ -182,7 +182,7 @@ def test_no_experiment_starts_once_the_time_is_up(remedies, world):
 def test_the_time_for_settings_may_end_within_the_first_round(remedies, world, seed):
     def first_look_only(process):
         def run(plan):
-            if sum(sample.purpose == "look" for sample in world.samples) == 1 and not ended:
+            if sum(sample.purpose == "look" for sample in world.log.samples()) == 1 and not ended:
                 ended.append(True)
                 raise OutOfTime
             return process(plan)

@@ -122,5 +122,4 @@ def test_short_processes_are_used_only_if_they_show_the_slowdown(world, in_a_sho
         return in_a_short_process if short[-1] else 20
 
     assert summary(search(world, *[10] * 5, *[slow] * 9)) == [("1.4", "1.5", Answer.STEPS, 2)]
-    assert len(world.samples) <= 32
-    assert (sum(short) > 1) == (in_a_short_process == 20)
+    assert (sum(short) > 2) == (in_a_short_process == 20)

@@ -14,13 +14,13 @@ def gemm(name, microseconds, dtype="float", width=192):
 
 @pytest.fixture
 def finding(tmp_path):
-    def of(before, after):
+    def of(before, after, **measured):
         others = [gemm(f"fc{number}", 30) for number in (1, 2, 3)]
         files = (
             write(tmp_path / f"{side}.json", session([[first, *others]] * 12))
             for side, first in enumerate([before, after])
         )
-        return diff(*(open_profile(tmp_path / "no store", str(file)) for file in files))[0]
+        return diff(*(open_profile(tmp_path / "no store", str(file)) for file in files), **measured)[0]
 
     return of
 
@@ -28,6 +28,11 @@ def finding(tmp_path):
 def test_a_node_that_runs_in_another_type_is_named_alone(finding):
     text = finding(gemm("fc0", 30), gemm("fc0", 1800, "float16")).text
     assert "node fc0 on float16[1,192]. It now runs in float16, where it ran in float." in text
+
+
+def test_a_profile_that_a_busy_machine_stretched_gives_the_times_that_the_samples_allow(finding):
+    figures = finding(gemm("fc0", 1000), gemm("fc0", 40_000), measured_ratio=4, measured_slowdown=3.3e6).figures
+    assert (figures["good_ns"], figures["bad_ns"]) == pytest.approx((1e6, 4.4e6), rel=0.02)
 
 
 def test_a_speed_up_names_the_types_in_their_order(finding):

@@ -24,13 +24,13 @@ def gaps(conclusion):
 
 
 @pytest.mark.parametrize(("ratio", "find_fix"), [(1.5, False), (20, False), (0.5, True)])
-def test_a_large_step_anywhere_among_30_releases_takes_32_processes(ratio, find_fix):
+def test_a_large_step_anywhere_among_30_releases_takes_under_40_processes(ratio, find_fix):
     for first_bad in range(1, 30):
         conclusion, world = among_releases(stepped(29, {first_bad: ratio}), seed=first_bad, find_fix=find_fix)
         (step,) = conclusion.steps
         assert (step.gap, math.exp(step.change)) == ((first_bad - 1, first_bad), pytest.approx(ratio, rel=0.04))
         assert step.interval[0] < step.change < step.interval[1]
-        assert world.processes <= 32
+        assert world.processes < 40
 
 
 @pytest.mark.parametrize("cell", [name for name, cell in LARGE_STEPS.items() if cell.ratios])

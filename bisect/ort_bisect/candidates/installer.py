@@ -47,6 +47,7 @@ class Installer:
         self.builds = Builds(sources, options, self.budget, progress, opened)
         self.wheels: dict[Target, Path] = {}
         """The file that each was installed from."""
+        self.one_at_a_time = options.one_at_a_time
         self._options, self._progress = options, progress
         self._left_out = Path(opened.enter_context(TemporaryDirectory(prefix="ort-bisect-")), "left-out")
         # Only the command line passes its input on. The input of a script that calls the API is that script's own.

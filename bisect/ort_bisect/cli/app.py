@@ -1,6 +1,7 @@
 """Gathers the commands, and turns failures into exit statuses."""
 
 import errno
+import gc
 import io
 import signal
 import sys
@@ -41,6 +42,8 @@ for module in COMMAND_MODULES:
 
 
 def main() -> NoReturn:
+    # Imports make a million objects that stay. Looking for garbage among them would take a fifth of the start.
+    gc.set_threshold(100_000)
     # Unwinding removes scratch files and cancels a cluster's builds, which dying on the spot would not.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -67,6 +67,7 @@ MEASURING_OPTIONS = [
     option("--cuda-libs install|system", "Install each release's CUDA libraries, or use yours.", default="install"),
     option("--releases-only", "Stop at two adjacent releases."),
     option("--no-remedies", "Do not try settings and later releases that may undo a regression."),
+    option("--one-at-a-time", "Never have two processes of the workload alive at once. That is slower."),
 ]
 TOOLCHAIN_OPTIONS = [
     option(f"--device {'|'.join(DEVICES)}", "[default: cuda with an NVIDIA GPU, else cpu]"),

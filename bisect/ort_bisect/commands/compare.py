@@ -53,7 +53,7 @@ def compare(*candidates: str, options: Options | None = None, progress: Progress
 
             with Store.open(options.db) as store:
                 stored = StoredRun(store, setup)
-                sampler = Sampler(installer, trials, stored.add_sample, progress, notes, allow_fallback=True)
+                sampler = Sampler(installer, trials, stored.add_samples, progress, notes, allow_fallback=True)
                 searcher, explainer = Searcher(sampler), Explainer(sampler, store, stored.id)
                 with naming_a_release_that_runs(sampler, []):
                     changes = [change for group in groups for change in searcher.compare(goal, group)]

@@ -48,7 +48,7 @@ def run(good: str, bad: str, *, options: Options | None = None, progress: Progre
 
             with Store.open(options.db) as store:
                 stored = StoredRun(store, setup)
-                sampler = Sampler(installer, ends, stored.add_sample, progress, notes)
+                sampler = Sampler(installer, ends, stored.add_samples, progress, notes)
                 searcher, explainer = Searcher(sampler), Explainer(sampler, store, stored.id)
                 finder = RemedyFinder(sampler, explainer, is_wanted=not options.no_remedies)
                 weigher = Weigher(sampler, explainer, evidence, finder.remedies)

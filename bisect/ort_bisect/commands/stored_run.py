@@ -16,7 +16,7 @@ from ort_bisect.question import Question
 from ort_bisect.share.measured_files import with_checksums
 from ort_bisect.verdict.outcome import Outcome
 from ort_bisect.verdict.tables import about_stages_alone, side_by_side
-from ort_builds.cache.entries import file_sha256
+from ort_builds.cache.inventory import recent_sha256
 from ort_builds.credentials import without_credentials
 from ort_common.sentences import joined
 from ort_harness.inputs.wording import describe_inputs
@@ -75,8 +75,10 @@ class StoredRun:
         self._evidence: list[dict[str, Any]] = []
         self.id = runs.start_run(store, map_texts(without_credentials, setup))
 
-    def add_sample(self, sample: Sample) -> None:
-        runs.add_sample(self._store, self.id, map_texts(without_credentials, sample))
+    def add_samples(self, samples: Sequence[Sample]) -> None:
+        with self._store.transaction():
+            for sample in samples:
+                runs.add_sample(self._store, self.id, map_texts(without_credentials, sample))
 
     def add_evidence(self, steps: Sequence[StepEvidence]) -> None:
         """It is written with the result."""
@@ -114,4 +116,4 @@ class StoredRun:
 
 
 def _with_wheel(level: CandidateLevel, wheel: Path | None) -> CandidateLevel:
-    return replace(level, wheel=wheel.name, sha256=file_sha256(wheel)) if wheel and wheel.exists() else level
+    return replace(level, wheel=wheel.name, sha256=recent_sha256(wheel)) if wheel and wheel.exists() else level

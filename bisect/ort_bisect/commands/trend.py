@@ -52,7 +52,7 @@ def trend(
 
         with Store.open(options.db) as store:
             stored = StoredRun(store, setup)
-            sampler = Sampler(installer, ends, stored.add_sample, progress, notes)
+            sampler = Sampler(installer, ends, stored.add_samples, progress, notes)
             survey = ReleaseSurvey(sampler, goal, releases)
             survey.run()
             if running := survey.running:

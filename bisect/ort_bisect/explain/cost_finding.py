@@ -8,7 +8,7 @@ from typing import Any
 
 from ort_bisect.explain.causes import Causes, Part
 from ort_bisect.explain.experiments import Experiments
-from ort_bisect.explain.gaps import CLOSES, BothSides, GapSearch, Narrowing, full_samples, readings, usual_levels
+from ort_bisect.explain.gaps import CLOSES, BothSides, GapSearch, Narrowing, readings, usual_levels, valued_samples
 from ort_bisect.explain.settings import FIXED_MALLOC
 from ort_bisect.measure.metric import FigureMetric
 from ort_bisect.measure.trial import Sides
@@ -50,7 +50,7 @@ class CostFinder:
 
     def findings(self) -> list[Finding]:
         """Largest first."""
-        samples = full_samples(self.sides, self.experiments.sampler.log)
+        samples = valued_samples(self.sides, self.experiments.sampler.log)
         if not all(samples):
             return []
         whole = unexplained = usual_levels(self.metric.total, samples).gap

@@ -51,12 +51,9 @@ def readings(sample: Sample) -> Readings:
     return {**of_stages, **sample.figures}
 
 
-def full_samples(sides: Sides, log: TrialLog) -> list[list[Sample]]:
-    """Those of each side that are no glimpses."""
-    return [
-        [each for each in log.samples_of(side) if each.value is not None and each.purpose != Purpose.GLIMPSE]
-        for side in sides
-    ]
+def valued_samples(sides: Sides, log: TrialLog) -> list[list[Sample]]:
+    """Those of each side that did not fail."""
+    return [[each for each in log.samples_of(side) if each.value is not None] for side in sides]
 
 
 def usual_levels(read: FigureReader, samples: Sequence[Sequence[Sample]]) -> BothSides:
@@ -72,7 +69,7 @@ class GapSearch:
         """The well side of `sides` is the better one."""
         self._experiments, self._log = experiments, experiments.sampler.log
         self._metric, self._sides, self._read, self._scratch = metric, sides, read, scratch
-        samples = full_samples(sides, self._log)
+        samples = valued_samples(sides, self._log)
         self.usual = usual_levels(read, samples)
         spreads = (np.ptp(np.quantile([read(readings(each)) for each in side], [0.1, 0.9])) for side in samples)
         self._is_exact = max(spreads) <= NEGLIGIBLE_SPREAD * self.usual.gap
@@ -128,7 +125,7 @@ class GapSearch:
 
     def _comparison(self, sides: Sides) -> PairComparison:
         """Does more of the gap stay than a narrowing would leave? Its unit is the whole gap."""
-        rounds = self._log.full_rounds(*sides)
+        rounds = self._log.rounds(*sides)
         values = np.array([[self._read(readings(sample)) for sample in pair] for pair in rounds]).reshape(-1, 2)
         better, worse = values.T / self.usual.gap
         return PairComparison(better, worse, 1 - NARROWS, HINT)

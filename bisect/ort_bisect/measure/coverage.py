@@ -140,7 +140,7 @@ def _gap_in_stage(
             "results differ in {count:,} of the calls that were too many to keep. Give it fewer", count=differing
         )
     if lost := inputs_lost(before, after, comes_by_chance):
-        return say("the number of calls varies, and one side lacks {count:,} of the other's inputs", count=lost)
+        return say("one side lacks {count:,} of the other's inputs", count=lost)
     matched = {call.inputs.digest for pair in pairs for call in (pair.old, pair.new)}
     unmatched = max(len({call.inputs.digest for call in side.kept} - matched) for side in (before, after))
     # A benchmark may warm up on noise, and then repeat one input.

@@ -7,7 +7,7 @@ import numpy as np
 
 from ort_bisect.measure.differences import Process, changed_outputs, repeats_exactly
 from ort_bisect.measure.trial import Trial
-from ort_bisect.search import Purpose, evidence
+from ort_bisect.search import evidence
 from ort_harness.errors import ProcessFailed
 from ort_harness.outputs.comparing import Outputs
 from ort_profiles.records import Sample
@@ -56,7 +56,7 @@ class TrialLog:
         return self.is_ready(trial) or self.is_untestable(trial)
 
     def have_run(self, *trials: Trial) -> bool:
-        """Whether each has ended a full process. A glimpse is none."""
+        """Whether each has ended a process, other than an experiment's look."""
         return all(trial in self._first for trial in trials)
 
     def first_process(self, trial: Trial) -> Process:
@@ -113,10 +113,6 @@ class TrialLog:
     def rounds(self, good: Trial, bad: Trial) -> list[tuple[Sample, Sample]]:
         """Their samples from the rounds that hold both."""
         return paired(self._samples, good.label, bad.label)
-
-    def full_rounds(self, good: Trial, bad: Trial) -> list[tuple[Sample, Sample]]:
-        """The same, without the glimpses of a search."""
-        return [pair for pair in self.rounds(good, bad) if pair[0].purpose != Purpose.GLIMPSE]
 
     def typical(self, trial: Trial, figure: Callable[[Sample], float | None]) -> float:
         """The figure's usual value, or zero if it has none. Unlike a median, it agrees with the printed ratios."""

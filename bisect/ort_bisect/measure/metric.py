@@ -59,6 +59,8 @@ class Metric(ABC):
     effort: Effort
     check: CheckName = CheckName.SPEED
     """The check that it decides."""
+    quick_effort: Effort | None = None
+    """Stands in for `effort` while a change is followed that so short a process shows."""
     phrases: Phrases = Phrases()  # noqa: RUF009
     is_profiled: bool = True
     times_loading: bool = False
@@ -135,8 +137,6 @@ class FigureMetric(Metric):
     """Whether slower stages, operators and kernels can explain it."""
     stand_ins: tuple["FigureMetric", ...] = ()
     """One of them is followed in its place where the ends differ only in that."""
-    glimpse_effort: Effort | None = None
-    """For a process that only has to tell the two sides of a large step apart, if less than `effort` will do."""
     offset: float = 1e-12
     """Added to each value before ratios are taken, so that zero has one, and noise around zero does not count."""
     is_growth: bool = False
@@ -167,10 +167,12 @@ class FigureMetric(Metric):
         That of a workload file leaves peak memory to be measured, so that one file serves for both.
         """
         plan = workload.plan
+        # A program that waits for its turn would count that wait itself.
+        effort = replace(self.effort, in_turns=False) if plan.command else self.effort
         if plan.figure and (figure_given or self.unit == "ns" or self.is_growth):
             return FigureMetric(
                 noun=PRINTED.name,
-                effort=self.effort,
+                effort=effort,
                 check=self.check,
                 figures=(PRINTED,),
                 phrases=PRINTED_PHRASES,
@@ -179,7 +181,12 @@ class FigureMetric(Metric):
                 times_loading=self.times_loading,
                 is_growth=self.unit == "bytes",
             )
-        suited = replace(self, noun=workload.figure_nouns.get(self.key, self.noun))
+        suited = replace(
+            self,
+            effort=effort,
+            quick_effort=None if plan.command else self.quick_effort,
+            noun=workload.figure_nouns.get(self.key, self.noun),
+        )
         return suited if on_gpu else suited._without_gpu_readings()
 
     def _without_gpu_readings(self) -> "FigureMetric":

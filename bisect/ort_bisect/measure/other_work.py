@@ -9,6 +9,8 @@ import psutil
 
 from ort_bisect.progress import Progress
 
+FIRST_LOOK_SECONDS = 0.05
+SECONDS_TO_JUDGE = 0.5
 SECONDS_TO_TELL = 2
 BUSY_SHARE = 0.25
 
@@ -16,24 +18,33 @@ BUSY_SHARE = 0.25
 class OtherWork:
     def __init__(self, progress: Progress) -> None:
         self._progress, self._cores = progress, sorted(os.sched_getaffinity(0))
-        self._seconds = self._taken = 0.0
-        self._has_told = False
+        self._seconds = self._taken = self._busy_seconds = 0.0
+        self._is_busy: bool | None = None
+
+    def is_busy(self) -> bool:
+        """Whether other programs took much of the cores when this last watched."""
+        if self._is_busy is None:
+            with self.watching():
+                time.sleep(FIRST_LOOK_SECONDS)
+        return bool(self._is_busy)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Says so once, when other programs took much of the cores during such blocks."""
+        """No child process may outlast the block. Says so once, when the machine has been busy for a while."""
         started, before = time.monotonic(), self._taken_by_others()
         yield
         self._seconds += time.monotonic() - started
         self._taken += self._taken_by_others() - before
-        if self._seconds < SECONDS_TO_TELL or self._has_told:
+        if self._seconds < SECONDS_TO_JUDGE and self._is_busy is not None:
             return
-        cores, self._seconds, self._taken = self._taken / self._seconds, 0, 0
-        if cores >= BUSY_SHARE * len(self._cores):
-            self._has_told = True
+        seconds, cores = self._seconds, self._taken / self._seconds
+        self._is_busy, self._seconds, self._taken = cores >= BUSY_SHARE * len(self._cores), 0, 0
+        had_told = self._busy_seconds >= SECONDS_TO_TELL
+        self._busy_seconds += seconds if self._is_busy else 0
+        if self._busy_seconds >= SECONDS_TO_TELL and not had_told:
             self._progress.say(
                 f"This machine is busy: other programs use {cores:.1f} of its {len(self._cores)} cores. "
-                "Timings are noisier, so the answer may take longer than estimated."
+                "The answer will take longer than estimated."
             )
 
     def _taken_by_others(self) -> float:

@@ -16,10 +16,10 @@ from ort_bisect.candidates.installer import Installer
 from ort_bisect.errors import BadRequest
 from ort_bisect.measure.bounds import LEAST_RATIO, Bound, TooSlow
 from ort_bisect.measure.differences import Process, changed_outputs
+from ort_bisect.measure.launcher import Launch, Launcher
 from ort_bisect.measure.log import LogWriter, TrialLog
-from ort_bisect.measure.metric import FigureMetric, Metric
+from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.metrics.crash import Crash
-from ort_bisect.measure.other_work import OtherWork
 from ort_bisect.measure.patience import Patience
 from ort_bisect.measure.rounding import is_in_doubt, measure_rounding
 from ort_bisect.measure.steadiness import check_steadiness
@@ -28,7 +28,7 @@ from ort_bisect.progress import Notes, Progress
 from ort_bisect.search.model import ROUNDS_PER_BLOCK, Floats, Purpose
 from ort_builds.cache import machine_lock
 from ort_builds.errors import Untestable
-from ort_common.sentences import Template, named, private, reason, say
+from ort_common.sentences import listed, named, private, reason, say
 from ort_harness.effort import OUTPUTS_EFFORT, Effort
 from ort_harness.errors import (
     EnvironmentChanged,
@@ -39,18 +39,14 @@ from ort_harness.errors import (
     StillComputing,
     WrongLibrary,
 )
-from ort_harness.inputs.variants import without_variants
 from ort_harness.plan import Plan
-from ort_harness.process.measure import Measurement, Runtime, measure
-from ort_harness.process.watching import Limits
+from ort_harness.process.measure import Measurement
 from ort_profiles.records import Sample, StageTimes
 
 PROCESSES_FOR_THE_WHY = 10
-NO_VARIANTS = Template(
-    "Outputs are not checked on padded, batched or cached inputs, since {trial} does not survive those: {failure}."
-)
-FAITHFUL_GLIMPSE = (-0.15, 0.25)
-"""How far a short process may be from a full one, in logarithms. Noise makes it slower."""
+NAMED_TRIALS = 3
+LOOKING_FOR_A_LEAK = (2, 3)
+"""Of a timed trial's processes. The first two may show a change, which makes a leak beside the point."""
 
 
 class _TooEarlyToTell(Exception):
@@ -62,15 +58,15 @@ class _KernelsMissed(Exception):
         self.trial, self.kernels = trial, kernels
 
 
-class _Turn(NamedTuple):
+class _Slot(NamedTuple):
     trial: Trial
     cell: tuple[int, int] | None
     """Its round and column in the block. None for a reference process, which is no sample."""
 
 
-def _postponed(trial: Trial, turns: Sequence[_Turn]) -> list[_Turn]:
+def _postponed(trial: Trial, slots: Sequence[_Slot]) -> list[_Slot]:
     """The other trials go first. References stay ahead of samples."""
-    return sorted(turns, key=lambda turn: (turn.cell is not None, turn.trial == trial))
+    return sorted(slots, key=lambda slot: (slot.cell is not None, slot.trial == trial))
 
 
 class Sampler:
@@ -78,7 +74,7 @@ class Sampler:
         self,
         installer: Installer,
         named: Sequence[Trial],
-        on_sample: Callable[[Sample], None],
+        on_samples: Callable[[Sequence[Sample]], None],
         progress: Progress,
         notes: Notes,
         *,
@@ -93,17 +89,16 @@ class Sampler:
         """For the trials whose every process was still computing when it was stopped."""
         self.warnings: dict[Trial, dict[str, None]] = {}
         """What ONNX Runtime printed, in order, for each trial that has ended a process."""
+        self.is_quick = False
+        """Whether short processes will do. Whoever sets it sees to it that they show the change."""
         self._beyond_all: dict[str, float] = {}
         self._postponed: set[Trial] = set()
-        self._on_sample, self._allow_fallback = on_sample, allow_fallback
-        self._seconds: list[float] = []
+        self._on_samples, self._allow_fallback = on_samples, allow_fallback
         self._processes: Counter[Trial] = Counter()
         self._checked: set[Trial] = set()
         self._repaired: set[Trial] = set()
-        self._blocks, self._installing = 0, 0.0
-        self._feeds_variants: bool | None = None
-        self._are_glimpses_short: bool | None = None
-        self._other_work, self._has_the_machine = OtherWork(progress), False
+        self._blocks, self._handed_on, self._installing = 0, 0, 0.0
+        self._launcher, self._has_the_machine = Launcher(installer, progress, notes), False
 
     def lay_out(self, trials: Sequence[Trial], before: Trial) -> None:
         """Gives new trials their place in the order of the verdict's candidates."""
@@ -163,6 +158,8 @@ class Sampler:
                 except Untestable as error:
                     self._give_up(missed.trial, error)
                     return None
+            finally:
+                self._hand_on_samples()
 
     def one_each(
         self, metric: Metric, trials: Sequence[Trial], purpose: Purpose, sides: Sides, badness: dict[Trial, float]
@@ -187,41 +184,81 @@ class Sampler:
     ) -> Floats | None:
         self._blocks += 1
         values, columns = np.empty((rounds, len(trials))), range(len(trials))
-        turns = [_Turn(trials[at], (row, at)) for row in range(rounds) for at in random.sample(columns, len(trials))]
-        with self.quiet_machine(), self._other_work.watching():
-            if purpose.is_glimpse and self._are_glimpses_short is None and isinstance(metric, FigureMetric):
-                self._try_a_short_glimpse(metric)
+        slots = [_Slot(trials[at], (row, at)) for row in range(rounds) for at in random.sample(columns, len(trials))]
+        with self.quiet_machine():
             references = metric.references(sides)
             if purpose.gives_a_verdict or references:
                 for trial in (trial for trial in trials if trial not in self._checked):
                     self._was_damaged(trial)
-            turns = [*(_Turn(side, None) for side in references if not self._log.have_run(side)), *turns]
-            needed = {turn.trial for turn in turns}
-            while turns and not any(map(self._log.is_untestable, needed)):
-                trial, cell = turns[0]
-                try:
-                    badness = self._sample(metric, trial, purpose, sides if cell else None)
-                except _TooEarlyToTell:
-                    turns = _postponed(trial, turns)
-                    continue
-                if cell:
-                    values[cell] = badness
-                del turns[0]
+            slots = [*(_Slot(side, None) for side in references if not self._log.have_run(side)), *slots]
+            needed = {slot.trial for slot in slots}
+            while slots and not any(map(self._log.is_untestable, needed)):
+                group = self._next_group(metric, slots, len(trials))
+                names = listed(dict.fromkeys(named(slot.trial) for slot in group), NAMED_TRIALS)
+                self.progress.doing(f"measuring {names}, process {len(self._log.samples()) + 1}")
+                launches = self._launches(metric, [slot.trial for slot in group], purpose)
+                with self._launcher.together(launches):
+                    for trial, cell in group:
+                        if self._is_moot(trial, needed):
+                            continue
+                        try:
+                            badness = self._sample(metric, trial, purpose, sides if cell else None)
+                        except _TooEarlyToTell:
+                            slots = _postponed(trial, slots)
+                            break
+                        if cell:
+                            values[cell] = badness
+                        slots.remove(_Slot(trial, cell))
         return None if any(map(self._log.is_untestable, needed)) else values
 
-    def _try_a_short_glimpse(self, metric: FigureMetric) -> None:
-        """Some slowdowns take time to show, so a short process must first see the slowest trial as full ones did."""
-        fastest: dict[Trial, float] = {}
-        for trial, _ in self._log.first_processes():
-            samples = [sample for sample in self._log.samples_of(trial) if sample.value is not None]
-            if samples and not self._log.is_untestable(trial):
-                fastest[trial] = min(map(metric.badness_of, samples))
-        self._are_glimpses_short = True
-        slowest = max(fastest, key=fastest.__getitem__, default=None)
-        if slowest and metric.glimpse_effort and not slowest.workload.plan.command:
-            error = self._sample(metric, slowest, Purpose.GLIMPSE, Sides(slowest, slowest)) - fastest[slowest]
-            self._are_glimpses_short = FAITHFUL_GLIMPSE[0] < error < FAITHFUL_GLIMPSE[1]
-            self._blocks += 1
+    def _hand_on_samples(self) -> None:
+        samples = self._log.samples()
+        new, self._handed_on = samples[self._handed_on :], len(samples)
+        if new:
+            self._on_samples(new)
+
+    def _is_moot(self, trial: Trial, needed: set[Trial]) -> bool:
+        """Once a block has lost a trial, only the processes that have already run are worth a sample."""
+        if not any(map(self._log.is_untestable, needed)):
+            return False
+        return self._log.is_untestable(trial) or trial not in self._launcher.run_ahead
+
+    def _next_group(self, metric: Metric, slots: Sequence[_Slot], round_size: int) -> list[_Slot]:
+        """Whole rounds where they fit, or else even parts of one."""
+        trials = list(dict.fromkeys(slot.trial for slot in slots))
+        most = self._launcher.most_at_once(trials) if metric.effort.in_turns else 1
+        left_of_round = len(slots) % round_size or round_size
+        if most == 1 and round_size <= 2:
+            return list(slots[:left_of_round])
+        if most < left_of_round:
+            return list(slots[: math.ceil(left_of_round / math.ceil(left_of_round / most))])
+        # A trial that has never run may hang, and each of its processes would be waited for.
+        further_rounds = (most - left_of_round) // round_size if self._log.have_run(*trials) else 0
+        return list(slots[: left_of_round + further_rounds * round_size])
+
+    def _launches(self, metric: Metric, trials: Sequence[Trial], purpose: Purpose) -> list[Launch]:
+        # An experiment is held to the outputs that are stable on the good side, so its own stability goes unchecked.
+        inspected = metric.inspected_processes - (1 if purpose == Purpose.REMEDY else 0)
+        launches = []
+        for at, trial in enumerate(trials):
+            earlier = self._processes[trial] + trials[:at].count(trial)
+            limits = self.patience.limits(trial, metric.least_patience, seeks_failures=isinstance(metric, Crash))
+            effort = self._effort(metric, trial, purpose, earlier)
+            launches.append(
+                Launch(trial, trial.workload.plan, effort, limits, purpose != Purpose.LOOK and earlier < inspected)
+            )
+        return launches
+
+    def _effort(self, metric: Metric, trial: Trial, purpose: Purpose, earlier_processes: int) -> Effort:
+        effort = (
+            metric.quick_effort if metric.quick_effort and (self.is_quick or purpose == Purpose.LOOK) else metric.effort
+        )
+        effort = replace(effort, alone=effort.alone and purpose.fills_a_table)
+        if not effort.in_turns or trial.workload.plan.command:
+            return effort
+        if purpose.may_find_no_change and earlier_processes in LOOKING_FOR_A_LEAK and not self.is_quick:
+            return replace(effort, leak_always=True)
+        return replace(effort, leak_seconds=0)
 
     @contextmanager
     def quiet_machine(self) -> Iterator[None]:
@@ -241,11 +278,13 @@ class Sampler:
             return self._outputs_of(metric, trial, plan, effort)
         return None
 
+    def _outputs_launch(self, metric: Metric, trial: Trial, plan: Plan, effort: Effort = OUTPUTS_EFFORT) -> Launch:
+        return Launch(trial, plan, effort, self.patience.limits(trial, metric.least_patience), inspect=True)
+
     def _outputs_of(self, metric: Metric, trial: Trial, plan: Plan, effort: Effort) -> Measurement | None:
-        runtime, limits = self.installer.runtime(trial.target), self.patience.limits(trial, metric.least_patience)
         try:
             with self.budget.interrupting():
-                measurement = self._run(trial, plan, runtime, effort, limits, inspect=True)
+                measurement = self._launcher.run(self._outputs_launch(metric, trial, plan, effort))
         except ProcessFailed:
             if not self.installer.kernels_missed():
                 raise
@@ -253,42 +292,34 @@ class Sampler:
         # Another graph may need kernels that a lean build left out.
         return None if self.installer.kernels_missed() else measurement
 
-    def _run(
-        self, trial: Trial, plan: Plan, runtime: Runtime, effort: Effort, limits: Limits, *, inspect: bool
-    ) -> Measurement:
-        """One process. Variants of generated inputs are left out for good if they kill the first that gets them."""
-        run = partial(measure, runtime=runtime, effort=effort, limits=limits, inspect=inspect)
-        plain = without_variants(plan)
-        if self._feeds_variants is False:
-            return run(plain)
-        if self._feeds_variants or plain == plan or not (inspect and effort.checked_items > 1):
-            return run(plan)
-        try:
-            measurement, self._feeds_variants = run(plan), True
-        except ProcessFailed as failure:
-            measurement, self._feeds_variants = run(plain), False
-            self.notes.add(NO_VARIANTS(trial=named(trial), failure=reason(failure)))
-        return measurement
-
     def measure_rounding(self, metric: Metric, process: Process, plan: Plan | None = None) -> None:
         """Give `plan` if the process did not run its trial's own."""
         self.progress.doing(f"measuring how far rounding moves the outputs of {process.trial}")
         with self.budget.interrupting():
             measure_rounding(process, partial(self.outputs_of, metric, process.trial), plan)
 
-    def collect_outputs(self, metric: Metric, good: Trial, bad: Trial) -> None:
-        """A timed process keeps no outputs, so the two sides get processes of their own for that.
+    def collect_outputs(self, metric: Metric, good: Trial, *others: Trial) -> None:
+        """A timed process keeps no outputs, so each trial gets a process of its own for that.
 
-        Both sides' first processes gain them, or neither's.
+        The first processes of `good` and of another both gain them, or neither does.
         """
-        first = [self._log.first_process(side) for side in (good, bad)]
-        if any(measurement.stages for _, measurement in first):
-            try:
-                with self.quiet_machine(), self.budget.interrupting():
-                    self._collect_outputs(metric, *first)
-            except OutOfTime:
+        waiting = list(others)
+        try:
+            while waiting:
+                # The first pair shows which inputs the rest will get.
+                some = waiting[: self._launcher.most_at_once(waiting) if self._log.outputs(good) else 1]
+                lacking = [each for each in (good, *some) if not self._log.first_process(each).has_outputs]
+                launches = [self._outputs_launch(metric, each, each.workload.plan) for each in lacking]
+                with self.quiet_machine(), self.budget.interrupting(), self._launcher.together(launches):
+                    for bad in some:
+                        first = [self._log.first_process(side) for side in (good, bad)]
+                        if any(measurement.stages for _, measurement in first):
+                            self._collect_outputs(metric, *first)
+                        waiting.remove(bad)
+        except OutOfTime:
+            for bad in waiting:
                 self._log.add_no_time_for_outputs(bad)
-                self.notes.add(say("The time ran out before the outputs were compared. Raise --max-time."))
+            self.notes.add(say("The time ran out before the outputs were compared. Raise --max-time."))
 
     def _collect_outputs(self, metric: Metric, *first: Process) -> None:
         def with_new_outputs(process: Process) -> Process:
@@ -333,14 +364,12 @@ class Sampler:
         return next((sample.figures for sample in self._log.samples() if sample.figures), {})
 
     def seconds_per_process(self) -> float:
-        """The mean of those that were no glimpses. A guess until one has been measured."""
-        return float(np.mean(self._seconds)) if self._seconds else 1.0
+        return self._launcher.seconds_per_process()
 
     def seconds_per_install(self) -> float:
         return self._installing / max(1, len(self._log.ready()))
 
     def _sample(self, metric: Metric, trial: Trial, purpose: Purpose, sides: Sides | None, retries: int = 1) -> float:
-        self.progress.doing(f"measuring {trial}, process {len(self._log.samples()) + 1}")
         try:
             measurement = self._measure(metric, trial, purpose)
         except (Untestable, WrongLibrary) as error:
@@ -413,22 +442,11 @@ class Sampler:
         return True
 
     def _measure(self, metric: Metric, trial: Trial, purpose: Purpose) -> Measurement:
-        effort, is_glimpse = metric.effort, False
-        if purpose.is_glimpse and isinstance(metric, FigureMetric):
-            is_glimpse = True
-            if self._are_glimpses_short and metric.glimpse_effort:
-                effort = metric.glimpse_effort
-        effort = replace(effort, alone=effort.alone and purpose.fills_a_table)
-        # An experiment is held to the outputs that are stable on the good side, so its own stability goes unchecked.
-        inspected = metric.inspected_processes - (1 if purpose == Purpose.REMEDY else 0)
-        inspect = not is_glimpse and self._processes[trial] < inspected
-        runtime, started = self.installer.runtime(trial.target), time.monotonic()
+        (launch,) = self._launches(metric, [trial], purpose)
         try:
-            limits = self.patience.limits(trial, metric.least_patience, seeks_failures=isinstance(metric, Crash))
-            measurement = self._run(trial, trial.workload.plan, runtime, effort, limits, inspect=inspect)
+            measurement = self._launcher.run(launch)
             if measurement.may_have_waited:
-                started = time.monotonic()
-                measurement = self._run(trial, trial.workload.plan, runtime, effort, limits, inspect=inspect)
+                measurement = self._launcher.run(launch)
         except LibraryMissing:
             self.installer.add_library(trial.target)
             return self._measure(metric, trial, purpose)
@@ -444,18 +462,16 @@ class Sampler:
         finally:
             if kernels := self.installer.kernels_missed():
                 raise _KernelsMissed(trial, kernels)
-        if not is_glimpse:
-            self._seconds.append(time.monotonic() - started)
         self.patience.ended(measurement.longest_silence)
         self.warnings.setdefault(trial, {}).update(dict.fromkeys(measurement.warnings))
         if metric.is_profiled and purpose != Purpose.LOOK:
             self.budget.reserve(PROCESSES_FOR_THE_WHY * self.seconds_per_process())
         self._check_ran_as_asked(trial, measurement, purpose)
-        if not is_glimpse:
+        if purpose != Purpose.LOOK:
             self._keep(
                 metric,
                 Process(trial, measurement),
-                checks_stability=inspect and (metric.checks_stability or purpose == Purpose.TREND),
+                checks_stability=launch.inspect and (metric.checks_stability or purpose == Purpose.TREND),
             )
         return measurement
 
@@ -499,4 +515,6 @@ class Sampler:
         stages = {name: StageTimes(**times) for name, times in measurement.stages.items()}
         sample = Sample(trial.label, self._blocks, purpose, time.time(), value, error, measurement.figures, stages)
         self._log.add_sample(sample)
-        self._on_sample(sample)
+        # Writing a group's samples to disk takes no longer than writing one.
+        if not self._launcher.run_ahead:
+            self._hand_on_samples()

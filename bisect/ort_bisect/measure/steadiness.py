@@ -34,7 +34,9 @@ def check_steadiness(one: Process, other: Process, run: Callable[[Trial], Measur
         doubted = {fact for fact in doubted if fact.trait in ERRORS}
     varying = set[Fact]()
     for _ in range(REPEATS):
-        for side in (other, one) if doubted - varying else ():
+        if doubted <= varying:
+            break
+        for side in (other, one):
             if again := run(side.trial):
                 varying |= _differing(side, Process(side.trial, again))
     by_chance = {fact for fact in varying if fact.trait == Trait.COUNT_OF_INPUT}

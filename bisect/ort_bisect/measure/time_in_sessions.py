@@ -49,7 +49,7 @@ class TimeInSessions(FigureMetric):
 def time_in_sessions(whole: FigureMetric) -> FigureMetric:
     return TimeInSessions(
         noun=PER_CALL.name,
-        effort=whole.effort,
+        effort=replace(whole.effort, in_turns=True),
         figures=(PER_CALL, *whole.figures),
         phrases=PHRASES,
         is_speed=True,

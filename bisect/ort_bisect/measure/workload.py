@@ -58,9 +58,10 @@ class Workload:
 
 
 def _stages(plan: Plan, models: tuple[str, ...], *, times_loading: bool) -> Workload:
-    runs_user_code = any(stage.function for stage in plan.stages)
     devices = frozenset(BY_PROVIDER[name] for stage in plan.stages for name in stage.providers if name in BY_PROVIDER)
-    needs = Needs(tuple(plan.packages), runs_user_code, devices=devices, models=models, times_loading=times_loading)
+    needs = Needs(
+        tuple(plan.packages), plan.runs_user_code, devices=devices, models=models, times_loading=times_loading
+    )
     return Workload(plan, needs)
 
 

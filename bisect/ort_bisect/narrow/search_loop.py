@@ -18,11 +18,12 @@ from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
 from ort_bisect.progress import rough_duration
 from ort_bisect.search import Block, Build, Line, Measure, Observations, Purpose, outlook, probes
+from ort_bisect.search.comparison import as_sought, in_shared_rounds
 from ort_bisect.search.model import IDLE_WEIGHT, WHEEL_COST, FailureRates, Gap, build_cost
 from ort_harness.errors import OutOfTime
 
 BUILDS_TO_ASK_FOR = 3
-SECONDS_OF_A_TURN = 10
+SECONDS_TO_KEEP_THE_MACHINE = 10
 
 Decided = TypeVar("Decided")
 
@@ -68,7 +69,7 @@ class SearchLoop:
         self._gaps: Sequence[Gap] = [(0, len(trials) - 1)]
         self._is_checking = False
         self._not_lean: set[int] = set()
-        self._downloads, self._turn, self._turn_ends = ExitStack(), ExitStack(), -math.inf
+        self._downloads, self._machine, self._kept_until = ExitStack(), ExitStack(), -math.inf
         self._price()
 
     def run(
@@ -85,7 +86,7 @@ class SearchLoop:
                 if not isinstance(action, Build | Measure):
                     return action
                 try:
-                    self._take_turn(action)
+                    self._keep_the_machine(action)
                     if isinstance(action, Build):
                         self._build(action)
                     else:
@@ -93,7 +94,7 @@ class SearchLoop:
                 except OutOfTime:
                     self._seen.out_of_time = True
         finally:
-            self._turn.close()
+            self._machine.close()
             self._downloads.close()
             if self._queue:
                 self._queue.keep_only([])
@@ -142,16 +143,16 @@ class SearchLoop:
             builds = self._sampler.installer.builds
             seen.unaffordable |= {at for at in self._not_lean if not builds.can_be_had(self._trials[at].target)}
 
-    def _take_turn(self, action: Build | Measure) -> None:
+    def _keep_the_machine(self, action: Build | Measure) -> None:
         """Single rounds keep the machine for a while, or each would wait for a whole block of another command."""
         is_single = isinstance(action, Measure) and action.rounds == 1 and not self._queue
-        if is_single and time.monotonic() < self._turn_ends:
+        if is_single and time.monotonic() < self._kept_until:
             return
-        self._turn.close()
-        self._turn_ends = -math.inf
+        self._machine.close()
+        self._kept_until = -math.inf
         if is_single:
-            self._turn.enter_context(self._sampler.quiet_machine())
-            self._turn_ends = time.monotonic() + SECONDS_OF_A_TURN
+            self._machine.enter_context(self._sampler.quiet_machine())
+            self._kept_until = time.monotonic() + SECONDS_TO_KEEP_THE_MACHINE
 
     def _build(self, action: Build) -> None:
         self._gaps, self._is_checking = action.gaps, action.is_later_check
@@ -176,13 +177,14 @@ class SearchLoop:
         self._downloads.enter_context(self._sampler.installer.catalog.fetching_ahead(wheels))
 
     def _measure(self, action: Measure) -> None:
-        if action.purpose not in (Purpose.SEARCH, Purpose.GLIMPSE):
+        if action.purpose != Purpose.SEARCH:
             # Verdicts come from a quiet machine.
             self._downloads.close()
         if action.purpose == Purpose.CONFIRM:
             self._gaps, self._is_checking = [(action.positions[0], action.positions[-1])], False
         if action.purpose != Purpose.COMPARE:
             self._show_outlook(confirming=action.purpose == Purpose.CONFIRM)
+        self._sampler.is_quick = not self._queue and (self._sampler.is_quick or not self._log.samples())
         usable = self._seen.ready - self._seen.untestable or action.positions
         ends = self._trials[min(usable)], self._trials[max(usable)]
         well, ill = reversed(ends) if self._line.find_fix else ends
@@ -192,6 +194,15 @@ class SearchLoop:
             if values is None:
                 return
             self._seen.blocks.append(Block(action.purpose, action.positions, values))
+        if action.purpose.may_find_no_change and len(self._seen.blocks) == 1 and not self._line.outcomes:
+            # A slowdown may take a while to show, so short processes never pass a candidate.
+            self._sampler.is_quick &= self._shows_the_change(self._seen.blocks[0])
+
+    def _shows_the_change(self, block: Block) -> bool:
+        if block.purpose == Purpose.ENDS:
+            return as_sought(self._line, self._seen, Purpose.ENDS, block.positions).looks_worse
+        pairs = ((block.positions[0], other) for other in block.positions[1:])
+        return all(in_shared_rounds([block], pair, self._line.min_effect).looks_worse for pair in pairs)
 
     def _show_outlook(self, *, confirming: bool = False) -> None:
         if not self._log.samples():

@@ -21,11 +21,13 @@ from ort_bisect.search.trend import Standings
 from ort_builds.errors import BadCandidate
 from ort_harness.errors import OutOfTime
 
-ROUNDS = 4
+ROUNDS = FEWEST_SAMPLES
 MORE_ROUNDS_FOR_A_BRIDGE = 4
 PASSES_OF_THE_BEST = 12
 """Where the metric is an outcome, since a failure may come only now and then."""
 INSTALLED_AT_ONCE = 8
+FAITHFUL = 3
+"""Times the smallest effect: how far short processes may be from full ones, noise included."""
 
 
 class ReleaseSurvey:
@@ -38,10 +40,12 @@ class ReleaseSurvey:
         self._rounds: list[tuple[Purpose, dict[Trial, float]]] = []
 
     def run(self) -> None:
+        self._sampler.is_quick = True
         try:
             self._first_round()
             if self.goal.is_about_outputs and (running := self.running):
                 require_comparable_outputs(running[0], running[-1], self.log)
+            self._check_quick_processes()
             self._lay_bridges()
             for done in range(1, ROUNDS):
                 self._show_outlook(ROUNDS - done)
@@ -124,6 +128,20 @@ class ReleaseSurvey:
                 for trial in alike:
                     self._sampler.rule_out(trial, error)
 
+    def _check_quick_processes(self) -> None:
+        """A slowdown may take a while to show. If full processes set the ends otherwise apart, all start again."""
+        ends = [*self.running[:1], *self.running[1:][-1:]]
+        if not self.goal.metric.quick_effort or len(ends) < 2:
+            return
+        (_, quick), full = self._rounds[0], dict[Trial, float]()
+        self._sampler.is_quick = False
+        self._measure(ends, Purpose.TREND, full)
+        errors = [full[end] - quick[end] for end in ends if end in full]
+        self._sampler.is_quick = max(errors, default=0) - min(errors, default=0) < FAITHFUL * self.goal.min_effect
+        if not self._sampler.is_quick:
+            self._round(self.line, Purpose.TREND)
+            del self._rounds[0]
+
     def _lay_bridges(self) -> None:
         for old, new in pairwise(self.running):
             bridge = replace(old, python=new.python, suffix=f" (Python {dotted(new.python)})")
@@ -134,8 +152,8 @@ class ReleaseSurvey:
     def _collect_outputs(self) -> None:
         """A timed process keeps none."""
         running = list(filter(self.runs, self.line))
-        for trial in running[1:]:
-            self._sampler.collect_outputs(self.goal.metric, running[0], trial)
+        if running:
+            self._sampler.collect_outputs(self.goal.metric, *running)
 
     def _try_the_best(self) -> None:
         def passes(trial: Trial) -> int:

@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Container, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
@@ -26,7 +25,6 @@ SHARE_LEFT_BY_A_CURE = 0.1
 MOST_LOOKS = 4
 LEAST_NOISE = 0.02
 LARGEST_SPIKE = 0.4
-SECONDS_FOR_A_LARGE_STEP = 0.1
 FEWEST_ROUNDS = 4
 """Fewer give no interval."""
 
@@ -47,7 +45,7 @@ class ByFigure(RemedyCheck):
     ) -> dict[Trial, float]:
         """Noise only adds to a figure, so each is judged by its least. Only those in doubt get another look."""
         if not (self._looks(self.good) and self._looks(self.bad)):
-            self._look_at_the_sides()
+            self.one_round([self.good, self.bad], Purpose.LOOK)
         reference, in_doubt = self.good if must_cure else self.bad, list(trials)
         slack = max(self._tolerance, min(2 * self._noise, self._size / 2))
         needed = self._size - slack if must_cure else self._least_gain
@@ -125,13 +123,6 @@ class ByFigure(RemedyCheck):
         """The two sides may differ in their outputs too. That is a finding, and either side's will do."""
         return self.same_outputs(self.change.good, trial) or self.same_outputs(self.change.bad, trial)
 
-    def _look_at_the_sides(self) -> None:
-        """A large regression of one stage can be confirmed in shorter processes. A pipeline needs time to fill."""
-        badness = self.one_round([self.good, self.bad], Purpose.LOOK)
-        is_plain = badness[self.bad] - badness[self.good] > max(LARGEST_SPIKE, self._size / 2)
-        if is_plain and self.metric.glimpse_effort and len(self.bad.workload.plan.stages) == 1:
-            self.metric = replace(self.metric, effort=replace(self.metric.effort, seconds=SECONDS_FOR_A_LARGE_STEP))
-
     def _looks(self, trial: Trial) -> list[float]:
         """The badness of each look so far. It is infinite for a trial that does not run."""
         if self.log.is_untestable(trial):
@@ -141,7 +132,7 @@ class ByFigure(RemedyCheck):
 
 def _size(change: Change, metric: FigureMetric, log: TrialLog) -> float:
     """The change between the two ends, which may differ by more or less than the step does."""
-    rounds = log.full_rounds(change.good, change.bad) or log.rounds(change.good, change.bad)
+    rounds = log.rounds(change.good, change.bad)
     return (
         PairComparison(*metric.badness_by_side(rounds), change.goal.min_effect).change if rounds else change.magnitude
     )

@@ -15,7 +15,7 @@ from ort_bisect.remedies.by_outcome import ByOutcome
 from ort_bisect.remedies.checks import RemedyCheck
 from ort_bisect.remedies.of_releases import ReleaseSearch
 from ort_bisect.remedies.of_settings import SettingSearch
-from ort_bisect.search import Answer, Purpose
+from ort_bisect.search import Answer
 from ort_common.sentences import say
 from ort_harness.errors import OutOfTime
 from ort_profiles.records import Remedy
@@ -66,13 +66,10 @@ class RemedyFinder:
 
     def _search(self, check: RemedyCheck, settings: SettingSearch, releases: ReleaseSearch) -> None:
         """Few settings bear on scheduling, so a later release is then the likelier remedy."""
-        log, budget = self._log, self._budget
+        budget = self._budget
         searches = [settings.search, releases.search] if releases.releases else [settings.search]
         *first, last = reversed(searches) if settings.is_of_scheduling else searches
         with suppress(OutOfTime), budget.within(self._seconds()):
-            for side in (each for each in check.change.sides if not log.have_run(each) and not log.failures(each)):
-                # The search may have had only glimpses of an end, which show no outputs or settings.
-                check.one_round([side], Purpose.REMEDY)
             for search in first:
                 with suppress(OutOfTime), budget.within(SHARE_OF_THE_FIRST * budget.seconds_left):
                     search()

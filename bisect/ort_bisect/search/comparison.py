@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from ort_bisect.search import evidence
-from ort_bisect.search.model import Answer, Block, Floats, Found, Gap, Line, Observations, Purpose
+from ort_bisect.search.model import ROUNDS_PER_BLOCK, Answer, Block, Floats, Found, Gap, Line, Observations, Purpose
 
 # The risks. Two sides that do not overlap at all need five rounds for the first, and one round less for each next.
 PROOF = 1 / 100
@@ -30,6 +30,8 @@ ROUNDS_FOR_A_SIDE_QUESTION = 20
 """What is spent on a question that the verdict can do without."""
 MOST_ROUNDS_TO_STAND_APART = 16
 """The precedence test is asked no more often, so that it keeps its risk."""
+ROUNDS_TO_STAND_APART, ROUNDS_TO_WIN_A_BET = 5, 8
+"""The fewest with which each test can give a proof."""
 CLEAR_GAP = 0.05
 LAST_LOOK_SHARE = 0.1
 """Of the risk."""
@@ -119,6 +121,22 @@ class PairComparison:
     def is_worth_a_side_question(self) -> bool:
         """Whether a question that the verdict can do without may have another round."""
         return self.rounds < ROUNDS_FOR_A_SIDE_QUESTION
+
+    @property
+    def looks_worse(self) -> bool:
+        """Whether the estimate has the effect, and every round half of it. It is no proof."""
+        return self.rounds > 1 and self.change >= self.effect and (self.after - self.before).min() > self.effect / 2
+
+    @property
+    def rounds_to_add(self) -> int:
+        """How many to take before asking again. Rounds that run together share the machine's ups and downs."""
+        if not self.rounds:
+            return ROUNDS_PER_BLOCK
+        if self.rounds < ROUNDS_TO_STAND_APART and abs(self.change) >= self.effect:
+            return ROUNDS_TO_STAND_APART - self.rounds
+        if self.rounds < ROUNDS_TO_WIN_A_BET:
+            return ROUNDS_TO_WIN_A_BET - self.rounds
+        return ROUNDS_PER_BLOCK
 
     @property
     def looks_flat(self) -> bool:

@@ -9,13 +9,13 @@ import numpy as np
 
 from ort_bisect.search import lasting, probes
 from ort_bisect.search.belief import Belief, believe
-from ort_bisect.search.comparison import HINT, Judgement, as_measured, as_sought
+from ort_bisect.search.comparison import HINT, ROUNDS_TO_STAND_APART, Judgement, as_measured, as_sought
 from ort_bisect.search.levels import Levels, fit_levels
 from ort_bisect.search.model import (
     ROUNDS_PER_BLOCK,
-    WHEEL_COST,
     Action,
     Answer,
+    Build,
     Conclusion,
     Found,
     Gap,
@@ -27,8 +27,13 @@ from ort_bisect.search.model import (
 
 NEGLIGIBLE_CHANCE = 0.02
 WORTH_MENTIONING = 0.1
+WORTH_A_FURTHER_SEARCH = 0.4
 WORTH_CONFIRMING = 0.6
+LIKELY = 0.9
 SURE_ENOUGH_TO_REPORT = 0.995
+ALWAYS_WORTH_FOLLOWING = math.log(1.15)
+SHARE_WORTH_FOLLOWING = 0.07
+"""Of the largest step. A further one that is smaller than both is only mentioned."""
 BLOCK_PROCESSES = 3 * ROUNDS_PER_BLOCK
 BLOCKS_TO_PLACE_A_CANDIDATE = 3
 MOST_SAMPLES = 600
@@ -47,8 +52,8 @@ class FigureSearch:
 
     def decide(self) -> Action:
         # A hint is enough to go on among wheels, since what is found will be confirmed. Builds need proof.
-        is_among_wheels = self.line.costs.max() <= WHEEL_COST
-        has_hint = is_among_wheels and as_sought(self.line, self.seen, Purpose.ENDS, self.ends, HINT).is_worse
+        hint = as_sought(self.line, self.seen, Purpose.ENDS, self.ends, HINT)
+        has_hint = self.line.is_of_wheels and (hint.looks_worse or hint.is_worse)
         if not has_hint and (ends := self._judge_ends()) != Judgement.WORSE:
             return self._without_steps(ends)
         if self.seen.out_of_time:
@@ -63,7 +68,8 @@ class FigureSearch:
         return as_sought(self.line, self.seen, Purpose.CONFIRM, gap).judgement
 
     def _more_pairs(self, purpose: Purpose, positions: tuple[int, ...]) -> Measure:
-        return Measure(purpose, positions, 1 + len(self.seen.rounds(purpose, positions)) // 20)
+        so_far = as_sought(self.line, self.seen, purpose, positions)
+        return Measure(purpose, positions, 1 + so_far.rounds // 20, so_far.rounds_to_add)
 
     def _from_pairs(self, purpose: Purpose, positions: tuple[int, ...]) -> Found | None:
         return as_measured(self.line, self.seen, purpose, positions)
@@ -80,7 +86,11 @@ class FigureSearch:
             return None
         ordered = sorted([*self.measured, *new])
         around = {each for p in new for each in ordered[max(0, ordered.index(p) - 1) : ordered.index(p) + 2]}
-        return Measure(Purpose.SEARCH, tuple(sorted(around)))
+        if not self.line.is_of_wheels:
+            return Measure(Purpose.SEARCH, tuple(sorted(around)))
+        # One that is known ties the new ones to the rest. Where that leaves a doubt, more rounds follow.
+        anchor = max(sorted(around - new), key=lambda at: self.levels.samples[self.measured.index(at)])
+        return Measure(Purpose.SEARCH, tuple(sorted({anchor, *new})), rounds=1)
 
     @cached_property
     def measured(self) -> list[int]:
@@ -96,17 +106,29 @@ class FigureSearch:
         return believe(self.line, self.levels)
 
     @cached_property
+    def main_step(self) -> float:
+        """Among wheels, the size of the largest step that is all but certain. Zero if there is none."""
+        sure = self.belief.chance_above(self.effect) > LIKELY
+        sure &= [gap[1] not in self.line.seams for gap in self.belief.gaps]
+        return float(self.belief.sizes()[sure].max(initial=0)) if self.line.is_of_wheels else 0
+
+    @property
+    def worth_following(self) -> float:
+        """The smallest further step that is searched for."""
+        return max(self.effect, min(ALWAYS_WORTH_FOLLOWING, SHARE_WORTH_FOLLOWING * self.main_step))
+
+    @cached_property
     def chances(self) -> dict[Gap, float]:
         """For the gaps that are still in question, the chance of a step.
 
         A step counts as there above half the smallest effect, and as absent below most of it. The two overlap, so
         that a step of any size is settled in the end.
         """
-        there, counts = self.belief.chance_above(self.effect / 2), self.belief.chance_above(0.8 * self.effect)
+        there, counts = self.belief.chance_above(self.effect / 2), self.belief.chance_above(0.8 * self.worth_following)
         return {
             gap: float(there[index])
             for index in np.argsort(-self.belief.sizes())
-            if counts[index] > NEGLIGIBLE_CHANCE
+            if counts[index] > (WORTH_A_FURTHER_SEARCH if self.main_step else NEGLIGIBLE_CHANCE)
             and (gap := self.belief.gaps[index])[1] not in self.line.seams
             and self._confirmation(gap) in (Judgement.UNDECIDED, Judgement.TOO_NOISY)
             and not self._is_undone(gap)
@@ -115,11 +137,15 @@ class FigureSearch:
     @cached_property
     def falls(self) -> dict[Gap, float]:
         """For the gaps that may hold a change the other way, the chance of that."""
-        there, counts = self.belief.chance_below(-self.effect / 2), self.belief.chance_below(-0.8 * self.effect)
+        there, counts = (
+            self.belief.chance_below(-self.effect / 2),
+            self.belief.chance_below(-0.8 * self.worth_following),
+        )
         return {
             gap: float(there[index])
             for index, gap in enumerate(self.belief.gaps)
-            if counts[index] > WORTH_MENTIONING and gap[1] not in self.line.seams
+            if counts[index] > (WORTH_A_FURTHER_SEARCH if self.main_step else WORTH_MENTIONING)
+            and gap[1] not in self.line.seams
         }
 
     @cached_property
@@ -139,8 +165,10 @@ class FigureSearch:
         for gap, chance in self.chances.items():
             options = probes.buildable(gap, self.seen)
             if not len(options) and chance > WORTH_CONFIRMING:
-                has_patience = len(self.seen.rounds(Purpose.CONFIRM, gap)) < 2 * self._most_samples()
-                if self._confirmation(gap) == Judgement.UNDECIDED and has_patience and not to_cut:
+                rounds = len(self.seen.rounds(Purpose.CONFIRM, gap))
+                if not rounds and chance > LIKELY and not to_cut:
+                    return Measure(Purpose.CONFIRM, gap, rounds=ROUNDS_TO_STAND_APART)
+                if self._confirmation(gap) == Judgement.UNDECIDED and rounds < 2 * self._most_samples() and not to_cut:
                     return self._more_pairs(Purpose.CONFIRM, gap)
             elif len(options) and self._is_time_to_build(gap, chance, float(self.line.costs[options].min())):
                 to_cut.append(gap)
@@ -150,11 +178,29 @@ class FigureSearch:
         to_cut += [
             gap for gap in self._undoing_a_part() if gap not in doubtful and len(probes.buildable(gap, self.seen))
         ]
+        if to_cut and self.line.checks_later and self.line.is_of_wheels:
+            return self._next_releases(to_cut)
         if to_cut:
             return probes.choose_builds(self.line, self.seen, to_cut)
         if doubtful:
             return self._measure_around(max(doubtful, key=lambda gap: self.chances.get(gap, 0)))
         return None
+
+    def _next_releases(self, gaps: list[Gap]) -> Build:
+        cuts = [cut for gap in gaps for cut in self._next_release(gap)]
+        halves = (gaps[0][0], cuts[0]), (cuts[0], gaps[0][1])
+        ahead = [
+            *(cut for half in halves for cut in self._next_release(half)),
+            *lasting.untried(self.line, self.seen, gaps[0]),
+        ]
+        return Build(tuple(cuts), tuple(gaps), tuple(ahead))
+
+    def _next_release(self, gap: Gap) -> list[int]:
+        """One, if the gap has any. Most steps come with a new branch, and those after a step must be tried anyway."""
+        inside: list[int] = probes.buildable(gap, self.seen).tolist()
+        if branches := [position for position in inside if position not in self.line.patches]:
+            return [branches[len(branches) // 2]]
+        return inside[len(inside) // 2 :][:1] if gap[1] in self.line.patches else inside[-1:]
 
     def _undoing_in_doubt(self) -> Iterator[Gap]:
         """Falls that are not certain, and those that might undo either of two rises, so that their sizes must tell."""
@@ -226,6 +272,8 @@ class FigureSearch:
         reversals = [self._from_levels(gap) for gap, chance in self.falls.items() if chance > SURE_ENOUGH_TO_REPORT]
         undone = [rise for rise in self.rises.values() if not rise.lasting and abs(rise.change) >= self.effect]
         possible = [gap for gap, chance in self.chances.items() if chance > WORTH_MENTIONING]
+        possible += self._too_small_to_follow()
+        unseen = 4 * self.levels.spread if self.main_step and len(self.measured) > 2 else 0
         unsettled = [gap for gap in possible if not any(s.gap[0] <= gap[0] < s.gap[1] for s in steps)]
         return Conclusion(
             Answer.STEPS,
@@ -235,8 +283,14 @@ class FigureSearch:
             unchecked=lasting.unchecked(self.line, self.seen, min(step.gap for step in steps)),
             reversals=tuple(found for found in reversals if abs(found.change) >= self.effect),
             creeps=self._creeps([found.gap for found in (*steps, *undone, *reversals)]),
-            unsettled=tuple(sorted(unsettled)),
+            unsettled=tuple(sorted(set(unsettled))),
+            unseen_below=unseen if unseen > 2 * self.effect else 0,
         )
+
+    def _too_small_to_follow(self) -> list[Gap]:
+        chances = zip(self.belief.gaps, self.belief.chance_above(self.effect), strict=True)
+        likely = [gap for gap, chance in chances if chance > LIKELY and gap in self.rises and not self._is_undone(gap)]
+        return [gap for gap in likely if self._confirmation(gap) == Judgement.UNDECIDED]
 
     def _with_undone_part(self, step: Found) -> Found:
         rise = self.rises.get(step.gap)

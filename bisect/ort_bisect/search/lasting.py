@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ort_bisect.search.model import Build, Found, Gap, Line, Observations
 
-CHECKED_AT_ONCE = 6
+CHECKED_AT_ONCE = 16
 
 
 def cancel_out(changes: Sequence[Found], sign: int, min_effect: float) -> dict[Gap, Found]:
@@ -49,4 +49,7 @@ def check_later(line: Line, seen: Observations, step: Gap) -> Build | None:
 
 def untried(line: Line, seen: Observations, step: Gap) -> list[int]:
     later = set(range(step[1], len(line.costs))) if line.checks_later else set()
+    if not line.outcomes:
+        # Timing them all would double the search, and a fix in a patch release alone does not reach later versions.
+        later -= line.patches
     return sorted(later - seen.untestable - seen.unaffordable - set(seen.measured()), reverse=True)

@@ -18,16 +18,15 @@ class Purpose(StrEnum):
     SEARCH = "search"
     CONFIRM = "confirm"
     COMPARE = "compare"
-    GLIMPSE = "glimpse"
-    """A short process that only has to tell the two sides of a large step apart."""
     TREND = "trend"
     LOOK = "look"
-    """A glimpse of an experiment, which may explain a change or lead to a remedy."""
+    """A first look at an experiment, which may explain a change or lead to a remedy."""
     REMEDY = "remedy"
 
     @property
-    def is_glimpse(self) -> bool:
-        return self in (Purpose.GLIMPSE, Purpose.LOOK)
+    def may_find_no_change(self) -> bool:
+        """Whether its samples should then show what else differs, such as a leak."""
+        return self in (Purpose.ENDS, Purpose.COMPARE)
 
     @property
     def is_an_experiment(self) -> bool:
@@ -69,6 +68,10 @@ class Line:
     """Whether every candidate after a step is tried. Nothing less can show that none of them undoes it."""
     patches: frozenset[int] = frozenset()
     """Releases that come from the same branch as the one before them."""
+
+    @property
+    def is_of_wheels(self) -> bool:
+        return bool(self.costs.max() <= WHEEL_COST)
 
 
 @dataclass(frozen=True)

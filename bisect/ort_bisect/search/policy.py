@@ -1,11 +1,8 @@
 """The search's next action."""
 
-from dataclasses import replace
-
 from ort_bisect.search import probes
 from ort_bisect.search.figures import FigureSearch
-from ort_bisect.search.large_steps import LargeStepSearch, is_careful
-from ort_bisect.search.model import WHEEL_COST, Action, Answer, Build, Conclusion, Line, Measure, Observations, Purpose
+from ort_bisect.search.model import Action, Answer, Build, Conclusion, Line, Observations
 from ort_bisect.search.outcomes import decide_outcomes
 
 
@@ -24,22 +21,10 @@ def decide(line: Line, seen: Observations) -> Action:
             return Conclusion(Answer.NONE)
         is_spent = seen.out_of_time or seen.unaffordable
         return _further_out(line, seen, known) or Conclusion(Answer.OUT_OF_BUDGET if is_spent else Answer.UNTESTABLE)
-    action = decide_outcomes(line, seen, ends) if line.outcomes else _decide_figures(line, seen, ends)
+    action = decide_outcomes(line, seen, ends) if line.outcomes else FigureSearch(line, seen, ends).decide()
     if isinstance(action, Conclusion) and action.answer in (Answer.NONE, Answer.OPPOSITE):
         return _further_out(line, seen, known) or action
     return action
-
-
-def _decide_figures(line: Line, seen: Observations, ends: tuple[int, ...]) -> Action:
-    """Releases are first searched the quick way. The careful search never hands back, and uses no glimpse."""
-    is_of_releases = line.checks_later and line.costs.max() <= WHEEL_COST
-    if is_of_releases and not is_careful(seen):
-        if action := LargeStepSearch(line, seen, ends).decide():
-            return action
-        if any(block.purpose != Purpose.ENDS for block in seen.blocks) and not seen.out_of_time:
-            return Measure(Purpose.SEARCH, tuple(sorted(seen.ready - seen.untestable)))
-    blocks = [block for block in seen.blocks if block.purpose != Purpose.GLIMPSE]
-    return FigureSearch(line, replace(seen, blocks=blocks), ends).decide()
 
 
 def _further_out(line: Line, seen: Observations, known: list[int]) -> Build | None:

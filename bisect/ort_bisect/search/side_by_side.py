@@ -1,10 +1,7 @@
 """Judges each position against the first, in blocks that hold every position still in question."""
 
 from ort_bisect.search.comparison import Judgement, in_shared_rounds
-from ort_bisect.search.model import ROUNDS_PER_BLOCK, Conclusion, Line, Measure, Observations, Purpose
-
-ROUNDS_NEAR_STANDING_APART = (4, 5)
-"""After these, a single round may be enough."""
+from ort_bisect.search.model import Conclusion, Line, Measure, Observations, Purpose
 
 
 def decide_side_by_side(line: Line, seen: Observations) -> Measure | list[Conclusion]:
@@ -12,5 +9,4 @@ def decide_side_by_side(line: Line, seen: Observations) -> Measure | list[Conclu
     undecided = [at for at, each in comparisons.items() if each.judgement == Judgement.UNDECIDED]
     if not undecided or seen.out_of_time:
         return [Conclusion(each.final_judgement.value, each.found((0, at))) for at, each in comparisons.items()]
-    is_close = comparisons[undecided[-1]].rounds in ROUNDS_NEAR_STANDING_APART
-    return Measure(Purpose.COMPARE, (0, *undecided), rounds=1 if is_close else ROUNDS_PER_BLOCK)
+    return Measure(Purpose.COMPARE, (0, *undecided), rounds=min(comparisons[at].rounds_to_add for at in undecided))

@@ -130,7 +130,7 @@ def _from_samples_at_hand(name: CheckName, change: Change, log: TrialLog) -> Che
     """Every timed process yields its load time and memory too, if more roughly than one that is there for them."""
     metric = load_metric(METRIC_OF_CHECK[name])
     assert isinstance(metric, FigureMetric)
-    rounds = [pair for pair in log.full_rounds(change.good, change.bad) if all(map(metric.is_in, pair))]
+    rounds = [pair for pair in log.rounds(change.good, change.bad) if all(map(metric.is_in, pair))]
     if not (rounds and change.goal.figure) or metric.is_speed:
         return _result(name, CheckStatus.UNCHECKED, NOT_MEASURED)
     level = float(np.median([metric.total(before.figures) for before, _ in rounds]))

@@ -40,7 +40,7 @@ def is_intact(folder: Path, *, thoroughly: bool = False) -> bool:
         for name, (size, changed_at, sha256) in json.loads((folder / FILE).read_bytes()).items():
             found = (path := folder / name).stat()
             must_read = thoroughly or found.st_mtime_ns != changed_at
-            if found.st_size != size or (must_read and file_sha256(path) != sha256):
+            if found.st_size != size or (must_read and recent_sha256(path) != sha256):
                 return False
     except (OSError, ValueError):
         return False

@@ -15,7 +15,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from ort_builds.cache.entries import COMPLETE, file_sha256, fingerprint
-from ort_builds.cache.inventory import is_intact
+from ort_builds.cache.inventory import is_intact, recent_sha256
 from ort_builds.credentials import CredentialMask
 from ort_builds.errors import BadCandidate, Untestable
 from ort_builds.index.catalog import Catalog
@@ -155,7 +155,7 @@ class Environments:
 
     def _name(self, wheel: Path) -> str:
         return fingerprint(
-            file_sha256(wheel), wheel.name, self.python, [(each, each.commands) for each in self.layers()]
+            recent_sha256(wheel), wheel.name, self.python, [(each, each.commands) for each in self.layers()]
         )
 
     @cached_property

@@ -13,8 +13,9 @@ from unearth import Link
 from unearth.auth import MultiDomainBasicAuth
 from unearth.fetchers import PyPIClient
 
-from ort_builds.cache.entries import Cache, file_sha256, fingerprint
+from ort_builds.cache.entries import Cache, fingerprint
 from ort_builds.cache.files import replacing
+from ort_builds.cache.inventory import recent_sha256
 from ort_builds.credentials import without_credentials
 from ort_builds.errors import Unavailable
 from ort_builds.index.settings import IndexConfig
@@ -56,7 +57,7 @@ def is_whole(path: Path, sha256: str | None = None) -> bool:
     if not sha256 and path.with_name(_CHECKSUM).exists():
         sha256 = path.with_name(_CHECKSUM).read_text(errors="replace")
     if sha256:
-        return file_sha256(path) == sha256
+        return recent_sha256(path) == sha256
     # 0.1.0 kept no checksum.
     return path.suffix != ".whl" or zipfile.is_zipfile(path)
 

@@ -40,6 +40,11 @@ def describe() -> dict[str, str]:
     return {"gpu": pynvml.nvmlDeviceGetName(_device()), "driver": pynvml.nvmlSystemGetDriverVersion()}
 
 
+def free_memory() -> int:
+    """In bytes. Zero if NVML does not say."""
+    return int(_if_supported(lambda: pynvml.nvmlDeviceGetMemoryInfo(_device()).free) or 0)
+
+
 @contextmanager
 def watch(*, enabled: bool) -> Iterator[list[Reading]]:
     """A list that fills while the block runs. Its first reading is from before the block."""

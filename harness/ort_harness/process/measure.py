@@ -26,6 +26,7 @@ from ort_harness.outputs.collected import pipeline_outputs
 from ort_harness.outputs.comparing import Outputs
 from ort_harness.plan import Plan
 from ort_harness.process import gpu, page_cache
+from ort_harness.process.coexistence import Holdings, calls_can_take_turns
 from ort_harness.process.engine_cache import with_engine_cache
 from ort_harness.process.gpu import Reading
 from ort_harness.process.piped_input import Feed, PipedInput
@@ -95,6 +96,8 @@ class Measurement:
     """The most seconds that the process went without progress: a yardstick for calling another one hung."""
     may_have_waited: bool = False
     """Whether it was the first to read some piped input, so that its times may include a wait for that."""
+    can_take_turns: bool = False
+    """Whether it has shown that another process like it could run in turns with it."""
 
 
 def measure(
@@ -116,21 +119,36 @@ def measure(
         page_cache.evict([*runtime.root.rglob("*.so*"), *filter(None, [runtime.library])])
     env = _variables(plan, runtime)
     job = as_job(with_engine_cache(plan, runtime.root, env), effort, inspect=inspect, profile=bool(profile_into))
+    seat = job["seat"] = str(limits.seat.folder) if limits.seat and effort.in_turns else None
     keep = _what_a_program_keeps(effort, inspect)
     with tempfile.TemporaryDirectory(prefix="ort-bisect-") as scratch:
         folder = profile_into or Path(scratch)
         if plan.command:
             program.hook_environment(runtime.root)
-            job["hook"] = program.hook_variables(plan, folder, profile=job["profile"], keep=keep, quota=effort.quota)
+            job["hook"] = program.hook_variables(
+                plan,
+                folder,
+                profile=job["profile"],
+                keep=keep,
+                quota=effort.quota,
+                seat=seat,
+                without_waits=effort.without_waits,
+            )
         (folder / "job.json").write_text(json.dumps(job))
         command = [*wrapper, *_launch(runtime, folder)]
         if _may_load_another_ort(plan) and not wrapper:
             env |= loader_variables(folder)
+        holdings, started_ns = Holdings(folder), time.time_ns()
+        if limits.seat and plan.runs_user_code:
+            limits.seat.on_wait = holdings.look
         with gpu.watch(enabled=effort.gpu_readings) as readings:
             finished, feed, stages = _run(command, env, plan, runtime, folder, limits)
-        result = _result(folder, finished)
+        result, can_take_turns = _result(folder, finished), bool(seat) and not holdings.are_shared
         if plan.command:
             figures = _command_figures(plan, runtime, result, finished, folder)
+            figures["time"] -= sum(end - start for start, end in limits.pauses)
+            needs_the_pipe = bool(runtime.piped_input and runtime.piped_input.is_partly_read)
+            can_take_turns = can_take_turns and not needs_the_pipe and calls_can_take_turns(stages.values(), started_ns)
             result = program.measured(stages, figures, effort.quota)
             if keep == "outputs":
                 result |= program.kept_outputs(stages, folder, finished.stdout, effort.quota)
@@ -142,7 +160,8 @@ def measure(
             result["outputs"] = pipeline_outputs(plan, folder) if inspect else None
     if readings:
         result["figures"]["gpu_memory"] = max(each.memory_bytes for each in readings) - readings[0].memory_bytes
-    variables = {f"env.{name}": env[name] for name in THREAD_VARIABLES + GPU_VARIABLES if name in env}
+    given = {**os.environ, **plan.env}
+    variables = {f"env.{name}": given[name] for name in THREAD_VARIABLES + GPU_VARIABLES if name in given}
     result["settings"] = without_incidental(result["settings"]) | variables
     complaint = _provider_complaint(finished)
     return Measurement(
@@ -152,6 +171,7 @@ def measure(
         warnings=warnings_in(finished.stderr, finished.stdout),
         longest_silence=finished.longest_silence,
         may_have_waited=feed.may_have_waited,
+        can_take_turns=can_take_turns,
     )
 
 
@@ -172,10 +192,10 @@ def _run(
             finished = run_watched(command, env, plan.folder, folder, callers, limits, feed)
     finally:
         require_room(folder)
-        if plan.command or any(stage.function for stage in plan.stages):
+        if plan.runs_user_code:
             require_intact(runtime.is_intact())
         if plan.command:
-            stages = program.reported_stages(plan, folder)
+            stages = program.reported_stages(plan, folder, limits.pauses)
         if stages and runtime.written_models:
             runtime.written_models.check(list(stages.values()), started_ns, uses_onnx=has_loaded_onnx(folder))
     return finished, feed, stages
@@ -188,6 +208,7 @@ def as_job(plan: Plan, effort: Effort, *, inspect: bool = False, profile: bool =
         "effort": asdict(effort),
         "inspect": inspect,
         "profile": profile,
+        "seat": None,
         "device_types": {device.provider: _device_type(device) for device in DEVICES.values() if device.is_gpu},
     }
 
@@ -287,6 +308,9 @@ def _variables(plan: Plan, runtime: Runtime) -> dict[str, str]:
     # An inherited PYTHONPATH could put another onnxruntime or numpy first. A command may need it, and is checked.
     dropped = "PYTHONHOME" if plan.command else "PYTHON"
     env = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
+    if not plan.runs_user_code:
+        # Nothing multiplies matrices with numpy, whose threads would spin for a tenth of a second after its import.
+        env["OPENBLAS_NUM_THREADS"] = "1"
     env |= {"PYTHONHASHSEED": "0", **runtime.variables, **plan.env}
     env |= {"ORT_DISABLE_TELEMETRY": "1", "VIRTUAL_ENV": str(runtime.root)}
     _prepend(env, "PATH", [runtime.python.parent])

@@ -56,6 +56,11 @@ class PipedInput:
             return None
         return None if os.path.samestat(os.fstat(0), Path(os.devnull).stat()) else cls(0)
 
+    @property
+    def is_partly_read(self) -> bool:
+        """Only one process at a time can then be fed."""
+        return self._kept_bytes > 0 and not self._has_ended
+
     def close(self) -> None:
         self._closing.close()
 

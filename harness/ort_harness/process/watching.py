@@ -20,6 +20,7 @@ from ort_harness.errors import NO_STAGE, BadWorkload, OutOfTime, ProcessHung, St
 from ort_harness.failure import Failure, shortened
 from ort_harness.failure.messages import has_lost_a_worker, last_exception
 from ort_harness.process.piped_input import Feed
+from ort_harness.process.turns import Seat
 from ort_harness.program.servers import ADVICE, ServerWatch
 from ort_harness.runner.command import SUPERVISOR_VARIABLE
 from ort_harness.runner.pipeline import heartbeat
@@ -47,6 +48,19 @@ class Limits:
     """Whether to check if the command is a server. One that has ended on any candidate is none, and can only hang."""
     silence_after_error: float = math.inf
     """Stands in for `silence` once an exception has ended one of its threads or worker processes."""
+    seat: Seat | None = None
+    """Where it takes turns with other processes. Waiting for its turn is no silence."""
+
+    def clock(self) -> float:
+        return self.seat.clock() if self.seat else time.monotonic()
+
+    @property
+    def pauses(self) -> Sequence[tuple[int, int]]:
+        return self.seat.pauses if self.seat else ()
+
+    @property
+    def is_out_of_time(self) -> bool:
+        return time.monotonic() > self.deadline or bool(self.seat and self.seat.is_cancelled)
 
 
 @dataclass(frozen=True)
@@ -68,7 +82,7 @@ def run_watched(
     limits: Limits,
     feed: Feed | None = None,
 ) -> Finished:
-    if time.monotonic() > limits.deadline:
+    if limits.is_out_of_time:
         raise OutOfTime
     feed = feed or Feed()
     heartbeat_file = folder / heartbeat.FILE
@@ -86,26 +100,26 @@ def run_watched(
         stdout, stderr = _Tail(process.stdout), _Tail(process.stderr)
         exit_watch = threading.Thread(target=process.wait, daemon=True)
         exit_watch.start()
-        last_beats, last_change, longest_silence = heartbeat_file.read_bytes(), time.monotonic(), 0.0
-        last_input = last_change
+        last_beats, last_change, longest_silence = heartbeat_file.read_bytes(), limits.clock(), 0.0
+        last_input = time.monotonic()
         server = ServerWatch(process.pid, OWN_GENERATIONS) if limits.may_be_server and not stages else None
         while exit_watch.is_alive():
             exit_watch.join(WATCH_EVERY_SECONDS)
-            now, beats = time.monotonic(), heartbeat_file.read_bytes()
+            now, beats = limits.clock(), heartbeat_file.read_bytes()
             longest_silence = max(longest_silence, now - last_change)
             if beats != last_beats:
                 last_beats, last_change = beats, now
             silence = now - last_change
             if not exit_watch.is_alive():
                 break
-            if now > limits.deadline:
+            if limits.is_out_of_time:
                 raise OutOfTime
             last_input = max(last_input, feed.fed_at)
             if feed.is_dry and feed.is_awaited_by(_threads(process.pid)):
-                _wait_for_input(now - last_input, limits)
+                _wait_for_input(time.monotonic() - last_input, limits)
                 last_change, feed.may_have_waited = now, True
                 continue
-            last_input = now
+            last_input = time.monotonic()
             if server:
                 server.refuse_server()
             has_failed = silence > limits.silence_after_error and has_lost_a_worker(stderr.so_far())

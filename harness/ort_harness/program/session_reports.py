@@ -13,7 +13,7 @@ Times are `CLOCK_MONOTONIC` nanoseconds.
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -92,8 +92,8 @@ class ReportedSession:
         return Path(self.model) if Path(self.model).is_absolute() else None
 
 
-def read_sessions(folder: Path) -> list[ReportedSession]:
-    """In the order in which they were made."""
+def read_sessions(folder: Path, pauses: Sequence[tuple[int, int]] = ()) -> list[ReportedSession]:
+    """In the order in which they were made. Their clock stands still during the `pauses`."""
     facts: dict[int, dict[str, Any]] = {}
     loads: dict[int, list[tuple[int, int]]] = {}
     for told in _lines(folder):
@@ -120,8 +120,17 @@ def read_sessions(folder: Path) -> list[ReportedSession]:
     calls, sessions = _calls(folder), []
     for number in sorted(loads, key=lambda number: min(loads[number])):
         own = calls.get(number, np.empty((0, 3), np.int64))
-        sessions.append(ReportedSession(np.array(sorted(loads[number])), own[:, :2], own[:, 2], **facts[number]))
+        own_loads, own_calls = _without(pauses, np.array(sorted(loads[number]))), _without(pauses, own[:, :2])
+        sessions.append(ReportedSession(own_loads, own_calls, own[:, 2], **facts[number]))
     return sessions
+
+
+def _without(pauses: Sequence[tuple[int, int]], spans: TimeSpans) -> TimeSpans:
+    if not pauses:
+        return spans
+    paused_by_end = np.cumsum([end - start for start, end in pauses])
+    paused = np.column_stack([np.append(0, paused_by_end[:-1]), paused_by_end])
+    return spans - np.asarray(np.interp(spans, np.ravel(pauses), paused.ravel()), np.int64)
 
 
 def read_load_errors(folder: Path) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -26,6 +26,7 @@ Keep = Literal["inputs", "outputs", "growth"]
 HOOK_SITE = Path(__file__).parent.parent / "runner" / "hook" / "site"
 REPORTS = "reports"
 WARMUP_CALLS = 2
+TURN_NS = 25_000_000
 VARIABLES_FILE = "hook-variables"
 """For a child that is given none of its parent's variables. `ort_bisect_hook.py` reads it."""
 # Unlike PYTHONPATH, which scripts often set for themselves, this also reaches `python -I`.
@@ -50,7 +51,14 @@ def hook_environment(root: Path) -> None:
 
 
 def hook_variables(
-    plan: Plan, folder: Path, *, profile: bool = False, keep: Keep | None = None, quota: Quota = QUOTA
+    plan: Plan,
+    folder: Path,
+    *,
+    profile: bool = False,
+    keep: Keep | None = None,
+    quota: Quota = QUOTA,
+    seat: str | None = None,
+    without_waits: bool = False,
 ) -> dict[str, str]:
     """All that the hook and the shim are told. `folder` is made ready for their reports."""
     (folder / REPORTS).mkdir()
@@ -61,6 +69,10 @@ def hook_variables(
         told["profile"] = 1
     if keep:
         told["keep"] = keep
+    if seat:
+        told |= {"seat": seat, "turn_ns": TURN_NS}
+    if without_waits:
+        told["without_waits"] = 1
     if plan.session_changes:
         told["session_changes"] = json.dumps(asdict(plan.session_changes))
         told["native_changes"] = as_shim_lines(plan.session_changes)
@@ -71,8 +83,8 @@ def hook_variables(
     return variables
 
 
-def reported_stages(plan: Plan, folder: Path) -> dict[str, ProgramStage]:
-    return as_stages(read_sessions(folder / REPORTS), plan.command, Path(plan.folder or "").absolute())
+def reported_stages(plan: Plan, folder: Path, pauses: Sequence[tuple[int, int]] = ()) -> dict[str, ProgramStage]:
+    return as_stages(read_sessions(folder / REPORTS, pauses), plan.command, Path(plan.folder or "").absolute())
 
 
 def measured(stages: Mapping[str, ProgramStage], figures: Mapping[str, float], quota: Quota) -> dict[str, Any]:

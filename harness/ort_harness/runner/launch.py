@@ -23,3 +23,6 @@ if __name__ == "__main__":
     if "error" in result:
         # Other stages may be stuck inside ONNX Runtime.
         os._exit(1)
+    if job.get("seat") and name != "command" and not any(stage["function"] for stage in job["plan"]["stages"]):
+        # Others are waiting for their turn, and Python would take longer to end than a turn lasts.
+        os._exit(0)

@@ -8,11 +8,13 @@ from typing import TypeVar
 from ort_common.sentences import NOTHING, Sentence, named, public, say
 from ort_profiles.findings.kind import FindingKind
 from ort_profiles.findings.mix import mixes
-from ort_profiles.findings.side import Cost, Node, Side
+from ort_profiles.findings.side import LEAST_AT_ONCE, Cost, Node, Side
 from ort_profiles.records import Finding
 from ort_profiles.slices import Profile
 from ort_profiles.units import duration
 
+LEAST_STRETCH = 1.5
+"""Profiling itself adds less to operators' times."""
 MATERIAL = 0.03
 """A change of less than this part of an item's time is no finding."""
 SHRINK = say("`ort-bisect shrink` cuts the model down to the few nodes that show this.")
@@ -133,6 +135,13 @@ class Comparison:
             return cost
         return cost / self.slowdown * self.measured_slowdown
 
+    def unstretched(self, good: float, bad: float) -> tuple[float, float]:
+        """Operators' times on each side. A busy machine may have stretched a profile far beyond its samples."""
+        if not (self.measured_slowdown and self.measured_ratio and self.is_worse):
+            return good, bad
+        timed = self.measured_slowdown / (self.measured_ratio - 1)
+        return good / _stretch(self.good, timed), bad / _stretch(self.bad, timed * self.measured_ratio)
+
     def is_material(self, cost: float) -> bool:
         return cost > 0 and cost >= MATERIAL * self.good.time_per_item
 
@@ -221,6 +230,13 @@ class Comparison:
             share = say("{share:.0%} of the {slowdown}", share=cost / self.slowdown, slowdown=slowdown)
         adds = self.worded("adds", "saves")
         return say("{that} {adds} {part} {item}, {share}.", that=that, adds=adds, part=part, item=item, share=share)
+
+
+def _stretch(side: Side, timed_item: float) -> float:
+    """Operators that run one after another cannot take longer than an item does."""
+    stretch = side.operator_time / timed_item
+    is_sequential = len(side.profile.stages) == 1 and side.operator_time <= LEAST_AT_ONCE * side.time_per_item
+    return stretch if is_sequential and stretch > LEAST_STRETCH else 1
 
 
 def stage_figure(stage: str | None) -> Sentence | None:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from ort_bisect.measure.metric import Figure, FigureMetric, Phrases
 from ort_bisect.measure.time_in_sessions import time_in_sessions
 from ort_bisect.measure.workload import Workload
@@ -5,6 +7,8 @@ from ort_common.sentences import Template
 from ort_harness.effort import Effort
 
 TIME = Figure("time", "time per item", "ns", row="end to end")
+
+EFFORT = Effort(most_seconds=1.5, alone=True, in_turns=True)
 
 
 class Time(FigureMetric):
@@ -15,9 +19,9 @@ class Time(FigureMetric):
 
 METRIC = Time(
     noun="time per item",
-    effort=Effort(alone=True),
+    effort=EFFORT,
+    quick_effort=replace(EFFORT, seconds=0.05, items=5, most_seconds=0.5),
     figures=(TIME, Figure("reload", "making a session anew", "ns")),
     phrases=Phrases(Template("{bad} runs {workload} {how} than {good}"), "slower", "faster"),
     is_speed=True,
-    glimpse_effort=Effort(seconds=0.05, items=5, most_seconds=0.5, leak_seconds=0),
 )

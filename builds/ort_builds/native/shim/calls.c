@@ -7,6 +7,7 @@ typedef struct {
     Session *session;
     Kept *kept;
     int64_t start;
+    pthread_t thread;
 } Call;
 
 typedef struct {
@@ -26,11 +27,13 @@ static Kept *keep_call(Session *session, Values inputs, Names wanted, size_t man
 
 static Call begin_call(Session *session, Kept *kept) {
     if (profiles) before_profiled_call(session);
-    return (Call){session, kept, now()};
+    return (Call){session, kept, start_of_call(), pthread_self()};
 }
 
 static void end_call(Call call, Status status, Values outputs) {
-    if (!status) record_call(call.session, call.start, now());
+    int64_t end = now();
+    if (pthread_equal(call.thread, pthread_self())) call.start = start_without_waits(call.start, end);
+    if (!status) record_call(call.session, call.start, end);
     if (profiles) after_profiled_call(call.session);
     if (call.kept) keep_outputs(call.kept, status, outputs);
     if (reads_growth) read_growth(call.session);
@@ -93,6 +96,7 @@ void watch_calls(void) {
     if (reads_growth) watch_growth();
     if (keeps_tensors) start_keeping(), watch_bindings();
     if (profiles) start_nvtx();
+    start_turns();
     REPLACE(Run, run);
     REPLACE(RunWithBinding, run_with_binding);
     REPLACE(RunAsync, run_in_background);

@@ -90,6 +90,11 @@ Model stand_in_for(Model);
 /* calls.c */
 void watch_calls(void);
 
+/* turns.c */
+void start_turns(void);
+int64_t start_of_call(void); /* It first waits for its turn, if that is over. */
+int64_t start_without_waits(int64_t start, int64_t end); /* Of the calling thread's latest call. */
+
 /* profiles.c */
 void watch_profiles(void);
 bool start_profiling(Options *, const char *model); /* Whether the session that is made next will be profiled. */

@@ -13,6 +13,10 @@ def install() -> None:
 
         creation.install()
         calls.install()
+        if "ORT_BISECT_SEAT" in TOLD:
+            from . import turns
+
+            turns.install()
         if "ORT_BISECT_PROFILE" in TOLD:
             from . import profiler
 

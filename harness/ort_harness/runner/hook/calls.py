@@ -5,16 +5,20 @@ from __future__ import annotations
 import itertools
 import os
 import struct
+import threading
 from typing import Any
 
 import onnxruntime as ort
 
+from ..common.core_waits import waited_for_a_core
 from ..common.system import real
-from .reports import harmless, new_file
+from .reports import TOLD, harmless, new_file
 from .wrapping import RUNS, with_callback, wrap
 
 RECORD = struct.Struct("qqq")
 LEAST_BYTES = 2**16
+LEAST_WAIT_NS = 500_000
+"""Another program keeps a core for longer than this, so quicker calls need no reading of their waits."""
 
 
 class _Log:
@@ -41,6 +45,14 @@ class _Log:
             RECORD.pack_into(mapped, place, number, start, end)
 
 
+class _CoreWaits(threading.local):
+    read_at = waited = 0
+
+    def since_last_reading(self) -> int:
+        before, self.waited, self.read_at = self.waited, waited_for_a_core(), real.now()
+        return self.waited - before
+
+
 _log = _Log()
 
 
@@ -65,6 +77,21 @@ def install() -> None:
 
         return timed_run
 
+    def timed_without_waits(run: Any) -> Any:
+        waits = _CoreWaits()
+
+        def timed_run(session: Any, *arguments: Any, **named: Any) -> Any:
+            if monotonic_ns() - waits.read_at > LEAST_WAIT_NS:
+                waits.since_last_reading()
+            start = monotonic_ns()
+            result = run(session, *arguments, **named)
+            end = monotonic_ns()
+            waited = waits.since_last_reading() if end - start > LEAST_WAIT_NS else 0
+            log.add(next(log.places), getattr(session, "_ort_bisect_number", 0), min(start + waited, end - 1), end)
+            return result
+
+        return timed_run
+
     def timed_to_callback(run_async: Any) -> Any:
         def timed_run(session: Any, *arguments: Any, **named: Any) -> Any:
             def on_end(outputs: Any, error: str) -> None:
@@ -77,5 +104,5 @@ def install() -> None:
 
         return timed_run
 
-    wrap(ort.InferenceSession, RUNS, timed)
+    wrap(ort.InferenceSession, RUNS, timed_without_waits if "ORT_BISECT_WITHOUT_WAITS" in TOLD else timed)
     wrap(ort.InferenceSession, ("run_async",), timed_to_callback)

@@ -6,12 +6,14 @@ import faulthandler
 import itertools
 import os
 import threading
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import onnxruntime as ort
 
-from ..common import memory
+from ..common import memory, turns
 from . import nvidia, sessions
 from .heartbeat import Heartbeat
 from .leaks import checks_for_leak, kept_by_outputs, leak_per_item
@@ -31,6 +33,9 @@ def run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 def _run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
     plan, effort = job["plan"], job["effort"]
+    wait_for_turn = partial(turns.wait_for_turn, job["seat"]) if job["seat"] else None
+    if wait_for_turn:
+        wait_for_turn()
     ort.set_seed(0)
     lacking = sessions.share_thread_pool(plan["global_thread_pool"]) if plan["global_thread_pool"] else []
     figures: dict[str, float] = {"memory_imported": memory.resident()}
@@ -52,7 +57,9 @@ def _run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
     if job["profile"]:
         pipeline.run(effort["most_items"] // 4, after(effort["seconds"]))
     warmup_items = pipeline.items
-    figures.update(_time(job, pipeline, stage_times))
+    if wait_for_turn:
+        wait_for_turn()
+    figures.update(_time(job, pipeline, stage_times, wait_for_turn))
     peak = max(first_peak, memory.peak())
     if peak:
         figures["memory"] = peak - waiting_bytes
@@ -86,14 +93,19 @@ def _load(job: dict[str, Any], folder: Path, index: int, heartbeat: Heartbeat) -
         heartbeat.beat()
 
 
-def _time(job: dict[str, Any], pipeline: Pipeline, stage_times: list[dict[str, float]]) -> dict[str, float]:
+def _time(
+    job: dict[str, Any],
+    pipeline: Pipeline,
+    stage_times: list[dict[str, float]],
+    wait_for_turn: Callable[[], None] | None,
+) -> dict[str, float]:
     """Returns the figures, and adds to each stage's times."""
     effort = job["effort"]
     # Only a process that is there for its times has a reason to wait.
     rate = job["plan"]["rate"] if effort["seconds"] else None
     if job["profile"]:
         nvidia.switch_nsight(on=True)
-    figures, percentiles = time_steady_state(pipeline, effort, rate)
+    figures, percentiles = time_steady_state(pipeline, effort, rate, wait_for_turn)
     if job["profile"]:
         nvidia.switch_nsight(on=False)
     for times, more in zip(stage_times, percentiles):

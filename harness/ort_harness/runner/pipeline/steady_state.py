@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -48,18 +46,17 @@ def by_pass(durations: Any, warmup: int, length: int) -> Any:
     return np.reshape(durations[-passes * length :], (passes, length)).mean(axis=1)
 
 
-def time_per_item(durations: Any, burst: int = 1, waiting_share: float = 0.0) -> float:
-    """The time per item, such that a cost which recurs counts, but a lone spike or a busy neighbour does not.
+def time_per_item(durations: Any, burst: int = 1) -> float:
+    """The time per item, such that a cost which recurs counts, but a lone spike does not.
 
     The typical item gives a floor. Items may leave a pipeline in bursts, so that is judged over `burst` in a row.
-    What the mean adds to it counts if it recurs in most stretches of the run, and is more than the share of the time
-    that threads spent waiting for a core.
+    What the mean adds to it counts if it recurs in most stretches of the run.
     """
     durations = np.asarray(durations, float)
     burst = min(burst, len(durations))
     typical = np.median(np.convolve(durations, np.ones(burst) / burst, "valid"))
     recurring = np.median([chunk.mean() for chunk in np.array_split(durations, min(CHUNKS, len(durations)))])
-    return float(max(typical, min(recurring, durations.mean() * (1 - waiting_share))))
+    return float(max(typical, min(recurring, durations.mean())))
 
 
 def cpu_per_item(readings: list[tuple[int, int]], start: int, end: int) -> float:
@@ -72,12 +69,3 @@ def cpu_per_item(readings: list[tuple[int, int]], start: int, end: int) -> float
     if not steady or steady[-1][0] - steady[0][0] < items / 2:
         steady = readings
     return (steady[-1][1] - steady[0][1]) / (steady[-1][0] - steady[0][0])
-
-
-def waited_for_a_core() -> int:
-    """Nanoseconds so far, summed over this process's threads. Zero where the kernel does not say."""
-    total = 0
-    for path in Path("/proc/self/task").glob("*/schedstat"):
-        with suppress(OSError):
-            total += int(path.read_text().split()[1])
-    return total

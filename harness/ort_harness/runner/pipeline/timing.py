@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import time
 from collections.abc import Callable
 from functools import partial
@@ -10,9 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from .steady_state import by_pass, cpu_per_item, percentiles, time_per_item, waited_for_a_core, warmup_items
-from .threads import Pipeline
+from .batches import Batches, item_times, items_of_a_turn
+from .steady_state import by_pass, cpu_per_item, percentiles, time_per_item, warmup_items
+from .threads import CHECK_EVERY_SECONDS, Pipeline
 
+SHORTEST_TURN_SECONDS, TURNS_OF_A_LONG_RUN = 0.01, 25
 ALONE_ITEMS = 15
 FEWEST_ITEMS = 3
 ITEMS_PER_CALLER = 4
@@ -26,31 +29,58 @@ def after(seconds: float) -> Callable[[], bool]:
 
 
 def time_steady_state(
-    pipeline: Pipeline, effort: dict[str, Any], rate: float | None
+    pipeline: Pipeline, effort: dict[str, Any], rate: float | None, wait_for_turn: Callable[[], None] | None
 ) -> tuple[dict[str, float], list[dict[str, float]]]:
     """The figures, and each stage's percentiles."""
-    steady = effort["fewest_steady_items"]
+    steady, earlier_items = effort["fewest_steady_items"], pipeline.items
     needed = max(_items_needed(pipeline, effort), math.ceil(steady * (1 + WARMUP_SHARE)))
-    earlier_items, waited, fewest = pipeline.items, waited_for_a_core(), max(FEWEST_ITEMS, needed)
-    pipeline.run(max(effort["most_items"], needed), partial(_is_enough, pipeline, effort, rate, fewest), rate)
-    waiting_share = max(0, waited_for_a_core() - waited) / (time.perf_counter_ns() - pipeline.began)
+    # A pause would empty the queue that a rate builds up.
+    timed = _run_until_enough(pipeline, effort, rate, needed, None if rate else wait_for_turn)
 
-    # While the pipeline empties, its last stages have the machine to themselves.
-    end = pipeline.finished_while_fed if pipeline.finished_while_fed >= fewest else len(pipeline.ends)
-    times = _item_times(pipeline, rate)[:end]
-    warmup = min(warmup_items(times), end - steady)
+    warmup = min(warmup_items(timed.times), len(timed.times) - steady)
     burst = 1 if rate else math.ceil(pipeline.capacity / pipeline.pass_length)
+    draining = len(pipeline.ends) - pipeline.finished_while_fed
     figures = {
-        "time": time_per_item(by_pass(times, warmup, pipeline.pass_length), burst, waiting_share),
-        "cpu": cpu_per_item(pipeline.cpu_readings, warmup, pipeline.finished_while_fed),
-        "items": end - warmup,
+        "time": time_per_item(by_pass(timed.times, warmup, pipeline.pass_length), burst),
+        "cpu": cpu_per_item(timed.cpu_readings, warmup, timed.finished - draining),
+        "items": len(timed.times) - warmup,
         "warmup_items": earlier_items + warmup,
     }
-    if p99 := percentiles(pipeline.latencies[warmup:end]).get("p99"):
+    if effort["without_waits"]:
+        # Threads that outnumber the cores would wait for each other on an idle machine too.
+        figures["time"] = max(figures["time"], 0 if rate else figures["cpu"] / len(os.sched_getaffinity(0)))
+    if p99 := percentiles(timed.latencies[warmup:]).get("p99"):
         figures["p99"] = p99
     if rate and len(pipeline.ends) > 1:
         figures["rate"] = 1e9 * (len(pipeline.ends) - 1) / (max(pipeline.ends) - min(pipeline.ends))
-    return figures, [percentiles(each[warmup:end]) for each in pipeline.durations]
+    return figures, [percentiles(each[warmup:]) for each in timed.durations]
+
+
+def _run_until_enough(
+    pipeline: Pipeline,
+    effort: dict[str, Any],
+    rate: float | None,
+    needed: int,
+    wait_for_turn: Callable[[], None] | None,
+) -> Batches:
+    timed = Batches(pipeline, rate, without_waits=effort["without_waits"])
+    most, fewest = max(effort["most_items"], needed), max(FEWEST_ITEMS, needed)
+    turn = max(SHORTEST_TURN_SECONDS, effort["seconds"] / TURNS_OF_A_LONG_RUN)
+    check_every = turn if wait_for_turn else CHECK_EVERY_SECONDS
+
+    def is_batch_over() -> bool:
+        if wait_for_turn and len(pipeline.ends) >= items_of_a_turn(pipeline):
+            return True
+        seconds = (time.perf_counter_ns() - pipeline.began) / 1e9
+        return _is_enough(effort, fewest, seconds, len(pipeline.ends), partial(item_times, pipeline, rate))
+
+    while True:
+        timed.run(most - timed.finished, is_batch_over, check_every, fewest)
+        if not wait_for_turn or timed.finished >= most:
+            return timed
+        wait_for_turn()
+        if _is_enough(effort, fewest, timed.seconds, len(timed.times), lambda: timed.times):
+            return timed
 
 
 def time_alone(pipeline: Pipeline, seconds: float, rate: float | None) -> list[float]:
@@ -77,24 +107,14 @@ def _items_needed(pipeline: Pipeline, effort: dict[str, Any]) -> int:
     return max(counts, default=0)
 
 
-def _item_times(pipeline: Pipeline, rate: float | None) -> Any:
-    """The time from each result to the next. With a `rate`, it is the stages' work on each item instead."""
-    # Slices, since an array cannot grow while numpy reads it.
-    ends = pipeline.ends[:]
-    if rate:
-        return np.sum([each[: len(ends)] for each in pipeline.durations], axis=0)
-    return np.diff(np.sort(ends), prepend=pipeline.began)
-
-
-def _is_enough(pipeline: Pipeline, effort: dict[str, Any], rate: float | None, fewest: int) -> bool:
-    seconds, items = (time.perf_counter_ns() - pipeline.began) / 1e9, len(pipeline.ends)
+def _is_enough(effort: dict[str, Any], fewest: int, seconds: float, items: int, times: Callable[[], Any]) -> bool:
+    """`times` is called only if need be, since that takes time from the items that are running."""
     if seconds < effort["seconds"] or items < fewest:
         return False
     if seconds > effort["most_seconds"]:
         return True
     if items < effort["items"]:
         return False
-    times = _item_times(pipeline, rate)
-    warmup = warmup_items(times)
+    warmup = warmup_items(times())
     # A cut in the second half means that the times are still falling.
-    return bool(warmup <= len(times) / 2 and len(times) - warmup >= effort["items"])
+    return bool(warmup <= items / 2 and items - warmup >= effort["items"])

@@ -41,7 +41,7 @@ def _finding(comparison: Comparison, stage: str | None, changed: list[Operator])
     if all(operator.is_timed for operator in changed) and (comparison.is_worse or not comparison.measured_ratio):
         good, bad = (sum(_time_of_changed_nodes(operator, side) for operator in changed) for side in (0, 1))
         cost = bad - good
-        sentences.append(say("Their time went {change}.", change=comparison.change(good, bad)))
+        sentences.append(say("Their time went {change}.", change=comparison.change(*comparison.unstretched(good, bad))))
         if comparison.is_material(cost):
             sentences.append(comparison.part_of_slowdown(cost))
     return comparison.finding(

@@ -80,7 +80,7 @@ def _worst_of_all(operator: Operator) -> Node:
 
 
 def _finding(comparison: Comparison, operator: Operator, good: Cost, bad: Cost, nodes: int, worst: Node) -> Finding:
-    cost = bad.median - good.median
+    cost, (good_ns, bad_ns) = bad.median - good.median, comparison.unstretched(good.median, bad.median)
     if not worst.name:
         which = say("unnamed nodes")
     elif nodes == 1:
@@ -91,7 +91,7 @@ def _finding(comparison: Comparison, operator: Operator, good: Cost, bad: Cost, 
         "{op_type}{where} {slowed}: {which}{inputs}.",
         op_type=named(operator.op_type),
         where=comparison.in_stage(operator.stage),
-        slowed=comparison.slowed(good.median, bad.median),
+        slowed=comparison.slowed(good_ns, bad_ns),
         which=which,
         inputs=_inputs(worst),
     )
@@ -102,8 +102,8 @@ def _finding(comparison: Comparison, operator: Operator, good: Cost, bad: Cost, 
         SHRINK,
         cost,
         stage=stage_figure(operator.stage),
-        good_ns=round(good.median),
-        bad_ns=round(bad.median),
+        good_ns=round(good_ns),
+        bad_ns=round(bad_ns),
         nodes=nodes,
         node=node_name(worst.name),
         inputs=named(worst.shape) if worst.shape else None,

@@ -1,0 +1,132 @@
+"""Runs processes in turns of some milliseconds, so that whatever the machine does, it does to all of them.
+
+They start side by side. Each ends a turn by writing its pid to one pipe, and then waits for a byte on another. While
+it waits it is stopped, since ONNX Runtime's threads would go on spinning.
+"""
+
+import os
+import select
+import signal
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeVar
+
+import psutil
+
+from ort_harness.runner.common.turns import ANSWERS, ASKS, PID_BYTES
+
+ENDED = bytes(PID_BYTES)
+
+Yielded = TypeVar("Yielded")
+
+
+class Seat:
+    """One process's place in the turns."""
+
+    def __init__(self, folder: Path, closing: ExitStack) -> None:
+        self.folder = folder
+        self.pauses: list[tuple[int, int]] = []
+        """When it was stopped and let go, on the clock of `time.monotonic_ns`."""
+        self.has_ended = self.is_cancelled = False
+        self.on_wait: Callable[[psutil.Process], None] = lambda process: None
+        """Called with the process when it has just been stopped."""
+        self._stopped: psutil.Process | None = None
+        self._paused_ns, self._paused_at, self._clock = 0, 0, threading.Lock()
+        folder.mkdir()
+        self._asks, self._answers = (_new_pipe(folder / name, closing) for name in (ASKS, ANSWERS))
+
+    def fileno(self) -> int:
+        """Readable once its turn is over."""
+        return self._asks
+
+    def clock(self) -> float:
+        """Seconds, which stand still while it waits."""
+        with self._clock:
+            return ((self._paused_at or time.monotonic_ns()) - self._paused_ns) / 1e9
+
+    def note_end(self) -> None:
+        os.write(self._asks, ENDED)
+
+    def begin_turn(self) -> None:
+        os.write(self._answers, b"\1")
+        with self._clock:
+            self.pauses.append((self._paused_at, time.monotonic_ns()))
+            self._paused_ns, self._paused_at = self._paused_ns + self.pauses[-1][1] - self._paused_at, 0
+        if self._stopped:
+            with suppress(OSError):
+                os.kill(self._stopped.pid, signal.SIGCONT)
+
+    def await_turns_end(self) -> None:
+        asked = os.read(self._asks, PID_BYTES)
+        if asked == ENDED:
+            self.has_ended = True
+            return
+        with suppress(psutil.Error, OSError):
+            self._stop(int.from_bytes(asked, "little"))
+        with self._clock:
+            self._paused_at = time.monotonic_ns()
+        if self._stopped:
+            self.on_wait(self._stopped)
+
+    def _stop(self, pid: int) -> None:
+        if not self._stopped or self._stopped.pid != pid:
+            self._stopped = None
+            process = psutil.Process(pid)
+            # Inside a sandbox of its own, a process has a pid that is another's out here.
+            if psutil.Process() not in process.parents():
+                return
+            self._stopped = process
+        os.kill(pid, signal.SIGSTOP)
+
+
+def _new_pipe(path: Path, closing: ExitStack) -> int:
+    os.mkfifo(path)
+    return closing.enter_context(path.open("r+b", buffering=0)).fileno()
+
+
+def in_turns(jobs: Sequence[Callable[[Seat], Yielded]]) -> list[Future[Yielded]]:
+    """Each job runs one process in the seat that it is given, and has ended when this returns."""
+    with ExitStack() as closing:
+        scratch = closing.enter_context(TemporaryDirectory(prefix="ort-bisect-"))
+        seats = [Seat(Path(scratch, str(number)), closing) for number in range(len(jobs))]
+        threads = closing.enter_context(ThreadPoolExecutor(len(jobs)))
+        try:
+            futures = _start_all(threads, jobs, seats)
+            while playing := [seat for seat in seats if not seat.has_ended]:
+                for seat in playing:
+                    seat.begin_turn()
+                    seat.await_turns_end()
+        finally:
+            for seat in seats:
+                seat.is_cancelled = True
+    return futures
+
+
+def _start_all(
+    threads: ThreadPoolExecutor, jobs: Sequence[Callable[[Seat], Yielded]], seats: Sequence[Seat]
+) -> list[Future[Yielded]]:
+    """One a core at a time, until each waits for its first turn or has ended."""
+    futures: list[Future[Yielded]] = []
+    starting: list[Seat] = []
+    while starting or len(futures) < len(jobs):
+        if len(futures) < len(jobs) and len(starting) < len(os.sched_getaffinity(0)):
+            seat = seats[len(futures)]
+            futures.append(threads.submit(_run, jobs[len(futures)], seat))
+            starting.append(seat)
+            continue
+        for seat in select.select(starting, [], [])[0]:
+            seat.await_turns_end()
+            starting.remove(seat)
+    return futures
+
+
+def _run(job: Callable[[Seat], Yielded], seat: Seat) -> Yielded:
+    try:
+        return job(seat)
+    finally:
+        seat.note_end()

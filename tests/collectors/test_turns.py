@@ -1,0 +1,195 @@
+"""Processes that take turns, and the wait for a core, for the runner, the hook and the shim."""
+
+import os
+import signal
+import subprocess
+import threading
+import time
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+import psutil
+import pytest
+
+from models import write_model
+from ort_harness.effort import Effort
+from ort_harness.plan import Plan
+from ort_harness.process.measure import measure
+from ort_harness.process.turns import in_turns
+from ort_harness.process.watching import Limits
+
+pytestmark = pytest.mark.wheels
+
+EFFORT = Effort(seconds=0.15, items=5, leak_seconds=0, in_turns=True)
+MILLISECOND = 1e6
+runner_only = pytest.mark.parametrize("collector", ["runner"], indirect=True)
+hook_only = pytest.mark.parametrize("collector", ["hook"], indirect=True)
+SESSION = """
+import numpy as np, onnxruntime as ort
+session = ort.InferenceSession("slow.onnx")
+def call(): session.run(None, {"x": np.ones((1, 64), "f")})
+"""
+
+
+@pytest.fixture(autouse=True)
+def slow_model(tmp_path):
+    """It takes a few milliseconds."""
+    nodes = "a = Expand(x, shape) b = Sin(a) c = Cos(b) y = ReduceMax<axes=[0]>(c)"
+    write_model(
+        tmp_path / "slow.onnx", f"(float[1, 64] x) => (float[1, 64] y) {{ {nodes} }}", shape=np.int64([8000, 64])
+    )
+
+
+def together(collector, *plans, effort=EFFORT):
+    """Each one's future, and its seat."""
+    seats = {}
+
+    def job(at, seat):
+        seats[at] = seat
+        return measure(plans[at], collector.runtime, effort, Limits(60, seat=seat))
+
+    futures = in_turns([partial(job, at) for at in range(len(plans))])
+    return futures, [seats[at] for at in range(len(plans))]
+
+
+def per_item(measurement):
+    return measurement.figures.get("per_call") or measurement.figures["time"]
+
+
+def stage(collector, code, more=""):
+    (collector.folder / "mine.py").write_text(f"import os, threading, time\n{code}")
+    (collector.folder / "w.toml").write_text(f'[[stage]]\nfunction = "mine.py:work"\n{more}')
+    return collector.workload(collector.folder / "w.toml")
+
+
+def program(collector, code):
+    (collector.folder / "app.py").write_text(SESSION + code)
+    return Plan("program", command=["python", "app.py"], folder=str(collector.folder))
+
+
+@contextmanager
+def crowded_core():
+    """This thread's children get one core, which three other programs want too."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(cores)])
+    others = [subprocess.Popen(["sh", "-c", "while :; do :; done"]) for _ in range(3)]
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+        for other in others:
+            other.kill()
+            other.wait()
+
+
+def test_two_processes_alternate_and_never_run_at_once(collector):
+    plan = collector.plan("slow.onnx", items=collector.many(80))
+    futures, seats = together(collector, plan, plan)
+    assert all(future.result().can_take_turns for future in futures)
+    turns = sorted(
+        (began, ended, at) for at, seat in enumerate(seats) for (_, began), (ended, _) in pairwise(seat.pauses)
+    )
+    assert all(one[1] <= other[0] for one, other in pairwise(turns))
+    assert sum(one[2] != other[2] for one, other in pairwise(turns)) >= 3
+
+
+def test_the_wait_for_a_turn_is_no_part_of_a_time(collector):
+    plan = collector.plan("slow.onnx", items=collector.many(60), callers=2)
+    sleeper = stage(collector, "def work(_): time.sleep(0.5)")
+    (future, _), (seat, _) = together(collector, plan, sleeper)
+    assert sum(end - start for start, end in seat.pauses) > 1000 * MILLISECOND
+    figures = future.result().figures
+    assert max(figures.get("in_calls", 0), per_item(future.result())) < (seat.pauses[-1][1] - seat.pauses[0][0]) / 2
+
+
+@runner_only
+def test_a_waiting_process_is_stopped_so_that_no_thread_of_it_spins(collector):
+    code = """
+def work(_):
+    with open("pids", "a+") as pids:
+        print(os.getpid(), file=pids, flush=True)
+        pids.seek(0)
+        for other in set(pids.read().split()) - {str(os.getpid())}:
+            if os.path.exists(f"/proc/{other}"):
+                os.close(os.open("seen", os.O_CREAT))
+                assert any("stopped" in open(f"/proc/{other}/status").read() or time.sleep(0.01) for _ in range(500))
+"""
+    plan = stage(collector, code)
+    assert [future.exception() for future in together(collector, plan, plan)[0]] == [None, None]
+    assert (collector.folder / "seen").exists()
+
+
+@runner_only
+def test_a_pipeline_is_timed_only_while_it_is_full(collector):
+    """Its stages overlap, so an item takes as long as one of them, and an item after a pause as long as all five."""
+    plan = stage(
+        collector,
+        "def work(_): time.sleep(0.004)",
+        "".join(f'[[stage]]\nname = "s{n}"\nfunction = "mine.py:work"\n' for n in range(4)),
+    )
+    (future, _), (seat, _) = together(collector, plan, plan, effort=replace(EFFORT, seconds=0.6))
+    assert len(seat.pauses) > 3
+    assert 3.9 * MILLISECOND < per_item(future.result()) < 12 * MILLISECOND
+
+
+def test_the_wait_for_a_core_is_left_out(collector):
+    plan = collector.plan("slow.onnx", items=collector.many(25))
+    with crowded_core():
+        with_waits, without = (
+            per_item(measure(plan, collector.runtime, replace(EFFORT, without_waits=wanted), Limits(60)))
+            for wanted in (False, True)
+        )
+    assert with_waits > 2 * without
+
+
+@runner_only
+@pytest.mark.parametrize(
+    ("work", "more"),
+    [("time.sleep(0.01)", ""), ("hashlib.pbkdf2_hmac('sha1', b'', b'', 20_000)", "callers = 6")],
+    ids=["a sleep", "more callers than cores"],
+)
+def test_a_wait_of_the_workloads_own_making_stays(collector, work, more):
+    plan = stage(collector, f"import hashlib\ndef work(_): {work}", more)
+    with crowded_core():
+        figures = measure(plan, collector.runtime, replace(EFFORT, without_waits=True), Limits(60)).figures
+    assert figures["time"] >= (0.9 * figures["cpu"] if more else 9 * MILLISECOND)
+
+
+@hook_only
+@pytest.mark.parametrize(
+    ("code", "can"),
+    [
+        ("kept = open('slow.onnx', 'rb'); call(); open('out.txt', 'w').write('done')", True),
+        ("log = open('out.txt', 'w'); call()", False),
+        ("import socket; server = socket.create_server(('127.0.0.1', 0)); call()", False),
+        ("import os\nif not os.fork(): call(); os._exit(0)\nos.wait(); call()", False),
+        ("import shutil; shutil.copy('slow.onnx', 'made.onnx'); ort.InferenceSession('made.onnx'); call()", False),
+        ("", False),
+    ],
+    ids=["a result at the end", "an open file", "a port", "two processes", "a model of its own", "no call"],
+)
+def test_a_program_that_a_second_one_would_disturb_is_noticed(collector, code, can):
+    (future,), _ = together(collector, program(collector, code))
+    assert future.result().can_take_turns == can
+
+
+@runner_only
+def test_an_interrupt_leaves_no_stopped_process_behind(collector):
+    plan = stage(collector, "def work(_): open(f'{os.getpid()}.pid', 'w').close()")
+
+    def interrupt_once_both_run():
+        while len(list(collector.folder.glob("*.pid"))) < 2:
+            time.sleep(0.01)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    threading.Thread(target=interrupt_once_both_run, daemon=True).start()
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            together(collector, plan, plan, effort=replace(EFFORT, seconds=600, most_seconds=600, most_items=10**9))
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert not any(psutil.pid_exists(int(file.stem)) for file in collector.folder.glob("*.pid"))
