@@ -10,7 +10,7 @@ import zipfile
 CPU = "onnxruntime/core/providers/cpu"
 REGISTRY = "onnxruntime/core/framework/kernel_registry.cc"
 HEADER = "include/core/framework/op_kernel.h"
-OPERATORS = {"Relu": 1, "Conv": 2, "Softmax": 3}
+OPERATORS = {"Relu": 1, "Conv": 2, "Softmax": 3, "MaxPool": 4}
 
 SCRIPT = """
 import argparse, pathlib, subprocess, zipfile
@@ -33,6 +33,7 @@ if args.build:
 CMAKE = """
 cmake_minimum_required(VERSION 3.24)
 project(miniature CXX)
+set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CORE ${CMAKE_SOURCE_DIR}/../onnxruntime/core)
 include_directories(../include ../onnxruntime)
@@ -63,6 +64,7 @@ FILES = {
     "cmake/CMakeLists.txt": CMAKE,
     HEADER: """#pragma once
 namespace onnxruntime {
+bool Has(const char* name);
 struct KernelCreateInfo { const char* name = nullptr; int (*run)() = nullptr; };
 template <typename T> KernelCreateInfo BuildKernelCreateInfo();
 #define ONNX_CPU_OPERATOR_KERNEL(name, value) \\
@@ -83,11 +85,12 @@ int Run(const char* name), Unfold(int), OfferedToOtherProviders(), First(), Seco
 #include "core/framework/op_kernel.h"
 namespace onnxruntime {
 struct Node { std::string type; const std::string& OpType() const { return type; } };
-static std::string GetMapKey(const std::string& type) { return type; }
+static std::string GetMapKey(std::string_view type) { return std::string(type); }
+bool Has(const char* name) { std::string_view op_type = name; return GetMapKey(op_type).size(); }
 int Run(const char* name) {
   Node node{name};
   auto key = GetMapKey(node.OpType());
-  for (int index = 0; index < 4; index++)
+  for (int index = 0; index < 5; index++)
     if (auto info = Registered(index); info.name && key == info.name) return info.run();
   return 0;
 }
@@ -106,6 +109,7 @@ KernelCreateInfo Registered(int index) {{
     f"{CPU}/cpu_provider_shared.cc": '#include "core/framework/op_kernel.h"\nint onnxruntime::Bridge() { return OfferedToOtherProviders(); }\n',
     f"{CPU}/activation/activations.cc": kernel("Relu", 1),
     f"{CPU}/nn/conv.cc": "int Global();\n" + kernel("Conv", "Unfold(Global())"),
+    f"{CPU}/nn/pool.cc": kernel("MaxPool", 4),
     f"{CPU}/nn/generic.cc": "int Global() { return 1; }\n",
     f"{CPU}/nn/helpers.cc": "namespace onnxruntime {\nint Unfold(int size) { return 2 * size; }\n}\n",
     f"{CPU}/math/softmax.cc": kernel("Softmax", 3, "int OfferedToOtherProviders() { return 7; }"),
@@ -123,6 +127,7 @@ KernelCreateInfo Registered(int index) {{
 using namespace onnxruntime;
 extern "C" int run(const char* name) {
   if (!strcmp(name, "optimisers")) return First() + Second() + Third();
+  if (*name == '?') return Has(name + 1);
   if (!strcmp(name, "optimised")) return Execute();
   return strcmp(name, "bridge") ? Run(name) : Bridge();
 }

@@ -121,8 +121,7 @@ class Doctor:
         if self.settings.build_command:
             return "ok", f"left to the build command; c++ is {toolchain.host.cxx or 'missing'}"
         if toolchain.gcc_package:
-            found = f"{toolchain.host.cxx} does not suit these commits" if toolchain.host.cxx else "no C++ compiler"
-            return "note", f"{found}. GCC {toolchain.gcc_package} will be installed from conda-forge."
+            return "note", f"GCC {toolchain.gcc_package} will be installed from conda-forge. Set CXX to use another."
         toolchain.check_compiler()
         return "ok", f"{toolchain.host.cxx}, {affordable_jobs(self.settings.device)} jobs at once"
 

@@ -50,6 +50,7 @@ class Options:
     build_in: str | None = None
     build_flags: Sequence[str] = ()
     patches: Sequence[Path] = ()
+    gcc: str | None = None
     gpu_arch: str | None = None
     full_builds: bool = False
     operators: Sequence[str] = ()

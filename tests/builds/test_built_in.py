@@ -5,15 +5,19 @@ import os
 import shlex
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from ort_builds.cache.entries import Cache
 from ort_builds.errors import Unavailable
+from ort_builds.source.built_in import BuiltInBuild
 from ort_builds.source.flags import build_flags
 from ort_builds.source.recipe import Recipe
 from ort_builds.source.tree import archives
-from ort_common.devices import CPU, TENSORRT
+from ort_builds.source.tree.checkout import Checkout
+from ort_builds.source.tree.mends import mend
+from ort_common.devices import CPU, CUDA, TENSORRT
 from scratch_repo import ScratchRepo, contents
 
 pytestmark = pytest.mark.wheels
@@ -163,6 +167,44 @@ def test_the_users_defines_replace_ours():
     ours, theirs = (build_flags(r, {"--cmake_extra_defines"}, Path("/b"), 2, {}, False) for r in (Recipe(CPU), recipe))
     assert [flag for flag in ours if "FIND_PACKAGE" in flag] == ["FETCHCONTENT_TRY_FIND_PACKAGE_MODE=NEVER"]
     assert [flag for flag in theirs if "FIND_PACKAGE" in flag] == ["FETCHCONTENT_TRY_FIND_PACKAGE_MODE:STRING=OPT_IN"]
+
+
+def test_a_gpu_build_has_the_kernels_that_official_wheels_have():
+    script = """
+        BUILD_ARGS+=("--cmake_extra_defines" "onnxruntime_OF_ANOTHER_DEVICE=ON")
+        BUILD_ARGS+=("--cmake_extra_defines" "CMAKE_CUDA_ARCHITECTURES=${ARCHS}" "onnxruntime_USE_SOME_GEMM=OFF")
+    """
+    flags = build_flags(Recipe(CUDA), {"--cmake_extra_defines"}, Path("/b"), 2, {}, False, script)
+    assert "onnxruntime_USE_SOME_GEMM=OFF" in flags and "onnxruntime_OF_ANOTHER_DEVICE=ON" not in flags
+
+
+@pytest.mark.parametrize(
+    ("version", "cmake", "numpy"),
+    [("1.18.1", "", "numpy<2"), ("1.19.0", "", "numpy<2"), ("1.19.0", "compatible with NumPy 2.0", "numpy")],
+)
+def test_a_commit_is_built_with_numpy_2_as_soon_as_upstream_did(tmp_path, version, cmake, numpy):
+    (tmp_path / "source" / "cmake").mkdir(parents=True)
+    (tmp_path / "source" / "VERSION_NUMBER").write_text(version)
+    (tmp_path / "source" / "cmake" / "CMakeLists.txt").write_text(cmake)
+    toolchain = SimpleNamespace(host=SimpleNamespace(python="3.12"))
+    built_in = BuiltInBuild(Recipe(CPU), toolchain, Checkout(tmp_path, Recipe(CPU)), None, print)
+    assert built_in._requirements(compiles=True)[0] == numpy
+
+
+def test_old_commits_are_mended_and_later_ones_left_alone(tmp_path):
+    attention, cmake = (
+        tmp_path / "onnxruntime/contrib_ops/cuda/bert/attention_impl.cu",
+        tmp_path / "cmake/CMakeLists.txt",
+    )
+    refusal = 'if(CMAKE_C_COMPILER_VERSION VERSION_LESS 8)\n  message(FATAL_ERROR "too old")\n'
+    other_use = "if(CMAKE_C_COMPILER_VERSION VERSION_LESS 8)\n  link_libraries(stdc++fs)\n"
+    for path, text in ((attention, '#include "fpgeneric.h"\n'), (cmake, refusal + other_use)):
+        path.parent.mkdir(parents=True)
+        path.write_text(text)
+    for _ in range(2):
+        mend(tmp_path)
+        assert attention.read_text() == '#include <cub/cub.cuh>\n#line 1\n#include "fpgeneric.h"\n'
+        assert cmake.read_text() == refusal.replace("8", "7") + other_use
 
 
 def test_a_gpu_build_is_for_this_architecture_only():

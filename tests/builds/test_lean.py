@@ -53,6 +53,8 @@ def test_a_lean_build_does_what_a_full_one_does_or_says_what_it_lacks(scratch, n
         assert ask(lean, name) == ask(full, name) == (value, [])
     assert lean.record.kind != full.record.kind and not full.record.left_out
     assert ask(lean, "Relu") == (0, ["Relu"])
+    # Optimisers ask by name. One asks for MaxPool whether or not the graph has any.
+    assert [ask(lean, f"?{name}")[1] for name in ("Relu", "Conv", "MaxPool")] == [["Relu"], [], []]
     result, (function,) = ask(lean, "bridge")
     assert result is None and function in lean.record.left_out
 
@@ -88,6 +90,23 @@ def test_a_commit_is_broken_only_by_code_that_is_compiled(scratch, new_builder, 
 )
 def test_where_the_trick_fails_a_full_build_is_asked_for(scratch, new_builder, build, change):
     assert build(new_builder(operators=CONV), scratch.commit(FILES | change)).needs_full_build
+
+
+def test_a_provider_whose_kernels_are_in_object_libraries_is_built_lean(scratch, new_builder, build):
+    cuda = "onnxruntime/contrib_ops/cuda"
+    provider = f"""
+        add_library(onnxruntime_providers_cuda MODULE ../{cuda}/attention.cc)
+        add_library(onnxruntime_providers_cuda_llm OBJECT ../{cuda}/llm/flash.cc ../{cuda}/llm/unused.cc)
+        target_link_libraries(onnxruntime_providers_cuda PRIVATE onnxruntime_providers_cuda_llm)
+    """
+    files = {
+        "cmake/CMakeLists.txt": FILES["cmake/CMakeLists.txt"] + provider,
+        f"{cuda}/attention.cc": "namespace onnxruntime {\nint Flash();\n}\n" + kernel("Conv", "Flash()"),
+        f"{cuda}/llm/flash.cc": "namespace onnxruntime {\nint Flash() { return 1; }\n}\n",
+        f"{cuda}/llm/unused.cc": "oops",
+    }
+    outcome = build(new_builder(operators=CONV), scratch.commit(FILES | files))
+    assert outcome.wheel and outcome.record.inputs.changed_by([f"{cuda}/llm/flash.cc"])
 
 
 def test_a_dependency_is_downloaded_once(scratch, new_builder, build, tmp_path):

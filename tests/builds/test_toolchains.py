@@ -1,5 +1,6 @@
 """Which compiler and libraries are chosen. Nothing is installed here; benchmarks/gpu_search.py does that."""
 
+import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +8,9 @@ from pathlib import Path
 import pytest
 from packaging.version import Version
 
+from ort_builds.cache.entries import Cache
 from ort_builds.errors import BadCandidate, Unavailable
+from ort_builds.index.compilation import Compilation, official_compilation
 from ort_builds.nvidia import tensorrt
 from ort_builds.nvidia.gpus import parse_architectures
 from ort_builds.nvidia.libraries import cuda_requirements
@@ -24,21 +27,58 @@ def choose(scratch_cache, monkeypatch):
     python = Path(sys.executable)
     bare = replace(probe(python, [], scratch_cache), compiler_chosen=False, cuda=None, cudnn=None, cupti=False)
 
-    def chosen(ends, gpu=None, driver=580, gcc=12, flags=(), **host):
+    def chosen(ends, gpu=None, driver=580, gcc=12, flags=(), asked=None, **host):
         cxx = gcc and f"c++ (Debian {gcc}.2.0-1) {gcc}.2.0"
         monkeypatch.setattr(choice, "probe", lambda *_: replace(bare, cxx=cxx, **host))
         device, versions = CUDA if gpu else CPU, tuple(map(Version, ends.split()))
         recipe = Recipe(device, flags=flags, gpu_architectures=(gpu,) if gpu else (), driver=driver, versions=versions)
+        recipe = replace(recipe, compilation=asked or (official_compilation(versions[-1], device) if ends else None))
         return choice.choose_toolchain(recipe, python, scratch_cache)
 
     return chosen
 
 
 @pytest.mark.parametrize(
-    ("gcc", "ends", "installed"), [(14, "1.21 1.22", None), (14, "1.16 1.22", 11), (9, "1.21", 11)]
+    ("ends", "asked", "installed"),
+    [
+        ("1.13 1.14", None, 7),
+        ("1.14 1.15", None, 11),
+        ("1.20 1.21", None, 14),
+        ("1.16 1.22", None, 12),
+        ("1.20 1.21", Compilation(12), 12),
+        ("1.16 1.17", Compilation(8), 9),
+        ("1.22", Compilation(8), 11),
+    ],
 )
-def test_one_compiler_suits_both_ends(choose, gcc, ends, installed):
-    assert choose(ends, gcc=gcc).gcc_package == installed
+def test_the_compiler_is_that_of_the_newer_end_as_far_as_both_allow(choose, ends, asked, installed):
+    assert choose(ends, asked=asked).gcc_package == installed
+
+
+def test_the_machines_compiler_serves_if_the_user_chose_it_or_no_version_is_known(choose):
+    assert choose("1.20 1.21", compiler_chosen=True).gcc_package is None
+    assert (choose("").gcc_package, choose("", gcc=9).gcc_package) == (None, 11)
+
+
+def test_each_way_of_compiling_is_a_kind_of_its_own(choose):
+    ways = [Compilation(12), Compilation(14), Compilation(14, assertions=False), Compilation(14, old_glibc=True)]
+    toolchains = [choose("1.21", asked=way) for way in ways]
+    assert len({each.recipe.kind(each.identity()) for each in toolchains}) == len(ways)
+
+
+def test_flags_are_upstreams_and_then_the_users(choose):
+    flags = choose("1.21", variables={"CXXFLAGS": "-march=native"}).compiler_flags()
+    assert all("-D_GLIBCXX_ASSERTIONS" in each for each in flags.values())
+    assert flags["CXXFLAGS"] == f"{flags['CFLAGS']} -march=native"
+    assert "-fcf-protection" not in choose("1.14").compiler_flags()["CXXFLAGS"]
+    # Where they are unset, `build.py` of 1.17 adds assertions by itself.
+    assert choose("1.17", asked=Compilation(12, assertions=False)).compiler_flags()["CFLAGS"] == "-O3"
+
+
+@pytest.mark.wheels
+def test_patch_is_installed_where_there_is_none(choose):
+    assert not choose("1.24", patch="/usr/bin/patch").patch_folders(Cache.default())
+    (folder,) = choose("1.24", patch=None).patch_folders(Cache.default())
+    assert b"GNU patch" in subprocess.check_output([folder / "patch", "--version"])
 
 
 @pytest.mark.parametrize(
@@ -46,18 +86,23 @@ def test_one_compiler_suits_both_ends(choose, gcc, ends, installed):
     [
         ("1.13 1.14", H100, 580, None, "CUDA 12.1 with cuDNN 8.9", 11),
         ("1.17 1.18", V100, 535, 13, "CUDA 12.1 with cuDNN 8.9", 11),
-        ("1.18 1.19", H100, 535, 12, "CUDA 12.1 with cuDNN 8.9", None),
-        ("1.20 1.21", V100, 535, 13, "CUDA 12.6 with cuDNN 9.10", None),
-        ("1.21 1.22", BLACKWELL, 570, 14, "CUDA 12.8 with cuDNN 9.10", None),
-        ("1.26 1.27", H100, 580, 13, "CUDA 13.0 with cuDNN 9.12", None),
-        ("1.26 1.27", H100, 550, 13, "CUDA 12.8 with cuDNN 9.10", None),
-        ("1.27 1.28", V100, 580, 13, "CUDA 12.8 with cuDNN 9.10", None),
+        ("1.18 1.19", H100, 535, 12, "CUDA 12.1 with cuDNN 8.9", 11),
+        ("1.20 1.21", V100, 535, 13, "CUDA 12.6 with cuDNN 9.10", 12),
+        ("1.21 1.22", BLACKWELL, 570, 14, "CUDA 12.8 with cuDNN 9.10", 12),
+        ("1.24 1.25", H100, 580, 12, "CUDA 12.8 with cuDNN 9.10", 14),
+        ("1.26 1.27", H100, 580, 13, "CUDA 13.0 with cuDNN 9.12", 14),
+        ("1.26 1.27", H100, 550, 13, "CUDA 12.8 with cuDNN 9.10", 14),
+        ("1.27 1.28", V100, 580, 13, "CUDA 12.8 with cuDNN 9.10", 14),
     ],
 )
 def test_a_driver_is_enough(choose, ends, gpu, driver, gcc, cuda, installed_gcc):
     chosen = choose(ends, gpu, driver, gcc)
     chosen.check()
     assert (str(chosen.cuda_package), chosen.gcc_package) == (cuda, installed_gcc)
+
+
+def test_cuda_limits_the_compiler(choose):
+    assert choose("1.20 1.21", H100, asked=Compilation(14)).gcc_package == 13
 
 
 @pytest.mark.parametrize(
@@ -118,6 +163,8 @@ def test_a_built_wheel_gets_the_libraries_that_it_was_built_against():
 
 def test_each_release_gets_its_tensorrt(tmp_path, monkeypatch):
     assert tensorrt.requirement(Version("1.20.1"), 12) == "tensorrt-cu12-libs==10.4.*"
+    assert [tensorrt.version_for(Version(each)) for each in ("1.23.2", "1.24.1")] == ["10.9", "10.14"]
+    assert tensorrt.requirement(Version("1.27.0"), 13) == "tensorrt-cu13-libs==10.14.*"
     assert tensorrt.requirement(Version("1.14.0"), 11) is None
     assert "TensorRT 8.5" in tensorrt.how_to_install(Version("1.14.0"), 11)
     for version in ("8.4.3", "8.5.1"):

@@ -96,6 +96,7 @@ class World:
         self.sources = SimpleNamespace(
             device=CPU,
             carried={},
+            compilation=lambda candidate, python: None,
             carried_kind=lambda commits, python: None,
             catalog=SimpleNamespace(fetching_ahead=nullcontext),
             pythons=SimpleNamespace(interpreter=lambda version: SimpleNamespace(path=Path(str(version)))),

@@ -1,22 +1,29 @@
 """Chooses who builds a commit, and how: lean or in full, here, on a cluster, or already on another machine."""
 
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+
+from packaging.version import Version
 
 from ort_bisect.budget import Budget
 from ort_bisect.candidates.build_queue import BuildQueue
 from ort_bisect.candidates.candidate import FULL, Target
-from ort_bisect.candidates.operators import model_operators
+from ort_bisect.candidates.operators import model_operators, operators_of_files
 from ort_bisect.candidates.sources import Sources
+from ort_bisect.errors import BadRequest
 from ort_bisect.options import Options
 from ort_bisect.progress import Progress
 from ort_builds.errors import Unavailable
+from ort_builds.index.compilation import Compilation
 from ort_builds.index.private_options import with_given_values
 from ort_builds.source import Builder, BuildOutcome, BuildSettings, LocalBuilder
+from ort_builds.source.recipe import minor_version
 from ort_common.sentences import Sentence, Template, private
+from ort_harness.process.measure import Measurement
 
+LTO, FIRST_WITH_LTO = "--enable_lto", Version("1.14")
 ELSEWHERE = Template("To build on another machine, run this there and give its folder here with --wheels: {command}")
 
 
@@ -26,8 +33,12 @@ class Builds:
     ) -> None:
         self._sources, self._options, self._budget, self._progress = sources, options, budget, progress
         self._opened = opened
+        if options.gcc is not None and options.build_command is not None:
+            raise BadRequest("--gcc shapes the built-in build, which --build-command replaces. Leave out one of them.")
+        self._given_compilation = None if options.gcc is None else Compilation.parse(options.gcc)
         self._queues: dict[BuildSettings | str, BuildQueue] = {}
         self._expected: set[str] = set()
+        self._programs_operators: frozenset[str] | None = None
 
     def queue(self, target: Target) -> BuildQueue:
         """The queue of all commits that are built like this one."""
@@ -44,6 +55,12 @@ class Builds:
     def expect(self, operators: Collection[str]) -> None:
         """Lean builds that are made from now on hold these too."""
         self._expected.update(operators)
+
+    def learn_models(self, processes: Iterable[Measurement]) -> None:
+        """A program whose sessions were seen gets lean builds. Once a queue exists, its way of building stays."""
+        seen = [each for each in processes if each.models or each.has_models_in_memory]
+        if seen and not self._queues:
+            self._programs_operators = operators_of_files({path for each in seen for path in each.models.values()})
 
     def obtain(self, targets: Sequence[Target], expected: int) -> list[Target]:
         """Build some of the targets, and return those that end first. Empty if none can be built."""
@@ -93,22 +110,40 @@ class Builds:
 
     def _settings(self, target: Target) -> BuildSettings:
         options, models = self._options, target.needs.models
-        is_lean = (models or options.operators) and not (options.full_builds or options.build_command)
+        has_known_models = models or options.operators or self._programs_operators is not None
+        is_lean = has_known_models and not (options.full_builds or options.build_command)
         operators = None
         if is_lean and target.candidate.way != FULL:
-            operators = frozenset(options.operators).union(*map(model_operators, models))
+            operators = frozenset(options.operators).union(
+                self._programs_operators or (), *map(model_operators, models)
+            )
         return BuildSettings(
             python=self._sources.pythons.interpreter(target.python).path,
             device=self._sources.device,
             build_command=options.build_command,
             build_in=options.build_in,
-            flags=tuple(options.build_flags),
+            flags=self._flags(target),
             patches=tuple(options.patches),
             versions=target.candidate.built_for,
+            compilation=self._compilation(target),
             gpu_architecture=options.gpu_arch,
             operators=operators,
             times_loading=target.needs.times_loading,
         )
+
+    def _flags(self, target: Target) -> tuple[str, ...]:
+        """Link-time optimisation makes every build cost much of a first one, so it is kept for the last resort."""
+        candidate, flags = target.candidate, tuple(self._options.build_flags)
+        is_official = any(
+            version >= FIRST_WITH_LTO for version in filter(None, map(minor_version, candidate.built_for))
+        )
+        if candidate.way == FULL and is_official and not self._options.build_command and LTO not in flags:
+            return (*flags, LTO)
+        return flags
+
+    def _compilation(self, target: Target) -> Compilation | None:
+        like = target.candidate.compiled_like
+        return self._given_compilation or (self._sources.compilation(like, target.python) if like else None)
 
     def _builder(self, settings: BuildSettings) -> Builder:
         repository, cache = self._sources.repository, self._sources.catalog.cache

@@ -1,6 +1,6 @@
 """A release, a wheel file or a commit, and what it takes to run one."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from packaging.version import Version
@@ -24,6 +24,8 @@ class Candidate:
     commit: Commit | None = None
     built_for: tuple[str, ...] = ()
     """The versions that choose a commit's compiler and CUDA. Only commits that agree here are built alike."""
+    compiled_like: "Candidate | None" = None
+    """The release or wheel whose compiler and assertions a commit is built with."""
     way: str = CHEAPEST
     """How a commit is built: lean where that can be, `FULL`, or else the kind of its build in `--wheels`."""
 
@@ -39,9 +41,10 @@ class Candidate:
     def of_commit(cls, commit: Commit, version: Version | None = None) -> "Candidate":
         return cls(commit.id, "commit", version, commit=commit)
 
-    def built_to_suit(self, ends: Iterable["Candidate"], way: str = CHEAPEST) -> "Candidate":
+    def built_to_suit(self, ends: Sequence["Candidate"], way: str = CHEAPEST) -> "Candidate":
         versions = tuple(str(end.version) for end in ends if end.version)
-        return replace(self, built_for=versions, way=way) if self.commit else self
+        like = ends[-1].compiled_like if ends[-1].commit else ends[-1]
+        return replace(self, built_for=versions, compiled_like=like, way=way) if self.commit else self
 
     def __str__(self) -> str:
         if is_installed_copy(self.name):

@@ -152,6 +152,7 @@ class Installer:
         with self.waiting_for(machine_lock.building):
             environment = self._environments_for(target).create(wheel)
             folders = self._library_folders(target, wheel, environment)
+        self.sources.environments[target.candidate, target.python] = environment
         ledger = self.catalog.cache.entry("workloads", "written-models")
         runtime = Runtime(
             environment.python,

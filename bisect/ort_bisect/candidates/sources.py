@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
@@ -23,9 +24,11 @@ from ort_bisect.errors import BadRequest
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
 from ort_builds.cache.entries import Cache
+from ort_builds.environments.environment import Environment
 from ort_builds.errors import BadCandidate, Unavailable
-from ort_builds.history import UPSTREAM, Repository
+from ort_builds.history import UPSTREAM, Commit, Repository
 from ort_builds.index.catalog import Catalog, wheel_for
+from ort_builds.index.compilation import Compilation, read_compilation
 from ort_builds.index.wheels import PythonVersion, Wheel, built_from
 from ort_builds.source.carried import unpack
 from ort_builds.user_packages.environment import environment_at, environment_on_path, is_environment
@@ -56,6 +59,8 @@ class Sources:
         self.users = UsersPackages(path, self._environment, self.catalog, notes.add) if path else None
         self.oldest: Version | None = None
         """Of the candidates that were asked for."""
+        self.environments: dict[tuple[Candidate, PythonVersion], Environment] = {}
+        """Of the candidates that have been installed."""
         self.has_prebuilt = bool(options.wheels)
         self._given = [path for folder in self.catalog.folders for path in folder.rglob("*")]
         self.carried = unpack(self._given, self.device)
@@ -84,7 +89,11 @@ class Sources:
     def candidate(self, text: str) -> Candidate:
         """What `text` names. The repository is opened only for what is neither a release nor a wheel."""
         candidate = self._candidate(text.strip())
-        self.oldest = min(filter(None, [self.oldest, candidate.version]), default=None)
+        version = candidate.version
+        if version and candidate.commit:
+            # A commit bears the number of the release that it leads up to.
+            version = Version(f"{version.base_version}.dev0")
+        self.oldest = min(filter(None, [self.oldest, version]), default=None)
         return candidate
 
     def commit(self, text: str) -> Candidate:
@@ -101,11 +110,25 @@ class Sources:
         number = RELEASE_NUMBER.fullmatch(text)
         return self._commit(f"v{number[1]}" if number else text)
 
+    def compilation(self, candidate: Candidate, python: PythonVersion) -> Compilation | None:
+        """How its wheel was compiled. None if it does not say, or has not been installed."""
+        environment = self.environments.get((candidate, python))
+        extensions = environment.binaries("onnxruntime_pybind11_state*.so") if environment else []
+        return read_compilation(extensions[0]) if extensions else None
+
     def carried_kind(self, commits: Collection[str], python: PythonVersion | None = None) -> str | None:
         """The kind of build in `--wheels` that has the most of these commits."""
         usable = {kind: each for kind, each in self.carried.items() if not python or python in each.pythons}
         counts = {kind: len(each.outcomes.keys() & commits) for kind, each in usable.items()}
         return max((kind for kind in counts if counts[kind]), key=counts.__getitem__, default=None)
+
+    def carried_like(self, commit: Commit, like: Candidate, python: PythonVersion) -> str | None:
+        """The kind of build in `--wheels` that has the commit, and was asked to be compiled as `like` is."""
+        option = ("--gcc", str(self.compilation(like, python)))
+        for kind, builds in self.carried.items():
+            if commit.id in builds.outcomes and python in builds.pythons and option in pairwise(builds.record.options):
+                return kind
+        return None
 
     def built_alike(self, candidates: Sequence[Candidate], ends: Sequence[Candidate]) -> list[Candidate]:
         """The candidates, with commits set to be built alike: from `--wheels` if it has them all."""

@@ -81,6 +81,7 @@ BUILD_OPTIONS = [
     *TOOLCHAIN_OPTIONS,
     option("--build-flag FLAG", "A further flag for build.py.", "build_flags"),
     option("--patch FILE", "A patch for the built-in build to apply.", "patches", type=EXISTING_FILE),
+    option("--gcc VERSION", "As in 12, or 11,old-glibc,no-assertions.  [default: as BAD's wheel]"),
     option("--gpu-arch NUMBER", "The GPU to build for, such as 90.  [default: this machine's]"),
     option("--full-builds", "Compile all of ONNX Runtime, not only what the workload runs."),
     option("--operators NAME,NAME", "More kernels for lean builds.", "operators", callback=values.names),

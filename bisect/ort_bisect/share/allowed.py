@@ -25,7 +25,7 @@ _MACHINE_FACTS = ("id", "os", "cpu", "cores", "memory", "gpu", "driver")
 _SETTINGS = ("workload", "package", "python", "numpy", "threads", "min_effect")
 _OPTIONS = (
     "min_effect fail_on threads python max_builds find_fix releases_only gpu_arch full_builds operators no_remedies"
-    " one_at_a_time"
+    " one_at_a_time gcc"
 )
 _PLAIN_ARGUMENT = re.compile(r"\w[\w.,;:+-]*")
 _INDEX_REQUIREMENT = re.compile(r"[\w.-]+(\[[\w,-]+\])?([<>=!~]=?[\w.*]+,?)*")

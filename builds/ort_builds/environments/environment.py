@@ -29,7 +29,7 @@ from ort_common.children import run_child
 
 # What the wheels have required since 1.12. Only ONNX Runtime's Python tools import these, so only users' code can.
 ORT_DEPENDENCIES = ("coloredlogs", "flatbuffers", "packaging", "protobuf", "sympy")
-FIRST_WITH_NUMPY_2 = (1, 19)
+FIRST_WITH_NUMPY_2 = Version("1.19")
 LIST_OF_PACKAGES = re.compile(r"(?:-r|--requirement)[ =]*(.+)|([^@]+\.(?:txt|in|toml|lock))")
 
 
@@ -65,7 +65,7 @@ class Environments:
         self.python, self._catalog, self._packages, self._runs_user_code = python, catalog, packages, runs_user_code
         # Older releases crash with numpy 2. None of them runs on Python 3.13, which numpy 1 does not support.
         self._can_have_numpy_1 = python.version < (3, 13)
-        self._needs_numpy_1 = bool(self._can_have_numpy_1 and oldest and oldest.release < FIRST_WITH_NUMPY_2)
+        self._needs_numpy_1 = bool(self._can_have_numpy_1 and oldest and oldest < FIRST_WITH_NUMPY_2)
         self._users = users.resolve(python, prefers_numpy_1=self._needs_numpy_1) if users else None
         self._at_hand = self._users.versions if self._users else {}
         self.users_numpy = self._at_hand.get("numpy")

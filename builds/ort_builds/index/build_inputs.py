@@ -49,7 +49,7 @@ class Inputs:
 
     def _reads(self, path: str) -> bool:
         if not path.endswith(_TRACKED):
-            return not _NEVER_READ.search(path)
+            return path in self._readers or not _NEVER_READ.search(path)
         is_compiled = path.endswith(SOURCES) and str(PurePosixPath(path).parent) in self.whole_folders
         return is_compiled or path in self._readers
 

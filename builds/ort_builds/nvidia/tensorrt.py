@@ -6,7 +6,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-# From ONNX Runtime's table of requirements, which ends at 1.22. Later releases take the last, or a newer one.
+# From ONNX Runtime's table of requirements and its pipelines.
 _SINCE = {
     "1.12": "8.4",
     "1.14": "8.5",
@@ -16,7 +16,10 @@ _SINCE = {
     "1.20": "10.4",
     "1.21": "10.8",
     "1.22": "10.9",
+    "1.24": "10.14",
 }
+_LAST_KNOWN = (1, 30)
+"""Later releases take the last of those, or a newer one."""
 
 
 def version_for(ort: Version) -> str:
@@ -38,7 +41,7 @@ def requirement(ort: Version, cuda: int) -> str | None:
         return "nvidia-tensorrt==8.4.*"
     if version.startswith("8."):
         return None
-    is_listed = ort.release[:2] <= Version(max(_SINCE)).release
+    is_listed = ort.release[:2] <= _LAST_KNOWN
     return f"tensorrt-cu{cuda}-libs=={version}.*" if is_listed else f"tensorrt-cu{cuda}-libs>={version},<11"
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Protocol, Self
 
 from ort_builds.index.build_record import BuildRecord
+from ort_builds.index.compilation import Compilation
 from ort_common.devices import Device
 
 
@@ -20,6 +21,8 @@ class BuildSettings:
     patches: tuple[Path, ...] = ()
     versions: tuple[str, ...] = ()
     """The ORT versions at the ends of the search. One compiler and one CUDA are chosen to suit them all."""
+    compilation: Compilation | None = None
+    """How to compile. None for the way of the newer end's official wheels."""
     gpu_architecture: str | None = None
     """As the user typed it. None for this machine's GPUs."""
     operators: frozenset[str] | None = None

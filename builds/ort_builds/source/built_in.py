@@ -30,9 +30,10 @@ from ort_builds.source.tools.host import wrapper
 from ort_builds.source.tools.toolchain import Toolchain
 from ort_builds.source.tree.archives import HASH_MISMATCH, Archives
 from ort_builds.source.tree.checkout import Checkout
-from ort_builds.source.tree.edits import replace_in
+from ort_builds.source.tree.mends import mend
 
 SCRIPT = "tools/ci_build/build.py"
+PACKAGING_SCRIPT = "tools/ci_build/github/linux/build_linux_python_package.sh"
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,7 @@ class BuiltInBuild:
         if not (source / SCRIPT).exists():
             raise Untestable(f"the commit has no {SCRIPT}. If this is not ONNX Runtime's layout, give --build-command")
         self._apply_patches()
-        # The commit id would go into a header that most files include.
-        replace_in(source / "cmake" / "onnxruntime_config.h.in", "@ORT_(BUILD_INFO|GIT_COMMIT)@", "ort-bisect")
+        mend(source)
         if self.recipe.is_lean and self._compiles and not watch_lookups(source):
             raise NeedsFullBuild("its kernel registry is written in an unknown way")
         python, variables, ccache = self._install_tools()
@@ -72,7 +72,7 @@ class BuiltInBuild:
         while True:
             archives.use_kept()
             build_dir = self._empty_build_dir(keep_dependencies=mark.exists())
-            flags = build_flags(self.recipe, known, build_dir, jobs, variables, ccache)
+            flags = build_flags(self.recipe, known, build_dir, jobs, variables, ccache, self._read(PACKAGING_SCRIPT))
             try:
                 made = self._build(python, flags, BuildFolder(build_dir / "Release", source, shell), jobs)
             except StepFailed as failure:
@@ -106,6 +106,8 @@ class BuiltInBuild:
         build_dir = folder.path.parent
         wheels = [*build_dir.glob("*/*.whl"), *build_dir.glob("*/dist/*.whl")]
         inputs = folder.inputs(configured, built) if configured else None
+        if inputs and self.recipe.device.needs_cuda:
+            inputs = replace(inputs, files=[*inputs.files, PACKAGING_SCRIPT])
         return Made(wheels, list(build_dir.glob("*/libonnxruntime.so*")), left_out, inputs)
 
     @property
@@ -139,12 +141,12 @@ class BuiltInBuild:
         variables = {"ORT_DISABLE_TELEMETRY": "1", "CMAKE_POLICY_VERSION_MINIMUM": "3.5"}
         if compiles:
             self.toolchain.check()
-            variables |= self.toolchain.install(self.cache)
-        if self.toolchain.host_gcc_is_too_new:
-            variables["CXXFLAGS"] = f"{host.variables.get('CXXFLAGS', '')} -include cstdint".strip()
+            variables |= self.toolchain.install(self.cache) | self.toolchain.compiler_flags()
         python = self.toolchain.build_python(self.cache)
         environment = virtual_environment(python, self._requirements(compiles), self.cache)
         folders = [str(environment / "bin"), host.path]
+        if compiles:
+            folders += map(str, self.toolchain.patch_folders(self.cache))
         ccache = bool(host.ccache)
         if compiles and not ccache:
             try:
@@ -168,7 +170,9 @@ class BuiltInBuild:
 
     def _requirements(self, compiles: bool) -> list[str]:
         version = minor_version(self._read("VERSION_NUMBER"))
-        needs_numpy_1 = version and version < Version("1.20") and Version(self.toolchain.host.python) < Version("3.13")
+        # Upstream went over to numpy 2 on the way to 1.19. What is built with it runs with numpy 1 too.
+        predates_numpy_2 = version and version < Version("1.20") and "NumPy 2" not in self._read("cmake/CMakeLists.txt")
+        needs_numpy_1 = predates_numpy_2 and Version(self.toolchain.host.python) < Version("3.13")
         requirements = ["numpy<2" if needs_numpy_1 else "numpy", "packaging", "setuptools<80", "wheel<0.46"]
         if not compiles:
             return requirements

@@ -21,7 +21,13 @@ def known_flags(help_text: str) -> set[str]:
 
 
 def build_flags(
-    recipe: Recipe, known: set[str], build_dir: Path, jobs: int, variables: Mapping[str, str], ccache: bool
+    recipe: Recipe,
+    known: set[str],
+    build_dir: Path,
+    jobs: int,
+    variables: Mapping[str, str],
+    ccache: bool,
+    packaging_script: str = "",
 ) -> list[str]:
     needed = ["--build_dir", str(build_dir), "--config", "Release", "--build_wheel"]
     for device in reversed(recipe.device.chain):
@@ -46,7 +52,7 @@ def build_flags(
         defines += [f"CMAKE_{language}_COMPILER_LAUNCHER=ccache" for language in ("C", "CXX", "CUDA")]
     if recipe.device.needs_cuda:
         helpful += cuda_flags(variables)
-        defines += cuda_defines(recipe)
+        defines += cuda_defines(recipe, packaging_script)
 
     # Old scripts keep only the last --cmake_extra_defines, so the user's join ours, and replace those of their names.
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)

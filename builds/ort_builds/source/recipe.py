@@ -11,12 +11,13 @@ from packaging.version import InvalidVersion, Version
 
 from ort_builds.cache.entries import file_sha256, fingerprint
 from ort_builds.errors import BadCandidate
+from ort_builds.index.compilation import Compilation, official_compilation
 from ort_builds.nvidia.gpus import gpus_to_build_for
 from ort_builds.source.builder import BuildSettings
 from ort_common.devices import Device
 from ort_common.sentences import HIDDEN
 
-REVISION = 3
+REVISION = 4
 """Raise this when a change to how commits are built changes their wheels."""
 
 
@@ -33,6 +34,8 @@ class Recipe:
     driver: int | None = None
     """Unknown where the builds are for another machine."""
     versions: tuple[Version, ...] = ()
+    compilation: Compilation | None = None
+    """None where the version is unknown. Any compiler then does."""
     operators: frozenset[str] | None = None
     times_loading: bool = False
 
@@ -49,6 +52,8 @@ class Recipe:
         driver = None
         if settings.device.needs_cuda:
             architectures, driver = gpus_to_build_for(settings.flags, settings.gpu_architecture)
+        versions = tuple(sorted(filter(None, map(minor_version, settings.versions))))
+        official = official_compilation(versions[-1], settings.device) if versions else None
         return cls(
             settings.device,
             build_in=settings.build_in,
@@ -56,7 +61,8 @@ class Recipe:
             patches=tuple((patch.name, _read_patch(patch)) for patch in settings.patches),
             gpu_architectures=architectures,
             driver=driver,
-            versions=tuple(sorted(filter(None, map(minor_version, settings.versions)))),
+            versions=versions,
+            compilation=settings.compilation or official,
             operators=settings.operators,
             times_loading=settings.times_loading and settings.operators is not None,
         )
@@ -64,6 +70,10 @@ class Recipe:
     @property
     def is_lean(self) -> bool:
         return self.operators is not None
+
+    @property
+    def has_assertions(self) -> bool:
+        return not self.compilation or self.compilation.assertions
 
     def requiring(self, kernels: Collection[str]) -> "Recipe":
         return self if self.operators is None else replace(self, operators=self.operators | set(kernels))
@@ -75,6 +85,7 @@ class Recipe:
             "--device": self.device.name,
             "--gpu-arch": ",".join(map(str, self.gpu_architectures)),
             "--python": python,
+            "--gcc": self.compilation and str(self.compilation),
             "--metric": "load" if self.times_loading else None,
             "--build-command": self.build_command,
             "--build-in": self.build_in,
@@ -89,11 +100,11 @@ class Recipe:
     def kind(self, toolchain: dict[str, str]) -> str:
         """A name that is equal for wheels that compare with each other.
 
-        `versions` and `driver` count only through the toolchain. The operators do not count: leaving a kernel out
-        changes none of the others.
+        `versions`, `driver` and the compiler that was asked for count only through the toolchain. The operators do
+        not count: leaving a kernel out changes none of the others.
         """
         patches = [content for _, content in self.patches]
-        built_in = (self.build_in, self.flags, patches, self.gpu_architectures)
+        built_in = (self.build_in, self.flags, patches, self.gpu_architectures, self.has_assertions)
         build = (self.build_command, self.scripts) if self.build_command else built_in
         return fingerprint(REVISION, self.device.name, toolchain, build, self.is_lean, self.times_loading)
 

@@ -15,7 +15,8 @@ NO_UNDEFINED = "-Wl,--no-undefined,--ignore-unresolved-symbol=Provider_GetHost"
 
 def library_of(edge: Edge) -> str:
     """The library that its code ends in: that of a provider that is loaded at run time, or else the main one."""
-    return edge.target if edge.target in _PROVIDER_LIBRARIES else MAIN
+    # Parts of a provider may be object libraries of their own, such as `onnxruntime_providers_cuda_llm`.
+    return next((name for name in _PROVIDER_LIBRARIES if f"{edge.target}_".startswith(f"{name}_")), MAIN)
 
 
 def link_edges(

@@ -28,15 +28,20 @@ extern "C" void ort_bisect_looks_up(const char *name) {{
     if (!strcmp(*each, name)) report(name);
 }}
 """
+_ASKED_IN_EVERY_SESSION = ("QLinearConv", "MaxPool", "AveragePool", "GlobalAveragePool")
+"""`NhwcTransformer` asks for these by name. The answer matters only to nodes of that name, which ask for themselves."""
 
 
 def watch_lookups(source: Path) -> bool:
     """Have the kernel registry say which operators it is asked for. False if it is written in an unknown way.
 
     Without its kernel, ONNX Runtime may fail, or silently pick another provider, expand the operator's function or
-    skip a constant folding. It asks the registry first in each case. So if it never asks for one that was left out,
-    it does exactly what a full build does.
+    skip a fusion or a constant folding. It asks the registry first in each case, with a node or with a name. So if it
+    never asks for one that was left out, it does exactly what a full build does.
     """
+    matters = " && ".join(rf'\1 != "{name}"' for name in _ASKED_IN_EVERY_SESSION)
+    by_name = rf"GetMapKey(({matters} ? ort_bisect_looks_up(std::string(\1).c_str()) : void(), \1)"
+    replace_in(source / REGISTRY, r"GetMapKey\(\s*(op_type|op_name)\b", by_name)
     lookup = r"GetMapKey\(\s*node\.OpType\(\)"
     watched = "GetMapKey((ort_bisect_looks_up(node.OpType().c_str()), node.OpType())"
     declaration = 'extern "C" void ort_bisect_looks_up(const char*);\n#line 1\n'

@@ -16,7 +16,7 @@ from ort_builds.nvidia import tensorrt
 from ort_builds.nvidia.cuda_home import cuda_home, cuda_packages
 from ort_builds.nvidia.cuda_versions import Cuda, fitting_cudas
 from ort_builds.source.recipe import Recipe
-from ort_builds.source.tools.toolchain import OLDEST_GCC, Toolchain
+from ort_builds.source.tools.toolchain import Toolchain
 
 TURING = 75
 FIRST_CUDNN_NEEDING_TURING = Version("9.11")
@@ -35,8 +35,7 @@ class CudaToolchain(Toolchain):
             return self
         for cuda in cudas:
             if cuda.installable:
-                gcc = None if self._host_compiler_suits(cuda.newest_gcc) else OLDEST_GCC
-                return replace(self, gcc_package=gcc, cuda_package=cuda)
+                return replace(self, gcc_package=self._gcc_to_install(cuda.newest_gcc), cuda_package=cuda)
         raise Unavailable(
             f"NVIDIA driver {self.recipe.driver} or this GPU is too old for any CUDA that can be installed. "
             f"Update the driver, or set CUDA_HOME and CUDNN_HOME to {cudas[-1]}"
@@ -113,6 +112,9 @@ def cuda_flags(variables: Mapping[str, str]) -> list[list[str]]:
     return flags
 
 
-def cuda_defines(recipe: Recipe) -> list[str]:
+def cuda_defines(recipe: Recipe, packaging_script: str) -> list[str]:
+    """The script that makes official wheels switches some kernels on or off, beside its list of architectures."""
+    lines = re.findall(r"(?m)^[^#\n]*CMAKE_CUDA_ARCHITECTURES.*", packaging_script)
+    switches = re.findall(r"onnxruntime_\w+=(?:ON|OFF)", " ".join(lines))
     architectures = ";".join(map(str, recipe.gpu_architectures))
-    return [f"CMAKE_CUDA_ARCHITECTURES={architectures}"] if architectures else []
+    return [*switches, f"CMAKE_CUDA_ARCHITECTURES={architectures}"] if architectures else switches

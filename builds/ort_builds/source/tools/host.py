@@ -30,6 +30,7 @@ class Host:
     variables: dict[str, str]
     ccache: str | None
     git: str | None
+    patch: str | None
     cuda: str | None
     cudnn: str | None
     cupti: bool

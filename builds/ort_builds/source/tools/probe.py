@@ -59,6 +59,7 @@ def main() -> None:
         "variables": {name: os.environ[name] for name in SHAPING_VARIABLES if os.environ.get(name)},
         "ccache": shutil.which("ccache"),
         "git": shutil.which("git"),
+        "patch": shutil.which("patch"),
         "cuda": version(shlex.quote(f"{cuda_home}/bin/nvcc"), r"(?<=, V)[\d.]+") if cuda_home else None,
         "cudnn": cudnn_version(cudnn_home),
         "cupti": bool(home("cupti.h", cuda_home, f"{cuda_home}/extras/CUPTI")),

@@ -17,7 +17,14 @@ from ort_builds.source.tools.host import Host
 OLDEST_GCC = 11
 """Every release from 1.12 on compiles with it."""
 ANY_GCC = 99
-_NEWEST_GCC_BEFORE = {Version("1.17"): 12, Version("1.21"): 13, Version("1.23"): 14}
+_NEWEST_GCC_BEFORE = {Version("1.17"): 12, Version("1.20"): 13, Version("1.23"): 14}
+"""By the version of the older end."""
+_OLDEST_GCC_FROM = {Version("1.12"): 7, Version("1.16"): 9, Version("1.22"): 11}
+"""By the version of the newer end."""
+_HARDENING = "-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -D_GLIBCXX_ASSERTIONS -fstack-protector-strong"
+"""What official wheels got together with their assertions."""
+_HARDENING_FROM_GCC = {8: "-fstack-clash-protection", 9: "-fcf-protection"}
+"""More of it, on x86-64."""
 
 
 @dataclass(frozen=True)
@@ -30,23 +37,33 @@ class Toolchain:
 
     def completed(self) -> Self:
         """This toolchain, with packages from conda-forge in place of what the host lacks."""
-        return self if self._host_compiler_suits() else replace(self, gcc_package=OLDEST_GCC)
+        return replace(self, gcc_package=self._gcc_to_install())
 
     @property
     def has_compilers(self) -> bool:
         return bool(self.host.cxx or self.gcc_package)
 
-    @property
-    def host_gcc_is_too_new(self) -> bool:
-        """Whether a GCC that the user chose is newer than the commits were written for."""
-        return not self.gcc_package and _gcc_major(self.host.cxx) > _newest_gcc(self.recipe)
+    def compiler_flags(self) -> dict[str, str]:
+        """`CFLAGS` and `CXXFLAGS`: upstream's, then the user's.
+
+        They are never empty, since around 1.17 `build.py` would then choose flags of its own, in mid-search.
+        """
+        gcc, flags = self.gcc_package or _gcc_major(self.host.cxx), ["-O3"]
+        if self.recipe.has_assertions:
+            flags.append(_HARDENING)
+            if self.host.platform.startswith("x86_64"):
+                flags += [flag for since, flag in _HARDENING_FROM_GCC.items() if gcc >= since]
+        # From GCC 13 on, the standard headers include less of each other than old commits rely on.
+        is_too_new = gcc > _newest_gcc(self.recipe)
+        by_name = {"CFLAGS": flags, "CXXFLAGS": [*flags, "-include cstdint"] if is_too_new else flags}
+        return {name: " ".join([*ours, self.host.variables.get(name, "")]).strip() for name, ours in by_name.items()}
 
     def identity(self) -> dict[str, str]:
         """What must be equal for two wheels to compare."""
         host = self.host
         compilers = {"cc": host.cc, "c++": host.cxx, "gcc": host.gcc, "g++": host.gxx}
         if self.gcc_package:
-            compilers = {"c++": f"GCC {self.gcc_package} from conda-forge"}
+            compilers = {"c++": f"GCC {self.gcc_package} from conda-forge", "sysroot": self._sysroot}
         parts = {"platform": host.platform, "python": host.python, **compilers, **self._versions(), **host.variables}
         return {name: value for name, value in parts.items() if value}
 
@@ -77,8 +94,19 @@ class Toolchain:
         """Returns the variables that make a build use this toolchain."""
         if not self.gcc_package:
             return {}
-        compiler = f"{conda_prefix(self._gcc_packages(), cache)}/bin/{platform.machine()}-conda-linux-gnu"
+        compiler = f"{self._gcc_prefix(cache)}/bin/{platform.machine()}-conda-linux-gnu"
         return {"CC": f"{compiler}-gcc", "CXX": f"{compiler}-g++"}
+
+    def patch_folders(self, cache: Cache) -> list[Path]:
+        """What to add to `PATH` for `patch`. Without it, CMake fails, or leaves dependencies unpatched."""
+        if self.host.patch:
+            return []
+        try:
+            return [conda_prefix(["patch"], cache) / "bin"]
+        except Unavailable as error:
+            raise Unavailable(
+                f"there is no `patch` {self._where}, and CMake needs it. Install it there: {error}"
+            ) from None
 
     def libraries(self, cache: Cache) -> list[Path]:
         """The folders of the libraries that its wheels are linked against. A container's cannot be reached."""
@@ -98,13 +126,24 @@ class Toolchain:
     def _where(self) -> str:
         return "inside --build-in" if self.recipe.build_in else "on this machine"
 
+    def _gcc_to_install(self, newest: int = ANY_GCC) -> int | None:
+        """The GCC that was asked for, or the nearest that both ends and `newest` allow. None for the host's.
+
+        The host's is not taken even if it has that version: its C library and its defaults are not the wheels'.
+        """
+        if self.host.compiler_chosen:
+            return None
+        if self.recipe.compilation:
+            return min(max(self.recipe.compilation.gcc, _oldest_gcc(self.recipe)), newest, _newest_gcc(self.recipe))
+        return None if self._host_compiler_suits(newest) else OLDEST_GCC
+
     def _host_compiler_suits(self, newest: int = ANY_GCC) -> bool:
         newest = min(newest, _newest_gcc(self.recipe))
         return self.host.compiler_chosen or OLDEST_GCC <= _gcc_major(self.host.cxx) <= newest
 
     def _cxx_runtime(self, cache: Cache) -> Path:
         """A folder with the C++ library of conda-forge's GCC. numpy would load the machine's, which may be too old."""
-        prefix = conda_prefix(self._gcc_packages(), cache)
+        prefix = self._gcc_prefix(cache)
 
         def link(folder: Path) -> None:
             folder.mkdir()
@@ -113,16 +152,30 @@ class Toolchain:
 
         return cache.filled("toolchains", fingerprint("runtime", prefix), link)
 
-    def _gcc_packages(self) -> list[str]:
-        if not self.gcc_package:
-            return []
+    @property
+    def _sysroot(self) -> str:
+        """The version of glibc to link against."""
+        return "2.17" if self.recipe.compilation and self.recipe.compilation.old_glibc else "2.28"
+
+    def _gcc_prefix(self, cache: Cache) -> Path:
         machine = "linux-64" if platform.machine() == "x86_64" else f"linux-{platform.machine()}"
-        return [f"gcc_{machine}={self.gcc_package}", f"gxx_{machine}={self.gcc_package}", f"sysroot_{machine}<=2.28"]
+        compilers = [f"{name}_{machine}={self.gcc_package}" for name in ("gcc", "gxx")]
+        try:
+            return conda_prefix([*compilers, f"sysroot_{machine}<={self._sysroot}"], cache)
+        except Unavailable as error:
+            raise Unavailable(
+                f"{str(error).rstrip('.')}. To build with a compiler of your own, set CC and CXX"
+            ) from None
 
 
 def _newest_gcc(recipe: Recipe) -> int:
     limits = [gcc for before, gcc in _NEWEST_GCC_BEFORE.items() if any(each < before for each in recipe.versions)]
     return min(limits, default=ANY_GCC)
+
+
+def _oldest_gcc(recipe: Recipe) -> int:
+    limits = [gcc for since, gcc in _OLDEST_GCC_FROM.items() if any(each >= since for each in recipe.versions)]
+    return max(limits, default=0)
 
 
 def _gcc_major(version_line: str | None) -> int:
