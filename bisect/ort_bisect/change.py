@@ -91,6 +91,7 @@ class Stop(StrEnum):
     NO_COMMITS = "no-commits"
     SAME_COMMIT = "same-commit"
     ONLY_IN_WHEELS = "only-in-wheels"
+    BUILT_DIFFERENTLY = "built-differently"
     CANNOT_BUILD = "cannot-build"
     BROKEN_ENDS = "broken-ends"
     BROKEN_COMMITS = "broken-commits"
@@ -98,6 +99,16 @@ class Stop(StrEnum):
     OUT_OF_BUDGET = "out-of-budget"
     OUT_OF_BUILDS = "out-of-builds"
     UNFINISHED = "unfinished"
+
+
+@dataclass(frozen=True)
+class BuiltBothWays:
+    """One commit, built like the earlier of two wheels and like the later."""
+
+    change: "Change"
+    good_way: Sentence
+    bad_way: Sentence
+    """What sets the two builds apart, such as `GCC 12` and `GCC 14`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +130,7 @@ class Change:
     """Of the path's commits, those whose builds ran, and those that could not be built or run."""
     next_builds: Sentence = NOTHING
     """How to make, on another machine, the builds that the search had to do without."""
+    both_ways: BuiltBothWays | None = None
     findings: Sequence[Finding] = ()
     profiles: tuple[str, str] | None = None
     is_bound: bool = False
@@ -162,6 +174,16 @@ class Change:
     @property
     def magnitude(self) -> float:
         return self.size.lasting if self.size else 0
+
+    @property
+    def share_of_build(self) -> float | None:
+        """The part of it, from 0 to 1, that one commit shows when it is built both ways. None if that is unknown."""
+        if not self.both_ways:
+            return None
+        shown = self.both_ways.change
+        if not shown.is_step:
+            return 0
+        return round(min(1, shown.magnitude / self.magnitude), 3) if self.ratio and self.magnitude else 1
 
     @property
     def ratio(self) -> float | None:

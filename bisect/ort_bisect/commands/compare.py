@@ -11,6 +11,7 @@ from ort_bisect.change import Change
 from ort_bisect.commands.checking import checked, goal_of, with_metric_for_checks
 from ort_bisect.commands.stored_run import StoredRun, describe_run
 from ort_bisect.errors import BadRequest
+from ort_bisect.explain.built_differently import with_build_finding
 from ort_bisect.explain.explainer import Explainer
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
@@ -57,8 +58,9 @@ def compare(*candidates: str, options: Options | None = None, progress: Progress
                 searcher, explainer = Searcher(sampler), Explainer(sampler, store, stored.id)
                 with naming_a_release_that_runs(sampler, []):
                     changes = [change for group in groups for change in searcher.compare(goal, group)]
+                changes = explainer.conclude(changes, most_profiled=_worth_profiling(changes))
                 upgrades = checked(
-                    explainer.conclude(changes, most_profiled=_worth_profiling(changes)), searcher, explainer
+                    [with_build_finding(each, installer.sources) for each in changes], searcher, explainer
                 )
                 changes = [each.change for each in ranked(upgrades)]
 

@@ -11,6 +11,7 @@ from ort_bisect.errors import BadRequest
 from ort_bisect.explain.explainer import Explainer
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.workload import open_workloads
+from ort_bisect.narrow.both_ways import BothWays
 from ort_bisect.narrow.commits import CommitSearch
 from ort_bisect.narrow.known_evidence import given_evidence
 from ort_bisect.narrow.releases import as_trials, over_releases, with_commits
@@ -52,17 +53,21 @@ def run(good: str, bad: str, *, options: Options | None = None, progress: Progre
                 searcher, explainer = Searcher(sampler), Explainer(sampler, store, stored.id)
                 finder = RemedyFinder(sampler, explainer, is_wanted=not options.no_remedies)
                 weigher = Weigher(sampler, explainer, evidence, finder.remedies)
+                both_ways = BothWays(sampler, weigher.source_reaches)
 
                 changes = over_releases(searcher, Change(goal, ends[0], ends[1]), line, is_last=options.releases_only)
                 finder.try_on(changes)
 
                 changes = [with_commits(installer, change) for change in changes]
                 changes = [step for change in changes for step in over_wheels(searcher, installer.sources, change)]
-                changes = CommitSearch(searcher, weigher.weights).narrow(changes)
+                installer.builds.learn_models(measurement for _, measurement in sampler.log.first_processes())
+                changes = [both_ways.before_commits(change) for change in changes]
+                changes = CommitSearch(searcher, weigher.weights, both_ways.in_place_of_commits).narrow(changes)
                 # Two commits show their regression only once they are built.
                 finder.try_on(changes)
 
                 changes = explainer.conclude(sorted(changes, key=lambda change: -change.magnitude), most_profiled=3)
+                changes = [both_ways.with_finding(change) for change in changes]
 
                 result = search_result(changes, searcher.asides, sampler.log)
                 if result.verdict == "none" and not goal.find_fix:

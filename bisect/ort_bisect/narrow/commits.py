@@ -42,8 +42,14 @@ class Manner:
 
 
 class CommitSearch:
-    def __init__(self, searcher: Searcher, weights: Callable[[Change, CommitPath], list[float]]) -> None:
-        self._searcher, self._weights = searcher, weights
+    def __init__(
+        self,
+        searcher: Searcher,
+        weights: Callable[[Change, CommitPath], list[float]],
+        blame_build: Callable[[Change], Change | None] = lambda _: None,
+    ) -> None:
+        """`blame_build` may explain a step that only the wheels show, before full builds are spent on it."""
+        self._searcher, self._weights, self._blame_build = searcher, weights, blame_build
         self._log, self._budget = searcher.log, searcher.sampler.budget
         self._builds, self._sources = searcher.sampler.installer.builds, searcher.sampler.installer.sources
 
@@ -73,6 +79,8 @@ class CommitSearch:
         """Searches in this manner. What carried builds leave open is built here, and what lean ones do, in full."""
         results, in_full = [], Manner(manner.ends, FULL, SUFFIXES[FULL])
         for found in self._attempt(change, manner):
+            if found.stop == Stop.ONLY_IN_WHEELS and (explained := self._blame_build(change)):
+                return [explained]
             way = self._next_way(found, manner)
             if way is None:
                 results.append(found)

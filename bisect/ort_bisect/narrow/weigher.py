@@ -21,7 +21,7 @@ from ort_profiles.records import Remedy, SuspectCommit
 
 MOST_SUSPECTS = 5
 MOST_SECONDS = 30
-NOT_IN_A_COMMIT = (Stop.CULPRIT, Stop.PYTHON, Stop.SAME_COMMIT, Stop.ONLY_IN_WHEELS)
+NOT_IN_A_COMMIT = (Stop.CULPRIT, Stop.PYTHON, Stop.SAME_COMMIT, Stop.ONLY_IN_WHEELS, Stop.BUILT_DIFFERENTLY)
 UNREAD = Template("Commits are ranked only by their paths and subjects, since {problem}.")
 
 

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from statistics import median
 
 from ort_bisect.candidates.commit_path import CommitPath
-from ort_bisect.change import Change, Stop
+from ort_bisect.change import BuiltBothWays, Change, Stop
 from ort_bisect.measure.bounds import over_times
 from ort_bisect.measure.log import TrialLog
 from ort_bisect.search import Answer
@@ -39,6 +39,7 @@ WHY_NO_NARROWER = {
         "Local builds of the two ends do not show it: it is only in the official or prebuilt wheels, "
         "so look at their compiler and flags. To search the commits, build as those wheels were built."
     ),
+    Stop.BUILT_DIFFERENTLY: Template("No commit is to blame: one source shows the change when it is built both ways."),
     Stop.CANNOT_BUILD: Template(
         "Its {commits} commits could not be built or run. Mend the build, then run this again."
     ),
@@ -202,10 +203,20 @@ def step(change: Change, log: TrialLog) -> Sentence:
         text = changed(change, log, bad=with_culprit, good=say("before"))
     else:
         text = changed(change, log)
+    if change.both_ways and change.stop == Stop.BUILT_DIFFERENTLY:
+        return say("{text}. {why}", text=text, why=_by_build(change.both_ways, log))
     if change.size and change.size.undone and change.size.lasting and not _levels(change, log):
         factor = public(times(math.exp(change.size.lasting)))
         return say("{text}, of which a factor of {factor} lasts.", text=text, factor=factor)
     return say("{text}.", text=text)
+
+
+def _by_build(both_ways: BuiltBothWays, log: TrialLog) -> Sentence:
+    commit = public(both_ways.change.good.candidate)
+    later = say("commit {commit}, built with {way},", commit=commit, way=both_ways.bad_way)
+    earlier = say("the same commit with {way}", way=both_ways.good_way)
+    shown = changed(both_ways.change, log, bad=later, good=earlier)
+    return say("The cause is how the wheels were built: {shown}.", shown=shown)
 
 
 def step_note(change: Change) -> Sentence:

@@ -16,5 +16,6 @@ MORE_MEMORY = FindingKind(name="more-memory", gain="less-memory", points_at=mech
 SLOWER_FIRST = FindingKind(name="slower-first", gain="faster-first", points_at=mechanism_of)
 LEAK = FindingKind(name="leak", gain="less-leak", points_at=mechanism_of)
 MORE_CPU = FindingKind(name="more-cpu", gain="less-cpu", points_at=mechanism_of)
+BUILT_DIFFERENTLY = FindingKind(name="built-differently", points_at=lambda _: None, is_vague=True)
 
-KINDS = (OUTPUT_CHANGED, MORE_MEMORY, SLOWER_FIRST, LEAK, MORE_CPU)
+KINDS = (OUTPUT_CHANGED, MORE_MEMORY, SLOWER_FIRST, LEAK, MORE_CPU, BUILT_DIFFERENTLY)

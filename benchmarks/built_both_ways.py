@@ -1,0 +1,44 @@
+"""Proves with real builds that no commit made Mod faster in 1.21.0, but the move from GCC 12 to 14.
+
+python benchmarks/built_both_ways.py FOLDER
+
+The wheels are the official ones. Debian's source of 1.21, with a few edits to another kernel, stands in for the
+commits between them.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import debian_source
+from debian_source import git
+
+MODEL = Path(__file__).parent.parent / "tests/data/regressions/mod_f32.onnx"
+OTHER_KERNEL = "onnxruntime/core/providers/cpu/tensor/tile.cc"
+
+
+def add_releases(repo: Path) -> None:
+    git(repo, "checkout", "--quiet", "--detach", "debian")
+    git(repo, "tag", "--force", "v1.20.1")
+    for number in range(3):
+        with (repo / OTHER_KERNEL).open("a") as file:
+            file.write(f"[[maybe_unused]] static const int kAdded{number} = {number};\n")
+        git(repo, "commit", "--quiet", "--all", f"--message=Edit Tile, part {number}")
+    git(repo, "tag", "--force", "v1.21.0")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=lambda text: Path(text).resolve())
+    folder = parser.parse_args().folder
+    repo = debian_source.repository(folder)
+    add_releases(repo)
+    command = [sys.executable, "-m", "ort_bisect", "run", "1.20.1", "1.21.0", "--find-fix", "--repo", repo, "-w", MODEL]
+    command += ["--range", "z=1:10", "--threads", "1", "--device", "cpu", "--python", "3.12"]
+    subprocess.run(command, cwd=folder, env=os.environ | {"ORT_BISECT_CACHE": str(folder / "cache")}, check=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,147 @@
+"""Builds one commit as each of two wheels was built, to learn whether a step needs a commit at all."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from ort_bisect.candidates.candidate import CHEAPEST, Candidate
+from ort_bisect.change import BuiltBothWays, Change, Stop
+from ort_bisect.explain.built_differently import differing_compilations, in_words, with_build_finding
+from ort_bisect.measure.sampler import Sampler
+from ort_bisect.measure.trial import Sides, Trial
+from ort_bisect.narrow.searcher import Searcher
+from ort_bisect.search import Answer
+from ort_builds.errors import BadCandidate, Unavailable
+from ort_builds.history import Commit
+from ort_common.sentences import joined, say
+from ort_harness.errors import OutOfTime
+
+NEARLY_ALL = 0.75
+"""The share of a step that the build must explain for its commits to go unsearched."""
+MOST = 0.5
+"""The share that makes the build the answer, once the commits have shown nothing."""
+NO_STEP = (Answer.NONE, Answer.OPPOSITE)
+SUFFIXES = (" (built like GOOD)", " (built like BAD)")
+NO_COMMIT_DIFFERS = (Stop.SAME_COMMIT, Stop.ONLY_IN_WHEELS)
+
+
+class BothWays:
+    def __init__(self, sampler: Sampler, source_reaches: Callable[[Change], bool | None]) -> None:
+        """`source_reaches` says whether a change in the source lies in the code that a step's findings point at."""
+        self._sampler, self._log, self._source_reaches = sampler, sampler.log, source_reaches
+        self._builds, self._sources = sampler.installer.builds, sampler.installer.sources
+        # What this searcher sees aside says nothing of the releases.
+        self._searcher = Searcher(sampler)
+        self._cleared: set[Sides] = set()
+        """The steps that one build in the other way did not show."""
+        self._tried_late: dict[Sides, BuiltBothWays | None] = {}
+
+    def before_commits(self, change: Change) -> Change:
+        """The change, with what the builds showed. It is left open unless they explain it."""
+        if not (change.is_open and self._applies(change)) or self._source_reaches(change):
+            return change
+        change = replace(change, both_ways=self._try(change, gives_up_early=True))
+        return replace(change, stop=Stop.BUILT_DIFFERENTLY) if (change.share_of_build or 0) >= NEARLY_ALL else change
+
+    def in_place_of_commits(self, change: Change) -> Change | None:
+        """The answer for a step that commits, built alike, do not show. None if the builds do not explain it either."""
+        if self._applies(change) and change.sides not in self._tried_late:
+            self._tried_late[change.sides] = change.both_ways or self._try(change, gives_up_early=False)
+        change = replace(change, both_ways=self._tried_late.get(change.sides))
+        return replace(change, stop=Stop.BUILT_DIFFERENTLY) if (change.share_of_build or 0) >= MOST else None
+
+    def with_finding(self, change: Change) -> Change:
+        """The change with `built-differently` if that applies: first if nothing else is as likely, or else last."""
+        if not (change.is_step and differing_compilations(change, self._sources)):
+            return change
+        change = replace(change, both_ways=change.both_ways or self._tried_late.get(change.sides))
+        if change.share_of_build is not None:
+            leads = change.share_of_build >= MOST
+        elif change.culprit or change.sides in self._cleared:
+            leads = False
+        elif change.stop in NO_COMMIT_DIFFERS:
+            leads = True
+        else:
+            leads = bool(change.findings) and self._source_reaches(change) is False
+        return with_build_finding(change, self._sources, leads=leads)
+
+    def _applies(self, change: Change) -> bool:
+        is_between_wheels = not (change.good.candidate.commit or change.bad.candidate.commit)
+        has_commits = bool(change.path and change.path.changes)
+        return (
+            change.is_step and is_between_wheels and has_commits and bool(differing_compilations(change, self._sources))
+        )
+
+    def _try(self, change: Change, *, gives_up_early: bool) -> BuiltBothWays | None:
+        """GOOD's commit is tried first, since a newer compiler takes old code more often than the other way round."""
+        assert change.path
+        # The search of commits meets the same errors, and reports them.
+        with suppress(Unavailable, BadCandidate, OutOfTime):
+            for wheel, commit in ((change.good, change.path.commits[0]), (change.bad, change.path.commits[-1])):
+                pair = self._pair(change, wheel, commit)
+                if len({self._builds.queue(each.target).builder.kind() for each in pair}) < 2:
+                    break  # The user's own compiler or build command makes both.
+                found = self._compare(change, pair, wheel if gives_up_early else None)
+                if found or not any(map(self._log.is_untestable, pair)):
+                    return found
+        return None
+
+    def _pair(self, change: Change, wheel: Trial, commit: Commit) -> tuple[Trial, Trial]:
+        """The commit of `wheel`, built like GOOD and like BAD. `--wheels` serves only if it has both."""
+        sides = change.good, change.bad
+        carried = [self._sources.carried_like(commit, side.candidate, side.python) for side in sides]
+        ways = [kind if kind and all(carried) else CHEAPEST for kind in carried]
+        good, bad = (
+            side.with_candidate(
+                replace(
+                    Candidate.of_commit(commit).built_to_suit([wheel.candidate], way), compiled_like=side.candidate
+                ),
+                suffix,
+            )
+            for side, way, suffix in zip(sides, ways, SUFFIXES, strict=True)
+        )
+        return good, bad
+
+    def _compare(self, change: Change, pair: tuple[Trial, Trial], wheel: Trial | None) -> BuiltBothWays | None:
+        """None if that stays unknown. Given the commit's own `wheel`, the second build is made only if it may help."""
+        like_good, like_bad = pair
+        self._sampler.progress.say(
+            f"{change.good} and {change.bad} were built differently. Trying one commit both ways"
+        )
+        if wheel:
+            other = like_bad if wheel == change.good else like_good
+            if not self._prepare(pair, other):
+                return None
+            ends = (wheel, other) if wheel == change.good else (other, wheel)
+            if self._step(change, *ends).answer in NO_STEP:
+                self._cleared.add(change.sides)
+                return None
+        if not all(self._prepare(pair, each) for each in pair):
+            return None
+        found = self._step(change, like_good, like_bad)
+        # The user's compiler, CUDA or the commit's age may have kept a build from being like its wheel.
+        compilations = differing_compilations(found, self._sources)
+        if not compilations or not ((found.is_step and not found.stop) or found.answer in NO_STEP):
+            return None
+        if found.is_step and change.goal.is_about_outputs and not self._has_same_outputs(change, pair):
+            return None
+        is_faithful = compilations == differing_compilations(change, self._sources)
+        return BuiltBothWays(found, *in_words(compilations)) if found.is_step or is_faithful else None
+
+    def _has_same_outputs(self, change: Change, pair: tuple[Trial, Trial]) -> bool:
+        """Whether each build gives what its wheel does. A commit may have changed the same output further."""
+        sides = zip((change.good, change.bad), pair, strict=True)
+        return all(self._step(change, wheel, built).answer == Answer.NONE for wheel, built in sides)
+
+    def _prepare(self, pair: tuple[Trial, Trial], trial: Trial) -> bool:
+        self._sampler.prepare_all([trial])
+        if not self._log.is_settled(trial):
+            first, second = (self._builds.elsewhere([each.target]) for each in pair)
+            self._sampler.notes.add(
+                joined([say("To see whether the build is the cause takes two builds."), first, second], "\n")
+            )
+        return self._log.is_ready(trial) and not self._log.is_untestable(trial)
+
+    def _step(self, change: Change, earlier: Trial, later: Trial) -> Change:
+        found = self._searcher.search(change, [earlier, later])[0]
+        return replace(found, good=earlier, bad=later)
