@@ -30,11 +30,15 @@ from ort_common.devices import DEVICES
 from ort_profiles.diff import diff
 from ort_profiles.importing import open_profile
 from ort_profiles.records import Finding
+from ranking import SETS, cases
 from search_compute import read_baseline
 from simulation import World, flat_line, normal, stepped
 
 SLOWDOWN, NOISE = 1.3, 0.02
 KERNEL_SECONDS = 10
+BISECT_SECONDS = (
+    "in place of --baseline, the CPU time of full builds; each then compiles the share that a lean one would"
+)
 AFFECTS_CPU_WHEEL = re.compile(
     r"include/|cmake/|onnxruntime/(contrib_ops/cpu/|python/onnxruntime_"
     r"|core/(common|framework|graph|mlas|optimizer|platform|session|util|providers/cpu)/)"
@@ -55,19 +59,25 @@ FILES_OF_OTHER_NAMES = {
 
 
 class History:
-    """The commits of BAD that GOOD lacks. Commit `n` lies between positions `n` and `n + 1` of the search's line."""
+    """Commit `n` lies between positions `n` and `n + 1` of the search's line."""
 
-    def __init__(self, options: argparse.Namespace, folder: Path) -> None:
-        self.repo = Repository.open(options.repo, Cache(folder))
-        path = self.repo.path(self.repo.resolve(options.good), self.repo.resolve(options.bad))
-        self.path = CommitPath(self.repo, path[len(CommitPath(self.repo, path).undone) :])
-        self.commits, self.paths = self.path.changes, self.path.changed_paths
-        self.inputs = read_record(options.lean).inputs if options.lean else None
+    def __init__(self, path: CommitPath, lean: Path | None) -> None:
+        self.path, self.commits, self.paths = path, path.changes, path.changed_paths
+        self.inputs = read_record(lean).inputs if lean else None
         matters = self.inputs.changed_by if self.inputs else lambda paths: any(map(AFFECTS_CPU_WHEEL.match, paths))
         self.culprits = [n for n, paths in enumerate(self.paths) if matters(paths)]
 
-    def weights(self, findings: Sequence[Finding] = (), device: str = "cpu") -> np.ndarray:
-        return np.array([suspect.weight for suspect in rank(self.path, DEVICES[device], Evidence(findings)).suspects])
+    @classmethod
+    def of_options(cls, options: argparse.Namespace, folder: Path) -> "History":
+        """The commits of BAD that GOOD lacks."""
+        repo = Repository.open(options.repo, Cache(folder))
+        path = CommitPath(repo, repo.path(repo.resolve(options.good), repo.resolve(options.bad)))
+        return cls(path.between(path.commits[len(path.undone)], None), options.lean)
+
+    def weights(self, evidence: Evidence | None = None, device: str = "cpu") -> np.ndarray:
+        return np.array(
+            [suspect.weight for suspect in rank(self.path, DEVICES[device], evidence or Evidence()).suspects]
+        )
 
     def kernel_changes(self) -> dict[str, list[int]]:
         operators = {schema.name.lower(): schema.name for schema in onnx.defs.get_all_schemas()}
@@ -148,7 +158,7 @@ def report(title: str, counts: Sequence[int]) -> None:
 def planted(history: History, options: argparse.Namespace, random: np.random.Generator) -> None:
     changes = history.kernel_changes()
     print(f"{len(history.commits)} commits, {len(history.culprits)} can affect the wheel, {len(changes)} operators")
-    steered = cache(lambda operator: history.weights([Finding("slower-op", operator, "", share=1)] if operator else []))
+    steered = cache(lambda operator: history.weights(Evidence([Finding("slower-op", operator, "", share=1)])))
     innocent = [str(random.choice([op for op in changes if each not in changes[op]])) for each in history.culprits]
     cases = {
         "evidence names its operator": [(op, culprit) for op, culprits in changes.items() for culprit in culprits],
@@ -159,20 +169,43 @@ def planted(history: History, options: argparse.Namespace, random: np.random.Gen
         pairs = [pairs[at] for at in random.permutation(len(pairs))[: options.searches]]
         trials = [history.trial(steered(operator), culprit, random) for operator, culprit in pairs]
         report(title, [len(trial.shares) for trial in trials])
-        if options.baseline and history.inputs:
-            baseline, (cold, overhead) = read_baseline(options.baseline), options.seconds
-            ours = np.mean([sum(overhead + (cold - overhead) * share for share in trial.shares) for trial in trials])
-            theirs = np.mean([bisect_seconds(history.paths, culprit + 1, *baseline) for _, culprit in pairs])
-            print(f"  {ours:.0f} CPU s against git bisect's {theirs:.0f}: {theirs / ours:.1f} times less", flush=True)
+        report_seconds([(history, culprit, trial) for (_, culprit), trial in zip(pairs, trials, strict=True)], options)
+
+
+def real(repository: Repository, options: argparse.Namespace, random: np.random.Generator) -> None:
+    for name in SETS:
+        searches, by_place = [], defaultdict(list)
+        for case in (case for case in cases(name) if case.culprit):
+            history = History(case.path(repository), options.lean)
+            weights, culprit = history.weights(case.evidence), [c.id[:10] for c in history.commits].index(case.culprit)
+            searches.append((history, culprit, trial := history.trial(weights, culprit, random)))
+            by_place["first" if weights.argmax() == culprit else "not first"].append(len(trial.shares))
+        report(f"{name} culprits", [len(trial.shares) for *_, trial in searches])
+        for place, builds in by_place.items():
+            report(f"  where it is {place}", builds)
+        report_seconds(searches, options)
+
+
+def report_seconds(searches: Sequence[tuple[History, int, Trial]], options: argparse.Namespace) -> None:
+    """Each search comes with its history and its culprit."""
+    if not (options.lean and options.seconds and (options.baseline or options.bisect_seconds)):
+        return
+    cold, overhead = options.seconds
+    ours = np.mean([sum(overhead + (cold - overhead) * share for share in trial.shares) for *_, trial in searches])
+    baseline = read_baseline(options.baseline) if options.baseline else (searches[0][0].inputs, *options.bisect_seconds)
+    theirs = np.mean([bisect_seconds(history.paths, culprit + 1, *baseline) for history, culprit, _ in searches])
+    print(f"  {ours:.0f} CPU s against git bisect's {theirs:.0f}: {theirs / ours:.1f} times less", flush=True)
 
 
 def known(history: History, profiles: Sequence[str], revision: str, random: np.random.Generator) -> None:
     findings = diff(*(open_profile(Path("no store"), profile) for profile in profiles))
-    culprit = history.commits.index(history.repo.resolve(revision))
+    culprit = history.commits.index(history.path.repository.resolve(revision))
     for title, evidence in (("with evidence", findings), ("without", [])):
-        weights = history.weights(evidence, "cuda")
-        rank, last = 1 + np.sum(weights > weights[culprit]), np.sum(weights >= weights[culprit])
-        print(f"{title} {[finding.kind for finding in evidence]}: rank {rank} to {last}, weight {weights[culprit]:.3f}")
+        weights = history.weights(Evidence(evidence), "cuda")
+        first, last = 1 + np.sum(weights > weights[culprit]), np.sum(weights >= weights[culprit])
+        print(
+            f"{title} {[finding.kind for finding in evidence]}: rank {first} to {last}, weight {weights[culprit]:.3f}"
+        )
         report("  builds", [len(history.trial(weights, culprit, random).shares) for _ in range(20)])
 
 
@@ -182,14 +215,20 @@ def main() -> None:
     parser.add_argument("--culprit", metavar="REVISION", help="its culprit, to rank in place of planted ones")
     parser.add_argument("--baseline", type=Path, help="the baseline.json of search_compute.py, to compare CPU time")
     parser.add_argument("--seconds", type=float, nargs=2, metavar=("COLD", "WARM"), help="the CPU time of lean builds")
+    parser.add_argument("--bisect-seconds", type=float, nargs=2, metavar=("COLD", "WARM"), help=BISECT_SECONDS)
+    parser.add_argument(
+        "--real", action="store_true", help="search for the culprits of ranking.py, in their own ranges"
+    )
     options = parser.parse_args()
     if bool(options.evidence) != bool(options.culprit):
         parser.error("--evidence and --culprit go together")
     random = np.random.default_rng(0)
     with TemporaryDirectory() as folder:
-        history = History(options, Path(folder))
+        history = History.of_options(options, Path(folder))
         if options.evidence:
             known(history, options.evidence, options.culprit, random)
+        elif options.real:
+            real(history.path.repository, options, random)
         else:
             planted(history, options, random)
 

@@ -14,7 +14,7 @@ def main() -> None:
     options = parser.parse_args()
     random = np.random.default_rng(0)
     with TemporaryDirectory() as cache:
-        history = History(options, Path(cache))
+        history = History.of_options(options, Path(cache))
         weights, culprits = history.weights(), random.permutation(history.culprits)[: options.searches]
         for workers in options.workers:
             trials = [history.trial(weights, culprit, random, workers) for culprit in culprits]
