@@ -12,7 +12,16 @@ from ort_harness.workload.loading import Overrides, load_plan
 from ort_profiles.diff import diff
 from ort_profiles.importing import import_profile
 from ort_profiles.profiles import load_profile
-from ort_profiles.records import CandidateLevel, ProfileContext, ProfileFile, Result, Sample, StageTimes, Step
+from ort_profiles.records import (
+    CandidateLevel,
+    ProfileContext,
+    ProfileFile,
+    Result,
+    Sample,
+    StageTimes,
+    Step,
+    SuspectCommit,
+)
 from ort_profiles.runs import add_sample, finish_run, start_run
 from ort_profiles.store import Store
 from recordings import DATA, SETUP
@@ -67,10 +76,13 @@ def store_run(db: Path, folder: Path, subject: str = "Speed up LRN", metric="tim
                 CandidateLevel(BAD, "release", subject, ratio=1.19, interval=(1.15, 1.23)),
             ],
             remedies=list(remedies),
+            suspects=[
+                SuspectCommit("5" * 40, "Mend LRN", [], 0.7, "changes LRN's kernel", BAD, lines=["a.cc", PRIVATE])
+            ],
             sides=(GOOD, BAD),
             profiles=(names[0], names[1]),
         )
-        finish_run(store, run_id, result)
+        finish_run(store, run_id, result, [{"error": PRIVATE}])
     return plan
 
 

@@ -56,3 +56,14 @@ def test_a_changed_output_ends_with_its_remedies_and_likeliest_commit(product, t
     likeliest = result["suspects"][0]
     assert (likeliest["commit"], likeliest["pull_requests"], likeliest["confirmed"]) == (culprit, [77], False)
     assert likeliest["weight"] > 0.5
+    assert likeliest["lines"][-1] == '+ RewriteRule("Pad_Fusion")'
+
+    # The remedy alone points at that commit.
+    for how in ([], ["--evidence", *result["profiles"]]):
+        plan = product.json("plan", "1.19.0", "1.20.1", "--device", "cpu", "--repo", repo.folder, *how)
+        first = max(plan["commits"], key=lambda each: each["weight"])
+        assert first == {key: likeliest[key] for key in first}
+    other = product.json(
+        "plan", "1.19.2", "1.20.0", *options[2:], "--repo", repo.folder, "-w", REGRESSIONS / "lrn.onnx"
+    )
+    assert len({each["weight"] for each in other["commits"]}) == 1

@@ -14,7 +14,7 @@ from ort_bisect.search import Answer
 from ort_bisect.search.known_step import decide_known_step
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.history import Commit
-from ort_common.sentences import private, reason
+from ort_common.sentences import Template, named, private, reason
 
 NO_STEP = (Answer.NONE, Answer.OPPOSITE)
 WHEELS_SHARE = 1e-6
@@ -27,6 +27,9 @@ STOPS: dict[Answer | None, Stop] = {
     Answer.UNTESTABLE: Stop.CANNOT_BUILD,
     Answer.OUT_OF_BUDGET: Stop.OUT_OF_BUDGET,
 }
+TAKEN_BACK = Template(
+    "The change also comes at commit {commit}, but by {later} its lines are taken back, so the search went on after it."
+)
 
 
 @dataclass(frozen=True)
@@ -134,9 +137,11 @@ class CommitSearch:
         found = [self._with_stop(each, path, line) for each in searched]
         if not found[0].is_step:
             return found
-        located = {(each.good, each.bad): each for step in found for each in self._unless_undone(step, path, manner)}
+        results = [each for step in found for each in self._unless_undone(step, path, manner)]
+        if located := {(each.good, each.bad): each for each in results if each.is_step}:
+            return list(located.values())
         unfinished = Change(change.goal, line[0], line[-1], Answer.OUT_OF_BUDGET, path=path, stop=Stop.UNFINISHED)
-        return list(located.values()) or [unfinished]
+        return [replace(unfinished, next_builds=results[0].next_builds, problem=results[0].problem)]
 
     def _without_ends(self, change: Change, path: CommitPath, line: list[Trial], weights: list[float]) -> list[Change]:
         """Searches with the wheels that showed the step in place of built ends. Empty if that gives no answer."""
@@ -154,20 +159,23 @@ class CommitSearch:
         """The step, or a later one if the lines that this one changes do not survive to the end of the path.
 
         Between the places where they are taken back, nothing hides a step, so each stretch is searched, the last first.
+        If that stops short, the result is no step, and says what is needed to go on.
         """
         if not step.path or not (returns := path.returns_of(step.path, self._sources.device)):
             return [step]
         if not step.culprit:
-            return []
+            return [replace(step, answer=Answer.OUT_OF_BUDGET)]
         edges = [path.commits.index(step.path.commits[-1]), *returns, len(path.commits)]
         for start, end in reversed(list(pairwise(edges))):
             part = path.between(path.commits[start], path.commits[end - 1])
             if not part.changes:
                 continue
-            good, bad = (manner.trial(step, part.commits[end]) for end in (0, -1))
+            good, bad = (manner.trial(step, part.commits[at]) for at in (0, -1))
             found = self._locate(Change(step.goal, good, bad, path=part), part, manner)
             if found[0].answer not in NO_STEP:
-                return [each for each in found if each.is_step]
+                note = TAKEN_BACK(commit=named(step.culprit.id[:10]), later=named(path.commits[returns[-1]].id[:10]))
+                self._searcher.sampler.notes.add(note)
+                return found
         return [step]
 
     def _with_stop(self, change: Change, path: CommitPath, line: Sequence[Trial]) -> Change:

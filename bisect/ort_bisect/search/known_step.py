@@ -19,7 +19,6 @@ LARGEST_ERROR = 0.12
 UNEXPLAINED = 0.15
 
 LEAST_SAMPLES, MOST_SAMPLES = 4, 150
-PRIME_SUSPECT = 0.25
 GIVE_UP = Conclusion(Answer.NONE)
 STUCK = Conclusion(Answer.OUT_OF_BUDGET)
 
@@ -113,7 +112,9 @@ class _FigureStep:
         """Builds resemble neither wheel. One on the other side of a prime suspect, or at an end, shows their side."""
         first, last, weights = self.builds[0], self.builds[-1], self.line.weights / self.line.weights.sum()
         beyond = [
-            position for position, at in ((first - 1, first - 1), (last + 1, last)) if weights[at] > PRIME_SUSPECT
+            position
+            for position, at in ((first - 1, first - 1), (last + 1, last))
+            if weights[at] > probes.PRIME_SUSPECT
         ]
         options = [p for p in (*beyond, *sorted(self.ends, key=self.line.costs.item)) if p not in self.seen.untestable]
         if affordable := [p for p in options if p not in self.seen.unaffordable and not self.seen.out_of_time]:

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ort_bisect.search.model import Build, Floats, Gap, Line, Observations
+from ort_bisect.search.model import Build, Floats, Gap, Line, Observations, build_cost
 
 FAILURES_BEFORE_GIVING_UP = 16
+PRIME_SUSPECT = 0.2
+"""The share of the weight from which a commit is worth builds of its own."""
 BROKEN_SHARE = 0.1
 STRETCH_LENGTHS = np.array([0.5, 4, 16, 64, 256])
 
@@ -67,11 +69,30 @@ def best_cuts(line: Line, seen: Observations, gap: Gap, count: int, taken: Seque
     cuts: list[int] = []
     for _ in range(min(count, len(np.setdiff1d(options, fixed)))):
         cuts.append(best_beside(fixed + cuts))
+    if len(cuts) == 1 and len(fixed) == 2:
+        return [_or_first_suspect(line, gap, options, below, cuts[0])]
     # Halving again and again is even only for 1, 3 or 7 cuts, so let each settle between its neighbours.
     for _ in range(3 * len(cuts) if len(cuts) > 1 else 0):
         for index in range(len(cuts)):
             cuts[index] = best_beside(fixed + cuts[:index] + cuts[index + 1 :])
     return cuts
+
+
+def _or_first_suspect(line: Line, gap: Gap, options: NDArray[np.intp], below: Floats, cut: int) -> int:
+    """The cut, or else the first suspect or its parent, if building both tells more for its cost.
+
+    The second of the two compiles little, and is needed only if the first leaves the suspect in question.
+    """
+    older = gap[0]
+    parent = older + int(np.argmax(np.diff(below)))
+    before, through = below[parent - older], below[parent + 1 - older]
+    if through - before < PRIME_SUSPECT or not np.isin([parent, parent + 1], options).all():
+        return cut
+    first, needs_second = (parent + 1, through) if through < 1 - before else (parent, 1 - before)
+    cost_of_pair = line.costs[first] + needs_second * min(line.costs[first], build_cost(0))
+    by_pair = bits(np.array([before, through - before, 1 - through])).sum() / (cost_of_pair + 1)
+    by_cut = bits(np.array([below[cut - older], 1 - below[cut - older]])).sum() / (line.costs[cut] + 1)
+    return first if by_pair > by_cut else cut
 
 
 def _chance_to_work(options: NDArray[np.intp], seen: Observations) -> Floats:

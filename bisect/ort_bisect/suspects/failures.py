@@ -16,7 +16,9 @@ _OF_ONNX = re.compile(r"(Shape|Type)InferenceError|IR version|[Oo]pset \d+")
 
 def failure(error: str, source: Source) -> Clue:
     def is_quoted(code: str) -> bool:
-        return any(words.strip() in error for words in _TEXT.findall(code) + _CHECK.findall(code) if words.strip())
+        return any(
+            words.strip() in error for words in _TEXT.findall(code) + _CHECK.findall(code) if " " in words.strip()
+        )
 
     def factor(line: Line) -> float:
         return is_quoted(line.text)

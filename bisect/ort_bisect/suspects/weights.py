@@ -12,7 +12,7 @@ from typing import Protocol
 from ort_bisect.suspects.clue import SHARED
 from ort_bisect.suspects.clues import clues_of_settings, clues_of_symptoms
 from ort_bisect.suspects.evidence import Evidence
-from ort_bisect.suspects.fits import Fit, Fitter
+from ort_bisect.suspects.fits import REMOVED, Fit, Fitter
 from ort_bisect.suspects.lines import C_FAMILY, Line, changed_lines
 from ort_bisect.suspects.reach import is_readable, reaches_wheel
 from ort_bisect.suspects.source import Source
@@ -98,7 +98,7 @@ def _rank(
     even = [1 if each else OUT_OF_REACH for each in reaching]
     per_even = (1 - sum(pointed)) / (sum(even) or 1)
     weights = [share * per_even + extra for share, extra in zip(even, pointed, strict=True)]
-    return Ranking(list(map(Suspect, commits, weights, best_fits)), closest > SHARED if fitters else None)
+    return Ranking(list(map(Suspect, commits, weights, best_fits)), closest >= SHARED * REMOVED if fitters else None)
 
 
 def _fitters(evidence: Evidence, device: Device, contents: Contents | None) -> list[list[tuple[Fitter, float]]]:
