@@ -51,6 +51,8 @@ class Effort:
     """It runs on past those limits until it has so many, as a percentile needs."""
     in_turns: bool = False
     """Whether it may run in turns with other processes, without harm to the figure that it is there for."""
+    times_loading: bool = True
+    """If not, it may load beside others before its first turn, and yields no times for that."""
     without_waits: bool = False
     """Whether its times leave out the wait for a core, as they must when other programs take the cores."""
     alone: bool = False

@@ -181,10 +181,12 @@ class FigureMetric(Metric):
                 times_loading=self.times_loading,
                 is_growth=self.unit == "bytes",
             )
+        # A pipeline needs time to fill, and on a GPU loading takes far longer than timing.
+        is_plain = sum(stage.callers for stage in plan.stages) <= 1 and not (on_gpu or plan.command)
         suited = replace(
             self,
             effort=effort,
-            quick_effort=None if plan.command else self.quick_effort,
+            quick_effort=self.quick_effort if is_plain else None,
             noun=workload.figure_nouns.get(self.key, self.noun),
         )
         return suited if on_gpu else suited._without_gpu_readings()

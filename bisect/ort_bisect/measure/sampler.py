@@ -243,22 +243,24 @@ class Sampler:
         for at, trial in enumerate(trials):
             earlier = self._processes[trial] + trials[:at].count(trial)
             limits = self.patience.limits(trial, metric.least_patience, seeks_failures=isinstance(metric, Crash))
-            effort = self._effort(metric, trial, purpose, earlier)
+            effort = self._effort(metric, trial.workload.plan, purpose, earlier)
             launches.append(
                 Launch(trial, trial.workload.plan, effort, limits, purpose != Purpose.LOOK and earlier < inspected)
             )
         return launches
 
-    def _effort(self, metric: Metric, trial: Trial, purpose: Purpose, earlier_processes: int) -> Effort:
+    def _effort(self, metric: Metric, plan: Plan, purpose: Purpose, earlier_processes: int) -> Effort:
         effort = (
             metric.quick_effort if metric.quick_effort and (self.is_quick or purpose == Purpose.LOOK) else metric.effort
         )
         effort = replace(effort, alone=effort.alone and purpose.fills_a_table)
-        if not effort.in_turns or trial.workload.plan.command:
+        if not effort.in_turns or plan.command:
             return effort
         if purpose.may_find_no_change and earlier_processes in LOOKING_FOR_A_LEAK and not self.is_quick:
             return replace(effort, leak_always=True)
-        return replace(effort, leak_seconds=0)
+        # A verdict of no change says how long loading took. A GPU's kernels are chosen by timing them while it lasts.
+        loads_alone = purpose.may_find_no_change or plan.runs_user_code or plan.uses_gpu
+        return replace(effort, leak_seconds=0, times_loading=loads_alone)
 
     @contextmanager
     def quiet_machine(self) -> Iterator[None]:

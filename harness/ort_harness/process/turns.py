@@ -1,7 +1,8 @@
 """Runs processes in turns of some milliseconds, so that whatever the machine does, it does to all of them.
 
 They start side by side. Each ends a turn by writing its pid to one pipe, and then waits for a byte on another. While
-it waits it is stopped, since ONNX Runtime's threads would go on spinning.
+it waits it is stopped, since ONNX Runtime's threads would go on spinning. One that has only to end writes minus its
+pid, and all of those end side by side.
 """
 
 import os
@@ -10,7 +11,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,8 +20,6 @@ from typing import TypeVar
 import psutil
 
 from ort_harness.runner.common.turns import ANSWERS, ASKS, PID_BYTES
-
-ENDED = bytes(PID_BYTES)
 
 Yielded = TypeVar("Yielded")
 
@@ -32,7 +31,7 @@ class Seat:
         self.folder = folder
         self.pauses: list[tuple[int, int]] = []
         """When it was stopped and let go, on the clock of `time.monotonic_ns`."""
-        self.has_ended = self.is_cancelled = False
+        self.has_ended = self.is_done = self.is_cancelled = False
         self.on_wait: Callable[[psutil.Process], None] = lambda process: None
         """Called with the process when it has just been stopped."""
         self._stopped: psutil.Process | None = None
@@ -50,7 +49,7 @@ class Seat:
             return ((self._paused_at or time.monotonic_ns()) - self._paused_ns) / 1e9
 
     def note_end(self) -> None:
-        os.write(self._asks, ENDED)
+        os.write(self._asks, bytes(PID_BYTES))
 
     def begin_turn(self) -> None:
         os.write(self._answers, b"\1")
@@ -62,12 +61,12 @@ class Seat:
                 os.kill(self._stopped.pid, signal.SIGCONT)
 
     def await_turns_end(self) -> None:
-        asked = os.read(self._asks, PID_BYTES)
-        if asked == ENDED:
-            self.has_ended = True
+        pid = int.from_bytes(os.read(self._asks, PID_BYTES), "little", signed=True)
+        self.has_ended, self.is_done = pid == 0, pid <= 0
+        if self.has_ended:
             return
         with suppress(psutil.Error, OSError):
-            self._stop(int.from_bytes(asked, "little"))
+            self._stop(abs(pid))
         with self._clock:
             self._paused_at = time.monotonic_ns()
         if self._stopped:
@@ -97,10 +96,13 @@ def in_turns(jobs: Sequence[Callable[[Seat], Yielded]]) -> list[Future[Yielded]]
         threads = closing.enter_context(ThreadPoolExecutor(len(jobs)))
         try:
             futures = _start_all(threads, jobs, seats)
-            while playing := [seat for seat in seats if not seat.has_ended]:
+            while playing := [seat for seat in seats if not seat.is_done]:
                 for seat in playing:
                     seat.begin_turn()
                     seat.await_turns_end()
+            for seat in (seat for seat in seats if not seat.has_ended):
+                seat.begin_turn()
+            wait(futures)
         finally:
             for seat in seats:
                 seat.is_cancelled = True

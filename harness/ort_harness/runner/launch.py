@@ -24,5 +24,6 @@ if __name__ == "__main__":
         # Other stages may be stuck inside ONNX Runtime.
         os._exit(1)
     if job.get("seat") and name != "command" and not any(stage["function"] for stage in job["plan"]["stages"]):
-        # Others are waiting for their turn, and Python would take longer to end than a turn lasts.
+        importlib.import_module("ort_runner.common.turns").wait_for_turn(job["seat"], only_to_end=True)
+        # Python's own way of ending takes longer than several turns.
         os._exit(0)

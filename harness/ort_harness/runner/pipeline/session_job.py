@@ -34,7 +34,8 @@ def run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
 def _run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
     plan, effort = job["plan"], job["effort"]
     wait_for_turn = partial(turns.wait_for_turn, job["seat"]) if job["seat"] else None
-    if wait_for_turn:
+    times_loading = effort["times_loading"] or not wait_for_turn
+    if wait_for_turn and times_loading:
         wait_for_turn()
     ort.set_seed(0)
     lacking = sessions.share_thread_pool(plan["global_thread_pool"]) if plan["global_thread_pool"] else []
@@ -44,9 +45,11 @@ def _run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
     figures.update(memory_loaded=memory.resident() - waiting_bytes, memory_loading_peak=memory.peak() - waiting_bytes)
 
     first_items = pipeline.collect(1)
-    load = sum(stage.load_ns for stage in stages if stage.session)
-    figures.update(load=load, first_item=pipeline.latencies[0], first=load + pipeline.latencies[0])
-    stage_times = [{"load": stage.load_ns, "first": each[0]} for stage, each in zip(stages, pipeline.durations)]
+    stage_times: list[dict[str, float]] = [{} for _ in stages]
+    if times_loading:
+        load = sum(stage.load_ns for stage in stages if stage.session)
+        figures.update(load=load, first_item=pipeline.latencies[0], first=load + pipeline.latencies[0])
+        stage_times = [{"load": stage.load_ns, "first": each[0]} for stage, each in zip(stages, pipeline.durations)]
     first_peak = memory.peak()
     if job["inspect"]:
         record_outputs(pipeline, first_items.pop(), effort, folder)
