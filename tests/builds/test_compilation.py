@@ -10,6 +10,7 @@ import miniature
 from miniature import FILES
 from ort_builds.cache.entries import Cache
 from ort_builds.errors import BadCandidate
+from ort_builds.index.build_record import RUNTIME_FOLDER
 from ort_builds.index.compilation import Compilation, official_compilation, read_compilation
 from ort_common.devices import CPU
 
@@ -40,6 +41,7 @@ def test_a_build_is_compiled_as_it_was_asked(scratch, new_builder, build, tmp_pa
     outcome = build(new_builder(cache=Cache.default(), operators=frozenset({"Conv"}), compilation=asked), commit)
     assert outcome.wheel, outcome.error
     assert compilation_in(outcome.wheel, "libstate", tmp_path) == asked
+    assert f"onnxruntime/capi/{RUNTIME_FOLDER}/libstdc++.so.6" in zipfile.ZipFile(outcome.wheel).namelist()
     assert miniature.run(outcome.wheel, tmp_path, "Conv") == (2, [])
 
 

@@ -1,7 +1,9 @@
 """What a command asks of its builder."""
 
+import shutil
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from packaging.version import Version
@@ -13,6 +15,7 @@ from ort_bisect.errors import BadRequest
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
 from ort_builds.environments.environment import FIRST_WITH_NUMPY_2
+from ort_builds.index.build_record import BuildRecord, stamp
 from ort_builds.index.wheels import Wheel
 from ort_harness.process.measure import Measurement
 
@@ -52,6 +55,15 @@ def test_commits_are_compiled_as_the_later_wheel_says_it_was(opened, official_wh
         assert "--gcc 13,no-assertions" in asked("1.20.1", "1.21.0")
     with pytest.raises(BadRequest, match="--gcc shapes the built-in build"), opened(gcc="13", build_command="make"):
         pass
+
+
+def test_a_wheel_runs_on_the_cxx_library_that_it_carries(opened, official_wheel, tmp_path):
+    wheel, library = Path(shutil.copy(official_wheel("1.20.1"), tmp_path)), tmp_path / "libexample.so"
+    library.touch()
+    stamp(wheel, BuildRecord("0" * 40, "kind", "cpu", {}, []), None, [library])
+    with opened() as (installer, _):
+        (folder,) = installer.runtime(Target(Candidate.of_wheel(Wheel.at(wheel)), PYTHON)).library_folders
+    assert (folder / library.name).exists()
 
 
 def test_only_the_last_resort_is_linked_as_official_wheels_are(opened):

@@ -23,6 +23,7 @@ from ort_builds.cache.entries import Cache
 from ort_builds.cache.inventory import recent_sha256
 from ort_builds.environments.environment import Environment, Environments
 from ort_builds.errors import Unavailable, Untestable
+from ort_builds.index.build_record import RUNTIME_FOLDER
 from ort_builds.index.wheels import PythonVersion, Wheel
 from ort_builds.native import c_library
 from ort_builds.nvidia.libraries import missing_folders
@@ -178,6 +179,7 @@ class Installer:
     def _library_folders(self, target: Target, wheel: Path, environment: Environment) -> list[Path]:
         """A built wheel runs on the libraries that it was built against: the very files, or else their versions."""
         folders = self.builds.queue(target).builder.libraries() if target.candidate.commit else []
+        folders = [*folders, *environment.binaries(RUNTIME_FOLDER)]
         if self._options.cuda_libs == "system" or not self.device.needs_cuda or not gpu.describe():
             return folders
         self._progress.doing(f"installing the CUDA libraries of {target.candidate}")

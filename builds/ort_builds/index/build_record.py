@@ -13,6 +13,8 @@ from ort_builds.index.build_inputs import Inputs
 
 FILE = "ort-bisect-build.json"
 LIBRARY = "onnxruntime/capi/libonnxruntime.so"
+RUNTIME_FOLDER = "ort-bisect-runtime"
+"""Beside `LIBRARY`. It holds the compiler's own C++ library, which must go on the loader's path."""
 
 
 @dataclass(frozen=True)
@@ -38,12 +40,14 @@ class BuildRecord:
         return self.left_out.isdisjoint(kernels)
 
 
-def stamp(wheel: Path, record: BuildRecord, library: Path | None) -> None:
+def stamp(wheel: Path, record: BuildRecord, library: Path | None, runtime: Collection[Path] = ()) -> None:
     """Add the record to the wheel. The C library goes in too, beside the providers' libraries that it looks for."""
     with zipfile.ZipFile(wheel, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         names = archive.namelist()
         if library and not any(name.startswith(LIBRARY) for name in names):
             archive.write(library, LIBRARY)
+        for file in runtime:
+            archive.write(file, f"onnxruntime/capi/{RUNTIME_FOLDER}/{file.name}")
         metadata = next((name.removesuffix("METADATA") for name in names if name.endswith(".dist-info/METADATA")), "")
         archive.writestr(f"{metadata}{FILE}", msgspec.json.encode(record))
 

@@ -54,7 +54,7 @@ class CommitBuild:
                 made = self._make(commit_id, checkout, shell)
                 wheel = Path(shutil.copy(_the_wheel(made.wheels), folder))
                 record = shareable(self._record(commit_id, made))
-                stamp(wheel, record, next(iter(made.libraries), None))
+                stamp(wheel, record, next(iter(made.libraries), None), made.runtime)
                 outcome = replace(outcome, wheel=wheel, record=record)
             except StepFailed as failure:
                 diagnosis = build_log.diagnose(shell.log, failure.offset, failure.status, checkout.source)

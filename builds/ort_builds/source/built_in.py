@@ -7,7 +7,7 @@ ORT copies its Python files only when it relinks, `setup.py` keeps removed ones,
 import os
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -44,6 +44,7 @@ class Made:
     libraries: list[Path]
     left_out: frozenset[str] = frozenset()
     inputs: Inputs | None = None
+    runtime: Sequence[Path] = ()
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,8 @@ class BuiltInBuild:
         inputs = folder.inputs(configured, built) if configured else None
         if inputs and self.recipe.device.needs_cuda:
             inputs = replace(inputs, files=[*inputs.files, PACKAGING_SCRIPT])
-        return Made(wheels, list(build_dir.glob("*/libonnxruntime.so*")), left_out, inputs)
+        runtime = self.toolchain.cxx_runtime(self.cache) if self._compiles else []
+        return Made(wheels, list(build_dir.glob("*/libonnxruntime.so*")), left_out, inputs, runtime)
 
     @property
     def _compiles(self) -> bool:

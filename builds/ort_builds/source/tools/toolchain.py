@@ -13,6 +13,7 @@ from ort_builds.errors import Unavailable
 from ort_builds.installing.conda import conda_prefix, conda_python
 from ort_builds.source.recipe import Recipe
 from ort_builds.source.tools.host import Host
+from ort_common.children import run_child
 
 OLDEST_GCC = 11
 """Every release from 1.12 on compiles with it."""
@@ -94,8 +95,7 @@ class Toolchain:
         """Returns the variables that make a build use this toolchain."""
         if not self.gcc_package:
             return {}
-        compiler = f"{self._gcc_prefix(cache)}/bin/{platform.machine()}-conda-linux-gnu"
-        return {"CC": f"{compiler}-gcc", "CXX": f"{compiler}-g++"}
+        return {"CC": self._tool("gcc", cache), "CXX": self._tool("g++", cache)}
 
     def patch_folders(self, cache: Cache) -> list[Path]:
         """What to add to `PATH` for `patch`. Without it, CMake fails, or leaves dependencies unpatched."""
@@ -109,11 +109,26 @@ class Toolchain:
             ) from None
 
     def libraries(self, cache: Cache) -> list[Path]:
-        """The folders of the libraries that its wheels are linked against. A container's cannot be reached."""
+        """The folders of the device's libraries that its wheels are linked against. A container's cannot be reached."""
         if self.recipe.build_command or self.recipe.build_in:
             return []
-        folders = self._device_libraries(cache)
-        return [*folders, self._cxx_runtime(cache)] if self.gcc_package else folders
+        return self._device_libraries(cache)
+
+    def cxx_runtime(self, cache: Cache) -> list[Path]:
+        """The C++ libraries of conda-forge's GCC. Those of the machine that measures may be too old for its wheels."""
+        if not self.gcc_package:
+            return []
+        prefix, names = self._gcc_prefix(cache), ("libstdc++.so.6", "libgcc_s.so.1")
+
+        def copy_without_symbols(folder: Path) -> None:
+            folder.mkdir()
+            for name in names:
+                done = run_child([self._tool("strip", cache), "-o", str(folder / name), str(prefix / "lib" / name)])
+                if done.returncode:
+                    raise Unavailable(f"cannot copy {name} into the cache: {done.stderr.decode(errors='replace')}")
+
+        folder = cache.filled("toolchains", fingerprint("stripped runtime", prefix), copy_without_symbols)
+        return [folder / name for name in names]
 
     def _versions(self) -> dict[str, str | None]:
         """Of the device's own libraries, by name."""
@@ -141,21 +156,13 @@ class Toolchain:
         newest = min(newest, _newest_gcc(self.recipe))
         return self.host.compiler_chosen or OLDEST_GCC <= _gcc_major(self.host.cxx) <= newest
 
-    def _cxx_runtime(self, cache: Cache) -> Path:
-        """A folder with the C++ library of conda-forge's GCC. numpy would load the machine's, which may be too old."""
-        prefix = self._gcc_prefix(cache)
-
-        def link(folder: Path) -> None:
-            folder.mkdir()
-            for name in ("libstdc++.so.6", "libgcc_s.so.1"):
-                (folder / name).symlink_to(prefix / "lib" / name)
-
-        return cache.filled("toolchains", fingerprint("runtime", prefix), link)
-
     @property
     def _sysroot(self) -> str:
         """The version of glibc to link against."""
         return "2.17" if self.recipe.compilation and self.recipe.compilation.old_glibc else "2.28"
+
+    def _tool(self, name: str, cache: Cache) -> str:
+        return f"{self._gcc_prefix(cache)}/bin/{platform.machine()}-conda-linux-gnu-{name}"
 
     def _gcc_prefix(self, cache: Cache) -> Path:
         machine = "linux-64" if platform.machine() == "x86_64" else f"linux-{platform.machine()}"
