@@ -179,5 +179,5 @@ def test_without_builds_it_leads_only_where_no_source_has_changed(search, reache
 
 def test_a_machine_that_may_not_build_names_the_two_builds(search, world):
     search(by_compiler, max_builds=0)
-    (note,) = world.notes.texts
-    assert "build m0 --out builds --gcc 12" in note and "build m0 --out builds --gcc 14" in note
+    _, first, second = world.notes.texts
+    assert "build m0 --out builds --gcc 12" in first and "build m0 --out builds --gcc 14" in second

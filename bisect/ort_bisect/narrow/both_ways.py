@@ -13,7 +13,7 @@ from ort_bisect.narrow.searcher import Searcher
 from ort_bisect.search import Answer
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.history import Commit
-from ort_common.sentences import joined, say
+from ort_common.sentences import say
 from ort_harness.errors import OutOfTime
 
 NEARLY_ALL = 0.75
@@ -21,7 +21,7 @@ NEARLY_ALL = 0.75
 MOST = 0.5
 """The share that makes the build the answer, once the commits have shown nothing."""
 NO_STEP = (Answer.NONE, Answer.OPPOSITE)
-SUFFIXES = (" (built like GOOD)", " (built like BAD)")
+TWO_BUILDS = say("Before any search of commits, the next two builds would show whether the build is the cause.")
 NO_COMMIT_DIFFERS = (Stop.SAME_COMMIT, Stop.ONLY_IN_WHEELS)
 
 
@@ -90,17 +90,14 @@ class BothWays:
         """The commit of `wheel`, built like GOOD and like BAD. `--wheels` serves only if it has both."""
         sides = change.good, change.bad
         carried = [self._sources.carried_like(commit, side.candidate, side.python) for side in sides]
-        ways = [kind if kind and all(carried) else CHEAPEST for kind in carried]
-        good, bad = (
-            side.with_candidate(
-                replace(
-                    Candidate.of_commit(commit).built_to_suit([wheel.candidate], way), compiled_like=side.candidate
-                ),
-                suffix,
+        trials = []
+        for side, kind in zip(sides, carried, strict=True):
+            way = kind if kind and all(carried) else CHEAPEST
+            candidate = Candidate.of_commit(commit).built_to_suit([wheel.candidate], way)
+            trials.append(
+                side.with_candidate(replace(candidate, compiled_like=side.candidate), f" (built like {side})")
             )
-            for side, way, suffix in zip(sides, ways, SUFFIXES, strict=True)
-        )
-        return good, bad
+        return trials[0], trials[1]
 
     def _compare(self, change: Change, pair: tuple[Trial, Trial], wheel: Trial | None) -> BuiltBothWays | None:
         """None if that stays unknown. Given the commit's own `wheel`, the second build is made only if it may help."""
@@ -117,6 +114,9 @@ class BothWays:
                 self._cleared.add(change.sides)
                 return None
         if not all(self._prepare(pair, each) for each in pair):
+            return None
+        records = (outcome.record for each in pair if (outcome := self._builds.outcome(each.target)))
+        if len({record.is_lean for record in records if record}) > 1:
             return None
         found = self._step(change, like_good, like_bad)
         # The user's compiler, CUDA or the commit's age may have kept a build from being like its wheel.
@@ -136,10 +136,8 @@ class BothWays:
     def _prepare(self, pair: tuple[Trial, Trial], trial: Trial) -> bool:
         self._sampler.prepare_all([trial])
         if not self._log.is_settled(trial):
-            first, second = (self._builds.elsewhere([each.target]) for each in pair)
-            self._sampler.notes.add(
-                joined([say("To see whether the build is the cause takes two builds."), first, second], "\n")
-            )
+            for note in (TWO_BUILDS, *(self._builds.elsewhere([each.target]) for each in pair)):
+                self._sampler.notes.add(note)
         return self._log.is_ready(trial) and not self._log.is_untestable(trial)
 
     def _step(self, change: Change, earlier: Trial, later: Trial) -> Change:

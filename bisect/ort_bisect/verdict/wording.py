@@ -39,7 +39,7 @@ WHY_NO_NARROWER = {
         "Local builds of the two ends do not show it: it is only in the official or prebuilt wheels, "
         "so look at their compiler and flags. To search the commits, build as those wheels were built."
     ),
-    Stop.BUILT_DIFFERENTLY: Template("No commit is to blame: one source shows the change when it is built both ways."),
+    Stop.BUILT_DIFFERENTLY: Template("No change in the source is to blame."),
     Stop.CANNOT_BUILD: Template(
         "Its {commits} commits could not be built or run. Mend the build, then run this again."
     ),
