@@ -46,7 +46,7 @@ class Groups:
             _fitting(self._memory, free_memory()),
             max(2, SHARE_OF_TIME_LEFT * self._budget.seconds_left / seconds_per_process),
         ]
-        if gpu.describe() and any(plan.uses_gpu or plan.command for plan in plans):
+        if gpu.describe() and any(plan.uses_gpu for plan in plans):
             limits.append(_fitting(self._gpu_memory, gpu.free_memory()))
         return max(1, math.floor(min(limits)))
 

@@ -36,7 +36,7 @@ class Holdings:
 
 
 def calls_can_take_turns(stages: Collection[ProgramStage], started_ns: int) -> bool:
-    """Whether a program calls from one process, and writes no model that another candidate might then read."""
+    """Whether a program calls the CPU from one process, and writes no model that another candidate might then read."""
     sessions = [session for stage in stages for session in stage.sessions]
     if len({pid for session in sessions for pid in np.unique(session.call_pids).tolist()}) != 1:
         return False
@@ -45,12 +45,5 @@ def calls_can_take_turns(stages: Collection[ProgramStage], started_ns: int) -> b
     files = [stage.model for stage in stages if stage.model]
     if any(file.exists() and file.stat().st_ctime_ns >= started_ns for file in files):
         return False
-    # A device would go on with another thread's call while the process is stopped.
-    uses_a_device = any(BY_PROVIDER[name].is_gpu for each in sessions for name in each.got if name in BY_PROVIDER)
-    return not (uses_a_device and _calls_overlap(stages))
-
-
-def _calls_overlap(stages: Collection[ProgramStage]) -> bool:
-    calls = np.concatenate([stage.calls for stage in stages])
-    starts, ends = calls[np.argsort(calls[:, 0])].T
-    return bool((starts[1:] < ends[:-1]).any())
+    # A GPU takes longer than a turn to get back to its steady state.
+    return not any(BY_PROVIDER[name].is_gpu for each in sessions for name in each.got if name in BY_PROVIDER)

@@ -34,8 +34,9 @@ def time_steady_state(
     """The figures, and each stage's percentiles."""
     steady, earlier_items = effort["fewest_steady_items"], pipeline.items
     needed = max(_items_needed(pipeline, effort), math.ceil(steady * (1 + WARMUP_SHARE)))
-    # A pause would empty the queue that a rate builds up.
-    timed = _run_until_enough(pipeline, effort, rate, needed, None if rate else wait_for_turn)
+    # A pause would empty the queue that a rate builds up. A GPU would not reach its steady state in a turn.
+    needs_one_turn = rate or any(stage.on_gpu for stage in pipeline.stages)
+    timed = _run_until_enough(pipeline, effort, rate, needed, None if needs_one_turn else wait_for_turn)
 
     warmup = min(warmup_items(timed.times), len(timed.times) - steady)
     burst = 1 if rate else math.ceil(pipeline.capacity / pipeline.pass_length)
