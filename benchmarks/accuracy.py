@@ -14,7 +14,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import numpy as np
 
 from ort_bisect.search.model import BUILD_COST, WHEEL_COST, Answer, FailureRates
-from simulation import FailingWorld, Noise, World, flat_line, normal, replay, search, stepped, swinging
+from simulation import FailingWorld, InTurns, Noise, World, flat_line, normal, replay, search, stepped, swinging
 
 COMMITS = 600
 DRIFT = 0.05
@@ -93,6 +93,21 @@ LARGE_STEPS = {
     "2x and 2x / `resize_nearest`": LargeSteps((2, 2), replay("resize_nearest")),
     "2.4x and 1.12x / 2%": LargeSteps((2.4, 1.12), normal(0.02)),
     "none / 2%, a third of all processes 2.5x slower": LargeSteps((), swinging(0.02, 2.5, 1 / 3)),
+    **{
+        f"{size} / in turns: `{model}`, {threads} of 2 cores, {machine}": LargeSteps(
+            ratios, partial(InTurns, model, threads, machine)
+        )
+        for size, ratios, model, threads, machine in [
+            ("7%", (1.07,), "convnet", 1, "idle"),
+            ("7%", (1.07,), "convnet", 1, "busy"),
+            ("10%", (1.1,), "convnet", 2, "idle"),
+            ("20%", (1.2,), "convnet", 2, "busy"),
+            ("10%", (1.1,), "resize_nearest", 1, "idle"),
+            ("10%", (1.1,), "resize_nearest", 1, "busy"),
+            ("none", (), "convnet", 2, "busy"),
+            ("none", (), "resize_nearest", 1, "idle"),
+        ]
+    },
 }
 
 
@@ -158,13 +173,22 @@ def large_steps_trial(name: str, seed: int) -> Trial:
     world = World(stepped(last, dict(zip(places, cell.ratios, strict=True))), cell.noise(random), unsteady=unsteady)
     conclusion = search(flat_line(last, cost=WHEEL_COST, checks_later=True, patches=PATCHES), world, random)
     found = {step.gap[1] for step in conclusion.steps if step.confirmed} - (unsteady - set(places))
-    return Trial(found == set(places), bool(found - set(places)), world.builds, world.processes)
+    covered = None
+    if len(places) == 1 and not unsteady and conclusion.steps and (interval := conclusion.steps[0].interval):
+        covered = interval[0] <= math.log(cell.ratios[0]) <= interval[1]
+    return Trial(found == set(places), bool(found - set(places)), world.builds, world.processes, covered)
 
 
 def row(names: list[str], done: list[Trial]) -> str:
     right, wrong, builds, processes = np.mean([[t.right, t.wrong, t.builds, t.processes] for t in done], 0)
     shares = [f"{share:.1%}" for share in (right, wrong, abs(1 - right - wrong))]
     return f"| {' | '.join([*names, *shares])} | {builds:.1f} | {processes:.0f} |"
+
+
+def print_coverage(done: list[Trial]) -> None:
+    if covered := [each.covered for each in done if each.covered is not None]:
+        print(f"\nThe 95% interval covered the true ratio in {np.mean(covered):.1%} of {len(covered):,} trials.")
+    print()
 
 
 def main() -> None:
@@ -178,21 +202,23 @@ def main() -> None:
     with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         if not (arguments.come_and_go or arguments.large_steps):
             print(f"| Step / noise | Tool | {columns}---|{'--:|' * 5}")
-            covered = []
+            every = []
             for cell, tool in product(CELLS, ["**ort-bisect**", *([] if arguments.alone else PEERS)]):
                 done = list(pool.map(partial(trial, tool, cell), seeds, chunksize=10))
-                covered += [each.covered for each in done if each.covered is not None]
+                every += done
                 print(row(["" if tool in PEERS else cell, tool], done), flush=True)
-            print(f"\nThe 95% interval covered the true ratio in {np.mean(covered):.1%} of {len(covered):,} trials.\n")
+            print_coverage(every)
         for heading, cells, one_trial, is_left_out in (
             ("History", COME_AND_GO, come_and_go_trial, arguments.large_steps),
             ("Steps among 30 releases / noise", LARGE_STEPS, large_steps_trial, arguments.come_and_go),
         ):
             if not is_left_out:
                 print(f"| {heading} | {columns}{'--:|' * 5}")
+                every = []
                 for name in cells:
-                    print(row([name], list(pool.map(partial(one_trial, name), seeds, chunksize=10))), flush=True)
-                print()
+                    every += (done := list(pool.map(partial(one_trial, name), seeds, chunksize=10)))
+                    print(row([name], done), flush=True)
+                print_coverage(every)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from ort_bisect.search.model import BUILD_COST, WHEEL_COST
 from ort_harness.runner.pipeline.steady_state import time_per_item, warmup_items
 
 RECORDED_NOISE = Path(__file__).parent.parent / "tests" / "data" / "noise.csv.gz"
+RECORDED_TURNS = RECORDED_NOISE.with_name("turns.csv.gz")
 
 Noise = Callable[[np.random.Generator], Callable[[], float]]
 """Given a trial's randomness, the logarithmic error of one process after another."""
@@ -70,6 +72,31 @@ def replay(model: str) -> Noise:
         return next_error
 
     return start
+
+
+@cache
+def recorded_groups(model: str, threads: int, machine: str) -> list[np.ndarray]:
+    groups = defaultdict(list)
+    with gzip.open(RECORDED_TURNS, "rt") as file:
+        for row in csv.DictReader(file):
+            if (row["model"], int(row["threads"]), row["machine"]) == (model, threads, machine):
+                groups[row["group"]].append(math.log(float(row["ns"])))
+    return list(map(np.array, groups.values()))
+
+
+class InTurns:
+    """Noise for which each block draws its processes from one recorded group."""
+
+    def __init__(self, model: str, threads: int, machine: str, random: np.random.Generator) -> None:
+        self._groups, self._random = recorded_groups(model, threads, machine), random
+        self._usual = np.median(self._groups)
+        self.begin_block()
+
+    def begin_block(self) -> None:
+        self._errors = cycle(self._random.permutation(self._random.choice(self._groups)) - self._usual)
+
+    def __call__(self) -> float:
+        return float(next(self._errors))
 
 
 @dataclass
@@ -141,6 +168,8 @@ def search(
                     (seen.untestable if position in world.broken else seen.ready).add(position)
             case Measure(purpose, positions, blocks, rounds):
                 for _ in range(blocks):
+                    if isinstance(world.next_error, InTurns):
+                        world.next_error.begin_block()
                     values = np.empty((rounds, len(positions)))
                     for row in values:
                         for index in random.permutation(len(positions)):

@@ -1,15 +1,17 @@
 """The wait from the command to the two releases, with an empty cache and a full one, beside a loop written by hand.
 
-python benchmarks/whole_wait.py                      lrn, which has 30 releases
-python benchmarks/whole_wait.py lrn log --before DIR beside the checkout in DIR too
+python benchmarks/whole_wait.py                                  lrn, which has 30 releases
+python benchmarks/whole_wait.py conv_silu cnn_lrn --times 10     how often each way names a wrong release
 
-The loop halves the releases with `uv run --with`. It times each in five processes, or five times in one process.
-It checks no later release, confirms nothing and explains nothing. Pythons are installed before the clock starts.
+The loop halves the releases with `uv run --with`. It times each in five processes, five times in one process, or with
+hyperfine, which must be on PATH, around five runs of a plain script. It checks no later release, confirms nothing and
+explains nothing. Pythons are installed before the clock starts.
 """
 
 import argparse
 import json
 import os
+import shlex
 import statistics
 import subprocess
 import sys
@@ -26,8 +28,9 @@ from ort_builds.cache.entries import Cache
 from ort_builds.index.settings import IndexConfig
 from ort_builds.installing.pythons import chosen_python
 from real_releases import CASES
+from waits import busy_machine
 
-CHECKOUT = Path(__file__).parent.parent
+TIMINGS = 5
 TIMER = """
 import sys, timeit, numpy as np, onnxruntime as ort
 options = ort.SessionOptions()
@@ -43,27 +46,41 @@ Answer = tuple[str, int]
 """The first bad release, and how many processes were timed."""
 
 
-def with_tool(checkout: Path, case: dict, python: Path, cache: Path) -> Answer:
-    packages = os.pathsep.join(str(checkout / name) for name in ("bisect", "builds", "harness", "profiles"))
-    env = os.environ | {"PYTHONPATH": packages, "ORT_BISECT_CACHE": str(cache), "ORT_BISECT_DB": str(cache / "runs.db")}
+Timer = Callable[[list[str], dict[str, str]], float]
+"""Given the command that runs Python with a release and its variables, it gives that release's time."""
+
+
+def with_tool(case: dict, python: Path, cache: Path) -> Answer:
+    env = os.environ | {"ORT_BISECT_CACHE": str(cache), "ORT_BISECT_DB": str(cache / "runs.db")}
     command = [sys.executable, "-m", "ort_bisect", "run", case["good"], case["bad"], "-w", model(case), "--json"]
-    command += ["--python", python, "--threads=1", "--device=cpu", "--releases-only"]
+    command += ["--python", python, "--threads=1", "--device=cpu", "--releases-only", "--no-remedies"]
     command += [f"--range={name}={low}:{high}" for name, (low, high) in case["input_ranges"].items()]
-    command += ["--no-remedies"] * ("no_remedies" in (checkout / "bisect/ort_bisect/options.py").read_text())
     result = json.loads(subprocess.run(command, env=env, capture_output=True, check=False).stdout)
     return ", ".join(step["first_bad"] for step in result["steps"]), result["processes"]
 
 
-def by_hand(releases: list[str], processes: int, case: dict, python: Path, cache: Path) -> Answer:
+def in_processes(processes: int, script: list[str], env: dict[str, str]) -> float:
+    command = [*script, str(TIMINGS // processes)]
+    printed = [subprocess.run(command, env=env, capture_output=True, check=True).stdout for _ in range(processes)]
+    return statistics.median(float(word) for each in printed for word in each.split())
+
+
+def with_hyperfine(script: list[str], env: dict[str, str]) -> float:
+    """The script makes 400 calls, so that they outweigh its start."""
+    with tempfile.NamedTemporaryFile() as report:
+        options = ["--shell=none", "--warmup=1", f"--runs={TIMINGS}", f"--export-json={report.name}"]
+        subprocess.run(["hyperfine", *options, shlex.join([*script, "20"])], env=env, capture_output=True, check=True)
+        return json.loads(Path(report.name).read_text())["results"][0]["median"]
+
+
+def by_hand(releases: list[str], timer: Timer, processes: int, case: dict, python: Path, cache: Path) -> Answer:
     env = os.environ | IndexConfig.read().uv_variables() | {"UV_CACHE_DIR": str(cache), "ORT_DISABLE_TELEMETRY": "1"}
     timed = []
 
     def seconds(at: int) -> float:
-        command = [find_uv_bin(), "run", "--no-project", "--isolated", "--python", python, "--with=numpy<2"]
-        command += [f"--with=onnxruntime=={releases[at]}", "python", "-c", TIMER, model(case), str(5 // processes)]
-        printed = [subprocess.run(command, env=env, capture_output=True, check=True).stdout for _ in range(processes)]
+        command = [find_uv_bin(), "run", "--no-project", "--isolated", "--python", str(python), "--with=numpy<2"]
         timed.append(at)
-        return statistics.median(float(word) for each in printed for word in each.split())
+        return timer([*command, f"--with=onnxruntime=={releases[at]}", "python", "-c", TIMER, str(model(case))], env)
 
     good, bad = 0, len(releases) - 1
     halfway = (seconds(good) + seconds(bad)) / 2
@@ -77,34 +94,37 @@ def model(case: dict) -> Path:
     return CASES.with_name(f"{case['name']}.onnx")
 
 
-def cells(attempt: Callable[[], Answer]) -> list[str]:
-    started, cpu_before = time.monotonic(), sum(os.times()[2:4])
-    found, processes = attempt()
-    seconds, cpu = time.monotonic() - started, sum(os.times()[2:4]) - cpu_before
-    return [found, str(processes), f"{seconds:.0f} s", f"{cpu:.0f} s"]
+def timed(attempt: Callable[[], Answer]) -> tuple[str, int, float]:
+    started = time.monotonic()
+    return *attempt(), time.monotonic() - started
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", default=["lrn"])
-    parser.add_argument("--before", type=Path, help="another checkout of ort-bisect")
+    parser.add_argument("--times", type=int, default=1, help="with a warm cache, after one with a cold cache")
+    parser.add_argument("--busy", type=int, default=0, metavar="N", help="with so many busy processes beside it")
     arguments = parser.parse_args()
-    print("| Case | Way | Cache | Found | Processes | Wall time | CPU time |\n|---|---|---|---|--:|--:|--:|")
+    print("| Case | Way | Processes | Cold | Warm | Wrong |\n|---|---|--:|--:|--:|--:|")
     for case in (case for case in json.loads(CASES.read_text()) if case["name"] in arguments.names):
         python = chosen_python(case["python"], Cache.default()).path
         options = api.Options(workload=model(case), python=case["python"], device="cpu", releases_only=True)
         releases = api.plan(case["good"], case["bad"], options=options).releases
         ways = {
-            "**ort-bisect**": partial(with_tool, CHECKOUT),
-            **({"before": partial(with_tool, arguments.before)} if arguments.before else {}),
-            "by hand, five processes": partial(by_hand, releases, 5),
-            "by hand, one process": partial(by_hand, releases, 1),
+            "**ort-bisect**": with_tool,
+            "by hand, five processes": partial(by_hand, releases, partial(in_processes, TIMINGS), TIMINGS),
+            "by hand, one process": partial(by_hand, releases, partial(in_processes, 1), 1),
+            "hyperfine": partial(by_hand, releases, with_hyperfine, TIMINGS + 1),
         }
         for name, way in ways.items():
-            with tempfile.TemporaryDirectory() as cache:
-                for state in ("cold", "warm"):
-                    row = [f"`{case['name']}`", name, state, *cells(partial(way, case, python, Path(cache)))]
-                    print(f"| {' | '.join(row)} |", flush=True)
+            with tempfile.TemporaryDirectory() as cache, busy_machine(arguments.busy):
+                attempts = [timed(partial(way, case, python, Path(cache))) for _ in range(1 + arguments.times)]
+            answers, processes, (cold, *warm) = zip(*attempts, strict=True)
+            wrong = sum(answer not in ("", case["first_bad"]) for answer in answers)
+            undecided = f", and {answers.count('')} undecided" if "" in answers else ""
+            times = f"{cold:.0f} s | {statistics.median(warm):.0f} s"
+            counts = f"{statistics.median(processes):.0f} | {times} | {wrong} of {len(answers)}{undecided}"
+            print(f"| `{case['name']}` | {name} | {counts} |", flush=True)
 
 
 if __name__ == "__main__":

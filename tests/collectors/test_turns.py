@@ -163,13 +163,14 @@ def test_a_wait_of_the_workloads_own_making_stays(collector, work, more):
     ("code", "can"),
     [
         ("kept = open('slow.onnx', 'rb'); call(); open('out.txt', 'w').write('done')", True),
-        ("log = open('out.txt', 'w'); call()", False),
+        ("log = open('log.txt', 'a'); call()", True),
+        ("results = open('out.txt', 'w'); call()", False),
         ("import socket; server = socket.create_server(('127.0.0.1', 0)); call()", False),
         ("import os\nif not os.fork(): call(); os._exit(0)\nos.wait(); call()", False),
         ("import shutil; shutil.copy('slow.onnx', 'made.onnx'); ort.InferenceSession('made.onnx'); call()", False),
         ("", False),
     ],
-    ids=["a result at the end", "an open file", "a port", "two processes", "a model of its own", "no call"],
+    ids=["a result at the end", "a log", "an open file", "a port", "two processes", "a model of its own", "no call"],
 )
 def test_a_program_that_a_second_one_would_disturb_is_noticed(collector, code, can):
     (future,), _ = together(collector, program(collector, code))

@@ -26,11 +26,12 @@ class Holdings:
                 self.are_shared = self._holds_something(process)
 
     def _holds_something(self, process: psutil.Process) -> bool:
-        """A file that it writes, a port or a connection, or children, which would run on in another's turn."""
+        """A file that it writes, other than a log, a port, or children, which would run on in another's turn."""
         try:
-            written = (Path(file.path) for file in process.open_files() if file.mode != "r")
+            written = (Path(file.path) for file in process.open_files() if file.mode in ("w", "r+"))
             is_writing = any(not path.is_relative_to(self._own_folder) for path in written)
-            return is_writing or bool(process.net_connections("inet") or process.children())
+            is_listening = any(not connection.raddr for connection in process.net_connections("inet"))
+            return is_writing or is_listening or bool(process.children())
         except psutil.AccessDenied:
             return True
 
