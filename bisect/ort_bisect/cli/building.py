@@ -27,10 +27,10 @@ def build(revisions: tuple[str, ...], out: Path, **options: Any) -> int:
       ort-bisect build a81faee41 a81faee41~ --out builds --gpu-arch 90 -w pipeline.toml
       ort-bisect run 1.13.1 1.14.0 --wheels builds -w pipeline.toml
     """
+    from ort_bisect import api
     from ort_bisect.cli import views
-    from ort_bisect.commands import build as command
 
-    folder = views.answer(partial(command.build, out=out), revisions, options)
+    folder = views.answer(partial(api.build, out=out), revisions, options)
     return ExitStatus.CANNOT_RUN if any(each.error for each in folder.builds) else ExitStatus.ANSWERED
 
 

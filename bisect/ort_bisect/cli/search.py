@@ -29,10 +29,10 @@ def run(good: str, bad: str, **options: Any) -> int:
       ort-bisect run 1.17.0 1.23.2 -w model.onnx --releases-only
       ort-bisect run 1.17.0 1.23.2 --releases-only -- python app.py
     """
+    from ort_bisect import api
     from ort_bisect.cli import views
-    from ort_bisect.commands import run as command
 
-    return views.answer(command.run, [good, bad], options).exit_status
+    return views.answer(api.run, [good, bad], options).exit_status
 
 
 @click.command(cls=TakesCommand)
@@ -49,10 +49,10 @@ def compare(candidates: tuple[str, ...], **options: Any) -> int:
       ort-bisect compare 1.13.1 1.14.0 pr/14719
       ort-bisect compare 1.23.2 1.23.2 -w float.onnx --bad-workload int8.onnx
     """
+    from ort_bisect import api
     from ort_bisect.cli import views
-    from ort_bisect.commands import compare as command
 
-    return views.answer(command.compare, candidates, options).exit_status
+    return views.answer(api.compare, candidates, options).exit_status
 
 
 @click.command(cls=TakesCommand)
@@ -65,10 +65,10 @@ def plan(good: str, bad: str, **options: Any) -> None:
       ort-bisect plan v1.13.1 v1.14.0 --repo ~/onnxruntime
       ort-bisect plan v1.13.1 v1.14.0 --evidence good.sqlite bad.sqlite
     """
+    from ort_bisect import api
     from ort_bisect.cli import views
-    from ort_bisect.commands import plan as command
 
-    views.answer(command.plan, [good, bad], options)
+    views.answer(api.plan, [good, bad], options)
 
 
 COMMANDS: list[click.Command] = [run, compare, plan]

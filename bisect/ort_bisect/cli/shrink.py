@@ -24,10 +24,10 @@ def shrink(good: str, bad: str, out: Path, **options: Any) -> int:
       ort-bisect shrink 1.20.1 1.21.0 -w model.onnx --out small
       ort-bisect shrink 1.16.3 1.17.0 -w pipeline.toml --metric crash --out small
     """
+    from ort_bisect import api
     from ort_bisect.cli import views
-    from ort_bisect.commands import shrink as command
 
-    return views.answer(partial(command.shrink, out=out), [good, bad], options).exit_status
+    return views.answer(partial(api.shrink, out=out), [good, bad], options).exit_status
 
 
 COMMANDS: list[click.Command] = [shrink]

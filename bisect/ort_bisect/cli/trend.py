@@ -28,10 +28,10 @@ def trend(first: str | None, last: str | None, **options: Any) -> int:
       ort-bisect trend 1.20.0 latest -w model.onnx --metric memory
       ort-bisect trend installed -- python app.py
     """
+    from ort_bisect import api
     from ort_bisect.cli import views
-    from ort_bisect.commands import trend as command
 
-    return views.answer(command.trend, [text for text in (first, last) if text], options).exit_status
+    return views.answer(api.trend, [text for text in (first, last) if text], options).exit_status
 
 
 # They are taken, so that `run` can be replaced by `trend` in a command line, and do nothing.
