@@ -163,18 +163,60 @@ def test_a_wait_of_the_workloads_own_making_stays(collector, work, more):
     ("code", "can"),
     [
         ("kept = open('slow.onnx', 'rb'); call(); open('out.txt', 'w').write('done')", True),
-        ("log = open('log.txt', 'a'); call()", True),
+        ("log = open('log.txt', 'a'); call()", False),
         ("results = open('out.txt', 'w'); call()", False),
         ("import socket; server = socket.create_server(('127.0.0.1', 0)); call()", False),
         ("import os\nif not os.fork(): call(); os._exit(0)\nos.wait(); call()", False),
         ("import shutil; shutil.copy('slow.onnx', 'made.onnx'); ort.InferenceSession('made.onnx'); call()", False),
+        ("import subprocess; child = subprocess.Popen(['sleep', '9']); call()", False),
         ("", False),
     ],
-    ids=["a result at the end", "a log", "an open file", "a port", "two processes", "a model of its own", "no call"],
+    ids=[
+        "a result at the end",
+        "a log",
+        "an open file",
+        "a port",
+        "two processes",
+        "a model of its own",
+        "a child",
+        "no call",
+    ],
 )
 def test_a_program_that_a_second_one_would_disturb_is_noticed(collector, code, can):
     (future,), _ = together(collector, program(collector, code))
     assert future.result().can_take_turns == can
+
+
+@hook_only
+@pytest.mark.parametrize(("shell", "can"), [("python app.py; true", True), ("python app.py | tee out.txt", False)])
+def test_a_wrapper_is_harmless_unless_it_runs_something_else_too(collector, shell, can):
+    (future,), _ = together(collector, replace(program(collector, "call()"), command=["sh", "-c", shell]))
+    assert future.result().can_take_turns == can
+
+
+@runner_only
+@pytest.mark.parametrize(("work", "can"), [("sum(range(200_000))", True), ("time.sleep(0.005)", False)])
+def test_a_function_that_sleeps_may_go_by_a_clock_and_takes_no_turns(collector, work, can):
+    (future,), _ = together(collector, stage(collector, f"def work(_): {work}"))
+    assert future.result().can_take_turns == can
+
+
+@runner_only
+def test_the_wait_of_a_stage_that_holds_nothing_up_is_not_taken_off(collector):
+    code = "import hashlib\ndef work(_): hashlib.pbkdf2_hmac('sha1', b'', b'', 15_000)\ndef rest(_): time.sleep(0.04)"
+    plan = stage(collector, code, '[[stage]]\nfunction = "mine.py:rest"')
+    with crowded_core():
+        figures = measure(plan, collector.runtime, replace(EFFORT, without_waits=True), Limits(60)).figures
+    assert figures["time"] > 37 * MILLISECOND
+
+
+@runner_only
+def test_a_slow_pipeline_with_long_passes_comes_to_an_end(collector):
+    more = '[[stage]]\nmodel = "slow.onnx"\nreload_every = 5\n'
+    plan = stage(collector, "def work(_): time.sleep(0.03)", more + "inputs.x.range = [0, 1]")
+    effort = replace(EFFORT, seconds=0.01, items=50, most_seconds=0.02, most_items=200)
+    (future,), _ = together(collector, plan, effort=effort)
+    assert future.result().figures["items"] < 30
 
 
 @runner_only

@@ -69,10 +69,31 @@ def test_a_program_that_fails_only_beside_another_is_not_blamed(world, sizes):
     as_program(world)
     change = compare(world, process(10), lambda plan: ProcessFailed("busy") if sizes[-1] > 1 else process(10))
     assert change.answer == Answer.NONE and not world.log.failures(change.bad)
-    assert sizes.count(2) == 1 and "one at a time" in " ".join(world.notes.texts)
+    assert sizes.count(2) == 2 and "one at a time" in " ".join(world.notes.texts)
 
 
-def test_a_models_failure_in_a_group_is_its_own(world, sizes):
+def test_a_program_that_does_less_in_turns_runs_alone(world, sizes):
+    def dropping_frames(time_alone):
+        def run(plan):
+            time, calls = (10, 2) if sizes[-1] > 1 else (time_alone, 25)
+            return process(time, stages={"detector": {"p50": time, "calls": calls}})
+
+        return run
+
+    as_program(world)
+    assert compare(world, dropping_frames(10), dropping_frames(23)).ratio == pytest.approx(2.3)
+
+
+@pytest.mark.parametrize(("short", "full"), [(20, 10), (12.4, 40), (11.5, 11), (11, 10.3)])
+def test_a_verdict_is_that_of_full_processes_where_short_ones_differ(world, sizes, short, full):
+    change = compare(world, process(10), lambda plan: process(short if world.effort.seconds < 0.1 else full))
+    assert (change.is_step, change.ratio) == (full >= 11, pytest.approx(full / 10))
+
+
+@pytest.mark.parametrize("is_a_program", [False, True])
+def test_a_failure_that_comes_once_in_a_group_is_not_forgotten(world, sizes, is_a_program):
+    if is_a_program:
+        as_program(world)
     failures = [ProcessFailed("it crashed")]
     change = compare(world, process(10), lambda plan: failures.pop() if failures and sizes[-1] > 1 else process(10))
     assert len(world.log.failures(change.bad)) == 1

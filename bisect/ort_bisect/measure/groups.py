@@ -24,16 +24,22 @@ class Groups:
         self.is_allowed = is_allowed
         self._budget = budget
         self._seen = 0
+        self._calls_alone: dict[Trial, dict[str, float | None]] = {}
         self._memory = self._gpu_memory = 0.0
 
     @property
     def needs_readings(self) -> bool:
         return self.is_allowed and self._seen < PROCESSES_ALONE
 
-    def add(self, measurement: Measurement) -> None:
+    def add(self, trial: Trial, measurement: Measurement) -> None:
         """Learns from a process that had a seat."""
+        calls = {name: times.get("calls") for name, times in measurement.stages.items()}
+        if self.needs_readings:
+            self._calls_alone[trial] = calls
         self._seen += 1
-        self.is_allowed = self.is_allowed and measurement.can_take_turns
+        # A program that goes by the clock may skip work while it has to wait.
+        does_the_same = self._calls_alone.get(trial, calls) == calls
+        self.is_allowed = self.is_allowed and measurement.can_take_turns and does_the_same
         self._memory = max(self._memory, *(measurement.figures.get(key, 0) for key in ("memory", "memory_loaded")))
         self._gpu_memory = max(self._gpu_memory, measurement.figures.get("gpu_memory", 0))
 

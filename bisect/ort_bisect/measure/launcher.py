@@ -16,7 +16,7 @@ from ort_bisect.measure.trial import Trial
 from ort_bisect.progress import Notes, Progress
 from ort_common.sentences import Template, named, reason
 from ort_harness.effort import Effort
-from ort_harness.errors import OutOfTime, ProcessFailed
+from ort_harness.errors import OutOfTime, ProcessFailed, ProcessHung
 from ort_harness.inputs.variants import without_variants
 from ort_harness.plan import Plan
 from ort_harness.process.measure import Measurement, Runtime, measure
@@ -58,7 +58,6 @@ class Launcher:
         self._other_work, self._without_waits = OtherWork(progress), False
         self._ahead: defaultdict[LaunchKey, deque[Future[Measurement]]] = defaultdict(deque)
         self._failed_in_a_group: dict[Trial, BaseException] = {}
-        self._failed_alone: set[Trial] = set()
         self._feeds_variants: bool | None = None
         self._seconds, self._processes = 0.0, 0
 
@@ -100,7 +99,6 @@ class Launcher:
             with self._timing(1):
                 measurement = self._run_alone(launch)
         except Exception:
-            self._failed_alone.add(launch.trial)
             self._failed_in_a_group.pop(launch.trial, None)
             raise
         if failure := self._failed_in_a_group.pop(launch.trial, None):
@@ -109,11 +107,11 @@ class Launcher:
         return measurement
 
     def _run_alone(self, launch: Launch) -> Measurement:
-        if not (launch.effort.in_turns and self._groups.needs_readings) or launch.trial in self._failed_alone:
+        if not (launch.effort.in_turns and self._groups.needs_readings):
             return self._measure(launch, self._installer.runtime(launch.trial.target))
         (future,) = self._in_seats([launch._replace(effort=replace(launch.effort, gpu_readings=True))])
         measurement = future.result()
-        self._groups.add(measurement)
+        self._groups.add(launch.trial, measurement)
         measurement.figures.pop("gpu_memory", None)
         return measurement
 
@@ -123,8 +121,9 @@ class Launcher:
         if self._other_work.is_busy() and not self._without_waits:
             self._without_waits = True
             futures = self._in_seats(launches)
-        for future in (future for future in futures if not future.exception()):
-            self._groups.add(future.result())
+        for launch, future in zip(launches, futures, strict=True):
+            if not future.exception():
+                self._groups.add(launch.trial, future.result())
         if self._groups.is_allowed:
             self._keep(launches, futures)
 
@@ -132,13 +131,24 @@ class Launcher:
         """What may be the group's own doing is not kept, so that those processes run again, alone."""
         if self._installer.kernels_missed():
             return  # It is not known which build lacks them.
+        doubted = {
+            launch.trial: failure
+            for launch, future in zip(launches, futures, strict=True)
+            if (failure := future.exception()) and not isinstance(failure, OutOfTime)
+            if launch.plan.runs_user_code or launch.plan.uses_gpu
+        }
+        if doubted and self._comes_by_chance(launches, list(doubted.values())):
+            doubted = {}
+        self._failed_in_a_group |= doubted
         for launch, future in zip(launches, futures, strict=True):
-            failure = future.exception()
-            may_share_something = launch.plan.runs_user_code or launch.plan.uses_gpu
-            if failure and may_share_something and not isinstance(failure, OutOfTime):
-                self._failed_in_a_group[launch.trial] = failure
-            else:
+            if not (launch.trial in doubted and future.exception()):
                 self._ahead[launch.key].append(future)
+
+    def _comes_by_chance(self, launches: Sequence[Launch], failures: Sequence[BaseException]) -> bool:
+        """Whether the same group now runs without any. Such a failure is a trial's own, and must not be forgotten."""
+        if any(isinstance(failure, ProcessHung) for failure in failures):
+            return False
+        return not any(future.exception() for future in self._in_seats(launches))
 
     def _can_run_beside_others(self, launch: Launch) -> bool:
         """Without turns: for its outputs, where it is known which inputs it gets."""

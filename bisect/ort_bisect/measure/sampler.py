@@ -89,8 +89,8 @@ class Sampler:
         """For the trials whose every process was still computing when it was stopped."""
         self.warnings: dict[Trial, dict[str, None]] = {}
         """What ONNX Runtime printed, in order, for each trial that has ended a process."""
-        self.is_quick = False
-        """Whether short processes will do. Whoever sets it sees to it that they show the change."""
+        self.quick_for: frozenset[Purpose] = frozenset()
+        """Where short processes will do. Whoever sets it sees to it that they show what full ones do."""
         self._beyond_all: dict[str, float] = {}
         self._postponed: set[Trial] = set()
         self._on_samples, self._allow_fallback = on_samples, allow_fallback
@@ -250,13 +250,13 @@ class Sampler:
         return launches
 
     def _effort(self, metric: Metric, plan: Plan, purpose: Purpose, earlier_processes: int) -> Effort:
-        effort = (
-            metric.quick_effort if metric.quick_effort and (self.is_quick or purpose == Purpose.LOOK) else metric.effort
-        )
+        is_the_yardstick = purpose.may_find_no_change and not earlier_processes
+        is_quick = purpose in {*self.quick_for, Purpose.LOOK} and not is_the_yardstick
+        effort = metric.quick_effort if metric.quick_effort and is_quick else metric.effort
         effort = replace(effort, alone=effort.alone and purpose.fills_a_table)
         if not effort.in_turns or plan.command:
             return effort
-        if purpose.may_find_no_change and earlier_processes in LOOKING_FOR_A_LEAK and not self.is_quick:
+        if purpose.may_find_no_change and earlier_processes in LOOKING_FOR_A_LEAK and purpose not in self.quick_for:
             return replace(effort, leak_always=True)
         # A verdict of no change says how long loading took. A GPU's kernels are chosen by timing them while it lasts.
         loads_alone = purpose.may_find_no_change or plan.runs_user_code or plan.uses_gpu

@@ -18,8 +18,8 @@ from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
 from ort_bisect.progress import rough_duration
 from ort_bisect.search import Block, Build, Line, Measure, Observations, Purpose, outlook, probes
-from ort_bisect.search.comparison import as_sought, in_shared_rounds
 from ort_bisect.search.model import IDLE_WEIGHT, WHEEL_COST, FailureRates, Gap, build_cost
+from ort_bisect.search.quick import quick_purposes
 from ort_harness.errors import OutOfTime
 
 BUILDS_TO_ASK_FOR = 3
@@ -184,7 +184,10 @@ class SearchLoop:
             self._gaps, self._is_checking = [(action.positions[0], action.positions[-1])], False
         if action.purpose != Purpose.COMPARE:
             self._show_outlook(confirming=action.purpose == Purpose.CONFIRM)
-        self._sampler.is_quick = not self._queue and (self._sampler.is_quick or not self._log.samples())
+        if self._queue:
+            self._sampler.quick_for = frozenset()
+        elif not self._log.samples():
+            self._sampler.quick_for = frozenset(Purpose)
         usable = self._seen.ready - self._seen.untestable or action.positions
         ends = self._trials[min(usable)], self._trials[max(usable)]
         well, ill = reversed(ends) if self._line.find_fix else ends
@@ -195,14 +198,7 @@ class SearchLoop:
                 return
             self._seen.blocks.append(Block(action.purpose, action.positions, values))
         if action.purpose.may_find_no_change and len(self._seen.blocks) == 1 and not self._line.outcomes:
-            # A slowdown may take a while to show, so short processes never pass a candidate.
-            self._sampler.is_quick &= self._shows_the_change(self._seen.blocks[0])
-
-    def _shows_the_change(self, block: Block) -> bool:
-        if block.purpose == Purpose.ENDS:
-            return as_sought(self._line, self._seen, Purpose.ENDS, block.positions).looks_worse
-        pairs = ((block.positions[0], other) for other in block.positions[1:])
-        return all(in_shared_rounds([block], pair, self._line.min_effect).looks_worse for pair in pairs)
+            self._sampler.quick_for &= quick_purposes(self._line, self._seen)
 
     def _show_outlook(self, *, confirming: bool = False) -> None:
         if not self._log.samples():

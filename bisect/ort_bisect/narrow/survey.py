@@ -40,7 +40,7 @@ class ReleaseSurvey:
         self._rounds: list[tuple[Purpose, dict[Trial, float]]] = []
 
     def run(self) -> None:
-        self._sampler.is_quick = True
+        self._sampler.quick_for = frozenset({Purpose.TREND})
         try:
             self._first_round()
             if self.goal.is_about_outputs and (running := self.running):
@@ -134,11 +134,12 @@ class ReleaseSurvey:
         if not self.goal.metric.quick_effort or len(ends) < 2:
             return
         (_, quick), full = self._rounds[0], dict[Trial, float]()
-        self._sampler.is_quick = False
+        quick_for, self._sampler.quick_for = self._sampler.quick_for, frozenset()
         self._measure(ends, Purpose.TREND, full)
         errors = [full[end] - quick[end] for end in ends if end in full]
-        self._sampler.is_quick = max(errors, default=0) - min(errors, default=0) < FAITHFUL * self.goal.min_effect
-        if not self._sampler.is_quick:
+        if max(errors, default=0) - min(errors, default=0) < FAITHFUL * self.goal.min_effect:
+            self._sampler.quick_for = quick_for
+        else:
             self._round(self.line, Purpose.TREND)
             del self._rounds[0]
 

@@ -25,7 +25,7 @@ class Pair:
         self._change, self._store = replace(like, good=self.good, bad=self.bad).following_outputs(None), store
         trials = [self.good, self.bad]
         self._sampler = Sampler(parent.installer, trials, lambda _: None, Progress(), Notes(), allow_fallback=True)
-        self._sampler.is_quick = parent.is_quick
+        self._sampler.quick_for = parent.quick_for
         self._sampler.patience = parent.patience
         self._sampler.prepare_all(trials)
         self.log = self._sampler.log

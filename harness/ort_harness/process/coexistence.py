@@ -12,26 +12,28 @@ from ort_harness.program.stages import ProgramStage
 
 
 class Holdings:
-    """Looks at a process between its turns, for anything that a second one would want too."""
+    """Looks at a workload between its turns, for anything that a second one would want too."""
 
     def __init__(self, own_folder: Path) -> None:
         self.are_shared = False
-        self._own_folder, self._waits = own_folder.resolve(), 0
+        self._own_folder = own_folder.resolve()
 
-    def look(self, process: psutil.Process) -> None:
-        """Ever more seldom, since a look takes milliseconds."""
-        self._waits += 1
-        if self._waits.bit_count() == 1 and not self.are_shared:
-            with suppress(psutil.NoSuchProcess):
-                self.are_shared = self._holds_something(process)
+    def look(self, waiting: psutil.Process) -> None:
+        with suppress(psutil.NoSuchProcess):
+            self.are_shared = self.are_shared or self._is_anything_shared(waiting)
 
-    def _holds_something(self, process: psutil.Process) -> bool:
-        """A file that it writes, other than a log, a port, or children, which would run on in another's turn."""
+    def _is_anything_shared(self, waiting: psutil.Process) -> bool:
+        """Wrappers that wait for it are harmless. Any other process would run on in another's turn."""
+        ancestors = waiting.parents()
+        line = [waiting, *ancestors[: ancestors.index(psutil.Process())]]
+        has_other_processes = not set(line[-1].children(recursive=True)) <= set(line)
+        return has_other_processes or any(map(self._holds_a_file_or_port, line[:-1]))
+
+    def _holds_a_file_or_port(self, process: psutil.Process) -> bool:
         try:
-            written = (Path(file.path) for file in process.open_files() if file.mode in ("w", "r+"))
+            written = (Path(file.path) for file in process.open_files() if file.mode != "r")
             is_writing = any(not path.is_relative_to(self._own_folder) for path in written)
-            is_listening = any(not connection.raddr for connection in process.net_connections("inet"))
-            return is_writing or is_listening or bool(process.children())
+            return is_writing or any(not connection.raddr for connection in process.net_connections("inet"))
         except psutil.AccessDenied:
             return True
 

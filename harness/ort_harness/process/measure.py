@@ -38,6 +38,7 @@ from ort_harness.program.libraries import check_libraries, has_loaded_onnx, requ
 from ort_harness.program.settings import without_incidental
 from ort_harness.program.stages import ProgramStage
 from ort_harness.runner.command import loader_variables
+from ort_harness.runner.pipeline.steady_state import SLEEPS
 
 LAUNCHER = Path(__file__).parent.parent / "runner" / "launch.py"
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OMP_WAIT_POLICY", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
@@ -139,11 +140,11 @@ def measure(
         if _may_load_another_ort(plan) and not wrapper:
             env |= loader_variables(folder)
         holdings, started_ns = Holdings(folder), time.time_ns()
-        if limits.seat and plan.runs_user_code:
+        if limits.seat and limits.seat.is_alone and plan.runs_user_code:
             limits.seat.on_wait = holdings.look
         with gpu.watch(enabled=effort.gpu_readings) as readings:
             finished, feed, stages = _run(command, env, plan, runtime, folder, limits)
-        result, can_take_turns = _result(folder, finished), bool(seat) and not holdings.are_shared
+        result, can_take_turns = _result(folder, finished), bool(limits.pauses) and not holdings.are_shared
         if plan.command:
             figures = _command_figures(plan, runtime, result, finished, folder)
             figures["time"] -= sum(end - start for start, end in limits.pauses)
@@ -155,6 +156,8 @@ def measure(
         else:
             if _may_load_another_ort(plan) and not wrapper:
                 require_ort(check_libraries(folder, runtime.root, runtime.library), runtime.root)
+            if result["figures"].pop(SLEEPS, None):
+                can_take_turns = False
             result["models"] = {stage.name: stage.model for stage in plan.stages if stage.model}
             result["asked"] = {stage.name: stage.providers for stage in plan.stages if stage.model}
             result["outputs"] = pipeline_outputs(plan, folder) if inspect else None

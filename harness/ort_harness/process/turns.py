@@ -27,14 +27,14 @@ Yielded = TypeVar("Yielded")
 class Seat:
     """One process's place in the turns."""
 
-    def __init__(self, folder: Path, closing: ExitStack) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, closing: ExitStack, *, is_alone: bool) -> None:
+        self.folder, self.is_alone = folder, is_alone
         self.pauses: list[tuple[int, int]] = []
         """When it was stopped and let go, on the clock of `time.monotonic_ns`."""
         self.has_ended = self.is_done = self.is_cancelled = False
         self.on_wait: Callable[[psutil.Process], None] = lambda process: None
-        """Called with the process when it has just been stopped."""
-        self._stopped: psutil.Process | None = None
+        """Called with the process when its turn has just ended."""
+        self._process: psutil.Process | None = None
         self._paused_ns, self._paused_at, self._clock = 0, 0, threading.Lock()
         folder.mkdir()
         self._asks, self._answers = (_new_pipe(folder / name, closing) for name in (ASKS, ANSWERS))
@@ -56,9 +56,9 @@ class Seat:
         with self._clock:
             self.pauses.append((self._paused_at, time.monotonic_ns()))
             self._paused_ns, self._paused_at = self._paused_ns + self.pauses[-1][1] - self._paused_at, 0
-        if self._stopped:
+        if self._process and not self.is_alone:
             with suppress(OSError):
-                os.kill(self._stopped.pid, signal.SIGCONT)
+                os.kill(self._process.pid, signal.SIGCONT)
 
     def await_turns_end(self) -> None:
         pid = int.from_bytes(os.read(self._asks, PID_BYTES), "little", signed=True)
@@ -69,18 +69,19 @@ class Seat:
             self._stop(abs(pid))
         with self._clock:
             self._paused_at = time.monotonic_ns()
-        if self._stopped:
-            self.on_wait(self._stopped)
+        if self._process:
+            self.on_wait(self._process)
 
     def _stop(self, pid: int) -> None:
-        if not self._stopped or self._stopped.pid != pid:
-            self._stopped = None
+        if not self._process or self._process.pid != pid:
+            self._process = None
             process = psutil.Process(pid)
             # Inside a sandbox of its own, a process has a pid that is another's out here.
             if psutil.Process() not in process.parents():
                 return
-            self._stopped = process
-        os.kill(pid, signal.SIGSTOP)
+            self._process = process
+        if not self.is_alone:
+            os.kill(pid, signal.SIGSTOP)
 
 
 def _new_pipe(path: Path, closing: ExitStack) -> int:
@@ -92,7 +93,7 @@ def in_turns(jobs: Sequence[Callable[[Seat], Yielded]]) -> list[Future[Yielded]]
     """Each job runs one process in the seat that it is given, and has ended when this returns."""
     with ExitStack() as closing:
         scratch = closing.enter_context(TemporaryDirectory(prefix="ort-bisect-"))
-        seats = [Seat(Path(scratch, str(number)), closing) for number in range(len(jobs))]
+        seats = [Seat(Path(scratch, str(number)), closing, is_alone=len(jobs) == 1) for number in range(len(jobs))]
         threads = closing.enter_context(ThreadPoolExecutor(len(jobs)))
         try:
             futures = _start_all(threads, jobs, seats)

@@ -1,13 +1,13 @@
-"""How long a thread has been ready to run while the cores ran something else."""
+"""How long a thread has run, and how long it has been ready to while the cores ran something else."""
 
 from .system import read_file
 
 
-def waited_for_a_core(thread: "int | None" = None) -> int:
-    """Nanoseconds so far, of one of this process's threads, by default the caller. Zero where Linux does not say."""
+def ran_and_waited(thread: "int | None" = None) -> "tuple[int, int]":
+    """Nanoseconds so far, of one of this process's threads, by default the caller. Zeros where Linux does not say."""
+    folder = f"/proc/self/task/{thread}" if thread else "/proc/thread-self"
     try:
-        return int(
-            read_file(f"/proc/self/task/{thread}/schedstat" if thread else "/proc/thread-self/schedstat").split()[1]
-        )
+        ran, waited, *_ = read_file(f"{folder}/schedstat").split()
     except OSError:
-        return 0
+        return 0, 0
+    return int(ran), int(waited)

@@ -10,7 +10,7 @@ from typing import Any
 
 import onnxruntime as ort
 
-from ..common.core_waits import waited_for_a_core
+from ..common.core_waits import ran_and_waited
 from ..common.system import real
 from .reports import TOLD, harmless, new_file
 from .wrapping import RUNS, with_callback, wrap
@@ -49,7 +49,7 @@ class _CoreWaits(threading.local):
     read_at = waited = 0
 
     def since_last_reading(self) -> int:
-        before, self.waited, self.read_at = self.waited, waited_for_a_core(), real.now()
+        before, self.waited, self.read_at = self.waited, ran_and_waited()[1], real.now()
         return self.waited - before
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import threading
+from contextlib import suppress
 from typing import Any
 
 import onnxruntime as ort
 
 from ..common.system import real
 from ..common.turns import wait_for_turn
-from .reports import TOLD, harmless, quota
+from .reports import TOLD, quota
 from .wrapping import RUNS, wrap
 
 
@@ -20,10 +21,13 @@ def install() -> None:
     def end_turn() -> None:
         nonlocal turn_ends
         if asking.acquire(blocking=False):
-            with harmless:
-                wait_for_turn(seat)
-            turn_ends = now() + turn_ns
-            asking.release()
+            try:
+                # Any other error may come from one of the program's signal handlers, and is meant for the program.
+                with suppress(FileNotFoundError, PermissionError):
+                    wait_for_turn(seat)
+            finally:
+                turn_ends = now() + turn_ns
+                asking.release()
 
     def in_turn(run: Any) -> Any:
         def run_in_turn(*arguments: Any, **named: Any) -> Any:

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ..common.core_waits import waited_for_a_core
+from ..common.core_waits import ran_and_waited
 from .threads import Pipeline
 
 LEAST_SHARE_OF_A_CORE = 0.01
+NOTABLE_SLEEP = 0.1
 
 
 class Batches:
@@ -22,6 +23,13 @@ class Batches:
         self.times, self.latencies = np.empty(0), np.empty(0)
         self.durations = [np.empty(0) for _ in pipeline.stages]
         self.cpu_readings = [(0, 0)]
+        self._asleep, self._at_work = np.zeros((2, len(pipeline.stages)))
+
+    @property
+    def has_a_function_that_sleeps(self) -> bool:
+        """It may be waiting for a clock or a device, which would run on during another process's turn."""
+        sleeps = self._asleep > NOTABLE_SLEEP * self._at_work
+        return any(sleeps[at] for at, stage in enumerate(self._pipeline.stages) if stage.plan["function"])
 
     @property
     def finished(self) -> int:
@@ -31,16 +39,23 @@ class Batches:
     def run(self, items: int, enough: Callable[[], bool], check_every: float, fewest: int) -> None:
         """Adds a batch. Its last items are kept only where there would not be `fewest` without them."""
         pipeline = self._pipeline
-        waits_before = self._waits()
+        before = self._ran_and_waited()
         pipeline.run(items, enough, self._rate, check_every)
-        waited = max(after - before for before, after in zip(waits_before, self._waits()))
-        running_share = max(LEAST_SHARE_OF_A_CORE, 1 - waited / (max(pipeline.ends) - pipeline.began))
+        ran, waited = (self._ran_and_waited() - before).T
+        at_work = np.array([sum(each) for each in pipeline.durations])
+        self._asleep += at_work - ran - waited
+        self._at_work += at_work
 
-        steady = self._steady_items(fewest)
+        steady, running_share = self._steady_items(fewest), 1.0
         times = item_times(pipeline, self._rate)[steady]
-        if waited and len(times):
+        # At a rate, a thread also waits while it has nothing to do for an item.
+        if self._without_waits and not self._rate and len(times):
+            took = max(pipeline.ends) - pipeline.began
+            running_share = max(LEAST_SHARE_OF_A_CORE, 1 - np.max(waited / pipeline.callers) / took)
+            # The stage that waited most need not be the one that the others wait for.
+            slowest_stage = np.max((at_work - waited) / pipeline.callers) / len(pipeline.ends)
             # It is not known which of the items waited.
-            times = np.full(len(times), times.mean() * running_share)
+            times = np.full(len(times), max(times.mean() * running_share, slowest_stage))
         self.times = np.append(self.times, times)
         self.latencies = np.append(self.latencies, pipeline.latencies[steady])
         self.durations = [np.append(old, new[steady]) for old, new in zip(self.durations, pipeline.durations)]
@@ -48,21 +63,21 @@ class Batches:
         (finished, used), (_, at_start) = self.cpu_readings[-1], pipeline.cpu_readings[0]
         self.cpu_readings += [(finished + count, used + cpu - at_start) for count, cpu in pipeline.cpu_readings[1:]]
 
-    def _waits(self) -> list[int]:
-        # At a rate, a thread also waits while it has nothing to do for an item.
-        return list(map(waited_for_a_core, self._pipeline.threads)) if self._without_waits and not self._rate else [0]
+    def _ran_and_waited(self) -> Any:
+        """For each stage, summed over its callers."""
+        return np.array([np.sum(list(map(ran_and_waited, callers)), axis=0) for callers in self._pipeline.threads])
 
     def _steady_items(self, fewest: int) -> slice:
         """While a pipeline fills or empties, some of its stages have the machine to themselves."""
         pipeline = self._pipeline
         if pipeline.capacity == 1:
             return slice(None)
-        if not self.finished and pipeline.finished_while_fed < fewest:
-            return slice(None)
-        # The first batch's start is left to the search for the end of warm-up. Whole passes keep the mix of inputs.
-        filled = pipeline.capacity if self.finished else 0
         end = pipeline.finished_while_fed
-        return slice(end - max(0, end - filled) // pipeline.pass_length * pipeline.pass_length, end)
+        if not self.finished:
+            # Its start is left to the search for the end of warm-up.
+            return slice(end if end >= fewest else None)
+        # Whole passes keep the mix of inputs.
+        return slice(end - max(0, end - pipeline.capacity) // pipeline.pass_length * pipeline.pass_length, end)
 
 
 def items_of_a_turn(pipeline: Pipeline) -> int:

@@ -54,8 +54,8 @@ class Pipeline:
         self.cpu_readings: list[tuple[int, int]] = []
         """Items finished, and the CPU time used by then. The first and last are those of the whole batch."""
         self.callers = [len(each) for each in heartbeats]
-        self.threads: list[int] = []
-        """The system's ids of the callers."""
+        self.threads: list[list[int]] = [[] for _ in stages]
+        """For each stage, the system's ids of its callers."""
         self.capacity = sum(self.callers) + (len(stages) - 1) * queue_depth
         self.pass_length = _pass_length([cycle for stage in stages for cycle in stage.cycles])
         """The number of items in a row that meet every input, and every stage's reload."""
@@ -76,7 +76,7 @@ class Pipeline:
                 arguments = index, heartbeat, receivers[index], senders[index], all_done
                 thread = threading.Thread(target=self._work, args=arguments, daemon=True)
                 thread.start()
-                self.threads.append(thread.native_id or 0)
+                self.threads[index].append(thread.native_id or 0)
 
     def run(
         self,

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .batches import Batches, item_times, items_of_a_turn
-from .steady_state import by_pass, cpu_per_item, percentiles, time_per_item, warmup_items
+from .steady_state import SLEEPS, by_pass, cpu_per_item, percentiles, time_per_item, warmup_items
 from .threads import CHECK_EVERY_SECONDS, Pipeline
 
 SHORTEST_TURN_SECONDS, TURNS_OF_A_LONG_RUN = 0.01, 25
@@ -50,6 +50,8 @@ def time_steady_state(
     if effort["without_waits"]:
         # Threads that outnumber the cores would wait for each other on an idle machine too.
         figures["time"] = max(figures["time"], 0 if rate else figures["cpu"] / len(os.sched_getaffinity(0)))
+    if wait_for_turn and timed.has_a_function_that_sleeps:
+        figures[SLEEPS] = 1
     if p99 := percentiles(timed.latencies[warmup:]).get("p99"):
         figures["p99"] = p99
     if rate and len(pipeline.ends) > 1:
@@ -72,6 +74,8 @@ def _run_until_enough(
     def is_batch_over() -> bool:
         if wait_for_turn and len(pipeline.ends) >= items_of_a_turn(pipeline):
             return True
+        if timed.finished:
+            return False
         seconds = (time.perf_counter_ns() - pipeline.began) / 1e9
         return _is_enough(effort, fewest, seconds, len(pipeline.ends), partial(item_times, pipeline, rate))
 
