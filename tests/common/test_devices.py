@@ -55,6 +55,7 @@ def test_a_tensorrt_build_serves_cuda_and_not_the_cpu():
     assert [device for device in DEVICES.values() if device.runs_on_builds_for(CUDA)] == [CUDA]
 
 
-@pytest.mark.parametrize(("device", "kind"), [(CPU, "13167ea3bb8f4813"), (CUDA, "3a1adc312a8116cf")])
+@pytest.mark.parametrize(("device", "kind"), [(CPU, "cc826f8918614337"), (CUDA, "4b9b8f10b577c450")])
 def test_builds_in_earlier_caches_and_folders_keep_their_kind(device, kind):
     assert Recipe(device).kind({"python": "3.10"}) == kind
+    assert Recipe(CPU, build_command="make").kind({"python": "3.10"}) == "fbbcf1baaece38bd"

@@ -17,7 +17,7 @@ from ort_builds.source.builder import BuildSettings
 from ort_common.devices import Device
 from ort_common.sentences import HIDDEN
 
-REVISION = 4
+REVISION = 3
 """Raise this when a change to how commits are built changes their wheels."""
 
 
