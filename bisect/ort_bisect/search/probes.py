@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ort_bisect.search.model import Build, Floats, Gap, Line, Observations, build_cost
+from ort_bisect.search.model import Build, Floats, Gap, Line, Observations
 
 FAILURES_BEFORE_GIVING_UP = 16
 PRIME_SUSPECT = 0.2
@@ -70,7 +70,7 @@ def best_cuts(line: Line, seen: Observations, gap: Gap, count: int, taken: Seque
     for _ in range(min(count, len(np.setdiff1d(options, fixed)))):
         cuts.append(best_beside(fixed + cuts))
     if len(cuts) == 1 and len(fixed) == 2:
-        return [_or_first_suspect(line, gap, options, below, cuts[0])]
+        return [_beside_prime_suspect(line, gap, options) or cuts[0]]
     # Halving again and again is even only for 1, 3 or 7 cuts, so let each settle between its neighbours.
     for _ in range(3 * len(cuts) if len(cuts) > 1 else 0):
         for index in range(len(cuts)):
@@ -78,21 +78,19 @@ def best_cuts(line: Line, seen: Observations, gap: Gap, count: int, taken: Seque
     return cuts
 
 
-def _or_first_suspect(line: Line, gap: Gap, options: NDArray[np.intp], below: Floats, cut: int) -> int:
-    """The cut, or else the first suspect or its parent, if building both tells more for its cost.
+def _beside_prime_suspect(line: Line, gap: Gap, options: NDArray[np.intp]) -> int | None:
+    """A commit that holds much of the gap's weight, or its parent: whichever is likelier to clear it on its own.
 
-    The second of the two compiles little, and is needed only if the first leaves the suspect in question.
+    The other then compiles little, so the two cost less on average than a build in the middle and a way back.
     """
-    older = gap[0]
-    parent = older + int(np.argmax(np.diff(below)))
-    before, through = below[parent - older], below[parent + 1 - older]
-    if through - before < PRIME_SUSPECT or not np.isin([parent, parent + 1], options).all():
-        return cut
-    first, needs_second = (parent + 1, through) if through < 1 - before else (parent, 1 - before)
-    cost_of_pair = line.costs[first] + needs_second * min(line.costs[first], build_cost(0))
-    by_pair = bits(np.array([before, through - before, 1 - through])).sum() / (cost_of_pair + 1)
-    by_cut = bits(np.array([below[cut - older], 1 - below[cut - older]])).sum() / (line.costs[cut] + 1)
-    return first if by_pair > by_cut else cut
+    shares = line.weights[gap[0] : gap[1]] / line.weights[gap[0] : gap[1]].sum()
+    step = int(np.argmax(shares))
+    parent, commit = gap[0] + step, gap[0] + step + 1
+    in_order = (commit, parent) if shares[:step].sum() < shares[step + 1 :].sum() else (parent, commit)
+    # Equals are better halved than tried in turn.
+    is_prime = shares[step] >= PRIME_SUSPECT and np.isclose(shares, shares[step]).sum() == 1
+    unbuilt = [position for position in in_order if position not in gap]
+    return unbuilt[0] if is_prime and unbuilt and np.isin(unbuilt, options).all() else None
 
 
 def _chance_to_work(options: NDArray[np.intp], seen: Observations) -> Floats:
