@@ -88,11 +88,12 @@ def test_a_search_that_cannot_go_on_after_such_a_commit_names_the_builds_it_need
     assert commits[9][:10] in found.next_builds
 
 
-def test_a_commit_stays_the_answer_if_the_change_outlasts_its_lines(world, scratch):
+def test_a_commit_stays_an_answer_if_the_change_outlasts_its_lines(world, scratch):
     lines = {0: "quick()", 2: "slow()", 5: "slow_by_another_name()"}
-    commits = [add(world, scratch, 20 if n >= 2 else 10, n in lines and LRN, lines.get(n)) for n in range(8)]
-    (found,) = from_releases(world, path_between(scratch, commits[0], commits[-1]))
-    assert found.culprit.id == commits[2]
+    times = [10] * 2 + [16] * 5 + [20] * 2
+    commits = [add(world, scratch, time, n in lines and LRN, lines.get(n)) for n, time in enumerate(times)]
+    found = from_releases(world, path_between(scratch, commits[0], commits[-1]))
+    assert [each.culprit.id for each in found] == [commits[2], commits[7]]
 
 
 def test_a_squashed_cherry_pick_without_numbers_is_not_blamed(world, scratch):

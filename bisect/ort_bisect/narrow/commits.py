@@ -165,6 +165,8 @@ class CommitSearch:
             return [step]
         if not step.culprit:
             return [replace(step, answer=Answer.OUT_OF_BUDGET)]
+        if not any(self._may_take_back(step, path.between(*path.commits[at - 1 : at + 1]), manner) for at in returns):
+            return [step]
         edges = [path.commits.index(step.path.commits[-1]), *returns, len(path.commits)]
         for start, end in reversed(list(pairwise(edges))):
             part = path.between(path.commits[start], path.commits[end - 1])
@@ -177,6 +179,16 @@ class CommitSearch:
                 self._searcher.sampler.notes.add(note)
                 return found
         return [step]
+
+    def _may_take_back(self, step: Change, later: CommitPath, manner: Manner) -> bool:
+        """False if the later commit is measured to keep most of a figure's step, and so only rewrites its lines."""
+        if not step.goal.figure or (step.path and step.path.undone):
+            return True
+        pair = [manner.trial(step, commit) for commit in later.commits]
+        (found,) = self._searcher.search(Change(step.goal, pair[0], pair[1]), pair, path=later)
+        if found.answer == Answer.OPPOSITE:
+            return found.magnitude > step.magnitude / 2
+        return found.answer not in (Answer.NONE, Answer.STEPS)
 
     def _with_stop(self, change: Change, path: CommitPath, line: Sequence[Trial]) -> Change:
         queue, part = (
