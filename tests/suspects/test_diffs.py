@@ -229,3 +229,11 @@ def test_a_commit_is_taken_back_when_its_lines_go_whatever_the_message_says(hist
     history.edit("Lasting", MANY, ".log(", ".log2(")
     history.edit("Tidy up", MANY, "raise_slowly", "raise_quickly")
     assert (history.returns_of(0), history.returns_of(1)) == (["Tidy up"], [])
+
+
+def test_the_same_line_in_another_kernel_undoes_nothing(history):
+    history.commit({MANY: FILES[MANY].replace("  EigenMap(y)", "  wait();\n  EigenMap(y)")})
+    history.git("tag", "--force", "good")
+    history.edit("adds", MANY, "  raise_each(x);", "  wait();\n  raise_each(x);")
+    history.edit("removes", MANY, "  wait();\n  EigenMap(y)", "  EigenMap(y)")
+    assert list(history.suspects(slower("Pow"))) == ["adds"]

@@ -18,6 +18,7 @@ from ort_harness.model.walk import all_nodes
 from ort_harness.plan import Plan
 from ort_profiles import runs
 from ort_profiles.diff import diff
+from ort_profiles.errors import BadData
 from ort_profiles.findings.kind import OperatorCode
 from ort_profiles.findings.kinds import pointer_of
 from ort_profiles.importing import open_profile
@@ -38,11 +39,12 @@ class StepEvidence:
 
 
 def stored_evidence(db: Path) -> Iterator[tuple[int, RunSetup, list[StepEvidence]]]:
-    """That of each run in the store, with the run's id and setup, newest first."""
-    if not db.exists():
+    """That of each run in the store, with the run's id and setup, newest first. None without a store that opens."""
+    try:
+        with Store.open(db, create=False) as store:
+            stored = runs.load_evidence(store)
+    except BadData:
         return
-    with Store.open(db) as store:
-        stored = runs.load_evidence(store)
     for run_id, setup, steps in stored:
         yield run_id, setup, msgspec.convert(steps, list[StepEvidence], dec_hook=lambda _, text: private(text))
 

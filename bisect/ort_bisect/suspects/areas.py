@@ -15,7 +15,7 @@ def _area(about: str, core: str, edge: str, subject: str) -> Clue:
     places = [
         Place(about, lambda path: OWN * bool(re.search(core, path, re.I))),
         Place(
-            f"code related to {about}",
+            f"a file that can bear on {about}",
             lambda path: NEARBY * bool(re.search(edge, path, re.I)),
             lambda line: 2 if is_about_it(line) else 1,
         ),

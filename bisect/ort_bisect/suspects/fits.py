@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -17,6 +17,8 @@ REMOVED = 0.8
 """Beside an added line. Where two commits rewrite a line in turn, the code that the end runs is the second one's."""
 OTHER_HARDWARE = 0.3
 SUBJECT_FACTOR, SUBJECT_ALONE = 1.5, 0.3
+MOST_SUBJECT_WORDS = 3
+"""Each of the clue's words that a subject holds multiplies the score, up to this many."""
 SHOWN_LINES, SHOWN_WIDTH = 4, 120
 
 
@@ -55,18 +57,18 @@ class Fitter:
             if not hit.place.needs_replacing or _replaces(hit.place, lines):
                 by_file[hit.line.path].append(hit)
         factor = OTHER_HARDWARE if is_for_other_hardware(subject) else 1
-        is_named = bool(re.search(self._clue.subject, subject, re.I))
+        named = _matches(self._clue.subject, subject)
         if not by_file:
             # Lines are read only in the clue's files. If those changed and nothing counts, the subject misleads.
-            is_hinted = is_named and not any(self.places_of(line.path) for line in lines)
+            is_hinted = named and not any(self.places_of(line.path) for line in lines)
             return Fit(factor * SUBJECT_ALONE, f"its subject suggests {self._clue.about}") if is_hinted else Fit()
         scores = {path: _file_score(hits) for path, hits in by_file.items()}
         hits = by_file[max(scores, key=scores.__getitem__)]
-        # Of lines that fit alike, the innermost is likeliest to run often.
-        best = max(hits, key=lambda hit: (hit.score, hit.line.depth))
+        # Of lines that fit alike, show the innermost of the largest hunk.
+        sizes = Counter(id(hit.line.hunk) for hit in hits)
+        best = max(hits, key=lambda hit: (hit.score, sizes[id(hit.line.hunk)], hit.line.depth))
         score = math.hypot(*scores.values()) if self._clue.adds_up else max(scores.values())
-        if is_named or re.search(best.place.subject, subject, re.I):
-            score *= SUBJECT_FACTOR
+        score *= SUBJECT_FACTOR ** min(MOST_SUBJECT_WORDS, len(named | _matches(best.place.subject, subject)))
         verb = "changes" if best.line.text else "may change"
         reason = f"{verb} {best.place.about} ({best.line.file_name})"
         return Fit(factor * score, reason, _shown(best.line, lines), factor * best.score)
@@ -82,6 +84,10 @@ class Fitter:
         if line.condition and not re.search("!|ifndef", line.condition) and is_for_other_hardware(line.condition):
             factor *= OTHER_HARDWARE
         return _Hit(factor * best.score, line, best.place)
+
+
+def _matches(pattern: str, subject: str) -> set[str]:
+    return {found[0].lower() for found in re.finditer(pattern, subject, re.I)}
 
 
 def _replaces(place: Place, lines: Sequence[Line]) -> bool:

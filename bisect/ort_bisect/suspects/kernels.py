@@ -40,7 +40,7 @@ def operator_places(operator: str, source: Source, factor: Callable[[Line], floa
     yield Place(f"code that {operator}'s kernel shares", lambda path: SHARED * (path in shared_files), in_shared)
     yield Place(f"the registration of {operator}", lambda path: NEARBY * registers(path), in_registration)
     yield Place(
-        f"the maths library under {operator}",
+        f"library code under {operator}",
         lambda path: SHARED * (path in library or is_library_code(operator, path)),
         factor,
     )

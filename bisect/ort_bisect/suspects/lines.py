@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from ort_bisect.suspects.definitions import starts_definition
+from ort_bisect.suspects.definitions import defined_name, starts_definition
 from ort_builds.history.contents import Hunk
 
 C_FAMILY = (".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".inc")
@@ -55,6 +55,11 @@ class Line:
     """The step, earlier or later, that makes the opposite change."""
 
     @property
+    def identity(self) -> tuple[str, str, str]:
+        """Kernels in one file have many lines in common, so its definition is a part of this."""
+        return self.path, defined_name(self.scope), self.key
+
+    @property
     def depth(self) -> int:
         return len(self.statement) - len(self.statement.lstrip())
 
@@ -71,7 +76,7 @@ def pinned_revision(text: str) -> str | None:
 
 def changed_lines(steps: Sequence[Sequence[Hunk]]) -> list[list[Line]]:
     """Those of each step."""
-    standing: dict[tuple[str, str, bool], list[tuple[int, Line]]] = defaultdict(list)
+    standing: dict[tuple[object, bool], list[tuple[int, Line]]] = defaultdict(list)
     by_step = []
     for step, hunks in enumerate(steps):
         by_hunk = [_code_lines(hunk) for hunk in hunks]
@@ -80,7 +85,7 @@ def changed_lines(steps: Sequence[Sequence[Hunk]]) -> list[list[Line]]:
         for each in by_hunk:
             opposed = []
             for line in (line for line in each if line.fate == Fate.SURVIVES):
-                if earlier := standing[line.path, line.key, not line.is_added]:
+                if earlier := standing[line.identity, not line.is_added]:
                     line.opposed_at, other = earlier.pop()
                     other.opposed_at, other.fate, line.fate = step, Fate.UNDONE, Fate.UNDONE
                     opposed.append(other)
@@ -88,7 +93,7 @@ def changed_lines(steps: Sequence[Sequence[Hunk]]) -> list[list[Line]]:
                 for other in (other for other in opposed if other.is_added):
                     other.fate = Fate.REWRITTEN
         for line in (line for line in lines if line.fate == Fate.SURVIVES):
-            standing[line.path, line.key, line.is_added].append((step, line))
+            standing[line.identity, line.is_added].append((step, line))
         by_step.append(lines)
     return by_step
 

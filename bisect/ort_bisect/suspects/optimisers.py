@@ -44,7 +44,7 @@ def changed_graph(added: Sequence[str], removed: Sequence[str], source: Source) 
 
     places = [
         Place("an optimiser that handles an operator which came or went", score, factor),
-        Place("an optimiser", lambda path: NEARBY / 2 * (FOLDER in path)),
+        Place("an optimiser", lambda path: NEARBY * (FOLDER in path)),
         *(place.scaled(NEARBY) for operator in operators[:4] for place in operator_places(operator, source)),
     ]
     if added and all(map(onnx.defs.has, added)):

@@ -33,10 +33,10 @@ _HARDWARE = {
 
 
 def is_for_other_hardware(words: str) -> bool:
-    """Whether a path, a subject or an `#if` names other hardware than this machine's, and not its own."""
+    """Whether a path, a subject or an `#if` names other hardware than this machine's, and neither its own nor CUDA."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", words).lower()
     named = {kind for kind, pattern in _HARDWARE.items() if re.search(rf"\b({pattern})\b", spaced)}
-    return bool(named) and platform.machine() not in named
+    return bool(named) and platform.machine() not in named and "cuda" not in spaced
 
 
 def is_ever_built(path: str) -> bool:
