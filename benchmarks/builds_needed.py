@@ -18,6 +18,7 @@ import onnx.defs
 
 from baseline_build import bisect_seconds
 from ort_bisect.candidates.commit_path import CommitPath
+from ort_bisect.narrow.weigher import MOST_SUSPECTS
 from ort_bisect.search import Block, Conclusion, Found, Measure, Observations
 from ort_bisect.search.known_step import decide_known_step
 from ort_bisect.search.model import IDLE_WEIGHT, ROUNDS_PER_BLOCK, build_cost
@@ -141,6 +142,19 @@ class Trial:
         return action
 
 
+@dataclass(frozen=True)
+class Search:
+    history: History
+    culprit: int
+    place: int
+    """The culprit's among the suspects."""
+    trial: Trial
+
+    @classmethod
+    def made(cls, history: History, weights: np.ndarray, culprit: int, random: np.random.Generator) -> "Search":
+        return cls(history, culprit, int(np.sum(weights >= weights[culprit])), history.trial(weights, culprit, random))
+
+
 def history_parser(description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("repo", help="a clone of ONNX Runtime")
@@ -167,34 +181,39 @@ def planted(history: History, options: argparse.Namespace, random: np.random.Gen
     }
     for title, pairs in cases.items():
         pairs = [pairs[at] for at in random.permutation(len(pairs))[: options.searches]]
-        trials = [history.trial(steered(operator), culprit, random) for operator, culprit in pairs]
-        report(title, [len(trial.shares) for trial in trials])
-        report_seconds([(history, culprit, trial) for (_, culprit), trial in zip(pairs, trials, strict=True)], options)
+        searches = [Search.made(history, steered(operator), culprit, random) for operator, culprit in pairs]
+        report_by_place(title, searches, options)
 
 
 def real(repository: Repository, options: argparse.Namespace, random: np.random.Generator) -> None:
     for name in SETS:
-        searches, by_place = [], defaultdict(list)
+        searches = []
         for case in (case for case in cases(name) if case.culprit):
             history = History(case.path(repository), options.lean)
-            weights, culprit = history.weights(case.evidence), [c.id[:10] for c in history.commits].index(case.culprit)
-            searches.append((history, culprit, trial := history.trial(weights, culprit, random)))
-            by_place["first" if weights.argmax() == culprit else "not first"].append(len(trial.shares))
-        report(f"{name} culprits", [len(trial.shares) for *_, trial in searches])
-        for place, builds in by_place.items():
-            report(f"  where it is {place}", builds)
-        report_seconds(searches, options)
+            culprit = [commit.id[:10] for commit in history.commits].index(case.culprit)
+            searches.append(Search.made(history, history.weights(case.evidence), culprit, random))
+        report_by_place(f"{name} culprits", searches, options)
 
 
-def report_seconds(searches: Sequence[tuple[History, int, Trial]], options: argparse.Namespace) -> None:
-    """Each search comes with its history and its culprit."""
+def report_by_place(title: str, searches: Sequence[Search], options: argparse.Namespace) -> None:
+    for heading, last_place in {
+        title: math.inf,
+        "  in the printed list": MOST_SUSPECTS,
+        "  the first suspect": 1,
+    }.items():
+        if chosen := [each for each in searches if each.place <= last_place]:
+            report(heading, [len(each.trial.shares) for each in chosen])
+            report_seconds(chosen, options)
+
+
+def report_seconds(searches: Sequence[Search], options: argparse.Namespace) -> None:
     if not (options.lean and options.seconds and (options.baseline or options.bisect_seconds)):
         return
-    cold, overhead = options.seconds
-    ours = np.mean([sum(overhead + (cold - overhead) * share for share in trial.shares) for *_, trial in searches])
-    baseline = read_baseline(options.baseline) if options.baseline else (searches[0][0].inputs, *options.bisect_seconds)
-    theirs = np.mean([bisect_seconds(history.paths, culprit + 1, *baseline) for history, culprit, _ in searches])
-    print(f"  {ours:.0f} CPU s against git bisect's {theirs:.0f}: {theirs / ours:.1f} times less", flush=True)
+    (cold, overhead), inputs = options.seconds, searches[0].history.inputs
+    ours = np.mean([sum(overhead + (cold - overhead) * share for share in each.trial.shares) for each in searches])
+    baseline = read_baseline(options.baseline) if options.baseline else (inputs, *options.bisect_seconds)
+    theirs = np.mean([bisect_seconds(each.history.paths, each.culprit + 1, *baseline) for each in searches])
+    print(f"    {ours:.0f} CPU s against git bisect's {theirs:.0f}: {theirs / ours:.1f} times less", flush=True)
 
 
 def known(history: History, profiles: Sequence[str], revision: str, random: np.random.Generator) -> None:

@@ -23,7 +23,11 @@ from ort_common.devices import CPU
 from ort_common.sentences import private
 
 DATA = Path(__file__).parent / "data"
-SETS = {"recorded": "the rules were written with these in view", "held-out": "found after the rules were written"}
+SETS = {
+    "recorded": "the rules were written with these in view",
+    "second": "found after that; the rules were then widened for four that they missed",
+    "held-out": "found after the rules were final",
+}
 
 
 @dataclass(frozen=True)

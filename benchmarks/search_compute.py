@@ -126,9 +126,11 @@ class Benchmark:
             print(f"{name}: lean over full {row['ratio']:.3f}, interval {row['interval']}", *changed, flush=True)
 
     def _product(self, cache: str, command: str, *arguments: object) -> str:
-        options = ["--device=cpu", f"--python={self.python}", *["--threads=1"] * (command != "build")]
+        options = ["--device=cpu", "--gcc=12,no-assertions", f"--python={self.python}"]
+        options += [] if command == "build" else ["--threads=1"]
         words = [*(BLIND if cache == "executor" else PRODUCT), command, *map(str, arguments), *options]
-        env = os.environ | {"ORT_BISECT_CACHE": str(self.folder / f"cache-{cache}")}
+        # The baseline has this machine's compiler too.
+        env = os.environ | {"ORT_BISECT_CACHE": str(self.folder / f"cache-{cache}"), "CC": "cc", "CXX": "c++"}
         return subprocess.run(words, cwd=self.folder, env=env, stdout=subprocess.PIPE, text=True).stdout
 
     def _releases(self) -> Path:
