@@ -211,6 +211,13 @@ def test_the_wait_of_a_stage_that_holds_nothing_up_is_not_taken_off(collector):
 
 
 @runner_only
+def test_a_warm_up_is_left_out_where_the_waits_are_too(collector):
+    code = "import itertools\ncount = itertools.count()\ndef work(_): time.sleep(0.03 if next(count) < 8 else 0.003)"
+    effort = replace(EFFORT, seconds=0.4, without_waits=True)
+    assert measure(stage(collector, code), collector.runtime, effort, Limits(60)).figures["time"] < 5 * MILLISECOND
+
+
+@runner_only
 def test_a_slow_pipeline_with_long_passes_comes_to_an_end(collector):
     more = '[[stage]]\nmodel = "slow.onnx"\nreload_every = 5\n'
     plan = stage(collector, "def work(_): time.sleep(0.03)", more + "inputs.x.range = [0, 1]")

@@ -110,6 +110,16 @@ def test_a_release_that_fails_costs_the_others_of_its_group_nothing(world, sizes
     assert runs[9] == 2 and all(runs[n] == len([s for s in world.samples if s.candidate == f"1.{n}"]) for n in (8, 10))
 
 
+def test_a_function_that_sleeps_keeps_its_waits_on_a_busy_machine(world, sizes, monkeypatch):
+    monkeypatch.setattr(launcher.OtherWork, "is_busy", lambda self: True)
+
+    def paced(less_waits):
+        return lambda plan: process(less_waits if world.effort.without_waits else 10, sleeps=True, can_take_turns=False)
+
+    assert compare(world, paced(7), paced(9)).answer == Answer.NONE
+    assert {sample.value for sample in world.samples} == {10}
+
+
 def test_a_group_that_met_a_busy_machine_is_taken_again_without_the_waits(world, sizes, monkeypatch):
     monkeypatch.setattr(launcher.OtherWork, "is_busy", lambda self: len(sizes) > 3)
 

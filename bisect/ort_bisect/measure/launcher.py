@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import replace
@@ -58,6 +58,7 @@ class Launcher:
         self._other_work, self._without_waits = OtherWork(progress), False
         self._ahead: defaultdict[LaunchKey, deque[Future[Measurement]]] = defaultdict(deque)
         self._failed_in_a_group: dict[Trial, BaseException] = {}
+        self._has_seen_sleep = False
         self._feeds_variants: bool | None = None
         self._seconds, self._processes = 0.0, 0
 
@@ -159,10 +160,18 @@ class Launcher:
         return in_turns([partial(self._measure, each, self._installer.runtime(each.trial.target)) for each in launches])
 
     def _measure(self, launch: Launch, runtime: Runtime, seat: Seat | None = None) -> Measurement:
-        """Variants of generated inputs are left out for good if they kill the first process that gets them."""
-        effort = replace(launch.effort, without_waits=self._without_waits and launch.effort.in_turns)
+        without_waits = self._without_waits and launch.effort.in_turns and not self._has_seen_sleep
+        effort = replace(launch.effort, without_waits=without_waits)
         limits = replace(launch.limits, seat=seat)
         run = partial(measure, runtime=runtime, effort=effort, limits=limits, inspect=launch.inspect)
+        measurement = self._with_known_inputs(launch, run)
+        self._has_seen_sleep |= measurement.sleeps
+        if measurement.sleeps and without_waits and (not seat or seat.is_alone):
+            return self._measure(launch, runtime)
+        return measurement
+
+    def _with_known_inputs(self, launch: Launch, run: Callable[[Plan], Measurement]) -> Measurement:
+        """Variants of generated inputs are left out for good if they kill the first process that gets them."""
         plain = without_variants(launch.plan)
         if self._feeds_variants is False:
             return run(plain)

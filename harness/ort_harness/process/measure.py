@@ -99,6 +99,8 @@ class Measurement:
     """Whether it was the first to read some piped input, so that its times may include a wait for that."""
     can_take_turns: bool = False
     """Whether it has shown that another process like it could run in turns with it."""
+    sleeps: bool = False
+    """Whether a function stage does. It may go by a clock, which makes up for any wait."""
 
 
 def measure(
@@ -156,8 +158,8 @@ def measure(
         else:
             if _may_load_another_ort(plan) and not wrapper:
                 require_ort(check_libraries(folder, runtime.root, runtime.library), runtime.root)
-            if result["figures"].pop(SLEEPS, None):
-                can_take_turns = False
+            result["sleeps"] = bool(result["figures"].pop(SLEEPS, None))
+            can_take_turns = can_take_turns and not result["sleeps"]
             result["models"] = {stage.name: stage.model for stage in plan.stages if stage.model}
             result["asked"] = {stage.name: stage.providers for stage in plan.stages if stage.model}
             result["outputs"] = pipeline_outputs(plan, folder) if inspect else None

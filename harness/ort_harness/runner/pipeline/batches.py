@@ -27,7 +27,7 @@ class Batches:
 
     @property
     def has_a_function_that_sleeps(self) -> bool:
-        """It may be waiting for a clock or a device, which would run on during another process's turn."""
+        """It may be waiting for a clock or a device, which runs on while it waits for its turn or for a core."""
         sleeps = self._asleep > NOTABLE_SLEEP * self._at_work
         return any(sleeps[at] for at, stage in enumerate(self._pipeline.stages) if stage.plan["function"])
 
@@ -48,8 +48,7 @@ class Batches:
 
         steady, running_share = self._steady_items(fewest), 1.0
         times = item_times(pipeline, self._rate)[steady]
-        # At a rate, a thread also waits while it has nothing to do for an item.
-        if self._without_waits and not self._rate and len(times):
+        if self._without_waits and len(times):
             took = max(pipeline.ends) - pipeline.began
             running_share = max(LEAST_SHARE_OF_A_CORE, 1 - np.max(waited / pipeline.callers) / took)
             # The stage that waited most need not be the one that the others wait for.

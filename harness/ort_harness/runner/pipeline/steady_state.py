@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 SLEEPS = "sleeps"
-"""Among the figures of a process whose function stage sleeps, so that it must not take turns."""
+"""Among the figures of a process whose function stage sleeps."""
 CHUNKS = 9
 FEWEST_FOR_PERCENTILE = {50: 1, 90: 10, 99: 100}
 

@@ -34,9 +34,14 @@ def time_steady_state(
     """The figures, and each stage's percentiles."""
     steady, earlier_items = effort["fewest_steady_items"], pipeline.items
     needed = max(_items_needed(pipeline, effort), math.ceil(steady * (1 + WARMUP_SHARE)))
-    # A pause would empty the queue that a rate builds up. A GPU would not reach its steady state in a turn.
-    needs_one_turn = rate or any(stage.on_gpu for stage in pipeline.stages)
-    timed = _run_until_enough(pipeline, effort, rate, needed, None if needs_one_turn else wait_for_turn)
+    # A pause would empty the queue that a rate builds up, and a GPU would not reach its steady state in a turn.
+    # The wait for a core need not hold up either.
+    if rate or any(stage.on_gpu for stage in pipeline.stages):
+        effort, wait_for_turn = {**effort, "without_waits": False}, None
+    elif effort["without_waits"]:
+        # Waits are known by batch, so batches must be short for the warm-up to stand out.
+        wait_for_turn = wait_for_turn or (lambda: None)
+    timed = _run_until_enough(pipeline, effort, rate, needed, wait_for_turn)
 
     warmup = min(warmup_items(timed.times), len(timed.times) - steady)
     burst = 1 if rate else math.ceil(pipeline.capacity / pipeline.pass_length)
@@ -49,8 +54,8 @@ def time_steady_state(
     }
     if effort["without_waits"]:
         # Threads that outnumber the cores would wait for each other on an idle machine too.
-        figures["time"] = max(figures["time"], 0 if rate else figures["cpu"] / len(os.sched_getaffinity(0)))
-    if wait_for_turn and timed.has_a_function_that_sleeps:
+        figures["time"] = max(figures["time"], figures["cpu"] / len(os.sched_getaffinity(0)))
+    if effort["in_turns"] and timed.has_a_function_that_sleeps:
         figures[SLEEPS] = 1
     if p99 := percentiles(timed.latencies[warmup:]).get("p99"):
         figures["p99"] = p99
