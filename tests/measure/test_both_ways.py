@@ -1,5 +1,6 @@
 """A step between two wheels that were built differently, over simulated builds."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -132,6 +133,21 @@ def test_commits_that_show_nothing_lead_to_the_proof_and_not_to_full_builds(sear
 def test_a_compiler_that_explains_a_part_does_not_hide_the_commit(search):
     result, _ = search(lambda commit, way: (10 if commit < 5 else 30) * (1 if way == OLD else 1.3))
     assert (result.verdict, result.steps[0].first_bad) == ("culprit", "m5")
+
+
+@pytest.mark.parametrize("by_commit", [1.4, 2])
+def test_a_compiler_that_explains_most_and_a_commit_are_both_named(search, by_commit):
+    result, built = search(lambda commit, way: (10 if way == OLD else 40) * (1 if commit < 5 else by_commit))
+    assert (result.verdict, result.steps[0].first_bad) == ("culprit", "m5")
+    assert kinds(result) == ["built-differently", "slower-op"]
+    assert result.findings[0].share == pytest.approx(math.log(4, 4 * by_commit), abs=0.01)
+    assert not any("full" in each for each in built)
+
+
+def test_the_source_is_cleared_of_the_rest_of_a_step_only_by_full_builds(search):
+    result, built = search(by_compiler, wheel_times=(10, 30))
+    assert result.steps[0].stop == "built-differently"
+    assert {"m0 with 14 in full", "m8 with 14 in full"} <= set(built)
 
 
 def test_a_compiler_that_changes_an_output_a_little_does_not_hide_the_commit(search):

@@ -1,5 +1,6 @@
 """Builds one commit as each of two wheels was built, to learn whether a step needs a commit at all."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -17,9 +18,9 @@ from ort_common.sentences import say
 from ort_harness.errors import OutOfTime
 
 NEARLY_ALL = 0.75
-"""The share of a step that the build must explain for its commits to go unsearched."""
+"""The least share of a step that counts as all of it, however noisy the figures are."""
 MOST = 0.5
-"""The share that makes the build the answer, once the commits have shown nothing."""
+"""The share that makes the build the answer, once no build of the commits is left to try."""
 NO_STEP = (Answer.NONE, Answer.OPPOSITE)
 TWO_BUILDS = say("Before any search of commits, the next two builds would show whether the build is the cause.")
 NO_COMMIT_DIFFERS = (Stop.SAME_COMMIT, Stop.ONLY_IN_WHEELS)
@@ -41,19 +42,23 @@ class BothWays:
         if not (change.is_open and self._applies(change)) or self._source_reaches(change):
             return change
         change = replace(change, both_ways=self._try(change, gives_up_early=True))
-        return replace(change, stop=Stop.BUILT_DIFFERENTLY) if (change.share_of_build or 0) >= NEARLY_ALL else change
+        return replace(change, stop=Stop.BUILT_DIFFERENTLY) if _explains_all(change) else change
 
-    def in_place_of_commits(self, change: Change) -> Change | None:
-        """The answer for a step that commits, built alike, do not show. None if the builds do not explain it either."""
+    def in_place_of_commits(self, change: Change, is_last: bool) -> Change | None:
+        """The answer for a step that commits, built alike, do not show. None if the builds do not explain it either.
+
+        Unless `is_last`, the commits can still be built in another way, which may show what the build leaves over.
+        """
         if self._applies(change) and change.sides not in self._tried_late:
             self._tried_late[change.sides] = change.both_ways or self._try(change, gives_up_early=False)
         change = replace(change, both_ways=self._tried_late.get(change.sides))
-        return replace(change, stop=Stop.BUILT_DIFFERENTLY) if (change.share_of_build or 0) >= MOST else None
+        is_answer = _explains_all(change) or (is_last and (change.share_of_build or 0) >= MOST)
+        return replace(change, stop=Stop.BUILT_DIFFERENTLY) if is_answer else None
 
     def with_finding(self, change: Change) -> Change:
         """The change with `built-differently` if that applies: first if nothing else is as likely, or else last."""
         if not (change.is_step and differing_compilations(change, self._sources)):
-            return change
+            return self._with_part_of_build(change)
         change = replace(change, both_ways=change.both_ways or self._tried_late.get(change.sides))
         if change.share_of_build is not None:
             leads = change.share_of_build >= MOST
@@ -64,6 +69,17 @@ class BothWays:
         else:
             leads = bool(change.findings) and self._source_reaches(change) is False
         return with_build_finding(change, self._sources, leads=leads)
+
+    def _with_part_of_build(self, change: Change) -> Change:
+        """A step between commits gets the finding of the wheels around it, if their build was shown to play a part."""
+        wheels = change
+        while wheels.is_between_commits and wheels.within:
+            wheels = wheels.within
+        wheels = replace(wheels, both_ways=wheels.both_ways or self._tried_late.get(wheels.sides))
+        if not (share := wheels.share_of_build):
+            return change
+        found = with_build_finding(replace(wheels, findings=change.findings), self._sources, leads=share >= MOST)
+        return replace(change, findings=found.findings)
 
     def _applies(self, change: Change) -> bool:
         is_between_wheels = not (change.good.candidate.commit or change.bad.candidate.commit)
@@ -143,3 +159,12 @@ class BothWays:
     def _step(self, change: Change, earlier: Trial, later: Trial) -> Change:
         found = self._searcher.search(change, [earlier, later])[0]
         return replace(found, good=earlier, bad=later)
+
+
+def _explains_all(change: Change) -> bool:
+    """Whether what the build leaves of the step is too small to count, or within the error of the two ratios."""
+    if not (change.both_ways and (share := change.share_of_build)):
+        return False
+    intervals = filter(None, (change.interval, change.both_ways.change.interval))
+    doubt = math.hypot(*(math.log(high / low) / 2 for low, high in intervals))
+    return share >= NEARLY_ALL and change.magnitude * (1 - share) <= max(change.goal.min_effect, doubt)

@@ -49,9 +49,9 @@ class CommitSearch:
         self,
         searcher: Searcher,
         weights: Callable[[Change, CommitPath], list[float]],
-        blame_build: Callable[[Change], Change | None] = lambda _: None,
+        blame_build: Callable[[Change, bool], Change | None] = lambda *_: None,
     ) -> None:
-        """`blame_build` may explain a step that only the wheels show, before full builds are spent on it."""
+        """`blame_build` may explain a step that only the wheels show. It is told whether this was the last search."""
         self._searcher, self._weights, self._blame_build = searcher, weights, blame_build
         self._log, self._budget = searcher.log, searcher.sampler.budget
         self._builds, self._sources = searcher.sampler.installer.builds, searcher.sampler.installer.sources
@@ -82,9 +82,9 @@ class CommitSearch:
         """Searches in this manner. What carried builds leave open is built here, and what lean ones do, in full."""
         results, in_full = [], Manner(manner.ends, FULL, SUFFIXES[FULL])
         for found in self._attempt(change, manner):
-            if found.stop == Stop.ONLY_IN_WHEELS and (explained := self._blame_build(change)):
-                return [explained]
             way = self._next_way(found, manner)
+            if found.stop == Stop.ONLY_IN_WHEELS and (explained := self._blame_build(change, way is None)):
+                return [explained]
             if way is None:
                 results.append(found)
                 continue
@@ -222,7 +222,7 @@ class CommitSearch:
 def _leave_most_unexplained(steps: Sequence[Change], whole: Change) -> bool:
     if not (whole.ratio and all(step.culprit and step.ratio for step in steps)):
         return False
-    left = whole.magnitude - sum(step.magnitude for step in steps)
+    left = whole.magnitude * (1 - (whole.share_of_build or 0)) - sum(step.magnitude for step in steps)
     return left > max(whole.magnitude / 2, whole.goal.min_effect)
 
 
