@@ -237,3 +237,24 @@ def test_the_same_line_in_another_kernel_undoes_nothing(history):
     history.edit("adds", MANY, "  raise_each(x);", "  wait();\n  raise_each(x);")
     history.edit("removes", MANY, "  wait();\n  EigenMap(y)", "  EigenMap(y)")
     assert list(history.suspects(slower("Pow"))) == ["adds"]
+
+
+def test_a_fix_that_returns_within_a_part_does_not_return_beyond_it(history):
+    history.release_with(("picked", MANY, "raise_each(x)", "raise_quickly(x)"))
+    history.edit("original", MANY, "raise_each(x)", "raise_quickly(x)")
+    history.edit("later", GRAPH, "sort()", "order()")
+    path = history.path()
+    assert path.returns_of(path.between(path.commits[0], path.commits[1]), CPU) == [2]
+    assert path.returns_of(path.between(path.commits[0], path.commits[2]), CPU) == []
+
+
+def test_a_kernel_whose_lines_change_their_order_is_not_called_unchanged(history):
+    history.edit("reorder", RESIZE, "  prepare();\n  UpsampleNearest();\n", "  UpsampleNearest();\n  prepare();\n")
+    assert rank(history.path(), CPU, slower("Resize")).reaches_code
+
+
+def test_a_definition_that_moves_as_a_whole_is_no_change_of_its_kernel(history):
+    definition = "void UpsampleNearest() {\n  pick();\n}\n"
+    moved = FILES[RESIZE].replace(definition, "") + definition
+    history.edit("move", RESIZE, FILES[RESIZE], moved)
+    assert rank(history.path(), CPU, slower("Resize")).reaches_code is False

@@ -47,7 +47,7 @@ class CommitPath:
         """The places beyond `part` at which a fix that it undoes arrives again, or its one commit is taken back."""
         start, is_one = self.commits.index(part.commits[0]), len(part.changes) == 1
         steps = [at for at, commit in enumerate(part.changes, start) if is_one or commit in part.undone]
-        by_lines = {step + 1 for step in undoing_steps(self, steps, device)}
+        by_lines = {step + 1 for step in undoing_steps(self, steps, device) if step >= start + len(part.changes)}
         return sorted(by_lines.union(self._returns_by_messages(part)[-1:]))
 
     def _returns_by_messages(self, part: "CommitPath") -> list[int]:

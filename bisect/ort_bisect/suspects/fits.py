@@ -29,7 +29,7 @@ class Fit:
     lines: list[str] = field(default_factory=list)
     """As a diff shows them, after a line that says where they are."""
     of_best_line: float = 0
-    """The score of the one line that fits best."""
+    """The score of the one line that fits best, where one that changes its order counts in full."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,8 @@ class Fitter:
         score *= SUBJECT_FACTOR ** min(MOST_SUBJECT_WORDS, len(named | _matches(best.place.subject, subject)))
         verb = "changes" if best.line.text else "may change"
         reason = f"{verb} {best.place.about} ({best.line.file_name})"
-        return Fit(factor * score, reason, _shown(best.line, lines), factor * best.score)
+        reordered = (hit.score / FATES[Fate.MOVED] for hit in hits if hit.line.is_reordered)
+        return Fit(factor * score, reason, _shown(best.line, lines), factor * max([best.score, *reordered]))
 
     def _hit(self, line: Line) -> _Hit | None:
         """A line without text stands for a file that could not be read."""

@@ -51,6 +51,8 @@ class Line:
     condition: str = ""
     """The `#if` of its hunk that it stands under."""
     fate: Fate = Fate.SURVIVES
+    is_reordered: bool = False
+    """Whether it is moved within a definition that stays. That can change what the code does, or how fast."""
     opposed_at: int | None = None
     """The step, earlier or later, that makes the opposite change."""
 
@@ -58,6 +60,10 @@ class Line:
     def identity(self) -> tuple[str, str, str]:
         """Kernels in one file have many lines in common, so its definition is a part of this."""
         return self.path, defined_name(self.scope), self.key
+
+    @property
+    def is_inside_old_definition(self) -> bool:
+        return bool(self.scope and self.hunk and self.scope == self.hunk.heading)
 
     @property
     def depth(self) -> int:
@@ -104,7 +110,10 @@ def _mark_moved(lines: Sequence[Line]) -> None:
         removed[line.key].append(line)
     for line in (line for line in lines if line.is_added):
         if removed[line.key]:
-            line.fate = removed[line.key].pop().fate = Fate.MOVED
+            other = removed[line.key].pop()
+            line.fate = other.fate = Fate.MOVED
+            stays_inside = line.is_inside_old_definition and other.is_inside_old_definition
+            line.is_reordered = stays_inside and line.identity == other.identity
 
 
 def _code_lines(hunk: Hunk) -> list[Line]:
