@@ -19,9 +19,11 @@ from ort_bisect.search.probes import expected_builds
 from ort_bisect.suspects import Evidence, rank
 from ort_builds.errors import Unavailable
 from ort_common.devices import Device
-from ort_common.sentences import Sentence, named, private, reason, say
+from ort_common.sentences import Sentence, Template, named, private, reason, say
 from ort_harness.plan import Plan
 from ort_profiles.records import RunSetup
+
+OTHER_STEP = Template("That run also found a step from {good} to {bad}. For its commits, give `plan` those two.")
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,8 @@ def _as_in_earlier_run(
                 workload=named(setup.settings["workload"]),
             )
             notes.add(note)
+            for other in (each for each in on_line if (each.good, each.bad) != (step.good, step.bad)):
+                notes.add(OTHER_STEP(good=named(other.good), bad=named(other.bad)))
             last = names.index(step.bad, names.index(step.good) + 1)
             return line[names.index(step.good) : last + 1], step.evidence
     return line, given or Evidence()

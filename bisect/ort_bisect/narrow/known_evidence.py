@@ -18,7 +18,7 @@ from ort_harness.model.walk import all_nodes
 from ort_harness.plan import Plan
 from ort_profiles import runs
 from ort_profiles.diff import diff
-from ort_profiles.errors import BadData
+from ort_profiles.errors import BadData, StoreUnavailable
 from ort_profiles.findings.kind import OperatorCode
 from ort_profiles.findings.kinds import pointer_of
 from ort_profiles.importing import open_profile
@@ -43,7 +43,7 @@ def stored_evidence(db: Path) -> Iterator[tuple[int, RunSetup, list[StepEvidence
     try:
         with Store.open(db, create=False) as store:
             stored = runs.load_evidence(store)
-    except BadData:
+    except (BadData, StoreUnavailable):
         return
     for run_id, setup, steps in stored:
         yield run_id, setup, msgspec.convert(steps, list[StepEvidence], dec_hook=lambda _, text: private(text))
