@@ -34,8 +34,13 @@ def finish_run(store: Store, run_id: int, result: Result, evidence: Sequence[obj
 
 def load_evidence(store: Store) -> list[tuple[int, RunSetup, object]]:
     """The id, setup and evidence of each run that has some, newest first."""
-    rows = store.rows("SELECT * FROM run WHERE json_extract(result, '$.evidence') NOT NULL ORDER BY id DESC")
-    return [(row["id"], msgspec.convert(row, RunSetup), row["result"]["evidence"]) for row in map(_decoded, rows)]
+    # SQLite's own JSON functions refuse a result that holds an infinity.
+    rows = map(_decoded, store.rows("""SELECT * FROM run WHERE instr(result, '"evidence"') ORDER BY id DESC"""))
+    return [
+        (row["id"], msgspec.convert(row, RunSetup), evidence)
+        for row in rows
+        if (evidence := row["result"].get("evidence")) is not None
+    ]
 
 
 def add_imported_run(store: Store, run: Run) -> int:

@@ -17,7 +17,8 @@ def test_a_kind_is_documented_and_its_gain_points_where_its_loss_does(kind):
     loss = Finding(kind.name, named("arena"), NOTHING, figures=FIGURES)
     gain = as_gain(loss)
     assert kind_of(loss) is kind_of(gain) is kind
-    assert pointer_of(loss) == pointer_of(gain) is not None
+    assert pointer_of(loss) == pointer_of(gain)
+    assert (pointer_of(loss) is None) == (kind.name == "built-differently")
     assert is_loss(loss) == is_gain(gain) == bool(kind.gain)
     documented = (Path(__file__).parents[2] / "docs/findings.md").read_text()
     assert all(finding.kind in documented for finding in (loss, gain))

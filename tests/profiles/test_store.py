@@ -10,7 +10,7 @@ import pytest
 from ort_profiles import schema
 from ort_profiles.errors import BadData
 from ort_profiles.records import CandidateLevel, Finding, Result, Sample, StageTimes, Step
-from ort_profiles.runs import add_sample, finish_run, load_run, start_run
+from ort_profiles.runs import add_sample, finish_run, load_evidence, load_run, start_run
 from ort_profiles.store import Store
 from recordings import CPU_PROFILE, NSIGHT_GOOD, SETUP, node, session, write
 
@@ -133,3 +133,10 @@ def test_every_view_works_in_plain_sqlite(cli):
     with closing(sqlite3.connect(cli.db)) as connection:
         for view in ("slice", *schema.SLICE_VIEWS):
             assert connection.execute(f"SELECT count(*) FROM {view}").fetchone()[0] > 0
+
+
+def test_evidence_is_read_beside_a_result_that_holds_an_infinity(tmp_path):
+    with Store.open(tmp_path / "runs.db") as store:
+        for result in ('{"ratio": Infinity, "evidence": [1]}', '{"ratio": Infinity}'):
+            store.db.execute("UPDATE run SET result = ? WHERE id = ?", [result, start_run(store, SETUP)])
+        assert [(run, evidence) for run, _, evidence in load_evidence(store)] == [(1, [1])]

@@ -174,7 +174,11 @@ class CommitSearch:
                 continue
             good, bad = (manner.trial(step, part.commits[at]) for at in (0, -1))
             found = self._locate(Change(step.goal, good, bad, path=part), part, manner)
-            if found[0].answer not in NO_STEP:
+            # Other lines may have kept the failure, so that this stretch has it from its first commit on.
+            fails_throughout = (
+                found[0].answer == Answer.NOISY and not step.goal.figure and all(map(self._log.failures, (good, bad)))
+            )
+            if found[0].answer not in NO_STEP and not fails_throughout:
                 note = TAKEN_BACK(commit=named(step.culprit.id[:10]), later=named(path.commits[returns[-1]].id[:10]))
                 self._searcher.sampler.notes.add(note)
                 return found

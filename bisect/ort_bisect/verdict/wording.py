@@ -27,6 +27,7 @@ A_PROGRAM = say("the program")
 NO_FINDING = "No finding: the profiles do not show why."
 LISTED_COMMITS = 10
 
+WHOLE_SHARE = 0.9
 WHY_NO_NARROWER = {
     Stop.UNCONFIRMED: Template(
         "The search stopped before it could confirm a narrower range. Run it again with more time."
@@ -237,7 +238,9 @@ def step_note(change: Change) -> Sentence:
                 count=len(change.broken),
             )
         )
-    if change.stop in WHY_NO_NARROWER:
+    if change.stop == Stop.BUILT_DIFFERENTLY and (change.share_of_build or 1) < WHOLE_SHARE:
+        sentences.append(say("No commit was found for the rest of the change."))
+    elif change.stop in WHY_NO_NARROWER:
         ends = (*change.working[:1], *change.working[-1:])
         why = WHY_NO_NARROWER[change.stop](
             commits=len(commits),
