@@ -38,7 +38,7 @@ BLOCK_PROCESSES = 3 * ROUNDS_PER_BLOCK
 BLOCKS_TO_PLACE_A_CANDIDATE = 3
 MOST_SAMPLES = 600
 SAMPLES_FOR_A_FURTHER_STEP = 24
-SAMPLES_TO_TRUST_A_FALL = 6
+SAMPLES_TO_TRUST_A_FALL = 3
 """A candidate whose few processes all met a busy machine looks like a step that is undone at once."""
 
 
