@@ -54,6 +54,12 @@ def test_a_step_that_one_later_release_undoes_is_not_the_answer():
     assert gaps(among_releases(stepped(29, {5: 2, 22: 0.5, 23: 2}))[0]) == [(22, 23)]
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_one_quick_release_is_measured_again_before_it_passes_for_an_outlier(seed):
+    conclusion, _ = among_releases(stepped(29, {5: 1.2, 24: 1 / 1.2, 25: 1.2}), seed=seed, spread=0.02)
+    assert gaps(conclusion) == [(24, 25)]
+
+
 def test_a_large_creep_is_no_step():
     assert among_releases(np.linspace(0, 0.5, 30))[0].answer == Answer.CREEP
 

@@ -204,12 +204,19 @@ class FigureSearch:
 
     def _undoing_in_doubt(self) -> Iterator[Gap]:
         """Falls that are not certain, and those that might undo either of two rises, so that their sizes must tell."""
+        for gap, change in zip(self.belief.gaps, np.diff(self.levels.levels), strict=True):
+            # One quick process passes for an outlier, although it may be the one release that has the fix.
+            may_undo = any(rise.gap < gap and change < -rise.lasting / 2 < 0 for rise in self.rises.values())
+            if may_undo and self._samples(gap) < SAMPLES_TO_TRUST_A_FALL and gap[1] not in self.line.seams:
+                yield gap
         for fall, chance in self.falls.items():
             before = [rise for rise in self.rises.values() if rise.gap < fall]
             if before and (chance < SURE_ENOUGH_TO_REPORT or self._samples(fall) < SAMPLES_TO_TRUST_A_FALL):
                 yield fall
             for rise in before:
-                if rise.undone and any(other.lasting for other in before if other is not rise):
+                rivals = [other for other in before if other is not rise and other.lasting]
+                is_alike = any(abs(other.change - rise.change) < abs(rise.change) / 2 for other in rivals)
+                if rise.undone and rivals and (rise.lasting or is_alike):
                     yield from (rise.gap, fall)
 
     def _undoing_a_part(self) -> list[Gap]:

@@ -34,7 +34,9 @@ def cancel_out(changes: Sequence[Found], sign: int, min_effect: float) -> dict[G
 def _tolerance(rise: Found, fall: Found, min_effect: float) -> float:
     """By how much two sizes may differ and be the same. Noise never excuses more than a quarter."""
     doubt = math.hypot(*((each.interval[1] - each.interval[0]) / 2 for each in (rise, fall) if each.interval))
-    return max(min_effect / 2, min(1.5 * doubt, rise.lasting / 4))
+    # A few samples can understate their own noise.
+    noise = max(1.5 * doubt, min_effect, rise.lasting / 10)
+    return max(min_effect / 2, min(noise, rise.lasting / 4))
 
 
 def unchecked(line: Line, seen: Observations, step: Gap) -> tuple[Gap, ...]:
