@@ -12,6 +12,7 @@ from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Sides, Trial
 from ort_bisect.narrow.searcher import Searcher
 from ort_bisect.search import Answer
+from ort_bisect.search.model import NOT_AS_SOUGHT
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.history import Commit
 from ort_common.sentences import say
@@ -21,7 +22,6 @@ NEARLY_ALL = 0.75
 """The least share of a step that counts as all of it, however noisy the figures are."""
 MOST = 0.5
 """The share that makes the build the answer, once no build of the commits is left to try."""
-NO_STEP = (Answer.NONE, Answer.OPPOSITE)
 TWO_BUILDS = say("Before any search of commits, the next two builds would show whether the build is the cause.")
 NO_COMMIT_DIFFERS = (Stop.SAME_COMMIT, Stop.ONLY_IN_WHEELS)
 
@@ -126,7 +126,7 @@ class BothWays:
             if not self._prepare(pair, other):
                 return None
             ends = (wheel, other) if wheel == change.good else (other, wheel)
-            if self._step(change, *ends).answer in NO_STEP:
+            if self._step(change, *ends).answer in NOT_AS_SOUGHT:
                 self._cleared.add(change.sides)
                 return None
         if not all(self._prepare(pair, each) for each in pair):
@@ -137,7 +137,7 @@ class BothWays:
         found = self._step(change, like_good, like_bad)
         # The user's compiler, CUDA or the commit's age may have kept a build from being like its wheel.
         compilations = differing_compilations(found, self._sources)
-        if not compilations or not ((found.is_step and not found.stop) or found.answer in NO_STEP):
+        if not compilations or not ((found.is_step and not found.stop) or found.answer in NOT_AS_SOUGHT):
             return None
         if found.is_step and change.goal.is_about_outputs and not self._has_same_outputs(change, pair):
             return None

@@ -12,17 +12,17 @@ from ort_bisect.measure.trial import Trial
 from ort_bisect.narrow.searcher import Searcher
 from ort_bisect.search import Answer
 from ort_bisect.search.known_step import decide_known_step
+from ort_bisect.search.model import NOT_AS_SOUGHT
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.history import Commit
 from ort_common.sentences import Template, named, private, reason
 
-NO_STEP = (Answer.NONE, Answer.OPPOSITE)
 WHEELS_SHARE = 1e-6
 """The weight between a wheel and its own commit, beside the others'."""
 SUFFIXES = {CHEAPEST: " (built here)", FULL: " (full build)"}
 """They tell a commit's later build from an earlier one that was made in another way."""
 STOPS: dict[Answer | None, Stop] = {
-    **dict.fromkeys(NO_STEP, Stop.ONLY_IN_WHEELS),
+    **dict.fromkeys(NOT_AS_SOUGHT, Stop.ONLY_IN_WHEELS),
     Answer.NOISY: Stop.NOISY,
     Answer.UNTESTABLE: Stop.CANNOT_BUILD,
     Answer.OUT_OF_BUDGET: Stop.OUT_OF_BUDGET,
@@ -178,7 +178,7 @@ class CommitSearch:
             fails_throughout = (
                 found[0].answer == Answer.NOISY and not step.goal.figure and all(map(self._log.failures, (good, bad)))
             )
-            if found[0].answer not in NO_STEP and not fails_throughout:
+            if found[0].answer not in NOT_AS_SOUGHT and not fails_throughout:
                 note = TAKEN_BACK(commit=named(step.culprit.id[:10]), later=named(path.commits[returns[-1]].id[:10]))
                 self._searcher.sampler.notes.add(note)
                 return found
@@ -208,7 +208,7 @@ class CommitSearch:
         working = _commits(part, [trial for trial in line if self._log.is_usable(trial)])
         if change.stop:
             stop = change.stop
-        elif change.answer in NO_STEP and {part.commits[0], part.commits[-1]} & set(broken):
+        elif change.answer in NOT_AS_SOUGHT and {part.commits[0], part.commits[-1]} & set(broken):
             stop = Stop.BROKEN_ENDS
         elif queue.problem and not change.is_step:
             stop = Stop.CANNOT_BUILD

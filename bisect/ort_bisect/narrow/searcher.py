@@ -17,14 +17,13 @@ from ort_bisect.narrow.new_warnings import note_new_warnings
 from ort_bisect.narrow.output_steps import lasting_and_undone
 from ort_bisect.narrow.search_loop import Overtaken, SearchLoop
 from ort_bisect.search import Answer, Found, Line, Observations, decide
-from ort_bisect.search.model import Action
+from ort_bisect.search.model import NOT_AS_SOUGHT, Action
 from ort_bisect.search.outcomes import decide_by_repeats
 from ort_bisect.search.side_by_side import decide_side_by_side
 from ort_common.sentences import NOTHING, Template, named, say
 from ort_harness.errors import OutOfTime
 
 Policy = Callable[[Line, Observations], Action]
-NOT_AS_SOUGHT = (Answer.NONE, Answer.OPPOSITE)
 UNSEEN_STEP = Template(
     "The figures were noisy, so a further step of up to {size:.0%} may have gone unseen. "
     "`ort-bisect trend` measures every release more closely."

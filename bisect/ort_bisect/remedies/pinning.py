@@ -12,12 +12,11 @@ from ort_bisect.measure.workload import Workload
 from ort_bisect.narrow.searcher import Searcher
 from ort_bisect.progress import Notes
 from ort_bisect.remedies.defaults import ChangedDefault, changed_defaults
-from ort_bisect.search import Answer
+from ort_bisect.search.model import NOT_AS_SOUGHT
 from ort_bisect.verdict.wording import between, size
 from ort_common.sentences import NOTHING, Sentence, Template, joined, named, public, say
 from ort_profiles.records import CheckStatus, Result
 
-NO_WORSE = (Answer.NONE, Answer.OPPOSITE)
 DOES_NOT_RUN = Template("The workload does not run with {setting} on both, so that default was not pinned.")
 NO_TIME = Template("There was no time to measure both with {setting}.")
 
@@ -57,7 +56,7 @@ class Pinning:
             return result
         change, given = pinned.change, pinned.as_given
         figure = say("With {setting} on both, the ratio is {size}.", setting=pinned.words, size=size(change))
-        if change.answer in NO_WORSE or any(each.is_step for each in changes):
+        if change.answer in NOT_AS_SOUGHT or any(each.is_step for each in changes):
             changed = say("A default changed in {bad}.", bad=named(given.bad))
             return replace(result, summary=joined([result.summary, changed, figure])) if change.ratio else result
         self._hidden = pinned if change.is_step else None
@@ -91,7 +90,7 @@ def _pinned(searcher: Searcher, change: Change) -> Pinned | None:
     """The two measured again with the later defaults, whose gain the earlier candidate could have had too."""
     is_of_defaults = change.good.workload is change.bad.workload and change.goal.figure
     defaults = list(changed_defaults(change))
-    if not (defaults and is_of_defaults and change.answer in NO_WORSE) or change.goal.find_fix:
+    if not (defaults and is_of_defaults and change.answer in NOT_AS_SOUGHT) or change.goal.find_fix:
         return None
     sampler, setting = searcher.sampler, together([each.new for each in defaults])
     sampler.progress.say(f"A default changed from {change.good} to {change.bad}. Measuring both with {setting.words}")

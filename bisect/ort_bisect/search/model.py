@@ -162,6 +162,9 @@ class Answer(StrEnum):
     UNTESTABLE = "untestable"
 
 
+NOT_AS_SOUGHT = (Answer.NONE, Answer.OPPOSITE)
+
+
 @dataclass(frozen=True)
 class Conclusion:
     answer: Answer

@@ -182,7 +182,7 @@ def measure(
 
 def _may_load_another_ort(plan: Plan) -> bool:
     """For stages. A program's libraries are always checked."""
-    return not plan.command and ("PYTHONPATH" in plan.env or any(stage.function for stage in plan.stages))
+    return not plan.command and ("PYTHONPATH" in plan.env or plan.runs_user_code)
 
 
 def _run(
