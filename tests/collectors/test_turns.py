@@ -97,7 +97,7 @@ def test_two_processes_alternate_and_never_run_at_once(collector):
 
 
 def test_the_wait_for_a_turn_is_no_part_of_a_time(collector):
-    plan = collector.plan("slow.onnx", items=collector.many(60), callers=2)
+    plan = collector.plan("slow.onnx", items=collector.many(240), callers=2)
     sleeper = stage(collector, "def work(_): time.sleep(0.5)")
     (future, _), (seat, _) = together(collector, plan, sleeper)
     assert sum(end - start for start, end in seat.pauses) > 1000 * MILLISECOND
