@@ -13,6 +13,7 @@ from typing import IO, Annotated, Any
 import msgspec
 import numpy as np
 
+from ort_common.timed_calls import TimedCalls
 from ort_profiles.errors import BadData
 from ort_profiles.profiles import Heading, gather_timings, save_gathered
 from ort_profiles.records import ProfileContext, Run
@@ -26,6 +27,8 @@ FORMAT = "ort-bisect bundle"
 VERSION = 1
 MANIFEST = "manifest.json"
 RUN = "run.json"
+TIMED_CALLS = "timed-calls.json"
+"""A list for each sample of the run. Earlier releases neither write nor read it."""
 
 MAX_BYTES = 2 << 30
 MAX_JSON_BYTES = 128 << 20
@@ -88,7 +91,7 @@ def write_bundle(
     """
     files: dict[str, bytes | Path] = dict(others)
     if run:
-        files[RUN] = json.dumps(asdict(run) | {"result": run.result and result_as_json(run.result)}, indent=1).encode()
+        files |= _run_files(run)
     for number, profile in enumerate(profiles):
         entry = _ProfileEntry(**{field: getattr(profile, field) for field in _ProfileEntry.__struct_fields__})
         files[f"profiles/{number}.json"] = json.dumps(msgspec.to_builtins(entry)).encode()
@@ -102,6 +105,16 @@ def write_bundle(
         manifest = msgspec.json.format(msgspec.json.encode(_Manifest(FORMAT, VERSION, len(profiles), entries)))
         _add(archive, MANIFEST, manifest)
     return {MANIFEST: len(manifest), **sizes}
+
+
+def _run_files(run: Run) -> dict[str, bytes]:
+    """The timed calls are kept apart, so that the run stays short enough to read."""
+    calls = [sample.timed_calls for sample in run.samples]
+    rest = asdict(replace(run, samples=[replace(sample, timed_calls=[]) for sample in run.samples]))
+    files = {RUN: json.dumps(rest | {"result": run.result and result_as_json(run.result)}, indent=1).encode()}
+    if any(calls):
+        files[TIMED_CALLS] = json.dumps(msgspec.to_builtins(calls), separators=(",", ":")).encode()
+    return files
 
 
 def is_bundle(path: Path) -> bool:
@@ -190,7 +203,11 @@ def _read(archive: zipfile.ZipFile, name: str, record: type[AnyRecord]) -> AnyRe
 def _read_run(archive: zipfile.ZipFile) -> Run:
     stored = _read(archive, RUN, dict[str, Any])
     result = None if stored["result"] is None else result_from_json(stored["result"])
-    return replace(msgspec.convert(stored | {"result": None}, Run), result=result)
+    run = replace(msgspec.convert(stored | {"result": None}, Run), result=result)
+    if TIMED_CALLS not in archive.namelist():
+        return run
+    calls = _read(archive, TIMED_CALLS, list[list[TimedCalls]])
+    return replace(run, samples=[replace(each, timed_calls=own) for each, own in zip(run.samples, calls, strict=True)])
 
 
 def _import(store: Store, archive: zipfile.ZipFile, manifest: _Manifest) -> Imported:

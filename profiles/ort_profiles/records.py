@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ort_common.sentences import NOTHING, Sentence
+from ort_common.timed_calls import TimedCalls
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class Sample:
     figures: dict[str, float] = field(default_factory=dict)
     """`time`, `p99` and `load` in nanoseconds; `memory` and `gpu_memory` in bytes."""
     stages: dict[str, StageTimes] = field(default_factory=dict)
+    timed_calls: list[TimedCalls] = field(default_factory=list)
+    """Empty if the process was not there for its times, and in runs of schemas 1 and 2."""
 
 
 @dataclass(frozen=True)

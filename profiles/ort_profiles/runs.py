@@ -2,12 +2,14 @@
 
 import json
 import time
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import msgspec
 
+from ort_common.timed_calls import TimedCalls
 from ort_profiles.errors import BadData
 from ort_profiles.records import Result, Run, RunSetup, Sample
 from ort_profiles.result_json import result_as_json, result_from_json
@@ -22,7 +24,17 @@ def start_run(store: Store, setup: RunSetup) -> int:
 
 def add_sample(store: Store, run_id: int, sample: Sample) -> None:
     """Store a sample. It is on disk when this returns."""
-    _insert(store, "sample", {**asdict(sample), "run_id": run_id})
+    row = asdict(replace(sample, timed_calls=[])) | {"run_id": run_id}
+    del row["timed_calls"]
+    with store.transaction() as db:
+        sample_id = _insert(store, "sample", row)
+        db.conn.executemany(
+            "INSERT INTO timed_calls (sample_id, stage, count, total, durations) VALUES (?, ?, ?, ?, ?)",
+            [
+                (sample_id, _storable(each.stage), each.count, each.total, msgspec.json.encode(each.durations).decode())
+                for each in sample.timed_calls
+            ],
+        )
 
 
 def finish_run(store: Store, run_id: int, result: Result, evidence: Sequence[object] = ()) -> None:
@@ -71,7 +83,7 @@ def load_run(store: Store, run_id: int | None = None) -> Run:
         id=row["id"],
         started_at=row["started_at"],
         setup=msgspec.convert(row, RunSetup),
-        samples=_samples(store, "run_id = ?", row["id"]),
+        samples=_samples(store, row["id"]),
         result=row["result"] and result_from_json(row["result"]),
         imported=bool(row["imported"]),
     )
@@ -88,9 +100,22 @@ def list_runs(store: Store) -> list[dict[str, Any]]:
     )
 
 
-def _samples(store: Store, condition: str, parameter: object) -> list[Sample]:
-    rows = store.rows(f"SELECT * FROM sample WHERE {condition} ORDER BY id", parameter)
-    return [msgspec.convert(_decoded(row), Sample) for row in rows]
+def _samples(store: Store, run_id: int) -> list[Sample]:
+    rows = store.rows("SELECT * FROM sample WHERE run_id = ? ORDER BY id", run_id)
+    calls = _timed_calls(store, run_id)
+    return [replace(msgspec.convert(_decoded(row), Sample), timed_calls=calls[row["id"]]) for row in rows]
+
+
+def _timed_calls(store: Store, run_id: int) -> defaultdict[int, list[TimedCalls]]:
+    """By the sample's id."""
+    by_sample = defaultdict(list)
+    for row in store.rows(
+        "SELECT own.* FROM timed_calls AS own JOIN sample ON sample.id = sample_id WHERE run_id = ? ORDER BY own.id",
+        run_id,
+    ):
+        durations = msgspec.json.decode(row["durations"])
+        by_sample[row["sample_id"]].append(TimedCalls(row["stage"], row["count"], row["total"], durations))
+    return by_sample
 
 
 def _insert(store: Store, table: str, record: dict[str, Any]) -> int:

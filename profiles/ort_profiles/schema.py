@@ -64,6 +64,9 @@ def _result_list(key: str, *fields: str) -> str:
 
 
 RUN_VIEWS = {
+    "call": """
+        SELECT run_id, candidate, sample_id, block, purpose, stage, duration.value AS dur
+        FROM timed_calls JOIN sample ON sample.id = sample_id, json_each(durations) AS duration""",
     "step": _result_list("steps", "last_good", "first_bad", "ratio", "interval"),
     "finding": _result_list("findings", "kind", "subject", "share", "text", "advice"),
 }
@@ -78,7 +81,16 @@ def _question_as_options(db: Database) -> None:
     db.execute("ALTER TABLE run ADD COLUMN question TEXT NOT NULL DEFAULT '{}'")
 
 
-MIGRATIONS: tuple[Callable[[Database], None], ...] = (_first_release, _question_as_options)
+def _timed_calls(db: Database) -> None:
+    db.execute(
+        """CREATE TABLE timed_calls (
+            id INTEGER PRIMARY KEY, sample_id INTEGER NOT NULL REFERENCES sample (id), stage TEXT,
+            count INTEGER NOT NULL, total INTEGER NOT NULL, durations TEXT NOT NULL)"""
+    )
+    db.execute("CREATE INDEX timed_calls_by_sample ON timed_calls (sample_id)")
+
+
+MIGRATIONS: tuple[Callable[[Database], None], ...] = (_first_release, _question_as_options, _timed_calls)
 VERSION = len(MIGRATIONS)
 
 

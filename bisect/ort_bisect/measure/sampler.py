@@ -515,7 +515,8 @@ class Sampler:
         self, trial: Trial, purpose: Purpose, value: float | None, measurement: Measurement, error: str | None = None
     ) -> None:
         stages = {name: StageTimes(**times) for name, times in measurement.stages.items()}
-        sample = Sample(trial.label, self._blocks, purpose, time.time(), value, error, measurement.figures, stages)
+        figures, calls = measurement.figures, measurement.timed_calls
+        sample = Sample(trial.label, self._blocks, purpose, time.time(), value, error, figures, stages, calls)
         self._log.add_sample(sample)
         # Writing a group's samples to disk takes no longer than writing one.
         if not self._launcher.run_ahead:

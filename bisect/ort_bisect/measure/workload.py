@@ -13,11 +13,11 @@ from ort_bisect.errors import BadRequest
 from ort_bisect.measure.metrics import load_metric
 from ort_bisect.options import Options
 from ort_common.devices import BY_PROVIDER, Device
+from ort_common.percentiles import fewest_for
 from ort_harness.inputs.variants import with_common_variants
 from ort_harness.outputs.comparing import Tolerance
 from ort_harness.plan import Plan
 from ort_harness.process.measure import Measurement
-from ort_harness.runner.pipeline.steady_state import FEWEST_FOR_PERCENTILE
 from ort_harness.workload.loading import Overrides, load_plan
 
 SESSION_FIGURES = ("p99", "load", "first", "leak")
@@ -49,7 +49,7 @@ class Workload:
 
     def require_figure(self, key: str, measurement: Measurement) -> None:
         if self.plan.command and key in SESSION_FIGURES and key not in measurement.figures:
-            few = f"made under {FEWEST_FOR_PERCENTILE[99]} warm calls" if key == "p99" else "made too few calls"
+            few = f"made under {fewest_for(99)} warm calls" if key == "p99" else "made too few calls"
             seen = few if measurement.stages else "made no session that could be seen"
             raise BadRequest(
                 f"the command {seen}, so its {key} is unknown. Give it more to do, or have it print that figure and "

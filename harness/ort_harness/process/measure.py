@@ -17,6 +17,7 @@ from packaging.version import Version
 from ort_common.devices import DEVICES, Device
 from ort_common.scratch import require_room
 from ort_common.sentences import named, private, say
+from ort_common.timed_calls import TimedCalls
 from ort_harness.effort import Effort
 from ort_harness.errors import ProcessFailed
 from ort_harness.failure import Failure, describe_exit, shortened
@@ -27,6 +28,7 @@ from ort_harness.outputs.comparing import Outputs
 from ort_harness.plan import Plan
 from ort_harness.process import gpu, page_cache
 from ort_harness.process.coexistence import Holdings, calls_can_take_turns
+from ort_harness.process.durations import add_durations
 from ort_harness.process.engine_cache import with_engine_cache
 from ort_harness.process.gpu import Reading
 from ort_harness.process.piped_input import Feed, PipedInput
@@ -101,6 +103,7 @@ class Measurement:
     """Whether it has shown that another process like it could run in turns with it."""
     sleeps: bool = False
     """Whether a function stage does. It may go by a clock, which makes up for any wait."""
+    timed_calls: list[TimedCalls] = field(default_factory=list)
 
 
 def measure(
@@ -158,6 +161,7 @@ def measure(
         else:
             if _may_load_another_ort(plan) and not wrapper:
                 require_ort(check_libraries(folder, runtime.root, runtime.library), runtime.root)
+            add_durations(result, folder, effort)
             result["sleeps"] = bool(result["figures"].pop(SLEEPS, None))
             can_take_turns = can_take_turns and not result["sleeps"]
             result["models"] = {stage.name: stage.model for stage in plan.stages if stage.model}

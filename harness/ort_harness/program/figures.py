@@ -5,10 +5,12 @@ from collections.abc import Collection, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+from ort_common.percentiles import percentiles
+from ort_common.timed_calls import TimedCalls
 from ort_harness.program.session_reports import TimeSpans
 from ort_harness.program.stages import ProgramStage
 from ort_harness.runner.common.growth import FEWEST_READINGS, host_leak
-from ort_harness.runner.pipeline.steady_state import percentiles
+from ort_harness.timed_calls import timed_calls
 
 
 def stage_times(stages: Mapping[str, ProgramStage]) -> dict[str, dict[str, float]]:
@@ -25,6 +27,11 @@ def stage_times(stages: Mapping[str, ProgramStage]) -> dict[str, dict[str, float
             "total": int(durations.sum()),
         }
     return times
+
+
+def steady_calls(stages: Mapping[str, ProgramStage], whole: float) -> list[TimedCalls]:
+    """`whole` is the program's run time."""
+    return timed_calls([whole], {name: _steady(stage) for name, stage in stages.items()})
 
 
 def session_figures(

@@ -13,7 +13,7 @@ from ort_harness.effort import QUOTA, Quota
 from ort_harness.outputs.calls import ProgramCalls
 from ort_harness.plan import Plan
 from ort_harness.program import stand_ins
-from ort_harness.program.figures import session_figures, stage_times
+from ort_harness.program.figures import session_figures, stage_times, steady_calls
 from ort_harness.program.libraries import ORT_BINARY
 from ort_harness.program.outputs import calls_by_stage, session_outputs
 from ort_harness.program.printed import as_outputs
@@ -95,6 +95,7 @@ def measured(stages: Mapping[str, ProgramStage], figures: Mapping[str, float], q
     return {
         "figures": {**figures, **session_figures(stages.values(), times.values(), figures["time"])},
         "stages": times,
+        "timed_calls": steady_calls(stages, figures["time"]),
         "models": {name: str(stage.model) for name, stage in stages.items() if stage.model and stage.model.is_file()},
         "asked": {name: session.asked for name, session in sessions.items() if session.got},
         "providers": {name: session.got for name, session in sessions.items() if session.got},
@@ -107,7 +108,7 @@ def measured(stages: Mapping[str, ProgramStage], figures: Mapping[str, float], q
 
 
 def kept_outputs(stages: Mapping[str, ProgramStage], folder: Path, stdout: str, quota: Quota) -> dict[str, Any]:
-    """The further fields of a measurement whose program kept its outputs."""
+    """The further fields of a measurement whose program kept its outputs. That distorts the times of its calls."""
     load_errors = {name_of_unmade(model): error for model, error in read_load_errors(folder / REPORTS).items()}
     troubles = read_troubles(folder / REPORTS)
     logs = (file.read_text(errors="replace") for file in folder.glob("loader.*"))
@@ -116,7 +117,7 @@ def kept_outputs(stages: Mapping[str, ProgramStage], folder: Path, stdout: str, 
         has_unwatched_process=any(int(pid) not in troubles for log in logs for pid in _LOADING.findall(log)),
         trouble=next(filter(None, troubles.values()), ""),
     )
-    return {"outputs": session_outputs(calls) | as_outputs(stdout), "calls": calls}
+    return {"outputs": session_outputs(calls) | as_outputs(stdout), "calls": calls, "timed_calls": []}
 
 
 def _profiles(stage: ProgramStage) -> list[dict[str, Any]]:

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnxruntime as ort
 
 from ..common import memory, turns
@@ -19,6 +20,7 @@ from .heartbeat import Heartbeat
 from .leaks import checks_for_leak, kept_by_outputs, leak_per_item
 from .output_record import record_outputs
 from .stages import FunctionStage, ModelStage, RunningStage
+from .steady_state import DURATIONS_FILE
 from .threads import Pipeline, StageFailed
 from .timing import after, time_alone, time_steady_state
 
@@ -62,7 +64,7 @@ def _run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
     warmup_items = pipeline.items
     if wait_for_turn:
         wait_for_turn()
-    figures.update(_time(job, pipeline, stage_times, wait_for_turn))
+    figures.update(_time(job, folder, pipeline, stage_times, wait_for_turn))
     peak = max(first_peak, memory.peak())
     if peak:
         figures["memory"] = peak - waiting_bytes
@@ -98,21 +100,23 @@ def _load(job: dict[str, Any], folder: Path, index: int, heartbeat: Heartbeat) -
 
 def _time(
     job: dict[str, Any],
+    folder: Path,
     pipeline: Pipeline,
     stage_times: list[dict[str, float]],
     wait_for_turn: Callable[[], None] | None,
 ) -> dict[str, float]:
-    """Returns the figures, and adds to each stage's times."""
+    """Returns the figures, adds to each stage's times, and writes the durations."""
     effort = job["effort"]
     # Only a process that is there for its times has a reason to wait.
     rate = job["plan"]["rate"] if effort["seconds"] else None
     if job["profile"]:
         nvidia.switch_nsight(on=True)
-    figures, percentiles = time_steady_state(pipeline, effort, rate, wait_for_turn)
+    figures, durations = time_steady_state(pipeline, effort, rate, wait_for_turn)
     if job["profile"]:
         nvidia.switch_nsight(on=False)
-    for times, more in zip(stage_times, percentiles):
-        times.update(more)
+    np.save(folder / DURATIONS_FILE, durations)
+    for times, own in zip(stage_times, durations[1:]):
+        times["p50"] = float(np.median(own))
     if effort["alone"] and len(pipeline.stages) > 1:
         for times, alone in zip(stage_times, time_alone(pipeline, effort["seconds"], rate)):
             times["alone"] = alone

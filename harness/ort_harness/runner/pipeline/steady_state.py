@@ -8,8 +8,9 @@ import numpy as np
 
 SLEEPS = "sleeps"
 """Among the figures of a process whose function stage sleeps."""
+DURATIONS_FILE = "durations.npy"
+"""A row for the steady items' latencies, then a row of durations for each stage."""
 CHUNKS = 9
-FEWEST_FOR_PERCENTILE = {50: 1, 90: 10, 99: 100}
 
 
 def warmup_items(durations: Any) -> int:
@@ -34,12 +35,6 @@ def warmup_items(durations: Any) -> int:
 def _sums_to_the_end(values: Any) -> Any:
     """For each place, the sum of the values from there on."""
     return np.flip(np.cumsum(np.flip(values)))
-
-
-def percentiles(durations: Any) -> dict[str, float]:
-    """`p50`, `p90` and `p99`, as far as there are enough durations to bear them."""
-    borne = [percent for percent, fewest in FEWEST_FOR_PERCENTILE.items() if len(durations) >= fewest]
-    return {f"p{percent}": float(np.percentile(durations, percent)) for percent in borne}
 
 
 def by_pass(durations: Any, warmup: int, length: int) -> Any:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .batches import Batches, item_times, items_of_a_turn
-from .steady_state import SLEEPS, by_pass, cpu_per_item, percentiles, time_per_item, warmup_items
+from .steady_state import SLEEPS, by_pass, cpu_per_item, time_per_item, warmup_items
 from .threads import CHECK_EVERY_SECONDS, Pipeline
 
 SHORTEST_TURN_SECONDS, TURNS_OF_A_LONG_RUN = 0.01, 25
@@ -30,8 +30,8 @@ def after(seconds: float) -> Callable[[], bool]:
 
 def time_steady_state(
     pipeline: Pipeline, effort: dict[str, Any], rate: float | None, wait_for_turn: Callable[[], None] | None
-) -> tuple[dict[str, float], list[dict[str, float]]]:
-    """The figures, and each stage's percentiles."""
+) -> tuple[dict[str, float], list[Any]]:
+    """The figures, and the rows of the `DURATIONS_FILE`."""
     steady, earlier_items = effort["fewest_steady_items"], pipeline.items
     needed = max(_items_needed(pipeline, effort), math.ceil(steady * (1 + WARMUP_SHARE)))
     # A pause would empty the queue that a rate builds up, and a GPU would not reach its steady state in a turn.
@@ -57,11 +57,9 @@ def time_steady_state(
         figures["time"] = max(figures["time"], figures["cpu"] / len(os.sched_getaffinity(0)))
     if effort["in_turns"] and timed.has_a_function_that_sleeps:
         figures[SLEEPS] = 1
-    if p99 := percentiles(timed.latencies[warmup:]).get("p99"):
-        figures["p99"] = p99
     if rate and len(pipeline.ends) > 1:
         figures["rate"] = 1e9 * (len(pipeline.ends) - 1) / (max(pipeline.ends) - min(pipeline.ends))
-    return figures, [percentiles(each[warmup:]) for each in timed.durations]
+    return figures, [each[warmup:] for each in (timed.latencies, *timed.durations)]
 
 
 def _run_until_enough(

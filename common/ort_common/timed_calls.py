@@ -1,0 +1,26 @@
+"""How long the calls of a timed process took. The harness measures them, and the store keeps them."""
+
+from dataclasses import dataclass
+
+MOST_KEPT = 500
+"""Of one stage in one process. That is a few kilobytes, and leaves five calls beyond the 99th percentile."""
+_LARGEST = 2**62
+
+
+@dataclass(frozen=True)
+class TimedCalls:
+    """One stage's calls in one process, with profiling off and warm-up left out. Times are in nanoseconds."""
+
+    stage: str | None
+    """None for whole items, or for a program's whole run."""
+    count: int
+    total: int
+    durations: list[int]
+    """From the shortest to the longest. Of more than `MOST_KEPT` calls, those at evenly spaced ranks."""
+
+    def __post_init__(self) -> None:
+        # They may come from somebody else's bundle.
+        if not 0 < len(self.durations) <= self.count < _LARGEST:
+            raise ValueError("the count of timed calls does not fit their durations")
+        if not 0 <= min(self.durations) <= max(self.durations) <= self.total < _LARGEST:
+            raise ValueError("a timed call's duration is out of range")

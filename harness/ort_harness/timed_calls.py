@@ -1,0 +1,21 @@
+"""Thins the durations of a process's calls to what is worth storing."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ort_common.timed_calls import MOST_KEPT, TimedCalls
+
+
+def timed_calls(whole: ArrayLike, by_stage: Mapping[str, ArrayLike]) -> list[TimedCalls]:
+    """`whole` has the durations of whole items. A stage that was never called is left out."""
+    series = [(None, whole), *by_stage.items()]
+    return [_thinned(stage, durations) for stage, durations in series if np.size(durations)]
+
+
+def _thinned(stage: str | None, durations: ArrayLike) -> TimedCalls:
+    """Evenly spaced ranks keep every percentile. Every nth call could keep meeting the same input."""
+    ordered = np.sort(np.asarray(durations, np.int64).clip(0))
+    ranks = np.linspace(0, len(ordered) - 1, min(len(ordered), MOST_KEPT)).round().astype(int)
+    return TimedCalls(stage, len(ordered), int(ordered.sum()), ordered[ranks].tolist())
