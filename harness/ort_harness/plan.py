@@ -113,7 +113,9 @@ class StagePlan:
     inputs: list[InputPlan] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
     device_outputs: list[str] = field(default_factory=list)
-    """The outputs that a later model reads, which stay on the device. The rest go to the CPU."""
+    """The outputs that stay on the device, as those that a later model reads do. The rest go to the CPU."""
+    device_inputs: list[str] = field(default_factory=list)
+    """Its own inputs that are uploaded once, and not for each item."""
     providers: list[str] = field(default_factory=list)
     provider_options: dict[str, dict[str, str]] = field(default_factory=dict)
     session_options: dict[str, bool | int | str] = field(default_factory=dict)

@@ -34,6 +34,15 @@ def test_inputs_are_wired_by_name_then_by_fit_and_else_generated(plan_of):
     assert (first.inputs[0].generated.low, first.inputs[0].generated.shape) == (-1, [1, 4])
 
 
+def test_inputs_and_outputs_can_stay_on_the_device(plan_of):
+    _, second = plan_of(TWO + 'on_device = ["own", "z", "w"]').stages
+    assert (second.device_inputs, second.device_outputs) == (["own"], ["w"])
+    with pytest.raises(BadWorkload, match="Did you mean 'own'"):
+        plan_of(TWO + 'on_device = "owns"')
+    with pytest.raises(BadWorkload, match="needs I/O binding"):
+        plan_of(TWO + 'on_device = "own"\nio_binding = false')
+
+
 def test_a_transformer_gets_usable_inputs(plan_of, tmp_path):
     sizes = "int64[batch_size,sequence_length]"
     graph = f"({sizes} input_ids, {sizes} attention_mask, {sizes} kinds) => (float[] y) {{ y = Gather(t, input_ids) }}"

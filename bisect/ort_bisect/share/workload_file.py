@@ -21,21 +21,23 @@ def workload_toml(plan: Plan) -> str:
         "tolerance": plan.tolerance,
         "global_thread_pool": pool and dict(zip(("intra_op", "inter_op"), pool, strict=False)),
         "env": plan.env,
-        "stage": [_stage(stage) for stage in plan.stages],
+        "stage": [_stage(stage, plan) for stage in plan.stages],
     }
     return tomli_w.dumps(_filled(table))
 
 
-def _stage(stage: StagePlan) -> dict[str, Any]:
+def _stage(stage: StagePlan, plan: Plan) -> dict[str, Any]:
     callers = stage.callers if stage.callers > 1 else None
     if not stage.model:
         return _filled({"name": stage.name, "function": stage.function, "callers": callers})
+    handed_on = {each.from_output for later in plan.stages for each in later.inputs if each.from_stage == stage.name}
     return _filled(
         {
             "name": stage.name,
             "model": stage.model,
             "providers": stage.providers,
             "io_binding": stage.io_binding,
+            "on_device": [*stage.device_inputs, *(name for name in stage.device_outputs if name not in handed_on)],
             "provider_options": stage.provider_options,
             "session_options": stage.session_options,
             "config": stage.config_entries,

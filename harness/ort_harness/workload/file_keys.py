@@ -121,6 +121,7 @@ class StageKeys(KeyTable):
     session_options: SessionOptions = SessionOptions()
     config: dict[str, Scalar] = {}
     io_binding: bool = True
+    on_device: Annotated[list[Name], _ONE_OR_MORE] = []
     disabled_optimizers: Annotated[list[Name], _ONE_OR_MORE] = []
     custom_ops: Annotated[list[Name], _ONE_OR_MORE] = []
     callers: Annotated[int, Field(ge=1, le=MAX_CALLERS)] = 1

@@ -134,6 +134,7 @@ class _Planner:
                 raise BadWorkload(f"stage '{name}': {error}") from None
         self._check_overrides_were_used(stages)
         bound = {(each.from_stage, each.from_output) for stage in stages if stage.io_binding for each in stage.inputs}
+        bound |= {(stage.name, name) for stage in stages for name in stage.device_outputs}
         return [replace(s, device_outputs=[name for name in s.outputs if (s.name, name) in bound]) for s in stages]
 
     def _path(self, name: str) -> Path:
@@ -154,16 +155,23 @@ class _Planner:
         self.custom_ops += libraries
         self.models.append(model)
         self.earlier[name] = model.outputs
+        outputs = [output.name for output in model.outputs]
+        io_binding = stage.io_binding and all(tensor.can_be_bound for tensor in model.inputs + model.outputs)
+        _require_known("input or output in 'on_device'", stage.on_device, [*model.takes, *outputs])
+        if stage.on_device and not io_binding:
+            raise BadWorkload("'on_device' needs I/O binding, which is off or cannot serve this model. Remove it.")
         return StagePlan(
             name,
             model=str(path),
             inputs=inputs,
-            outputs=[output.name for output in model.outputs],
+            outputs=outputs,
+            device_outputs=[name for name in outputs if name in stage.on_device],
+            device_inputs=[each.name for each in inputs if each.name in stage.on_device and not each.from_stage],
             providers=session_settings.providers(stage, self.overrides.device),
             provider_options=session_settings.provider_options(stage),
             session_options=session_settings.session_options(stage, self.overrides.threads),
             config_entries={key: session_settings.as_text(value) for key, value in stage.config.items()},
-            io_binding=stage.io_binding and all(tensor.can_be_bound for tensor in model.inputs + model.outputs),
+            io_binding=io_binding,
             quantises=model.quantises,
             coarse=model.is_coarse,
             nodes=len(model.graph.nodes),

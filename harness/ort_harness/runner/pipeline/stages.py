@@ -70,6 +70,7 @@ class ModelStage(RunningStage):
         # What numpy has no type for can be read only from the host's memory.
         unreadable = narrow if job["inspect"] and job["effort"]["checked_items"] else set()
         self._device_outputs = set(plan["device_outputs"]) - unreadable if self.on_gpu else set()
+        self._device_inputs = plan["device_inputs"] if self.on_gpu else []
         self._gpu = job["device_types"].get(provider), int(options.get("device_id", 0))
         self.replays_cuda_graph = replays_cuda_graph(options)
 
@@ -176,6 +177,9 @@ class ModelStage(RunningStage):
 
     def _feeds(self, item: Item) -> dict[str, Any]:
         own = self._turns[item.number % len(self._turns)]
+        for name in self._device_inputs:
+            if isinstance(own[name], np.ndarray):
+                own[name] = ort.OrtValue.ortvalue_from_numpy(np.asarray(own[name], order="C"), *self._gpu)
         if not self._wired:
             return own
         feeds = dict(own)
