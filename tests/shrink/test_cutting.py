@@ -118,6 +118,22 @@ def test_a_cut_computes_what_it_did_in_the_whole_and_gives_nothing_else_away(ope
     ]
 
 
+def test_what_lay_on_the_gpu_stays_there_and_large_inputs_can_be_made_up(tmp_path):
+    def record_ones(plan, stage, names):
+        return [{name: np.ones([1, 96, 640, 640] if "tensor" in name else 1, np.float16) for name in names}]
+
+    (tmp_path / "copy").mkdir(), (tmp_path / "out").mkdir()
+    plan = load_plan(None, Overrides(device="cuda"), builtin_folder=tmp_path, scratch=tmp_path)
+    whole = Whole(plan, tmp_path / "copy", record_ones, verbatim=False)
+    cast, conv = (node for node in sorted(whole.graph.nodes) if whole.origin(node).name in ("cast", "conv1"))
+    files = Piece(whole, whole.completed(frozenset([cast, conv])), [0], needs_real_values=False).write(tmp_path / "out")
+    upload, kernel = planned(tmp_path / "out/workload.toml").stages
+    assert list(files) == ["model.onnx", "model-2.onnx", "workload.toml"]
+    assert (upload.device_inputs, upload.device_outputs) == ([], upload.outputs)
+    assert (kernel.device_inputs, kernel.device_outputs) == ([kernel.inputs[0].name], kernel.outputs)
+    assert (kernel.inputs[0].from_stage, kernel.inputs[0].generated.shape) == (None, [1, 96, 640, 640])
+
+
 def test_nodes_may_come_in_any_order_and_weights_be_listed_as_inputs(open_whole, own, tmp_path):
     graph = """(float[2, 3] secret_x, float[3, 3] secret_w) => (float[2, 3] y) {
         y = Relu(b)  b = MatMul(a, secret_w)  a = Neg(secret_x) }"""

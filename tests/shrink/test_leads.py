@@ -9,6 +9,7 @@ from models import write_model
 from ort_bisect.shrink import leads
 from ort_bisect.shrink.whole import Whole
 from ort_harness.plan import InputPlan, Plan, StagePlan
+from ort_harness.workload.loading import Overrides, load_plan
 from ort_profiles.findings.side import Cost, Node
 from ort_profiles.records import Finding
 
@@ -56,6 +57,16 @@ def test_a_finding_leads_to_the_nodes_that_its_operator_was_made_from(whole, cau
 def test_without_an_operator_the_heaviest_nodes_are_guessed(whole):
     found = leads.from_slowdown(whole, Finding("lost-parallelism", "", ""), profile(UNFUSED), profile(UNFUSED))
     assert (found.guesses, found.is_located) == ([{5}, {4, 5}], False)
+
+
+def test_lost_overlap_on_a_gpu_leads_to_the_upload_beside_the_heaviest_kernels(tmp_path):
+    (tmp_path / "copy").mkdir()
+    plan = load_plan(None, Overrides(device="cuda"), builtin_folder=tmp_path, scratch=tmp_path)
+    whole = Whole(plan, tmp_path / "copy", lambda *_: [], verbatim=False)
+    guesses = leads.between_stages(whole, [3.0, 0.1, 5.0], None).guesses
+    names = [[whole.origin(node).name for node in sorted(guess)] for guess in guesses]
+    assert names[:2] == [["cast", "conv1"], ["cast", "conv1", "relu1", "conv2"]]
+    assert {whole.origin(node).stage for node in guesses[-1]} == {"copy", "infer"}
 
 
 def test_an_error_leads_to_the_node_that_it_names(whole):

@@ -33,6 +33,8 @@ from ort_profiles.records import Result
 from ort_profiles.store import Store
 
 MOST_CONFIRMATIONS = 3
+COMPARISONS_FOR_CONFIRMING = 5
+"""Measuring a cut, explaining it and running its script take about as long as so many comparisons of the whole."""
 MOST_KEPT_FOR_CONFIRMING = 0.5
 """Of the time that is left once the regression has been seen."""
 ONLY_MODELS = (
@@ -65,11 +67,9 @@ def shrink(
             return _nothing_to_keep(change, seen, before, sampler, options)
         progress.say(seen.summary)
 
-        confirming = 2 * len(sampler.log.samples()) * sampler.seconds_per_process()
-        kept_seconds = min(confirming, MOST_KEPT_FOR_CONFIRMING * budget.seconds_left)
-        shrinker = Shrinker(sampler, change, Path(scratch), kept_seconds)
+        shrinker = Shrinker(sampler, change, Path(scratch))
         confirmer = Confirmer([good, bad], options, folder, budget, progress)
-        for piece in shrinker.pieces()[:MOST_CONFIRMATIONS]:
+        for piece in shrinker.pieces(_seconds_for_cutting(sampler))[:MOST_CONFIRMATIONS]:
             if shrunk := confirmer.write(piece, before):
                 limits = [OUT_OF_TIME] if shrinker.ran_out_of_time else []
                 return replace(shrunk, trials=shrinker.trials, notes=[*shrunk.notes, *limits])
@@ -80,6 +80,13 @@ def shrink(
         return Shrunk(
             verdict="inconclusive", summary=summary, before=before, trials=shrinker.trials, notes=[*notes.texts]
         )
+
+
+def _seconds_for_cutting(sampler: Sampler) -> float:
+    """What is left once the time for confirming a cut is kept back."""
+    left = sampler.budget.seconds_left
+    processes = COMPARISONS_FOR_CONFIRMING * len(sampler.log.samples())
+    return left - min(processes * sampler.seconds_per_process(), MOST_KEPT_FOR_CONFIRMING * left)
 
 
 def _size(plan: Plan) -> Size:

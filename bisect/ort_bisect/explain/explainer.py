@@ -45,12 +45,12 @@ class Explainer:
         self._sampler.budget.reserve(0)
         return [self.explain(change, with_profiles=rank < most_profiled) for rank, change in enumerate(changes)]
 
-    def explain(self, change: Change, *, with_profiles: bool = True) -> Change:
+    def explain(self, change: Change, *, with_profiles: bool = True, with_outputs: bool = True) -> Change:
         """The same change with its findings and profiles. Asked again, it runs no process."""
         if change.is_bound:
             return change
         # A check rests on the outputs, so they get the time that is left before the profiles do.
-        outputs = self._changed_outputs(change)
+        outputs = self._changed_outputs(change) if with_outputs else []
         names = self._profiler.profiles(change) if with_profiles else None
         profiles = [load_profile(self._store, name) for name in names or ()]
         costs = self._cost(change, profiles) if with_profiles else []

@@ -1,19 +1,20 @@
 """Turns findings, profiles and errors into the cuts that are worth trying first."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from ort_bisect.shrink.graph import Cut
 from ort_bisect.shrink.names import mentioned
 from ort_bisect.shrink.strategy import Leads
-from ort_bisect.shrink.whole import Whole
+from ort_bisect.shrink.whole import CopiedStage, Whole
 from ort_profiles.findings.kind import Cause, GraphRewrite, OperatorCode
 from ort_profiles.findings.kinds import kind_of, pointer_of
 from ort_profiles.findings.side import Node, Side
 from ort_profiles.records import Finding
 
 MOST_GUESSES = 3
+NODES_BESIDE = (1, 2, 4)
 
 
 def from_failure(whole: Whole, message: str) -> Leads:
@@ -41,6 +42,34 @@ def from_slowdown(whole: Whole, cause: Finding | None, good: Side, bad: Side) ->
     if isinstance(pointer, GraphRewrite) and (guesses := _changed_groups(pointer, before, after)):
         return Leads(guesses, is_located=True)
     return Leads(_heaviest(after))
+
+
+def between_stages(whole: Whole, times_alone: Sequence[float], bad: Side | None) -> Leads:
+    """The leads for a loss of overlap: the main work of the two slowest stages, and then all of those two."""
+    slowest = sorted(range(len(whole.stages)), key=lambda place: -times_alone[place])[:2]
+    first, second = (whole.stages[place] for place in sorted(slowest))
+    fates = _Optimised(whole, bad).fates if bad else {}
+    costs = {number: node.cost.median for number, node in fates.items() if node.is_timed}
+    uploader, beside = _uploader(first), _heaviest_first(second, costs)
+    guesses = []
+    for count in NODES_BESIDE:
+        ends = frozenset([*(uploader or _heaviest_first(first, costs)[:count]), *beside[:count]])
+        guesses.append(whole.graph.with_paths(ends, whole.graph.nodes))
+    return Leads(list(dict.fromkeys([*guesses, first.nodes | second.nodes])))
+
+
+def _uploader(stage: CopiedStage) -> list[int]:
+    """The first node that reads an input from the host, in a stage on a GPU."""
+    if not (stage.model and stage.is_on_gpu):
+        return []
+    from_host = {each.name for each in stage.plan.inputs if not each.from_output} - {*stage.plan.device_inputs}
+    return [number for number, names in stage.model.reads.items() if not from_host.isdisjoint(names)][:1]
+
+
+def _heaviest_first(stage: CopiedStage, costs: Mapping[int, float]) -> list[int]:
+    """A profile does not time the nodes on a GPU, so there the size of their weights decides."""
+    weights = {number: stage.model.weight_count(number) if stage.model else 0 for number in stage.nodes}
+    return sorted(stage.nodes, key=lambda number: (-costs.get(number, 0), -weights[number], number))
 
 
 @dataclass(frozen=True)

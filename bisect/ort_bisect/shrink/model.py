@@ -1,5 +1,6 @@
 """One model, and the smaller ones that can be cut out of it. Nothing here runs a model."""
 
+import math
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -49,6 +50,14 @@ class StageModel:
         sources = [self.nodes[self.makers[name]].op_type if name in self.makers else "" for name in node.input]
         types = [self._types[name].tensor_type for name in node.input if name in self._types]
         return node.op_type, *settings, *sources, *((each.elem_type, len(each.shape.dim)) for each in types)
+
+    def weight_count(self, number: int) -> int:
+        """How many values the weights that a node reads hold."""
+        return sum(self._weight_counts.get(name, 0) for name in self.reads[number])
+
+    @cached_property
+    def _weight_counts(self) -> dict[str, int]:
+        return {each.name: math.prod(each.dims) for each in self.proto.graph.initializer}
 
     @cached_property
     def constants(self) -> set[str]:

@@ -37,5 +37,6 @@ class Pair:
         return None if values is None else values[0]
 
     def explain(self, *, with_profiles: bool = True) -> tuple[list[Finding], list[Side]]:
-        change = Explainer(self._sampler, self._store, None).explain(self._change, with_profiles=with_profiles)
+        explainer, with_outputs = Explainer(self._sampler, self._store, None), self._change.goal.is_about_outputs
+        change = explainer.explain(self._change, with_profiles=with_profiles, with_outputs=with_outputs)
         return list(change.findings), [Side(load_profile(self._store, name)) for name in change.profiles or ()]

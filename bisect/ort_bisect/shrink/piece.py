@@ -7,13 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
+from ort_bisect.share.models import MOST_STRUCTURAL_INTEGERS
 from ort_bisect.share.workload_file import workload_toml
 from ort_bisect.shrink.contents import describe_model
 from ort_bisect.shrink.graph import Cut
 from ort_bisect.shrink.model import StageModel
 from ort_bisect.shrink.whole import CopiedStage, Whole
 from ort_harness.inputs.values import SENTENCES
-from ort_harness.plan import InputPlan, StagePlan
+from ort_harness.outputs.comparing import Array
+from ort_harness.plan import Generated, InputPlan, StagePlan
 
 WORKLOAD_FILE = "workload.toml"
 INPUT_FOLDER = "inputs"
@@ -26,6 +28,8 @@ class Piece:
     """As `Whole.completed` gave it."""
     items: Sequence[int]
     """The numbers of the workload's items that it is fed."""
+    needs_real_values: bool = True
+    """If not, it is fed generated floats of the same shape."""
 
     @property
     def stages(self) -> list[CopiedStage]:
@@ -69,7 +73,28 @@ class _Writer:
             self._contents[f"{file}.data"] = "those weights"
         fed = [each for each in model.inlets(cut) if not model.is_frozen(each, stage.values)]
         inputs = [self._input(stage, each, f"{name}-{place}") for place, each in enumerate(fed, 1)]
-        return replace(stage.plan, model=file, inputs=inputs, outputs=model.outlets(cut))
+        written = replace(stage.plan, model=file, inputs=inputs, outputs=model.outlets(cut))
+        return self._placed_as_in_the_whole(stage, model, written)
+
+    def _placed_as_in_the_whole(self, stage: CopiedStage, model: StageModel, written: StagePlan) -> StagePlan:
+        """What lay on the GPU stays there. Copying it for each item would drown what the cut is to show."""
+        if not (stage.is_on_gpu and written.io_binding):
+            return replace(written, device_inputs=[], device_outputs=[])
+        of_stages = {each.plan.name: each.plan.device_outputs for each in self._piece.whole.stages}
+        on_device = {*stage.plan.device_inputs}
+        on_device |= {
+            each.name for each in stage.plan.inputs if each.from_output in of_stages.get(each.from_stage or "", ())
+        }
+        # Integers between nodes are mostly shapes, which ONNX Runtime keeps on the CPU.
+        on_device |= {
+            name for name, items in stage.values.items() if name in model.makers and items[0].dtype.kind == "f"
+        }
+        on_host = {*stage.plan.outputs} - {*stage.plan.device_outputs}
+        return replace(
+            written,
+            device_inputs=[each.name for each in written.inputs if each.name in on_device and not each.from_stage],
+            device_outputs=[name for name in written.outputs if name not in on_host],
+        )
 
     def _input(self, stage: CopiedStage, name: str, stem: str) -> InputPlan:
         given = stage.input(name) or InputPlan(name)
@@ -77,6 +102,8 @@ class _Writer:
         if source and (source.function or given.from_output in source.outputs):
             return replace(given, from_stage=source.name)
         values, originals = stage.values.get(name), given.files
+        if values and not self._piece.needs_real_values and (made := given.generated or _generated_like(values)):
+            return InputPlan(name, generated=made)
         if not (values or originals):
             return replace(given, from_stage=None, from_output=None)
         (self._folder / INPUT_FOLDER).mkdir(exist_ok=True)
@@ -96,6 +123,14 @@ class _Writer:
             self._contents[file] = form + _describe_source(given)
             files.append(file)
         return InputPlan(name, file=files[0], more_files=files[1:])
+
+
+def _generated_like(items: Sequence[Array]) -> Generated | None:
+    """None for what may be shapes or indices, and for items that differ in shape."""
+    first = items[0]
+    if first.dtype.kind != "f" or first.size <= MOST_STRUCTURAL_INTEGERS or len({each.shape for each in items}) > 1:
+        return None
+    return Generated(first.dtype.name, list(first.shape), low=-1 if first.min() < 0 else 0, high=1, seed=0)
 
 
 def _from_home(path: str) -> str:

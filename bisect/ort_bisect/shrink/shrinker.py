@@ -35,27 +35,27 @@ ITEMS_OF_A_FUNCTION = 20
 
 
 class Shrinker:
-    def __init__(self, sampler: Sampler, change: Change, scratch: Path, kept_seconds: float) -> None:
-        """`kept_seconds` of the budget are left for what follows."""
+    def __init__(self, sampler: Sampler, change: Change, scratch: Path) -> None:
         self.trials = 0
         self.ran_out_of_time = False
         self._sampler, self._change, self._scratch = sampler, change, scratch
-        self._kept_seconds, self._plan = kept_seconds, change.good.workload.plan
+        self._plan = change.good.workload.plan
         self._symptom = symptom_of(change, sampler.log)
         self._items = range(self._symptom.items(_item_count(self._plan)))
         self._shown: list[Piece] = []
         self._answers: dict[Piece, bool] = {}
 
-    def pieces(self) -> list[Piece]:
-        """The pieces that showed the regression, smallest first.
+    def pieces(self, seconds: float) -> list[Piece]:
+        """The pieces that showed the regression within that time, smallest first.
 
         Each has passed a trial, unless nothing could be cut from it.
         """
         try:
-            if piece := self._from_most_private_copy():
-                while smaller := self._within_subgraphs(piece):
-                    piece = smaller
-                self._finish(piece)
+            with self._sampler.budget.within(seconds):
+                if piece := self._from_most_private_copy():
+                    while smaller := self._within_subgraphs(piece):
+                        piece = smaller
+                    self._finish(piece)
         except OutOfTime:
             self.ran_out_of_time = True
         return list(reversed(self._shown))
@@ -75,13 +75,17 @@ class Shrinker:
         """The smallest piece found. None if not even the whole copy shows the regression."""
 
         def piece(cut: Cut) -> Piece:
-            return Piece(whole, whole.completed(cut), self._items)
+            return Piece(whole, whole.completed(cut), self._items, not self._symptom.is_between_stages)
+
+        def may_show(cut: Cut) -> bool:
+            threads = sum(stage.plan.callers for stage in whole.stages if stage.nodes & cut)
+            return threads > 1 or not self._symptom.is_between_stages
 
         self._sampler.progress.doing("looking for where it is")
         with self._pair(whole.plan) as copy:
             leads = self._symptom.locate(whole, copy)
         while leads:
-            least = piece(strategy.reduce(whole.graph, leads, lambda cut: self._shows(piece(cut))))
+            least = piece(strategy.reduce(whole.graph, leads, lambda cut: may_show(cut) and self._shows(piece(cut))))
             # If nothing was cut, locating the regression may have shown it already.
             was_seen = least.cut == whole.graph.nodes and (leads.is_located or not self._change.goal.figure)
             if was_seen or self._shows(least):
@@ -142,8 +146,7 @@ class Shrinker:
     def _shows(self, piece: Piece) -> bool:
         if piece in self._answers:
             return self._answers[piece]
-        if self._sampler.budget.seconds_left < self._kept_seconds:
-            raise OutOfTime
+        self._require_time()
         self.trials += 1
         trial = f"Trial {self.trials}, {describe_piece(piece)}"
         self._sampler.progress.doing(trial)
@@ -154,11 +157,18 @@ class Shrinker:
                     shows = self._symptom.shows(pair, piece.cut)
             except BadWorkload:
                 shows = False
+        if not shows:
+            # Profiles that there was no time for hold no finding.
+            self._require_time()
         self._sampler.progress.say(f"{trial}: {'shows it' if shows else 'does not show it'}")
         self._answers[piece] = shows
         if shows:
             self._keep(piece)
         return shows
+
+    def _require_time(self) -> None:
+        if self._sampler.budget.seconds_left <= 0:
+            raise OutOfTime
 
     def _keep(self, piece: Piece) -> Piece:
         self._shown = [*(each for each in self._shown if each != piece), piece]

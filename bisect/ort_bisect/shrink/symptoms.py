@@ -17,19 +17,24 @@ from ort_bisect.shrink.graph import Cut
 from ort_bisect.shrink.pair import Pair
 from ort_bisect.shrink.strategy import Leads
 from ort_bisect.shrink.whole import Whole
+from ort_bisect.verdict.tables import about_stages_alone, side_by_side
 from ort_harness.errors import ProcessFailed
 from ort_harness.plan import recorded_name
-from ort_profiles.findings.kind import Cause
-from ort_profiles.findings.kinds import kind_of
+from ort_profiles.findings.kind import Cause, SourceArea
+from ort_profiles.findings.kinds import kind_of, pointer_of
 from ort_profiles.records import Finding
 
 LEAST_SHARE = 1 / 3
 """Of the whole's loss, what a piece must keep."""
+LEAST_LOST_OVERLAP = math.log(1.1)
 MOST_TIMED_ITEMS = 64
 RISK_OF_MISSING = 0.05
 
 
 class Symptom(ABC):
+    is_between_stages = False
+    """Whether the loss lies in what runs beside what. It then takes two threads to show, and any values will do."""
+
     def __init__(self, change: Change, log: TrialLog) -> None:
         self._change, self._log = change, log
 
@@ -153,11 +158,14 @@ class Slowdown(Excess):
 
     def locate(self, whole: Whole, copy: Pair) -> Leads | None:
         findings, sides = copy.explain()
-        findings = [each for each in findings if kind_of(each).cause is not Cause.OUTPUTS]
         if self._cause and leads.operators_of(self._cause):
             findings = [each for each in findings if leads.is_same_cause(self._cause, [each])]
         cause = next(iter(findings), None)
         self._cause = self._cause or cause
+        times_alone = [self._time_alone(stage.name) for stage in self._change.good.workload.plan.stages]
+        self.is_between_stages = len(whole.stages) == len(times_alone) > 1 and self._has_lost_overlap()
+        if self.is_between_stages:
+            return leads.between_stages(whole, times_alone, sides[1] if sides else None)
         found = leads.from_slowdown(whole, cause, *sides) if sides else Leads()
         self._suspects = found.guesses if found.is_located else ()
         return found
@@ -173,4 +181,17 @@ class Slowdown(Excess):
 
     def _least_difference(self, good_badness: float) -> float:
         size = self._change.size
-        return LEAST_SHARE * (size.interval[0] if size and size.interval else 0)
+        least = LEAST_SHARE * (size.interval[0] if size and size.interval else 0)
+        # A few nodes hide less behind another stage than all do.
+        return min(least, LEAST_LOST_OVERLAP) if self.is_between_stages else least
+
+    def _has_lost_overlap(self) -> bool:
+        """The samples tell where there is no profile of a GPU."""
+        if self._cause and kind_of(self._cause).cause is Cause.OPERATORS:
+            return False
+        if self._cause and pointer_of(self._cause) is SourceArea.STREAMS:
+            return True
+        return bool(about_stages_alone(side_by_side(self._change, self._log).rows))
+
+    def _time_alone(self, stage: str) -> float:
+        return self._log.typical(self._change.good, lambda each: each.stages[stage].alone if each.stages else None)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from onnx import ModelProto
@@ -13,6 +13,7 @@ from ort_bisect.share.redaction import Redactor
 from ort_bisect.shrink.graph import Cut, NodeGraph
 from ort_bisect.shrink.model import StageModel
 from ort_bisect.shrink.names import Renaming, name_for_people
+from ort_common.devices import BY_PROVIDER
 from ort_harness.model import edits
 from ort_harness.model.files import read_model
 from ort_harness.outputs.comparing import Array
@@ -33,6 +34,10 @@ class CopiedStage:
     values: dict[str, list[Array]] = field(default_factory=dict)
     asked: set[str] = field(default_factory=set)
     """The tensors that were to be recorded. A sequence or a map is among these and has no values."""
+
+    @property
+    def is_on_gpu(self) -> bool:
+        return any(name in BY_PROVIDER and BY_PROVIDER[name].is_gpu for name in self.plan.providers[:1])
 
     def input(self, name: str) -> InputPlan | None:
         return next((each for each in self.plan.inputs if each.name == name), None)
@@ -93,9 +98,16 @@ class Whole:
         model = StageModel(proto, Path(stage.model).parent, first, fed=[each.name for each in inputs])
         path = self._folder / f"{name}.onnx"
         model.save(model.extract(frozenset(model.nodes), {}), path)
-        outputs = [self.tensor(stage.name, each) for each in stage.outputs]
-        on_device = [self.tensor(stage.name, each) for each in stage.device_outputs]
-        plan = replace(stage, name=name, model=str(path), inputs=inputs, outputs=outputs, device_outputs=on_device)
+        renamed = partial(self._tensors_of, stage.name)
+        plan = replace(
+            stage,
+            name=name,
+            model=str(path),
+            inputs=inputs,
+            outputs=renamed(stage.outputs),
+            device_inputs=renamed(stage.device_inputs),
+            device_outputs=renamed(stage.device_outputs),
+        )
         return CopiedStage(plan, model, frozenset(model.nodes))
 
     def _input(self, stage: str, given: InputPlan) -> InputPlan:
@@ -108,6 +120,9 @@ class Whole:
     def tensor(self, stage: str, name: str) -> str:
         """What the copy calls a tensor of the original."""
         return self._tensors.get(stage, {}).get(name, name)
+
+    def _tensors_of(self, stage: str, names: Collection[str]) -> list[str]:
+        return [self.tensor(stage, name) for name in names]
 
     @cached_property
     def graph(self) -> NodeGraph:
