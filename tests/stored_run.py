@@ -8,6 +8,7 @@ import onnx
 from ort_bisect.share.measured_files import with_checksums
 from ort_common.sentences import named, private, say
 from ort_harness.plan import Plan
+from ort_harness.timed_calls import timed_calls
 from ort_harness.workload.loading import Overrides, load_plan
 from ort_profiles.diff import diff
 from ort_profiles.importing import import_profile
@@ -60,7 +61,8 @@ def store_run(db: Path, folder: Path, subject: str = "Speed up LRN", metric="tim
         names = []
         for candidate, time in ((GOOD, 1.6e6), (BAD, 1.9e6)):
             stages = {"infer": StageTimes(time, 1.1 * time, 1.2 * time)}
-            add_sample(store, run_id, Sample(candidate, 0, "search", 1, time, figures={"time": time}, stages=stages))
+            calls = timed_calls([time + 1000] * 20, {"infer": [time] * 20})
+            add_sample(store, run_id, Sample(candidate, 0, "search", 1, time, None, {"time": time}, stages, calls))
             files = [ProfileFile(RECORDED / f"cnn_lrn-{candidate}.json.gz", "infer")]
             context = ProfileContext(candidate, {"infer.intra_op_num_threads": "1"})
             names.append(import_profile(store, f"run{run_id}-{candidate}", files, context=context, run_id=run_id))

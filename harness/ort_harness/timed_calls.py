@@ -15,7 +15,9 @@ def timed_calls(whole: ArrayLike, by_stage: Mapping[str, ArrayLike]) -> list[Tim
 
 
 def _thinned(stage: str | None, durations: ArrayLike) -> TimedCalls:
-    """Evenly spaced ranks keep every percentile. Every nth call could keep meeting the same input."""
+    """Keeps the extremes and evenly spaced ranks between them. Every nth call could keep meeting the same input."""
     ordered = np.sort(np.asarray(durations, np.int64).clip(0))
-    ranks = np.linspace(0, len(ordered) - 1, min(len(ordered), MOST_KEPT)).round().astype(int)
+    kept = min(len(ordered), MOST_KEPT)
+    ranks = ((np.arange(kept) + 0.5) * len(ordered) / kept).astype(int)
+    ranks[0], ranks[-1] = 0, len(ordered) - 1
     return TimedCalls(stage, len(ordered), int(ordered.sum()), ordered[ranks].tolist())

@@ -1,21 +1,33 @@
-"""How long slices take."""
+"""How long calls and slices take, and which of them changed most between two sides."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ort_common.percentiles import percentiles
+from ort_common.timed_calls import TimedCalls
+from ort_profiles.records import Sample
 from ort_profiles.slices import NODE_SUFFIX, Kind, Label, Profile
 
-_WHOLE_ITEMS = (Kind.RUN, Kind.STAGE)
-_TAILS = (90, 95, 99)
+_WHOLE_STAGES = (Kind.RUN, Kind.STAGE)
+_WHOLE_ITEM = "item"
 
 
-@dataclass(frozen=True)
+class Source(StrEnum):
+    TIMED = "timed"
+    """The processes that a verdict rests on."""
+    PROFILED = "profiled"
+    """A profiler adds its own cost to both sides, which hides part of a change."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Percentiles:
-    """The slices of one name in one stage of one profile. Times are in nanoseconds."""
+    """The calls or slices of one name in one stage of one side. Times are in nanoseconds."""
 
-    profile: str
     stage: str | None
     name: str
     category: str
@@ -24,40 +36,122 @@ class Percentiles:
     mean: float
     min: float
     p50: float
-    p90: float | None
-    p95: float | None
-    p99: float | None
-    """These three are None where there are too few slices to bear them."""
+    p90: float | None = None
+    p95: float | None = None
+    p99: float | None = None
+    """These three are None where there are too few to bear them."""
     max: float
+    kind: str
+    source: Source
+
+    @property
+    def key(self) -> tuple[Source, str | None, str, str]:
+        """The same on both sides."""
+        return self.source, self.stage, self.name, self.category
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it covers a whole item, or a whole call of a stage."""
+        return self.kind in (*_WHOLE_STAGES, _WHOLE_ITEM)
 
 
-def bears(count: int, percent: int) -> bool:
-    """Whether so many values put one beyond the percentile: a p90 takes 10, and a p99 takes 100. Any have a median."""
-    return percent <= 50 or count * (100 - percent) >= 100
+@dataclass(frozen=True)
+class Wanted:
+    """Which rows. None is any."""
+
+    name: str | None = None
+    """A row's, or a node's."""
+    stage: str | None = None
+    source: str | None = None
+    warmup: bool = False
+    """Whether it counts. Only profiles hold it."""
+
+    def includes(self, name: str, stage: str | None) -> bool:
+        return self.name in (None, name, name.removesuffix(NODE_SUFFIX)) and self.stage in (None, stage)
 
 
-def percentile(values: ArrayLike, percent: int) -> float | None:
-    """None if there are too few values to bear it."""
-    return float(np.percentile(np.asarray(values, float), percent)) if bears(np.size(values), percent) else None
+@dataclass(frozen=True)
+class RowChange:
+    """One row on two sides. A side that has nothing of that name has None."""
+
+    before: Percentiles | None
+    after: Percentiles | None
+    added: float
+    """The change in its median, times how often it runs in one call of its stage."""
+
+    @property
+    def either(self) -> Percentiles:
+        row = self.before or self.after
+        assert row
+        return row
 
 
-def percentiles(
-    profile: Profile, *, name: str | None = None, stage: str | None = None, warmup: bool = False
-) -> list[Percentiles]:
-    """One row for each name: whole runs and stages first, then by total time. `name` is a slice's or a node's."""
+def of_timed_calls(samples: Sequence[Sample], wanted: Wanted) -> list[Percentiles]:
+    """The calls of all these processes together: whole items first, then each stage."""
+    if wanted.warmup or wanted.source == Source.PROFILED:
+        return []
+    by_stage: defaultdict[str | None, list[TimedCalls]] = defaultdict(list)
+    for sample in samples:
+        for calls in sample.timed_calls:
+            by_stage[calls.stage].append(calls)
+    is_pipeline = any(times.calls is None for sample in samples for times in sample.stages.values())
+    rows = []
+    for stage, own in by_stage.items():
+        name = "call" if stage is not None else "whole item" if is_pipeline else "whole run"
+        label = Label(name, "Timed", Kind.STAGE, stage)
+        durations = np.concatenate([each.durations for each in own])
+        count, total = sum(each.count for each in own), sum(each.total for each in own)
+        rows.append(_row(label, Source.TIMED, durations, count, total))
+    return [row for row in rows if wanted.includes(row.name, row.stage)]
 
-    def is_wanted(label: Label) -> bool:
-        return name in (None, label.name, label.name.removesuffix(NODE_SUFFIX)) and stage in (None, label.stage)
 
-    wanted = np.array([is_wanted(label) for label in profile.labels], dtype=bool)[profile.timings["label"]]
-    timings = profile.timings.compress(wanted if warmup else wanted & (profile.timings["warmup"] == 0))
-    rows: list[tuple[bool, int, int, Percentiles]] = []
-    for key, group in profile.grouped(timings, lambda label: (label.stage, label.name, label.category)):
-        durations = group["dur"].astype(np.float64)
-        count, total = len(group), int(durations.sum())
-        least, median, *tails, most = np.percentile(durations, [0, 50, *_TAILS, 100]).round(1).tolist()
-        p90, p95, p99 = (each if bears(count, percent) else None for percent, each in zip(_TAILS, tails, strict=True))
-        mean = round(total / count, 1)
-        row = Percentiles(profile.name, *key, count, total, mean, least, median, p90, p95, p99, most)
-        rows.append((profile.labels[group["label"][0]].kind not in _WHOLE_ITEMS, -total, len(rows), row))
-    return [row for *_, row in sorted(rows)]
+def of_profile(profile: Profile, wanted: Wanted) -> list[Percentiles]:
+    """One row for each name: whole runs and stages first, then by total time."""
+    is_wanted = np.array([wanted.includes(label.name, label.stage) for label in profile.labels], dtype=bool)
+    timings = profile.timings if wanted.warmup else profile.steady
+    timings = timings.compress(is_wanted[timings["label"]])
+    rows = []
+    for _, group in profile.grouped(timings, lambda label: (label.stage, label.name, label.category)):
+        durations, label = group["dur"].astype(np.float64), profile.labels[group["label"][0]]
+        rows.append(_row(label, Source.PROFILED, durations, len(group), int(durations.sum())))
+    return sorted(rows, key=lambda row: (not row.is_whole, -row.total))
+
+
+def by_change(before: Sequence[Percentiles], after: Sequence[Percentiles]) -> list[RowChange]:
+    """Timed rows, then profiled ones. In each, what changed most comes first."""
+    first, second = ({row.key: row for row in side} for side in (before, after))
+    cost_before, cost_after = _typical_costs(before), _typical_costs(after)
+    changes = [
+        RowChange(first.get(key), second.get(key), cost_after.get(key, 0) - cost_before.get(key, 0))
+        for key in first | second
+    ]
+    return sorted(changes, key=lambda change: (change.either.source != Source.TIMED, -abs(change.added)))
+
+
+def _typical_costs(rows: Sequence[Percentiles]) -> dict[object, float]:
+    """By a row's key, its time in one call of its stage. A node in a loop runs many times in that."""
+    stage_calls = {row.stage: row.count for row in rows if row.is_whole and row.source == Source.PROFILED}
+    costs: dict[object, float] = {}
+    for row in rows:
+        repeats = 1 if row.is_whole else row.count / stage_calls.get(row.stage, row.count)
+        # A profile may begin or end in the middle of a call.
+        costs[row.key] = row.p50 * (round(repeats) or repeats)
+    return costs
+
+
+def _row(label: Label, source: Source, durations: ArrayLike, count: int, total: int) -> Percentiles:
+    is_whole_item = source == Source.TIMED and label.stage is None
+    found = {name: round(value, 1) for name, value in percentiles(durations, (50, 90, 95, 99)).items()}
+    return Percentiles(
+        stage=label.stage,
+        name=label.name,
+        category=label.category,
+        count=count,
+        total=total,
+        mean=round(total / count, 1),
+        min=float(np.min(durations)),
+        max=float(np.max(durations)),
+        kind=_WHOLE_ITEM if is_whole_item else label.kind,
+        source=source,
+        **found,
+    )

@@ -98,6 +98,12 @@ def profile_names(store: Store, run_id: int | None = None) -> list[str]:
     return [row["name"] for row in rows]
 
 
+def profile_candidates(store: Store) -> list[tuple[str, int | None, str | None]]:
+    """Each profile's name, and the run and the candidate that it was taken of, if any."""
+    rows = store.rows("SELECT name, run_id, context FROM profile ORDER BY id")
+    return [(row["name"], row["run_id"], json.loads(row["context"]).get("candidate") or None) for row in rows]
+
+
 def list_profiles(store: Store) -> list[dict[str, Any]]:
     return store.rows(
         """SELECT name, slices, run_id AS run, machine,

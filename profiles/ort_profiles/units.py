@@ -5,6 +5,10 @@ def duration(nanoseconds: float) -> str:
     return _scaled(nanoseconds, ("ns", "µs", "ms", "s"))
 
 
+def signed_duration(nanoseconds: float) -> str:
+    return f"+{duration(nanoseconds)}" if nanoseconds > 0 else duration(nanoseconds)
+
+
 def size(count: float) -> str:
     return _scaled(count, ("B", "kB", "MB", "GB"))
 

@@ -62,6 +62,7 @@ def test_stages_and_outputs_are_named_after_their_models(collector, tmp_path, fr
 def test_every_call_gives_its_outputs(collector, traffic):
     measurement = collector.outputs(collector.plan("double.onnx", items=40, **traffic))
     assert list(measurement.stages) == ["double"]
+    assert not measurement.timed_calls
     assert sorted(first_values(measurement.outputs["y"], 40)) == list(range(2, 82, 2))
 
 

@@ -118,6 +118,9 @@ def test_a_process_gives_only_the_percentiles_that_its_items_bear(run, items, bo
     measurement = run(MODEL, effort=Effort(seconds=60, most_items=items, leak_seconds=0))
     assert "p99" not in measurement.figures
     assert measurement.stages["model"].keys() & {"p50", "p90", "p99"} == borne
+    whole, stage = measurement.timed_calls
+    assert (whole.stage, stage.stage, stage.count) == (None, "model", measurement.figures["items"])
+    assert np.median(stage.durations) == measurement.stages["model"]["p50"] <= np.median(whole.durations)
 
 
 def test_a_process_runs_on_past_its_time_until_it_has_a_p99(run):

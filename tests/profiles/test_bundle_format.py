@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ort_common.timed_calls import TimedCalls
 from ort_profiles import bundle
 from ort_profiles.bundle import import_bundle, write_bundle
 from ort_profiles.errors import BadData
@@ -36,7 +37,8 @@ def machine_bundle(machine: str) -> bytes:
     )
     setup = replace(SETUP, machine={"id": machine})
     result = Result("none", f"From {machine}.", profiles=("p", "p"))
-    return packed(Run(1, 1000.0, setup, [Sample("1.13.1", 0, "search", 1.0, 2.0)], result), [profile])
+    sample = Sample("1.13.1", 0, "search", 1.0, 2.0, timed_calls=[TimedCalls("infer", 2, 12, [5, 7])])
+    return packed(Run(1, 1000.0, setup, [sample], result), [profile])
 
 
 BUNDLE = machine_bundle("aaaaaa")
@@ -126,6 +128,9 @@ FAULTS = {
     "huge number": (replacing("run.json", b'"block": 0', b'"block": 1' + b"0" * 30), True, "damaged"),
     "no number": (replacing("run.json", b"1000.0", b"NaN"), True, "damaged"),
     "half a character": (replacing("run.json", b"From", b"\\ud800"), True, "damaged"),
+    "no durations": (replacing("timed-calls.json", b"[5,7]", b"[]"), True, "timed calls"),
+    "negative duration": (replacing("timed-calls.json", b"[5,7]", b"[-5,7]"), True, "range"),
+    "calls of no sample": (replacing("timed-calls.json", b"[[", b"[[],["), True, "damaged"),
     "nested": (lambda files: files.update({"run.json": b"[" * 100_000}), True, "damaged"),
     "cut slices": (lambda files: files.update({"profiles/0.slices": files["profiles/0.slices"][:-3]}), True, "damaged"),
     "no such label": (lambda files: files.update({"profiles/0.slices": np.full(5, 999).tobytes()}), True, "range"),

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, astuple, fields
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -102,41 +102,68 @@ def diff_command(good: str, bad: str, db: Path, as_json: bool) -> None:
 
 
 @click.command("percentiles")
+@click.option("--run", "run_id", type=click.IntRange(1, 2**62), metavar="ID", help="Only this run.")
+@option("--candidate NAME", "Only this one, of --run or the latest run; twice for side by side.", many="candidates")
 @click.option("--profile", "profiles", metavar="NAME", multiple=True, help="Only this one; twice for side by side.")
 @click.option("--name", metavar="SLICE", help="Only slices of this name, such as model_run.")
 @click.option("--stage", metavar="NAME", help="Only this stage.")
-@click.option("--include-warmup", "warmup", is_flag=True, help="Count session creation and warm-up runs too.")
+@option("--source timed|profiled", "Only the timed calls, or only the profiles.")
+@click.option("--include-warmup", "warmup", is_flag=True, help="Count session creation and warm-up too, from profiles.")
 @db_option
 @csv_option
 @json_option
-def percentiles_command(profiles: Sequence[str], db: Path, as_csv: bool, as_json: bool, **only: Any) -> None:
-    """Show how long slices take, by profile, stage and name. CSV and JSON are in nanoseconds.
+def percentiles_command(
+    run_id: int | None,
+    candidates: Sequence[str],
+    profiles: Sequence[str],
+    db: Path,
+    as_csv: bool,
+    as_json: bool,
+    **only: Any,
+) -> None:
+    """Show how long items, stages, nodes and kernels take. CSV and JSON are in nanoseconds.
 
-    A p90 takes 10 slices and a p99 takes 100. With fewer, it is left empty.
+    Items and stages come from the timed calls that a verdict rests on, and the rest from profiles. Each row names its
+    source. Of two sides, what changed most comes first.
+
+    A p90 takes 10 calls and a p99 takes 100. With fewer, it is left empty.
 
     \b
     Examples:
-      ort-bisect percentiles --name model_run
+      ort-bisect percentiles --run 1
+      ort-bisect percentiles --candidate 1.20.1 --candidate 1.22.0
       ort-bisect percentiles --profile old --profile new --stage infer
     """
-    from ort_bisect.cli.tables import print_csv, print_json_rows, print_percentiles, print_side_by_side
-    from ort_profiles.percentiles import Percentiles, percentiles
-    from ort_profiles.profiles import load_profile, profile_names
+    from ort_bisect.cli.percentiles import COLUMNS, every_row, print_group
+    from ort_bisect.cli.tables import print_csv, print_json_rows
+    from ort_profiles.percentile_sides import SideFinder
+    from ort_profiles.percentiles import Source, Wanted
     from ort_profiles.store import Store
 
+    wanted = Wanted(**only)
+    if profiles and (run_id or candidates):
+        raise BadRequest("Give either --profile, or --run and --candidate.")
+    if wanted.warmup and wanted.source == Source.TIMED:
+        raise BadRequest("Timed calls are stored without their warm-up. Leave out --include-warmup or --source.")
     with Store.open(db, create=False) as store:
-        rows = {name: percentiles(load_profile(store, name), **only) for name in profiles or profile_names(store)}
-    every_row = [row for each in rows.values() for row in each]
-    if not every_row and (only["name"] or only["stage"]):
-        or_warmup = "" if only["warmup"] else ", or add --include-warmup"
+        finder = SideFinder(store, wanted)
+        if profiles:
+            groups = finder.of_profiles(profiles)
+        elif candidates:
+            groups = finder.of_candidates(run_id, candidates)
+        else:
+            groups = finder.of_run(run_id) if run_id else finder.everything()
+    groups = [group for group in groups if any(side.rows for side in group.sides)]
+    if not groups and (wanted.name or wanted.stage):
+        or_warmup = "" if wanted.warmup else ", or add --include-warmup"
         raise BadRequest(f"No slice matches. Leave out --name and --stage to see what there is{or_warmup}.")
     if as_json or as_csv:
-        print_rows = print_json_rows if as_json else print_csv
-        print_rows([field.name for field in fields(Percentiles)], map(astuple, every_row))
-    elif len(profiles) == len(rows) == 2:
-        print_side_by_side(rows)
-    else:
-        print_percentiles(rows)
+        (print_json_rows if as_json else print_csv)(COLUMNS, every_row(groups))
+        return
+    for group in groups:
+        print_group(group, wanted)
+    if not groups:
+        click.echo("Nothing of that kind is stored. `run`, `compare` and `trend` store timed calls with --metric time.")
 
 
 @click.command("sql")
@@ -148,7 +175,7 @@ def percentiles_command(profiles: Sequence[str], db: Path, as_csv: bool, as_json
 def sql_command(query: str, profile: str | None, db: Path, as_csv: bool, as_json: bool) -> None:
     """Query the store, read-only. Times are in nanoseconds.
 
-    Views: slice, stage_time, operator_time, node_time, kernel_time, stream_use, step, finding.
+    Views: slice, stage_time, operator_time, node_time, kernel_time, stream_use, call, step, finding.
 
     \b
     Examples:

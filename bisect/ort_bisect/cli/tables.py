@@ -1,4 +1,4 @@
-"""What the store holds, on stdout: rows as a table, CSV or JSON, percentiles and findings."""
+"""What the store holds, on stdout: rows as a table, CSV or JSON, and findings."""
 
 import csv
 import json
@@ -14,13 +14,10 @@ from rich.console import Console, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from ort_profiles.percentiles import Percentiles
 from ort_profiles.records import Finding
 from ort_profiles.text import printable
-from ort_profiles.units import duration
 
 MOST_TABLE_ROWS = 1000
-MOST_PERCENTILE_ROWS = 40
 _PIPE_WIDTH = 10_000
 _NARROWEST_TEXT = 10
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -55,32 +52,6 @@ def print_table(
     Console(width=None if Console().is_terminal and Console().width >= narrowest else _PIPE_WIDTH).print(table)
     if len(shown) > most:
         click.echo(f"These are the first {most} rows. --csv and --json give them all.", err=True)
-
-
-def print_percentiles(rows: dict[str, list[Percentiles]]) -> None:
-    figures = ["p50", "p90", "p99", "max"]
-    for profile, own in rows.items():
-        click.echo(printable(f"Profile {profile}"))
-        cells = ([row.stage, row.name, row.count, *(_time(row, each) for each in figures)] for row in own)
-        print_table(["stage", "name", "count", *figures], cells, figures=figures, most=MOST_PERCENTILE_ROWS)
-        click.echo()
-
-
-def print_side_by_side(rows: dict[str, list[Percentiles]]) -> None:
-    first, second = ({(row.stage, row.name, row.category): row for row in own} for own in rows.values())
-    figures = [f"{figure} {side}" for figure in ("p50", "p99") for side in "AB"]
-    cells = []
-    for key in first | second:
-        a, b = first.get(key), second.get(key)
-        times = [_time(row, figure) for figure in ("p50", "p99") for row in (a, b)]
-        cells.append([*key[:2], *times, f"{b.p50 / a.p50:.2f}x" if a and b and a.p50 else None])
-    click.echo(printable("A is {}, B is {}".format(*rows)))
-    print_table(["stage", "name", *figures, "p50 B/A"], cells, figures=[*figures, "p50 B/A"], most=MOST_PERCENTILE_ROWS)
-
-
-def _time(row: Percentiles | None, figure: str) -> str | None:
-    nanoseconds = getattr(row, figure, None)
-    return None if nanoseconds is None else duration(nanoseconds)
 
 
 def render_findings(findings: Sequence[Finding]) -> RenderableType:

@@ -9,10 +9,10 @@ from ort_bisect.measure.metric import PRINTED, OutcomeMetric
 from ort_bisect.measure.metrics.time import TIME
 from ort_bisect.share.report.content import Content, short_name
 from ort_bisect.share.report.drawing import EARLIER, MUTED, TONES, Chart, axis, chart, named_ticks, plain, series
-from ort_bisect.share.report.shares import TimePerItem, signed
+from ort_bisect.share.report.shares import TimePerItem
 from ort_bisect.verdict.wording import rounded
 from ort_profiles.records import CandidateLevel, Result, Run
-from ort_profiles.units import duration, in_unit
+from ort_profiles.units import duration, in_unit, signed_duration
 
 MOST_BARS = 10
 LEAST_BAR = 0.01
@@ -80,7 +80,7 @@ def changes_chart(changes: Sequence[TimePerItem], names: Sequence[str]) -> Chart
     is_pair, has_stages = len(names) > 1, len({each.stage for each in changes}) > 1
     colours = [TONES["worse" if each.added > 0 else "better"] if is_pair else EARLIER for each in changes]
     hover = [f"{plain(each.name)}<br>{duration(each.good)} to {duration(each.bad)}" for each in changes]
-    texts = [(signed if is_pair else duration)(each.added) for each in changes]
+    texts = [(signed_duration if is_pair else duration)(each.added) for each in changes]
     style = {"marker": {"color": colours}, "orientation": "h", "showlegend": False, "type": "bar", "cliponaxis": False}
     bars = series("", "", hover if is_pair else texts, x=[each.added / 1e6 for each in changes], text=texts, **style)
     labels = [plain(f"{each.name} in {each.stage}" if has_stages else each.name, 40) for each in changes]

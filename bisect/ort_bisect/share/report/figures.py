@@ -8,12 +8,14 @@ from ort_bisect.measure.metrics import NAMES, load_metric
 from ort_bisect.measure.metrics.time import TIME
 from ort_bisect.share.report.table import Table, ratio_text
 from ort_bisect.verdict.wording import rounded
+from ort_common.percentiles import percentiles
 from ort_profiles.findings.side import Side
-from ort_profiles.percentiles import percentile
+from ort_profiles.percentiles import Wanted, of_timed_calls
 from ort_profiles.records import ComparedFigures, Result, Run, Sample
 from ort_profiles.units import in_unit
 
-_STAGE_FIGURES = ("p50", "p90", "p99", "alone")
+_PERCENTILES = ("p50", "p90", "p99")
+_STAGE_FIGURES = (*_PERCENTILES, "alone")
 _METRICS = [metric for metric in map(load_metric, NAMES) if isinstance(metric, FigureMetric)]
 _FIGURES = {each.name: each for each in (PRINTED, *(figure for metric in _METRICS for figure in metric.figures))}
 
@@ -47,9 +49,9 @@ def by_release(trend: Run, result: Result) -> Table:
     rows = []
     for each in result.candidates:
         values = [s.value for s in trend.samples if s.candidate == each.name and s.value is not None]
-        spread = [percentile(values, percent) for percent in (50, 90, 99)] if values and each.value is not None else []
+        spread = percentiles(values) if each.value is not None else {}
         marks = ", ".join(["best", *each.marks] if each.name == result.best else each.marks)
-        figures = ["" if value is None else in_unit(value, trend.setup.unit) for value in spread] or ["", "", ""]
+        figures = [in_unit(spread[name], trend.setup.unit) if name in spread else "" for name in _PERCENTILES]
         rows.append([each.name, marks, str(each.rank or ""), rounded(each.ratio) if each.ratio else "", *figures])
     return Table(["Release", "Note", "Rank", "Ratio", "p50", "p90", "p99"], rows, text_columns=2)
 
@@ -68,13 +70,20 @@ def _sample_times(samples: Sequence[Sample]) -> dict[tuple[str, str], float]:
             for figure in _STAGE_FIGURES:
                 if (value := getattr(times, figure)) is not None:
                     values.setdefault((stage, figure), []).append(value)
-    return {key: median(each) for key, each in values.items()}
+    pooled = {
+        (row.stage, figure): value
+        for row in of_timed_calls(samples, Wanted())
+        for figure in _PERCENTILES
+        if row.stage is not None and (value := getattr(row, figure)) is not None
+    }
+    # Runs from before timed calls were stored have only each process's percentiles.
+    medians = {key: median(each) for key, each in values.items()} | pooled
+    stages = list(dict.fromkeys(stage for stage, _ in medians))
+    return dict(sorted(medians.items(), key=lambda each: stages.index(each[0][0])))
 
 
 def _profile_times(side: Side) -> dict[tuple[str, str], float]:
     times = {("End to end", TIME.name): side.time_per_item} if side.time_per_item else {}
     for stage in (stage for stage in side.profile.stages if stage in side.spans):
-        for percent in (50, 90, 99):
-            if (value := percentile(side.spans[stage]["dur"], percent)) is not None:
-                times[stage, f"p{percent}"] = value
+        times |= {(stage, name): value for name, value in percentiles(side.spans[stage]["dur"]).items()}
     return times

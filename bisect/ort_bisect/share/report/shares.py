@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ort_bisect.share.report.table import Table, ratio_text
 from ort_profiles.findings.comparison import Comparison
 from ort_profiles.findings.side import Cost, Side
-from ort_profiles.units import duration
+from ort_profiles.units import duration, signed_duration
 
 MOST_CHANGES = 20
 
@@ -56,16 +56,12 @@ def table_of(changes: Sequence[TimePerItem], what: str, names: Sequence[str]) ->
             each.name,
             duration(each.good),
             duration(each.bad),
-            signed(each.added),
+            signed_duration(each.added),
             ratio_text(each.good, each.bad),
         ]
         for each in changes
     ]
     return Table(["Stage", what, *names, "Change", "Ratio"], rows, text_columns=2)
-
-
-def signed(nanoseconds: float) -> str:
-    return f"+{duration(nanoseconds)}" if nanoseconds > 0 else duration(nanoseconds)
 
 
 def _largest(changes: Iterable[TimePerItem]) -> list[TimePerItem]:
