@@ -39,6 +39,10 @@ class ProcessHung(ProcessFailed):
     """The process made no progress for too long."""
 
 
+class NoAnswer(ProcessHung):
+    """A server had nothing to do and did not answer, so a longer wait would not help."""
+
+
 class StillComputing(ProcessHung):
     """The process was stopped at the same limit, but it was busy, and may only be slow."""
 

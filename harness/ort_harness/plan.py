@@ -7,6 +7,7 @@ from ort_common import devices
 from ort_harness.runner.pipeline.sizes import pass_length
 
 Container = Literal["sequence", "text map", "number map"]
+FREE_PORT = "{port}"
 
 
 @dataclass(frozen=True)
@@ -153,6 +154,23 @@ class SessionChanges:
 
 
 @dataclass(frozen=True)
+class RequestPlan:
+    """What a command that is a server is sent."""
+
+    url: str
+    bodies: list[str] = field(default_factory=list)
+    """Files that are posted in turn. Without any, the requests are GETs."""
+    form_field: str | None = None
+    """The field of a form in which each file is uploaded."""
+    headers: dict[str, str] = field(default_factory=dict)
+    clients: int = 1
+
+    @property
+    def takes_any_port(self) -> bool:
+        return FREE_PORT in self.url
+
+
+@dataclass(frozen=True)
 class Plan:
     name: str
     builtin: bool = False
@@ -175,6 +193,7 @@ class Plan:
     rate: float | None = None
     """Items a second. None is as fast as they are taken."""
     session_changes: SessionChanges | None = None
+    requests: RequestPlan | None = None
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self)

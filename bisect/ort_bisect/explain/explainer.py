@@ -12,7 +12,13 @@ from ort_bisect.explain.cost_finding import UNKNOWN, CostFinder
 from ort_bisect.explain.experiments import Experiments
 from ort_bisect.explain.output_findings import output_findings
 from ort_bisect.explain.profiler import Profiler, time_per_item
-from ort_bisect.explain.run_time_findings import LEAST_PART, run_time_findings, share_of_run_time
+from ort_bisect.explain.run_time_findings import (
+    LEAST_PART,
+    outside_the_sessions,
+    run_time_findings,
+    sessions_explain_requests,
+    share_of_run_time,
+)
 from ort_bisect.measure.metric import Figure
 from ort_bisect.measure.metrics.time import TIME
 from ort_bisect.measure.sampler import Sampler
@@ -61,7 +67,7 @@ class Explainer:
         # A change of device explains everything else. A changed output leads only where nothing else was measured.
         fallbacks = [each for each in found if each.figures.get("whole_session")]
         others = [each for each in found if each not in fallbacks]
-        parts = run_time_findings(partial(self._levels, change)) if about_speed and self._is_run_time(change) else []
+        parts = self._parts(change) if about_speed else []
         findings = [
             *fallbacks,
             *costs,
@@ -87,6 +93,8 @@ class Explainer:
         if not change.size:
             return None, None
         good, bad = (self._log.typical(side, lambda s: time_per_item(s.figures)) for side in (change.good, change.bad))
+        if self._is_of_requests(change):
+            return (bad / good, abs(bad - good)) if self._sessions_explain_requests(change) else (1, None)
         if self._is_run_time(change):
             is_in_calls = share_of_run_time(partial(self._levels, change), "in_calls") >= LEAST_PART
             before, after = self._levels(change, "in_calls")
@@ -98,9 +106,27 @@ class Explainer:
         is_per_item = _follows(change, PER_CALL if change.bad.workload.plan.command else TIME)
         return ratio, abs(ratio - 1) * good if is_per_item else None
 
+    def _parts(self, change: Change) -> list[Finding]:
+        """What a program spends outside its sessions' calls, where that is what changed."""
+        levels = partial(self._levels, change)
+        if change.size and self._is_of_requests(change):
+            is_explained = self._sessions_explain_requests(change)
+            return [] if is_explained else [outside_the_sessions(levels, is_gain=change.size.change < 0)]
+        return run_time_findings(levels) if self._is_run_time(change) else []
+
+    def _is_of_requests(self, change: Change) -> bool:
+        """Whether what changed is the time per request of a service whose calls were seen."""
+        is_service = change.bad.workload.plan.requests and _follows(change, TIME)
+        return bool(is_service and all(self._levels(change, PER_CALL.key)))
+
+    def _sessions_explain_requests(self, change: Change) -> bool:
+        rise = change.size.change if change.size else 0
+        return sessions_explain_requests(partial(self._levels, change), rise, change.goal.min_effect)
+
     def _is_run_time(self, change: Change) -> bool:
         """Whether what changed is the whole time of a program whose sessions were seen."""
-        is_whole = change.bad.workload.plan.command and _follows(change, TIME)
+        plan = change.bad.workload.plan
+        is_whole = plan.command and not plan.requests and _follows(change, TIME)
         return bool(is_whole and change.size and all(self._levels(change, "load")))
 
     def _levels(self, change: Change, figure: str) -> tuple[float, float]:

@@ -34,6 +34,7 @@ from ort_common.sentences import (
 from ort_harness.errors import OutOfTime
 from ort_harness.outputs.comparing import OutputChange, is_within
 from ort_harness.outputs.first_difference import FirstDifference, Maker
+from ort_harness.outputs.responses import RESPONSES
 from ort_harness.outputs.similarity import describe, similarity
 from ort_harness.plan import recorded_name
 from ort_profiles.findings.comparison import SHRINK
@@ -160,6 +161,9 @@ def _finding(
     advice: Sentence,
 ) -> Finding:
     change, (old, new), stages = changes[0], paired_outputs(*sides), sides[1].trial.workload.plan.stages
+    if change.name == RESPONSES and sides[1].trial.workload.plan.requests:
+        text = say("The responses differ{how}.", how=private(f": {change.text}", instead=""))
+        return Finding(OUTPUT_CHANGED.name, public(RESPONSES), text, NOTHING if advice == SHRINK else advice, None, {})
     if change.stage:
         text = say("Stage '{stage}' {how}", stage=named(change.stage), how=public(change.text))
         text = (

@@ -1,5 +1,6 @@
 """Where the change in a program's whole run time lies: in its sessions' calls, in making them, or outside them."""
 
+import math
 from collections.abc import Callable
 
 from ort_common.sentences import NOTHING, public, say
@@ -22,6 +23,30 @@ LevelsOf = Callable[[str], tuple[float, float]]
 def share_of_run_time(levels: LevelsOf, figure: str) -> float:
     (good, bad), (whole_good, whole_bad) = levels(figure), levels("time")
     return (bad - good) / (whole_bad - whole_good) if whole_bad != whole_good else 0
+
+
+def sessions_explain_requests(levels: LevelsOf, rise: float, min_effect: float) -> bool:
+    """Whether a service's calls changed as its requests did. `rise` is the logarithm of the requests' ratio.
+
+    Calls are only a part of a request, so they change by more, unless a queue multiplies the change.
+    """
+    good, bad = levels("per_call")
+    if not (good and bad and rise):
+        return False
+    return math.log(bad / good) / rise >= min(LEAST_PART, min_effect / abs(rise))
+
+
+def outside_the_sessions(levels: LevelsOf, *, is_gain: bool) -> Finding:
+    """For a service whose requests changed, and whose calls did not."""
+    good, bad = (public(duration(each)) for each in levels("per_call"))
+    text = say(
+        "The change lies outside the sessions' calls, which went from {good} to {bad}. The server may make a session "
+        "for each request, or ONNX Runtime's threads may take the cores from its own work.",
+        good=good,
+        bad=bad,
+    )
+    finding = Finding(slower_overall.KIND.name, public("server"), text, NOTHING, None, {"part": public("outside")})
+    return as_gain(finding) if is_gain else finding
 
 
 def run_time_findings(levels: LevelsOf) -> list[Finding]:

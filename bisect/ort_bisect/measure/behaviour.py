@@ -26,6 +26,8 @@ class Trait(StrEnum):
     """It shows calls that go missing beside others whose number varies."""
     PRINTS = "prints"
     """Of the program as a whole."""
+    RESPONDS = "responds"
+    """Of a field of a service's responses, whose name stands in place of the stage's."""
 
 
 class Fact(NamedTuple):

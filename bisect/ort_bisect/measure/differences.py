@@ -2,18 +2,20 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from ort_bisect.measure.behaviour import PRINTED, Fact, call_changes, differing_facts
+from ort_bisect.measure.behaviour import PRINTED, Fact, Trait, call_changes, differing_facts
 from ort_bisect.measure.trial import Trial
 from ort_common.devices import CPU
 from ort_harness.outputs.calls import ProgramCalls
 from ort_harness.outputs.comparing import TF32_TOLERANCE, OutputChange, Outputs, output_changes, with_calls_paired
+from ort_harness.outputs.responses import RESPONSES, field_changes
 from ort_harness.process.measure import Measurement
 
+NAMED_FIELDS = 3
 _CELL = re.compile(r"(\[[^\[\]]*\])+$")
 
 
@@ -44,7 +46,34 @@ def differences(before: Process, after: Process, *, among: Collection[str] = ())
     is_only_evidence = not (calls and any(side.stages for side in calls))
     if is_only_evidence or (is_steady.get(str(PRINTED)) and not have_identical_calls(before, after)):
         changes += printed_differences(before, after)
-    return changes
+    steady = [each for each in response_differences(before, after) if is_steady.get(str(response_fact(each)))]
+    return changes + _as_one_output(steady)
+
+
+def response_differences(before: Process, after: Process) -> list[OutputChange]:
+    """The fields of a service's responses that differ, steadily or not."""
+    calls = paired_calls(before, after)
+    if not (calls and any(side.responses for side in calls)):
+        return []
+    in_sessions = [each for each in result_differences(before, after) if not each.beyond_rounding]
+    rounding = max((each.figures.get("max", 0) for each in in_sessions), default=0)
+    return field_changes(calls[0].responses, calls[1].responses, _given_tolerance(before, after), rounding)
+
+
+def response_fact(change: OutputChange) -> Fact:
+    return Fact(Trait.RESPONDS, change.name)
+
+
+def _as_one_output(fields: Sequence[OutputChange]) -> list[OutputChange]:
+    parts = [f"'{each.name}' {each.text}" for each in fields[:NAMED_FIELDS]]
+    if more := len(fields[NAMED_FIELDS:]):
+        parts.append(f"{more:,} more fields differ")
+    return [OutputChange(RESPONSES, "; ".join(parts))] if fields else []
+
+
+def _given_tolerance(before: Process, after: Process) -> float | None:
+    tolerances = (trial.workload.plan.tolerance for trial, _ in (before, after))
+    return max((each for each in tolerances if each is not None), default=None)
 
 
 def result_differences(before: Process, after: Process, among: Collection[str] = ()) -> list[OutputChange]:
@@ -71,13 +100,12 @@ def printed_differences(before: Process, after: Process) -> list[OutputChange]:
 
 def _changes(before: Process, after: Process, old: Outputs, new: Outputs) -> list[OutputChange]:
     plans = [trial.workload.plan for trial, _ in (before, after)]
-    tolerance = max((plan.tolerance for plan in plans if plan.tolerance is not None), default=None)
     floor = 0.0
     if plans[0] is plans[1] and on_gpu(before.measurement) and on_gpu(after.measurement):
         # Each process picks its convolution algorithms anew, and they round differently.
         floor = TF32_TOLERANCE
     measured = after.trial.workload.tolerances | before.trial.workload.tolerances
-    return output_changes(old, new, tolerance, floor, measured)
+    return output_changes(old, new, _given_tolerance(before, after), floor, measured)
 
 
 def stage_facts(before: Process, after: Process) -> list[Fact]:

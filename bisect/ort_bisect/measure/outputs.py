@@ -4,6 +4,7 @@ from ort_bisect.measure.differences import changed_outputs, paired_outputs
 from ort_bisect.measure.log import TrialLog
 from ort_bisect.measure.trial import Sides, Trial
 from ort_harness.outputs.comparing import require_comparable
+from ort_harness.outputs.responses import RESPONSES
 
 
 def differing_outputs(one: Trial, other: Trial, log: TrialLog) -> frozenset[str]:
@@ -23,7 +24,9 @@ def outputs_to_follow(sides: Sides, among: frozenset[str] | None, log: TrialLog)
 
 
 def printed_outputs(trial: Trial, log: TrialLog) -> frozenset[str]:
-    """The outputs that are a program's printed text, and not a session's results."""
+    """The outputs that are a program's printed text or its responses, and not a session's results."""
+    if trial.workload.plan.requests:
+        return frozenset([RESPONSES])
     return frozenset(name for name, output in log.outputs(trial).items() if output.lines)
 
 

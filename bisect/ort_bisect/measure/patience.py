@@ -7,6 +7,7 @@ from ort_bisect.budget import Budget
 from ort_bisect.measure.trial import Trial
 from ort_bisect.progress import Progress
 from ort_common.sentences import NOTHING, Template, named
+from ort_harness.errors import NoAnswer, ProcessHung
 from ort_harness.process.watching import Limits
 
 FIRST_WAITS = (15, 90, 540, 1800)
@@ -32,10 +33,11 @@ class Patience:
     def ended(self, longest_silence: float) -> None:
         self._longest_silence = max(longest_silence, self._longest_silence or 0)
 
-    def is_hung(self, trial: Trial) -> bool:
+    def is_hung(self, trial: Trial, hang: ProcessHung | None = None) -> bool:
         """After it ran into its limit. False if there is nothing yet to judge it by, so that it must be tried again."""
         self._waits[trial] += 1
-        if self._longest_silence is None and not trial.workload.plan.timeout and self._waits[trial] < len(FIRST_WAITS):
+        is_final = trial.workload.plan.timeout or isinstance(hang, NoAnswer)
+        if self._longest_silence is None and not is_final and self._waits[trial] < len(FIRST_WAITS):
             return False
         self._hung.add(trial)
         return True
@@ -43,7 +45,7 @@ class Patience:
     def limits(self, trial: Trial, least: float, *, seeks_failures: bool = False) -> Limits:
         """Where failures are sought, a program that has lost a worker gets only the short wait."""
         limit, self.silent = trial.workload.plan.timeout or self._seconds(trial, least), NOTHING
-        is_program = bool(trial.workload.plan.command)
+        is_program = bool(trial.workload.plan.command) and not trial.workload.plan.requests
 
         def on_silence(at_work: str, seconds: float) -> None:
             silence = STILL_RUNNING if is_program else NO_PROGRESS

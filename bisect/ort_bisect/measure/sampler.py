@@ -382,7 +382,7 @@ class Sampler:
                 raise BadRequest(f"on {trial}, {error}.") from None
             return self._give_up(trial, Untestable(reason(error)), purpose)
         except ProcessFailed as failure:
-            if isinstance(failure, ProcessHung) and not self.patience.is_hung(trial):
+            if isinstance(failure, ProcessHung) and not self.patience.is_hung(trial, failure):
                 raise _TooEarlyToTell from None
             if isinstance(failure, StillComputing) and (bound := self._bound(metric, trial, purpose, failure)):
                 return self._sample_by_bound(trial, purpose, bound)

@@ -7,6 +7,8 @@ from ort_bisect.measure.differences import (
     Process,
     have_identical_calls,
     printed_differences,
+    response_differences,
+    response_fact,
     result_differences,
     stage_facts,
 )
@@ -29,11 +31,13 @@ def check_steadiness(one: Process, other: Process, run: Callable[[Trial], Measur
         return
     if PRINTED in doubted and have_identical_calls(one, other):
         doubted.remove(PRINTED)
+    repeats = REPEATS
     if doubted and any(change.beyond_rounding for change in result_differences(one, other)):
-        # Other results explain other text and other numbers of calls.
-        doubted = {fact for fact in doubted if fact.trait in ERRORS}
+        # Other results explain other text and other numbers of calls. Of responses, they leave only ids to sort out.
+        repeats = REPEATS if any(fact.trait in ERRORS for fact in doubted) else 1
+        doubted = {fact for fact in doubted if fact.trait in (*ERRORS, Trait.RESPONDS)}
     varying = set[Fact]()
-    for _ in range(REPEATS):
+    for _ in range(repeats):
         if doubted <= varying:
             break
         for side in (other, one):
@@ -44,7 +48,7 @@ def check_steadiness(one: Process, other: Process, run: Callable[[Trial], Measur
 
 
 def _differing(one: Process, other: Process) -> set[Fact]:
-    facts = set(stage_facts(one, other))
+    facts = {*stage_facts(one, other), *map(response_fact, response_differences(one, other))}
     # Without sessions, what a program prints is an output like any other.
     if one.measurement.stages and any(change.beyond_rounding for change in printed_differences(one, other)):
         facts.add(PRINTED)

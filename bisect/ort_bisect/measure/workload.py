@@ -22,6 +22,7 @@ from ort_harness.workload.loading import Overrides, load_plan
 
 SESSION_FIGURES = ("p99", "load", "first", "leak")
 PROGRAM_NOUNS = {"time": "run time", "cpu": "CPU time"}
+SERVICE_NOUNS = {"time": "time per request", "p99": "p99 latency of requests", "cpu": "CPU time per request"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +58,12 @@ class Workload:
             )
 
 
+def figure_nouns(plan: Plan) -> Mapping[str, str]:
+    if plan.requests:
+        return SERVICE_NOUNS
+    return PROGRAM_NOUNS if plan.command else {}
+
+
 def _stages(plan: Plan, models: tuple[str, ...], *, times_loading: bool) -> Workload:
     devices = frozenset(BY_PROVIDER[name] for stage in plan.stages for name in stage.providers if name in BY_PROVIDER)
     needs = Needs(
@@ -68,7 +75,7 @@ def _stages(plan: Plan, models: tuple[str, ...], *, times_loading: bool) -> Work
 def _program(plan: Plan, device: Device) -> Workload:
     needs = Needs(tuple(plan.packages), runs_user_code=True, offers_library=True, times_loading=True)
     essential = tuple(device.providers[:-1])
-    return Workload(plan, needs, PROGRAM_NOUNS, essential_providers=essential)
+    return Workload(plan, needs, figure_nouns(plan), essential_providers=essential)
 
 
 def load_plans(options: Options, device: str, builtin_folder: Path, scratch: Path) -> list[Plan]:
@@ -86,8 +93,11 @@ def open_workloads(options: Options, sources: Sources) -> Iterator[list[Workload
     builtin = sources.catalog.cache.entry("workloads", "gpu" if sources.device.is_gpu else "cpu")
     with TemporaryDirectory(prefix="ort-bisect-") as scratch:
         plans = load_plans(options, sources.device.name, builtin, Path(scratch))
-        if len({(bool(plan.stages), bool(plan.figure), plan.higher_is_better) for plan in plans}) > 1:
-            raise BadRequest("the two workloads give different kinds of figure. Make both stages, or both commands.")
+        if (
+            len({(bool(plan.stages), bool(plan.requests), bool(plan.figure), plan.higher_is_better) for plan in plans})
+            > 1
+        ):
+            raise BadRequest("the two workloads give different kinds of figure. Make both stages, commands or servers.")
         times_loading = load_metric(options.metric).times_loading
         # Two workloads share their builds, which hold the kernels of both.
         models = tuple(stage.model for plan in plans for stage in plan.stages if stage.model)

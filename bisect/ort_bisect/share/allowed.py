@@ -120,6 +120,7 @@ def _safe_plan(plan: Plan, number: int, redactor: Redactor) -> Plan:
             for stage in plan.stages
         ],
         command=[HIDDEN] if plan.command else [],
+        requests=plan.requests and only(plan.requests, "clients", url=HIDDEN),
         env=_safe_options(plan.env, redactor, prefix="env."),
         packages=[redactor.name(package) for package in plan.packages if is_from_an_index(package)],
     )

@@ -56,3 +56,6 @@ def _private_arguments(run: Run, plans: Sequence[Plan]) -> Iterator[str]:
     yield from filter(None, [options.build_command, options.build_in, options.scheduler])
     for plan in plans:
         yield from plan.command
+        if requests := plan.requests:
+            yield from (requests.url, *requests.headers.values())
+            yield from (word for value in requests.headers.values() for word in value.split())

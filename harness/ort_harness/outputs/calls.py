@@ -64,12 +64,28 @@ class StageCalls:
 
 
 @dataclass(frozen=True, eq=False)
+class ResponseField:
+    """One part of a service's responses, such as a key of their JSON."""
+
+    items: Sequence[Array | None]
+    """By the request's body, its values. None where that response lacks it."""
+    precision: float = 0
+    """The difference that the last digit of its numbers can make."""
+    is_opaque: bool = False
+    """Whether it is a digest of bytes, in which rounding cannot be told from a change."""
+    varies: bool = False
+    """Whether equal requests to one server got other values, as for an id or a timestamp."""
+
+
+@dataclass(frozen=True, eq=False)
 class ProgramCalls:
     stages: Mapping[str, StageCalls]
     has_unwatched_process: bool = False
     """Whether a process loaded ONNX Runtime, and neither the hook nor the shim ran in it."""
     trouble: str = ""
     """Why the hook or the shim could not report all that it saw."""
+    responses: Mapping[str, ResponseField] = field(default_factory=dict)
+    """Those of a service, by field."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from functools import cached_property
 from statistics import mean
 
 from ort_bisect.measure.metric import FigureMetric, OutcomeMetric
-from ort_bisect.measure.workload import PROGRAM_NOUNS
+from ort_bisect.measure.workload import figure_nouns
 from ort_bisect.share.inputs import missing_inputs
 from ort_bisect.share.report.figures import FiguresBySide, by_release
 from ort_bisect.share.report.shares import TimePerItem, kernels, operators, table_of
@@ -164,7 +164,7 @@ class Content:
         if isinstance(self.metric, OutcomeMetric):
             return Table([], [])  # Its processes run too few items to be timed.
         printed = self.result.comparisons if self.result else []
-        nouns = PROGRAM_NOUNS if any(plan.command for plan in self.plans) else {}
+        nouns = figure_nouns(self.plans[0]) if self.plans else {}
         return self.figures.table(self.names, printed, nouns, is_comparable=self.is_comparable)
 
     @cached_property
