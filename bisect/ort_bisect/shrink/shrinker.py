@@ -1,10 +1,9 @@
 """Runs the trials that the strategy asks for, and keeps the pieces that showed the regression."""
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
+from tempfile import TemporaryDirectory
 
 import onnx
 
@@ -14,21 +13,17 @@ from ort_bisect.share.allowed import runnable
 from ort_bisect.shrink import strategy
 from ort_bisect.shrink.graph import Cut
 from ort_bisect.shrink.leads import around_last
-from ort_bisect.shrink.pair import Pair
-from ort_bisect.shrink.piece import WORKLOAD_FILE, Piece
+from ort_bisect.shrink.piece import Piece
 from ort_bisect.shrink.subgraphs import WITH_SUBGRAPHS, open_subgraphs
 from ort_bisect.shrink.symptoms import symptom_of
 from ort_bisect.shrink.whole import Whole
 from ort_bisect.shrink.wording import describe_piece
-from ort_harness.errors import BadWorkload, OutOfTime, ProcessFailed
+from ort_bisect.shrink.workshop import Workshop
+from ort_harness.errors import BadWorkload, OutOfTime
 from ort_harness.model.constants import small_values
 from ort_harness.model.files import read_model
 from ort_harness.model.walk import weights
-from ort_harness.outputs.comparing import Array
 from ort_harness.plan import Plan, StagePlan
-from ort_harness.process.tensor_values import values_at
-from ort_harness.workload.loading import Overrides, load_plan
-from ort_profiles.store import Store
 
 ITEMS_OF_A_FUNCTION = 20
 """How many items to keep of a function stage, whose period is unknown."""
@@ -42,6 +37,7 @@ class Shrinker:
         self._plan = change.good.workload.plan
         self._symptom = symptom_of(change, sampler.log)
         self._items = range(self._symptom.items(_item_count(self._plan)))
+        self._workshop = Workshop(sampler, change, scratch, len(self._items))
         self._shown: list[Piece] = []
         self._answers: dict[Piece, bool] = {}
 
@@ -66,7 +62,13 @@ class Shrinker:
         if runnable(self._plan) == self._plan:
             copies = [(False, False), (True, True)]
         for verbatim, private in copies:
-            whole = Whole(self._plan, self._folder(), self._record, verbatim=verbatim, keeps_private_values=private)
+            whole = Whole(
+                self._plan,
+                self._workshop.folder(),
+                self._workshop.record,
+                verbatim=verbatim,
+                keeps_private_values=private,
+            )
             if piece := self._reduce(whole):
                 return piece
         return None
@@ -82,7 +84,7 @@ class Shrinker:
             return threads > 1 or not self._symptom.is_between_stages
 
         self._sampler.progress.doing("looking for where it is")
-        with self._pair(whole.plan) as copy:
+        with self._workshop.pair(whole.plan) as copy:
             leads = self._symptom.locate(whole, copy)
         while leads:
             least = piece(strategy.reduce(whole.graph, leads, lambda cut: may_show(cut) and self._shows(piece(cut))))
@@ -97,9 +99,9 @@ class Shrinker:
         """The piece with its subgraphs opened and cut in turn, if it has any and then still shows it."""
         if piece.whole.verbatim or not any(piece.whole.op_type(node) in WITH_SUBGRAPHS for node in piece.cut):
             return None
-        folder = self._folder()
+        folder = self._workshop.folder()
         piece.write(folder)
-        plan = self._load(folder)
+        plan = self._workshop.load(folder)
         opened = {stage.model: model for stage in plan.stages if stage.model and (model := self._opened(plan, stage))}
         for path, model in opened.items():
             onnx.save(model, path)
@@ -115,7 +117,7 @@ class Shrinker:
         for weight in weights(model.graph):
             if weight.name in conditions and (values := small_values(weight)):
                 taken[weight.name] = all(values)
-        if conditions and (items := self._record(plan, stage.name, conditions)):
+        if conditions and (items := self._workshop.record(plan, stage.name, conditions)):
             taken |= {name: bool(array.all()) for name, array in items[0].items()}
         return model if open_subgraphs(model, taken) else None
 
@@ -125,7 +127,7 @@ class Shrinker:
             items = strategy.fewest_items(piece.items, lambda items: self._shows(replace(piece, items=items)))
             piece = replace(piece, items=items)
         if piece.whole.has_functions and not piece.whole.verbatim and all(stage.model for stage in piece.stages):
-            folder = self._folder()
+            folder = self._workshop.folder()
             piece.write(folder)
             whole = self._copy_of(piece, folder, piece.whole.keeps_private_values)
             self._shown[-1] = Piece(whole, whole.completed(whole.graph.nodes), range(len(piece.items)))
@@ -135,9 +137,9 @@ class Shrinker:
     def _copy_of(self, piece: Piece, folder: Path, keeps_private_values: bool) -> Whole:
         """A working copy of the piece that was written into `folder`, to be cut further."""
         return Whole(
-            self._load(folder),
-            self._folder(),
-            self._record,
+            self._workshop.load(folder),
+            self._workshop.folder(),
+            self._workshop.record,
             verbatim=False,
             keeps_private_values=keeps_private_values,
             origins=piece.whole.origins,
@@ -153,7 +155,7 @@ class Shrinker:
         with TemporaryDirectory(dir=self._scratch) as folder:
             piece.write(Path(folder))
             try:
-                with self._pair(self._load(Path(folder))) as pair:
+                with self._workshop.pair(self._workshop.load(Path(folder))) as pair:
                     shows = self._symptom.shows(pair, piece.cut)
             except BadWorkload:
                 shows = False
@@ -173,27 +175,6 @@ class Shrinker:
     def _keep(self, piece: Piece) -> Piece:
         self._shown = [*(each for each in self._shown if each != piece), piece]
         return piece
-
-    def _load(self, folder: Path) -> Plan:
-        overrides = Overrides(device=self._sampler.installer.device.name)
-        return load_plan(folder / WORKLOAD_FILE, overrides, builtin_folder=folder, scratch=folder)
-
-    @contextmanager
-    def _pair(self, plan: Plan) -> Iterator[Pair]:
-        with TemporaryDirectory(dir=self._scratch) as folder, Store.open(Path(folder, "profiles.db")) as store:
-            yield Pair(self._change, plan, self._sampler, store)
-
-    def _record(self, plan: Plan, stage: str, tensors: Collection[str]) -> list[dict[str, Array]]:
-        sampler, good = self._sampler, self._change.good
-        sampler.progress.doing(f"recording the values that flow on {good}")
-        runtime = sampler.installer.runtime(good.target)
-        with suppress(ProcessFailed), sampler.quiet_machine():
-            limits = sampler.patience.limits(good, self._change.goal.metric.least_patience)
-            return values_at(plan, stage, tensors, runtime, limits, len(self._items))
-        return []
-
-    def _folder(self) -> Path:
-        return Path(mkdtemp(dir=self._scratch))
 
 
 def _item_count(plan: Plan) -> int:
