@@ -14,7 +14,9 @@ from ort_profiles.records import Sample
 from ort_profiles.slices import NODE_SUFFIX, Kind, Label, Profile
 
 _WHOLE_STAGES = (Kind.RUN, Kind.STAGE)
-_WHOLE_ITEM = "item"
+_ITEM_KIND = "item"
+WHOLE_ITEM, WHOLE_RUN, CALL = "whole item", "whole run", "call"
+"""The names of timed rows."""
 
 
 class Source(StrEnum):
@@ -52,7 +54,7 @@ class Percentiles:
     @property
     def is_whole(self) -> bool:
         """Whether it covers a whole item, or a whole call of a stage."""
-        return self.kind in (*_WHOLE_STAGES, _WHOLE_ITEM)
+        return self.kind in (*_WHOLE_STAGES, _ITEM_KIND)
 
 
 @dataclass(frozen=True)
@@ -95,9 +97,9 @@ def of_timed_calls(samples: Sequence[Sample], wanted: Wanted) -> list[Percentile
         for calls in sample.timed_calls:
             by_stage[calls.stage].append(calls)
     is_pipeline = any(times.calls is None for sample in samples for times in sample.stages.values())
-    rows = []
+    whole, rows = WHOLE_ITEM if is_pipeline else WHOLE_RUN, []
     for stage, own in by_stage.items():
-        name = "call" if stage is not None else "whole item" if is_pipeline else "whole run"
+        name = CALL if stage is not None else whole
         label = Label(name, "Timed", Kind.STAGE, stage)
         durations = np.concatenate([each.durations for each in own])
         count, total = sum(each.count for each in own), sum(each.total for each in own)
@@ -151,7 +153,7 @@ def _row(label: Label, source: Source, durations: ArrayLike, count: int, total: 
         mean=round(total / count, 1),
         min=float(np.min(durations)),
         max=float(np.max(durations)),
-        kind=_WHOLE_ITEM if is_whole_item else label.kind,
+        kind=_ITEM_KIND if is_whole_item else label.kind,
         source=source,
         **found,
     )

@@ -1,8 +1,9 @@
 """Profiles, into the store and out again."""
 
 import json
+import re
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import chain
 from typing import Any
 
@@ -16,6 +17,7 @@ from ort_profiles.store import Store
 
 _ROWS_PER_INSERT = 1000
 _ROWS_PER_READ = 200_000
+_CUDNN = "library.cudnn"
 _LABEL_COLUMNS = ", ".join(Label._fields)
 
 
@@ -118,12 +120,21 @@ def load_profile(store: Store, name: str) -> Profile:
     return Profile(
         name=name,
         digest=row["digest"],
-        context=msgspec.convert(json.loads(row["context"]), ProfileContext),
+        context=_with_cudnn_version(msgspec.convert(json.loads(row["context"]), ProfileContext)),
         machine=row["machine"],
         one_clock=bool(row["one_clock"]),
         labels=msgspec.convert(labels.fetchall(), list[Label]),
         timings=_load_timings(store, row["first_timing"], row["slices"], row["first_label"]),
     )
+
+
+def _with_cudnn_version(context: ProfileContext) -> ProfileContext:
+    """cuDNN gives its version as one number, which is what is stored: 8907 for 8.9.7, and 91900 for 9.19.0."""
+    number = context.settings.get(_CUDNN, "")
+    if not (parts := re.fullmatch(r"([1-8])(\d)(\d\d)|(\d\d?)(\d\d)(\d\d)", number, re.ASCII)):
+        return context
+    version = ".".join(str(int(part)) for part in parts.groups() if part)
+    return replace(context, settings=context.settings | {_CUDNN: version})
 
 
 def _load_timings(store: Store, first: int, count: int, first_label: int) -> Timings:

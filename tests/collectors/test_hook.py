@@ -105,6 +105,8 @@ def test_stages_are_named_after_their_models(run, tmp_path):
     measurement = run(code)
     expected = {"rec-model": 1, "det-model": 2, "neg": 3, "g": 4, "relu": 5, "relu-2": 6, "sigmoid": 3}
     assert calls(measurement) == expected
+    timed = {each.stage: each.count for each in measurement.timed_calls}
+    assert (timed[None], timed["relu"], timed["rec-model"]) == (1, 4, 1)
     assert measurement.models["neg"] == str(tmp_path / "neg.onnx") and "g" not in measurement.models
 
 

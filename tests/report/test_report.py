@@ -60,7 +60,10 @@ def boxes(browser, colour):
 def test_the_lost_overlap_is_plain_to_see_and_zooms(browser, cli, tmp_path):
     cli("import", NSIGHT_GOOD, NSIGHT_BAD)
     charts = show(browser, cli, tmp_path / "report.html")
-    assert list(charts) == ["timeline", "kernels", "times"]
+    assert list(charts) == ["timeline", "times"]
+    assert browser.find_element(By.ID, "unmoved").text.startswith("No kernel changed")
+    assert browser.find_element(By.ID, "source").text.startswith("From the profiles")
+    assert "ort-bisect" not in browser.find_element(By.TAG_NAME, "body").text
     assert "from 82% to 0%" in browser.find_element(By.ID, "reason").text
     assert "stream 7, default" in charts["timeline"].text
 

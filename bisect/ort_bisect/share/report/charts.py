@@ -30,7 +30,9 @@ def metric_chart(content: Content, run: Run) -> Chart | None:
         levels, title = [_share_bad(run, each.name) for each in candidates], "share of processes that were bad"
     else:
         levels = [each.ratio for each in candidates]
-        title = f"{_noun(content, run)}, relative to {short_name(candidates[0].name)}" if candidates else ""
+        # Ratios are to the first candidate that ran.
+        base = next((each.name for each in candidates if each.ratio is not None), "")
+        title = f"{_noun(content, run)}, relative to {short_name(base)}"
     measured = [(at, candidates[at], level) for at, level in enumerate(levels) if level is not None]
     if not run.result or not measured or (len(candidates) <= 2 and run.setup.unit):
         return _samples_chart(content, run)
@@ -41,10 +43,10 @@ def metric_chart(content: Content, run: Run) -> Chart | None:
     line = {"mode": "lines+markers", "marker": {"size": 8}, "line": {"width": 1, "dash": "dot"}}
     skipped = {at: each for at, each in enumerate(candidates) if each.untestable and levels[at] is None}
     reasons = [f"{_described(each)}<br>{plain(each.untestable or '')}" for each in skipped.values()]
-    crosses = {"mode": "markers", "marker": {"symbol": "x", "size": 10}}
+    crosses = {"mode": "markers", "marker": {"symbol": "x", "size": 10}, "cliponaxis": False}
     traces = [
         series("measured, with interval", EARLIER, hover, x=places, y=heights, error_y=errors, **line),
-        series("skipped", MUTED, reasons, x=list(skipped), y=[heights[0] for _ in skipped], **crosses),
+        series("skipped", MUTED, reasons, x=list(skipped), y=[0] * len(skipped), **crosses),
     ]
     ticks = named_ticks([plain(short_name(each.name), 30) for each in candidates])
     xaxis = axis(range=[-0.5, len(candidates) - 0.5], tickangle=-45 if len(candidates) > 12 else "auto", **ticks)

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from statistics import mean
 
@@ -9,6 +10,7 @@ from ort_bisect.measure.metric import FigureMetric, OutcomeMetric
 from ort_bisect.measure.workload import figure_nouns
 from ort_bisect.share.inputs import missing_inputs
 from ort_bisect.share.report.figures import FiguresBySide, by_release
+from ort_bisect.share.report.for_readers import without_next_steps
 from ort_bisect.share.report.shares import TimePerItem, kernels, operators, table_of
 from ort_bisect.share.report.table import Table
 from ort_bisect.share.selection import Shared
@@ -25,12 +27,16 @@ from ort_profiles.records import GpuReading
 from ort_profiles.units import duration, size
 
 LEAST_SHARE = 0.25
+LEAST_CHANGE = 0.01
+"""Of an item's time. An operator or a kernel that moved by less is not shown."""
+_OF_NO_USE_TO_READERS = ("id", "min_effect")
 
 
 class Content:
     def __init__(self, shared: Shared, *, has_models: bool = False, plans: Sequence[Plan] = ()) -> None:
         self.shared, self.has_models = shared, has_models
-        self.run, self.findings, self.plans = shared.run, shared.findings, plans or shared.plans
+        self.run, self.plans = shared.run, plans or shared.plans
+        self.findings = [replace(each, advice=without_next_steps(each.advice)) for each in shared.findings]
         self.missing_inputs = missing_inputs(self.plans, hide_names=shared.redactor.hide_names)
         self.metric = shared.metric
         self.result = shared.run.result if shared.run else None
@@ -116,7 +122,17 @@ class Content:
         # Bundles of the first release have no notes.
         if self._looks_back and not self.result.notes:
             notes.append(f"The findings say what gets worse on going back from {self.names[1]} to {self.names[0]}.")
-        return list(dict.fromkeys(notes + (blind_spots(*self.shared.profiles[:2]) if self.comparison else [])))
+        notes += blind_spots(*self.shared.profiles[:2]) if self.comparison else []
+        return list(dict.fromkeys(filter(None, map(without_next_steps, notes))))
+
+    @property
+    def basis(self) -> str:
+        """What the verdict rests on."""
+        if not self.result:
+            return ""
+        commits = sum(each.kind == "commit" and not each.untestable for each in self.result.candidates)
+        built = f", with {commits} {'commit' if commits == 1 else 'commits'} built from source" if commits else ""
+        return f"Measured in {self.result.processes} fresh processes{built}."
 
     @cached_property
     def comparisons(self) -> list[Table]:
@@ -145,9 +161,7 @@ class Content:
             for step in (self.result.steps if self.result else ())
             if not self.comparisons or subjects.get(step.first_bad)
         ]
-        width = 4 if any(row[2] for row in rows) else 2
-        headings = ["Before", "After", "Ratio", "95% interval"]
-        return Table(headings[:width], [row[:width] for row in rows], text_columns=2)
+        return Table(["Before", "After", "Ratio", "95% interval"], rows, text_columns=2).without_empty_columns()
 
     @cached_property
     def suspects(self) -> Table:
@@ -170,6 +184,18 @@ class Content:
     @cached_property
     def shares(self) -> dict[str, list[TimePerItem]]:
         """The operators and the kernels whose time changed most, under `Operator` and `Kernel`."""
+        least = LEAST_CHANGE * min(side.time_per_item for side in self.sides) if self.comparison else 0
+        moved = {what: [each for each in found if abs(each.added) >= least] for what, found in self._profiled.items()}
+        return {what: each for what, each in moved.items() if each}
+
+    @property
+    def unmoved(self) -> str:
+        """A sentence that stands in for the chart of operators or kernels that hardly moved."""
+        kinds = " or ".join(what.lower() for what in self._profiled if what not in self.shares)
+        return kinds and f"No {kinds} changed by as much as {LEAST_CHANGE:.0%} of an item's time."
+
+    @cached_property
+    def _profiled(self) -> dict[str, list[TimePerItem]]:
         finders = {"Operator": operators, "Kernel": kernels}
         found = {what: find(self.sides, self.comparison) for what, find in finders.items()}
         return {what: each for what, each in found.items() if each and self.is_comparable and self.is_about_speed}
@@ -193,8 +219,9 @@ class Content:
         if self.run:
             setup = self.run.setup
             facts = {"workload": ", ".join(plan.name for plan in self.plans), "device": setup.device}
-            facts |= {"metric": setup.metric, **setup.machine, **setup.settings}
-        return Table(["Fact", "Value"], [[key, value] for key, value in facts.items()], text_columns=2)
+            facts |= setup.machine | setup.settings
+        rows = [[key, value] for key, value in facts.items() if key not in _OF_NO_USE_TO_READERS]
+        return Table(["Fact", "Value"], rows, text_columns=2)
 
     @cached_property
     def settings(self) -> Table:

@@ -10,9 +10,9 @@ from ort_bisect.share.report.table import Table, ratio_text
 from ort_bisect.verdict.wording import rounded
 from ort_common.percentiles import percentiles
 from ort_profiles.findings.side import Side
-from ort_profiles.percentiles import Wanted, of_timed_calls
+from ort_profiles.percentiles import WHOLE_ITEM, Wanted, of_timed_calls
 from ort_profiles.records import ComparedFigures, Result, Run, Sample
-from ort_profiles.units import in_unit
+from ort_profiles.units import duration, in_unit
 
 _PERCENTILES = ("p50", "p90", "p99")
 _STAGE_FIGURES = (*_PERCENTILES, "alone")
@@ -23,7 +23,8 @@ _FIGURES = {each.name: each for each in (PRINTED, *(figure for metric in _METRIC
 class FiguresBySide:
     def __init__(self, samples: Sequence[Sequence[Sample]], sides: Sequence[Side]) -> None:
         measured = list(map(_sample_times, samples))
-        self.by_side = measured if any(measured) else list(map(_profile_times, sides))
+        self.is_timed = any(measured)
+        self.by_side = measured if self.is_timed else list(map(_profile_times, sides))
         """By stage and figure. From samples where there are any, since profiling slows a process."""
         self.keys = list({key: None for side in self.by_side for key in side})
 
@@ -36,6 +37,8 @@ class FiguresBySide:
         has_ratios, rows = len(self.by_side) == 2 and is_comparable and not shown, []
         for stage, figure in (key for key in self.keys if not {_printed_as(*key), renamed.get(key[1])} & shown):
             values = [side.get((stage, figure)) for side in self.by_side]
+            if not any(values):
+                continue
             unit = _FIGURES[figure].unit if figure in _FIGURES else "ns"
             ratio = [ratio_text(values[0], values[1])] if has_ratios else []
             cells = ["" if value is None else in_unit(value, unit) for value in values]
@@ -45,15 +48,18 @@ class FiguresBySide:
 
 
 def by_release(trend: Run, result: Result) -> Table:
-    """Each release's rank, and the percentiles of its processes' values."""
+    """Each release's rank and typical value, and the percentiles of its timed items."""
     rows = []
     for each in result.candidates:
-        values = [s.value for s in trend.samples if s.candidate == each.name and s.value is not None]
-        spread = percentiles(values) if each.value is not None else {}
+        own = [sample for sample in trend.samples if sample.candidate == each.name and each.value is not None]
+        items = of_timed_calls(own, Wanted(name=WHOLE_ITEM))
+        spread = [getattr(items[0], name) if items else None for name in _PERCENTILES]
         marks = ", ".join(["best", *each.marks] if each.name == result.best else each.marks)
-        figures = [in_unit(spread[name], trend.setup.unit) if name in spread else "" for name in _PERCENTILES]
-        rows.append([each.name, marks, str(each.rank or ""), rounded(each.ratio) if each.ratio else "", *figures])
-    return Table(["Release", "Note", "Rank", "Ratio", "p50", "p90", "p99"], rows, text_columns=2)
+        typical = "" if each.value is None or not each.ratio else in_unit(each.value, trend.setup.unit)
+        figures = [typical, rounded(each.ratio) if each.ratio else "", *(duration(at) if at else "" for at in spread)]
+        rows.append([each.name, marks, str(each.rank or ""), *figures])
+    columns = ["Release", "Note", "Rank", "Typical", "Ratio", *(f"{name} of timed items" for name in _PERCENTILES)]
+    return Table(columns, rows, text_columns=2).without_empty_columns()
 
 
 def _printed_as(stage: str, figure: str) -> str | None:

@@ -1,5 +1,6 @@
 """A few steady items of each side, one above the other, by thread and stream."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -129,10 +130,14 @@ def _lanes(side: Side, window: Timings) -> dict[str, Timings]:
     """Threads in the order of their stages, then streams; only the busiest, if there are many."""
     stages = {stage: number for number, stage in enumerate(side.profile.stages)}
     gpus = {label.device for label in side.profile.labels} - {None}
+    threads = {(label.stage, label.thread) for label in side.profile.labels if label.kind not in GPU_WORK}
+    threads_of_stage = Counter(stage for stage, _ in threads)
 
     def lane(label: Label) -> tuple[bool, int, str]:
         if label.kind not in GPU_WORK:
-            return False, stages.get(label.stage or "", len(stages)), f"{label.stage or ''} thread {label.thread or ''}"
+            is_only_thread = label.stage and threads_of_stage[label.stage] == 1
+            thread = "" if is_only_thread else f"thread {label.thread or ''}"
+            return False, stages.get(label.stage or "", len(stages)), f"{label.stage or ''} {thread}"
         gpu = f"GPU {label.device} " if len(gpus) > 1 else ""
         kind = f", {label.stream_kind}" if label.stream_kind else ""
         return True, label.stream or 0, f"{gpu}stream {'' if label.stream is None else label.stream}{kind}"
