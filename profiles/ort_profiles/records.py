@@ -121,6 +121,8 @@ class Remedy:
     interval: tuple[float, float] | None
     code: str = ""
     """The lines to paste."""
+    costs: dict[str, float] = field(default_factory=dict)
+    """Each other metric with it, over that of the bad side. Over the good side's, if the bad one fails."""
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ import subprocess
 import pytest
 
 from models import REGRESSIONS
-from ort_bisect.remedies import paste
 from ort_common.devices import CPU
 from ort_harness.plan import SessionChanges, StagePlan
 from ort_harness.process.optimisers import active_optimisers, optimiser_names
 from ort_harness.process.watching import Limits
+from ort_harness.workload.session_code import as_python
 from scratch_repo import ScratchRepo
 
 
@@ -30,7 +30,7 @@ def test_a_release_gives_away_the_optimisers_that_touch_a_model(runtime_of, rele
 def test_the_lines_to_paste_run(runtime_of):
     options = {"graph_optimization_level": "ORT_ENABLE_BASIC", "enable_mem_pattern": False, "intra_op_num_threads": 1}
     changes = SessionChanges(options, {"a.b": "0"}, {CPU.provider: {}}, ["MatMul_BatchNormalization_Fusion"])
-    lines = paste.as_python(changes, [CPU.provider])
+    lines = as_python(changes, [CPU.provider])
     program = f"import onnxruntime\nmodel = {str(REGRESSIONS / 'matmul_bn.onnx')!r}\n{lines}"
     program += "\nused = session.get_session_options()\nprint(used.enable_mem_pattern, used.graph_optimization_level)"
     printed = subprocess.check_output([runtime_of("1.20.1").python, "-I", "-c", program], text=True)

@@ -31,15 +31,16 @@ FAILURE = ProcessFailed("it raised", Failure("raised", "no"))
 MORE_THREADS = {"option": "threads", "stages": ["m"], "good": "1", "bad": "2"}
 
 
-def release(time, output=lambda stage: 0):
-    """Both are functions of the stage's plan. The time may be a failure."""
+def release(time, output=lambda stage: 0, **others):
+    """All are functions of the stage's plan, as are the `others` among the figures. The time may be a failure."""
 
     def process(plan):
         seconds = time(plan.stages[0]) if callable(time) else time
         if isinstance(seconds, Exception):
             return seconds
         outputs = {"y": Output([np.full(3, 1.0 + output(plan.stages[0]))])}
-        return Measurement({"time": seconds}, providers={"m": [CPU.provider]}, settings={"cpus": "4"}, outputs=outputs)
+        figures = {"time": seconds} | {key: figure(plan.stages[0]) for key, figure in others.items()}
+        return Measurement(figures, providers={"m": [CPU.provider]}, settings={"cpus": "4"}, outputs=outputs)
 
     return process
 
@@ -53,6 +54,10 @@ def is_off(stage, *names):
 
 def has_arena(stage):
     return stage.session_options.get("enable_cpu_mem_arena", True)
+
+
+def packs(stage):
+    return "session.disable_prepacking" not in stage.config_entries
 
 
 def threads(stage, default):
@@ -115,6 +120,62 @@ def test_a_faster_wrong_answer_is_no_remedy(remedies, world):
     assert "change the outputs: 1.2" in notes(world)
 
 
+def test_a_remedy_says_what_it_costs(remedies):
+    good = release(100e6, load=lambda stage: 1e9, memory=lambda stage: 1e8)
+    bad = release(
+        lambda stage: 110e6 if has_arena(stage) else 100e6,
+        load=lambda stage: 1e9 if has_arena(stage) else 3e9,
+        memory=lambda stage: 1e8,
+    )
+    (remedy,) = remedies(good, bad)
+    assert remedy.costs == pytest.approx({"load": 3, "memory": 1})
+    assert "against 1.1: load time goes from 1 s to 3 s (3.00x). None was seen in peak memory." in remedy.text
+
+
+@pytest.mark.parametrize(("slowdown", "is_offered"), [(42, False), (1.5, False), (1.06, True)])
+def test_a_quicker_load_must_outweigh_the_slower_items(remedies, world, slowdown, is_offered):
+    good = release(10e6, load=lambda stage: 1e9)
+    bad = release(lambda s: 10e6 * (1 if packs(s) else slowdown), load=lambda s: 3e9 if packs(s) else 1e9)
+    assert bool(remedies(good, bad, metric="load")) == is_offered
+    assert ("costs more than it wins: with the prepacking of weights off, time per item" in notes(world)) != is_offered
+    assert "may help" not in notes(world)
+
+
+def test_a_later_release_that_costs_more_than_it_wins_is_passed_over(remedies, world):
+    good, bad, greedy, well = (
+        release(time, memory=lambda stage, size=size: size)
+        for time, size in [(100, 1e8), (120, 1e8), (100, 9e8), (100, 1e8)]
+    )
+    assert [each.release for each in remedies(good, bad, greedy, well)] == ["1.3"]
+
+
+def test_no_cost_keeps_back_the_cure_of_a_failure(remedies):
+    (remedy,) = remedies(release(1e6), release(lambda stage: FAILURE if has_arena(stage) else 50e6), metric="crash")
+    assert "against 1.0: time per item goes from 1 ms to 50 ms" in remedy.text
+
+
+def test_the_newest_release_is_tried_before_any_setting(remedies, world):
+    remedies(release(100), release(200), release(200), release(100))
+    tried = [each.candidate for each in world.samples if "(with" in each.candidate or "(later)" in each.candidate]
+    assert tried[0] == "1.3 (later)"
+
+
+def test_what_looks_promising_is_confirmed_after_the_time_for_looking(remedies, world):
+    def slow_to_confirm(plan):
+        if world.log.samples()[-1].purpose == "remedy":
+            world.sampler.budget._start -= 100
+        return release(100)(plan)
+
+    assert [each.release for each in remedies(release(100), release(200), slow_to_confirm)] == ["1.2"]
+
+
+def test_no_setting_is_tried_on_a_program_without_sessions(remedies, world):
+    world.workload = Workload(Plan("command", command=["program"]), Needs())
+    assert [each.release for each in remedies(100, 200, 100)] == ["1.2"]
+    assert not [sample for sample in world.samples if "(with" in sample.candidate]
+    assert "made no session that could be seen, so no setting was tried" in notes(world)
+
+
 def test_a_cure_comes_before_what_wins_back_a_part(remedies):
     bad = release(lambda stage: 140 if "Fusion7" in stage.disabled_optimizers else 200)
     cure, part = remedies(release(100), bad, release(99), active=["Fusion3", "Fusion7"])
@@ -175,7 +236,8 @@ def test_lost_overlap_is_not_blamed_on_optimisers(remedies, world):
 
 def test_no_experiment_starts_once_the_time_is_up(remedies, world):
     assert remedies(release(100), release(200), release(100), seconds=0) == []
-    assert "ran out before every setting was tried. There was no time to try later releases" in notes(world)
+    assert "ran out before every setting was settled" in notes(world)
+    assert "There was no time to try later releases" in notes(world)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -51,7 +51,9 @@ def run(good: str, bad: str, *, options: Options | None = None, progress: Progre
                 stored = StoredRun(store, setup)
                 sampler = Sampler(installer, ends, stored.add_samples, progress, notes)
                 searcher, explainer = Searcher(sampler), Explainer(sampler, store, stored.id)
-                finder = RemedyFinder(sampler, explainer, is_wanted=not options.no_remedies)
+                finder = RemedyFinder(
+                    sampler, explainer, is_wanted=not options.no_remedies, is_last=options.releases_only
+                )
                 weigher = Weigher(sampler, explainer, evidence, finder.remedies)
                 both_ways = BothWays(sampler, weigher.source_reaches)
 

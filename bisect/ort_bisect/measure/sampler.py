@@ -259,7 +259,7 @@ class Sampler:
         if purpose.may_find_no_change and earlier_processes in LOOKING_FOR_A_LEAK and purpose not in self.quick_for:
             return replace(effort, leak_always=True)
         # A verdict of no change says how long loading took. A GPU's kernels are chosen by timing them while it lasts.
-        loads_alone = purpose.may_find_no_change or plan.runs_user_code or plan.uses_gpu
+        loads_alone = purpose.may_find_no_change or metric.times_loading or plan.runs_user_code or plan.uses_gpu
         return replace(effort, leak_seconds=0, times_loading=loads_alone)
 
     @contextmanager

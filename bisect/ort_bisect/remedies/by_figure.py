@@ -13,6 +13,7 @@ from ort_bisect.measure.log import TrialLog
 from ort_bisect.measure.metric import FigureMetric
 from ort_bisect.measure.trial import Trial
 from ort_bisect.remedies.checks import Claim, Effect, RemedyCheck
+from ort_bisect.remedies.costs import Cost
 from ort_bisect.search import Purpose, evidence
 from ort_bisect.search.comparison import ROUNDS_FOR_A_SIDE_QUESTION, SECOND_OPINION, PairComparison
 from ort_bisect.search.model import Floats
@@ -75,7 +76,10 @@ class ByFigure(RemedyCheck):
         gain_of_good = min(self._looks(self.good)) - min(self._looks(claim.control))
         return gain_of_bad - gain_of_good < self._least_gain / 2
 
-    def confirm(self, claims: Sequence[Claim]) -> dict[Trial, Effect]:
+    def harm(self, trial: Trial, won_back: float) -> Cost | None:
+        return self.costs.harm(trial, self.metric, won_back * self._size)
+
+    def _settle(self, claims: Sequence[Claim]) -> dict[Trial, Effect]:
         values: defaultdict[Trial, list[float]] = defaultdict(list)
         effects: dict[Trial, Effect] = {}
         with suppress(OutOfTime):

@@ -28,7 +28,10 @@ class ByOutcome(RemedyCheck):
     def helps_good_as_much(self, claim: Claim) -> bool:
         return False
 
-    def confirm(self, claims: Sequence[Claim]) -> dict[Trial, Effect]:
+    def harm(self, trial: Trial, won_back: float) -> None:
+        """No cost outweighs a right answer."""
+
+    def _settle(self, claims: Sequence[Claim]) -> dict[Trial, Effect]:
         effects = {}
         with suppress(OutOfTime):
             for trial in (claim.trial for claim in claims):

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Container, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ort_bisect.change import Change
@@ -10,7 +11,9 @@ from ort_bisect.measure.differences import changed_outputs
 from ort_bisect.measure.metrics.time import METRIC as TIME
 from ort_bisect.measure.outputs import outputs_to_follow, printed_outputs
 from ort_bisect.measure.trial import Trial
+from ort_bisect.remedies.costs import Cost, CostMeter
 from ort_bisect.search import Purpose
+from ort_harness.errors import OutOfTime
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class Effect:
     control_ratio: float | None = None
     same_outputs: bool | None = None
     """None if they could not be compared. What would help but for its outputs has False, and does not help."""
+    harm: Cost | None = None
+    """A cost that is more than it wins. With one, it does not help."""
 
 
 class RemedyCheck(ABC):
@@ -43,7 +48,7 @@ class RemedyCheck(ABC):
     def __init__(self, experiments: Experiments, change: Change) -> None:
         self.experiments, self.change = experiments, change
         self.sampler, self.log = experiments.sampler, experiments.sampler.log
-        self.metric = change.goal.metric
+        self.metric, self.costs = change.goal.metric, CostMeter(experiments, change)
         # Their own labels keep further samples of the two sides out of the verdict's table.
         self.good, self.bad = (replace(side, suffix=f"{side.suffix} (again)") for side in change.sides)
 
@@ -60,9 +65,29 @@ class RemedyCheck(ABC):
     def helps_good_as_much(self, claim: Claim) -> bool:
         """As far as a quick look shows. The claim's trial was promising."""
 
-    @abstractmethod
     def confirm(self, claims: Sequence[Claim]) -> dict[Trial, Effect]:
-        """On fresh samples. What is unsettled when the time runs out is left out."""
+        """On fresh samples, and with their costs. What is unsettled when `--max-time` runs out is left out.
+
+        What looks promising is finished, so this takes nothing from the time for looking.
+        """
+        effects: dict[Trial, Effect] = {}
+        with suppress(OutOfTime), self.sampler.budget.waiting():
+            self.costs.measure([claim.trial for claim in claims])
+            for trial in (claim.trial for claim in claims):
+                if harm := self.harm(trial, won_back=1):
+                    effects[trial] = Effect(helps=False, harm=harm)
+            for trial, effect in self._settle([claim for claim in claims if claim.trial not in effects]).items():
+                harm = self.harm(trial, effect.won_back) if effect.helps else None
+                effects[trial] = replace(effect, helps=False, is_cure=False, harm=harm) if harm else effect
+        return effects
+
+    @abstractmethod
+    def harm(self, trial: Trial, won_back: float) -> Cost | None:
+        """A measured cost of the trial that is more than this share of the regression."""
+
+    @abstractmethod
+    def _settle(self, claims: Sequence[Claim]) -> dict[Trial, Effect]:
+        """What is unsettled when the time runs out is left out."""
 
     def same_outputs(self, side: Trial, trial: Trial) -> bool | None:
         """None if the two have no output to compare. `trial` is held to the tolerance that the bad side is."""

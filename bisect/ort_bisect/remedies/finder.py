@@ -1,4 +1,4 @@
-"""Tries settings and later releases on a regression, in a time that goes by what the search took."""
+"""Tries settings and later releases on a regression, within `--max-time` or a time that goes by the search's."""
 
 import math
 from collections.abc import Sequence
@@ -23,11 +23,10 @@ from ort_profiles.records import Remedy
 PROCESSES_OF_A_SEARCH = 32
 WORK_OF_A_SEARCH = 4
 """Less one for each doubling of the releases, this is what a search over many takes beside the one that was made."""
-SHARE_OF_WORK = 0.9
-"""The rest is for what cannot be cut short at once."""
-SHARE_OF_MAX_TIME = 0.5
-SHARE_OF_THE_FIRST = 0.65
-"""Of the two searches, for settings and for releases."""
+LEAST_SECONDS = 60
+SHARE_OF_MAX_TIME, SHARE_BEFORE_COMMITS = 0.8, 0.4
+"""Of what is left, for looking. The rest is for confirming, and for any search that follows."""
+SHARE_FOR_THE_NEWEST, SHARE_FOR_SETTINGS = 0.5, 0.8
 SHARE_FOR_A_SCAN = 0.25
 LEAN = say(
     "Remedies are not tried on lean builds, which hold only the kernels that they ran. Add --full-builds for them."
@@ -35,7 +34,9 @@ LEAN = say(
 
 
 class RemedyFinder:
-    def __init__(self, sampler: Sampler, explainer: Explainer, *, is_wanted: bool) -> None:
+    def __init__(self, sampler: Sampler, explainer: Explainer, *, is_wanted: bool, is_last: bool = True) -> None:
+        """`is_last` says that no search of commits follows."""
+        self._share_of_max_time = SHARE_OF_MAX_TIME if is_last else SHARE_BEFORE_COMMITS
         self._sampler, self._explainer, self._is_wanted = sampler, explainer, is_wanted
         self._log, self._budget = sampler.log, sampler.budget
         self.remedies: list[Remedy] = []
@@ -61,26 +62,27 @@ class RemedyFinder:
             SettingSearch(check),
             ReleaseSearch(check, SHARE_FOR_A_SCAN * self._budget.worked),
         )
-        self._search(check, settings, releases)
-        self._conclude(change, settings, releases)
+        self._search(settings, releases)
+        self._conclude(check, settings, releases)
 
-    def _search(self, check: RemedyCheck, settings: SettingSearch, releases: ReleaseSearch) -> None:
-        """Few settings bear on scheduling, so a later release is then the likelier remedy."""
+    def _search(self, settings: SettingSearch, releases: ReleaseSearch) -> None:
+        """The newest release is the commonest cure, so it goes first. One that it has lost again is the rarest."""
         budget = self._budget
-        searches = [settings.search, releases.search] if releases.releases else [settings.search]
-        *first, last = reversed(searches) if settings.is_of_scheduling else searches
         with suppress(OutOfTime), budget.within(self._seconds()):
-            for search in first:
-                with suppress(OutOfTime), budget.within(SHARE_OF_THE_FIRST * budget.seconds_left):
-                    search()
-            last()
+            with suppress(OutOfTime), budget.within(SHARE_FOR_THE_NEWEST * budget.seconds_left):
+                releases.search(scans=False)
+            share = SHARE_FOR_SETTINGS if releases.releases and not releases.first_well else 1
+            with suppress(OutOfTime), budget.within(share * budget.seconds_left):
+                if settings.has_sessions:
+                    settings.search()
+            releases.search(scans=True)
 
-    def _conclude(self, change: Change, settings: SettingSearch, releases: ReleaseSearch) -> None:
-        found = [(effect, words.setting_remedy(settings, each, change)) for each, effect in settings.helping.items()]
-        notes = list(words.setting_notes(settings, change))
+    def _conclude(self, check: RemedyCheck, settings: SettingSearch, releases: ReleaseSearch) -> None:
+        found = [(effect, words.setting_remedy(settings, each, check)) for each, effect in settings.helping.items()]
+        notes = list(words.setting_notes(settings, check))
         if well := releases.first_well:
             package = None if paste.is_native(settings.ran) else self._sampler.installer.catalog.package
-            found.append((releases.effects[well], words.release_remedy(releases, well, change, package)))
+            found.append((releases.effects[well], words.release_remedy(releases, well, check, package)))
         else:
             notes += words.release_notes(releases)
         found.sort(key=lambda each: -math.inf if each[0].is_cure else -each[0].won_back)
@@ -89,11 +91,12 @@ class RemedyFinder:
             self._sampler.notes.add(note)
 
     def _seconds(self) -> float:
-        """As long as a search over many releases takes, also where few were searched or compared."""
+        """For looking. Without `--max-time`, as long as a search over many releases takes."""
+        if self._budget.max_seconds < math.inf:
+            return self._share_of_max_time * self._budget.seconds_left
         searched = len({trial.candidate for trial in self._log.laid_out()})
         work = self._budget.worked * max(1, WORK_OF_A_SEARCH - math.log2(max(searched, 2)))
-        seconds = max(work, PROCESSES_OF_A_SEARCH * self._sampler.seconds_per_process())
-        return min(SHARE_OF_WORK * seconds, SHARE_OF_MAX_TIME * self._budget.seconds_left)
+        return max(LEAST_SECONDS, work, PROCESSES_OF_A_SEARCH * self._sampler.seconds_per_process())
 
     def _can_be_tried(self, side: Trial) -> bool:
         return self._log.is_usable(side) and not (

@@ -1,7 +1,7 @@
 """Looks among the releases after the bad side for the first that is well again, and at the newest."""
 
 import bisect
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -10,6 +10,7 @@ from ort_bisect.candidates.pythons import dotted
 from ort_bisect.errors import BadRequest
 from ort_bisect.measure.trial import Trial
 from ort_bisect.remedies.checks import Claim, Effect, RemedyCheck
+from ort_bisect.remedies.costs import Costs
 from ort_builds.errors import Unavailable
 from ort_builds.index.catalog import Catalog, wheel_for
 from ort_common.sentences import public, say
@@ -17,7 +18,6 @@ from ort_harness.errors import OutOfTime
 
 SECONDS_FOR_INSTALLING = 60
 """At least. They are paid once, as the search's own are, and are not taken from the time for measuring."""
-SHARE_FOR_CONFIRMING = 0.4
 
 
 def later_releases(catalog: Catalog, bad: Candidate) -> list[Candidate]:
@@ -48,17 +48,29 @@ class ReleaseSearch:
         self.looks_well: dict[Candidate, bool | None] = {}
         """None for one that does not run the workload."""
         self.effects: dict[Candidate, Effect] = {}
+        self._claimed: set[Candidate] = set()
 
-    def search(self) -> None:
-        with suppress(OutOfTime), self._budget.within((1 - SHARE_FOR_CONFIRMING) * self._budget.seconds_left):
-            self._find_first()
+    def search(self, *, scans: bool) -> None:
+        """Without `scans`, it ends at once if the newest is ill. A further call goes on where this one stopped."""
+        with suppress(OutOfTime):
+            if self.releases and (self._is_well(self.releases[-1]) or scans):
+                self._find_first()
         well = [each for each in self.releases if self.looks_well.get(each)]
-        while well and not self.first_well:
-            claimed = {self._trials[each]: each for each in (well[0], well[-1]) if each not in self.effects}
+        for release in well:
+            self._confirm([release, well[-1]])
+            if release == self.first_well:
+                return
+
+    def _confirm(self, releases: Sequence[Candidate]) -> None:
+        claimed = {self._trials[each]: each for each in releases if each not in self._claimed}
+        self._claimed.update(claimed.values())
+        if claimed:
             with self._sampler.quiet_machine():
                 effects = self._check.confirm([Claim(trial, must_cure=True) for trial in claimed])
             self.effects |= {claimed[trial]: effect for trial, effect in effects.items()}
-            well = well[1:]
+
+    def costs(self, release: Candidate) -> Costs:
+        return self._check.costs.of(self._trials[release])
 
     def trial(self, release: Candidate) -> Trial:
         return self._trials[release]
@@ -69,7 +81,7 @@ class ReleaseSearch:
 
     def is_ill(self, release: Candidate) -> bool:
         effect = self.effects.get(release)
-        return not effect.helps if effect else self.looks_well.get(release) is False
+        return not (effect.helps or effect.harm) if effect else self.looks_well.get(release) is False
 
     def follows_an_ill_one(self, release: Candidate) -> bool:
         """Those that do not run the workload are passed over."""

@@ -9,6 +9,7 @@ from functools import cached_property
 from ort_bisect.explain.settings import LEVEL, Setting, together, without_optimisers
 from ort_bisect.measure.trial import Trial
 from ort_bisect.remedies.checks import Claim, Effect, RemedyCheck
+from ort_bisect.remedies.costs import Costs
 from ort_bisect.remedies.defaults import changed_defaults
 from ort_bisect.remedies.settings import lower_levels, of_kernels_and_memory, of_scheduling
 from ort_common.devices import CPU
@@ -42,7 +43,14 @@ class SettingSearch:
         self.help_both: list[Setting] = []
         """Those that the good side gains as much from."""
         self.unsettled: list[Setting] = []
+        self.withheld: list[Setting] = []
+        """Those that are unsettled too, and may do harm."""
         self.is_finished = False
+
+    @property
+    def has_sessions(self) -> bool:
+        """False for a program that was seen to make none, since no setting would reach it."""
+        return not self._bad.workload.plan.command or bool(self.ran.stages)
 
     def search(self) -> None:
         steps = [self._try_defaults, self._try_optimisers, self._try_general_settings, self._try_levels]
@@ -166,9 +174,18 @@ class SettingSearch:
             chosen = chosen[:1]
         effects = self._check.confirm([self._claim(each) for each in chosen])
         self.effects |= {each: effects[self._trials[each]] for each in chosen if self._trials[each] in effects}
-        self.unsettled += [each for each in chosen if each not in self.effects]
+        for setting in (each for each in chosen if each not in self.effects):
+            (self.unsettled if self._seems_harmless(setting) else self.withheld).append(setting)
         if (rest := settings[len(chosen) :]) and not any(each.helps and each.is_cure for each in effects.values()):
             self._confirm(rest)
+
+    def _seems_harmless(self, setting: Setting) -> bool:
+        """Nothing is hinted at whose costs are unknown."""
+        seems_to_help = setting in self._shares and self.costs(setting)
+        return bool(seems_to_help) and not self._check.harm(self._trials[setting], min(self._shares[setting], 1))
+
+    def costs(self, setting: Setting) -> Costs:
+        return self._check.costs.of(self._trials[setting])
 
     def _claimed(self, setting: Setting) -> Setting:
         self._trials[setting] = self._experiments.trial(self._bad, setting)

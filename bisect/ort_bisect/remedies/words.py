@@ -7,18 +7,22 @@ from ort_bisect.candidates.pythons import dotted
 from ort_bisect.change import Change, Goal
 from ort_bisect.explain.cost_finding import rough_share
 from ort_bisect.explain.settings import Setting
+from ort_bisect.measure.trial import Trial
 from ort_bisect.remedies import paste
-from ort_bisect.remedies.checks import Effect
+from ort_bisect.remedies.checks import Effect, RemedyCheck
+from ort_bisect.remedies.costs import Cost, Costs
 from ort_bisect.remedies.of_releases import ReleaseSearch
 from ort_bisect.remedies.of_settings import SettingSearch
 from ort_bisect.verdict.wording import rounded
 from ort_common.devices import CPU
-from ort_common.sentences import Sentence, joined, listed, named, public, say
+from ort_common.sentences import NOTHING, Sentence, joined, listed, named, public, say
+from ort_harness.workload.session_code import as_python
 from ort_profiles.records import Remedy
+from ort_profiles.units import in_unit
 
 
-def setting_remedy(search: SettingSearch, setting: Setting, change: Change) -> Remedy:
-    effect, ran = search.effects[setting], search.ran
+def setting_remedy(search: SettingSearch, setting: Setting, check: RemedyCheck) -> Remedy:
+    effect, ran, change, costs = search.effects[setting], search.ran, check.change, search.costs(setting)
     providers = next(
         (got for name, got in ran.providers.items() if got and name in (setting.stages or [name])), [CPU.provider]
     )
@@ -40,32 +44,63 @@ def setting_remedy(search: SettingSearch, setting: Setting, change: Change) -> R
         text = joined([text, on_good])
     return Remedy(
         kind="setting",
-        text=text,
+        text=joined([text, _about_the_costs(costs, check.costs.baseline)]),
+        costs=_ratios(costs),
         settings=paste.as_workload_keys(setting.changes),
         ratio=effect.ratio,
         interval=effect.interval,
-        code=paste.as_c(setting.changes) if paste.is_native(ran) else paste.as_python(setting.changes, providers),
+        code=paste.as_c(setting.changes) if paste.is_native(ran) else as_python(setting.changes, providers),
     )
 
 
-def release_remedy(search: ReleaseSearch, release: Candidate, change: Change, package: str | None) -> Remedy:
+def release_remedy(search: ReleaseSearch, release: Candidate, check: RemedyCheck, package: str | None) -> Remedy:
     """`package` is None for a program that uses the C library."""
     effect, python = search.effects[release], search.trial(release).python
+    change, costs = check.change, search.costs(release)
     is_first = effect.is_cure and search.follows_an_ill_one(release)
     does = say("is the first release that is well again") if is_first else _does(effect)
     sentences = [
         say("{release} {does}: {outcome}.", release=named(release), does=does, outcome=_outcome(effect, change))
     ]
+    sentences.append(_about_the_costs(costs, check.costs.baseline))
     if python != change.bad.python:
         usual, used = (public(dotted(each)) for each in (change.bad.python, python))
         sentences.append(say("It has no wheel for Python {usual}, and ran on {used}.", usual=usual, used=used))
     return Remedy(
         kind="release",
         text=joined([*sentences, _about_the_newest(search, release, change.goal)]),
+        costs=_ratios(costs),
         release=release.name,
         ratio=effect.ratio,
         interval=effect.interval,
         code=f"pip install {package}=={release}" if package else f"// Link against libonnxruntime {release}.",
+    )
+
+
+def _ratios(costs: Costs) -> dict[str, float]:
+    return {name: cost.ratio for name, cost in costs.items()}
+
+
+def _about_the_costs(costs: Costs, baseline: Trial) -> Sentence:
+    if not costs:
+        return say("What it costs in other metrics could not be measured.")
+    risen = [_rise(each) for each in costs.values() if each.has_risen]
+    others = listed(public(each.metric.noun) for each in costs.values() if not each.has_risen)
+    if not risen:
+        return say("Against {baseline}, no cost was seen in {others}.", baseline=named(baseline), others=others)
+    rises = say("Its cost, against {baseline}: {rises}.", baseline=named(baseline), rises=joined(risen, "; "))
+    return joined([rises, say("None was seen in {others}.", others=others) if others else NOTHING])
+
+
+def _rise(cost: Cost) -> Sentence:
+    before, after = (public(in_unit(each, cost.metric.unit)) for each in (cost.before, cost.before + cost.added))
+    return say(
+        "{noun} {goes} from {before} to {after} ({ratio})",
+        noun=public(cost.metric.noun),
+        goes=say("goes") if cost.is_sure else say("seems to go"),
+        before=before,
+        after=after,
+        ratio=_times(cost.ratio),
     )
 
 
@@ -87,6 +122,8 @@ def _about_the_newest(search: ReleaseSearch, release: Candidate, goal: Goal) -> 
         state = say("is well too") if effect.is_cure else say("wins back most of it")
         if effect.ratio and goal.is_told_by_ratio(effect.ratio):
             state = say("{state} ({ratio})", state=state, ratio=_times(effect.ratio))
+    elif effect and effect.harm:
+        state = say("costs more than it wins: {rise}", rise=_rise(effect.harm))
     elif effect and effect.same_outputs is False:
         state = say("gives other outputs")
     elif search.is_ill(newest):
@@ -128,9 +165,13 @@ def _against(effect: Effect, change: Change) -> Sentence:
     )
 
 
-def setting_notes(search: SettingSearch, change: Change) -> Iterator[Sentence]:
+def setting_notes(search: SettingSearch, check: RemedyCheck) -> Iterator[Sentence]:
+    change = check.change
+    if not search.has_sessions:
+        yield say("The program made no session that could be seen, so no setting was tried.")
+        return
     good, bad, back = named(change.good), named(change.bad), search.all_set_back
-    if back and (effect := search.effects.get(back)) and effect.ratio and not effect.helps:
+    if back and (effect := search.effects.get(back)) and effect.ratio and not (effect.helps or effect.harm):
         yield say(
             "Set back to {setting}, the {noun} of {bad} is {level}.",
             setting=back.words,
@@ -141,20 +182,27 @@ def setting_notes(search: SettingSearch, change: Change) -> Iterator[Sentence]:
     changing = [setting for setting, effect in search.effects.items() if effect.same_outputs is False]
     if changing:
         yield say("No remedy, because the outputs change: {settings}.", settings=_listed(changing))
+    harmful = {setting: effect.harm for setting, effect in search.effects.items() if effect.harm}
+    for setting, harm in harmful.items():
+        yield say(
+            "No remedy, because it costs more than it wins: with {setting}, {rise}.",
+            setting=setting.words,
+            rise=_rise(harm),
+        )
     if search.help_both:
         yield say("No remedy, because {good} gains as much: {settings}.", good=good, settings=_listed(search.help_both))
-    if search.unsettled:
-        yield say(
-            "This may help, but there was too much noise to confirm it in the time: {settings}.",
-            settings=_listed(search.unsettled),
-        )
+    for setting in search.unsettled:
+        hint = say("This may help, but there was too much noise to confirm it: {setting}.", setting=setting.words)
+        yield joined([hint, _about_the_costs(search.costs(setting), check.costs.baseline)])
     if search.helping:
         return
-    mentioned = [back, *changing, *search.help_both, *search.unsettled]
+    mentioned = [back, *changing, *harmful, *search.help_both, *search.unsettled, *search.withheld]
     if in_vain := [setting for setting in search.tried if setting not in mentioned]:
         yield say("No setting that was tried on {bad} helps: {settings}.", bad=bad, settings=_listed(in_vain))
-    if not search.is_finished:
-        yield say("The time for remedies ran out before every setting was tried.")
+    if search.withheld or not search.is_finished:
+        yield say(
+            "The time for remedies ran out before every setting was settled. A longer --max-time gives them more."
+        )
 
 
 def release_notes(search: ReleaseSearch) -> Iterator[Sentence]:
@@ -178,6 +226,8 @@ def release_notes(search: ReleaseSearch) -> Iterator[Sentence]:
 def _state(search: ReleaseSearch, release: Candidate) -> Sentence:
     if release in search.effects and search.effects[release].same_outputs is False:
         return say("change the outputs")
+    if release in search.effects and (harm := search.effects[release].harm):
+        return say("cost more than they win, as {rise}", rise=_rise(harm))
     if search.is_ill(release):
         return say("were tried, and are not well either")
     if search.looks_well[release]:

@@ -87,7 +87,7 @@ def _safe_remedy(remedy: Remedy, redactor: Redactor) -> Remedy:
     settings = _safe_settings(remedy.settings, redactor)
     code = "\n".join(map(redactor.text, remedy.code.splitlines())) if settings == remedy.settings else ""
     text = redactor.sentence(remedy.text)
-    return only(remedy, "kind release ratio interval", text=text, settings=settings, code=code)
+    return only(remedy, "kind release ratio interval costs", text=text, settings=settings, code=code)
 
 
 def _safe_settings(settings: dict[str, Any], redactor: Redactor, prefix: str = "") -> dict[str, Any]:
