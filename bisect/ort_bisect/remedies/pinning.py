@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ort_bisect.change import Change
-from ort_bisect.check_names import CheckName
 from ort_bisect.errors import CannotMeasure
 from ort_bisect.explain.settings import together
 from ort_bisect.measure.essential import EndFails
@@ -13,9 +12,10 @@ from ort_bisect.narrow.searcher import Searcher
 from ort_bisect.progress import Notes
 from ort_bisect.remedies.defaults import ChangedDefault, changed_defaults
 from ort_bisect.search.model import NOT_AS_SOUGHT
+from ort_bisect.verdict.of_comparison import with_unchecked
 from ort_bisect.verdict.wording import between, size
 from ort_common.sentences import NOTHING, Sentence, Template, joined, named, public, say
-from ort_profiles.records import CheckStatus, Result
+from ort_profiles.records import Result
 
 DOES_NOT_RUN = Template("The workload does not run with {setting} on both, so that default was not pinned.")
 NO_TIME = Template("There was no time to measure both with {setting}.")
@@ -72,15 +72,7 @@ class Pinning:
 
 def _in_doubt(result: Result, change: Change, summary: Sentence) -> Result:
     """The result with the change's metric unchecked. A regression in another check stays one."""
-    name, why = change.goal.metric.check, say("a changed default may hide a regression")
-    results = [
-        replace(each, status=CheckStatus.UNCHECKED, text=why)
-        if (each.name, each.candidate) == (name, change.bad.label)
-        else each
-        for each in result.check_results
-    ]
-    checks = result.checks and result.checks | {CheckName.SPEED.value: "inconclusive"}
-    result = replace(result, checks=checks, check_results=results)
+    result = with_unchecked(result, change, say("a changed default may hide a regression"))
     if result.verdict == "regression":
         return replace(result, summary=joined([result.summary, summary]))
     return replace(result, verdict="inconclusive", summary=summary, steps=[])

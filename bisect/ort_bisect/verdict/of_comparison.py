@@ -100,6 +100,7 @@ def comparison_result(upgrades: Sequence[Upgrade], log: TrialLog) -> Result:
         for change in (upgrade.change, *upgrade.further)
         for finding in change.findings
     ]
+    results = [result for each in upgrades for result in each.results]
     return Result(
         verdict=worst_first[0].verdict,
         summary=joined(each.summary(_on_the_metric(each.change, log), log) for each in worst_first),
@@ -107,8 +108,8 @@ def comparison_result(upgrades: Sequence[Upgrade], log: TrialLog) -> Result:
         findings=findings,
         notes=failure_notes([each.bad for each in changes if each.is_step], log),
         candidates=candidate_levels(changes, log),
-        checks=_checks_as_verdicts(upgrades),
-        check_results=[result for each in upgrades for result in each.results],
+        checks=_as_verdicts(results, changes),
+        check_results=results,
     )
 
 
@@ -129,15 +130,30 @@ def _on_the_metric(change: Change, log: TrialLog) -> Sentence:
     return wording.verdict(change, log) if is_changed else wording.no_step(change, log)
 
 
-def _checks_as_verdicts(upgrades: Sequence[Upgrade]) -> dict[str, str]:
+def with_unchecked(result: Result, change: Change, why: Sentence) -> Result:
+    """The result with the check of the change's metric made doubtful."""
+    name = change.goal.metric.check
+    results = [
+        replace(each, status=CheckStatus.UNCHECKED, text=why)
+        if (each.name, each.candidate) == (name, change.bad.label)
+        else each
+        for each in result.check_results
+    ]
+    return replace(result, check_results=results, checks=result.checks and _as_verdicts(results, [change]))
+
+
+def _as_verdicts(results: Sequence[CheckResult], changes: Sequence[Change]) -> dict[str, str]:
     """The verdicts on the figure and on the outputs, each alone. An outcome metric has only its own verdict."""
-    if not upgrades[0].change.goal.figure:
+    if not changes[0].goal.figure:
         return {}
-    on_figure, on_outputs = [], []
-    for upgrade in upgrades:
-        own = {each.name: VERDICT_OF_STATUS[each.status] for each in upgrade.results}
-        verdict = own[upgrade.change.goal.metric.check]
-        on_figure.append("improvement" if (upgrade.change.answer, verdict) == (Answer.OPPOSITE, "none") else verdict)
-        on_outputs.append(own[CheckName.OUTPUTS])
-    both = {CheckName.SPEED.value: on_figure, CheckName.OUTPUTS.value: on_outputs}
-    return {name: min(each, key=VERDICTS_BY_WEIGHT.index) for name, each in both.items()}
+    improved = {each.bad.label for each in changes if each.answer == Answer.OPPOSITE}
+    figure = changes[0].goal.metric.check
+
+    def verdict(result: CheckResult) -> str:
+        is_gain = result.name == figure and result.status == CheckStatus.PASSED and result.candidate in improved
+        return "improvement" if is_gain else VERDICT_OF_STATUS[result.status]
+
+    return {
+        key.value: min((verdict(each) for each in results if each.name == name), key=VERDICTS_BY_WEIGHT.index)
+        for key, name in ((CheckName.SPEED, figure), (CheckName.OUTPUTS, CheckName.OUTPUTS))
+    }
