@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ort_common.system.alarm import SIGNAL, set_alarm
 from ort_harness.errors import OutOfTime
 
 MOST_RESERVED = 0.25
@@ -77,16 +78,16 @@ class Budget:
 
         def interrupt(*_: object) -> None:
             if self.seconds_left + grace <= 0:
-                signal.setitimer(signal.ITIMER_REAL, SECONDS_TO_UNWIND, CHECK_EVERY_SECONDS)
+                set_alarm(SECONDS_TO_UNWIND, CHECK_EVERY_SECONDS)
                 raise OutOfTime
 
-        outer_timer = signal.setitimer(signal.ITIMER_REAL, 0)
-        outer_handler = signal.signal(signal.SIGALRM, interrupt)
+        outer_timer = set_alarm(0)
+        outer_handler = signal.signal(SIGNAL, interrupt)
         try:
-            signal.setitimer(signal.ITIMER_REAL, min(max(self.seconds_left + grace, 0.001), 1e8), CHECK_EVERY_SECONDS)
+            set_alarm(min(max(self.seconds_left + grace, 0.001), 1e8), CHECK_EVERY_SECONDS)
             yield
         finally:
-            signal.setitimer(signal.ITIMER_REAL, 0)
-            signal.signal(signal.SIGALRM, outer_handler)
-            if any(outer_timer):
-                signal.setitimer(signal.ITIMER_REAL, CHECK_EVERY_SECONDS, CHECK_EVERY_SECONDS)
+            set_alarm(0)
+            signal.signal(SIGNAL, outer_handler)
+            if outer_timer:
+                set_alarm(CHECK_EVERY_SECONDS, CHECK_EVERY_SECONDS)

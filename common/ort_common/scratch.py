@@ -1,6 +1,6 @@
 """Scratch folders. One that a killed command left behind is removed when the next is made beside it."""
 
-import fcntl
+import errno
 import os
 import shutil
 import socket
@@ -9,7 +9,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ort_common.system import IS_WINDOWS
+from ort_common.system.files import is_own, lock
+
 PREFIX = "ort-bisect-"
+DISK_IS_FULL = (errno.ENOSPC,) if IS_WINDOWS else (errno.ENOSPC, errno.EDQUOT)
 LEAST_ROOM_BYTES = 256 * 1024
 
 
@@ -29,11 +33,11 @@ def scratch_folder(within: Path) -> Iterator[Path]:
     _sweep(within)
     folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=within))
     try:
-        with (folder / "starting").open("w") as lock:
-            # It gets its name once it is held. Where files cannot be locked, nobody may take the owner for dead.
-            with suppress(OSError):
-                fcntl.flock(lock, fcntl.LOCK_EX)
-                (folder / "starting").rename(_lock_file(folder))
+        # The lock file gets its name once it is held. Windows cannot rename an open file, but can link to it.
+        with (folder / "starting").open("wb") as held:
+            with suppress(OSError):  # Where files cannot be locked, nobody may take the owner for dead.
+                lock(held.fileno())
+                (os.link if IS_WINDOWS else os.rename)(folder / "starting", _lock_file(folder))
             yield folder
     finally:
         _remove(folder)
@@ -73,10 +77,10 @@ def _sweep(within: Path) -> None:
     """Removes this user's scratch folders whose lock nobody holds."""
     for folder in within.glob(f"{PREFIX}*"):
         with suppress(OSError):
-            if not folder.is_symlink() and folder.stat().st_uid == os.getuid():
-                with _lock_file(folder).open("r+") as lock:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    _remove(folder)
+            if not folder.is_symlink() and is_own(folder):
+                with _lock_file(folder).open("r+b") as file:
+                    lock(file.fileno(), wait=False)
+                _remove(folder)
 
 
 def _remove(folder: Path) -> None:

@@ -6,18 +6,21 @@
 `ort_common.children` starts it. The second form is for containers and `sudo`, which pass on neither descriptors nor
 signals. It ends as the command did. A process group alone would not do: daemons and Ninja's compilers leave theirs.
 
-All that only Linux offers is here. It starts before every child, also on Python 3.8 with nothing installed,
-so it imports only what loads quickly.
+It starts before every child on Linux and macOS, also on Python 3.8 with nothing installed, so it imports only what
+loads quickly. macOS lets no process adopt orphans: there, a daemon whose parent has ended escapes.
 """
 
 # ruff: noqa: PTH123, PTH208, SIM105 - pathlib and contextlib would double the time that it takes to start.
 from __future__ import annotations
 
+import sys
+
+assert sys.platform != "win32"
+
 import _thread
 import ctypes
 import marshal
 import os
-import sys
 import time
 
 TYPE_CHECKING = False
@@ -29,6 +32,7 @@ else:
     import _signal as signal  # The same functions, without the import of enum.
 
 PR_SET_PDEATHSIG, PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER = 1, 4, 36
+IS_LINUX = sys.platform == "linux"
 CANNOT_START = 127
 POLL_SECONDS = 0.02
 
@@ -41,7 +45,7 @@ class Ending:
         """Negative for a signal."""
         self.elapsed_ns = elapsed_ns
         self.cpu_ns = (usage.ru_utime + usage.ru_stime) * 1e9
-        self.peak_bytes = usage.ru_maxrss * 1024
+        self.peak_bytes = usage.ru_maxrss * (1024 if IS_LINUX else 1)
         """A child's peak starts from its parent's size, so only a small process can measure it."""
 
 
@@ -51,7 +55,8 @@ class Supervised:
     def __init__(self, command: Sequence[str], env: Mapping[str, str], *, foreground: bool = False) -> None:
         """Raises `OSError` if it cannot start. In the `foreground`, it stays in the terminal's process group."""
         _prctl(PR_SET_CHILD_SUBREAPER, 1)  # Orphans now become this process's children, and not init's.
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        # macOS drops a signal that would be ignored, even while it is blocked.
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL if IS_LINUX else lambda *_: None)
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP})
         self._ending: Ending | None = None
         reader, writer = os.pipe()  # For the time of the start, and then the number of any error.
@@ -85,12 +90,13 @@ class Supervised:
         With `grace`, they get SIGTERM and that many seconds before they are killed.
         """
         while not self._ending:
-            # With a time limit, because a thread that a profiler has put into this process may take the SIGCHLD.
-            received = signal.sigtimedwait({signal.SIGCHLD, signal.SIGTERM}, 1)
+            received = _await_signal()
             self._reap_ended()
-            if received and received.si_signo == signal.SIGTERM:
+            if received == signal.SIGTERM:
                 break
-        if grace:
+        if not IS_LINUX:
+            self._end_groups(time.monotonic() + grace if grace else 0)
+        elif grace:
             self._ask_to_end(time.monotonic() + grace)
         _send(-self._pid, signal.SIGKILL)
         # The children of each process that is killed become ours. Another user's cannot be killed.
@@ -100,6 +106,19 @@ class Supervised:
         while not self._ending:
             self._reap(self._pid)
         return self._ending
+
+    def _end_groups(self, deadline: float) -> None:
+        """Where orphans cannot be adopted, they are known by their process groups, and must be listed beforehand."""
+        family = _descendants() if self._reap_ended() else set()
+        targets = {-self._pid, *family, *(-pid for pid in family)}
+        if deadline:
+            for target in family or targets:
+                _send(target, signal.SIGTERM)
+        while time.monotonic() < deadline and any(_send(target, 0) for target in targets):
+            time.sleep(POLL_SECONDS)
+            self._reap_ended()
+        for target in targets:
+            _send(target, signal.SIGKILL)
 
     def _ask_to_end(self, deadline: float) -> None:
         """Each gets one SIGTERM. What they start in order to clean up gets none, unless they leave it behind."""
@@ -128,8 +147,18 @@ class Supervised:
         return ended != 0
 
 
+def _await_signal() -> int | None:
+    awaited = {signal.SIGCHLD, signal.SIGTERM}
+    if sys.platform == "darwin":
+        return signal.sigwait(awaited)
+    # With a time limit, because a thread that a profiler has put into this process may take the SIGCHLD.
+    received = signal.sigtimedwait(awaited, 1)
+    return received.si_signo if received else None
+
+
 def _prctl(option: int, value: int) -> None:
-    ctypes.pythonapi.prctl(option, ctypes.c_ulong(value))  # That handle reaches the C library too.
+    if IS_LINUX:
+        ctypes.pythonapi.prctl(option, ctypes.c_ulong(value))  # That handle reaches the C library too.
 
 
 def _send(pid: int, number: int) -> bool:
@@ -142,6 +171,10 @@ def _send(pid: int, number: int) -> bool:
 
 def _parents() -> dict[int, int]:
     """By process. Empty in a chroot that has no /proc, whose leftovers go to the supervisor outside."""
+    if not IS_LINUX:
+        with os.popen("echo $$; exec /bin/ps -A -o pid= -o ppid=") as listing:
+            own = int(listing.readline())
+            return {int(pid): int(parent) for pid, parent in map(str.split, listing) if int(pid) != own}
     parents = {}
     for pid in filter(str.isdigit, os.listdir("/proc") if os.access("/proc", os.R_OK) else []):
         try:

@@ -1,6 +1,5 @@
 """Chooses who builds a commit, and how: lean or in full, here, on a cluster, or already on another machine."""
 
-import shlex
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -21,6 +20,7 @@ from ort_builds.index.private_options import with_given_values
 from ort_builds.source import Builder, BuildOutcome, BuildSettings, LocalBuilder
 from ort_builds.source.recipe import minor_version
 from ort_common.sentences import Sentence, Template, private
+from ort_common.system.shell import command_line
 from ort_harness.process.measure import Measurement
 
 LTO, FIRST_WITH_LTO = "--enable_lto", Version("1.14")
@@ -98,7 +98,7 @@ class Builds:
         given = self._options
         options = with_given_values(options, given.build_command, given.build_in, given.build_flags)
         command = ["ort-bisect", "build", *(str(each.candidate) for each in targets), "--out", "builds", *options]
-        return ELSEWHERE(command=private(shlex.join(command)))
+        return ELSEWHERE(command=private(command_line(command)))
 
     def _maker(self, target: Target) -> BuildQueue:
         """Its queue, or that of full builds if it has failed for being lean."""

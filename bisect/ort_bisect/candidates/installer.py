@@ -1,6 +1,5 @@
 """Turns a candidate into an environment, by download or by build."""
 
-import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -30,6 +29,7 @@ from ort_builds.nvidia.libraries import missing_folders
 from ort_builds.source.lean.stand_ins import REPORT_VARIABLE
 from ort_builds.source.recipe import check_build_command
 from ort_common.sentences import public, say
+from ort_common.system.cores import usable_cores
 from ort_harness.errors import OutOfTime
 from ort_harness.process import gpu
 from ort_harness.process.measure import Runtime
@@ -82,7 +82,7 @@ class Installer:
         if len(jobs) < 2:
             return
         self._progress.doing(f"installing {len(jobs)} candidates")
-        pool, cancelled = ThreadPoolExecutor(min(4, len(os.sched_getaffinity(0)) + 1)), threading.Event()
+        pool, cancelled = ThreadPoolExecutor(min(4, len(usable_cores()) + 1)), threading.Event()
         with self.budget.interrupting(), self.waiting_for(machine_lock.building):
             try:
                 for environments, _ in jobs:

@@ -36,6 +36,7 @@ from ort_builds.user_packages.installed_ort import InstalledOrt
 from ort_builds.user_packages.packages import UsersPackages
 from ort_common.devices import CPU, DEVICES, Device, default_device
 from ort_common.sentences import private, public, say
+from ort_common.system.layout import ORT_EXTENSION
 from ort_harness.process import gpu
 
 
@@ -113,7 +114,7 @@ class Sources:
     def compilation(self, candidate: Candidate, python: PythonVersion) -> Compilation | None:
         """How its wheel was compiled. None if it does not say, or has not been installed."""
         environment = self.environments.get((candidate, python))
-        extensions = environment.binaries("onnxruntime_pybind11_state*.so") if environment else []
+        extensions = environment.binaries(ORT_EXTENSION) if environment else []
         return read_compilation(extensions[0]) if extensions else None
 
     def carried_kind(self, commits: Collection[str], python: PythonVersion | None = None) -> str | None:

@@ -1,6 +1,5 @@
 """Gathers the commands, and turns failures into exit statuses."""
 
-import errno
 import gc
 import io
 import signal
@@ -13,9 +12,12 @@ import click
 
 from ort_bisect.errors import BAD_INPUT, CANNOT_RUN, ExitStatus
 from ort_builds.credentials import without_credentials
-from ort_common.scratch import command_scratch
+from ort_common.scratch import DISK_IS_FULL, command_scratch
+from ort_common.system import IS_WINDOWS
 
 COMMAND_MODULES = ("search", "trend", "record", "shrink", "building", "profiles", "sharing", "maintenance")
+CLOSED_PIPE = 141
+"""What a shell reports for SIGPIPE."""
 _WORK_ON_A_FULL_DISK = ("cache", "doctor")
 
 
@@ -46,13 +48,15 @@ def main() -> NoReturn:
     gc.set_threshold(100_000)
     # Unwinding removes scratch files and cancels a cluster's builds, which dying on the spot would not.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # Windows gives a console UTF-8, but a pipe or file a code page.
+            stream.reconfigure(encoding="utf-8" if IS_WINDOWS else None, errors="backslashreplace")
     try:
-        status = app(standalone_mode=False)
+        status = app(standalone_mode=False, windows_expand_args=False)
     except SystemExit as stopped:
         # Commands return their status. click and rich exit with 1 on a closed pipe, which here means a regression.
-        sys.exit(128 + signal.SIGPIPE if stopped.code == 1 else stopped.code)
+        sys.exit(CLOSED_PIPE if stopped.code == 1 else stopped.code)
     except click.ClickException as error:
         shown = io.StringIO()
         error.show(shown)
@@ -65,7 +69,7 @@ def main() -> NoReturn:
     except CANNOT_RUN as error:
         _fail(str(error), ExitStatus.CANNOT_RUN)
     except OSError as error:
-        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        is_full = error.errno in DISK_IS_FULL
         remedy = "Free some space in TMPDIR, the cache or this folder," if is_full else "Mend that"
         _fail(f"{error}. {remedy} and run the same command again.", ExitStatus.CANNOT_RUN)
     except Exception:

@@ -1,7 +1,6 @@
 """The command that turns a program into a workload: record."""
 
 import json
-import shlex
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ort_bisect.cli.options import TakesCommand, json_option, option
+from ort_common.system.shell import quoted
 
 if TYPE_CHECKING:
     from ort_bisect.commands.record import Recording
@@ -53,7 +53,7 @@ def _lines(recording: "Recording") -> Iterator[str]:
     yield from recording.notes
     yield "These are the program's real inputs and models, and may be private."
     yield "A bundle leaves them out unless you give it --inputs or --models."
-    yield f"To replay it: ort-bisect run GOOD BAD -w {shlex.quote(recording.workload)}"
+    yield f"To replay it: ort-bisect run GOOD BAD -w {quoted(recording.workload)}"
 
 
 COMMANDS: list[click.Command] = [record]

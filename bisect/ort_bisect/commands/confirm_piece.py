@@ -1,7 +1,6 @@
 """The end of `shrink`: compares the very files that the user gets, and stores that as a run which `bundle` can pack."""
 
 import math
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +18,7 @@ from ort_bisect.shrink.result import KeptNode, Shrunk, Size, WrittenFile
 from ort_bisect.shrink.wording import describe_piece, describe_size
 from ort_bisect.verdict.outcome import Outcome
 from ort_common.sentences import NOTHING
+from ort_common.system.shell import command_line
 from ort_profiles.findings.comparison import SHRINK
 
 _REPEATED_OPTIONS = ("metric", "min_effect", "device", "python")
@@ -69,8 +69,8 @@ class Confirmer:
             after=after,
             nodes=[KeptNode(piece.whole.op_type(node), **vars(piece.whole.origin(node))) for node in sorted(piece.cut)],
             confirmation=outcome,
-            replay=shlex.join(["ort-bisect", *self._options.arguments]),
-            bundle=shlex.join(["ort-bisect", *bundle]),
+            replay=command_line(["ort-bisect", *self._options.arguments]),
+            bundle=command_line(["ort-bisect", *bundle]),
             notes=notes,
         )
 

@@ -1,7 +1,6 @@
 """Every process yields all figures. Where the metric that was asked for is flat, this says what another one shows."""
 
 import math
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -14,6 +13,7 @@ from ort_bisect.measure.metric import FigureMetric
 from ort_bisect.measure.metrics import NAMES, load_metric
 from ort_bisect.search.comparison import GUESS, PairComparison
 from ort_common.sentences import Sentence, joined, named, private, public, say
+from ort_common.system.shell import command_line
 from ort_profiles.records import Sample
 from ort_profiles.units import in_unit
 
@@ -97,7 +97,7 @@ def _with_metric(arguments: Sequence[str], name: str) -> str:
             next(words)
         elif not word.startswith(("--metric=", "--figure=", "--higher-is-better")):
             kept.append(word)
-    return shlex.join(["ort-bisect", *kept, "--metric", name, *arguments[cut:]])
+    return command_line(["ort-bisect", *kept, "--metric", name, *arguments[cut:]])
 
 
 def _unmet_rates(change: Change, samples: Sequence[Sample]) -> Iterator[Sentence]:

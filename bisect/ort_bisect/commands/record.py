@@ -1,7 +1,6 @@
 """`record`: runs a program once, in the user's own environment, and writes its sessions as a workload."""
 
 import os
-import shlex
 import shutil
 import subprocess
 import sys
@@ -17,6 +16,7 @@ from ort_builds.cache.entries import Cache
 from ort_builds.native import c_library
 from ort_common.children import child
 from ort_common.scratch import require_room, scratch_folder
+from ort_common.system.shell import command_line
 from ort_harness.errors import BadWorkload
 from ort_harness.failure import describe_exit
 from ort_harness.plan import Plan
@@ -118,7 +118,7 @@ def _run(command: Sequence[str], variables: Mapping[str, str], progress: Progres
             return
     if process.returncode:
         ending = describe_exit(process.returncode, "")
-        raise BadRequest(f"`{shlex.join(command)}` {ending}, so nothing was written. Mend that, and record it again.")
+        raise BadRequest(f"`{command_line(command)}` {ending}, so nothing was written. Mend that, and record it again.")
 
 
 def _wait(process: "subprocess.Popen[bytes]", progress: Progress) -> None:

@@ -1,13 +1,11 @@
 """Notices other work on the cores that measure."""
 
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import psutil
-
 from ort_bisect.progress import Progress
+from ort_common.system.cores import busy_seconds, own_seconds, usable_cores
 
 FIRST_LOOK_SECONDS = 0.05
 SECONDS_TO_JUDGE = 0.5
@@ -17,7 +15,7 @@ BUSY_SHARE = 0.25
 
 class OtherWork:
     def __init__(self, progress: Progress) -> None:
-        self._progress, self._cores = progress, sorted(os.sched_getaffinity(0))
+        self._progress, self._cores = progress, usable_cores()
         self._seconds = self._taken = self._busy_seconds = 0.0
         self._is_busy: bool | None = None
 
@@ -49,7 +47,4 @@ class OtherWork:
 
     def _taken_by_others(self) -> float:
         """In seconds, from an arbitrary start."""
-        every = psutil.cpu_times(percpu=True)
-        # Inside a container the cores may be numbered afresh.
-        own = [every[core] for core in self._cores] if self._cores[-1] < len(every) else every
-        return float(sum(each.user + each.nice + each.system + each.steal for each in own) - sum(os.times()[:4]))
+        return busy_seconds(self._cores) - own_seconds()

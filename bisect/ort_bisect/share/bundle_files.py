@@ -78,8 +78,8 @@ def _repro_files(plans: Sequence[Plan]) -> dict[str, str]:
 
 def _runner_files() -> dict[str, str]:
     runner = LAUNCHER.parent
-    paths = [runner / "__init__.py", *sorted(runner.glob("common/*.py")), *sorted(runner.glob("pipeline/*.py"))]
-    return {f"runner/{path.relative_to(runner)}": path.read_text(encoding="utf-8") for path in paths}
+    paths = [runner / "__init__.py", *sorted(runner.glob("common/**/*.py")), *sorted(runner.glob("pipeline/*.py"))]
+    return {f"runner/{path.relative_to(runner).as_posix()}": path.read_text(encoding="utf-8") for path in paths}
 
 
 def _builtin_models(content: Content) -> dict[str, bytes]:

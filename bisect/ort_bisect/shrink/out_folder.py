@@ -1,6 +1,5 @@
 """The folder of `--out`. Only files that an earlier `shrink` wrote, and that nobody has changed since, are replaced."""
 
-import fcntl
 import json
 import os
 import shutil
@@ -14,6 +13,8 @@ from ort_bisect.errors import BadRequest
 from ort_bisect.shrink.piece import INPUT_FOLDER, WORKLOAD_FILE
 from ort_builds.cache.entries import file_sha256
 from ort_common.scratch import scratch_folder
+from ort_common.system import IS_WINDOWS
+from ort_common.system.files import lock, open_lock_of_folder
 
 RECEIPT = ".ort-bisect-shrink.json"
 """The checksums of the files that were written."""
@@ -44,7 +45,9 @@ class OutFolder:
             try:
                 for file, kept in earlier.items():
                     shutil.move(file, kept)
-                receipt.write_text(json.dumps({str(name): file_sha256(source / name) for name in names}, indent=1))
+                receipt.write_text(
+                    json.dumps({name.as_posix(): file_sha256(source / name) for name in names}, indent=1)
+                )
                 for name in names:
                     (self.path / name).parent.mkdir(exist_ok=True)
                     shutil.move(source / name, self.path / name)
@@ -66,15 +69,17 @@ class OutFolder:
         with ExitStack() as held:
             while True:
                 self.path.mkdir(parents=True, exist_ok=True)
-                held.callback(os.close, descriptor := os.open(self.path, os.O_RDONLY))
+                held.callback(os.close, descriptor := open_lock_of_folder(self.path))
                 with suppress(OSError):  # Some network disks cannot lock a folder.
-                    fcntl.flock(descriptor, fcntl.LOCK_EX)
+                    lock(descriptor)
                 # The other may have removed the folder meanwhile.
-                if self.path.exists() and os.path.samestat(os.fstat(descriptor), self.path.stat()):
+                if IS_WINDOWS or (self.path.exists() and os.path.samestat(os.fstat(descriptor), self.path.stat())):
                     break
             try:
                 yield
             finally:
+                if IS_WINDOWS:
+                    held.close()  # Its lock is a file in the folder.
                 for folder in made:
                     with suppress(OSError):
                         folder.rmdir()
@@ -87,7 +92,7 @@ class OutFolder:
             return []
         ours = [self.path / RECEIPT]
         for file in (*self.path.glob("*"), *(self.path / INPUT_FOLDER).glob("*")):
-            checksum = checksums.get(str(file.relative_to(self.path)))
+            checksum = checksums.get(file.relative_to(self.path).as_posix())
             if checksum and file.is_file() and not file.is_symlink() and file_sha256(file) == checksum:
                 ours.append(file)
         return ours

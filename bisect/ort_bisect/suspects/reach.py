@@ -1,10 +1,10 @@
 """Whether a change can end up in the wheel, and run on this machine. A path that no rule knows is taken to."""
 
-import platform
 import re
 from functools import cache
 
 from ort_common.devices import Device
+from ort_common.system.cores import architecture
 
 _NEVER = re.compile(
     r"""
@@ -36,7 +36,7 @@ def is_for_other_hardware(words: str) -> bool:
     """Whether a path, a subject or an `#if` names other hardware than this machine's, and neither its own nor CUDA."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", words).lower()
     named = {kind for kind, pattern in _HARDWARE.items() if re.search(rf"\b({pattern})\b", spaced)}
-    return bool(named) and platform.machine() not in named and "cuda" not in spaced
+    return bool(named) and architecture() not in named and "cuda" not in spaced
 
 
 def is_ever_built(path: str) -> bool:

@@ -1,6 +1,5 @@
 """The folder of environments, wheels, clones and compiler output that commands share."""
 
-import fcntl
 import hashlib
 import json
 import os
@@ -16,6 +15,7 @@ from platformdirs import user_cache_path
 from ort_builds.cache.inventory import file_sha256 as file_sha256
 from ort_builds.cache.inventory import is_intact, take_inventory
 from ort_builds.errors import Unavailable
+from ort_common.system.files import lock
 
 COMPLETE = ".complete"
 LOCKS = "locks"
@@ -28,7 +28,7 @@ class Cache:
     @classmethod
     def default(cls) -> "Cache":
         chosen = os.environ.get("ORT_BISECT_CACHE")
-        return cls(Path(chosen).expanduser().resolve() if chosen else user_cache_path("ort-bisect"))
+        return cls(Path(chosen).expanduser().resolve() if chosen else user_cache_path("ort-bisect", appauthor=False))
 
     def entry(self, section: str, name: str) -> Path:
         """Where one cached thing lives. Hold its `lock` while making or removing it."""
@@ -78,15 +78,15 @@ class Cache:
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """Keeps `exclusive` out for as long as a command relies on entries."""
-        with self.entry(LOCKS, "in-use").open("a") as file:
-            fcntl.flock(file, fcntl.LOCK_SH)
+        with self.entry(LOCKS, "in-use").open("ab") as file:
+            lock(file.fileno(), shared=True)
             yield
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
-        with self.entry(LOCKS, "in-use").open("a") as file:
+        with self.entry(LOCKS, "in-use").open("ab") as file:
             try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                lock(file.fileno(), wait=False)
             except BlockingIOError:
                 raise Unavailable(f"another command is using {self.root}. Try again when it has ended.") from None
             yield

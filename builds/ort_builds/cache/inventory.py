@@ -6,6 +6,8 @@ import os
 from functools import cache
 from pathlib import Path
 
+from ort_common.system.files import changed_ns
+
 FILE = ".inventory"
 
 
@@ -16,7 +18,7 @@ def file_sha256(path: Path) -> str:
 
 def recent_sha256(path: Path) -> str:
     """`file_sha256`, remembered for as long as the file stays untouched."""
-    return _sha256_at(path, path.stat().st_ctime_ns)
+    return _sha256_at(path, changed_ns(path))
 
 
 @cache
@@ -31,7 +33,7 @@ def take_inventory(folder: Path) -> None:
         for path in paths
         if path.is_file()
     }
-    (folder / FILE).write_text(json.dumps(files))
+    (folder / FILE).write_text(json.dumps(files), "utf-8")
 
 
 def is_intact(folder: Path, *, thoroughly: bool = False) -> bool:

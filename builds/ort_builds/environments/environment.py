@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -26,6 +25,8 @@ from ort_builds.installing.uv import InstallFailed, install, uv
 from ort_builds.user_packages.environment import is_environment
 from ort_builds.user_packages.packages import UsersPackages
 from ort_common.children import run_child
+from ort_common.system.layout import ORT_BINARIES, SITE_PACKAGES, python_in
+from ort_common.system.shell import quoted
 
 # What the wheels have required since 1.12. Only ONNX Runtime's Python tools import these, so only users' code can.
 ORT_DEPENDENCIES = ("coloredlogs", "flatbuffers", "packaging", "protobuf", "sympy")
@@ -39,14 +40,14 @@ class Environment:
 
     @property
     def python(self) -> Path:
-        return self.root / "bin" / "python"
+        return python_in(self.root)
 
     def is_intact(self) -> bool:
         """Whether its files are as they were installed. This is quick, since it reads only those that were touched."""
         return is_intact(self.root)
 
     def binaries(self, pattern: str) -> list[Path]:
-        return sorted(self.root.glob(f"lib/python*/site-packages/onnxruntime/capi/{pattern}"))
+        return sorted(self.root.glob(f"{ORT_BINARIES}/{pattern}"))
 
 
 class Environments:
@@ -118,7 +119,7 @@ class Environments:
     def _discard_if_added_to(self, root: Path) -> None:
         """A package that an earlier workload installed there would hide the layers' own, on this candidate alone."""
         with self._catalog.cache.lock(root):
-            if len(list(root.glob("lib/python*/site-packages/*.dist-info"))) > 1:
+            if len(list(root.glob(f"{SITE_PACKAGES}/*.dist-info"))) > 1:
                 (root / COMPLETE).unlink(missing_ok=True)
 
     def _install_layers(self) -> list[Layer]:
@@ -169,7 +170,7 @@ class Environments:
 
     def _resolve(self, packages: Sequence[str]) -> Path:
         """A file of pins. Packages that the user has keep their versions if they can, and are then left out."""
-        paths = {each: Path(each) for each in packages if each.startswith("/")}
+        paths = {each: Path(each) for each in packages if Path(each).is_absolute()}
         lines = [_requirement_for(paths[each]) if each in paths else each for each in packages]
         at_hand = [f"{name}=={version}" for name, version in self._at_hand.items()]
 
@@ -208,7 +209,7 @@ def _refuse_lists(packages: Sequence[str]) -> None:
         # A package's name may end like a file's, as zc.lock's would.
         is_list = listed and (listed[1] or each.endswith(".txt") or Path(each).is_file())
         if is_list or is_environment(Path(each)):
-            path = shlex.quote(listed[1] if listed and listed[1] else each)
+            path = quoted(listed[1] if listed and listed[1] else each)
             raise BadCandidate(f"'{each}' is not one package. In its place, give --packages-from {path}")
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from ort_builds.credentials import without_credentials
 from ort_builds.errors import Unavailable
 from ort_common.children import run_child
+from ort_common.system import IS_WINDOWS
 
 # Set inside git hooks and aliases, where they would point our commands at the user's repository.
 _REPOSITORY_VARIABLES = {
@@ -32,7 +33,13 @@ _UNATTENDED = {
 _WITH_CREDENTIALS = re.compile(r"(https?://)([^/]*@)([^/]*/?)(.*)")
 _lent: dict[str, str] = {}
 """The URLs that git is to use in place of those that `lend_credentials` gave."""
-_SETTINGS = ["gc.auto=0", "maintenance.auto=false", "core.hooksPath=/dev/null", "core.fsmonitor=false"]
+_SETTINGS = [
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.longpaths=true",
+]
 
 
 class GitFailed(Exception):
@@ -72,9 +79,11 @@ def query(git_dir: Path, *arguments: str) -> str:
 
 def run_offline(folder: Path, *arguments: str, stdin: str = "") -> str:
     """Git's answer from what is on disk. It starts no other process and soon ends, so it needs no supervisor."""
-    # GitPython can add variables, and cannot remove any.
-    command = ["env", *(f"--unset={name}" for name in _REPOSITORY_VARIABLES), *_git(folder, *arguments)]
-    with _start(command, stdin=subprocess.PIPE, env=_own_variables() | {"GIT_NO_LAZY_FETCH": "1"}) as process:
+    command, env = _git(folder, *arguments), environment() | {"GIT_NO_LAZY_FETCH": "1"}
+    if not IS_WINDOWS:
+        # GitPython can add variables, and cannot remove any.
+        command = ["env", *(word for name in _REPOSITORY_VARIABLES for word in ("-u", name)), *command]
+    with _start(command, stdin=subprocess.PIPE, env=env) as process:
         output, errors = process.communicate(stdin.encode())
     return _printed(process.returncode, output, errors)
 
@@ -98,6 +107,8 @@ def _git(folder: Path, *arguments: str) -> list[str]:
 
 def _start(command: list[str], stdin: Any, stdout: Any = None, stderr: Any = None, **options: Any) -> Any:
     """`Popen` through GitPython, which always captures both outputs."""
+    if IS_WINDOWS:  # There, GitPython can neither start a process for a job object nor do without a variable.
+        return subprocess.Popen(command, stdin=stdin, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options)
     import git  # Fails on import where git is missing, and searches over releases do without it.
 
     started = git.Git().execute(command, istream=stdin, as_process=True, **options)

@@ -1,5 +1,6 @@
 """What a wheel's name and contents tell, without installing it."""
 
+import platform
 import re
 import zipfile
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from packaging.version import Version
 
 from ort_builds.errors import BadCandidate
 from ort_builds.index.build_record import read_record
+from ort_common.system import IS_LINUX
 
 PythonVersion = tuple[int, int]
 PYTHON_VERSIONS = [(3, minor) for minor in range(8, 25)]
@@ -88,6 +90,11 @@ def _tag_ranks(python: PythonVersion) -> dict[tags.Tag, int]:
     interpreter = f"cp{python[0]}{python[1]}"
     supported = [*tags.cpython_tags(python, abis=[interpreter]), *tags.compatible_tags(python, interpreter)]
     return {tag: rank for rank, tag in enumerate(dict.fromkeys(supported))}
+
+
+def local_platform() -> str:
+    """The platform tag of a wheel that was built on this machine."""
+    return f"linux_{platform.machine()}" if IS_LINUX else next(tags.platform_tags())
 
 
 def built_from(path: Path) -> str | None:

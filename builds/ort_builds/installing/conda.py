@@ -8,6 +8,7 @@ from ort_builds.cache.entries import Cache, fingerprint
 from ort_builds.errors import Unavailable
 from ort_builds.index.catalog import Catalog
 from ort_builds.installing.uv import InstallFailed, uv
+from ort_common.system.layout import python_in
 
 
 def conda_prefix(specs: Sequence[str], cache: Cache) -> Path:
@@ -32,7 +33,7 @@ def conda_prefix(specs: Sequence[str], cache: Cache) -> Path:
 def conda_python(version: str, cache: Cache) -> Path:
     """`version` is such as 3.10 or 3.10.13. Naming the ABI keeps free-threaded builds out."""
     major, minor = version.split(".")[:2]
-    return conda_prefix([f"python={version}", f"python_abi * *_cp{major}{minor}"], cache) / "bin" / "python"
+    return python_in(conda_prefix([f"python={version}", f"python_abi * *_cp{major}{minor}"], cache))
 
 
 def virtual_environment(python: Path, requirements: Sequence[str], cache: Cache) -> Path:

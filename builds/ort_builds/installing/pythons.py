@@ -13,8 +13,13 @@ from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.index.wheels import PYTHON_VERSIONS, PythonVersion
 from ort_builds.installing.conda import conda_python
 from ort_common.children import run_child
+from ort_common.system.layout import python_in
 
-_PROBE = "import ctypes, mmap, platform, sys; print(platform.python_version(), sys.abiflags, sys.executable, sep='\\n')"
+_PROBE = """
+import ctypes, mmap, os, platform, sys, sysconfig
+facts = platform.python_version(), "t" if sysconfig.get_config_var("Py_GIL_DISABLED") else "", sys.executable
+sys.stdout.buffer.write(os.fsencode("\\n".join(facts)))
+"""
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,7 @@ def find_python(version: PythonVersion, cache: Cache, exactly: str | None = None
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
     # The tool's own interpreter, and not its virtual environment's, which may go away before the cache does.
     places = [Path(sys.base_prefix), *sorted(pyenv.glob(f"versions/{name}.*"), reverse=True)]
-    for path in [*(place / "bin" / f"python{name}" for place in places), shutil.which(f"python{name}")]:
+    for path in [*(python_in(place, name) for place in places), shutil.which(f"python{name}")]:
         python = probe(path)
         if python and f"{python.full_version}.".startswith(f"{wanted}."):
             return python

@@ -14,6 +14,7 @@ from ort_builds.credentials import without_credentials
 from ort_builds.errors import Unavailable
 from ort_builds.index.catalog import Catalog
 from ort_common.children import run_child
+from ort_common.system.layout import SITE_PACKAGES
 
 
 class InstallFailed(Exception):
@@ -32,7 +33,7 @@ def uv(catalog: Catalog, *arguments: object, use_index: bool = False) -> str:
         command += [f"--find-links={folder.as_uri()}" for folder in catalog.folders]
     if catalog.offline or not use_index:
         command.append("--offline")
-    done = run_child(command, env=env, errors="replace")
+    done = run_child(command, env=env, encoding="utf-8", errors="replace")
     if done.returncode:
         said = " ".join(re.sub(r"(?m)^(?:Using |warning: ).*|[^\w\s!-~]", "", without_credentials(done.stderr)).split())
         # uv gives the root cause last, after paths that may be long.
@@ -68,7 +69,7 @@ def _store(catalog: Catalog) -> Path:
 def _damaged_files(folder: Path) -> dict[Path, str]:
     """Those that are not as any wheel recorded them, with their package. Some packages overwrite each other."""
     claims: defaultdict[Path, dict[str, str]] = defaultdict(dict)
-    for record in [*folder.glob("*.dist-info"), *folder.glob("lib/python*/site-packages/*.dist-info")]:
+    for record in [*folder.glob("*.dist-info"), *folder.glob(f"{SITE_PACKAGES}/*.dist-info")]:
         for name, digest, *_ in filter(None, csv.reader((record / "RECORD").read_text("utf-8").splitlines())):
             if digest.startswith("sha256=") and not name.endswith(".pyc"):
                 claims[record.parent / name][digest.removeprefix("sha256=")] = record.name.partition("-")[0]

@@ -1,7 +1,6 @@
 """The command line for one commit's `build.py`, which rejects flags that it does not know."""
 
 import argparse
-import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,6 +11,7 @@ import psutil
 from ort_builds.source.recipe import Recipe
 from ort_builds.source.tools.cuda import cuda_defines, cuda_flags
 from ort_common.devices import Device
+from ort_common.system.cores import usable_cores
 
 
 def known_flags(help_text: str) -> set[str]:
@@ -68,4 +68,4 @@ def affordable_jobs(device: Device) -> int:
     memory = psutil.virtual_memory().available
     with suppress(OSError, ValueError):
         memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return max(1, min(len(os.sched_getaffinity(0)), memory // device.build.job_bytes))
+    return max(1, min(len(usable_cores()), memory // device.build.job_bytes))

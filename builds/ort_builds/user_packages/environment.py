@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 from ort_builds.errors import BadCandidate
 from ort_builds.installing.pythons import Python, probe
 from ort_common.children import run_child
+from ort_common.system.layout import python_in
 
 _DESCRIBE = """
 import sys
@@ -66,12 +67,12 @@ class UsersEnvironment:
 def is_environment(path: Path) -> bool:
     """A virtual or conda environment, or an interpreter."""
     if path.is_dir():
-        return (path / "pyvenv.cfg").exists() or (path / "bin" / "python").exists()
+        return (path / "pyvenv.cfg").exists() or python_in(path).exists()
     return path.name.startswith("python") and path.suffix != ".txt" and os.access(path, os.X_OK)
 
 
 def environment_at(path: Path) -> UsersEnvironment:
-    interpreter = path / "bin" / "python" if path.is_dir() else path
+    interpreter = python_in(path) if path.is_dir() else path
     if found := _describe(interpreter):
         return found
     raise BadCandidate(

@@ -1,7 +1,6 @@
 """The ONNX Runtime in an environment of the user's: an official release, or else a build that is packed as a wheel."""
 
 import csv
-import platform
 import re
 import zipfile
 import zlib
@@ -14,9 +13,10 @@ from packaging.version import Version
 
 from ort_builds.cache.entries import Cache, fingerprint
 from ort_builds.errors import BadCandidate
-from ort_builds.index.wheels import PythonVersion, Wheel
+from ort_builds.index.wheels import PythonVersion, Wheel, local_platform
 from ort_builds.user_packages.environment import UsersEnvironment
 from ort_common.devices import CPU, DEVICES, Device
+from ort_common.system.layout import library_name
 
 LOCAL_VERSION = "installed"
 
@@ -62,7 +62,7 @@ class InstalledOrt:
         files = sorted(path for path in self.folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
         version = f"{self.version}{'.' if self.version.local else '+'}{LOCAL_VERSION}"
         stem, abi = f"{self.package.replace('-', '_')}-{version}", f"cp{self.python[0]}{self.python[1]}"
-        tag = f"{abi}-{abi}-linux_{platform.machine()}"
+        tag = f"{abi}-{abi}-{local_platform()}"
         about = {
             "METADATA": f"Metadata-Version: 2.1\nName: {self.package}\nVersion: {version}\n",
             "WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n",
@@ -87,7 +87,7 @@ def is_installed_copy(name: str) -> bool:
 
 
 def _has_library(folder: Path, device: Device) -> bool:
-    return (folder / "capi" / f"lib{device.target}.so").exists()
+    return (folder / "capi" / library_name(device.target)).exists()
 
 
 def _files_in(distribution: Distribution, folder: Path) -> dict[Path, int]:

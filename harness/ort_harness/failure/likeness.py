@@ -1,7 +1,6 @@
 """Tells whether two processes failed in the same way, so that a search can follow one failure across releases."""
 
 import re
-import signal
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
@@ -13,6 +12,7 @@ from ort_common.sentences import (
     public,
     say,
 )
+from ort_common.system.processes import ABORTS, crash_of, without_shell
 from ort_harness.failure.messages import errors_in
 
 LEAST_LIKENESS = 0.85
@@ -27,7 +27,7 @@ _INCIDENTAL = re.compile(
     | Exception\ during\ initialization: | Non-zero\ status\ code\ returned\ while\ running | Status\ Message:
     | \ Name:'.*?'(?=\ Status) | \[with\ [^\]]*\] | \x1b\[[\d;]*m
     | \S+\.(?:cc|cpp|cu|h):\d+\ (?:[^()]*?::[^()\s]*\((?:[^()]|\([^()]*\))*\)(?:::<lambda.*?>)*(?:\ const)?|\w+)
-    | (?<![\w.])/\S+ | \b0x[0-9a-f]+ | \b(?=[a-z]*\d)[0-9a-f]{7,}\b | (?<![A-Za-z\d])\d+
+    | (?<![\w.])/\S+ | \b[A-Za-z]:[\\/]\S+ | \b0x[0-9a-f]+ | \b(?=[a-z]*\d)[0-9a-f]{7,}\b | (?<![A-Za-z\d])\d+
     """,
     re.VERBOSE,
 )
@@ -38,7 +38,7 @@ class Failure:
     """How a process failed, without the details that change from one release or process to the next."""
 
     kind: str
-    """`raised`, `hang`, a signal's name, or `exit` and a status."""
+    """`raised`, `hang`, the name of a signal or of a Windows exception, or `exit` and a status."""
     message: str = ""
     """Its words, without paths, numbers, addresses, node names and C++ signatures."""
     operator: str = ""
@@ -56,13 +56,11 @@ class Failure:
     @classmethod
     def of_exit(cls, status: int, stderr: str, stdout: str = "") -> "Failure":
         """The failure of a process that ended with this status."""
-        if status > 128 and status - 128 in set(signal.Signals):
-            status = 128 - status  # A shell adds 128 to the signal that killed its child.
-        if status >= 0:
-            kind, errors = f"exit {status}", errors_in(stderr, stdout)
+        if crash := crash_of(without_shell(status)):
+            # Only an abort prints its reason. What precedes any other crash is unrelated output.
+            kind, errors = crash[0], errors_in(stderr) if crash[0] in ABORTS else []
         else:
-            # Only an abort prints its reason. What precedes any other signal is unrelated output.
-            kind, errors = signal_name(-status), errors_in(stderr) if status == -signal.SIGABRT else []
+            kind, errors = f"exit {status}", errors_in(stderr, stdout)
         first, *others = (cls.saying(kind, text) for text in errors[:_MOST_ERRORS] or [""])
         return replace(first, others=tuple(others))
 
@@ -81,19 +79,14 @@ class Failure:
 
 
 def describe_exit(status: int, stderr: str, stdout: str = "") -> Sentence:
-    if status < 0:
-        name, meaning = public(signal_name(-status)), public(signal.strsignal(-status))
-        ended = say("died of {signal} ({meaning})", signal=name, meaning=meaning)
+    if crash := crash_of(status):
+        ended = say("died of {signal} ({meaning})", signal=public(crash[0]), meaning=public(crash[1]))
     else:
         ended = say("exited with status {status}", status=status)
-    errors = errors_in(stderr, stdout if status >= 0 else "")
+    errors = errors_in(stderr, "" if crash else stdout)
     more = say("and {count} more", count=len(errors) - _SHOWN_ERRORS) if len(errors) > _SHOWN_ERRORS else NOTHING
     return joined([ended, joined([*map(shortened, errors[:_SHOWN_ERRORS]), more], "; ")], ": ")
 
 
 def shortened(error: str) -> Sentence:
     return private(error if len(error) <= 700 else f"{error[:200]} … {error[-500:]}")
-
-
-def signal_name(number: int) -> str:
-    return signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"

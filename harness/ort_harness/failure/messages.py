@@ -14,7 +14,7 @@ _WORKER_DIED = re.compile(r"^(Process \S+|Exception in thread .*|Exception in in
 _PYTEST_HEADING = re.compile(r"^_+ (\S.*?) _+$", re.MULTILINE)
 _PYTEST_SUMMARY = re.compile(r"^(?:FAILED|ERROR) (\S+\.py\b.*)$", re.MULTILINE)
 _UNITTEST_HEADING = re.compile(r"^={70}\n(?:ERROR|FAIL): (\S+).*$", re.MULTILINE)
-_WARNING = re.compile(r"\[[WE]:onnxruntime:[^\]]*\] (.+)|/onnxruntime/\S+\.py:\d+: (\w*Warning: .+)")
+_WARNING = re.compile(r"\[[WE]:onnxruntime:[^\]]*\] (.+)|[/\\]onnxruntime[/\\]\S+\.py:\d+: (\w*Warning: .+)")
 
 
 def errors_in(stderr: str, stdout: str = "") -> list[str]:

@@ -8,6 +8,8 @@ import numpy as np
 import psutil
 
 from ort_common.devices import BY_PROVIDER
+from ort_common.system.files import changed_ns
+from ort_common.system.processes import written_files
 from ort_harness.program.stages import ProgramStage
 
 
@@ -31,8 +33,7 @@ class Holdings:
 
     def _holds_a_file_or_port(self, process: psutil.Process) -> bool:
         try:
-            written = (Path(file.path) for file in process.open_files() if file.mode != "r")
-            is_writing = any(not path.is_relative_to(self._own_folder) for path in written)
+            is_writing = any(not path.is_relative_to(self._own_folder) for path in written_files(process))
             return is_writing or any(not connection.raddr for connection in process.net_connections("inet"))
         except psutil.AccessDenied:
             return True
@@ -46,7 +47,7 @@ def calls_can_take_turns(stages: Collection[ProgramStage], started_ns: int) -> b
     if any(session.saves_to for session in sessions):
         return False
     files = [stage.model for stage in stages if stage.model]
-    if any(file.exists() and file.stat().st_ctime_ns >= started_ns for file in files):
+    if any(file.exists() and changed_ns(file) >= started_ns for file in files):
         return False
     # A GPU takes longer than a turn to get back to its steady state.
     return not any(BY_PROVIDER[name].is_gpu for each in sessions for name in each.got if name in BY_PROVIDER)

@@ -1,22 +1,19 @@
 """Describes this machine in words that are safe to share."""
 
 import hashlib
-import os
 import platform
-import re
-from pathlib import Path
 
 import psutil
 
+from ort_common.system import cores
 from ort_harness.process import gpu
 
 
 def describe_machine() -> dict[str, str]:
-    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     details = {
-        "os": f"{platform.system()} {platform.release().partition('-')[0]}, {' '.join(platform.libc_ver())}",
-        "cpu": model[1] if model else platform.machine(),
-        "cores": str(len(os.sched_getaffinity(0))),
+        "os": cores.system_version(),
+        "cpu": cores.processor_name(),
+        "cores": str(len(cores.usable_cores())),
         "memory": f"{psutil.virtual_memory().total / 2**30:.0f} GiB",
         **gpu.describe(),
     }

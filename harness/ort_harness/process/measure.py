@@ -1,6 +1,5 @@
 """Runs a plan once, in a fresh process of a candidate's environment."""
 
-import errno
 import json
 import os
 import platform
@@ -15,8 +14,10 @@ from typing import Any
 from packaging.version import Version
 
 from ort_common.devices import DEVICES, Device
-from ort_common.scratch import require_room
+from ort_common.scratch import DISK_IS_FULL, require_room
 from ort_common.sentences import named, private, say
+from ort_common.system import IS_WINDOWS
+from ort_common.system.layout import LIBRARY_PATH
 from ort_common.timed_calls import TimedCalls
 from ort_harness.effort import Effort
 from ort_harness.errors import ProcessFailed
@@ -39,7 +40,7 @@ from ort_harness.program import watching as program
 from ort_harness.program.libraries import check_libraries, has_loaded_onnx, require_intact, require_library, require_ort
 from ort_harness.program.settings import without_incidental
 from ort_harness.program.stages import ProgramStage
-from ort_harness.runner.command import loader_variables
+from ort_harness.runner.common.loaded import loader_variables
 from ort_harness.runner.pipeline.steady_state import SLEEPS
 
 LAUNCHER = Path(__file__).parent.parent / "runner" / "launch.py"
@@ -140,7 +141,7 @@ def measure(
                 seat=seat,
                 without_waits=effort.without_waits,
             )
-        (folder / "job.json").write_text(json.dumps(job))
+        (folder / "job.json").write_text(json.dumps(job), "utf-8")
         command = [*wrapper, *_launch(runtime, folder)]
         if _may_load_another_ort(plan) and not wrapper:
             env |= loader_variables(folder)
@@ -231,7 +232,7 @@ def run_job(module: str, plan: Plan, runtime: Runtime, limits: Limits, **more: o
     """What `run` of that module of the runner returns. It has one heartbeat for each stage."""
     with tempfile.TemporaryDirectory(prefix="ort-bisect-") as scratch:
         folder, stages = Path(scratch), [stage.name for stage in plan.stages]
-        (folder / "job.json").write_text(json.dumps({"module": module, "plan": plan.as_json(), **more}))
+        (folder / "job.json").write_text(json.dumps({"module": module, "plan": plan.as_json(), **more}), "utf-8")
         try:
             finished = run_watched(
                 _launch(runtime, folder), _variables(plan, runtime), plan.folder, folder, stages, limits
@@ -269,7 +270,7 @@ def _result(folder: Path, finished: Finished) -> dict[str, Any]:
 
 def _refuse_full_disk(error: str) -> None:
     """The disk may be another than ours, or have room again now that the process has removed its files."""
-    for number in (errno.ENOSPC, errno.EDQUOT):
+    for number in DISK_IS_FULL:
         if os.strerror(number) in error:
             raise OSError(
                 number, f"A disk filled up under the workload, which says nothing of the candidate: {shortened(error)}"
@@ -320,10 +321,13 @@ def _variables(plan: Plan, runtime: Runtime) -> dict[str, str]:
     if not plan.runs_user_code:
         # Nothing multiplies matrices with numpy, whose threads would spin for a tenth of a second after its import.
         env["OPENBLAS_NUM_THREADS"] = "1"
+    if IS_WINDOWS:
+        # At a console, Python can print any character. Into a pipe, it would raise on most.
+        env["PYTHONIOENCODING"] = "utf-8"
     env |= {"PYTHONHASHSEED": "0", **runtime.variables, **plan.env}
     env |= {"ORT_DISABLE_TELEMETRY": "1", "VIRTUAL_ENV": str(runtime.root)}
     _prepend(env, "PATH", [runtime.python.parent])
-    _prepend(env, "LD_LIBRARY_PATH", runtime.library_folders)
+    _prepend(env, LIBRARY_PATH, runtime.library_folders)
     if runtime.library:
         env |= runtime.library_variables or {"ORT_DYLIB_PATH": str(runtime.library)}
     libc, version = platform.libc_ver()
@@ -335,4 +339,4 @@ def _variables(plan: Plan, runtime: Runtime) -> dict[str, str]:
 
 def _prepend(env: dict[str, str], name: str, entries: Sequence[object]) -> None:
     if entries:
-        env[name] = ":".join(filter(None, [*map(str, entries), env.get(name)]))
+        env[name] = os.pathsep.join(filter(None, [*map(str, entries), env.get(name)]))

@@ -1,14 +1,9 @@
 """Gives each process of a program the same input, although a pipe can be read only once."""
 
-import ctypes
-import fcntl
 import os
-import select
-import socket
 import stat
 import sys
 import tempfile
-import termios
 import threading
 import time
 from collections.abc import Iterator
@@ -16,6 +11,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL
+from typing import IO
+
+from ort_common.system import IS_LINUX, IS_WINDOWS, pipes
 
 CHUNK_BYTES = 2**16
 POLL_SECONDS = 0.01
@@ -42,19 +40,24 @@ class Feed:
 
 
 class PipedInput:
-    """A file, pipe or socket. Nothing is taken from it until a process reads, and what is taken is kept on disk."""
+    """A file, pipe or socket. What is taken from it is kept on disk.
+
+    On Linux, nothing is taken until a process reads: what waits there may be the rest of the caller's script.
+    """
 
     def __init__(self, source: int) -> None:
         self._source, self._closing = source, ExitStack()
-        self._kept: int | None = None
+        self._kept: IO[bytes] | None = None
+        self._seeking = threading.Lock()
         self._kept_bytes, self._has_ended = 0, False
 
     @classmethod
     def of_this_process(cls) -> "PipedInput | None":
         """None for a terminal, and for an input that is closed or cannot be read, as under `nohup`."""
-        if not sys.__stdin__ or os.isatty(0) or fcntl.fcntl(0, fcntl.F_GETFL) & os.O_ACCMODE == os.O_WRONLY:
+        if not sys.__stdin__ or os.isatty(0) or not pipes.is_readable(0):
             return None
-        return None if os.path.samestat(os.fstat(0), Path(os.devnull).stat()) else cls(0)
+        # Windows takes NUL for a terminal.
+        return None if not IS_WINDOWS and os.path.samestat(os.fstat(0), Path(os.devnull).stat()) else cls(0)
 
     @property
     def is_partly_read(self) -> bool:
@@ -73,7 +76,7 @@ class PipedInput:
             finally:
                 os.close(file)
             return
-        reader, writer = os.pipe()
+        reader, writer = pipes.pipe_that_never_blocks_its_writer()
         feed, done = Feed(reader), threading.Event()
         feeder = threading.Thread(target=self._feed, args=(feed, writer, done), daemon=True)
         feeder.start()
@@ -88,7 +91,7 @@ class PipedInput:
 
     def _reopened_file(self) -> int | None:
         """A descriptor with a position of its own, if the source is a file that this user may open."""
-        if not stat.S_ISREG(os.fstat(self._source).st_mode):
+        if not (IS_LINUX and stat.S_ISREG(os.fstat(self._source).st_mode)):
             return None
         try:
             file = os.open(f"/proc/self/fd/{self._source}", os.O_RDONLY)
@@ -98,17 +101,15 @@ class PipedInput:
         return file
 
     def _feed(self, feed: Feed, writer: int, done: threading.Event) -> None:
-        os.set_blocking(writer, False)
         sent = 0
         try:
             while not done.is_set():
-                if self._kept is not None and sent < self._kept_bytes:
-                    if _is_ready(writer, select.POLLOUT):
-                        sent += os.write(writer, os.pread(self._kept, CHUNK_BYTES, sent))
+                if sent < self._kept_bytes:
+                    sent += pipes.write_some(writer, self._kept_from(sent), POLL_SECONDS)
                     continue
                 if self._has_ended or not self._wait_for_source(feed, done):
                     return
-                if not sent and (preview := _peek(self._source)):
+                if not sent and (preview := pipes.peek(self._source)):
                     sent = os.write(writer, preview)
                     if not _is_read_from(feed.descriptor, sent, done):
                         return
@@ -121,7 +122,7 @@ class PipedInput:
 
     def _wait_for_source(self, feed: Feed, done: threading.Event) -> bool:
         """Whether more came, or the end, before the process was done."""
-        while not done.is_set() and not _is_ready(self._source, select.POLLIN):
+        while not done.is_set() and not pipes.has_input(self._source, POLL_SECONDS):
             feed.is_dry = True
         feed.is_dry, feed.fed_at = False, time.monotonic()
         return not done.is_set()
@@ -129,40 +130,24 @@ class PipedInput:
     def _take(self) -> None:
         chunk = os.read(self._source, CHUNK_BYTES)
         self._has_ended = not chunk
-        if self._kept is None:
-            self._kept = self._closing.enter_context(tempfile.TemporaryFile()).fileno()  # noqa: SIM115
-        while chunk:
-            written = os.write(self._kept, chunk)
-            self._kept_bytes, chunk = self._kept_bytes + written, chunk[written:]
+        self._kept = self._kept or self._closing.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        with self._seeking:
+            self._kept.seek(self._kept_bytes)
+            self._kept_bytes += self._kept.write(chunk)
+            self._kept.flush()
 
-
-def _is_ready(descriptor: int, event: int) -> bool:
-    watch = select.poll()
-    watch.register(descriptor, event)
-    return bool(watch.poll(1000 * POLL_SECONDS))
-
-
-def _peek(source: int) -> bytes:
-    """The start of what waits in a pipe or socket, which stays there: it may be the rest of the caller's script."""
-    if stat.S_ISSOCK(os.fstat(source).st_mode):
-        with socket.socket(fileno=os.dup(source)) as connection:
-            return connection.recv(select.PIPE_BUF, socket.MSG_PEEK)
-    reader, writer = os.pipe()
-    with os.fdopen(reader, "rb") as copy:
-        ctypes.pythonapi.tee(source, writer, ctypes.c_size_t(select.PIPE_BUF), os.SPLICE_F_NONBLOCK)
-        os.close(writer)
-        return copy.read()
+    def _kept_from(self, place: int) -> bytes:
+        assert self._kept
+        with self._seeking:
+            self._kept.seek(place)
+            return self._kept.read(CHUNK_BYTES)
 
 
 def _is_read_from(pipe: int, written: int, done: threading.Event) -> bool:
     """Waits until the process reads or ends."""
-    while _unread_bytes(pipe) == written and not done.wait(POLL_SECONDS):
+    while pipes.unread_bytes(pipe) == written and not done.wait(POLL_SECONDS):
         pass
-    return _unread_bytes(pipe) < written
-
-
-def _unread_bytes(pipe: int) -> int:
-    return int.from_bytes(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)), sys.byteorder)
+    return pipes.unread_bytes(pipe) < written
 
 
 def _is_reading(task: Path, pipe: os.stat_result) -> bool:

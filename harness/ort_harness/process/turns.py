@@ -5,9 +5,7 @@ it waits it is stopped, since ONNX Runtime's threads would go on spinning. One t
 pid, and all of those end side by side.
 """
 
-import os
 import select
-import signal
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -19,7 +17,10 @@ from typing import TypeVar
 
 import psutil
 
-from ort_harness.runner.common.turns import ANSWERS, ASKS, PID_BYTES
+from ort_common.system.cores import usable_cores
+from ort_common.system.processes import LONGEST_WAIT_SECONDS, pause, resume
+from ort_harness.process.turn_pipes import TurnPipes
+from ort_harness.runner.common.turns import PID_BYTES
 
 Yielded = TypeVar("Yielded")
 
@@ -30,45 +31,45 @@ class Seat:
     def __init__(self, folder: Path, closing: ExitStack, *, is_alone: bool) -> None:
         self.folder, self.is_alone = folder, is_alone
         self.pauses: list[tuple[int, int]] = []
-        """When it was stopped and let go, on the clock of `time.monotonic_ns`."""
+        """When it was stopped and let go, on the clock of `time.perf_counter_ns`."""
         self.has_ended = self.is_done = self.is_cancelled = False
         self.on_wait: Callable[[psutil.Process], None] = lambda process: None
         """Called with the process when its turn has just ended."""
         self._process: psutil.Process | None = None
         self._paused_ns, self._paused_at, self._clock = 0, 0, threading.Lock()
         folder.mkdir()
-        self._asks, self._answers = (_new_pipe(folder / name, closing) for name in (ASKS, ANSWERS))
+        self._pipes = TurnPipes(folder, closing)
 
     def fileno(self) -> int:
         """Readable once its turn is over."""
-        return self._asks
+        return self._pipes.fileno()
 
     def clock(self) -> float:
         """Seconds, which stand still while it waits."""
         with self._clock:
-            return ((self._paused_at or time.monotonic_ns()) - self._paused_ns) / 1e9
+            return ((self._paused_at or time.perf_counter_ns()) - self._paused_ns) / 1e9
 
     def note_end(self) -> None:
-        os.write(self._asks, bytes(PID_BYTES))
+        self._pipes.ask(bytes(PID_BYTES))
 
     def begin_turn(self) -> None:
-        os.write(self._answers, b"\1")
+        self._pipes.answer()
         with self._clock:
-            self.pauses.append((self._paused_at, time.monotonic_ns()))
+            self.pauses.append((self._paused_at, time.perf_counter_ns()))
             self._paused_ns, self._paused_at = self._paused_ns + self.pauses[-1][1] - self._paused_at, 0
         if self._process and not self.is_alone:
-            with suppress(OSError):
-                os.kill(self._process.pid, signal.SIGCONT)
+            with suppress(psutil.Error, OSError):
+                resume(self._process)
 
     def await_turns_end(self) -> None:
-        pid = int.from_bytes(os.read(self._asks, PID_BYTES), "little", signed=True)
+        pid = int.from_bytes(self._pipes.read(), "little", signed=True)
         self.has_ended, self.is_done = pid == 0, pid <= 0
         if self.has_ended:
             return
         with suppress(psutil.Error, OSError):
             self._stop(abs(pid))
         with self._clock:
-            self._paused_at = time.monotonic_ns()
+            self._paused_at = time.perf_counter_ns()
         if self._process:
             self.on_wait(self._process)
 
@@ -81,12 +82,7 @@ class Seat:
                 return
             self._process = process
         if not self.is_alone:
-            os.kill(pid, signal.SIGSTOP)
-
-
-def _new_pipe(path: Path, closing: ExitStack) -> int:
-    os.mkfifo(path)
-    return closing.enter_context(path.open("r+b", buffering=0)).fileno()
+            pause(self._process)
 
 
 def in_turns(jobs: Sequence[Callable[[Seat], Yielded]]) -> list[Future[Yielded]]:
@@ -117,12 +113,12 @@ def _start_all(
     futures: list[Future[Yielded]] = []
     starting: list[Seat] = []
     while starting or len(futures) < len(jobs):
-        if len(futures) < len(jobs) and len(starting) < len(os.sched_getaffinity(0)):
+        if len(futures) < len(jobs) and len(starting) < len(usable_cores()):
             seat = seats[len(futures)]
             futures.append(threads.submit(_run, jobs[len(futures)], seat))
             starting.append(seat)
             continue
-        for seat in select.select(starting, [], [])[0]:
+        for seat in select.select(starting, [], [], LONGEST_WAIT_SECONDS)[0]:
             seat.await_turns_end()
             starting.remove(seat)
     return futures

@@ -16,12 +16,14 @@ import psutil
 
 from ort_common.children import SUPERVISOR, child
 from ort_common.sentences import NOTHING, named, public, say
+from ort_common.system import IS_LINUX
+from ort_common.system.processes import is_runnable, printed_text, threads_of
 from ort_harness.errors import NO_STAGE, BadWorkload, OutOfTime, ProcessHung, StillComputing
 from ort_harness.failure import Failure, shortened
 from ort_harness.failure.messages import has_lost_a_worker, last_exception
 from ort_harness.process.piped_input import Feed
 from ort_harness.process.turns import Seat
-from ort_harness.program.servers import ADVICE, ServerWatch
+from ort_harness.program.servers import ADVICE, BUSY_SHARE, ServerWatch
 from ort_harness.runner.command import SUPERVISOR_VARIABLE
 from ort_harness.runner.pipeline import heartbeat
 
@@ -30,10 +32,11 @@ WATCH_EVERY_SECONDS = 0.25
 NOTABLE_SILENCE_SECONDS = 2
 INPUT_WAIT_SECONDS = 120
 BUSY_LOOKS, SECONDS_BETWEEN_LOOKS = 8, 0.03
+SECONDS_TO_SEE_WORK = 1
 BEATS_WHILE_LOADING, BEATS_AFTER_ONE_ITEM = 1, 4
 CANNOT_START = 127
 OWN_GENERATIONS = 2
-"""The supervisor and the runner."""
+"""The supervisor and the runner. On Windows, the environment's launcher and the runner."""
 
 
 @dataclass(frozen=True)
@@ -115,7 +118,7 @@ def run_watched(
             if limits.is_out_of_time:
                 raise OutOfTime
             last_input = max(last_input, feed.fed_at)
-            if feed.is_dry and feed.is_awaited_by(_threads(process.pid)):
+            if feed.is_dry and feed.is_awaited_by(threads_of(_family(process.pid))):
                 _wait_for_input(time.monotonic() - last_input, limits)
                 last_change, feed.may_have_waited = now, True
                 continue
@@ -184,18 +187,16 @@ class _Stall:
 
 
 def _is_computing(pid: int, exit_watch: threading.Thread) -> bool:
-    """Whether it mostly has a thread that runs or waits for a core. On a busy machine, its CPU time would not tell."""
+    """Whether it mostly has a thread that runs or waits for a core. On a busy machine, its CPU time tells less."""
+    if not IS_LINUX:
+        before = _cpu_seconds(pid)
+        exit_watch.join(SECONDS_TO_SEE_WORK)
+        return _cpu_seconds(pid) - before > BUSY_SHARE * SECONDS_TO_SEE_WORK
     busy = 0
     for _ in range(BUSY_LOOKS):
         exit_watch.join(SECONDS_BETWEEN_LOOKS)
-        busy += any(map(_is_runnable, _threads(pid)))
+        busy += any(map(is_runnable, threads_of(_family(pid))))
     return busy >= BUSY_LOOKS / 2
-
-
-def _is_runnable(thread: Path) -> bool:
-    with suppress(OSError):
-        return (thread / "stat").read_bytes().rpartition(b") ")[2].startswith(b"R")
-    return False
 
 
 def _cpu_seconds(pid: int) -> float:
@@ -211,15 +212,6 @@ def _family(pid: int) -> list[psutil.Process]:
     with suppress(psutil.Error):
         return psutil.Process(pid).children(recursive=True)
     return []
-
-
-def _threads(pid: int) -> list[Path]:
-    """Those of the process's descendants, as folders of /proc."""
-    threads: list[Path] = []
-    for each in _family(pid):
-        with suppress(OSError):
-            threads += Path(f"/proc/{each.pid}/task").iterdir()
-    return threads
 
 
 def _wait_for_input(seconds: float, limits: Limits) -> None:
@@ -266,4 +258,4 @@ class _Tail:
         return self.so_far()
 
     def so_far(self) -> str:
-        return self._kept.decode(errors="replace")
+        return printed_text(bytes(self._kept))

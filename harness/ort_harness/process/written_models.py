@@ -13,6 +13,7 @@ from pathlib import Path
 
 import msgspec
 
+from ort_common.system.files import changed_ns
 from ort_harness.errors import BadWorkload
 from ort_harness.program.session_reports import ReportedSession
 from ort_harness.program.stages import ProgramStage
@@ -38,7 +39,7 @@ class Writer(msgspec.Struct):
 
     def wrote(self, model: Path) -> bool:
         """The file may have been moved or edited on its way. One that was only downloaded does not count."""
-        if not self.started_ns <= model.stat().st_ctime_ns <= self.ended_ns:
+        if not self.started_ns <= changed_ns(model) <= self.ended_ns:
             return False
         if str(model) in self.saved:
             return True

@@ -4,9 +4,11 @@ import re
 from pathlib import Path
 
 from ort_common.sentences import private, say
+from ort_common.system import IS_LINUX
+from ort_common.system.layout import ORT_BINARIES, SITE_PACKAGES
 from ort_harness.errors import EnvironmentChanged, LibraryMissing, WrongLibrary
 
-ORT_BINARY = r"(?:libonnxruntime\.so[.\d]*|onnxruntime_pybind11_state[^/\n]*\.so)"
+ORT_BINARY = r"(?:libonnxruntime\.so[.\d]*|onnxruntime_pybind11_state[^/\n]*\.(?:so|pyd))"
 
 
 def require_intact(is_intact: bool) -> None:
@@ -32,12 +34,12 @@ def has_loaded_onnx(folder: Path) -> bool:
 
 
 def _log(folder: Path) -> str:
-    return "".join(file.read_text(errors="replace") for file in folder.glob("loader.*"))
+    return "".join(file.read_text("utf-8", errors="replace") for file in folder.glob("loader.*"))
 
 
 def check_libraries(folder: Path, environment: Path, library: Path | None) -> bool:
     """Whether the program loaded the candidate's ONNX Runtime. Raises if it loaded another."""
-    log, packages = _log(folder), list(environment.resolve().glob("lib/python*/site-packages/onnxruntime"))
+    log, packages = _log(folder), list(environment.resolve().glob(f"{SITE_PACKAGES}/onnxruntime"))
     own_library = library.resolve() if library else None
     loaded = {Path(path).resolve() for path in re.findall(rf"calling init: (.*{ORT_BINARY})$", log, re.MULTILINE)}
     # A versioned name leads to the shim, which then loads the real library.
@@ -56,7 +58,14 @@ def check_libraries(folder: Path, environment: Path, library: Path | None) -> bo
 
 def require_ort(loaded: bool, environment: Path) -> None:
     """A program that ended well without the candidate's binaries has said nothing about them."""
-    if not loaded and any(environment.glob("lib/python*/site-packages/onnxruntime/capi/*.so*")):
+    if not loaded and any(re.fullmatch(ORT_BINARY, file.name) for file in environment.glob(f"{ORT_BINARIES}/*")):
+        if not IS_LINUX:
+            raise WrongLibrary(
+                say(
+                    "the command never imported the candidate's ONNX Runtime, so it cannot show a change. Start it "
+                    "with a plain `python`. Programs in other languages can be measured only on Linux"
+                )
+            )
         raise WrongLibrary(
             say(
                 "the command never loaded the candidate's ONNX Runtime, so it cannot show a change. Start it with a "

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import psutil
 
+from ort_common.system import IS_WINDOWS
+from ort_common.system.layout import SCRIPTS
+from ort_common.system.processes import waiting_in
 from ort_harness.errors import BadWorkload
 
 IDLE_SECONDS = 3
@@ -13,7 +16,7 @@ SLEEPING_SECONDS = 8
 """Its main thread may only be giving a server thread time to start."""
 LOOK_EVERY_SECONDS = 0.5
 BUSY_SHARE = 0.05
-LAUNCHERS = ("sh", "dash", "bash", "uv", "make", "timeout")
+LAUNCHERS = ("sh", "dash", "bash", "uv", "make", "timeout", "zsh", "cmd.exe", "powershell.exe", "pwsh.exe", "uv.exe")
 ADVICE = (
     "give a script that starts the server, sends it a fixed load and stops it, as examples/serve_and_load.sh does "
     "(docs/programs.md shows it)"
@@ -50,7 +53,7 @@ class ServerWatch:
             if not ports or any(c.status == psutil.CONN_ESTABLISHED for p in family for c in p.net_connections("tcp")):
                 return None
             self._idle_since = idle_since
-            if now - idle_since > (SLEEPING_SECONDS if "nanosleep" in _waiting_in(foreground) else IDLE_SECONDS):
+            if now - idle_since > (SLEEPING_SECONDS if "nanosleep" in waiting_in(foreground) else IDLE_SECONDS):
                 return min(ports)
         return None
 
@@ -63,9 +66,13 @@ def _foreground(process: psutil.Process, generations: int) -> psutil.Process:
 
 
 def _only_waits(process: psutil.Process) -> bool:
-    return _waiting_in(process) in ("do_wait", "kernel_wait4", "sigsuspend") or process.name() in LAUNCHERS
+    return (
+        waiting_in(process) in ("do_wait", "kernel_wait4", "sigsuspend")
+        or process.name() in LAUNCHERS
+        or _is_windows_launcher(process)
+    )
 
 
-def _waiting_in(process: psutil.Process) -> str:
-    """The kernel's function, or `0` where it does not say."""
-    return Path(f"/proc/{process.pid}/wchan").read_text()
+def _is_windows_launcher(process: psutil.Process) -> bool:
+    """Each program in an environment's `Scripts` only starts the real Python."""
+    return IS_WINDOWS and Path(process.exe()).parent.name == SCRIPTS

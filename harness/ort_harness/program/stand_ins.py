@@ -7,11 +7,13 @@ model in memory is `SIZE-CRC32` in the folder itself. A process that keeps outpu
 
 from pathlib import Path
 
+from ort_harness.runner.common.stand_ins import place_of
+
 VARIABLE = "ORT_BISECT_STAND_INS"
 
 
 def place_for(model: str, folder: Path) -> Path:
-    return folder / Path(model).resolve().relative_to("/")
+    return Path(place_of(model, str(folder)))
 
 
 def places_for_saved(folder: Path) -> dict[Path, Path]:

@@ -9,6 +9,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from ort_common.system.layout import SITE_PACKAGES
 from ort_harness.effort import QUOTA, Quota
 from ort_harness.outputs.calls import ProgramCalls
 from ort_harness.plan import Plan
@@ -40,7 +41,7 @@ _LOADING = re.compile(rf"^ *(\d+):\s*calling init: .*/{ORT_BINARY}$", re.MULTILI
 def hook_environment(root: Path) -> None:
     """Writes or repairs the file that starts the hook. That does nothing outside a program that we have started."""
     line = _START_LINE.format(site=str(HOOK_SITE)).encode()
-    for site in root.glob("lib/python*/site-packages"):
+    for site in root.glob(SITE_PACKAGES):
         path = site / "ort-bisect-hook.pth"
         with suppress(OSError):
             if path.read_bytes() == line:
@@ -111,7 +112,7 @@ def kept_outputs(stages: Mapping[str, ProgramStage], folder: Path, stdout: str, 
     """The further fields of a measurement whose program kept its outputs. That distorts the times of its calls."""
     load_errors = {name_of_unmade(model): error for model, error in read_load_errors(folder / REPORTS).items()}
     troubles = read_troubles(folder / REPORTS)
-    logs = (file.read_text(errors="replace") for file in folder.glob("loader.*"))
+    logs = (file.read_text("utf-8", errors="replace") for file in folder.glob("loader.*"))
     calls = ProgramCalls(
         calls_by_stage(with_alike_joined(stages.values()), load_errors, quota),
         has_unwatched_process=any(int(pid) not in troubles for log in logs for pid in _LOADING.findall(log)),

@@ -8,8 +8,10 @@ import os
 from pathlib import Path
 from typing import Any
 
+from .common.loaded import loader_variables
+
 SUPERVISOR_VARIABLE = "ORT_BISECT_SUPERVISOR"
-"""Names the file of `ort_common.supervisor`. The candidate's Python must not have the tool's packages on its path."""
+"""Names `ort_common.children.SUPERVISOR`. The candidate's Python must not have the tool's packages on its path."""
 PROFILE_WRITING_SECONDS = 5
 
 
@@ -24,15 +26,8 @@ def run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
         return {"error": f"cannot start '{command[0]}': {error.strerror}"}
     # A server that the program left running writes its profiles when it is asked to end, and not when it is killed.
     ending = program.finish(PROFILE_WRITING_SECONDS if job["profile"] else 0)
-    return {
-        "status": ending.status,
-        "figures": {"time": ending.elapsed_ns, "cpu": ending.cpu_ns, "memory": ending.peak_bytes},
-    }
-
-
-def loader_variables(folder: Path) -> dict[str, str]:
-    """They make the dynamic loader list each library that a process loads, in `loader.PID`."""
-    return {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(folder / "loader")}
+    figures = {"time": ending.elapsed_ns, "cpu": ending.cpu_ns, "memory": ending.peak_bytes}
+    return {"status": ending.status, "figures": figures}
 
 
 def _load(path: str) -> Any:

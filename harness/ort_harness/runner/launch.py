@@ -17,8 +17,10 @@ if __name__ == "__main__":
     job = json.loads((folder / "job.json").read_bytes())
     name = job.get("module") or ("command" if job["plan"]["command"] else "pipeline.session_job")
     module = importlib.import_module(f"ort_runner.{name}")
+    if "onnxruntime" in sys.modules:
+        importlib.import_module("ort_runner.common.loaded").list_extensions(folder)
     result = module.run(job, folder)
-    (folder / "result.part").write_text(json.dumps(result))
+    (folder / "result.part").write_text(json.dumps(result), "utf-8")
     (folder / "result.part").replace(folder / "result.json")
     if "error" in result:
         # Other stages may be stuck inside ONNX Runtime.

@@ -12,7 +12,7 @@ from ort_harness.errors import BadWorkload
 
 EXTENSIONS = "onnxruntime-extensions"
 EXTENSIONS_DOMAINS = {"ai.onnx.contrib", "com.microsoft.extensions"}
-_PATH = re.compile(r"^[.~]|/|\.so(\.\d+)*$")
+_PATH = re.compile(r"^[.~]|[/\\]|\.(so(\.\d+)*|dll|dylib)$")
 
 
 @dataclass(frozen=True)

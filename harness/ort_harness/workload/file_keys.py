@@ -1,7 +1,6 @@
 """The keys of a workload file, and errors that say what to type instead."""
 
 import re
-import shlex
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -18,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from ort_common.system.shell import split_words
 from ort_harness.errors import BadWorkload, unknown
 from ort_harness.inputs.sizes import SIZE
 from ort_harness.runner.pipeline.nvidia import replays_cuda_graph
@@ -197,13 +197,7 @@ class WorkloadKeys(KeyTable):
     @field_validator("command", mode="before")
     @classmethod
     def _split_words(cls, value: Any) -> Any:
-        if not isinstance(value, str):
-            return value
-        words = shlex.shlex(value, posix=True)
-        # A command that was copied from a web page may have no-break spaces.
-        words.whitespace += "\u00a0\u202f"
-        words.whitespace_split, words.commenters = True, ""
-        return list(words)
+        return split_words(value) if isinstance(value, str) else value
 
     @field_validator("figure")
     @classmethod

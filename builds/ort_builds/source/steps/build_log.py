@@ -33,7 +33,7 @@ _MACHINE_FAULT = re.compile(
     r"|Timeout was reached|Each download failed|error: downloading|Cannot connect to the Docker"
 )
 _OUT_OF_MEMORY = re.compile(r"memory|Killed|signal 9")
-_KILLED = {128 + number for number in (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)}
+_KILLED = {128 + each for each in signal.Signals if each.name in ("SIGHUP", "SIGINT", "SIGKILL", "SIGTERM")}
 _CMAKE_PLACE = re.compile(r"^CMake Error at (?:.*/)?([^/]+:\d+) \(\w+\):")
 
 

@@ -6,11 +6,13 @@ Every timed process imports this, so it imports little that numpy has not, and t
 
 def install() -> None:
     """Call this once `onnxruntime` has been imported. It raises `OSError` if it cannot report at all."""
-    from .reports import KEEP, TOLD, harmless
+    from ..common.loaded import list_extensions
+    from .reports import FOLDER, KEEP, TOLD, harmless
 
     with harmless:
         from . import calls, creation
 
+        list_extensions(f"{FOLDER}/..")
         creation.install()
         calls.install()
         if "ORT_BISECT_SEAT" in TOLD:

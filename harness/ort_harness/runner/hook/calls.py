@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import itertools
-import os
 import struct
 import threading
 from typing import Any
 
 import onnxruntime as ort
 
-from ..common.core_waits import ran_and_waited
-from ..common.system import real
+from ..common.system import native, real
 from .reports import TOLD, harmless, new_file
 from .wrapping import RUNS, with_callback, wrap
 
@@ -39,7 +37,7 @@ class _Log:
         with harmless:
             if len(mapped) < place + RECORD.size:
                 with real.open(self.path, "a+") as file:
-                    real.fallocate(file.fileno(), place, max(LEAST_BYTES, place // 4))
+                    native.extend_file(file.fileno(), place, max(LEAST_BYTES, place // 4))
                     mapped = self.mapped = real.mmap(file.fileno(), 0)
                 self._all_mapped.append(mapped)
             RECORD.pack_into(mapped, place, number, start, end)
@@ -49,7 +47,7 @@ class _CoreWaits(threading.local):
     read_at = waited = 0
 
     def since_last_reading(self) -> int:
-        before, self.waited, self.read_at = self.waited, ran_and_waited()[1], real.now()
+        before, self.waited, self.read_at = self.waited, native.ran_and_waited()[1], real.now()
         return self.waited - before
 
 
@@ -62,7 +60,7 @@ def any_made() -> bool:
 
 def install() -> None:
     log, pack_into, monotonic_ns = _log, RECORD.pack_into, real.now
-    os.register_at_fork(after_in_child=log.begin)
+    native.after_fork(log.begin)
 
     def timed(run: Any) -> Any:
         def timed_run(session: Any, *arguments: Any, **named: Any) -> Any:

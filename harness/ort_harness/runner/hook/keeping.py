@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections import Counter, defaultdict
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 import onnxruntime as ort
 
 from ..common.selection import Selection
-from ..common.system import append_to_file, real
+from ..common.system import append_to_file, native, real
 from ..common.values import as_bytes
 from .reports import KEEP, described, new_file, quota, tell
 from .summaries import summary_of
@@ -45,7 +44,7 @@ _keeper = _Keeper()
 def install() -> None:
     if KEEP == "outputs":
         ort.set_seed(0)
-    os.register_at_fork(after_in_child=_keeper.begin)
+    native.after_fork(_keeper.begin)
     watch_calls(_keeper.is_wanted, _WatchedCall)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from ..common.stand_ins import place_of
 from ..common.system import append_to_file, read_file, real
 from .reports import FOLDER, TOLD, harmless, new_file, quota
 
@@ -18,7 +19,7 @@ STAND_INS = TOLD.get("ORT_BISECT_STAND_INS")
 def absolute(path: Any) -> str:
     # A link stays as it is: in Hugging Face's cache, it bears the model's name and its target does not.
     name = os.fsdecode(path)
-    return str(real.normpath(name if name.startswith("/") else f"{real.getcwd()}/{name}"))
+    return str(real.normpath(name if real.isabs(name) else real.join(real.getcwd(), name)))
 
 
 def identity(session: Any) -> str:
@@ -54,9 +55,9 @@ def saved_copy(session: Any) -> str:
     folder = STAND_INS or FOLDER
     copy = f"{folder}/{_size_and_checksum(content, len(content))}.model"
     if not real.access(copy, os.F_OK):
-        part = f"{folder}/{new_file('.part').rpartition('/')[2]}"
+        part = f"{folder}/{real.basename(new_file('.part'))}"
         append_to_file(part, content)
-        real.rename(part, copy)
+        real.replace(part, copy)
     return copy
 
 
@@ -66,7 +67,7 @@ def standing_in(session: Any) -> Iterator[None]:
     path, content = session._model_path, session._model_bytes
     with harmless:
         if STAND_INS and path:
-            stand_in = STAND_INS + os.path.realpath(os.fsdecode(path))
+            stand_in = place_of(os.fsdecode(path), STAND_INS)
             if real.access(stand_in, os.R_OK):
                 session._model_path = stand_in
         elif STAND_INS:

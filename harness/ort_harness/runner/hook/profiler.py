@@ -15,7 +15,7 @@ from typing import Any
 import nvtx
 import onnxruntime as ort
 
-from ..common.system import append_to_file, read_file, real
+from ..common.system import append_to_file, native, read_file, real
 from .models import graph_name, identity
 from .reports import FOLDER, harmless, new_file, quota, tell
 from .wrapping import CREATE, RUNS, with_callback, wrap
@@ -66,12 +66,12 @@ class _OpenProfile:
 
     def write(self) -> str:
         """Returns the path of the program's own."""
-        native, written = self._native, ""
-        if native and (not self.is_inherited or (self.file and self._calls)):
+        session, written = self._native, ""
+        if session and (not self.is_inherited or (self.file and self._calls)):
             copy = self.file or new_file(".json")
             with harmless:
-                tell(self._number, profile=copy, origin_ns=native.get_profiling_start_time_ns)
-            written = native.end_profiling()
+                tell(self._number, profile=copy, origin_ns=session.get_profiling_start_time_ns)
+            written = session.end_profiling()
             if not self.file:
                 with suppress(OSError):
                     append_to_file(copy, read_file(written))
@@ -81,7 +81,7 @@ class _OpenProfile:
     def inherit(self, descriptors: dict[str, int]) -> None:
         """In a forked child, which would write into its parent's file."""
         self.is_inherited = True
-        if self.file and (descriptor := descriptors.get(self.file.rpartition("/")[2])):
+        if self.file and (descriptor := descriptors.get(real.basename(self.file))):
             self.file = new_file(".json")
             with real.open(self.file, "w") as file:
                 real.dup2(file.fileno(), descriptor, inheritable=False)
@@ -99,7 +99,7 @@ def install() -> None:
     wrap(ort.InferenceSession, ("run_async",), _counted_in_background)
     wrap(ort.InferenceSession, ("end_profiling",), _ending_own_profile)
     wrap(os, ("_exit",), _ending_profiles_first)
-    os.register_at_fork(after_in_child=_inherit)
+    native.after_fork(_inherit)
     _catch_termination()
 
 
@@ -164,7 +164,7 @@ def _counted(run: Any) -> Any:
 
 
 def _label(session: Any) -> str:
-    file = identity(session).rpartition("/")[2]
+    file = real.basename(identity(session))
     return (file.rpartition(".")[0] or file) if session._model_path else graph_name(session)
 
 
@@ -213,9 +213,11 @@ _on_termination = _ending_profiles_first(_terminate)
 
 def _catch_termination(is_forked: bool = False) -> None:
     """That is how a `multiprocessing.Pool` ends its workers, and a script its server."""
+    if sys.platform == "win32":
+        return  # There, a process that is terminated gets no notice.
     if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
         signal.signal(signal.SIGTERM, _on_termination)
-    is_spawned = b"from multiprocessing." in read_file("/proc/self/cmdline")
+    is_spawned = any("from multiprocessing." in word for word in native.arguments())
     if is_spawned or (is_forked and "multiprocessing" in sys.modules):
         _repeat_termination()
 
@@ -232,8 +234,8 @@ def _repeat_termination() -> None:
     if real.getpid() in _repeating or threading.current_thread() is not threading.main_thread():
         return
     main = threading.get_ident()
-    arrived, written = real.pipe2(os.O_CLOEXEC)
-    os.set_blocking(written, False)
+    arrived, written = real.pipe()
+    real.set_blocking(written, False)
     if (own := signal.set_wakeup_fd(written)) not in (-1, *_repeating.values()):
         signal.set_wakeup_fd(own)
     _repeating[real.getpid()] = written
@@ -243,18 +245,19 @@ def _repeat_termination() -> None:
             while number := real.read(arrived, 1):
                 if number[0] == signal.SIGTERM and signal.getsignal(signal.SIGTERM) is _on_termination:
                     real.sleep(PATIENCE_SECONDS)
-                    signal.pthread_kill(main, signal.SIGTERM)
+                    _signal_thread(main, signal.SIGTERM)
 
     _thread.start_new_thread(repeat, ())
 
 
+def _signal_thread(thread: int, number: int) -> None:
+    if sys.platform != "win32":
+        signal.pthread_kill(thread, number)
+
+
 def _inherit() -> None:
-    descriptors = {}
     with harmless:
-        for number in real.listdir("/proc/self/fd"):
-            # One of them was the listing's own.
-            with suppress(FileNotFoundError):
-                descriptors[real.readlink(f"/proc/self/fd/{number}").rpartition("/")[2]] = int(number)
+        descriptors = {real.basename(file): number for number, file in native.files_by_descriptor().items()}
         for profile in _profiles.values():
             profile.inherit(descriptors)
         _catch_termination(is_forked=True)

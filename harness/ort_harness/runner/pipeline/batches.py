@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common.core_waits import ran_and_waited
+from ..common.system import native
 from .threads import Pipeline
 
 LEAST_SHARE_OF_A_CORE = 0.01
@@ -64,7 +64,9 @@ class Batches:
 
     def _ran_and_waited(self) -> Any:
         """For each stage, summed over its callers."""
-        return np.array([np.sum(list(map(ran_and_waited, callers)), axis=0) for callers in self._pipeline.threads])
+        return np.array(
+            [np.sum(list(map(native.ran_and_waited, callers)), axis=0) for callers in self._pipeline.threads]
+        )
 
     def _steady_items(self, fewest: int) -> slice:
         """While a pipeline fills or empties, some of its stages have the machine to themselves."""

@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 import ctypes
-import re
 from collections.abc import Mapping
-from pathlib import Path
+
+from ..common.system import native
 
 
 def replays_cuda_graph(provider_options: Mapping[str, object]) -> bool:
     return any("cuda_graph" in key and str(value).lower() in ("1", "true") for key, value in provider_options.items())
 
 
-def _loaded(name: str) -> ctypes.CDLL | None:
-    found = re.search(rf" (/.*/lib{name}\.so[.\d]*)$", Path("/proc/self/maps").read_text(errors="replace"), re.M)
-    return ctypes.CDLL(found[1]) if found else None
-
-
 def versions() -> dict[str, str]:
     found = {}
-    runtime, cudnn = _loaded("cudart"), _loaded("cudnn")
+    runtime, cudnn = native.nvidia_library("cudart"), native.nvidia_library("cudnn")
     if runtime:
         version = ctypes.c_int()
         runtime.cudaRuntimeGetVersion(ctypes.byref(version))
@@ -31,13 +26,13 @@ def versions() -> dict[str, str]:
 
 def gpu_memory_in_use() -> int:
     """On the first GPU, by any process. Zero without one."""
-    runtime, free, total = _loaded("cudart"), ctypes.c_size_t(), ctypes.c_size_t()
+    runtime, free, total = native.nvidia_library("cudart"), ctypes.c_size_t(), ctypes.c_size_t()
     if runtime:
         runtime.cudaMemGetInfo(ctypes.byref(free), ctypes.byref(total))
     return total.value - free.value
 
 
 def switch_nsight(on: bool) -> None:
-    runtime = _loaded("cudart")
+    runtime = native.nvidia_library("cudart")
     if runtime:
         (runtime.cudaProfilerStart if on else runtime.cudaProfilerStop)()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import faulthandler
 import itertools
-import os
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -15,6 +14,7 @@ import numpy as np
 import onnxruntime as ort
 
 from ..common import memory, turns
+from ..common.system import native
 from . import nvidia, sessions
 from .heartbeat import Heartbeat
 from .leaks import checks_for_leak, kept_by_outputs, leak_per_item
@@ -127,7 +127,7 @@ def _time(
 
 
 def _describe_sessions(job: dict[str, Any], stages: list[Any], warmup_items: int, lacking: list[str]) -> dict[str, Any]:
-    settings = {"cpus": str(len(os.sched_getaffinity(0))), **nvidia.versions()}
+    settings = {"cpus": str(native.core_count()), **nvidia.versions()}
     providers, profiles = {}, {}
     for stage in (stage for stage in stages if stage.session):
         name, session = stage.plan["name"], stage.session

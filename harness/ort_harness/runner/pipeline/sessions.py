@@ -13,6 +13,7 @@ import onnxruntime as ort
 
 from ..common.disabling import disabled_by_entry
 from ..common.options import set_options, settings_in_effect
+from ..common.system import native
 
 
 def share_thread_pool(sizes: list[int]) -> list[str]:
@@ -52,7 +53,7 @@ def _custom_op_libraries(entry: str) -> list[Path]:
     if Path(entry).is_absolute():
         return [Path(entry)]
     folders = getattr(importlib.import_module(entry), "__path__", [])
-    files = sorted(file for folder in folders for file in Path(folder).rglob("*.so"))
+    files = sorted(file for folder in folders for file in _libraries_in(Path(folder)))
     libraries = [file for file in files if _names_in(file, ["\0RegisterCustomOps\0"])]
     if not libraries:
         raise ImportError(
@@ -61,8 +62,12 @@ def _custom_op_libraries(entry: str) -> list[Path]:
     return libraries
 
 
+def _libraries_in(folder: Path) -> list[Path]:
+    return [file for pattern in native.LIBRARIES for file in folder.rglob(pattern)]
+
+
 def _names_in(library: Path, names: list[str]) -> list[str]:
-    with library.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as image:
+    with library.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as image:
         return [name for name in names if image.find(name.encode()) >= 0]
 
 
@@ -71,7 +76,7 @@ def ignored_options(plan: dict[str, Any], session: Any) -> list[str]:
     keys = list(plan["config_entries"])
     for provider, taken in session.get_provider_options().items():
         keys += [key for key in plan["provider_options"].get(provider, {}) if key not in taken]
-    for library in (Path(ort.__file__).parent / "capi").glob("*.so") if keys else ():
+    for library in _libraries_in(Path(ort.__file__).parent / "capi") if keys else ():
         known = _names_in(library, keys)
         keys = [key for key in keys if key not in known]
     return keys

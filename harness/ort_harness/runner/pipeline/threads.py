@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import nvtx
 
+from ..common.system import native
 from .heartbeat import Heartbeat
 
 CHECK_EVERY_SECONDS = 0.02
@@ -61,7 +62,7 @@ class Pipeline:
         """The number of items in a row that meet every input, and every stage's reload."""
         self._stop, self._next_cpu_reading = False, 0
         self._collected: list[Item] | None = None
-        self._own_cpu_clock = time.pthread_getcpuclockid(threading.get_ident())
+        self._cpu_clock = native.cpu_clock_of_other_threads()
         self._batches: queue.SimpleQueue[tuple[int, float | None]] = queue.SimpleQueue()
         # A SimpleQueue waits for ever if its timeout runs out just after it was woken in vain.
         self._finished: queue.Queue[StageFailed | None] = queue.Queue()
@@ -173,8 +174,7 @@ class Pipeline:
 
     def _read_cpu(self) -> None:
         """Notes the CPU time of all threads but the one that only watches the others."""
-        used = time.process_time_ns() - time.clock_gettime_ns(self._own_cpu_clock)
-        self.cpu_readings.append((len(self.ends), used))
+        self.cpu_readings.append((len(self.ends), self._cpu_clock()))
 
 
 def _pass_length(cycles: list[int]) -> int:

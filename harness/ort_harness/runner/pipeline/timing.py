@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import time
 from collections.abc import Callable
 from functools import partial
@@ -11,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..common.system import native
 from .batches import Batches, item_times, items_of_a_turn
 from .steady_state import SLEEPS, by_pass, cpu_per_item, time_per_item, warmup_items
 from .threads import CHECK_EVERY_SECONDS, Pipeline
@@ -54,7 +54,7 @@ def time_steady_state(
     }
     if effort["without_waits"]:
         # Threads that outnumber the cores would wait for each other on an idle machine too.
-        figures["time"] = max(figures["time"], figures["cpu"] / len(os.sched_getaffinity(0)))
+        figures["time"] = max(figures["time"], figures["cpu"] / native.core_count())
     if effort["in_turns"] and timed.has_a_function_that_sleeps:
         figures[SLEEPS] = 1
     if rate and len(pipeline.ends) > 1:

@@ -3,7 +3,7 @@
 import os
 import sys
 
-RUNNER = __file__.rsplit("/", 3)[0]
+RUNNER = __file__.rsplit(os.sep, 3)[0]
 VARIABLES_FILE = "hook-variables"
 TOLD = {name: value for name, value in os.environ.items() if name.startswith("ORT_BISECT_")}
 
@@ -49,7 +49,7 @@ def _install() -> None:
 
 
 def _told_to_an_ancestor() -> "dict[str, str]":
-    """For a child that was given none of its parent's variables. The runner's last argument is its folder."""
+    """For a child that was given none of its parent's variables, on Linux. The runner's last argument is its folder."""
     pid = os.getppid()
     while pid:
         folder = _read(f"/proc/{pid}/cmdline").rstrip("\0").rpartition("\0")[2]

@@ -5,34 +5,34 @@ imported from them. None of them looks into another object.
 """
 
 import _io
-import posix
-import posixpath
+import _thread
+import sys
 import time
+from contextlib import nullcontext
 from json import JSONEncoder
 from mmap import mmap
 from types import SimpleNamespace
 
+_SYSTEM = "nt" if sys.platform == "win32" else "posix"
+_calls, _paths = __import__(_SYSTEM), __import__(f"{_SYSTEM}path")
+
 real = SimpleNamespace(
-    access=posix.access,
-    dup2=posix.dup2,
-    fallocate=posix.posix_fallocate,
-    getcwd=posix.getcwd,
-    getpid=posix.getpid,
-    kill=posix.kill,
-    listdir=posix.listdir,
+    **{name: function for name, function in vars(_calls).items() if name != "open" and not name.startswith("_")},
+    basename=_paths.basename,
+    isabs=_paths.isabs,
+    join=_paths.join,
     mmap=mmap,
-    normpath=posixpath.normpath,
-    now=time.monotonic_ns,
+    normpath=_paths.normpath,
+    # On Linux, both are one clock. Windows' monotonic one ticks every 16 ms.
+    now=time.monotonic_ns if sys.platform == "linux" else time.perf_counter_ns,
     open=_io.FileIO,
-    pipe2=posix.pipe2,
-    read=posix.read,
-    readlink=posix.readlink,
-    rename=posix.rename,
     sleep=time.sleep,
     to_json=JSONEncoder().encode,
-    unlink=posix.unlink,
-    urandom=posix.urandom,
 )
+
+
+appending = _thread.RLock() if sys.platform == "win32" else nullcontext()
+"""Windows appends in two steps: it seeks the end, and then writes."""
 
 
 def read_file(path: str) -> bytes:
@@ -42,7 +42,7 @@ def read_file(path: str) -> bytes:
 
 def append_to_file(path: str, *pieces: "bytes | memoryview") -> None:
     """A small piece is written at once, so that threads may append to one file."""
-    with real.open(path, "a") as file:
+    with appending, real.open(path, "a") as file:
         for piece in pieces:
             rest = memoryview(piece)
             while len(rest):

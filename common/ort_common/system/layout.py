@@ -1,0 +1,25 @@
+"""Where an environment keeps its files, and what libraries are called."""
+
+import sys
+from pathlib import Path
+
+from ort_common.system import IS_WINDOWS
+
+SCRIPTS = "Scripts" if IS_WINDOWS else "bin"
+SITE_PACKAGES = "Lib/site-packages" if IS_WINDOWS else "lib/python*/site-packages"
+ORT_BINARIES = f"{SITE_PACKAGES}/onnxruntime/capi"
+ORT_EXTENSION = f"onnxruntime_pybind11_state*{'.pyd' if IS_WINDOWS else '.so'}"
+"""These three are patterns for `glob`."""
+LIBRARY_PATH = {"win32": "PATH", "darwin": "DYLD_LIBRARY_PATH"}.get(sys.platform, "LD_LIBRARY_PATH")
+"""The variable that lists the folders in which libraries are sought."""
+
+
+def python_in(root: Path, version: str = "") -> Path:
+    """The interpreter of a virtual environment, a conda environment or an installation, such as that of `3.11`."""
+    if not IS_WINDOWS:
+        return root / "bin" / f"python{version}"
+    return (root / SCRIPTS if (root / "pyvenv.cfg").exists() else root) / "python.exe"
+
+
+def library_name(stem: str) -> str:
+    return {"win32": f"{stem}.dll", "darwin": f"lib{stem}.dylib"}.get(sys.platform, f"lib{stem}.so")
