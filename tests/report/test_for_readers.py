@@ -1,6 +1,7 @@
 """What a report leaves out, or words otherwise, for somebody who did not run the search."""
 
 import json
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -11,7 +12,7 @@ from ort_profiles.importing import import_profile
 from ort_profiles.records import CandidateLevel, ProfileContext, ProfileFile, Result
 from ort_profiles.runs import finish_run, start_run
 from ort_profiles.store import Store
-from recordings import CPU_PROFILE, SETUP
+from recordings import CPU_PROFILE, DATA, SETUP
 
 
 @pytest.mark.parametrize(
@@ -27,6 +28,13 @@ from recordings import CPU_PROFILE, SETUP
 )
 def test_next_steps_for_the_terminal_are_left_out(note, shown):
     assert without_next_steps(note) == shown
+
+
+def test_a_released_run_loses_them_too_and_two_outcomes_get_no_chart(cli, tmp_path):
+    shutil.copyfile(DATA / "stored/schema-2.db", cli.db)
+    cli("report", tmp_path / "report.html", "--run", "2")
+    page = (tmp_path / "report.html").read_text().split('id="charts">')[0]
+    assert "AveragePool_1" in page and "shrink" not in page and 'class="chart"' not in page
 
 
 def report_of(cli, tmp_path, candidates, command="run", notes=()):

@@ -28,6 +28,8 @@ def metric_chart(content: Content, run: Run) -> Chart | None:
     candidates = run.result.candidates if run.result else []
     if isinstance(content.metric, OutcomeMetric):
         levels, title = [_share_bad(run, each.name) for each in candidates], "share of processes that were bad"
+        if len(levels) == 2 and set(levels) <= {0, 1}:
+            return None  # The verdict says as much.
     else:
         levels = [each.ratio for each in candidates]
         # Ratios are to the first candidate that ran.
@@ -57,7 +59,9 @@ def metric_chart(content: Content, run: Run) -> Chart | None:
 
 def times_chart(content: Content) -> Chart | None:
     """Each side's time per item beside its stages' medians, whiskers reaching their p99. One stage needs no chart."""
-    keys = [key for key in content.figures.keys if key[1] in (TIME.name, "p50", "alone")]
+    # A program's whole run time would dwarf its calls.
+    charted = ("p50",) if content.is_of_a_program else (TIME.name, "p50", "alone")
+    keys = [key for key in content.figures.keys if key[1] in charted]
     if not (content.is_about_speed and sum(what == "p50" for _, what in keys) > 1):
         return None
     traces = []
@@ -73,7 +77,8 @@ def times_chart(content: Content) -> Chart | None:
         hover, heights = list(map(duration, medians.values())), [median / 1e6 for median in medians.values()]
         traces.append(series(plain(name, 40), colour, hover, y=heights, error_y=whiskers, **_BARS))
     names = [plain(stage, 25) + (" alone" if what == "alone" else "") for stage, what in keys]
-    return chart(traces, 280, xaxis=axis(**named_ticks(names)), yaxis=axis("ms an item"))
+    yaxis = axis("ms a call" if content.is_of_a_program else "ms an item")
+    return chart(traces, 280, xaxis=axis(**named_ticks(names)), yaxis=yaxis)
 
 
 def changes_chart(changes: Sequence[TimePerItem], names: Sequence[str]) -> Chart:

@@ -36,7 +36,8 @@ class Content:
     def __init__(self, shared: Shared, *, has_models: bool = False, plans: Sequence[Plan] = ()) -> None:
         self.shared, self.has_models = shared, has_models
         self.run, self.plans = shared.run, plans or shared.plans
-        self.findings = [replace(each, advice=without_next_steps(each.advice)) for each in shared.findings]
+        # Advice is all our own wording, also where an older run stored it as mere text.
+        self.findings = [replace(each, advice=without_next_steps(str(each.advice))) for each in shared.findings]
         self.missing_inputs = missing_inputs(self.plans, hide_names=shared.redactor.hide_names)
         self.metric = shared.metric
         self.result = shared.run.result if shared.run else None
@@ -62,6 +63,10 @@ class Content:
     @property
     def workload(self) -> str:
         return " and ".join(dict.fromkeys(map(workload_name, self.plans)))
+
+    @property
+    def is_of_a_program(self) -> bool:
+        return any(plan.command for plan in self.plans)
 
     @property
     def is_about_speed(self) -> bool:
@@ -159,7 +164,7 @@ class Content:
                 " to ".join(map(rounded, step.interval)) if step.interval else "",
             ]
             for step in (self.result.steps if self.result else ())
-            if not self.comparisons or subjects.get(step.first_bad)
+            if subjects.get(step.first_bad) or not (self.comparisons or len(subjects) == 2)
         ]
         return Table(["Before", "After", "Ratio", "95% interval"], rows, text_columns=2).without_empty_columns()
 
