@@ -208,7 +208,7 @@ def test_a_server_is_recognised_and_its_load_script_is_not(run, monkeypatch):
     except TimeoutError:
         pass
     """
-    with pytest.raises(BadWorkload, match=r"is a server.*serve_and_load\.sh"):
+    with pytest.raises(BadWorkload, match=r"is a server.*--request http://localhost:\d+/"):
         run(code, ["sh", "-c", "python app.py 100; true"])
     assert run(code, ["sh", "-c", "python app.py 2 & server=$!; sleep 100 & wait $server"]).figures["time"]
 

@@ -35,6 +35,7 @@ from ort_harness.process import gpu
 from ort_harness.process.measure import Runtime
 from ort_harness.process.piped_input import PipedInput
 from ort_harness.process.written_models import WrittenModels
+from ort_harness.service.amounts import RequestCounts
 
 WAITING = "Waiting for another search or build on this machine"
 SECONDS_FOR_SETTING_UP = 10
@@ -55,6 +56,7 @@ class Installer:
         self._piped_input = PipedInput.of_this_process() if options.arguments else None
         if self._piped_input:
             opened.callback(self._piped_input.close)
+        self._request_counts: RequestCounts = {}
         self._runtimes: dict[Target, Runtime] = {}
         self._environments: dict[tuple[PythonVersion, Needs], Environments] = {}
 
@@ -161,6 +163,7 @@ class Installer:
             variables={REPORT_VARIABLE: str(self._left_out)},
             is_intact=environment.is_intact,
             piped_input=self._piped_input,
+            request_counts=self._request_counts,
             written_models=WrittenModels(ledger, str(target.candidate), recent_sha256(wheel)),
         )
         library = next(iter(environment.binaries("libonnxruntime.so*")), None)

@@ -13,7 +13,7 @@ def workload_toml(plan: Plan) -> str:
     pool = plan.global_thread_pool
     table = {
         "command": plan.command,
-        "request": plan.requests and {"url": plan.requests.url, "clients": plan.requests.clients},
+        "request": plan.requests and _filled({"url": plan.requests.url, "clients": plan.requests.clients}),
         "packages": plan.packages,
         "queue_depth": plan.queue_depth,
         "rate": plan.rate,

@@ -88,5 +88,14 @@ def describe_exit(status: int, stderr: str, stdout: str = "") -> Sentence:
     return joined([ended, joined([*map(shortened, errors[:_SHOWN_ERRORS]), more], "; ")], ": ")
 
 
+def with_package_advice(failure: Sentence) -> Sentence:
+    if "ModuleNotFoundError" not in failure:
+        return failure
+    return say(
+        "{failure}. Name what it needs with --package, or with --packages-from .venv or a requirements file",
+        failure=failure,
+    )
+
+
 def shortened(error: str) -> Sentence:
     return private(error if len(error) <= 700 else f"{error[:200]} … {error[-500:]}")

@@ -43,6 +43,11 @@ def has_lost_a_worker(stderr: str) -> bool:
     return bool(_WORKER_DIED.search(stderr))
 
 
+def lost_workers(stderr: str) -> int:
+    """How many worker processes an exception has ended."""
+    return sum(heading.startswith("Process ") for heading in _WORKER_DIED.findall(stderr))
+
+
 def warnings_in(*streams: str) -> list[str]:
     """ONNX Runtime's own, each once, without their time stamps and places in the source."""
     found = (each[1] or each[2] for text in streams for each in _WARNING.finditer(text))

@@ -40,10 +40,16 @@ class Holdings:
 
 
 def calls_can_take_turns(stages: Collection[ProgramStage], started_ns: int) -> bool:
-    """Whether a program calls the CPU from one process, and writes no model that another candidate might then read."""
+    """Whether a program makes its calls from one process, and its sessions can bear another's beside them."""
     sessions = [session for stage in stages for session in stage.sessions]
     if len({pid for session in sessions for pid in np.unique(session.call_pids).tolist()}) != 1:
         return False
+    return sessions_can_coexist(stages, started_ns)
+
+
+def sessions_can_coexist(stages: Collection[ProgramStage], started_ns: int) -> bool:
+    """Whether they run on the CPU, and no model is written that another candidate might then read."""
+    sessions = [session for stage in stages for session in stage.sessions]
     if any(session.saves_to for session in sessions):
         return False
     files = [stage.model for stage in stages if stage.model]

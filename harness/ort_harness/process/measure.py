@@ -21,14 +21,14 @@ from ort_common.system.layout import LIBRARY_PATH
 from ort_common.timed_calls import TimedCalls
 from ort_harness.effort import Effort
 from ort_harness.errors import ProcessFailed
-from ort_harness.failure import Failure, describe_exit, shortened
-from ort_harness.failure.messages import errors_in, warnings_in
+from ort_harness.failure import Failure, describe_exit, shortened, with_package_advice
+from ort_harness.failure.messages import errors_in, last_exception, warnings_in
 from ort_harness.outputs.calls import ProgramCalls
 from ort_harness.outputs.collected import pipeline_outputs
 from ort_harness.outputs.comparing import Outputs
 from ort_harness.plan import Plan
 from ort_harness.process import gpu, page_cache
-from ort_harness.process.coexistence import Holdings, calls_can_take_turns
+from ort_harness.process.coexistence import Holdings, calls_can_take_turns, sessions_can_coexist
 from ort_harness.process.durations import add_durations
 from ort_harness.process.engine_cache import with_engine_cache
 from ort_harness.process.gpu import Reading
@@ -42,6 +42,10 @@ from ort_harness.program.settings import without_incidental
 from ort_harness.program.stages import ProgramStage
 from ort_harness.runner.common.loaded import loader_variables
 from ort_harness.runner.pipeline.steady_state import SLEEPS
+from ort_harness.service.amounts import RequestCounts
+from ort_harness.service.driver import Driver, Served
+from ort_harness.service.figures import add_requests
+from ort_harness.service.port import on_a_free_port
 
 LAUNCHER = Path(__file__).parent.parent / "runner" / "launch.py"
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OMP_WAIT_POLICY", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
@@ -67,6 +71,8 @@ class Runtime:
     piped_input: PipedInput | None = None
     """What each process of a program reads. None is no input."""
     written_models: WrittenModels | None = None
+    request_counts: RequestCounts = field(default_factory=dict)
+    """Shared by all candidates, so that their servers get the same load."""
 
     @property
     def root(self) -> Path:
@@ -124,6 +130,7 @@ def measure(
         effort = replace(effort, seconds=plan.seconds, most_seconds=most_seconds, most_items=most_items)
     if effort.cold_libraries:
         page_cache.evict([*runtime.root.rglob("*.so*"), *filter(None, [runtime.library])])
+    plan = on_a_free_port(plan)
     env = _variables(plan, runtime)
     job = as_job(with_engine_cache(plan, runtime.root, env), effort, inspect=inspect, profile=bool(profile_into))
     seat = job["seat"] = str(limits.seat.folder) if limits.seat and effort.in_turns else None
@@ -138,7 +145,7 @@ def measure(
                 profile=job["profile"],
                 keep=keep,
                 quota=effort.quota,
-                seat=seat,
+                seat=None if plan.requests else seat,
                 without_waits=effort.without_waits,
             )
         (folder / "job.json").write_text(json.dumps(job), "utf-8")
@@ -148,10 +155,22 @@ def measure(
         holdings, started_ns = Holdings(folder), time.time_ns()
         if limits.seat and limits.seat.is_alone and plan.runs_user_code:
             limits.seat.on_wait = holdings.look
+        driver = None
+        if plan.requests:
+            driver = Driver(plan, effort, folder, runtime.request_counts, seat, keeps_responses=keep == "outputs")
         with gpu.watch(enabled=effort.gpu_readings) as readings:
-            finished, feed, stages = _run(command, env, plan, runtime, folder, limits)
+            finished, feed, stages = _run(command, env, plan, runtime, folder, limits, driver)
         result, can_take_turns = _result(folder, finished), bool(limits.pauses) and not holdings.are_shared
-        if plan.command:
+        if driver:
+            served = _served(driver, runtime, result, finished, folder)
+            can_take_turns = (
+                can_take_turns and driver.can_take_turns and sessions_can_coexist(stages.values(), started_ns)
+            )
+            result = program.measured(stages, result["figures"], effort.quota)
+            if keep == "outputs":
+                result |= program.kept_outputs(stages, folder, None, effort.quota)
+            add_requests(result, served, stages.values())
+        elif plan.command:
             figures = _command_figures(plan, runtime, result, finished, folder)
             figures["time"] -= sum(end - start for start, end in limits.pauses)
             needs_the_pipe = bool(runtime.piped_input and runtime.piped_input.is_partly_read)
@@ -191,21 +210,27 @@ def _may_load_another_ort(plan: Plan) -> bool:
 
 
 def _run(
-    command: Sequence[str], env: Mapping[str, str], plan: Plan, runtime: Runtime, folder: Path, limits: Limits
+    command: Sequence[str],
+    env: Mapping[str, str],
+    plan: Plan,
+    runtime: Runtime,
+    folder: Path,
+    limits: Limits,
+    driver: Driver | None,
 ) -> tuple[Finished, Feed, dict[str, ProgramStage]]:
     """However the process ends, it must have run the candidate's files, and models that no other candidate made."""
     callers = [stage.name for stage in plan.stages for _ in range(stage.callers)]
     feeding = runtime.piped_input.feeding() if plan.command and runtime.piped_input else nullcontext(Feed())
     started_ns, stages = time.time_ns(), {}
     try:
-        with feeding as feed:
-            finished = run_watched(command, env, plan.folder, folder, callers, limits, feed)
+        with feeding as feed, driver.beside_the_command() if driver else nullcontext():
+            finished = run_watched(command, env, plan.folder, folder, callers, limits, feed, driver)
     finally:
         require_room(folder)
         if plan.runs_user_code:
             require_intact(runtime.is_intact())
         if plan.command:
-            stages = program.reported_stages(plan, folder, limits.pauses)
+            stages = program.reported_stages(plan, folder, () if driver else limits.pauses)
         if stages and runtime.written_models:
             runtime.written_models.check(list(stages.values()), started_ns, uses_onnx=has_loaded_onnx(folder))
     return finished, feed, stages
@@ -280,12 +305,7 @@ def _refuse_full_disk(error: str) -> None:
 def _exit_failure(subject: str, status: int, finished: Finished) -> ProcessFailed:
     streams = finished.stderr, finished.stdout
     text = say("{subject} {ended}", subject=named(subject), ended=describe_exit(status, *streams))
-    if "ModuleNotFoundError" in text:
-        text = say(
-            "{failure}. Name what it needs with --package, or with --packages-from .venv or a requirements file",
-            failure=text,
-        )
-    return ProcessFailed(text, Failure.of_exit(status, *streams))
+    return ProcessFailed(with_package_advice(text), Failure.of_exit(status, *streams))
 
 
 def _command_figures(
@@ -300,6 +320,16 @@ def _command_figures(
     if plan.figure:
         figures["printed"] = printed.read_figure(plan.figure, finished.stdout, finished.stderr)
     return figures
+
+
+def _served(driver: Driver, runtime: Runtime, result: dict[str, Any], finished: Finished, folder: Path) -> Served:
+    require_library(folder, runtime.library)
+    loaded_ort = check_libraries(folder, runtime.root, runtime.library)
+    if result["status"] and not driver.has_ended_it:
+        raise _exit_failure("the server", result["status"], finished)
+    served = driver.outcome(last_exception(finished.stderr, finished.stdout))
+    require_ort(loaded_ort, runtime.root)
+    return served
 
 
 def _provider_complaint(finished: Finished) -> str:

@@ -15,10 +15,10 @@ from typing import IO
 import psutil
 
 from ort_common.children import SUPERVISOR, child
-from ort_common.sentences import NOTHING, named, public, say
+from ort_common.sentences import NOTHING, Sentence, named, public, say
 from ort_common.system import IS_LINUX
 from ort_common.system.processes import is_runnable, printed_text, threads_of
-from ort_harness.errors import NO_STAGE, BadWorkload, OutOfTime, ProcessHung, StillComputing
+from ort_harness.errors import NO_STAGE, BadWorkload, NoAnswer, OutOfTime, ProcessHung, StillComputing
 from ort_harness.failure import Failure, shortened
 from ort_harness.failure.messages import has_lost_a_worker, last_exception
 from ort_harness.process.piped_input import Feed
@@ -26,6 +26,7 @@ from ort_harness.process.turns import Seat
 from ort_harness.program.servers import ADVICE, BUSY_SHARE, ServerWatch
 from ort_harness.runner.command import SUPERVISOR_VARIABLE
 from ort_harness.runner.pipeline import heartbeat
+from ort_harness.service.driver import Driver
 
 KEPT_BYTES = 2**22
 WATCH_EVERY_SECONDS = 0.25
@@ -84,7 +85,9 @@ def run_watched(
     stages: list[str],
     limits: Limits,
     feed: Feed | None = None,
+    driver: Driver | None = None,
 ) -> Finished:
+    """With a `driver`, the command is a server, and each response is progress."""
     if limits.is_out_of_time:
         raise OutOfTime
     feed = feed or Feed()
@@ -105,13 +108,18 @@ def run_watched(
         exit_watch.start()
         last_beats, last_change, longest_silence = heartbeat_file.read_bytes(), limits.clock(), 0.0
         last_input = time.monotonic()
-        server = ServerWatch(process.pid, OWN_GENERATIONS) if limits.may_be_server and not stages else None
+        may_be_server, responses = limits.may_be_server and not (stages or driver), 0
+        server = ServerWatch(process.pid, OWN_GENERATIONS) if may_be_server else None
         while exit_watch.is_alive():
             exit_watch.join(WATCH_EVERY_SECONDS)
             now, beats = limits.clock(), heartbeat_file.read_bytes()
             longest_silence = max(longest_silence, now - last_change)
             if beats != last_beats:
                 last_beats, last_change = beats, now
+            if driver:
+                driver.read_errors(stderr.so_far)
+                if driver.progress != responses:
+                    responses, last_change = driver.progress, now
             silence = now - last_change
             if not exit_watch.is_alive():
                 break
@@ -130,11 +138,13 @@ def run_watched(
                 is_computing = _is_computing(process.pid, exit_watch)
                 if exit_watch.is_alive() and heartbeat_file.read_bytes() == beats:
                     stall = _Stall(beats, stages, min(silence, limits.silence), stderr.so_far(), stdout.so_far())
+                    if driver:
+                        raise stall.unanswered(driver.stall, is_computing=is_computing)
                     if is_computing and not has_lost_a_worker(stall.stderr):
                         raise stall.still_computing(_cpu_seconds(process.pid))
                     raise stall.hung(may_be_server=bool(server))
             if silence > NOTABLE_SILENCE_SECONDS:
-                limits.on_silence(_at_work(beats, stages, ""), silence)
+                limits.on_silence("the server" if driver else _at_work(beats, stages, ""), silence)
     errors = stderr.text()
     at_work = _at_work(heartbeat_file.read_bytes(), stages, errors)
     return Finished(process.returncode, stdout.text(), errors, at_work, longest_silence)
@@ -162,6 +172,15 @@ class _Stall:
         advice = say(". If it never ends, {advice}", advice=public(ADVICE)) if may_be_server else NOTHING
         text = say("{hung}. If it only needs longer, raise --timeout{advice}", hung=hung, advice=advice)
         return ProcessHung(text, Failure("hang"))
+
+    def unanswered(self, stall: Sentence, *, is_computing: bool) -> ProcessHung:
+        what = say("{stall} within {seconds:.0f} s", stall=stall, seconds=self.seconds)
+        if error := last_exception(self.stderr, self.stdout):
+            text = say("{what}, after this error: {error}", what=what, error=shortened(error))
+            return NoAnswer(text, Failure.saying("hang", error))
+        if is_computing:
+            return StillComputing(say("{what}, and was still computing", what=what), {})
+        return NoAnswer(say("{what}. If it only needs longer, raise --timeout", what=what), Failure("hang"))
 
     def still_computing(self, cpu_seconds: float) -> StillComputing:
         counts = list(memoryview(self.beats).cast("Q")[1 :: heartbeat.WORDS])

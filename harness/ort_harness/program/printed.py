@@ -50,7 +50,7 @@ def read_figure(pattern: str, stdout: str, stderr: str) -> float:
 
 def as_outputs(stdout: str) -> Outputs:
     """Fractions apart from the text around them, so that ordinary rounding passes."""
-    stdout = _without_incidental(stdout)
+    stdout = without_incidental(stdout)
     parts, lines = NUMBER.split(stdout), stdout.splitlines() or [""]
     fractions = [index for index in range(1, len(parts), 2) if is_fraction(parts[index])]
     with np.errstate(over="ignore"):
@@ -59,10 +59,8 @@ def as_outputs(stdout: str) -> Outputs:
     precision += NEAR_ZERO * min(1, np.abs(values[np.isfinite(values)]).max(initial=0))
     labels = _labels(parts[::2])
     quantities = np.unique([labels[index // 2] for index in fractions], return_inverse=True)[1]
-    for index in fractions:
-        parts[index] = " # "
     return {
-        "printed text": Output([np.array(" ".join("".join(parts).split()))], lines=lines),
+        "printed text": Output([np.array(words_and_fractions(stdout)[0])], lines=lines),
         NUMBERS: Output([values], quantities=quantities, precision=precision, lines=lines),
     }
 
@@ -72,7 +70,17 @@ def holds_results(printed: Outputs) -> bool:
     return NUMBERS in printed and any(item is not None and np.isfinite(item).any() for item in printed[NUMBERS].items)
 
 
-def _without_incidental(text: str) -> str:
+def words_and_fractions(text: str) -> tuple[str, list[str]]:
+    """The text with a mark in place of each fraction, and those fractions."""
+    parts = NUMBER.split(text)
+    places = [index for index in range(1, len(parts), 2) if is_fraction(parts[index])]
+    fractions = [parts[index] for index in places]
+    for index in places:
+        parts[index] = " # "
+    return " ".join("".join(parts).split()), fractions
+
+
+def without_incidental(text: str) -> str:
     """Times, rates, versions, addresses and the environment's path differ anyway, and are no results."""
     for placeholder, pattern in _INCIDENTAL.items():
         text = re.sub(pattern, placeholder, text, flags=re.VERBOSE)

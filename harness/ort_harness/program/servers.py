@@ -17,10 +17,7 @@ SLEEPING_SECONDS = 8
 LOOK_EVERY_SECONDS = 0.5
 BUSY_SHARE = 0.05
 LAUNCHERS = ("sh", "dash", "bash", "uv", "make", "timeout", "zsh", "cmd.exe", "powershell.exe", "pwsh.exe", "uv.exe")
-ADVICE = (
-    "give a script that starts the server, sends it a fixed load and stops it, as examples/serve_and_load.sh does "
-    "(docs/programs.md shows it)"
-)
+ADVICE = "give the URL that it serves with --request (docs/services.md shows it)"
 
 
 class ServerWatch:
@@ -35,7 +32,8 @@ class ServerWatch:
         """Call this often."""
         if port := self.idle_port():
             raise BadWorkload(
-                f"the command is a server: it waits for requests on port {port}, and never ends. Instead, {ADVICE}."
+                f"the command is a server: it waits for requests on port {port}, and never ends. To have it sent a "
+                f"load and stopped, add --request http://localhost:{port}/PATH (docs/services.md shows it)."
             )
 
     def idle_port(self) -> int | None:

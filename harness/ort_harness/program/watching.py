@@ -108,7 +108,7 @@ def measured(stages: Mapping[str, ProgramStage], figures: Mapping[str, float], q
     }
 
 
-def kept_outputs(stages: Mapping[str, ProgramStage], folder: Path, stdout: str, quota: Quota) -> dict[str, Any]:
+def kept_outputs(stages: Mapping[str, ProgramStage], folder: Path, stdout: str | None, quota: Quota) -> dict[str, Any]:
     """The further fields of a measurement whose program kept its outputs. That distorts the times of its calls."""
     load_errors = {name_of_unmade(model): error for model, error in read_load_errors(folder / REPORTS).items()}
     troubles = read_troubles(folder / REPORTS)
@@ -118,7 +118,8 @@ def kept_outputs(stages: Mapping[str, ProgramStage], folder: Path, stdout: str, 
         has_unwatched_process=any(int(pid) not in troubles for log in logs for pid in _LOADING.findall(log)),
         trouble=next(filter(None, troubles.values()), ""),
     )
-    return {"outputs": session_outputs(calls) | as_outputs(stdout), "calls": calls, "timed_calls": []}
+    printed = {} if stdout is None else as_outputs(stdout)
+    return {"outputs": session_outputs(calls) | printed, "calls": calls, "timed_calls": []}
 
 
 def _profiles(stage: ProgramStage) -> list[dict[str, Any]]:

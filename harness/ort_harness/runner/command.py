@@ -12,7 +12,9 @@ from .common.loaded import loader_variables
 
 SUPERVISOR_VARIABLE = "ORT_BISECT_SUPERVISOR"
 """Names `ort_common.children.SUPERVISOR`. The candidate's Python must not have the tool's packages on its path."""
-PROFILE_WRITING_SECONDS = 5
+ENDING_SECONDS = 5
+RUNNER_PID_FILE = "runner.pid"
+"""By this, the tool finds the processes of a server."""
 
 
 def run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -20,12 +22,13 @@ def run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
     env = {**os.environ, **job["hook"], **loader_variables(folder)}
     # Under PYTHONDONTWRITEBYTECODE, the program would compile the hook on its own time.
     compileall.compile_dir(Path(__file__).parent, quiet=2)
+    (folder / RUNNER_PID_FILE).write_bytes(b"%d" % os.getpid())
     try:
         program = supervisor.Supervised(command, env)
     except OSError as error:
         return {"error": f"cannot start '{command[0]}': {error.strerror}"}
     # A server that the program left running writes its profiles when it is asked to end, and not when it is killed.
-    ending = program.finish(PROFILE_WRITING_SECONDS if job["profile"] else 0)
+    ending = program.finish(ENDING_SECONDS if job["profile"] or job["plan"]["requests"] else 0)
     figures = {"time": ending.elapsed_ns, "cpu": ending.cpu_ns, "memory": ending.peak_bytes}
     return {"status": ending.status, "figures": figures}
 

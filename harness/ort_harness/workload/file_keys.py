@@ -21,10 +21,12 @@ from ort_common.system.shell import split_words
 from ort_harness.errors import BadWorkload, unknown
 from ort_harness.inputs.sizes import SIZE
 from ort_harness.runner.pipeline.nvidia import replays_cuda_graph
+from ort_harness.workload.request_url import split_url
 
 MAX_FILE_BYTES = 2**20
 MAX_STAGES = 256
 MAX_CALLERS = 1024
+MAX_CLIENTS = 256
 MAX_DEPTH = 32
 # The parser's time and memory grow with the square of a key's depth, so such a key must be found before it starts.
 DEEP_KEY = re.compile(rf"""(?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*){{{4 * MAX_DEPTH}}}""")
@@ -35,6 +37,7 @@ Name = Annotated[str, Field(min_length=1)]
 Count = Annotated[int, Field(ge=0)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Number = Annotated[float, Field(allow_inf_nan=False)]
+Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 def _size(given: object) -> int | str:
@@ -173,9 +176,39 @@ class ThreadPool(KeyTable):
     inter_op: Count = 0
 
 
+class RequestKeys(KeyTable):
+    url: str
+    body: Name | None = None
+    form: Name | None = None
+    headers: dict[str, Scalar] = {}
+    clients: Annotated[int, Field(ge=1, le=MAX_CLIENTS)] | None = None
+    rate: Rate | None = None
+
+    @field_validator("url")
+    @classmethod
+    def _of_this_machine(cls, url: str) -> str:
+        split_url(url)
+        return url
+
+    @field_validator("headers")
+    @classmethod
+    def _one_line_each(cls, headers: dict[str, Scalar]) -> dict[str, Scalar]:
+        for name, value in headers.items():
+            if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or re.search(r"[\0\r\n]", str(value)):
+                raise ValueError(f"'{name}' is no header; give a name without spaces, and a value on one line")
+        return headers
+
+    @model_validator(mode="after")
+    def _form_has_a_body(self) -> Self:
+        if self.form and not self.body:
+            raise ValueError("'form' names the field in which a 'body' is uploaded; give one or remove it")
+        return self
+
+
 class WorkloadKeys(KeyTable):
     stages: list[StageKeys] = Field(default=[], alias="stage", max_length=MAX_STAGES)
     command: list[str] = []
+    request: RequestKeys | None = None
     figure: str | None = None
     higher_is_better: bool = False
     packages: list[str] = []
@@ -184,7 +217,7 @@ class WorkloadKeys(KeyTable):
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     queue_depth: Annotated[int, Field(ge=1)] = 2
     global_thread_pool: ThreadPool | None = None
-    rate: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    rate: Rate | None = None
     seconds: Seconds | None = None
     timeout: Seconds | None = None
     tolerance: Annotated[float, Field(ge=0)] | None = None
@@ -211,10 +244,14 @@ class WorkloadKeys(KeyTable):
 
     @model_validator(mode="after")
     def _stages_or_command(self) -> Self:
+        if self.request and not self.command:
+            raise ValueError("requests need the command that starts the server; give it after --, or as 'command'")
+        if self.request and self.figure:
+            raise ValueError("a server is judged by its requests; remove 'figure'")
         if bool(self.stages) == bool(self.command):
             raise ValueError("give either [[stage]] tables or a 'command'")
-        if self.rate and self.command:
-            raise ValueError("'rate' paces stages, and a command paces itself; remove it")
+        if self.rate and self.command and not self.request:
+            raise ValueError("'rate' paces stages or requests, and a command paces itself; remove it")
         if self.figure and not self.command:
             raise ValueError("'figure' reads what a command prints; give a command or remove it")
         if self.higher_is_better and not self.figure:

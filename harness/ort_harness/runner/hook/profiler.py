@@ -99,6 +99,7 @@ def install() -> None:
     wrap(ort.InferenceSession, ("run_async",), _counted_in_background)
     wrap(ort.InferenceSession, ("end_profiling",), _ending_own_profile)
     wrap(os, ("_exit",), _ending_profiles_first)
+    wrap(signal, ("signal",), _keeping_termination_caught)
     native.after_fork(_inherit)
     _catch_termination()
 
@@ -204,11 +205,22 @@ def _ending_profiles_first(leave: Any) -> Any:
 
 
 def _terminate(number: int, frame: object) -> None:
-    signal.signal(number, signal.SIG_DFL)
+    _set_handler(number, signal.SIG_DFL)
     real.kill(real.getpid(), number)
 
 
 _on_termination = _ending_profiles_first(_terminate)
+_set_handler = signal.signal
+
+
+def _keeping_termination_caught(set_handler: Any) -> Any:
+    """A server may handle SIGTERM while it makes its sessions, and in the end restore the default and raise it."""
+
+    def set_other_than_default(*arguments: Any, **named: Any) -> Any:
+        is_default = arguments == (signal.SIGTERM, signal.SIG_DFL)
+        return set_handler(signal.SIGTERM, _on_termination) if is_default else set_handler(*arguments, **named)
+
+    return set_other_than_default
 
 
 def _catch_termination(is_forked: bool = False) -> None:

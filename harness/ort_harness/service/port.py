@@ -1,0 +1,63 @@
+"""The port of a service. Requests go there only once a process that we started listens on it."""
+
+import errno
+import socket
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+from ort_harness.errors import BadWorkload
+from ort_harness.plan import FREE_PORT, Plan
+from ort_harness.workload.request_url import LOOPBACK, RequestUrl, split_url
+
+PORT_VARIABLE = "PORT"
+IPV4_WILDCARD, IPV6_WILDCARD = "0.0.0.0", "::"
+
+
+@dataclass(frozen=True)
+class Port:
+    number: int
+    addresses: tuple[str, ...]
+    """Those of this machine that the URL's host stands for."""
+
+    def require_free(self) -> None:
+        """It tries to listen there itself, since connecting would disturb whoever holds the port."""
+        for address in self.addresses:
+            try:
+                _listener(address, self.number).close()
+            except OSError as error:
+                if error.errno == errno.EADDRINUSE:
+                    raise BadWorkload(
+                        f"port {self.number} is taken by another program. ort-bisect starts the server itself: stop "
+                        f"the one that is running, or write {FREE_PORT} in the URL and the command for a free port."
+                    ) from None
+                if error.errno == errno.EACCES:
+                    raise BadWorkload(f"this user may not listen on port {self.number}. Choose another.") from None
+
+    def served_by(self, bound: Collection[str]) -> list[str]:
+        """The addresses that lead to sockets which are bound to these."""
+        if IPV6_WILDCARD in bound:
+            return list(self.addresses)
+        return [each for each in self.addresses if each in bound or (IPV4_WILDCARD in bound and ":" not in each)]
+
+
+def on_a_free_port(plan: Plan) -> Plan:
+    """The plan for one process, with a number in place of `{port}` in its command and variables."""
+    if not (plan.requests and plan.requests.takes_any_port):
+        return plan
+    with _listener(LOOPBACK, 0) as free:
+        number = str(free.getsockname()[1])
+    return replace(
+        plan,
+        command=[word.replace(FREE_PORT, number) for word in plan.command],
+        env={name: value.replace(FREE_PORT, number) for name, value in plan.env.items()} | {PORT_VARIABLE: number},
+    )
+
+
+def url_of(plan: Plan) -> RequestUrl:
+    """For a plan that `on_a_free_port` gave."""
+    assert plan.requests
+    return split_url(plan.requests.url.replace(FREE_PORT, plan.env.get(PORT_VARIABLE, "")))
+
+
+def _listener(address: str, port: int) -> socket.socket:
+    return socket.create_server((address, port), family=socket.AF_INET6 if ":" in address else socket.AF_INET)
