@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -34,7 +35,8 @@ def pytest_collection_modifyitems(items):
 def shared_cache(tmp_path_factory):
     """Wheels are downloaded once for all tests, and no test reaches for upstream's repository."""
     no_upstream = tmp_path_factory.mktemp("no-upstream")
-    subprocess.run(["git", "init", "--quiet", no_upstream], check=True)
+    if shutil.which("git"):
+        subprocess.run(["git", "init", "--quiet", no_upstream], check=True)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ORT_BISECT_CACHE", str(ROOT / ".pytest_cache" / "ort-bisect"))
         patch.setenv("ORT_BISECT_REPO", str(no_upstream))
@@ -59,7 +61,7 @@ class Product:
         if arguments[:1] in (("run",), ("compare",)) and not remedies:
             arguments = (arguments[0], "--no-remedies", *arguments[1:])
         command = [sys.executable, "-m", "ort_bisect", *map(str, arguments)]
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
         return subprocess.Popen(command, cwd=self.folder, env=os.environ | variables, **pipes)
 
     def __call__(self, *arguments, status=0, **variables):
@@ -73,7 +75,7 @@ class Product:
         return json.loads(self(command, "--json", *arguments, **more).stdout)
 
     def write(self, name, text):
-        (self.folder / name).write_text(text)
+        (self.folder / name).write_text(text, "utf-8")
         return self.folder / name
 
 

@@ -19,10 +19,11 @@ from ort_builds.index.catalog import Catalog
 from ort_builds.source import BuildSettings
 from ort_builds.source.flags import affordable_jobs
 from ort_builds.source.recipe import Recipe
-from ort_builds.source.tools.choice import choose_toolchain
+from ort_builds.source.tools.choice import NO_BUILT_IN_BUILD, choose_toolchain
 from ort_builds.source.tools.cuda import CudaToolchain
 from ort_builds.source.tools.toolchain import Toolchain
 from ort_common.devices import CPU
+from ort_common.system import IS_LINUX
 from ort_harness.process import gpu
 from ort_profiles.nsys import HOW_TO_GET_NSYS, find_nsys
 from ort_profiles.units import size
@@ -55,10 +56,12 @@ class Doctor:
             "nsys": self._nsys,
             "git": lambda: ("ok", run(Path(os.sep), "--version").strip()),
             "repository": self._repository,
-            "python": self._python,
-            "compiler": self._compiler,
         }
-        if not self.settings.build_command:
+        if IS_LINUX or self.settings.build_command:
+            questions |= {"python": self._python, "compiler": self._compiler}
+        else:
+            questions["builds"] = lambda: ("note", f"{NO_BUILT_IN_BUILD}.")
+        if IS_LINUX and not self.settings.build_command:
             questions |= {"build tools": self._build_tools, "cuda": self._cuda}
         if self.scheduler is not None:
             questions["cluster"] = self._cluster

@@ -58,6 +58,8 @@ class Device:
     needs_cuda: bool = False
     """Whether it runs on an NVIDIA GPU, with CUDA and cuDNN."""
     needs_tensorrt: bool = False
+    systems: tuple[str, ...] = ("Linux", "Windows", "macOS")
+    """Those whose official wheels hold the provider."""
     build: ProviderBuild = ProviderBuild()
 
     def __str__(self) -> str:
@@ -109,6 +111,7 @@ CUDA = Device(
     },
     has_own_library=True,
     needs_cuda=True,
+    systems=("Linux", "Windows"),
     build=ProviderBuild(
         flags=("--use_cuda",),
         homes=("CUDA_HOME", "CUDNN_HOME"),
@@ -133,12 +136,27 @@ TENSORRT = Device(
     has_own_library=True,
     needs_cuda=True,
     needs_tensorrt=True,
+    systems=CUDA.systems,
     build=replace(
         CUDA.build, flags=("--use_tensorrt",), homes=("TENSORRT_HOME",), has_kernels=False, common_headers=()
     ),
 )
 
-DEVICES = {device.name: device for device in (CPU, CUDA, TENSORRT)}
+DIRECTML = Device(
+    "directml",
+    "DmlExecutionProvider",
+    fallback=CPU,
+    is_gpu=True,
+    package="onnxruntime-directml",
+    nightly_package="ort-nightly-directml",
+    c_name="DirectML",
+    source_name="dml",
+    systems=("Windows",),
+)
+
+COREML = Device("coreml", "CoreMLExecutionProvider", fallback=CPU, is_gpu=True, c_name="CoreML", systems=("macOS",))
+
+DEVICES = {device.name: device for device in (CPU, CUDA, TENSORRT, DIRECTML, COREML)}
 BY_PROVIDER = {device.provider: device for device in DEVICES.values()}
 
 

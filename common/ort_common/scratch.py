@@ -2,7 +2,6 @@
 
 import errno
 import os
-import shutil
 import socket
 import tempfile
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ort_common.system import IS_WINDOWS
-from ort_common.system.files import is_own, lock
+from ort_common.system.files import is_own, lock, remove_tree
 
 PREFIX = "ort-bisect-"
 DISK_IS_FULL = (errno.ENOSPC,) if IS_WINDOWS else (errno.ENOSPC, errno.EDQUOT)
@@ -88,7 +87,7 @@ def _remove(folder: Path) -> None:
     with suppress(OSError):
         for entry in set(folder.iterdir()) - {_lock_file(folder)}:
             if entry.is_dir() and not entry.is_symlink():
-                shutil.rmtree(entry)
+                remove_tree(entry)
             else:
                 entry.unlink()
-        shutil.rmtree(folder)
+        remove_tree(folder)

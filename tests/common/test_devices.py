@@ -15,11 +15,8 @@ from ort_builds.source import BuildSettings
 from ort_builds.source.recipe import Recipe
 from ort_builds.source.tools.choice import choose_toolchain
 from ort_builds.user_packages.installed_ort import InstalledOrt
-from ort_common.devices import CPU, CUDA, DEVICES, TENSORRT, Device
+from ort_common.devices import CPU, CUDA, DEVICES, DIRECTML, TENSORRT
 
-DIRECTML = Device(
-    "directml", "DmlExecutionProvider", CPU, is_gpu=True, package="onnxruntime-directml", source_name="dml"
-)
 WITH_ANOTHER_DEVICE = """
 from ort_common import devices
 devices.DEVICES["azure"] = devices.Device("azure", "AzureExecutionProvider", devices.CPU)
@@ -30,18 +27,19 @@ main()
 
 def test_the_command_line_offers_a_new_device():
     command = [sys.executable, "-c", WITH_ANOTHER_DEVICE, "doctor", "--help"]
-    assert "cpu|cuda|tensorrt|azure" in subprocess.check_output(command, text=True)
+    assert "cpu|cuda|tensorrt|directml|coreml|azure" in subprocess.check_output(command, text=True)
 
 
-def test_a_new_device_gets_its_own_package(tmp_path):
+def test_a_new_device_gets_its_own_package(tmp_path, monkeypatch):
+    monkeypatch.setattr("ort_common.system.NAME", "Windows")
     assert Catalog(Cache(tmp_path), DIRECTML).package == "onnxruntime-directml"
     installed = InstalledOrt(tmp_path, "onnxruntime-directml", Version("1.20.0"), (3, 10))
-    assert [device for device in (*DEVICES.values(), DIRECTML) if installed.runs_on(device)] == [CPU, DIRECTML]
+    assert [device for device in DEVICES.values() if installed.runs_on(device)] == [CPU, DIRECTML]
 
 
 @pytest.mark.parametrize("path", ["onnxruntime/core/providers/dml/a.cpp", "cmake/onnxruntime_providers_dml.cmake"])
 def test_a_new_devices_source_reaches_only_its_wheel(path):
-    assert [device for device in (*DEVICES.values(), DIRECTML) if reaches_wheel(path, device)] == [DIRECTML]
+    assert [device for device in DEVICES.values() if reaches_wheel(path, device)] == [DIRECTML]
 
 
 def test_a_new_device_is_not_built_without_its_provider(tmp_path):

@@ -14,6 +14,7 @@ from ort_bisect.candidates.builds import Builds
 from ort_bisect.candidates.candidate import Needs, Target
 from ort_bisect.candidates.operators import surely_needed
 from ort_bisect.candidates.sources import Sources
+from ort_bisect.candidates.systems import refuse_what_this_system_lacks
 from ort_bisect.errors import CannotMeasure
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
@@ -134,7 +135,7 @@ class Installer:
 
     def kernels_missed(self) -> set[str]:
         """What the last process needed and its lean build lacks. If any, that process says nothing of its commit."""
-        names = surely_needed(self._left_out.read_text().split()) if self._left_out.exists() else set()
+        names = surely_needed(self._left_out.read_text("utf-8").split()) if self._left_out.exists() else set()
         self._left_out.unlink(missing_ok=True)
         return names
 
@@ -222,6 +223,7 @@ def open_installer(
     options: Options, progress: Progress, notes: Notes, named: Sequence[str] = ()
 ) -> Iterator[Installer]:
     """`named` are the command's candidates. Leaving it cancels the builds that still run."""
+    refuse_what_this_system_lacks(options)
     if options.build_command is not None:
         shapes_built_in = bool(options.build_in or options.build_flags or options.patches)
         check_build_command(options.build_command, shapes_built_in=shapes_built_in)

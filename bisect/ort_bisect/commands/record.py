@@ -5,10 +5,11 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import gettempdir
+from typing import Any
 
 from ort_bisect.errors import BadRequest
 from ort_bisect.progress import Progress
@@ -74,10 +75,20 @@ def record(command: Sequence[str], out: Path, *, progress: Progress | None = Non
 @contextmanager
 def _folder_for_real_inputs() -> Iterator[Path]:
     """A scratch folder that goes as soon as this process does, even after `kill -9`."""
-    with scratch_folder(Path(gettempdir())) as folder:
-        remover = ["sh", "-c", """trap 'rm -rf "$0"' TERM; sleep 2147483647 & wait""", str(folder)]
-        with child(remover, grace=STOPPING_SECONDS, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
-            yield folder
+    with scratch_folder(Path(gettempdir())) as folder, _removing_when_ended(folder):
+        yield folder
+
+
+def _removing_when_ended(folder: Path) -> AbstractContextManager[object]:
+    quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    if sys.platform == "win32":
+        # A `child` would be killed with this process. This one waits for the end of its input.
+        script = "import shutil, sys, time; sys.stdin.read(); time.sleep(0.2); shutil.rmtree(sys.argv[1], True)"
+        remover = [sys.executable, "-I", "-c", script, str(folder)]
+        flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+        return subprocess.Popen(remover, stdin=subprocess.PIPE, creationflags=flags, **quiet)
+    remover = ["sh", "-c", """trap 'rm -rf "$0"' TERM; sleep 2147483647 & wait""", str(folder)]
+    return child(remover, grace=STOPPING_SECONDS, **quiet)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from ort_bisect.explain.settings import FIXED_MALLOC
 from ort_bisect.measure.metric import FigureMetric
 from ort_bisect.measure.trial import Sides
 from ort_common.sentences import NOTHING, Sentence, joined, named, public, say
+from ort_common.system import IS_LINUX
 from ort_profiles.findings.comparison import Comparison
 from ort_profiles.findings.kinds import as_gain
 from ort_profiles.records import Finding
@@ -80,7 +81,7 @@ class CostFinder:
             if search.in_vain:
                 settings = joined((each.words for each in search.in_vain), ", or ")
                 evidence.append(say("The gap stays with {settings}.", settings=settings))
-        if part.is_resident and (freed := search.narrowing([FIXED_MALLOC])):
+        if part.is_resident and IS_LINUX and (freed := search.narrowing([FIXED_MALLOC])):
             cause = cause if found else FIXED_MALLOC.cause
             evidence.append(
                 say("That memory was freed, and malloc keeps it: with {result}.", result=self._under(freed))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ort_bisect.progress import Progress
+from ort_common.system import IS_LINUX
 from ort_common.system.cores import busy_seconds, own_seconds, usable_cores
 
 FIRST_LOOK_SECONDS = 0.05
@@ -20,11 +21,14 @@ class OtherWork:
         self._is_busy: bool | None = None
 
     def is_busy(self) -> bool:
-        """Whether other programs took much of the cores when this last watched."""
+        """Whether other programs took much of the cores when this last watched.
+
+        Only Linux says how long a process waited for a core, so elsewhere nothing could be done about it.
+        """
         if self._is_busy is None:
             with self.watching():
                 time.sleep(FIRST_LOOK_SECONDS)
-        return bool(self._is_busy)
+        return IS_LINUX and bool(self._is_busy)
 
     @contextmanager
     def watching(self) -> Iterator[None]:

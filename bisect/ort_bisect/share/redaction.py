@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import PurePosixPath
+from pathlib import PureWindowsPath
 from typing import assert_never
 
 from ort_bisect.share.harmless_options import is_harmless_setting
@@ -70,8 +70,8 @@ class Redactor:
 
     def candidate(self, name: str) -> str:
         """A wheel is shared by its file's name alone."""
-        is_file = name.startswith(("/", ".", "~")) or name.endswith(".whl")
-        return self.name(PurePosixPath(name).name if is_file else name)
+        is_file = bool(re.match(r"[/\\.~]|[A-Za-z]:[/\\]", name)) or name.endswith(".whl")
+        return self.name(PureWindowsPath(name).name if is_file else name)
 
     def number(self, name: str) -> int:
         """What `--hide-names` calls a node or range. It is the same on every side, so that nodes still match."""
@@ -140,7 +140,10 @@ def _is_telling(secret: str) -> bool:
 
 
 def _local_names() -> list[str]:
-    names = [platform.node(), platform.node().partition(".")[0], PurePosixPath(os.environ.get("HOME", "")).name]
+    names = [platform.node(), platform.node().partition(".")[0]]
+    names += [PureWindowsPath(os.environ.get(variable, "")).name for variable in ("HOME", "USERPROFILE")]
     with suppress(KeyError, OSError):
         names.append(getpass.getuser())
-    return names + [os.environ.get(variable, "") for variable in ("USER", "LOGNAME", "SUDO_USER")]
+    return names + [
+        os.environ.get(variable, "") for variable in ("USER", "LOGNAME", "SUDO_USER", "USERNAME", "USERDOMAIN")
+    ]

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import count
-from pathlib import PurePosixPath
+from pathlib import PureWindowsPath
 
 from ort_bisect.share.known_words import WORD, is_known, is_word_of_reports
 from ort_common.sentences import Field, Privacy, Sentence, Statement
@@ -84,4 +84,4 @@ def _without_folders(stages: Sequence[str]) -> dict[str, str]:
 
 
 def _stem(path: str) -> str:
-    return PurePosixPath(path).stem
+    return PureWindowsPath(path).stem

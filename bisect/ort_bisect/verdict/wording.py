@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import PurePosixPath
+from pathlib import PureWindowsPath
 from statistics import median
 
 from ort_bisect.candidates.commit_path import CommitPath
@@ -65,13 +65,13 @@ def workload_name(plan: Plan) -> Sentence:
         return say("the built-in pipeline")
     if not plan.command:
         return named(plan.name)
-    names = [PurePosixPath(word).name for word in plan.command]
+    names = [PureWindowsPath(word).name for word in plan.command]
     for before, name in zip(["", *names], names, strict=False):
-        if re.fullmatch(r"\S+\.(py|sh|[cm]?[jt]s)|[\w.]+:[a-z_]\w*", name) or (
+        if re.fullmatch(r"\S+\.(py|sh|bat|cmd|ps1|[cm]?[jt]s)|[\w.]+:[a-z_]\w*", name) or (
             before == "-m" and names[0].startswith("python")
         ):
             return private(name, instead=str(A_PROGRAM))
-    is_interpreter = re.fullmatch(r"python[\d.]*|(ba)?sh|env|node|np[mx]|\W.*", names[0])
+    is_interpreter = re.fullmatch(r"python[\d.]*(exe)?|(ba)?sh|env|node|np[mx]|\W.*", names[0])
     return A_PROGRAM if is_interpreter else private(names[0], instead=str(A_PROGRAM))
 
 

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from platformdirs import user_cache_path
 from ort_builds.cache.inventory import file_sha256 as file_sha256
 from ort_builds.cache.inventory import is_intact, take_inventory
 from ort_builds.errors import Unavailable
-from ort_common.system.files import lock
+from ort_common.system.files import lock, remove_tree
 
 COMPLETE = ".complete"
 LOCKS = "locks"
@@ -60,7 +59,7 @@ class Cache:
         folder = self.entry(section, name)
         with self.lock(folder):
             if not (folder / COMPLETE).exists() or (checked and not is_intact(folder)):
-                shutil.rmtree(folder, ignore_errors=True)
+                remove_tree(folder, ignore_errors=True)
                 fill(folder)
                 if checked:
                     take_inventory(folder)

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import stat
 import time
 import uuid
@@ -15,6 +14,7 @@ from pathlib import Path
 from ort_builds.cache.entries import LOCKS, Cache, fingerprint
 from ort_builds.errors import BadCandidate
 from ort_common.scratch import PREFIX
+from ort_common.system.files import remove_tree
 
 SECTIONS = {
     "builds": "wheels built from commits, and their logs",
@@ -115,7 +115,7 @@ def _remove(entry: Path) -> None:
         entry.unlink()
     else:
         # Moved first, so that an interruption leaves no half-removed entry that looks complete.
-        shutil.rmtree(entry.rename(entry.with_name(_TRASH + uuid.uuid4().hex)))
+        remove_tree(entry.rename(entry.with_name(_TRASH + uuid.uuid4().hex)))
 
 
 def _usage(section: str, entries: list[Path]) -> Usage:

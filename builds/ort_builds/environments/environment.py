@@ -133,7 +133,7 @@ class Environments:
             if pins:
                 with tempfile.TemporaryDirectory() as scratch:
                     wanted = Path(scratch, "pins.txt")
-                    wanted.write_text(CredentialMask(self._packages).unmasked(pins.read_text()))
+                    wanted.write_text(CredentialMask(self._packages).unmasked(pins.read_text("utf-8")), "utf-8")
                     install(self._catalog, root, *options, "-r", wanted, use_index=True)
 
         name = fingerprint(self.python, [path.name for path in basics], pins)
@@ -177,15 +177,15 @@ class Environments:
         def fill(folder: Path) -> None:
             with tempfile.TemporaryDirectory() as scratch:
                 wanted, overrides, earlier = (Path(scratch, name) for name in ("wanted.in", "overrides.txt", "old.txt"))
-                wanted.write_text("\n".join([*lines, f"numpy=={self.numpy_version}"]))
-                overrides.write_text(OVERRIDES)
-                earlier.write_text("\n".join(at_hand))
+                wanted.write_text("\n".join([*lines, f"numpy=={self.numpy_version}"]), "utf-8")
+                overrides.write_text(OVERRIDES, "utf-8")
+                earlier.write_text("\n".join(at_hand), "utf-8")
                 options = ["--overrides", overrides.as_uri(), "--no-emit-package=numpy", "--no-header", "--no-annotate"]
                 options += ["--python", str(self.python.path), f"--output-file={earlier}"]
                 pins = uv(self._catalog, "pip", "compile", wanted, *options, use_index=True)
             pins = CredentialMask(self._packages).masked(pins)
             folder.mkdir()
-            (folder / "pins.txt").write_text("\n".join(pin for pin in pins.splitlines() if pin not in at_hand))
+            (folder / "pins.txt").write_text("\n".join(pin for pin in pins.splitlines() if pin not in at_hand), "utf-8")
 
         contents = [file_sha256(path) for path in paths.values() if path.is_file()]
         name = fingerprint(self.python.version, self.numpy_version, lines, contents, *at_hand)

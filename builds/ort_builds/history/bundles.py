@@ -45,14 +45,14 @@ def bundle(repo: Repository, commit_id: str, tips: Sequence[str]) -> Iterator[tu
         create = ["bundle", "create", "--quiet", "out", "--ignore-missing", "--all", "--stdin"]
         run(git_dir, "--git-dir=.", *create, stdin=known)
         shallow = git_dir / "shallow"
-        yield git_dir / "out", shallow.read_text() if shallow.exists() else ""
+        yield git_dir / "out", shallow.read_text("utf-8") if shallow.exists() else ""
 
 
 def receive(repo: Repository, path: Path, shallow: str) -> None:
     with repo.cache.lock(repo.git_dir):
         clones.remove_stale_locks(repo.git_dir)
         if shallow:
-            (repo.git_dir / "shallow").write_text(shallow)
+            (repo.git_dir / "shallow").write_bytes(shallow.encode())
         refs = [line.split() for line in run(repo.git_dir, "--git-dir=.", "bundle", "unbundle", str(path)).splitlines()]
         updates = "".join(f"update {name} {target}\n" for target, name in refs)
         run(repo.git_dir, "--git-dir=.", "update-ref", "--stdin", stdin=updates)

@@ -1,11 +1,11 @@
 """The cache's own repositories. All writing happens in these."""
 
-import shutil
 from contextlib import suppress
 from pathlib import Path
 
 from ort_builds.cache.files import replacing
 from ort_builds.history.commands import GitFailed, lend_credentials, query, run, run_offline
+from ort_common.system.files import remove_tree
 
 ANSWER_SECONDS = 30
 
@@ -58,7 +58,7 @@ def is_partial(git_dir: Path) -> bool:
 def create(git_dir: Path, url: str | None = None) -> None:
     """Make a bare repository, whole or not at all: an empty one, or a clone without blobs."""
     draft = git_dir.with_name(f"{git_dir.name}.draft")
-    shutil.rmtree(draft, ignore_errors=True)
+    remove_tree(draft, ignore_errors=True)
     if url:
         url = lend_credentials(url)
         check_answers(git_dir.parent, url)

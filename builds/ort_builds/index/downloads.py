@@ -55,7 +55,7 @@ def is_whole(path: Path, sha256: str | None = None) -> bool:
     if not path.is_file():
         return False
     if not sha256 and path.with_name(_CHECKSUM).exists():
-        sha256 = path.with_name(_CHECKSUM).read_text(errors="replace")
+        sha256 = path.with_name(_CHECKSUM).read_text("utf-8", errors="replace")
     if sha256:
         return recent_sha256(path) == sha256
     # 0.1.0 kept no checksum.
@@ -98,4 +98,4 @@ def _save(client: PyPIClient, url: str, path: Path, sha256: str | None, cancelle
             file.write(chunk)
         if sha256 not in (None, digest.hexdigest()):
             raise httpx2.HTTPError("its checksum is wrong")
-        path.with_name(_CHECKSUM).write_text(digest.hexdigest())
+        path.with_name(_CHECKSUM).write_text(digest.hexdigest(), "utf-8")

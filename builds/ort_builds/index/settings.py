@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from platformdirs import PlatformDirs
+from platformdirs.unix import Unix
 from unearth import PackageFinder
 
 from ort_builds.credentials import without_credentials
 from ort_builds.errors import BadCandidate
+from ort_common.system import IS_WINDOWS
 
 PUBLIC_INDEX = PackageFinder().sources[0]["url"]
 
@@ -69,10 +71,18 @@ def _variables(prefix: str) -> dict[str, str]:
     }
 
 
+def _xdg_config_folder() -> Path:
+    """pip and uv read it on macOS too."""
+    return Unix().user_config_path
+
+
 def _pip_files() -> dict[str, str]:
-    folders = PlatformDirs("pip")
-    files = [folders.site_config_path / "pip.conf", Path("/etc/pip.conf"), Path.home() / ".pip/pip.conf"]
-    files.append(folders.user_config_path / "pip.conf")
+    folders, home = PlatformDirs("pip", appauthor=False, roaming=True), Path.home()
+    if IS_WINDOWS:
+        files = [folder / "pip.ini" for folder in (folders.site_config_path, home / "pip", folders.user_config_path)]
+    else:
+        files = [folders.site_config_path / "pip.conf", Path("/etc/pip.conf"), home / ".pip/pip.conf"]
+        files += [_xdg_config_folder() / "pip/pip.conf", folders.user_config_path / "pip.conf"]
     if chosen := os.environ.get("PIP_CONFIG_FILE"):
         files = [] if chosen == os.devnull else [*files, Path(chosen)]
     parser = configparser.RawConfigParser(strict=False)
@@ -88,7 +98,10 @@ def _pip_files() -> dict[str, str]:
 def _uv_files() -> dict[str, str]:
     settings: dict[str, str] = {}
     chosen = os.environ.get("UV_CONFIG_FILE")
-    usual = [Path("/etc/uv/uv.toml"), PlatformDirs("uv").user_config_path / "uv.toml"]
+    usual = [Path("/etc/uv/uv.toml"), _xdg_config_folder() / "uv/uv.toml"]
+    if IS_WINDOWS:
+        folders = PlatformDirs("uv", appauthor=False, roaming=True)
+        usual = [folders.site_config_path / "uv.toml", folders.user_config_path / "uv.toml"]
     for path in [Path(chosen)] if chosen else usual:
         try:
             table = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.is_file() else {}

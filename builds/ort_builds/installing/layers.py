@@ -15,7 +15,7 @@ from ort_common.devices import DEVICES
 from ort_common.system import IS_WINDOWS
 from ort_common.system.layout import SCRIPTS, SITE_PACKAGES, python_in
 
-_OTHER_BUILDS = ("openvino", "training", "rocm", "directml", "silicon", "migraphx", "qnn", "azure")
+_OTHER_BUILDS = ("openvino", "training", "rocm", "silicon", "migraphx", "qnn", "azure")
 NEVER_INSTALLED = {
     *(name for device in DEVICES.values() for name in (device.package, device.nightly_package)),
     *(f"onnxruntime-{name}" for name in _OTHER_BUILDS),
@@ -59,7 +59,7 @@ def link_layers(root: Path, layers: Sequence[Layer]) -> None:
     """Give the environment at `root` the layers' packages, and commands such as `uvicorn`. The first layer wins."""
     folders = [str(folder) for layer in layers for folder in layer.site_folders]
     (_site_folder(root) / "_ort_bisect_layers.pth").write_text(
-        "".join(f"import site; site.addsitedir({f!a})\n" for f in folders)
+        "".join(f"import site; site.addsitedir({f!a})\n" for f in folders), "ascii"
     )
     for layer in layers:
         (_link_windows_commands if IS_WINDOWS else _link_commands)(root, layer)

@@ -18,8 +18,10 @@ from ort_builds.index.wheels import Wheel
 from ort_builds.installing.uv import InstallFailed, install
 from ort_builds.nvidia import tensorrt
 from ort_common.devices import Device
+from ort_common.system import IS_WINDOWS
 
 LIBRARIES = ("cuda-runtime", "cuda-nvrtc", "cublas", "cufft", "curand")
+_DLL = re.compile(rb"\0(cu\w+)64_(\d+)\.dll\0")
 LAST_SUFFIXED_CUDA = 12
 FIRST_LISTED_TOOLKIT = Version("11.8")
 
@@ -66,10 +68,15 @@ def _major(linked: set[str], library: str) -> int | None:
 
 
 def linked_libraries(environment: Environment) -> set[str]:
+    """By their sonames, also on Windows."""
+    if IS_WINDOWS:
+        dlls = (_DLL.findall(path.read_bytes()) for path in environment.binaries("onnxruntime_providers_*.dll"))
+        # CUDA 11's runtime is cudart64_110.dll.
+        return {f"lib{name.decode()}.so.{int(major[:2])}" for found in dlls for name, major in found}
     linked = {name for path in environment.binaries("libonnxruntime_providers_*.so") for name in _linked(path)}
     # Old wheels had those links removed, and load the libraries from this script.
     for script in environment.binaries("_ld_preload.py"):
-        linked.update(re.findall(r"lib\w+\.so[.\d]*", script.read_text()))
+        linked.update(re.findall(r"lib\w+\.so[.\d]*", script.read_text("utf-8")))
     return linked
 
 
@@ -82,6 +89,8 @@ def _cuda_folders(environment: Environment, catalog: Catalog, built_with: Mappin
 
 def _tensorrt_folders(environment: Environment, catalog: Catalog, ort: Version) -> list[Path]:
     """Those of the TensorRT that this version was built with: the machine's, or else NVIDIA's Python package's."""
+    if IS_WINDOWS:
+        return []  # Its DLLs are found on the user's PATH.
     if folder := tensorrt.installed_folder(tensorrt.version_for(ort)):
         return [folder]
     linked = linked_libraries(environment)
@@ -100,7 +109,7 @@ def _installed(requirements: list[str], environment: Environment, catalog: Catal
         folder = catalog.cache.filled("cuda", fingerprint(requirements), fill, checked=True)
     except InstallFailed as error:
         raise Unavailable(f"cannot install {' '.join(requirements)}: {error} {advice}") from None
-    return sorted({path.parent for path in folder.rglob("lib*.so.*")})
+    return sorted({path.parent for path in folder.rglob("*.dll" if IS_WINDOWS else "lib*.so.*")})
 
 
 def _linked(library: Path) -> list[str]:

@@ -66,7 +66,7 @@ class BuildCache:
         seconds = []
         for record in self._records():
             with suppress(OSError, ValueError, KeyError):
-                fields = json.loads(record.read_text())
+                fields = json.loads(record.read_text("utf-8"))
                 if fields["wheel"]:
                     seconds.append(fields["seconds"])
         return max(seconds, default=None)
@@ -91,7 +91,7 @@ def _write(outcome: BuildOutcome, folder: Path) -> None:
 
 
 def _read(commit_id: str, folder: Path) -> BuildOutcome:
-    fields = json.loads((folder / _RECORD).read_text())
+    fields = json.loads((folder / _RECORD).read_text("utf-8"))
     name, checksum = fields.pop("wheel"), fields.pop("sha256")
     wheel = folder / name if name else None
     if wheel and file_sha256(wheel) != checksum:

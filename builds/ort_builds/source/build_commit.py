@@ -22,6 +22,7 @@ from ort_builds.source.steps import build_log
 from ort_builds.source.steps.shell import Shell, StepFailed
 from ort_builds.source.tools.toolchain import Toolchain
 from ort_builds.source.tree.checkout import Checkout, free_checkout
+from ort_common.system.shell import through_shell
 
 FULL_DISK_BYTES = 10 * 2**20
 
@@ -98,7 +99,7 @@ class CommitBuild:
             "ORT_BISECT_COMMIT": commit_id,
             "ORT_BISECT_DEVICE": self.recipe.device.name,
         }
-        command = ["sh", "-c", self.recipe.build_command]
+        command = through_shell(self.recipe.build_command)
         replace(shell, variables=variables).run(command, checkout.source, logged_as="(the build command)")
         return Made(list(wheel_dir.glob("*.whl")), list(wheel_dir.glob("libonnxruntime.so*")))
 

@@ -16,6 +16,7 @@ from ort_builds.nvidia.gpus import gpus_to_build_for
 from ort_builds.source.builder import BuildSettings
 from ort_common.devices import Device
 from ort_common.sentences import HIDDEN
+from ort_common.system.shell import split_words
 
 REVISION = 3
 """Raise this when a change to how commits are built changes their wheels."""
@@ -137,7 +138,7 @@ def _script_checksums(command: str) -> tuple[str, ...]:
     words: list[str] = []
     with suppress(ValueError):
         words = list(shlex.shlex(command, posix=True, punctuation_chars=True))
-        words += shlex.split(command)
+        words += split_words(command)
     paths = sorted({Path(os.path.expandvars(os.path.expanduser(word))) for word in words})  # noqa: PTH111
     return tuple(file_sha256(path) for path in paths if _is_script(path))
 
@@ -147,7 +148,16 @@ def _is_script(path: Path) -> bool:
     with suppress(OSError):
         if path.is_absolute() and path.is_file():
             with path.open("rb") as file:
-                return file.read(2) == b"#!" or path.suffix in (".sh", ".bash", ".py", ".mk", ".patch")
+                return file.read(2) == b"#!" or path.suffix in (
+                    ".sh",
+                    ".bash",
+                    ".py",
+                    ".mk",
+                    ".patch",
+                    ".bat",
+                    ".cmd",
+                    ".ps1",
+                )
     return False
 
 

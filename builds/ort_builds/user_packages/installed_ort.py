@@ -15,6 +15,7 @@ from ort_builds.cache.entries import Cache, fingerprint
 from ort_builds.errors import BadCandidate
 from ort_builds.index.wheels import PythonVersion, Wheel, local_platform
 from ort_builds.user_packages.environment import UsersEnvironment
+from ort_common import system
 from ort_common.devices import CPU, DEVICES, Device
 from ort_common.system.layout import library_name
 
@@ -49,7 +50,7 @@ class InstalledOrt:
     def runs_on(self, device: Device) -> bool:
         if device.has_own_library:
             return self.package != CPU.package and _has_library(self.folder, device)
-        return device.package in (self.package, CPU.package)
+        return system.NAME in device.systems and device.package in (self.package, CPU.package)
 
     def is_that_of(self, wheel: Path) -> bool:
         """Whether each file of the wheel is installed as it is. A local build bears a release's number too."""

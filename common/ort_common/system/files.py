@@ -1,7 +1,10 @@
 """Locks that end with their process, and what a file's status says."""
 
 import os
+import shutil
+import stat
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 if sys.platform == "win32":
@@ -24,6 +27,16 @@ def open_lock_of_folder(folder: Path) -> int:
         # Windows locks only files. This one is removed when the last process closes it.
         return os.open(folder / ".ort-bisect-lock", os.O_CREAT | os.O_RDWR | os.O_TEMPORARY)
     return os.open(folder, os.O_RDONLY)
+
+
+def remove_tree(folder: Path, *, ignore_errors: bool = False) -> None:
+    """Windows will not remove a file that is read-only, as git's objects are."""
+    if sys.platform == "win32":
+        for path in (Path(parent, name) for parent, _, names in os.walk(folder) for name in names):
+            with suppress(OSError):
+                if not os.access(path, os.W_OK) and not path.is_symlink():
+                    path.chmod(stat.S_IWRITE)
+    shutil.rmtree(folder, ignore_errors)
 
 
 def folder_of_all_users() -> Path:

@@ -1,6 +1,7 @@
 """Starts the runner, watches it, and says which stage was at work when it hung or died."""
 
 import math
+import os
 import re
 import threading
 import time
@@ -238,7 +239,7 @@ def _wait_for_input(seconds: float, limits: Limits) -> None:
     if seconds > max(limits.silence, INPUT_WAIT_SECONDS):
         raise BadWorkload(
             f"the command has waited {seconds:.0f} s for input, on a pipe that is still open. If it needs none, add "
-            "</dev/null. If the input is only slow to come, raise --timeout."
+            f"<{os.devnull}. If the input is only slow to come, raise --timeout."
         )
     if seconds > NOTABLE_SILENCE_SECONDS:
         limits.on_silence("the command, which waits for its input,", seconds)

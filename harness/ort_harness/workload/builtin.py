@@ -33,12 +33,12 @@ GPU_SIZE = _PipelineSize(height=2160, width=3840, side=640, channels=96, layers=
 # Three thread pools that spin would mostly measure each other.
 _CPU_SETTINGS: dict[str, Any] = {"config": {"session.intra_op.allow_spinning": "0"}}
 # The default of this option changed between releases, and with it the convolutions' speed.
-_GPU_SETTINGS: dict[str, Any] = {"provider_options": {CUDA.name: {"cudnn_conv_use_max_workspace": "1"}}}
+_CUDA_SETTINGS: dict[str, Any] = {"provider_options": {CUDA.name: {"cudnn_conv_use_max_workspace": "1"}}}
 
 
 def workload_table(device: str, folder: Path) -> dict[str, Any]:
     """Writes the models into `folder`, and describes them as a workload file would."""
-    settings = _GPU_SETTINGS if DEVICES[device].is_gpu else _CPU_SETTINGS
+    settings = _CUDA_SETTINGS if DEVICES[device].needs_cuda else _CPU_SETTINGS
     folder.mkdir(parents=True, exist_ok=True)
     stages = []
     for name, model in models(device).items():

@@ -56,7 +56,7 @@ def diagnose(log: Path, offset: int, status: int, source: Path) -> Diagnosis:
         return Diagnosis(f"the build was killed (status {status})", transient=True)
     first: dict[int, str] = {}  # By rank in _ERRORS, the first message that matches.
     last = fault = ""
-    with log.open(errors="replace") as file:
+    with log.open(encoding="utf-8", errors="replace") as file:
         file.seek(offset)
         for last in _messages(file):
             if not fault and _MACHINE_FAULT.search(last):

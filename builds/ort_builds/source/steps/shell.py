@@ -1,7 +1,6 @@
 """Runs the steps of one build, here or inside `--build-in`, into one log."""
 
 import os
-import shlex
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
@@ -12,6 +11,8 @@ from typing import IO, Any
 from ort_builds.cache.entries import Cache, fingerprint
 from ort_builds.history.commands import environment
 from ort_common.children import SUPERVISOR, child, child_inside
+from ort_common.system import IS_WINDOWS
+from ort_common.system.shell import command_line
 
 WATCH_SECONDS = 0.2
 CANNOT_START = 127
@@ -38,7 +39,7 @@ class Shell:
 
     def output(self, command: Sequence[str | Path], folder: Path) -> str:
         start = self.run(command, folder)
-        with self.log.open(errors="replace") as log:
+        with self.log.open(encoding="utf-8", errors="replace") as log:
             log.seek(start)
             return log.read()
 
@@ -46,7 +47,7 @@ class Shell:
         """Returns where the step's output starts in the log. `logged_as` stands there for a command that is private."""
         words = [str(word) for word in command]
         with self.log.open("ab", buffering=0) as log, ExitStack() as running:
-            log.write(os.fsencode(f"$ {logged_as or shlex.join(words)}\n"))
+            log.write(os.fsencode(f"$ {logged_as or command_line(words)}\n"))
             start = log.tell()
             try:
                 process = running.enter_context(self._child(words, folder, log))
@@ -59,13 +60,16 @@ class Shell:
         return start
 
     def _child(self, words: list[str], folder: Path, log: IO[bytes]) -> AbstractContextManager["subprocess.Popen[Any]"]:
-        # Containers inherit no variables. In a session of its own, a step cannot ask questions at the terminal.
-        step = ["env", *(f"{name}={value}" for name, value in self.variables.items()), *words]
         env = environment() | {"ORT_DISABLE_TELEMETRY": "1"}
-        options: dict[str, Any] = {"cwd": folder, "env": env, "stdout": log, "stderr": log, "start_new_session": True}
+        # In a session of its own, a step cannot ask questions at the terminal.
+        options: dict[str, Any] = {"cwd": folder, "stdout": log, "stderr": log, "start_new_session": True}
+        if IS_WINDOWS:
+            return child(words, env={**env, **self.variables}, **options)
+        # Containers inherit no variables.
+        step = ["env", *(f"{name}={value}" for name, value in self.variables.items()), *words]
         if self.inside:
-            return child_inside(self.inside, shared_copy(SUPERVISOR, self.cache), step, **options)
-        return child(step, **options)
+            return child_inside(self.inside, shared_copy(SUPERVISOR, self.cache), step, env=env, **options)
+        return child(step, env=env, **options)
 
     def _await(self, process: "subprocess.Popen[bytes]") -> int:
         while True:
@@ -77,9 +81,9 @@ class Shell:
 
 def shared_copy(script: Path, cache: Cache) -> Path:
     """A copy of a script in the cache, which is the one folder that a container must share."""
-    text = script.read_text()
+    text = script.read_text("utf-8")
     copy = cache.entry("scripts", f"{fingerprint(text)}-{script.name}")
     with cache.lock(copy):
-        if not copy.exists() or copy.read_text() != text:
-            copy.write_text(text)
+        if not copy.exists() or copy.read_text("utf-8") != text:
+            copy.write_text(text, "utf-8")
     return copy

@@ -9,10 +9,15 @@ from ort_builds.source.recipe import Recipe
 from ort_builds.source.tools.cuda import CudaToolchain
 from ort_builds.source.tools.host import Host, check_wrapper, probe, wrapper
 from ort_builds.source.tools.toolchain import Toolchain
+from ort_common import system
+
+NO_BUILT_IN_BUILD = f"building commits on {system.NAME} needs --build-command"
 
 
 def choose_toolchain(recipe: Recipe, python: Path, cache: Cache) -> Toolchain:
     """Downloads no compiler or library. Raises `Unavailable` if none fits."""
+    if not (system.IS_LINUX or recipe.build_command):
+        raise Unavailable(NO_BUILT_IN_BUILD)
     kind = CudaToolchain if recipe.device.needs_cuda else Toolchain
     host = probe(python, [], cache)
     if recipe.build_command:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import TemporaryDirectory
 
 from ort_builds.cache.entries import Cache
 from ort_builds.errors import BadCandidate, Unavailable
@@ -58,7 +58,7 @@ def probe(python: Path, wrapped_by: Sequence[str], cache: Cache) -> Host:
 def check_wrapper(wrapped_by: Sequence[str], cache: Cache) -> None:
     shared = shared_copy(PROBE, cache)
     output = _output([*wrapped_by, "cat", shared], cache)
-    if shared.read_text() not in output:
+    if shared.read_text("utf-8") not in output:
         raise Unavailable(
             f"--build-in cannot read the cache ({_end_of(output)}). "
             f"It must run the command that follows it, with {cache.root} mounted at the same path."
@@ -66,10 +66,11 @@ def check_wrapper(wrapped_by: Sequence[str], cache: Cache) -> None:
 
 
 def _output(command: Sequence[str | Path], cache: Cache) -> str:
-    with NamedTemporaryFile("r", errors="replace") as log:
+    with TemporaryDirectory() as scratch:
+        log = Path(scratch, "log")
         with suppress(StepFailed):
-            Shell(cache, Path(log.name)).run(command, cache.root)
-        return "".join(log.readlines()[1:])
+            Shell(cache, log).run(command, cache.root)
+        return log.read_text("utf-8", errors="replace").partition("\n")[2]
 
 
 def _end_of(output: str) -> str:

@@ -1,7 +1,6 @@
 """The cache's own work trees. Each keeps its path from build to build, which compiler caches depend on."""
 
 import itertools
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from ort_builds.history import Repository, clones
 from ort_builds.history.commands import GitFailed, query, run
 from ort_builds.source.recipe import Recipe
 from ort_builds.source.tree.submodules import update_submodules
+from ort_common.system.files import remove_tree
 
 UNREAD_FOLDERS = ("csharp", "java", "js", "objectivec", "rust", "winml", "docs", "onnxruntime/test/testdata")
 _FLAGS_THAT_READ_THEM = ("--build_csharp", "--build_nuget", "--build_java", "--build_nodejs", "--use_winml")
@@ -44,7 +44,7 @@ class Checkout:
         if self.source.exists():
             with suppress(GitFailed, FileNotFoundError):
                 return self._switch(repo, commit_id)
-            shutil.rmtree(self.source)
+            remove_tree(self.source)
         return self._switch(repo, commit_id)
 
     def _switch(self, repo: Repository, commit_id: str) -> list[str]:
@@ -58,7 +58,7 @@ class Checkout:
             # Submodules may give their URL relative to this one.
             query(git_dir, "config", "remote.origin.url", str(repo.names_dir).removesuffix("/.git"))
         (git_dir / "info").mkdir(exist_ok=True)
-        (git_dir / "info" / "sparse-checkout").write_text("".join(f"{line}\n" for line in self._patterns()))
+        (git_dir / "info" / "sparse-checkout").write_bytes("".join(f"{line}\n" for line in self._patterns()).encode())
         settings = ["-c", "core.autocrlf=false"]
         settings += ["-c", "core.sparseCheckout=true", "-c", "core.sparseCheckoutCone=false"]
         self.git(*settings, "checkout", "--quiet", "--force", "--detach", commit_id)

@@ -67,7 +67,7 @@ def _unread(source: Path, recipe: Recipe) -> set[str]:
     asked = " ".join([*(device.folder for device in recipe.device.chain), *recipe.flags]).lower()
     unread = {name for word, names in _ONLY_FOR.items() if word not in asked for name in names}
     listed = source / "cmake" / "deps.txt"
-    downloaded = [line.partition(";")[0] for line in listed.read_text().splitlines()] if listed.exists() else []
+    downloaded = [line.partition(";")[0] for line in listed.read_text("utf-8").splitlines()] if listed.exists() else []
     return unread | set(downloaded)
 
 

@@ -19,7 +19,7 @@ HOLDS_RULES = "RuleBasedTransformer"
 
 def run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
     deadline, active = time.monotonic() + job["seconds"], []
-    with (folder / "log").open("w") as log:
+    with (folder / "log").open("wb") as log:
         os.dup2(log.fileno(), 2)
     for index, stage in enumerate(job["plan"]["stages"]):
         model = OptimisedModel(stage, job, folder, Heartbeat(folder, index), deadline)
@@ -45,7 +45,8 @@ class OptimisedModel:
         }
         start = (folder / "log").stat().st_size
         self._as_given = self._graph_without([])
-        self.log = (folder / "log").read_bytes()[start:].decode(errors="replace")
+        # On Windows it is in UTF-16, and the names that matter are in ASCII.
+        self.log = (folder / "log").read_bytes()[start:].replace(b"\0", b"").decode(errors="replace")
 
     def active_among(self, names: list[str], *, is_known: bool = False) -> Iterator[str]:
         """The names that change the graph, found by halving. With `is_known`, at least one of them does."""
