@@ -1,9 +1,10 @@
 """A workload with every choice made: what the runner is told, as JSON, and what the store records."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from ort_common import devices
+from ort_harness.runner.common.decoders import PHASES
 from ort_harness.runner.pipeline.sizes import pass_length
 
 Container = Literal["sequence", "text map", "number map"]
@@ -106,6 +107,33 @@ class InputPlan:
 
 
 @dataclass(frozen=True)
+class DecoderPlan:
+    """A decoder's item is a call on the stage's inputs, which are its prompt, and then steps of one token."""
+
+    tokens: str
+    """The input that takes them. The other texts are names of inputs and outputs too."""
+    steps: int
+    has_prompt: bool = True
+    """If not, the stage's inputs hold a cache, and every call is a step."""
+    cache_inputs: list[str] = field(default_factory=list)
+    cache: list[str] = field(default_factory=list)
+    of_the_encoder: list[str] = field(default_factory=list)
+    """The inputs of the cache that steps do not change."""
+    length_axis: int = 0
+    """The axis along which the rest of it grows."""
+    logits: str | None = None
+    mask: str | None = None
+    positions: list[str] = field(default_factory=list)
+    branch: str | None = None
+    only: str | None = None
+    """A phase. An item is then one call of that phase, whose outputs are not joined."""
+
+    @property
+    def phases(self) -> list[str]:
+        return [phase for phase, calls in zip(PHASES, (self.has_prompt, self.steps), strict=True) if calls]
+
+
+@dataclass(frozen=True)
 class StagePlan:
     name: str
     model: str | None = None
@@ -135,6 +163,15 @@ class StagePlan:
     """How many threads call the one session."""
     reload_every: int | None = None
     """The session is made anew after this many items."""
+    state: dict[str, str] = field(default_factory=dict)
+    """By input, the output of the call before that is fed to it."""
+    decoder: DecoderPlan | None = None
+    single_calls: bool = False
+    """Whether it was asked that nothing be fed back."""
+
+    @property
+    def uses_gpu(self) -> bool:
+        return any(device.is_gpu and device.provider in self.providers for device in devices.DEVICES.values())
 
     @property
     def pass_length(self) -> int:
@@ -209,8 +246,20 @@ class Plan:
 
     @property
     def uses_gpu(self) -> bool:
-        providers = {provider for stage in self.stages for provider in stage.providers}
-        return any(device.is_gpu and device.provider in providers for device in devices.DEVICES.values())
+        return any(stage.uses_gpu for stage in self.stages)
+
+    @property
+    def phases(self) -> list[str]:
+        """Those of its stages' decoders. A program's show only when it runs."""
+        return [phase for phase in PHASES if any(s.decoder and phase in s.decoder.phases for s in self.stages)]
+
+    def making_only(self, phase: str) -> "Plan":
+        """The plan in which each decoder makes one call an item: of this phase if it has that."""
+
+        def only(decoder: DecoderPlan) -> DecoderPlan:
+            return replace(decoder, only=phase if phase in decoder.phases else decoder.phases[0])
+
+        return replace(self, stages=[replace(s, decoder=s.decoder and only(s.decoder)) for s in self.stages])
 
 
 def recorded_name(plan: Plan, stage: str, tensor: str) -> str:

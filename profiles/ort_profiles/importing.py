@@ -108,7 +108,8 @@ def _digest(files: Sequence[ProfileFile]) -> str:
                 checksum.update(block)
                 if content.tell() > MAX_FILE_BYTES:
                     raise BadData(f"{file.path} is over the limit of {MAX_FILE_BYTES >> 30} GiB. Profile fewer runs.")
-        parts.add(f"{checksum.hexdigest()} {file.stage!a} {file.origin_ns} {file.warmup_runs}")
+        other_runs = "".join(f" {place}" for place in file.other_runs)
+        parts.add(f"{checksum.hexdigest()} {file.stage!a} {file.origin_ns} {file.warmup_runs}{other_runs}")
     if len(parts) < len(files):
         raise BadData("The same file was given twice for one profile. Give it once.")
     return hashlib.sha256("\n".join(sorted(parts)).encode()).hexdigest()

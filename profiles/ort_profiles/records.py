@@ -272,6 +272,8 @@ class ProfileFile:
     """An ORT profile's `session.get_profiling_start_time_ns()`, which puts it on one clock with other files."""
     warmup_runs: int | None = None
     """How many runs, or items of each stage, at the start of this file are warm-up. Detected by default."""
+    other_runs: tuple[int, ...] = ()
+    """The places of an ORT profile's runs that are of another phase than the one followed. They count as warm-up."""
 
 
 @dataclass(frozen=True)
@@ -299,3 +301,5 @@ class ProfileContext:
     gpu: list[GpuReading] = field(default_factory=list)
     calls: dict[str, float] = field(default_factory=dict)
     """For a program: how often it ran each stage, profiled or not."""
+    phase: str = ""
+    """`first_token` or `next_token`, if only that phase of a decoder was profiled."""

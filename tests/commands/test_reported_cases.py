@@ -34,14 +34,17 @@ def test_flipped_labels_are_found_and_no_other_output_is_named(product):
 
 
 @pytest.mark.parametrize(
-    ("case", "good", "bad", "item"),
-    [("mask-hides-nothing", "1.26.0", "1.27.0", 4), ("empty-cache", "1.27.0", "1.28.0", 5)],
+    ("case", "good", "bad", "place"),
+    [
+        ("mask-hides-nothing", "1.26.0", "1.27.0", "first in item 4"),
+        ("empty-cache", "1.27.0", "1.28.0", "first part at token 2"),
+    ],
 )
-def test_a_change_that_needs_padding_or_a_cache_is_found(product, case, good, bad, item):
+def test_a_change_that_needs_padding_or_a_cache_is_found(product, case, good, bad, place):
     result = product.json(
         "compare", good, bad, "--device=cpu", "--metric=output", "-w", CASES / f"{case}.onnx", status=1
     )
-    assert f"first in item {item}" in result["findings"][0]["text"]
+    assert place in result["findings"][0]["text"]
 
 
 def test_newly_quantised_weights_are_traced_to_their_optimiser(product):

@@ -9,13 +9,15 @@ from ort_bisect.measure.differences import Process, changed_outputs, paired_call
 from ort_bisect.measure.log import TrialLog
 from ort_bisect.measure.rounding import hidden_by_rounding
 from ort_bisect.measure.trial import Trial
-from ort_common.sentences import Sentence, listed, named, node_name, private, reason, say
+from ort_common.sentences import NOTHING, Sentence, listed, named, node_name, private, public, reason, say
 from ort_harness.errors import BadWorkload
 from ort_harness.outputs.calls import ProgramCalls, StageCalls
 from ort_harness.outputs.comparing import Outputs, paired_items, require_comparable
 from ort_harness.outputs.matching import CallPair, matched_calls
 from ort_harness.outputs.noted import inputs_lost, noted_agreement
+from ort_harness.outputs.tokens import token_agreement
 from ort_harness.program.printed import holds_results
+from ort_harness.runner.common.decoders import OF_THE_PROMPT
 
 NAMED_OUTPUTS = 5
 COMPARED_PER_UNMATCHED = 2
@@ -30,6 +32,8 @@ class Coverage:
     """`items`, `calls` or `printed lines`."""
     gaps: list[Sentence]
     """Why a change could have gone unseen. Each is a clause. Outputs pass only if there is none."""
+    tokens: Sentence = NOTHING
+    """How far a decoder's tokens agree. It is a clause too."""
 
 
 def output_coverage(good: Trial, bad: Trial, log: TrialLog) -> Coverage:
@@ -67,7 +71,15 @@ def output_coverage(good: Trial, bad: Trial, log: TrialLog) -> Coverage:
     if hidden := hidden_by_rounding(*sides):
         names = listed(map(node_name, hidden), NAMED_OUTPUTS)
         gaps.append(say("rounding alone moves these so far that an error could hide in it: {names}", names=names))
-    return Coverage(compared, total, unit, gaps or list(_gaps_in_values(old, new)))
+    return Coverage(compared, total, unit, gaps or list(_gaps_in_values(old, new)), _tokens(old, new))
+
+
+def _tokens(old: Outputs, new: Outputs) -> Sentence:
+    names = [name for name in old if name in new and old[name].is_logits and not name.endswith(OF_THE_PROMPT)]
+    paired = [paired_items(old[name], new[name]) for name in names]
+    pairs = [pair for one, other in paired for pair in zip(one.items, other.items, strict=False)]
+    agreement = token_agreement([one for one, _ in pairs], [other for _, other in pairs])
+    return public(str(agreement)) if agreement else NOTHING
 
 
 def _compared_calls(old: ProgramCalls, new: ProgramCalls) -> int:

@@ -15,12 +15,14 @@ from ort_bisect.measure.differences import Process
 from ort_bisect.measure.log import TrialLog
 from ort_bisect.measure.trial import Sides, Trial
 from ort_bisect.measure.workload import Workload
+from ort_bisect.search.comparison import GUESS, SECOND_OPINION, PairComparison
 from ort_bisect.search.model import Floats
 from ort_common.sentences import Template
 from ort_harness.effort import Effort
 from ort_profiles.records import Sample
 
 BRIEF = Effort(seconds=0, most_items=5)
+LARGE_RISE = math.log(1.5)
 RATIO_TO_ZERO = 1e5
 """A ratio beyond this is one between zero and something."""
 
@@ -205,6 +207,17 @@ class FigureMetric(Metric):
             return metric.badness(metric.total(ill)) - metric.badness(metric.total(well))
 
         return next((each for each in self.stand_ins if rise(each) - max(rise(self), 0) > min_effect), None)
+
+    def has_risen_beyond(self, other: "FigureMetric", rounds: Sequence[tuple[Sample, Sample]], effect: float) -> bool:
+        """Whether the rounds so far show that it has risen clearly more than the other has."""
+        if not (rounds := [pair for pair in rounds if all(map(self.is_in, pair)) and all(map(other.is_in, pair))]):
+            return False
+        rise_of_other = PairComparison(*other.badness_by_side(rounds), effect).change
+        before, after = self.badness_by_side(rounds)
+        return any(
+            PairComparison(before, after - max(rise_of_other, 0), max(least, effect), risk).is_worse
+            for least, risk in ((LARGE_RISE, GUESS), (0, SECOND_OPINION))
+        )
 
     def total(self, figures: Mapping[str, float]) -> float:
         return max(0, sum(figures.get(key, 0) for key in self.summed_keys))

@@ -98,6 +98,11 @@ def open_workloads(options: Options, sources: Sources) -> Iterator[list[Workload
             > 1
         ):
             raise BadRequest("the two workloads give different kinds of figure. Make both stages, commands or servers.")
+        if len({tuple(plan.phases) for plan in plans}) > 1:
+            raise BadRequest(
+                "the two workloads do not have the same phases of a decoder, so their times cannot be compared. "
+                "To time single calls, give both state = false."
+            )
         times_loading = load_metric(options.metric).times_loading
         # Two workloads share their builds, which hold the kernels of both.
         models = tuple(stage.model for plan in plans for stage in plan.stages if stage.model)

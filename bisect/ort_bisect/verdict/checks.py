@@ -161,7 +161,7 @@ def _of_outputs(change: Change, log: TrialLog) -> CheckResult:
     elif gaps:
         status, text = CheckStatus.UNCHECKED, joined(gaps, "; ")
     else:
-        status, text = CheckStatus.PASSED, say("the same in {extent}", extent=extent)
+        status, text = CheckStatus.PASSED, joined([say("the same in {extent}", extent=extent), coverage.tokens], ": ")
     return _result(CheckName.OUTPUTS, status, text, coverage.compared, coverage.total)
 
 

@@ -29,13 +29,15 @@ class OpenInputs:
     draws: Draws
     counterparts: Mapping[str, InputPlan]
     """The same inputs in the workload that this one is compared with."""
+    variants: Sequence[Variant] = (TIMED, *VARIANTS)
+    """The timed kind comes first."""
 
     def plans(self, tensors: list[Tensor], spare: Collection[str], saved: SavedInputs) -> dict[str, InputPlan]:
         """A plan for each of the tensors. A `spare` one is left out if it cannot be generated."""
-        plans = self._plans(tensors, spare, saved, TIMED)
+        plans = self._plans(tensors, spare, saved, self.variants[0])
         generated = {name: plan.generated for name, plan in plans.items() if plan.generated}
         variants: dict[str, dict[str, Generated]] = {}
-        for variant in VARIANTS:
+        for variant in self.variants[1:]:
             with suppress(BadWorkload):
                 varied = self._plans([each for each in tensors if each.name in generated], spare, saved, variant)
                 made = {name: plan.generated for name, plan in varied.items() if plan.generated}

@@ -11,6 +11,7 @@ from ort_harness.errors import BadWorkload
 from ort_harness.inputs.operator_needs import SAMPLE_RATE
 from ort_harness.inputs.uses import readers_of
 from ort_harness.inputs.variants import Variant
+from ort_harness.model.decoder import PAST_LENGTH, TOTAL_LENGTH, token_input
 from ort_harness.model.shapes import Dims, with_named_axes
 from ort_harness.model.signature import Signature, Tensor
 from ort_harness.model.walk import attribute
@@ -22,10 +23,8 @@ IMAGE_SIDE = 224
 STREAMED_SAMPLES = 512
 FIRST_OWN_DRAW = 1000
 """The first number for draws that the user did not number. Users count from 0 or 1."""
-PAST = re.compile(r"past[a-z_]*")
 SAMPLE_RATE_NAME = re.compile(r"sr|sampl(e|ing)_?rate", re.IGNORECASE)
 _STATE = re.compile(r"state(?!s)|(^|_)[hc][_\d]*(in)?$", re.IGNORECASE)
-_PAST_AND_NEW = re.compile(r"total_?seq\w*|past\w* *\+ *\w+")
 
 
 class Draws:
@@ -104,24 +103,23 @@ class Sizes:
     def _past(self) -> str | None:
         """The name of the length of a decoder's cache."""
         names = (name for tensor in self._model.inputs for name in _names(tensor) if isinstance(name, str))
-        return next((name for name in names if PAST.fullmatch(name.lower())), None)
+        return next((name for name in names if PAST_LENGTH.fullmatch(name.lower())), None)
 
     @cached_property
     def _token_inputs(self) -> list[Tensor]:
-        inputs = self._model.inputs
-        return [each for each in inputs if each.name.endswith(("input_ids", "embeds")) and len(each.dims or []) > 1]
+        return list(filter(None, [token_input(self._model)]))
 
     def _is_of_new_tokens(self, name: int | str) -> bool:
         """Whether the dimension counts the tokens that a decoder adds to its cache."""
         lengths = [_names(tensor)[1] for tensor in self._token_inputs]
-        return bool(self._past) and isinstance(name, str) and name in lengths
+        return bool(self._past or self.variant.is_of_a_decoder) and isinstance(name, str) and name in lengths
 
     def _size(self, tensor: Tensor, axis: int) -> AxisSize:
         name = _names(tensor)[axis]
         if isinstance(name, int):
             return name
         if name not in self.by_name:
-            is_total = _PAST_AND_NEW.fullmatch(name.lower())
+            is_total = TOTAL_LENGTH.fullmatch(name.lower())
             size = self._past_and_new(name) if is_total else self._size_by_use(tensor, axis)
             self.by_name[name] = _usual_size(tensor.dims or [], axis, self.variant) if size is None else size
         return self.by_name[name]
@@ -200,7 +198,7 @@ def _usual_size(dims: Dims, axis: int, variant: Variant) -> int:
         r"batch|^n$|^b$": variant.batch,
         r"height|width|^h$|^w$": IMAGE_SIDE,
         r"channel|^c$": 3,
-        rf"^{PAST.pattern}$": variant.cached_tokens,
+        rf"^{PAST_LENGTH.pattern}$": variant.cached_tokens,
         r"seq|len|token|time": variant.sequence,
     }
     for pattern, size in size_by_name.items():

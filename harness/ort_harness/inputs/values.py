@@ -12,8 +12,10 @@ from ort_harness.errors import BadWorkload
 from ort_harness.inputs.operator_needs import LENGTHS, SAMPLE_RATE, SIZING_ROLES, Need, need_of
 from ort_harness.inputs.sizes import SAMPLE_RATE_NAME, Sizes
 from ort_harness.inputs.uses import Reader, Use, readers_of
+from ort_harness.model.decoder import POSITIONS_NAME
 from ort_harness.model.signature import Signature, Tensor
 from ort_harness.plan import AxisSize, Drawn, Tail, least, most
+from ort_harness.runner.common.decoders import HAS_CACHE
 
 POSITIONS = "positions"
 MOST_SETTINGS = 16
@@ -114,9 +116,9 @@ class ValueChooser:
         if "token_type" in name or "segment" in name:
             has_two = not (bounds and bounds.range) or bounds.range[1] >= 1
             return Need("one segment", [0], tail=self._if_padded(Tail(1, SECOND_SEGMENT_START)) if has_two else None)
-        if name == "use_cache_branch":
+        if name == HAS_CACHE:
             return Need("whether there is a cache", [int(most(self.sizes.past_tokens) > 0)])
-        if re.search(r"position(_id)?s$|^cache_position$", name) and "masked" not in name:
+        if POSITIONS_NAME.search(name) and "masked" not in name:
             highest = bounds.range[1] if bounds and bounds.range else np.iinfo(np.int32).max
             return Need(POSITIONS, range=(min(least(self.sizes.past_tokens), highest), highest))
         return None

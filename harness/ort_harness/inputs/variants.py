@@ -20,6 +20,8 @@ class Variant:
     """Of a decoder, where that is not the length of its other sequences."""
     is_padded: bool = False
     """Whether the batch's last sequence ends early, and has a second segment."""
+    is_of_a_decoder: bool = False
+    """Whether it is of a decoder's first call, which steps follow."""
 
 
 TIMED = Variant()
@@ -31,6 +33,17 @@ VARIANTS = (
     # Kernels work in blocks of a power of two, and have other code for what is left over.
     Variant("a sequence of 37", sequence=37, cached_tokens=7),
 )
+
+
+def of_a_decoder(tokens: int, *, takes_prompts: bool) -> tuple[Variant, ...]:
+    """The timed kind and the variants, for a prompt of so many tokens. Every item has steps, so no variant is one."""
+
+    def suited(variant: Variant) -> Variant:
+        length = tokens if variant.sequence == TIMED.sequence else variant.sequence
+        variant = replace(variant, is_of_a_decoder=True, new_tokens=length)
+        return variant if takes_prompts else replace(variant, cached_tokens=length, new_tokens=1, is_padded=False)
+
+    return tuple(suited(each) for each in (TIMED, *VARIANTS) if not each.new_tokens)
 
 
 def with_steady_shapes_where_needed(stages: list[StagePlan]) -> list[StagePlan]:

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 
 from ort_harness.errors import BadWorkload, unknown
 from ort_harness.model.signature import Tensor
+from ort_harness.model.state import present_for
 from ort_harness.plan import InputPlan
+from ort_harness.runner.common.decoders import PAST, PRESENT
 
 EarlierOutputs = Mapping[str, list[Tensor] | None]
 """Each earlier stage's outputs, in order. A function's are None: they are known only when it runs."""
@@ -30,11 +32,14 @@ def wire_open(tensors: list[Tensor], earlier: EarlierOutputs, *, must_chain: boo
     by_name = {output.name: (stage, output) for stage, outputs in earlier.items() for output in outputs or []}
     if previous_outputs is None:
         return {tensor.name: InputPlan(tensor.name, previous) for tensor in tensors}
-    wired = {tensor.name: _checked(tensor, *by_name[tensor.name]) for tensor in tensors if tensor.name in by_name}
-    spare = [output for output in previous_outputs if output.name not in wired]
+    sources = {each.name: each.name if each.name in by_name else present_for(each.name, by_name) for each in tensors}
+    wired = {each.name: _checked(each, *by_name[source]) for each in tensors if (source := sources[each.name])}
+    # A decoder's cache and logits feed only what is named after them.
+    is_of_a_decoder = any(output.name.startswith(PRESENT) for output in previous_outputs)
+    spare = [output for output in previous_outputs if output.name not in wired and not is_of_a_decoder]
     for tensor in tensors:
         fitting = [output for output in spare if output.fits(tensor)]
-        if tensor.name not in wired and fitting:
+        if tensor.name not in wired and not tensor.name.startswith(PAST) and fitting:
             spare.remove(fitting[0])
             wired[tensor.name] = InputPlan(tensor.name, previous, fitting[0].name)
     if tensors and must_chain and not wired:

@@ -1,9 +1,11 @@
 """Tells the user what was fed, and what to give when a guess did not run."""
 
 import re
+from collections.abc import Iterator
 
 from ort_harness.effort import QUOTA
-from ort_harness.plan import Drawn, Generated, InputPlan, Plan
+from ort_harness.plan import Drawn, Generated, InputPlan, Plan, StagePlan
+from ort_harness.runner.common.decoders import CACHE, STATE
 
 MOST_VALUES_SHOWN = 8
 _UNKNOWN_OPERATOR = "is not a registered function/op"
@@ -13,9 +15,27 @@ _FAILED_RUN = re.compile(r"while running|INVALID_ARGUMENT|RUNTIME_EXCEPTION|SIG(
 
 def describe_inputs(plan: Plan) -> list[str]:
     """Where each input comes from, for the user to check."""
-    lines = [f"{stage.name}.{each.name}: {_origin(each)}" for stage in plan.stages for each in stage.inputs]
+    lines = [line for stage in plan.stages for line in _of_stage(stage)]
     variants = _variants(plan)
     return [*lines, f"variants, whose outputs are checked too: {variants}"] if variants else lines
+
+
+def _of_stage(stage: StagePlan) -> Iterator[str]:
+    """A cache or a state of several tensors is one input."""
+    decoder = stage.decoder
+    joined = [each for each in stage.inputs if each.name in (decoder.cache_inputs if decoder else stage.state)]
+    yield from (f"{stage.name}.{each.name}: {_origin(each)}" for each in stage.inputs if each not in joined)
+    if decoder and joined:
+        first, made = joined[0], joined[0].generated
+        start = f"from {first.from_stage}" if first.from_stage else _origin(first)
+        if made and not first.from_stage:
+            start = f"{(made.sizes or made.shape)[decoder.length_axis] or 'no'} tokens at first"
+        fed_back = f", then fed back for {decoder.steps:,} steps of one token" if decoder.steps else ""
+        yield f"{stage.name}.{CACHE}: {len(joined)} tensors, {start}{fed_back}"
+    elif len(joined) > 1:
+        yield f"{stage.name}.{STATE}: {len(joined)} tensors, fed back from each item to the next"
+    elif joined:
+        yield f"{stage.name}.{joined[0].name}: {_origin(joined[0])}, then fed back from {stage.state[joined[0].name]}"
 
 
 def _variants(plan: Plan) -> str:

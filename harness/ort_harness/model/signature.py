@@ -14,10 +14,12 @@ from ort_harness.model.external import external_weights
 from ort_harness.model.files import read_model
 from ort_harness.model.graph import Graph
 from ort_harness.model.shapes import Dims, declared_dims
-from ort_harness.model.walk import function_nodes, weights
+from ort_harness.model.walk import attribute, function_nodes, weights
 from ort_harness.plan import Container
 
 LOW_PRECISION = re.compile(r"b?float16|float[48]_.*")
+FLOAT32_ACCURACY = 1
+"""At a higher `accuracy_level`, MatMulNBits may round its input to 16 or 8 bits."""
 _NUMPY_TYPES = re.compile(r"bool|str|u?int(8|16|32|64)|float(16|32|64)|complex\d+")
 
 
@@ -110,7 +112,7 @@ def read_signature(path: Path) -> Signature:
     nodes = [*graph.nodes, *function_nodes(graph.model)]
     types = set(map(_dtype, {tensor.data_type for tensor in graph.constants.values()}))
     types |= {tensor.dtype for tensor in inputs + outputs if tensor.onnx_type}
-    quantises = any(node.op_type.startswith(("Quantize", "DynamicQuantize")) for node in nodes)
+    quantises = any(map(_quantises, nodes))
     return Signature(
         inputs=[tensor for tensor in inputs if tensor.name not in weight_names],
         outputs=outputs,
@@ -120,6 +122,12 @@ def read_signature(path: Path) -> Signature:
         quantises=quantises,
         domains={node.domain for node in nodes},
     )
+
+
+def _quantises(node: onnx.NodeProto) -> bool:
+    if node.op_type == "MatMulNBits":
+        return bool(attribute(node, "accuracy_level", 0) > FLOAT32_ACCURACY)
+    return node.op_type.startswith(("Quantize", "DynamicQuantize"))
 
 
 def _tensor(value: onnx.ValueInfoProto) -> Tensor:

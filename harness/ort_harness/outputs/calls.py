@@ -61,6 +61,7 @@ class StageCalls:
     """Whether its model computes in half precision or quantises."""
     noted: Sequence[NotedCall] = ()
     """Those that succeeded, kept or not, each session's in order."""
+    is_decoder: bool = False
 
 
 @dataclass(frozen=True, eq=False)

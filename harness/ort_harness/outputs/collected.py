@@ -10,6 +10,7 @@ import numpy as np
 
 from ort_harness.outputs.comparing import Array, Output, Outputs
 from ort_harness.plan import Plan, recorded_name
+from ort_harness.runner.common.decoders import OF_THE_PROMPT
 
 
 def named_outputs(
@@ -43,4 +44,8 @@ def pipeline_outputs(plan: Plan, folder: Path) -> Outputs:
     from_the_first_coarse = [stage.name for stage in dropwhile(lambda stage: not stage.coarse, plan.stages)]
     outputs = named_outputs(plan, items_by_stage, from_the_first_coarse, set(map(tuple, record["overwritten"])))
     skipped, refused = record.get("skipped", []), record.get("refused", [])
-    return {name: replace(output, skipped=skipped, refused=refused) for name, output in outputs.items()}
+    logits = {recorded_name(plan, s.name, s.decoder.logits) for s in plan.stages if s.decoder and s.decoder.logits}
+    return {
+        name: replace(output, skipped=skipped, refused=refused, is_logits=name.removesuffix(OF_THE_PROMPT) in logits)
+        for name, output in outputs.items()
+    }

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ort_harness.errors import BadWorkload
+from ort_harness.outputs import tokens
 from ort_harness.outputs.calls import Array as Array
 from ort_harness.outputs.calls import OutputSource, ProgramCalls
 from ort_harness.outputs.matching import MOST_ROUNDING as MOST_ROUNDING
@@ -58,6 +59,8 @@ class Output:
     """For a program's session, until its items have been paired with those of another process."""
     least_tolerance: float = 0
     """What rounding in the inputs of the paired calls explains."""
+    is_logits: bool = False
+    """Whether it is a decoder's. Its differences are then those between distributions, one for each token."""
 
 
 Outputs = dict[str, Output]
@@ -278,21 +281,49 @@ def _change(
         return OutputChange(name, f"has other NaN or infinite values: {counts[0]:,} before, {counts[1]:,} after")
     is_whole, rounds = old.dtype.kind != "f", _rounds(old)
     slack: FloatArray | float = 0
-    if tolerance is None:
+    if is_default := tolerance is None:
         slack = np.minimum(outputs[0].precision, outputs[1].precision)
         if floor and _is_tipped_float8(old, new):
             slack = np.inf
         tolerance = max(floor if rounds else 0, *(TOLERANCES.get(side.dtype.name, 0) for side in (old, new)))
+    if outputs[0].is_logits:
+        return _change_in_logits(name, outputs, tolerance, measured, (old, new), has_default_tolerance=is_default)
     old, new = (np.atleast_1d(np.where(finite, side, 0)).astype(np.float64) for side in (old, new))
     with np.errstate(over="ignore", invalid="ignore"):
         relative = _relative(old, new, outputs[0].quantities, tolerance)
     if is_whole and tolerance * max(np.abs(old).max(), np.abs(new).max()) >= 1:
         slack = np.maximum(slack, 1)  # One step of a quantised range.
-    figures = {"max": float(relative.max()), "mean": float(relative.mean()), "median": float(np.median(relative))}
+    figures = _figures(relative)
     text = "differs: relative difference " + ", ".join(f"{key} {value:.2g}" for key, value in figures.items())
     beyond = np.any(~(relative <= tolerance) & (np.abs(new - old) > slack)) or (is_whole and not tolerance)
     is_excusable = rounds and (figures["max"] <= MOST_ROUNDING or all(output.coarse for output in outputs))
     if not beyond or (is_excusable and is_within(figures, measured)):
+        return OutputChange(name, text, figures, beyond_rounding=False)
+    return OutputChange(name, text, figures, may_be_rounding=is_excusable)
+
+
+def _figures(differences: FloatArray) -> dict[str, float]:
+    return {"max": float(differences.max()), "mean": float(differences.mean()), "median": float(np.median(differences))}
+
+
+def _change_in_logits(
+    name: str,
+    outputs: tuple[Output, Output],
+    tolerance: float,
+    measured: Tolerance,
+    logits: tuple[Array, Array],
+    *,
+    has_default_tolerance: bool,
+) -> OutputChange:
+    """A token that changes is no change if its distribution has moved only by rounding: two words were tied."""
+    distances, is_coarse = tokens.distances(*logits), all(output.coarse for output in outputs)
+    figures, allowed = _figures(distances), np.full(len(distances), tolerance)
+    if has_default_tolerance:
+        with_the_same_token = tokens.MOST_WITH_SAME_TOKEN_IF_COARSE if is_coarse else tokens.MOST_WITH_SAME_TOKEN
+        allowed[tokens.same_tokens(*logits)] = max(tolerance, with_the_same_token)
+    text = f"differs: its distributions are up to {tokens.percent(figures['max'])} apart"
+    is_excusable = figures["max"] <= MOST_ROUNDING or is_coarse
+    if np.all(distances <= allowed) or (is_excusable and is_within(figures, measured)):
         return OutputChange(name, text, figures, beyond_rounding=False)
     return OutputChange(name, text, figures, may_be_rounding=is_excusable)
 

@@ -1,8 +1,11 @@
 """The figures by which people judge a changed output."""
 
+from typing import Any
+
 import numpy as np
 
 from ort_harness.outputs.comparing import Array, Output
+from ort_harness.outputs.tokens import TokenAgreement, token_agreement
 
 MOST_AXES_FOR_TOP_1 = 3
 """With more, as in an image, the last axis holds no classes."""
@@ -10,6 +13,9 @@ MOST_AXES_FOR_TOP_1 = 3
 
 def similarity(old: Output, new: Output) -> dict[str, float]:
     """Over the distinct items that can be laid side by side. Empty for numbers that a program printed."""
+    if old.is_logits:
+        agreement = token_agreement(old.items, new.items)
+        return agreement._asdict() if agreement else {}
     items = {(id(one), id(other)): (one, other) for one, other in zip(old.items, new.items, strict=False)}
     pairs = [(a, b) for a, b in items.values() if a is not None and b is not None and a.shape == b.shape and a.size]
     if not pairs or old.quantities is not None:
@@ -30,9 +36,9 @@ def similarity(old: Output, new: Output) -> dict[str, float]:
     return {key: value for key, value in figures.items() if np.isfinite(value)}
 
 
-def describe(figures: dict[str, float]) -> str:
+def describe(figures: dict[str, Any]) -> str:
     """A sentence, or nothing."""
-    parts = []
+    parts = [str(TokenAgreement(*(figures[key] for key in TokenAgreement._fields)))] if "tokens" in figures else []
     if "cosine" in figures:
         parts.append(f"cosine similarity {figures['cosine']:.6f}")
     if "top1" in figures:

@@ -9,6 +9,7 @@ from ort_common.percentiles import percentiles
 from ort_common.timed_calls import TimedCalls
 from ort_harness.program.session_reports import TimeSpans
 from ort_harness.program.stages import ProgramStage
+from ort_harness.runner.common.decoders import PHASES
 from ort_harness.runner.common.growth import FEWEST_READINGS, host_leak
 from ort_harness.timed_calls import timed_calls
 
@@ -44,6 +45,7 @@ def session_figures(
     figures = {
         "load": sum(each["load"] for each in times),
         "outside": max(0, whole - _covered(np.concatenate([calls, loads]))),
+        **_phases(stages),
         **_memory(stages, calls),
         **_leak(max(stages, key=lambda stage: len(stage.calls))),
     }
@@ -60,6 +62,12 @@ def session_figures(
     if tails := [each["p99"] * each["calls"] for each in times if "p99" in each]:
         figures["p99"] = sum(tails) / items
     return figures
+
+
+def _phases(stages: Collection[ProgramStage]) -> dict[str, float]:
+    """The average call of each phase of its decoders."""
+    durations = {phase: _durations(np.concatenate([stage.calls_of(phase) for stage in stages])) for phase in PHASES}
+    return {phase: float(each.mean()) for phase, each in durations.items() if len(each)}
 
 
 def _durations(spans: TimeSpans) -> NDArray[np.int64]:

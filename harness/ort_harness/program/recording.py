@@ -1,5 +1,6 @@
 """Writes the sessions that a program reported as a workload: a file, and the models and inputs that it names."""
 
+import math
 import re
 import shutil
 import zipfile
@@ -21,9 +22,12 @@ from ort_harness.program.kept_calls import KeptArrays, arrays_within, by_time
 from ort_harness.program.session_reports import ReportedSession
 from ort_harness.program.settings import without_incidental
 from ort_harness.program.stages import ProgramStage
+from ort_harness.runner.common.decoders import FIRST_TOKEN, NEXT_TOKEN
 from ort_harness.workload.file_keys import SessionOptions
 
 WORKLOAD, MODELS, INPUTS = "workload.toml", "models", "inputs"
+MOST_PROMPTS, MOST_STEPS = 4, 16
+"""Every process of a replay goes through all of them twice."""
 
 
 @dataclass(frozen=True)
@@ -53,15 +57,18 @@ class RecordingWriter:
         if idle := [name for name in stages if name not in called]:
             fate = "is left out" if called else "gets generated inputs"
             self.notes += [f"No inputs of '{name}' were seen, so it {fate}." for name in idle]
-        written = [self._stage(name, stage) for name, stage in (called or stages).items()]
+        prompts = sum(len(stage.calls_of(FIRST_TOKEN)) for stage in stages.values())
+        written = [self._stage(name, stage, prompts) for name, stage in (called or stages).items()]
         text = tomli_w.dumps({"stage": [_filled(table) for table, _ in written]})
         (self._folder / WORKLOAD).write_text(text, encoding="utf-8")
         return [recorded for _, recorded in written]
 
-    def _stage(self, name: str, stage: ProgramStage) -> tuple[dict[str, Any], RecordedStage]:
+    def _stage(self, name: str, stage: ProgramStage, prompts: int) -> tuple[dict[str, Any], RecordedStage]:
+        """`prompts` counts those that all the program's decoders have read."""
         session, file_name = stage.sessions[0], self._file_name(name)
         model, inputs = self._model(session, file_name), Path(INPUTS, file_name)
-        calls = list(arrays_within(by_time(stage.kept)[: QUOTA.first_calls], QUOTA.stage_bytes))
+        most_calls = MOST_PROMPTS if prompts else QUOTA.first_calls
+        calls = list(arrays_within(by_time(stage.kept)[:most_calls], QUOTA.stage_bytes))
         for number, arrays in enumerate(calls):
             _save_npz(self._folder / inputs / f"{number:02}.npz", arrays)
         providers = [each for each in session.got if each in session.asked] or session.got
@@ -74,6 +81,7 @@ class RecordingWriter:
             "io_binding": any(call.io_binding for call in stage.kept),
             "callers": callers if (callers := max(map(_most_at_once, stage.sessions))) > 1 else None,
             "reload_every": max(1, round(np.median(reloads))) if len(reloads) > 2 else None,
+            "steps": self._steps(name, stage, prompts),
             "disabled_optimizers": given["disabled_optimizers"],
             "custom_ops": [self._copy(Path(each), Path(MODELS, Path(each).name)) for each in given["custom_ops"]],
             "session_options": _session_options(session),
@@ -93,6 +101,14 @@ class RecordingWriter:
         return table, RecordedStage(
             name, str(model), sizes[0], providers, len(stage.calls), len(calls), table["data"], names, sizes[1]
         )
+
+    def _steps(self, name: str, stage: ProgramStage, prompts: int) -> int | None:
+        if not stage.is_decoder:
+            return None
+        steps = math.ceil(len(stage.calls_of(NEXT_TOKEN)) / max(1, prompts))
+        if steps > MOST_STEPS:
+            self.notes.append(f"'{name}' took about {steps:,} steps a prompt. To replay more, raise its `steps`.")
+        return min(steps, MOST_STEPS)
 
     def _file_name(self, stage: str) -> str:
         plain = re.sub(r"[^\w.-]|^\.", "_", stage)[:80]

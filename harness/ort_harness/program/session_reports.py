@@ -3,8 +3,8 @@
 `ORT_BISECT_REPORTS` names a folder. Each process writes its own files there as it goes, since it may be killed.
 Times are `CLOCK_MONOTONIC` nanoseconds.
 
-- `PID-*.calls` holds three native int64 for each call that succeeded: its session, its start and its end. Records of
-  zeros are padding, so the file may be mapped.
+- `PID-*.calls` holds four native int64 for each call that succeeded: its session, its start, its end, and its number in
+  `PHASE_NUMBERS` if it is a decoder's. Records of zeros are padding, so the file may be mapped.
 - `*.jsonl` holds one JSON object a line. `session` is a number above zero that is unique in the whole program. `began`
   and `loaded` bound one loading. The other keys are `ReportedSession`'s fields: all are optional, and a later line
   wins. The shim gives its settings as `native_settings`. A session that could not be made has only its `model` and a
@@ -46,6 +46,7 @@ class ReportedSession:
     calls: TimeSpans
     call_pids: NDArray[np.int64]
     """The process that made each call. A forked child may call a session that it inherited."""
+    call_phases: NDArray[np.int64]
     pid: int = 0
     model: str = ""
     """A file's absolute path. For a model in memory, `SIZE-CRC32`, with the checksum of its last `CHECKED_BYTES`."""
@@ -119,9 +120,9 @@ def read_sessions(folder: Path, pauses: Sequence[tuple[int, int]] = ()) -> list[
         known.update(told)
     calls, sessions = _calls(folder), []
     for number in sorted(loads, key=lambda number: min(loads[number])):
-        own = calls.get(number, np.empty((0, 3), np.int64))
+        own = calls.get(number, np.empty((0, 4), np.int64))
         own_loads, own_calls = _without(pauses, np.array(sorted(loads[number]))), _without(pauses, own[:, :2])
-        sessions.append(ReportedSession(own_loads, own_calls, own[:, 2], **facts[number]))
+        sessions.append(ReportedSession(own_loads, own_calls, own[:, 3], own[:, 2], **facts[number]))
     return sessions
 
 
@@ -160,11 +161,11 @@ def _lines(folder: Path) -> Iterator[dict[str, Any]]:
 
 
 def _calls(folder: Path) -> dict[int, NDArray[np.int64]]:
-    """By session, rows of start, end and process."""
-    tables = [np.empty((0, 4), np.int64)]
+    """By session, rows of start, end, phase and process."""
+    tables = [np.empty((0, 5), np.int64)]
     for file in folder.glob("*.calls"):
         words, pid = np.fromfile(file, np.int64), int(file.name.partition("-")[0])
-        records = words[: len(words) // 3 * 3].reshape(-1, 3)
+        records = words[: len(words) // 4 * 4].reshape(-1, 4)
         tables.append(np.column_stack([records, np.full(len(records), pid)]))
     calls = np.concatenate(tables)
     calls = calls[calls[:, 2] > 0]

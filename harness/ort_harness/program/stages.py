@@ -15,6 +15,7 @@ import numpy as np
 from ort_harness.program.kept_calls import KeptCall
 from ort_harness.program.session_reports import CHECKED_BYTES, ReportedSession, TimeSpans
 from ort_harness.program.settings import without_incidental
+from ort_harness.runner.common.decoders import PHASE_NUMBERS
 
 _RANDOM = re.compile(r"tmp[a-z0-9_]{8}|tmp\.\w{10}|[0-9a-f]{8}-[0-9a-f-]{27}|[0-9a-f]{32}")
 """What `tempfile`, `mktemp` and `uuid` put into names."""
@@ -31,6 +32,14 @@ class ProgramStage:
     def calls(self) -> TimeSpans:
         calls = np.concatenate([session.calls for session in self.sessions])
         return calls[np.argsort(calls[:, 0])]
+
+    def calls_of(self, phase: str) -> TimeSpans:
+        """Empty unless it is a decoder."""
+        return np.concatenate([each.calls[each.call_phases == PHASE_NUMBERS[phase]] for each in self.sessions])
+
+    @property
+    def is_decoder(self) -> bool:
+        return any(session.call_phases.any() for session in self.sessions)
 
     @cached_property
     def loads(self) -> TimeSpans:

@@ -21,6 +21,7 @@ from ort_harness.program.printed import as_outputs
 from ort_harness.program.session_reports import CHECKED_BYTES, read_load_errors, read_sessions, read_troubles
 from ort_harness.program.settings import as_shim_lines
 from ort_harness.program.stages import ProgramStage, as_stages, name_of_unmade, with_alike_joined
+from ort_harness.runner.common.decoders import PHASE_NUMBERS
 
 Keep = Literal["inputs", "outputs", "growth"]
 
@@ -102,7 +103,7 @@ def measured(stages: Mapping[str, ProgramStage], figures: Mapping[str, float], q
         "providers": {name: session.got for name, session in sessions.items() if session.got},
         "settings": {f"{name}.{key}": v for name, session in sessions.items() for key, v in session.settings.items()},
         "lacking": list(dict.fromkeys(option for session in sessions.values() for option in session.lacking)),
-        "profiles": {name: files for name, stage in stages.items() if (files := _profiles(stage))},
+        "profiles": {name: files for name, stage in stages.items() if (files := _profiles(stage, quota))},
         "outputs": {},
         "has_models_in_memory": any(not session.path for session in sessions.values()),
     }
@@ -122,9 +123,15 @@ def kept_outputs(stages: Mapping[str, ProgramStage], folder: Path, stdout: str |
     return {"outputs": session_outputs(calls) | printed, "calls": calls, "timed_calls": []}
 
 
-def _profiles(stage: ProgramStage) -> list[dict[str, Any]]:
+def _profiles(stage: ProgramStage, quota: Quota) -> list[dict[str, Any]]:
+    phases = {number: phase for phase, number in PHASE_NUMBERS.items()}
     return [
-        {"path": path, "origin_ns": session.origin_ns, "warmup_runs": min(WARMUP_CALLS, len(session.calls) // 2)}
+        {
+            "path": path,
+            "origin_ns": session.origin_ns,
+            "warmup_runs": min(WARMUP_CALLS, len(session.calls) // 2),
+            "phases": [phases.get(number) for number in session.call_phases[: quota.profiled_calls].tolist()],
+        }
         for session in stage.sessions
         for path in dict.fromkeys(session.profile)
         if _is_whole(Path(path))

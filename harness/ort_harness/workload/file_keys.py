@@ -28,6 +28,7 @@ MAX_STAGES = 256
 MAX_CALLERS = 1024
 MAX_CLIENTS = 256
 MAX_DEPTH = 32
+MAX_STEPS = 2**15
 # The parser's time and memory grow with the square of a key's depth, so such a key must be found before it starts.
 DEEP_KEY = re.compile(rf"""(?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*){{{4 * MAX_DEPTH}}}""")
 _NO_BREAK_SPACE = re.compile(r"(?m)^[^\"'#\n]*[\u00a0\u202f]")
@@ -45,6 +46,12 @@ def _size(given: object) -> int | str:
     if not SIZE.fullmatch(text):
         raise ValueError(f'{given!r} is no size; write a whole number, or a range as in "16:256"')
     return int(text) if text.isdecimal() else text
+
+
+def _state(given: object) -> dict[str, str] | bool:
+    if isinstance(given, bool) or (isinstance(given, dict) and all(isinstance(each, str) for each in given.values())):
+        return given
+    raise ValueError('give each input with the output that feeds it, as in state = { h = "hn" }, or write false')
 
 
 GivenSize = Annotated[int | str, PlainValidator(_size)]
@@ -129,8 +136,10 @@ class StageKeys(KeyTable):
     custom_ops: Annotated[list[Name], _ONE_OR_MORE] = []
     callers: Annotated[int, Field(ge=1, le=MAX_CALLERS)] = 1
     reload_every: Annotated[int, Field(ge=1)] | None = None
+    state: Annotated[dict[str, str] | bool, PlainValidator(_state)] = True
+    steps: Annotated[int, Field(ge=0, le=MAX_STEPS)] | None = None
 
-    @field_validator("config", mode="before")
+    @field_validator("config", "state", mode="before")
     @classmethod
     def _join_dotted_keys(cls, table: Any) -> Any:
         """TOML reads an unquoted `session.intra_op.allow_spinning` as nested tables."""

@@ -20,6 +20,7 @@ from ort_harness.model.files import SUFFIXES
 from ort_harness.model.signature import Signature, Tensor, read_signature
 from ort_harness.plan import InputPlan, Plan, SessionChanges, StagePlan
 from ort_harness.workload import builtin, custom_ops, session_settings
+from ort_harness.workload.feedback import Feedback
 from ort_harness.workload.file_keys import InputKeys, StageKeys, WorkloadKeys, read_table, validate
 
 
@@ -150,7 +151,8 @@ class _Planner:
     def _model_stage(self, name: str, stage: StageKeys) -> StagePlan:
         path = self._path(str(stage.model))
         model = read_signature(path)
-        inputs = self._inputs(stage, model, path)
+        feedback = Feedback.of(stage, model)
+        inputs = self._inputs(stage, model, path, feedback)
         libraries = custom_ops.libraries(stage.custom_ops, model.domains, self.folder)
         self.custom_ops += libraries
         self.models.append(model)
@@ -160,7 +162,7 @@ class _Planner:
         _require_known("input or output in 'on_device'", stage.on_device, [*model.takes, *outputs])
         if stage.on_device and not io_binding:
             raise BadWorkload("'on_device' needs I/O binding, which is off or cannot serve this model. Remove it.")
-        return StagePlan(
+        plan = StagePlan(
             name,
             model=str(path),
             inputs=inputs,
@@ -180,8 +182,9 @@ class _Planner:
             callers=stage.callers,
             reload_every=stage.reload_every,
         )
+        return feedback.applied_to(plan)
 
-    def _inputs(self, stage: StageKeys, model: Signature, path: Path) -> list[InputPlan]:
+    def _inputs(self, stage: StageKeys, model: Signature, path: Path, feedback: Feedback) -> list[InputPlan]:
         _require_known("input", stage.inputs, list(model.takes))
         overrides, counterparts = self.overrides, self._counterparts(list(model.takes))
         wishes = {
@@ -189,7 +192,7 @@ class _Planner:
             for position, name in enumerate(model.takes)
         }
         inputs = StageInputs(
-            OpenInputs(model, wishes, self.dims, self.draws, counterparts),
+            feedback.suited(OpenInputs(model, wishes, self.dims, self.draws, counterparts)),
             in_file=stage.inputs.keys() | self._set_apart(model),
             on_command_line=model.takes.keys() & {*overrides.shapes, *overrides.ranges, *overrides.values},
             earlier=self.earlier,

@@ -19,6 +19,7 @@ MATERIAL = 0.03
 """A change of less than this part of an item's time is no finding."""
 SHRINK = say("`ort-bisect shrink` cuts the model down to the few nodes that show this.")
 TIMELINE = say("`ort-bisect report` draws both timelines.")
+CALL_OF_A_PHASE = {"first_token": say("a prompt"), "next_token": say("a token")}
 
 OfSide = TypeVar("OfSide")
 FindingFigure = Sentence | float | Sequence[Sentence | float | None] | Mapping[str, float] | None
@@ -167,6 +168,8 @@ class Comparison:
 
     @property
     def an_item(self) -> Sentence:
+        if call := CALL_OF_A_PHASE.get(self.bad.profile.context.phase):
+            return call
         if not self.bad.weights:
             return say("an item")
         return say("a call") if len(self.bad.weights) == 1 else say("an average call")

@@ -110,6 +110,7 @@ class OrtJson(Importer):
         spans["start"], spans["end"], spans["thread"] = ts, ts + dur + _MICROSECOND, threads
         spans["item"] = np.arange(len(ts))
         spans["warmup"][:warmup] = 1
+        spans["warmup"][np.isin(spans["item"], self.file.other_runs)] = 1
         return ItemSpans(spans)
 
 

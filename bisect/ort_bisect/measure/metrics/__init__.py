@@ -8,7 +8,10 @@ from ort_bisect.errors import BadRequest
 if TYPE_CHECKING:
     from ort_bisect.measure.metric import Metric
 
-NAMES = ("time", "p99", "cpu", "load", "first", "memory", "leak", "gpu-memory", "output", "crash")
+NAMES = (
+    *("time", "first-token", "next-token", "p99", "cpu", "load", "first"),
+    *("memory", "leak", "gpu-memory", "output", "crash"),
+)
 
 
 def load_metric(name: str) -> "Metric":

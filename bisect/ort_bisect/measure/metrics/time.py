@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 from ort_bisect.measure.metric import Figure, FigureMetric, Phrases
+from ort_bisect.measure.phases import by_phase
 from ort_bisect.measure.time_in_sessions import PER_CALL, time_in_sessions
 from ort_bisect.measure.workload import Workload
 from ort_common.sentences import Template
@@ -18,6 +19,8 @@ class Time(FigureMetric):
         if workload.plan.requests:
             effort = replace(suited.effort, in_turns=True)
             return replace(suited, effort=effort, figures=(TIME, PER_CALL), phrases=SERVICE_PHRASES)
+        if phases := workload.plan.phases:
+            return by_phase(phases, suited, suited)
         return time_in_sessions(suited) if workload.plan.command and not suited.is_printed else suited
 
 

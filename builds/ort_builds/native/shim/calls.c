@@ -6,6 +6,7 @@ static bool profiles, keeps_tensors, reads_growth;
 typedef struct {
     Session *session;
     Kept *kept;
+    Place place;
     int64_t start;
     pthread_t thread;
 } Call;
@@ -17,25 +18,39 @@ typedef struct {
     void *data;
 } CallInBackground;
 
-static Kept *keep_call(Session *session, Values inputs, Names wanted, size_t many) {
+static Kept *keep_call(Session *session, Place place, Values inputs, Names wanted, size_t many) {
     if (!keeps_tensors) return NULL;
+    bool is_for_replay = !strcmp(kept_side, "inputs");
+    if (place.phase && is_for_replay && !is_replayed(session, place)) return NULL;
     Tensors tensors = read_tensors(inputs);
+    if (place.phase) leave_out_cache(&tensors, place, is_for_replay);
     Kept *kept = keep_inputs(session, tensors, wanted, many, false);
     free(tensors.each);
     return kept;
 }
 
-static Call begin_call(Session *session, Kept *kept) {
+static Call begin_call(Session *session, Kept *kept, Place place) {
     if (profiles) before_profiled_call(session);
-    return (Call){session, kept, start_of_call(), pthread_self()};
+    return (Call){session, kept, place, start_of_call(), pthread_self()};
+}
+
+static Call begin_call_with(Session *session, Values inputs, Names wanted, size_t many) {
+    Place place = place_of(inputs, wanted, many);
+    return begin_call(session, keep_call(session, place, inputs, wanted, many), place);
+}
+
+static void keep_results(Call call, Status status, Values outputs) {
+    if (call.place.phase) outputs = without_cache(outputs);
+    keep_outputs(call.kept, status, outputs);
+    if (call.place.phase) free((void *)outputs.names), free(outputs.values);
 }
 
 static void end_call(Call call, Status status, Values outputs) {
     int64_t end = now();
     if (pthread_equal(call.thread, pthread_self())) call.start = start_without_waits(call.start, end);
-    if (!status) record_call(call.session, call.start, end);
+    if (!status) record_call(call.session, call.start, end, call.place.phase);
     if (profiles) after_profiled_call(call.session);
-    if (call.kept) keep_outputs(call.kept, status, outputs);
+    if (call.kept) keep_results(call, status, outputs);
     if (reads_growth) read_growth(call.session);
 }
 
@@ -43,7 +58,7 @@ static Status run(void *real, void *how, Names names, void **inputs, size_t coun
                   void **out) {
     Session *session = session_of(real);
     if (!session) return ort.Run(real, how, names, inputs, count, wanted, many, out);
-    Call call = begin_call(session, keep_call(session, (Values){names, inputs, count}, wanted, many));
+    Call call = begin_call_with(session, (Values){names, inputs, count}, wanted, many);
     push_range(session->label);
     Status status = ort.Run(real, how, names, inputs, count, wanted, many, out);
     pop_range();
@@ -60,7 +75,7 @@ static Status run_with_binding(void *real, void *how, void *binding) {
         kept = keep_inputs(session, inputs, NULL, 0, true);
         free(inputs.each);
     }
-    Call call = begin_call(session, kept);
+    Call call = begin_call(session, kept, (Place){0});
     push_range(session->label);
     Status status = ort.RunWithBinding(real, how, binding);
     pop_range();
@@ -82,8 +97,8 @@ static Status run_in_background(void *real, void *how, Names names, void **input
     Session *session = session_of(real);
     if (!session) return ort.RunAsync(real, how, names, inputs, count, wanted, many, out, callback, data);
     CallInBackground *begun = malloc(sizeof *begun);
-    Kept *kept = keep_call(session, (Values){names, inputs, count}, wanted, many);
-    *begun = (CallInBackground){begin_call(session, kept), wanted, callback, data};
+    Call call = begin_call_with(session, (Values){names, inputs, count}, wanted, many);
+    *begun = (CallInBackground){call, wanted, callback, data};
     Status status = ort.RunAsync(real, how, names, inputs, count, wanted, many, out, end_in_background, begun);
     if (status) end_call(begun->call, status, (Values){0}), free(begun);
     return status;

@@ -119,10 +119,19 @@ typedef struct {
 } Tensor;
 typedef struct { Tensor *each; size_t count; } Tensors;
 Tensor read_tensor(const char *name, void *value);
-Tensors read_tensors(Values); /* The caller frees `each`. */
+Tensors read_tensors(Values); /* The caller frees `each`, which has room for one more. */
 void write_tensor(FILE *, const char *group, Tensor);
 
+/* decoders.c */
+typedef struct { int64_t phase; /* 0 for a call that is no decoder's. */ bool is_start; } Place; /* In its sequence. */
+Place place_of(Values inputs, Names wanted, size_t many);
+bool is_replayed(const Session *, Place); /* A prompt, or the first step of a model that reads no prompts. */
+void leave_out_cache(Tensors *inputs, Place, bool is_for_replay); /* They come from `read_tensors`. */
+Values without_cache(Values outputs); /* The caller frees `names` and `values`. */
+
 /* summaries.c */
+#define FNV_START UINT64_C(0xcbf29ce484222325)
+uint64_t hashed(uint64_t hash, const void *bytes, size_t size);
 typedef struct {
     uint64_t digest, frame;
     double size, priority;
@@ -172,4 +181,4 @@ FILE *begin_line(Line *, const Session *);
 void write_text(FILE *, const char *before, const char *text);
 void write_error(FILE *, const char *before, Status);
 void end_line(Line *);
-void record_call(const Session *, int64_t start, int64_t end);
+void record_call(const Session *, int64_t start, int64_t end, int64_t phase);

@@ -4,9 +4,7 @@
 #include <math.h>
 #include <sys/param.h>
 
-#define FNV_START UINT64_C(0xcbf29ce484222325)
-
-static uint64_t hashed(uint64_t hash, const void *bytes, size_t size) {
+uint64_t hashed(uint64_t hash, const void *bytes, size_t size) {
     for (size_t i = 0; i < size; i++) hash = (hash ^ ((const uint8_t *)bytes)[i]) * UINT64_C(0x100000001b3);
     return hash;
 }

@@ -13,7 +13,7 @@ from ..common.system import native, real
 from .reports import TOLD, harmless, new_file
 from .wrapping import RUNS, with_callback, wrap
 
-RECORD = struct.Struct("qqq")
+RECORD = struct.Struct("qqqq")
 LEAST_BYTES = 2**16
 LEAST_WAIT_NS = 500_000
 """Another program keeps a core for longer than this, so quicker calls need no reading of their waits."""
@@ -32,7 +32,7 @@ class _Log:
         self.places = itertools.count(0, RECORD.size)
         self.mapped: Any = bytearray()
 
-    def add(self, place: int, number: int, start: int, end: int) -> None:
+    def add(self, place: int, number: int, start: int, end: int, phase: int) -> None:
         mapped = self.mapped
         with harmless:
             if len(mapped) < place + RECORD.size:
@@ -40,7 +40,7 @@ class _Log:
                     native.extend_file(file.fileno(), place, max(LEAST_BYTES, place // 4))
                     mapped = self.mapped = real.mmap(file.fileno(), 0)
                 self._all_mapped.append(mapped)
-            RECORD.pack_into(mapped, place, number, start, end)
+            RECORD.pack_into(mapped, place, number, start, end, phase)
 
 
 class _CoreWaits(threading.local):
@@ -58,6 +58,11 @@ def any_made() -> bool:
     return len(_log.mapped) > 0
 
 
+def _phase(session: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> int:
+    decoder = getattr(session, "_ort_bisect_decoder", None)
+    return decoder.phase(arguments, named) if decoder else 0
+
+
 def install() -> None:
     log, pack_into, monotonic_ns = _log, RECORD.pack_into, real.now
     native.after_fork(log.begin)
@@ -68,9 +73,11 @@ def install() -> None:
             result = run(session, *arguments, **named)
             end, place = monotonic_ns(), next(log.places)
             try:
-                pack_into(log.mapped, place, session._ort_bisect_number, start, end)
+                decoder = session._ort_bisect_decoder
+                phase = decoder.phase(arguments, named) if decoder else 0
+                pack_into(log.mapped, place, session._ort_bisect_number, start, end, phase)
             except (struct.error, AttributeError):
-                log.add(place, getattr(session, "_ort_bisect_number", 0), start, end)
+                log.add(place, getattr(session, "_ort_bisect_number", 0), start, end, _phase(session, arguments, named))
             return result
 
         return timed_run
@@ -85,7 +92,8 @@ def install() -> None:
             result = run(session, *arguments, **named)
             end = monotonic_ns()
             waited = waits.since_last_reading() if end - start > LEAST_WAIT_NS else 0
-            log.add(next(log.places), getattr(session, "_ort_bisect_number", 0), min(start + waited, end - 1), end)
+            number, phase = getattr(session, "_ort_bisect_number", 0), _phase(session, arguments, named)
+            log.add(next(log.places), number, min(start + waited, end - 1), end, phase)
             return result
 
         return timed_run
@@ -94,7 +102,7 @@ def install() -> None:
         def timed_run(session: Any, *arguments: Any, **named: Any) -> Any:
             def on_end(outputs: Any, error: str) -> None:
                 if not error:
-                    log.add(next(log.places), number, start, monotonic_ns())
+                    log.add(next(log.places), number, start, monotonic_ns(), _phase(session, arguments, named))
 
             arguments, named = with_callback(arguments, named, on_end)
             number, start = getattr(session, "_ort_bisect_number", 0), monotonic_ns()

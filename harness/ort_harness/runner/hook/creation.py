@@ -15,6 +15,7 @@ from ..common.disabling import disabled_by_entry
 from ..common.options import as_text, set_options, settings_in_effect
 from ..common.system import real
 from . import calls
+from .decoders import decoder_of
 from .models import absolute, content_of, graph_name, identity, saved_copy, standing_in
 from .reports import KEEP, TOLD, described, harmless, tell
 from .wrapping import CREATE, wrap
@@ -36,6 +37,7 @@ def install() -> None:
     # The calls of a session that was made in some other way are then ignored.
     ort.InferenceSession._ort_bisect_number = 0
     ort.InferenceSession._ort_bisect_kind = ""
+    ort.InferenceSession._ort_bisect_decoder = None
     wrap(ort.InferenceSession, (CREATE,), _reported)
     wrap(ort.SessionOptions, ("add_session_config_entry",), _noting_entry)
     wrap(ort.SessionOptions, ("register_custom_ops_library",), _noting_library)
@@ -112,6 +114,7 @@ def _reported(create: Any) -> Any:
             facts["loaded"] = real.now()
 
         with harmless:
+            own["_ort_bisect_decoder"] = decoder_of(session)
             _report(session, options, facts, sorted(disabled_optimizers or ()))
 
     return create_session

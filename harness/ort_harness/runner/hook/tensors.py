@@ -11,13 +11,13 @@ from typing import Any, Dict, NamedTuple, Tuple
 import numpy as np
 import onnxruntime as ort
 
+from ..common.decoders import PRESENT
 from ..common.values import flatten
 from .reports import harmless
-from .wrapping import argument, with_callback, wrap
+from .wrapping import FEEDS, argument, with_callback, wrap
 
 Tensors = Dict[Tuple[str, str], Any]
 """Arrays by name and part."""
-FEEDS = ("input_feed", "input_dict_ort_values")
 UNREADABLE = object()
 
 
@@ -33,14 +33,17 @@ def watch_calls(is_wanted: Callable[[Any], bool], new_call: Callable[[Any, Readi
     What it returns is told that the call `raised`, or, if it `is_wanted`, that the call `succeeded`.
     """
 
-    def begin(session: Any, names: Any, feeds: Callable[[], Any], is_bound: bool = False) -> Any:
+    def begin(session: Any, names: Any, feeds: Callable[[], Any], binding: Any = None) -> Any:
         with harmless:
             if is_wanted(session):
                 given = feeds()
                 # Malformed arguments are for ONNX Runtime to refuse.
                 inputs = {str(name): _as_taken(given[name]) for name in given} if isinstance(given, dict) else {}
                 wanted = list(map(str, names)) if isinstance(names, (list, tuple)) else []
-                return new_call(session, _read(inputs), wanted, is_bound)
+                decoder = session._ort_bisect_decoder
+                place = decoder and decoder.place(binding or inputs)
+                kept = decoder.kept_inputs(inputs, place) if place else inputs
+                return None if kept is None else new_call(session, _read(kept), wanted, bool(binding))
         return None
 
     def end(call: Any, session: Any, names: Any, values: Callable[[], Any]) -> None:
@@ -48,7 +51,10 @@ def watch_calls(is_wanted: Callable[[Any], bool], new_call: Callable[[Any, Readi
             if call and call.is_wanted():
                 # A subclass may override `get_outputs`.
                 names = names if names is not None and len(names) else [each.name for each in session._outputs_meta]
-                call.succeeded(_read(dict(zip(names, values()))))
+                outputs = dict(zip(names, values()))
+                if session._ort_bisect_decoder:
+                    outputs = {name: value for name, value in outputs.items() if not name.startswith(PRESENT)}
+                call.succeeded(_read(outputs))
 
     def attempt(call: Any, run: Callable[[], Any]) -> Any:
         try:
@@ -92,7 +98,7 @@ def watch_calls(is_wanted: Callable[[Any], bool], new_call: Callable[[Any, Readi
             if not isinstance(binding, ort.IOBinding):
                 return run(session, *arguments, **named)
             names, inputs = list(_bound(binding, "outputs")), _bound(binding, "inputs")
-            call = begin(session, names, lambda: {name: read() for name, read in inputs.items()}, True)
+            call = begin(session, names, lambda: {name: read() for name, read in inputs.items()}, binding)
             result = attempt(call, partial(run, session, *arguments, **named))
             end(call, session, names, partial(ort.IOBinding.get_outputs, binding))
             return result

@@ -10,6 +10,7 @@ from .reports import harmless
 
 CREATE = "_create_inference_session"
 """Every way to a session ends here: the constructor, `set_providers`, and falling back to another provider."""
+FEEDS = ("input_feed", "input_dict_ort_values")
 RUNS = ("run", "run_with_iobinding", "run_with_ort_values", "run_with_ortvaluevector")
 
 

@@ -15,6 +15,7 @@ from typing import IO, Any
 import numpy as np
 
 from ..common.values import as_bytes, flatten, to_host
+from .fed_back_outputs import GenerationOutputs, as_judged
 from .threads import Item, Pipeline
 
 
@@ -35,7 +36,7 @@ class OutputRecord:
     def add(self, item: dict[str, dict[str, Any]]) -> None:
         for stage, outputs in item.items():
             numbers = {}
-            for _, name, array, digest in self.watch(stage, outputs):
+            for _, name, array, digest in self.watch(stage, as_judged(outputs)):
                 if digest not in self._numbers:
                     self._numbers[digest] = len(self._numbers)
                     np.save(self._file, array)
@@ -123,9 +124,10 @@ def _record_variants(stages: list[Any], record: OutputRecord) -> None:
 def _without_padding(outputs: dict[str, Any], padding: dict[tuple[int, int], int]) -> dict[str, Any]:
     """The outputs, with zeros in the vectors of padded tokens. Those mean nothing, and differ between releases."""
     blanked = {}
-    for name, value in outputs.items():
+    for name, value in as_judged(outputs).items():
         array = to_host(value)
-        if isinstance(array, np.ndarray) and array.ndim == 3 and array.dtype.kind == "f":
+        has_vectors = isinstance(array, np.ndarray) and array.ndim == 3 and array.dtype.kind == "f"
+        if has_vectors and not isinstance(outputs, GenerationOutputs):
             array = array.copy()
             array[-1:, padding.get(array.shape[:2], array.shape[1]) :] = 0
         blanked[name] = array

@@ -17,6 +17,7 @@ import onnxruntime as ort
 
 from ..common.values import NARROW_TYPES, as_feed, to_host
 from .calls import BoundCall, GraphCall, PlainCall
+from .feedback import Decoding, Stream
 from .inputs import OwnInputs, padding_in
 from .nvidia import replays_cuda_graph
 from .sessions import open_session
@@ -30,6 +31,7 @@ class RunningStage:
     load_ns: int
     session: Any = None
     on_gpu = False
+    decoding: Decoding | None = None
     hands_on = True
     """Whether anyone reads its outputs. Fetching them costs a few percent of a small model's time."""
     input_sets = 1
@@ -69,10 +71,16 @@ class ModelStage(RunningStage):
         self._has_narrow_outputs = bool(narrow)
         # What numpy has no type for can be read only from the host's memory.
         unreadable = narrow if job["inspect"] and job["effort"]["checked_items"] else set()
-        self._device_outputs = set(plan["device_outputs"]) - unreadable if self.on_gpu else set()
+        self._device_outputs = {*plan["device_outputs"], *plan["state"].values()} - unreadable if self.on_gpu else set()
         self._device_inputs = plan["device_inputs"] if self.on_gpu else []
         self._gpu = job["device_types"].get(provider), int(options.get("device_id", 0))
         self.replays_cuda_graph = replays_cuda_graph(options)
+        self._feedback: Decoding | Stream | None = None
+        if plan["decoder"]:
+            gpu = self._gpu if self.on_gpu and plan["io_binding"] else None
+            self._feedback = self.decoding = Decoding(plan, gpu, job["effort"]["without_waits"] and not self.on_gpu)
+        elif plan["state"]:
+            self._feedback = Stream(plan["state"], self.input_sets)
 
     @property
     def cycles(self) -> list[int]:
@@ -84,7 +92,10 @@ class ModelStage(RunningStage):
             call = idle.pop()
         except IndexError:
             call = self._new_call(session)
-        outputs: dict[str, Any] = call(self._feeds(item), self.hands_on)
+        if self._feedback:
+            outputs = self._feedback(call, self._feeds(item), item.number, self.hands_on)
+        else:
+            outputs = call(self._feeds(item), self.hands_on)
         idle.append(call)
         return outputs
 
@@ -115,7 +126,7 @@ class ModelStage(RunningStage):
     @contextmanager
     def plain_run(self, item: Item) -> Iterator[dict[str, Any]]:
         """The item again, as most programs run it: by `session.run`, from buffers that are then used anew."""
-        if self.replays_cuda_graph or self._has_narrow_outputs:
+        if self.replays_cuda_graph or self._has_narrow_outputs or self.decoding:
             yield {}
             return
         feeds = {
@@ -134,6 +145,8 @@ class ModelStage(RunningStage):
     def end_profiles(self, warmup_items: int) -> list[dict[str, Any]]:
         """One for each session that it made, oldest first."""
         self._end_profile()
+        if self.decoding:
+            warmup_items += self.decoding.calls_before_replay
         runs = self.plan["reload_every"] or warmup_items
         return [
             {**profile, "warmup_runs": max(0, min(runs, warmup_items - number * runs))}

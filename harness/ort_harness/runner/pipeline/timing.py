@@ -41,6 +41,9 @@ def time_steady_state(
     elif effort["without_waits"]:
         # Waits are known by batch, so batches must be short for the warm-up to stand out.
         wait_for_turn = wait_for_turn or (lambda: None)
+    decoders = [stage.decoding for stage in pipeline.stages if stage.decoding]
+    for decoder in decoders:
+        decoder.start_timing()
     timed = _run_until_enough(pipeline, effort, rate, needed, wait_for_turn)
 
     warmup = min(warmup_items(timed.times), len(timed.times) - steady)
@@ -52,6 +55,9 @@ def time_steady_state(
         "items": len(timed.times) - warmup,
         "warmup_items": earlier_items + warmup,
     }
+    for decoder in decoders:
+        for phase, duration in decoder.end_timing(len(timed.times) - warmup, pipeline.pass_length).items():
+            figures[phase] = figures.get(phase, 0) + duration
     if effort["without_waits"]:
         # Threads that outnumber the cores would wait for each other on an idle machine too.
         figures["time"] = max(figures["time"], figures["cpu"] / native.core_count())

@@ -5,6 +5,7 @@ import sys
 
 RUNNER = __file__.rsplit(os.sep, 3)[0]
 VARIABLES_FILE = "hook-variables"
+GENAI_EXTENSION = "onnxruntime_genai.onnxruntime_genai"
 TOLD = {name: value for name, value in os.environ.items() if name.startswith("ORT_BISECT_")}
 
 
@@ -12,6 +13,9 @@ class _Finder:
     is_searching = False
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> object:
+        if name == GENAI_EXTENSION and "ORT_BISECT_SHIM" in TOLD:
+            # Its package has just set this to the library in ONNX Runtime's wheel, which the extension will open.
+            os.environ["ORT_LIB_PATH"] = TOLD["ORT_BISECT_SHIM"]
         if name != "onnxruntime" or self.is_searching:
             return None
         from importlib.util import find_spec

@@ -1,0 +1,87 @@
+/* Tells a decoder's prompts from its steps, and leaves its cache out of what is kept, as
+ * ort_harness/runner/hook/decoders.py does. */
+#include "shim.h"
+
+enum { FIRST_TOKEN = 1, NEXT_TOKEN = 2 };
+typedef struct { int64_t sizes[MOST_RANK]; size_t rank; } Shape;
+
+/* Of the sequence that this thread is decoding. Several sessions may take part. */
+static _Thread_local uint64_t history;
+static _Thread_local const Session *started_by; /* Until the next call. */
+
+static bool starts_with(const char *name, const char *start) { return name && !strncmp(name, start, strlen(start)); }
+static bool is_past(const char *name) { return starts_with(name, "past"); }
+static bool is_present(const char *name) { return starts_with(name, "present"); }
+static bool is_mask(const char *name) { return name && !strcmp(name, "attention_mask"); }
+static bool is_branch(const char *name) { return name && !strcmp(name, "use_cache_branch"); }
+
+static bool ends_with(const char *name, const char *end) {
+    return name && strlen(name) >= strlen(end) && !strcmp(name + strlen(name) - strlen(end), end);
+}
+
+static bool is_tokens(const char *name) { return ends_with(name, "input_ids") || ends_with(name, "inputs_embeds"); }
+
+static void *value_of(Values values, bool (*is_it)(const char *)) {
+    for (size_t i = 0; values.names && values.values && i < values.count; i++)
+        if (is_it(values.names[i])) return values.values[i];
+    return NULL;
+}
+
+/* Also of a value on a device. The rank is 0 for what is no tensor. */
+static Shape shape_of(void *value) {
+    Shape shape = {0};
+    void *info;
+    if (!value || failed(ort.GetTensorTypeAndShape(value, &info))) return shape;
+    ort.GetDimensionsCount(info, &shape.rank);
+    ort.GetDimensions(info, shape.sizes, MOST_RANK);
+    ort.ReleaseTensorTypeAndShapeInfo(info);
+    return shape.rank <= MOST_RANK ? shape : (Shape){0};
+}
+
+static bool is_empty(void *value) {
+    Shape shape = shape_of(value);
+    for (size_t axis = 0; axis < shape.rank; axis++)
+        if (!shape.sizes[axis]) return true;
+    return !shape.rank;
+}
+
+Place place_of(Values inputs, Names wanted, size_t many) {
+    bool gives_cache = false;
+    for (size_t i = 0; wanted && i < many && !gives_cache; i++) gives_cache = is_present(wanted[i]);
+    if (!gives_cache) return (Place){0};
+    Shape tokens = shape_of(value_of(inputs, is_tokens)), mask = shape_of(value_of(inputs, is_mask));
+    if (tokens.rank < 2) return (Place){0};
+    Tensor branch = read_tensor("", value_of(inputs, is_branch));
+    bool is_start = is_empty(value_of(inputs, is_past)) || (branch.size && !*(char *)branch.data);
+    /* A cache that is allocated whole is never empty. Its mask then covers only the new tokens. */
+    is_start |= mask.rank && mask.sizes[mask.rank - 1] == tokens.sizes[1];
+    return (Place){tokens.sizes[1] == 1 && !is_start ? NEXT_TOKEN : FIRST_TOKEN, is_start};
+}
+
+bool is_replayed(const Session *session, Place place) {
+    bool follows_another = started_by && started_by != session;
+    started_by = place.is_start ? session : NULL;
+    return place.is_start || follows_another;
+}
+
+void leave_out_cache(Tensors *inputs, Place place, bool is_for_replay) {
+    if (is_for_replay && !place.is_start) return;
+    if (place.is_start) history = FNV_START;
+    size_t kept = 0;
+    for (size_t i = 0; i < inputs->count; i++) {
+        Tensor each = inputs->each[i];
+        if (is_tokens(each.name)) history = hashed(history, each.data, each.size);
+        if (!is_past(each.name) || (is_for_replay && each.type && !each.size)) inputs->each[kept++] = each;
+    }
+    if (!is_for_replay) inputs->each[kept++] = (Tensor){"the tokens so far", "u1", {8}, 1, 1, 8, &history};
+    inputs->count = kept;
+}
+
+Values without_cache(Values outputs) {
+    const char **names = calloc(outputs.count + 1, sizeof *names);
+    Values others = {names, calloc(outputs.count + 1, sizeof(void *))};
+    for (size_t i = 0; outputs.values && i < outputs.count; i++)
+        if (!is_present(outputs.names[i]))
+            names[others.count] = outputs.names[i], others.values[others.count++] = outputs.values[i];
+    return others;
+}

@@ -1,0 +1,161 @@
+"""Recognises a decoder: a model that takes tokens, and keeps a cache of those that it has read."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from ort_harness.model.shapes import Dims
+from ort_harness.model.signature import Signature, Tensor
+from ort_harness.model.state import StatePairs, appending_node
+from ort_harness.model.walk import attribute
+from ort_harness.runner.common.decoders import HAS_CACHE, LOGITS, PAST, PRESENT, TOKENS
+
+PAST_LENGTH = re.compile(r"past[a-z_]*")
+TOTAL_LENGTH = re.compile(r"total_?seq\w*|past\w* *\+ *\w+")
+"""The usual names of two dimensions: the cache's length, and that with the new tokens."""
+POSITIONS_NAME = re.compile(r"position(_id)?s$|^cache_position$")
+_OF_THE_ENCODER = re.compile(r"encoder|cross")
+_TOKENS_BY_OTHER_NAMES = re.compile(r"(input_)?(ids|idx|tokens?|token_ids|x)|input(\.\d+)?")
+
+
+@dataclass(frozen=True)
+class Decoder:
+    model: Signature
+    state: StatePairs
+    tokens: Tensor
+
+    @classmethod
+    def of(cls, model: Signature, state: StatePairs) -> "Decoder | None":
+        """None also for a cache of a fixed size, or a fixed number of tokens above one: those take no steps."""
+        if not (tokens := token_input(model)) or not all(each.can_be_bound for each in model.inputs):
+            return None
+        decoder = cls(model, state, tokens)
+        if not state:
+            return decoder if decoder.cache_outputs and not decoder.cache_inputs else None
+        takes_one_token = isinstance(decoder._token_count, str) or decoder._token_count == 1
+        has_growing_mask = not decoder.mask or isinstance(_dims(model.takes[decoder.mask])[-1], str)
+        return decoder if decoder.length_axis is not None and takes_one_token and has_growing_mask else None
+
+    @cached_property
+    def cache_inputs(self) -> list[str]:
+        caches = (each for each in self.model.inputs if len(_dims(each)) > 2)
+        return [each.name for each in caches if each.name in self.state or each.name.startswith(PAST)]
+
+    @cached_property
+    def cache_outputs(self) -> list[str]:
+        names = (each.name for each in self.model.outputs)
+        return [name for name in names if name.startswith(PRESENT) or name in self.state.values()]
+
+    @cached_property
+    def of_the_encoder(self) -> list[str]:
+        """The inputs of the cache that hold what the prompt's call has made of an encoder's output."""
+        return [name for name in self.cache_inputs if _OF_THE_ENCODER.search(name)]
+
+    @property
+    def has_encoder(self) -> bool:
+        return any(_OF_THE_ENCODER.search(each.name) for each in self.model.inputs)
+
+    @property
+    def takes_prompts(self) -> bool:
+        """If not, another model reads the prompt, as beside optimum's `decoder_with_past_model.onnx`."""
+        return self._token_count != 1 and all(name in self.state for name in self.cache_inputs)
+
+    @cached_property
+    def mask(self) -> str | None:
+        masks = [each.name for each in self.model.inputs if "mask" in each.name and len(_dims(each)) == 2]
+        return next((name for name in masks if not _OF_THE_ENCODER.search(name)), None)
+
+    @property
+    def positions(self) -> list[str]:
+        return [each.name for each in self.model.inputs if POSITIONS_NAME.search(each.name) and each.dims]
+
+    @property
+    def branch(self) -> str | None:
+        return HAS_CACHE if HAS_CACHE in self.model.takes else None
+
+    @cached_property
+    def logits(self) -> str | None:
+        """By its name, or else the output that has a value for each row of the table of tokens."""
+        outputs = [each for each in self.model.outputs if each.name not in self.cache_outputs]
+        graph = self.model.graph
+        tables = [graph.dims(node.input[0]) for node, _ in graph.readers(self.tokens.name) if node.op_type == "Gather"]
+        words = [dims[:1] for dims in tables if dims]
+        named = [each for each in outputs if LOGITS in each.name] or [e for e in outputs if _dims(e)[-1:] in words]
+        return named[0].name if named else None
+
+    @cached_property
+    def length_axis(self) -> int | None:
+        """The axis along which the cache's first tensor grows."""
+        return next(iter(self._length_axes.values()), None)
+
+    def with_usual_dims(self, given: Mapping[str, int | str]) -> tuple[Signature, dict[str, int | str]]:
+        """The model with its lengths named as `inputs/sizes.py` knows them, and the given sizes by those names too.
+
+        Exporters leave them unnamed, call them `s7`, or give all of them one name.
+        """
+        inputs, sizes = dict(self.model.takes), dict(given)
+
+        def rename(name: str, axis: int, usual: re.Pattern[str], new: str) -> None:
+            dims = list(_dims(inputs[name]))
+            if not usual.fullmatch(old := str(dims[axis]).lower()):
+                if old in given and old != self._token_count:
+                    sizes[new] = given[old]
+                dims[axis] = new
+                inputs[name] = replace(inputs[name], dims=dims)
+
+        for name, axis in self._length_axes.items():
+            if axis is not None:
+                rename(name, axis, PAST_LENGTH, "past_sequence_length")
+            inputs[name] = self._with_head_size(inputs[name])
+        if self.mask and self.state:
+            rename(self.mask, -1, TOTAL_LENGTH, "total_sequence_length")
+        return replace(self.model, inputs=[inputs[each.name] for each in self.model.inputs]), sizes
+
+    @property
+    def _token_count(self) -> int | str:
+        return _dims(self.tokens)[1]
+
+    @cached_property
+    def _length_axes(self) -> dict[str, int | None]:
+        return {name: self._length_axis(name) for name in self.state if name not in self.of_the_encoder}
+
+    def _length_axis(self, name: str) -> int | None:
+        dims = _dims(self.model.takes[name])
+        dynamic = [axis for axis, dim in enumerate(dims) if isinstance(dim, str)]
+        named = [axis for axis in dynamic if PAST_LENGTH.fullmatch(str(dims[axis]).lower())]
+        node = appending_node(self.model, self.state[name])
+        appended = [attribute(node, "axis") % len(dims)] if node and dims else []
+        usual = [len(dims) - 2] if len(dims) > 3 else []
+        return next((axis for axis in (*named, *appended, *usual) if axis in dynamic), None)
+
+    def _with_head_size(self, cache: Tensor) -> Tensor:
+        """onnxruntime-genai's builder leaves it open. The projection that feeds the attention has it."""
+        graph, dims = self.model.graph, _dims(cache)
+        for node, _ in graph.readers(cache.name) if dims and isinstance(dims[-1], str) else ():
+            if node.op_type == "GroupQueryAttention":
+                is_packed = not node.input[1]
+                heads = attribute(node, "kv_num_heads")
+                heads = 2 * heads + attribute(node, "num_heads") if is_packed else heads
+                if width := self._width(node.input[0 if is_packed else 2]):
+                    return replace(cache, dims=[*dims[:-1], width // heads])
+        return cache
+
+    def _width(self, value: str) -> int | None:
+        with suppress(IndexError):
+            if isinstance(width := (self.model.graph.dims(value) or [])[-1], int):
+                return width
+        return None
+
+
+def token_input(model: Signature) -> Tensor | None:
+    inputs = [each for each in model.inputs if len(_dims(each)) > 1]
+    named = [each for each in inputs if each.name.endswith(TOKENS)]
+    whole = [each for each in inputs if "int" in str(each.dtype) and _TOKENS_BY_OTHER_NAMES.fullmatch(each.name)]
+    # A model that has an encoder in it takes that one's tokens too.
+    return next(iter([each for each in named if each.name.startswith("decoder")] or named or whole), None)
+
+
+def _dims(tensor: Tensor) -> Dims:
+    return tensor.dims or []

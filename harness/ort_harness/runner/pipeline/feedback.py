@@ -1,0 +1,160 @@
+"""Feeds a model's outputs back to it: a recurrent state from item to item, and a decoder's cache within an item."""
+
+from __future__ import annotations
+
+import time
+from array import array
+from collections.abc import Callable, Iterator
+from typing import Any, Dict
+
+import numpy as np
+import onnxruntime as ort
+
+from ..common.decoders import FIRST_TOKEN, NEXT_TOKEN
+from ..common.system import native
+from ..common.values import to_host
+from .fed_back_outputs import GenerationOutputs, StreamOutputs
+from .steady_state import by_pass, time_per_item
+
+Values = Dict[str, Any]
+Call = Callable[[Values, bool], Values]
+"""Takes the feeds, and whether anyone reads the outputs."""
+
+LEAST_STREAM_ITEMS = 32
+MOST_REPLAYED_STEPS = 4
+
+
+class Stream:
+    """Each item gets the state that the one before it left. It starts anew now and then, lest the state drift."""
+
+    def __init__(self, state: dict[str, str], input_sets: int) -> None:
+        self._state = state
+        self._length = input_sets * -(-LEAST_STREAM_ITEMS // input_sets)
+        self._next_item = 0
+        self._carried: Values = {}
+
+    def __call__(self, call: Call, feeds: Values, item: int, hands_on: bool) -> Values:
+        if item == self._next_item and item % self._length:
+            feeds = {**feeds, **self._carried}
+        outputs = call(feeds, True)
+        self._next_item, self._carried = item + 1, {name: outputs[source] for name, source in self._state.items()}
+        return StreamOutputs(outputs, list(self._state.values())) if hands_on else {}
+
+
+class Decoding:
+    """An item is a prompt, and then steps of one token. Those repeat the prompt's, so every candidate gets the same."""
+
+    def __init__(self, stage: dict[str, Any], gpu: tuple[str, int] | None, without_waits: bool) -> None:
+        self._plan, self._state, self._gpu = stage["decoder"], stage["state"], gpu
+        self._growing = [each for each in self._state.items() if each[0] not in self._plan["of_the_encoder"]]
+        self._clock = _time_without_waits if without_waits else time.perf_counter_ns
+        self._replayed: list[Values] = []
+        self._durations: array[int] | None = None
+
+    @property
+    def calls_of_an_item(self) -> int:
+        return int(self._plan["has_prompt"] + self._plan["steps"])
+
+    @property
+    def calls_before_replay(self) -> int:
+        """Those that the first item makes beside its own, where only steps are wanted."""
+        return int(self._plan["has_prompt"] + len(self._replayed)) if self._replayed else 0
+
+    def __call__(self, call: Call, feeds: Values, item: int, hands_on: bool) -> Values:
+        if self._plan["only"]:
+            return call(feeds if self._plan["only"] == FIRST_TOKEN else self._step_again(call, feeds, item), hands_on)
+        generation, durations = GenerationOutputs(self._plan, feeds), array("q")
+        for _, outputs, duration in self._calls(call, feeds, self._plan["steps"]):
+            durations.append(duration)
+            if hands_on:
+                generation.add(outputs)
+        if self._durations is not None:
+            self._durations.extend(durations)
+        return generation
+
+    def start_timing(self) -> None:
+        self._durations = array("q")
+
+    def end_timing(self, steady_items: int, pass_length: int) -> dict[str, float]:
+        """The figure of each phase, from the last items."""
+        durations, self._durations = self._durations, None
+        if not durations:
+            return {}
+        items = np.reshape(durations, (-1, self.calls_of_an_item))[-max(steady_items, pass_length) :]
+        prompts = int(self._plan["has_prompt"])
+        figures = {}
+        for phase, calls in ((FIRST_TOKEN, items[:, :prompts]), (NEXT_TOKEN, items[:, prompts:])):
+            if calls.size:
+                # Within a pass, items differ in their sizes.
+                alike = calls.ravel() if pass_length == 1 else by_pass(calls.mean(axis=1), 0, pass_length)
+                figures[phase] = time_per_item(alike)
+        return figures
+
+    def _calls(self, call: Call, feeds: Values, steps: int) -> Iterator[tuple[Values, Values, int]]:
+        """Makes them, and yields the feeds, the outputs and the duration of each."""
+        clock, changes = self._clock, self._step_inputs(feeds, steps)
+        if self._plan["has_prompt"]:
+            start = clock()
+            outputs = call(feeds, True)
+            yield feeds, outputs, clock() - start
+            # In a step, a merged model gives only placeholders for what it has made of the encoder's output.
+            feeds = {**feeds, **{name: outputs[source] for name, source in self._state.items()}}
+        feeds = self._with_constants_uploaded(feeds)
+        for change in changes:
+            start = clock()
+            fed = {**feeds, **change}
+            outputs = call(fed, True)
+            for name, source in self._growing:
+                feeds[name] = outputs[source]
+            yield fed, outputs, clock() - start
+
+    def _step_again(self, call: Call, feeds: Values, item: int) -> Values:
+        if not self._replayed:
+            calls = self._calls(call, feeds, min(self._plan["steps"], MOST_REPLAYED_STEPS))
+            self._replayed = [fed for fed, _, _ in calls][self._plan["has_prompt"] :]
+        return self._replayed[item % len(self._replayed)]
+
+    def _step_inputs(self, feeds: Values, steps: int) -> list[Values]:
+        """For each step, the inputs other than the cache that differ from the prompt's."""
+        plan = self._plan
+        if not steps:
+            return []
+        tokens = to_host(feeds[plan["tokens"]])
+        length = self._cached_tokens(feeds) + plan["has_prompt"] * tokens.shape[1]
+        changes: list[Values] = [{} for _ in range(steps)]
+        for step, change in enumerate(changes):
+            change[plan["tokens"]] = np.ascontiguousarray(tokens[:, step % tokens.shape[1], None])
+            if plan["mask"]:
+                change[plan["mask"]] = _longer_mask(to_host(feeds[plan["mask"]]), length + step + 1)
+            for name in plan["positions"]:
+                last = to_host(feeds[name])[..., -1:]
+                change[name] = np.ascontiguousarray(last + 1 + step if plan["has_prompt"] else 0 * last + length + step)
+            if plan["branch"]:
+                change[plan["branch"]] = np.ones_like(to_host(feeds[plan["branch"]]))
+        return changes
+
+    def _cached_tokens(self, feeds: Values) -> int:
+        plan = self._plan
+        if plan["branch"] and plan["has_prompt"] and not to_host(feeds[plan["branch"]]).any():
+            return 0
+        cache = feeds[self._growing[0][0]]
+        shape = cache.shape() if isinstance(cache, ort.OrtValue) else cache.shape
+        return int(shape[plan["length_axis"]])
+
+    def _with_constants_uploaded(self, feeds: Values) -> Values:
+        """What an encoder gave is uploaded once, and not for each step."""
+        uploaded = dict(feeds)
+        for name, value in feeds.items() if self._gpu else ():
+            if self._gpu and isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.size:
+                uploaded[name] = ort.OrtValue.ortvalue_from_numpy(np.ascontiguousarray(value), *self._gpu)
+        return uploaded
+
+
+def _longer_mask(mask: Any, length: int) -> Any:
+    longer = np.ones((*mask.shape[:-1], length), mask.dtype)
+    longer[..., : mask.shape[-1]] = mask[..., :length]
+    return longer
+
+
+def _time_without_waits() -> int:
+    return time.perf_counter_ns() - native.ran_and_waited()[1]
