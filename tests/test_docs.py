@@ -18,6 +18,7 @@ from markdown_it import MarkdownIt
 from models import REGRESSIONS
 from ort_bisect.cli.app import app
 from ort_harness.workload import file_keys as workload_file
+from stored_run import store_run
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -86,6 +87,7 @@ def test_the_commands_and_options_that_the_text_names_exist(page):
 
 def test_the_commands_that_need_only_a_store_run(product):
     (product.folder / "tests").symlink_to(ROOT / "tests")
+    store_run(product.folder / "ort-bisect.db", product.folder)
     pages = [PAGES[ROOT / "docs" / f"{name}.md"] for name in ("store", "findings", "sharing")]
     for words in (words for text in pages for words in commands(code_of(text)) if words[0] in NEED_ONLY_A_STORE):
         product(*(each for word in words for each in sorted(glob.glob(word, root_dir=product.folder)) or [word]))  # noqa: PTH207
