@@ -24,6 +24,16 @@ class Progress:
         """How many candidates and how much time are left."""
 
 
+class Doing(Progress):
+    """Passes on only what is running now."""
+
+    def __init__(self, outer: Progress) -> None:
+        self._outer = outer
+
+    def doing(self, text: str) -> None:
+        self._outer.doing(text)
+
+
 class ConsoleProgress(Progress):
     def __init__(self) -> None:
         self._console = Console(stderr=True, soft_wrap=True)

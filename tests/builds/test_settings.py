@@ -84,6 +84,15 @@ def test_a_program_whose_models_were_seen_gets_lean_builds(opened):
         assert "--operators" not in asked("1.20.1", "1.21.0")
 
 
+def test_a_program_runs_on_a_release_first_so_that_two_commits_get_lean_builds(product, scratch):
+    commits = [scratch.commit({"VERSION_NUMBER": "1.21.0", "onnxruntime/core/a.cc": text}) for text in "ab"]
+    program = f"import onnxruntime; onnxruntime.InferenceSession({str(REGRESSIONS / 'lrn.onnx')!r})"
+    options = ["--repo", scratch.folder, "--python", "3.10", "--device", "cpu", "--max-builds", "0"]
+    done = product("run", *commits, *options, "--", "python", "-c", program, status=3)
+    assert "once on 1.21.0" in done.stderr
+    assert "--operators LRN" in " ".join(done.stdout.split())
+
+
 def test_a_commit_on_the_way_to_1_19_runs_with_numpy_1(opened):
     with opened() as (installer, _):
         installer.sources.candidate("1.19.0")

@@ -65,6 +65,16 @@ def test_a_workload_that_cannot_share_or_may_not_runs_one_at_a_time(world, sizes
     assert max(sizes) == 1
 
 
+def test_a_program_that_downloads_its_model_on_its_first_run_still_takes_turns(world, sizes):
+    as_program(world)
+
+    def run(plan):
+        return process(10, can_take_turns=len(sizes) > 1)
+
+    assert compare(world, run, run).answer == Answer.NONE
+    assert sizes[:3] == [1, 1, 1] and sizes[-2] == 2
+
+
 def test_a_program_that_fails_only_beside_another_is_not_blamed(world, sizes):
     as_program(world)
     change = compare(world, process(10), lambda plan: ProcessFailed("busy") if sizes[-1] > 1 else process(10))

@@ -14,6 +14,7 @@ from ort_bisect.measure.workload import open_workloads
 from ort_bisect.narrow.both_ways import BothWays
 from ort_bisect.narrow.commits import CommitSearch
 from ort_bisect.narrow.known_evidence import given_evidence
+from ort_bisect.narrow.programs_models import learn_models_on_a_release
 from ort_bisect.narrow.releases import as_trials, over_releases, with_commits
 from ort_bisect.narrow.searcher import Searcher
 from ort_bisect.narrow.weigher import Weigher
@@ -23,6 +24,7 @@ from ort_bisect.progress import Notes, Progress
 from ort_bisect.question import Question
 from ort_bisect.remedies.finder import RemedyFinder
 from ort_bisect.remedies.pinning import Pinning
+from ort_bisect.scout.scout import scout
 from ort_bisect.verdict.of_comparison import with_checks
 from ort_bisect.verdict.of_search import search_result
 from ort_bisect.verdict.outcome import Outcome
@@ -50,13 +52,14 @@ def run(good: str, bad: str, *, options: Options | None = None, progress: Progre
             with Store.open(options.db) as store:
                 stored = StoredRun(store, setup)
                 sampler = Sampler(installer, ends, stored.add_samples, progress, notes)
-                searcher, explainer = Searcher(sampler), Explainer(sampler, store, stored.id)
+                searcher, explainer = Searcher(sampler, scout), Explainer(sampler, store, stored.id)
                 finder = RemedyFinder(
                     sampler, explainer, is_wanted=not options.no_remedies, is_last=options.releases_only
                 )
                 weigher = Weigher(sampler, explainer, evidence, finder.remedies)
                 both_ways = BothWays(sampler, weigher.source_reaches)
 
+                learn_models_on_a_release(sampler, goal.metric, ends, options)
                 changes = over_releases(searcher, Change(goal, ends[0], ends[1]), line, is_last=options.releases_only)
                 finder.try_on(changes)
 

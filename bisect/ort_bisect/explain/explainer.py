@@ -24,7 +24,7 @@ from ort_bisect.measure.metrics.time import TIME
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.time_in_sessions import PER_CALL
 from ort_bisect.measure.trial import Sides, Trial
-from ort_bisect.search import Answer
+from ort_bisect.search.model import CHANGED
 from ort_common.sentences import NOTHING, say
 from ort_harness.errors import OutOfTime
 from ort_profiles.diff import diff
@@ -34,7 +34,6 @@ from ort_profiles.records import Finding
 from ort_profiles.slices import Profile
 from ort_profiles.store import Store
 
-MEASURED = (Answer.STEPS, Answer.CREEP, Answer.OPPOSITE)
 RECORD_THEN_SHRINK = say("To cut it down, run `ort-bisect record`, then `shrink` on the workload that it writes.")
 
 
@@ -61,7 +60,7 @@ class Explainer:
         profiles = [load_profile(self._store, name) for name in names or ()]
         costs = self._cost(change, profiles) if with_profiles else []
         # Where the samples show no change in speed, one profile's operator times are noise.
-        about_speed = change.goal.is_about_speed and change.answer in (None, *MEASURED)
+        about_speed = change.goal.is_about_speed and change.answer in (None, *CHANGED)
         ratio, slowdown = self._measured(change, costs) if about_speed else (1, None)
         found = diff(*profiles, measured_ratio=ratio, measured_slowdown=slowdown) if profiles else []
         # A change of device explains everything else. A changed output leads only where nothing else was measured.
@@ -142,7 +141,7 @@ class Explainer:
     def _cost(self, change: Change, profiles: Sequence[Profile]) -> list[Finding]:
         metric = change.goal.figure
         causes = metric and causes_of(metric)
-        if not (metric and causes and change.size and change.answer in MEASURED) or change.is_bound:
+        if not (metric and causes and change.size and change.answer in CHANGED) or change.is_bound:
             return []
         key, is_gain = (change.good, change.bad, metric.noun), change.size.change < 0
         if key not in self._costs:

@@ -15,7 +15,7 @@ from ort_bisect.measure.metrics.time import TIME
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.time_in_sessions import PER_CALL
 from ort_bisect.measure.trial import Trial
-from ort_bisect.search import Answer
+from ort_bisect.search.model import CHANGED
 from ort_builds.credentials import without_credentials
 from ort_common.sentences import joined, private, public, reason, say
 from ort_harness.errors import OutOfTime, ProcessFailed
@@ -68,7 +68,7 @@ class Profiler:
     def _profile(self, change: Change, trials: Sequence[Trial]) -> None:
         metric, ratio = change.goal.metric, change.ratio or 1
         most = MOST_CAPTURES_OF_LARGE if max(ratio, 1 / ratio) >= LARGE_RATIO else MOST_CAPTURES
-        if self._nsys or not change.goal.is_about_speed or change.answer == Answer.NONE:
+        if self._nsys or not change.goal.is_about_speed or change.answer not in CHANGED:
             most = 1
         # For a small change, a capture is clean only if its excess could not pass for that change.
         clean = min(CLEAN, max(ratio, 1 / ratio) ** (1 / 3))

@@ -24,15 +24,20 @@ class Groups:
         self.is_allowed = is_allowed
         self._budget = budget
         self._seen = 0
+        self._to_see_again: set[Trial] = set()
         self._calls_alone: dict[Trial, dict[str, float | None]] = {}
         self._memory = self._gpu_memory = 0.0
 
     @property
     def needs_readings(self) -> bool:
-        return self.is_allowed and self._seen < PROCESSES_ALONE
+        return self.is_allowed and (self._seen < PROCESSES_ALONE or not self._to_see_again.issubset(self._calls_alone))
 
     def add(self, trial: Trial, measurement: Measurement) -> None:
         """Learns from a process that had a seat."""
+        if not (self._seen or self._to_see_again or measurement.can_take_turns):
+            # A first run may download a model, or fill a cache, which later ones only read.
+            self._to_see_again.add(trial)
+            return
         calls = {name: times.get("calls") for name, times in measurement.stages.items()}
         if self.needs_readings:
             self._calls_alone[trial] = calls

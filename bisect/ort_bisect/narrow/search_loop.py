@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -24,8 +25,11 @@ from ort_harness.errors import OutOfTime
 
 BUILDS_TO_ASK_FOR = 3
 SECONDS_TO_KEEP_THE_MACHINE = 10
+LONG_SECONDS = 15
 
 Decided = TypeVar("Decided")
+Scout = Callable[[Sampler, Goal, Sequence[Trial]], Sequence[Gap]]
+"""Gives the likely steps of a line of releases whose ends seem to differ."""
 
 
 class Overtaken(Exception):
@@ -43,6 +47,7 @@ class SearchLoop:
         trials: Sequence[Trial],
         weights: Sequence[float] | None = None,
         path: CommitPath | None = None,
+        scout: Scout | None = None,
     ) -> None:
         self._sampler, self._log, self._metric, self._trials = sampler, sampler.log, goal.metric, trials
         builds, self._path = sampler.installer.builds, path
@@ -65,7 +70,8 @@ class SearchLoop:
         if isinstance(goal.metric, OutcomeMetric):
             rates = FailureRates(self._log.failure_rate(), goal.metric.rarest_failure)
             self._line = replace(self._line, outcomes=rates)
-        self._seen = Observations()
+        self._scout = partial(scout, sampler, goal, trials) if scout and is_of_releases else None
+        self._seen, self._began = Observations(), sampler.budget.worked
         self._gaps: Sequence[Gap] = [(0, len(trials) - 1)]
         self._is_checking = False
         self._not_lean: set[int] = set()
@@ -87,7 +93,10 @@ class SearchLoop:
                     return action
                 try:
                     self._keep_the_machine(action)
-                    if isinstance(action, Build):
+                    if isinstance(action, Build) and self._scout and self._seen.blocks:
+                        scout, self._scout = self._scout, None
+                        self._line = replace(self._line, scouted=tuple(scout()))
+                    elif isinstance(action, Build):
                         self._build(action)
                     else:
                         self._measure(action)
@@ -134,6 +143,7 @@ class SearchLoop:
         seen.untestable = {at for at, trial in enumerate(self._trials) if self._log.is_untestable(trial)}
         seen.repeating = {at for at, trial in enumerate(self._trials) if self._log.repeats_exactly(trial)}
         seen.out_of_time |= self._sampler.budget.seconds_left <= 0
+        seen.has_taken_long = self._sampler.budget.worked - self._began > LONG_SECONDS
         if queue:
             running = queue.builder.running()
             seen.building = {at for at, trial in enumerate(self._trials) if trial.candidate.name in running}

@@ -15,7 +15,7 @@ from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
 from ort_bisect.narrow.new_warnings import note_new_warnings
 from ort_bisect.narrow.output_steps import lasting_and_undone
-from ort_bisect.narrow.search_loop import Overtaken, SearchLoop
+from ort_bisect.narrow.search_loop import Overtaken, Scout, SearchLoop
 from ort_bisect.search import Answer, Found, Line, Observations, decide
 from ort_bisect.search.model import NOT_AS_SOUGHT, Action
 from ort_bisect.search.outcomes import decide_by_repeats
@@ -31,8 +31,8 @@ UNSEEN_STEP = Template(
 
 
 class Searcher:
-    def __init__(self, sampler: Sampler) -> None:
-        self.sampler, self.log = sampler, sampler.log
+    def __init__(self, sampler: Sampler, scout: Scout | None = None) -> None:
+        self.sampler, self.log, self._scout = sampler, sampler.log, scout
         self.asides: list[Change] = []
         """What was seen beside the steps and not followed: undone steps, reversals, creeps, and gaps in doubt."""
 
@@ -81,7 +81,7 @@ class Searcher:
 
         ends, builds = [line[0], line[-1]], self.sampler.installer.builds
         self.sampler.lay_out(line, before=change.bad)
-        loop = SearchLoop(self.sampler, change.goal, line, weights, path)
+        loop = SearchLoop(self.sampler, change.goal, line, weights, path, self._scout)
         conclusion = loop.run(policy, ends if needs_ends else [])
         if needs_ends:
             if conclusion.answer == Answer.OUT_OF_BUDGET:

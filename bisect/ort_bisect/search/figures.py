@@ -9,7 +9,7 @@ import numpy as np
 
 from ort_bisect.search import lasting, probes
 from ort_bisect.search.belief import Belief, believe
-from ort_bisect.search.comparison import HINT, ROUNDS_TO_STAND_APART, Judgement, as_measured, as_sought
+from ort_bisect.search.comparison import GUESS, HINT, PROOF, ROUNDS_TO_STAND_APART, Judgement, as_measured, as_sought
 from ort_bisect.search.levels import Levels, fit_levels
 from ort_bisect.search.model import (
     ROUNDS_PER_BLOCK,
@@ -62,10 +62,11 @@ class FigureSearch:
 
     def _judge_ends(self) -> Judgement:
         ends = as_sought(self.line, self.seen, Purpose.ENDS, self.ends)
-        return ends.final_judgement if self.seen.out_of_time else ends.judgement
+        return ends.final_judgement if self.seen.out_of_time or self.seen.has_taken_long else ends.judgement
 
     def _confirmation(self, gap: Gap) -> Judgement:
-        return as_sought(self.line, self.seen, Purpose.CONFIRM, gap).judgement
+        risk = GUESS if self.line.is_of_a_stand_in else PROOF
+        return as_sought(self.line, self.seen, Purpose.CONFIRM, gap, risk).judgement
 
     def _more_pairs(self, purpose: Purpose, positions: tuple[int, ...]) -> Measure:
         so_far = as_sought(self.line, self.seen, purpose, positions)
@@ -166,7 +167,7 @@ class FigureSearch:
             options = probes.buildable(gap, self.seen)
             if not len(options) and chance > WORTH_CONFIRMING:
                 rounds = len(self.seen.rounds(Purpose.CONFIRM, gap))
-                if not rounds and chance > LIKELY and not to_cut:
+                if not rounds and chance > LIKELY and not to_cut and not self.line.is_of_a_stand_in:
                     return Measure(Purpose.CONFIRM, gap, rounds=ROUNDS_TO_STAND_APART)
                 if self._confirmation(gap) == Judgement.UNDECIDED and rounds < 2 * self._most_samples() and not to_cut:
                     return self._more_pairs(Purpose.CONFIRM, gap)
@@ -196,8 +197,10 @@ class FigureSearch:
         return Build(tuple(cuts), tuple(gaps), tuple(ahead))
 
     def _next_release(self, gap: Gap) -> list[int]:
-        """One, if the gap has any. Most steps come with a new branch, and those after a step must be tried anyway."""
+        """Most steps come with a new branch, and the branches after a step must be tried anyway."""
         inside: list[int] = probes.buildable(gap, self.seen).tolist()
+        if scouted := sorted({end for step in self.line.scouted for end in step}.intersection(inside)):
+            return scouted
         if branches := [position for position in inside if position not in self.line.patches]:
             return [branches[len(branches) // 2]]
         return inside[len(inside) // 2 :][:1] if gap[1] in self.line.patches else inside[-1:]
@@ -227,8 +230,8 @@ class FigureSearch:
         ]
 
     def _check_later(self) -> Action | None:
-        steps = self._confirmed()
-        return lasting.check_later(self.line, self.seen, steps[0]) if steps else None
+        checks = (lasting.check_later(self.line, self.seen, step) for step in self._confirmed())
+        return next(filter(None, checks), None)
 
     def _most_samples(self) -> int:
         """Once a step is confirmed, the mere chance of another gets about as many samples as that one took."""
@@ -287,7 +290,7 @@ class FigureSearch:
             ends=self._from_pairs(Purpose.ENDS, self.ends),
             steps=tuple(sorted(steps, key=lambda found: -found.lasting)),
             undone=tuple(undone),
-            unchecked=lasting.unchecked(self.line, self.seen, min(step.gap for step in steps)),
+            unchecked=lasting.unchecked(self.line, self.seen, [step.gap for step in steps]),
             reversals=tuple(found for found in reversals if abs(found.change) >= self.effect),
             creeps=self._creeps([found.gap for found in (*steps, *undone, *reversals)]),
             unsettled=tuple(sorted(set(unsettled))),

@@ -39,8 +39,9 @@ def _tolerance(rise: Found, fall: Found, min_effect: float) -> float:
     return max(min_effect / 2, min(noise, rise.lasting / 4))
 
 
-def unchecked(line: Line, seen: Observations, step: Gap) -> tuple[Gap, ...]:
-    return ((step[1], len(line.costs) - 1),) if untried(line, seen, step) else ()
+def unchecked(line: Line, seen: Observations, steps: Sequence[Gap]) -> tuple[Gap, ...]:
+    in_doubt = [step for step in steps if untried(line, seen, step)]
+    return ((min(in_doubt)[1], len(line.costs) - 1),) if in_doubt else ()
 
 
 def check_later(line: Line, seen: Observations, step: Gap) -> Build | None:
@@ -50,7 +51,7 @@ def check_later(line: Line, seen: Observations, step: Gap) -> Build | None:
 
 
 def untried(line: Line, seen: Observations, step: Gap) -> list[int]:
-    later = set(range(step[1], len(line.costs))) if line.checks_later else set()
+    later = set(range(step[1], len(line.costs))) if line.checks_later and step not in line.scouted else set()
     if not line.outcomes:
         # Timing them all would double the search, and a fix in a patch release alone does not reach later versions.
         later -= line.patches

@@ -68,6 +68,10 @@ class Line:
     """Whether every candidate after a step is tried. Nothing less can show that none of them undoes it."""
     patches: frozenset[int] = frozenset()
     """Releases that come from the same branch as the one before them."""
+    scouted: tuple[Gap, ...] = ()
+    """The steps that last on a stand-in for the workload. They are tried first."""
+    is_of_a_stand_in: bool = False
+    """Whether its steps only steer another search, and so need no proof."""
 
     @property
     def is_of_wheels(self) -> bool:
@@ -99,6 +103,8 @@ class Observations:
     repeating: set[int] = field(default_factory=set)
     """Candidates whose outputs were the same in every process, bit for bit."""
     out_of_time: bool = False
+    has_taken_long: bool = False
+    """A pair that is no worse then gets no more rounds to show that it is better."""
 
     def rounds(self, purpose: Purpose, positions: tuple[int, ...]) -> Floats:
         chosen = [block.values for block in self.blocks if block.purpose == purpose and block.positions == positions]
@@ -163,6 +169,7 @@ class Answer(StrEnum):
 
 
 NOT_AS_SOUGHT = (Answer.NONE, Answer.OPPOSITE)
+CHANGED = (Answer.STEPS, Answer.CREEP, Answer.OPPOSITE)
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,7 @@ def decide_outcomes(line: Line, seen: Observations, ends: tuple[int, ...]) -> Ac
         Answer.STEPS,
         steps=(Found(gap, 0, None, confirmed=bool(is_confirmed)),),
         undone=tuple(Found(each, 0, None, confirmed=False) for each in earlier[::2]),
-        unchecked=lasting.unchecked(line, seen, gap),
+        unchecked=lasting.unchecked(line, seen, [gap]),
     )
 
 

@@ -6,7 +6,10 @@ from ort_bisect.search.model import Conclusion, Line, Measure, Observations, Pur
 
 def decide_side_by_side(line: Line, seen: Observations) -> Measure | list[Conclusion]:
     comparisons = {at: in_shared_rounds(seen.blocks, (0, at), line.min_effect) for at in range(1, len(line.costs))}
-    undecided = [at for at, each in comparisons.items() if each.judgement == Judgement.UNDECIDED]
+    judgements = {
+        at: each.final_judgement if seen.has_taken_long else each.judgement for at, each in comparisons.items()
+    }
+    undecided = [at for at, judgement in judgements.items() if judgement == Judgement.UNDECIDED]
     if not undecided or seen.out_of_time:
         return [Conclusion(each.final_judgement.value, each.found((0, at))) for at, each in comparisons.items()]
     return Measure(Purpose.COMPARE, (0, *undecided), rounds=min(comparisons[at].rounds_to_add for at in undecided))

@@ -121,9 +121,13 @@ def measure(
     *,
     inspect: bool = False,
     profile_into: Path | None = None,
+    record_into: Path | None = None,
     wrapper: Sequence[str] = (),
 ) -> Measurement:
-    """`inspect` also collects outputs and checks options. A profile's files stay in the folder `profile_into`."""
+    """`inspect` also collects outputs and checks options.
+
+    A profile's files stay in the folder `profile_into`, and a program's models and inputs in `record_into`.
+    """
     if plan.seconds and effort.seconds and not profile_into:
         most_items = round(effort.most_items * max(1, plan.seconds / effort.seconds))
         most_seconds = max(effort.most_seconds, 2 * plan.seconds)
@@ -134,9 +138,9 @@ def measure(
     env = _variables(plan, runtime)
     job = as_job(with_engine_cache(plan, runtime.root, env), effort, inspect=inspect, profile=bool(profile_into))
     seat = job["seat"] = str(limits.seat.folder) if limits.seat and effort.in_turns else None
-    keep = _what_a_program_keeps(effort, inspect)
+    keep = "inputs" if record_into else _what_a_program_keeps(effort, inspect)
     with tempfile.TemporaryDirectory(prefix="ort-bisect-") as scratch:
-        folder = profile_into or Path(scratch)
+        folder = profile_into or record_into or Path(scratch)
         if plan.command:
             program.hook_environment(runtime.root)
             job["hook"] = program.hook_variables(
