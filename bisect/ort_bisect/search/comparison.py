@@ -1,6 +1,6 @@
 """Is B worse than A? The one comparison of a pair, given the smallest effect that counts and a risk of being wrong.
 
-It may be asked after every round. Its two tests are in `evidence.py`, and docs/search.md explains them.
+It may be asked after every round. Its two tests are in `evidence.py`.
 """
 
 import math
