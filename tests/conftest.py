@@ -9,19 +9,33 @@ from pathlib import Path
 
 import pytest
 
+from applicable import reason_to_skip
 from ort_bisect.candidates.candidate import Target
 from ort_bisect.candidates.installer import open_installer
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
+from ort_common.system import IS_LINUX
+from ort_common.system.cores import architecture
 
 ROOT = Path(__file__).parent.parent
+CACHE_NAME = "ort-bisect" if IS_LINUX and architecture() == "x86_64" else f"{sys.platform}-{architecture()}"
+"""An emulated system shares this folder with its host."""
 
 # A background job starts with Ctrl-C ignored, and would hand that on to the processes that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_ignore_collect(collection_path):
+    """A file that does not apply may not even import."""
+    return (
+        collection_path.is_relative_to(ROOT) and bool(reason_to_skip(collection_path.relative_to(ROOT).as_posix()))
+    ) or None
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
+        if reason := reason_to_skip(item.nodeid):
+            item.add_marker(pytest.mark.skip(reason=reason))
         fixtures = set(item.fixturenames)
         if fixtures & {"official_wheel", "runtime_of"} or (
             "product" in fixtures and item.path.parent.name == "commands"
@@ -38,7 +52,7 @@ def shared_cache(tmp_path_factory):
     if shutil.which("git"):
         subprocess.run(["git", "init", "--quiet", no_upstream], check=True)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("ORT_BISECT_CACHE", str(ROOT / ".pytest_cache" / "ort-bisect"))
+        patch.setenv("ORT_BISECT_CACHE", str(ROOT / ".pytest_cache" / CACHE_NAME))
         patch.setenv("ORT_BISECT_REPO", str(no_upstream))
         patch.setenv("ORT_DISABLE_TELEMETRY", "1")
         patch.delenv("ORT_BISECT_DB", raising=False)

@@ -1,6 +1,7 @@
 """Small real git repositories, and a build that packs their files into a wheel."""
 
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -9,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import psutil
+import pytest
 
 from ort_builds.index import build_record as record
 
@@ -17,6 +19,8 @@ PACK = f'{shlex.quote(sys.executable)} -m zipfile -c "$ORT_BISECT_WHEEL_DIR/any-
 
 class ScratchRepo:
     def __init__(self, folder: Path) -> None:
+        if not shutil.which("git"):
+            pytest.skip("needs git")
         self.folder = folder
         folder.mkdir(parents=True)
         self.git("init", "--quiet", "--initial-branch=main")

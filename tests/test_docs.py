@@ -21,7 +21,7 @@ from ort_harness.workload import file_keys as workload_file
 from stored_run import store_run
 
 ROOT = Path(__file__).parent.parent
-PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 NEED_ONLY_A_STORE = ("import", "percentiles", "sql", "diff", "list", "report", "bundle")
 OPTIONS_OF_OTHER_PROGRAMS = {"--help"}
 
@@ -59,7 +59,7 @@ def all_commands(group=app):
 
 
 CODE = [*map(code_of, PAGES.values()), *(command.help or "" for command in (app, *all_commands()))]
-CODE.append((ROOT / "examples" / "upgrade-check.yml").read_text())
+CODE.append((ROOT / "examples" / "upgrade-check.yml").read_text("utf-8"))
 
 
 @pytest.mark.parametrize("words", [words for code in CODE for words in commands(code)], ids=" ".join)
@@ -81,7 +81,7 @@ def test_the_commands_and_options_that_the_text_names_exist(page):
     ours = {name for command in all_commands() for each in command.params for name in each.opts}
     assert set(re.findall(r"`(--[a-z][a-z-]+)[` ]", PAGES[page])) <= ours | OPTIONS_OF_OTHER_PROGRAMS
     assert set(re.findall(r"`ort-bisect ([a-z]+)", PAGES[page])) <= app.commands.keys()
-    targets = re.findall(r"(?m)^([a-z][a-z -]+):", (ROOT / "Makefile").read_text())
+    targets = re.findall(r"(?m)^([a-z][a-z -]+):", (ROOT / "Makefile").read_text("utf-8"))
     assert set(re.findall(r"(?m)(?:^|`)make ([a-z-]+)(?= [A-Z]|`|$)", PAGES[page])) <= {*" ".join(targets).split()}
 
 

@@ -1,5 +1,6 @@
 """One scenario as a workload, a Python program and a C program."""
 
+import os
 import subprocess
 import tempfile
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from ort_bisect.candidates.candidate import Needs, Target
 from ort_bisect.candidates.installer import open_installer
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
+from ort_common.system import IS_LINUX
 from ort_harness.effort import OUTPUTS_EFFORT, Effort
 from ort_harness.plan import Plan
 from ort_harness.process.capture import capture
@@ -78,7 +80,7 @@ class Collector:
             return self.workload(scenario.write_workload(self.folder))
         program = ["python", str(HERE / "program.py")] if self.kind == "hook" else [str(self.c_program)]
         # Not among the arguments, where the file of a model in memory would be found.
-        env = {"MODELS": ":".join(models)}
+        env = {"MODELS": os.pathsep.join(models)}
         return Plan("program", command=[*program, *scenario.arguments()], env=env, folder=str(self.folder))
 
     def many(self, calls):
@@ -101,6 +103,8 @@ class Collector:
 
 @pytest.fixture(scope="module")
 def c_program(tmp_path_factory):
+    if not IS_LINUX:
+        return None
     program = tmp_path_factory.mktemp("c") / "program"
     subprocess.run(["cc", HERE / "program.c", "-pthread", "-ldl", "-o", program], check=True)
     return program

@@ -9,7 +9,7 @@ import numpy as np
 import onnxruntime as ort
 
 items, callers, reload_every, from_memory, leaked_bytes, asks_for_cuda = map(int, sys.argv[1:7])
-disabled_optimisers, models = sys.argv[7], os.environ["MODELS"].split(":")
+disabled_optimisers, models = sys.argv[7], os.environ["MODELS"].split(os.pathsep)
 leaked = []
 
 

@@ -19,6 +19,10 @@ from uv import find_uv_bin
 PROJECT = Path(__file__).resolve().parents[2]
 CACHE = PROJECT / ".systems_cache"
 PYTHON = "3.11"
+QEMU, ARM_LIBRARIES = "/usr/bin/qemu-aarch64-static", "/usr/aarch64-linux-gnu"
+HANDLERS = "/proc/sys/fs/binfmt_misc"
+ARM_MACHINE = r"\xb7\x00\x01\x00\x00\x00"
+"""From byte 18 of an ELF file: the machine, and the version of the format."""
 
 
 def run(*command, **options):
@@ -98,7 +102,8 @@ def windows():
     root = once(home / "wine", unpack_wine)
     python = conda_prefix(home / "python", "win-64", [f"python={PYTHON}", "vc14_runtime", "ucrt"], {"__win": "10"})
     os.environ.update(WINEPREFIX=str(home / "drives"), WINEDEBUG="-all", LC_ALL="C.UTF-8")
-    os.environ["WINEDLLOVERRIDES"] = "mscoree,mshtml="  # Or it would download Mono and Gecko.
+    # No download of Mono or Gecko, no debugger after a crash, and Microsoft's own C library, which numpy 2 needs.
+    os.environ["WINEDLLOVERRIDES"] = "mscoree,mshtml,winedbg.exe=;ucrtbase=n,b"
     os.environ.setdefault("XDG_RUNTIME_DIR", str(home))
     mount = 'mount --bind "$0/etc/ld.so.cache" /etc/ld.so.cache && mount --bind "$0/usr" /usr && exec "$@"'
     as_root = ["--map-root-user"] if os.geteuid() else []
@@ -109,6 +114,22 @@ def windows():
     return [*wine, home / "venv" / "Scripts" / "python.exe"]
 
 
+def arm():
+    """The command line that starts its Python. Within it, Linux hands each Arm program to QEMU."""
+    require(QEMU, "qemu-user-static")
+    require(f"{ARM_LIBRARIES}/lib/libstdc++.so.6", "libstdc++6-arm64-cross")
+    home = CACHE / "arm"
+    virtual = {"__linux": "5", "__unix": "0", "__glibc": "2.36"}
+    python = conda_prefix(home / "python", "linux-aarch64", [f"python={PYTHON}"], virtual)
+    os.environ.update(QEMU_LD_PREFIX=ARM_LIBRARIES, QEMU_CPU="neoverse-n1")
+    # From Linux 6.7, a user namespace has its own list of such handlers, so the machine's is left alone.
+    register = f'mount -t binfmt_misc none {HANDLERS} && printf %s "$0" > {HANDLERS}/register && exec "$@"'
+    qemu = ["unshare", "--map-root-user", "--mount", "sh", "-c", register, f":arm:M:18:{ARM_MACHINE}::{QEMU}:F"]
+    uv = uv_for("aarch64-manylinux_2_28", home / "uv") / "bin" / "uv"
+    install_product([*qemu, uv], python / "bin" / "python", home / "venv")
+    return [*qemu, home / "venv" / "bin" / "python"]
+
+
 if __name__ == "__main__":
     system, *arguments = sys.argv[1:]
-    sys.exit(subprocess.run([*{"windows": windows}[system](), *arguments]).returncode)
+    sys.exit(subprocess.run([*{"windows": windows, "arm": arm}[system](), *arguments]).returncode)
