@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from ort_bisect.candidates.installer import open_installer
 from ort_bisect.candidates.releases import release_line
+from ort_bisect.candidates.systems import limit_of_search
 from ort_bisect.change import Change
 from ort_bisect.commands.checking import checked, goal_of, with_metric_for_checks
 from ort_bisect.commands.stored_run import StoredRun, describe_run
@@ -42,6 +43,8 @@ def run(good: str, bad: str, *, options: Options | None = None, progress: Progre
         open_installer(options, progress, notes, [good, bad]) as installer,
         open_workloads(options, installer.sources) as given,
     ):
+        if limit := limit_of_search(options):
+            progress.say(limit)
         goal, evidence = goal_of(options, asked_metric, given, installer.device), given_evidence(options)
         targets, pinning = release_line(installer.sources, good, bad, notes), Pinning(notes)
         for workloads in pinning.passes(given):

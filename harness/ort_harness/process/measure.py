@@ -13,7 +13,7 @@ from typing import Any
 
 from packaging.version import Version
 
-from ort_common.devices import DEVICES, Device
+from ort_common.devices import CPU, CUDA, DEVICES, Device
 from ort_common.scratch import DISK_IS_FULL, require_room
 from ort_common.sentences import named, private, say
 from ort_common.system import IS_WINDOWS
@@ -253,8 +253,8 @@ def as_job(plan: Plan, effort: Effort, *, inspect: bool = False, profile: bool =
 
 
 def _device_type(device: Device) -> str:
-    """Its memory's name in an I/O binding. A GPU provider shares the memory of the one that it falls back to."""
-    return [each for each in device.chain if each.is_gpu][-1].name
+    """Its memory's name in an I/O binding. Of the GPUs, only CUDA's memory can be bound from Python."""
+    return (CUDA if device.needs_cuda else CPU).name
 
 
 def run_job(module: str, plan: Plan, runtime: Runtime, limits: Limits, **more: object) -> dict[str, Any]:

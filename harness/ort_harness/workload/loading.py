@@ -99,7 +99,9 @@ def load_plan(
 
 def _package(requirement: str, folder: Path) -> str:
     """The requirement, or an absolute path if it names a wheel or a folder."""
-    is_path = re.match(r"[./~]|[\w.-]+/", requirement) or (requirement.endswith(".whl") and "://" not in requirement)
+    is_path = re.match(r"[./\\~]|[\w.-]+[/\\]|[A-Za-z]:[/\\]", requirement) or (
+        requirement.endswith(".whl") and "://" not in requirement
+    )
     return str((folder / Path(requirement).expanduser()).resolve()) if is_path else requirement
 
 

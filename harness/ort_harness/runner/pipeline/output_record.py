@@ -89,7 +89,7 @@ def record_outputs(pipeline: Pipeline, first: Item, effort: dict[str, Any], fold
                 break
             for item in _next_items(pipeline, record, left, quota):
                 record.add(item.outputs)
-    (folder / "outputs.json").write_text(json.dumps(record.as_json()))
+    (folder / "outputs.json").write_text(json.dumps(record.as_json()), "utf-8")
     for stage in _models(stages):
         stage.restore_inputs()
 
