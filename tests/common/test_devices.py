@@ -15,7 +15,8 @@ from ort_builds.source import BuildSettings
 from ort_builds.source.recipe import Recipe
 from ort_builds.source.tools.choice import choose_toolchain
 from ort_builds.user_packages.installed_ort import InstalledOrt
-from ort_common.devices import CPU, CUDA, DEVICES, DIRECTML, TENSORRT
+from ort_common.devices import COREML, CPU, CUDA, DEVICES, DIRECTML, TENSORRT
+from ort_common.system import IS_WINDOWS
 
 WITH_ANOTHER_DEVICE = """
 from ort_common import devices
@@ -57,3 +58,9 @@ def test_a_tensorrt_build_serves_cuda_and_not_the_cpu():
 def test_builds_in_earlier_caches_and_folders_keep_their_kind(device, kind):
     assert Recipe(device).kind({"python": "3.10"}) == kind
     assert Recipe(CPU, build_command="make").kind({"python": "3.10"}) == "fbbcf1baaece38bd"
+
+
+def test_another_systems_device_is_refused_at_once(product):
+    device = COREML if IS_WINDOWS else DIRECTML
+    refused = product("run", "1.20.1", "1.21.0", "--releases-only", f"--device={device}", status=2)
+    assert f"--device {device} is for {device.systems[0]}, and this is" in refused.stderr

@@ -95,7 +95,6 @@ def test_kill_9_loses_no_sample_that_was_added(cli):
 
 def test_kill_9_during_an_import_leaves_the_store_as_it_was(cli, tmp_path):
     cli("import", CPU_PROFILE)
-    resource = pytest.importorskip("resource")
     before, size = cli.dump(), cli.db.stat().st_size
     large = write(tmp_path / "large.json", session([[node("n", "Relu", 5)] * 20] * 100))
     # With a cache of one page, rows reach the file before the commit that never comes.
