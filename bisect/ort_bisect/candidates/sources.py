@@ -9,6 +9,7 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from ort_bisect.candidates.candidate import CHEAPEST, Candidate
+from ort_bisect.candidates.node_project import installed_for_node
 from ort_bisect.candidates.pythons import PythonChoice, dotted
 from ort_bisect.candidates.spelling import (
     INSTALLED,
@@ -33,6 +34,7 @@ from ort_builds.index.wheels import PythonVersion, Wheel, built_from
 from ort_builds.source.carried import unpack
 from ort_builds.user_packages.environment import environment_at, environment_on_path, is_environment
 from ort_builds.user_packages.installed_ort import InstalledOrt
+from ort_builds.user_packages.node_modules import NodeOrt
 from ort_builds.user_packages.packages import UsersPackages
 from ort_common.devices import CPU, DEVICES, Device, default_device
 from ort_common.sentences import private, public, say
@@ -55,6 +57,8 @@ class Sources:
         path = options.packages_from and Path(options.packages_from).expanduser()
         self._environment = environment_at(path) if path and is_environment(path) else None
         names_installed = INSTALLED in (text.strip() for text in named)
+        self._node_ort = installed_for_node(options) if names_installed else None
+        names_installed = names_installed and not self._node_ort
         self.device = DEVICES[options.device] if options.device else self._default_device(names_installed)
         self.catalog = Catalog(cache, self.device, more_wheels=options.wheels)
         self.users = UsersPackages(path, self._environment, self.catalog, notes.add) if path else None
@@ -195,6 +199,8 @@ class Sources:
 
     @cached_property
     def _installed(self) -> Candidate:
+        if self._node_ort:
+            return self._installed_for_node(self._node_ort)
         ort, catalog = self._installed_ort, self.catalog
         if not ort.runs_on(self.device):
             raise BadRequest(
@@ -212,6 +218,15 @@ class Sources:
             )
         )
         return candidate
+
+    def _installed_for_node(self, ort: NodeOrt) -> Candidate:
+        """The release of that number, whose library stands in for the package's own."""
+        self._progress.say(f"`installed` is {ort.folder.name} {ort.version}, in {ort.folder.parent}.")
+        if not (release := ort.release and self._release(ort.release)):
+            raise BadRequest(
+                f"{self.catalog.package} has no release {ort.version}. Give the nearest one in place of `installed`."
+            )
+        return release
 
     def _commit(self, revision: str) -> Candidate:
         commit = self.repository.resolve(revision)

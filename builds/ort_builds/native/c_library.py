@@ -17,6 +17,8 @@ from ort_builds.index.downloads import download
 from ort_builds.native.shim_library import LINKABLE_VERSIONS, shim
 
 UPSTREAM_ARCHIVES = "https://github.com/microsoft/onnxruntime/releases/download/v{version}/{name}"
+NAMES = ("onnxruntime.so", "libonnxruntime.so", *(f"libonnxruntime.so.{each}" for each in ("1", *LINKABLE_VERSIONS)))
+"""By which programs ask for the library. The first is the default of Go's binding."""
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,8 @@ class Detour:
 def detour_to(library: Path, cache: Cache) -> Detour:
     def fill(folder: Path) -> None:
         folder.mkdir()
-        for suffix in ["", ".1", *(f".{version}" for version in LINKABLE_VERSIONS)]:
-            (folder / f"libonnxruntime.so{suffix}").symlink_to(entrance)
+        for name in NAMES:
+            (folder / name).symlink_to(entrance)
         for provider in library.parent.glob("libonnxruntime_providers_*.so"):
             (folder / provider.name).symlink_to(provider)
 
@@ -42,7 +44,7 @@ def detour_to(library: Path, cache: Cache) -> Detour:
         entrance, problem = shim(cache), ""
     except Unavailable as error:
         entrance, problem = library, str(error)
-    folder = cache.filled("libraries", fingerprint(library, entrance), fill)
+    folder = cache.filled("libraries", fingerprint(library, entrance, NAMES), fill)
     return Detour(
         folder, {"ORT_DYLIB_PATH": str(folder / "libonnxruntime.so"), "ORT_BISECT_LIBRARY": str(library)}, problem
     )

@@ -8,7 +8,7 @@ from ort_common.system import IS_LINUX
 from ort_common.system.layout import ORT_BINARIES, SITE_PACKAGES
 from ort_harness.errors import EnvironmentChanged, LibraryMissing, WrongLibrary
 
-ORT_BINARY = r"(?:libonnxruntime\.so[.\d]*|onnxruntime_pybind11_state[^/\n]*\.(?:so|pyd))"
+ORT_BINARY = r"(?:(?:lib)?onnxruntime\.so[.\d]*|onnxruntime_pybind11_state[^/\n]*\.(?:so|pyd))"
 
 
 def require_intact(is_intact: bool) -> None:
@@ -24,7 +24,7 @@ def require_intact(is_intact: bool) -> None:
 
 
 def require_library(folder: Path, library: Path | None) -> None:
-    if not library and re.search(r"file=(?:.*/)?libonnxruntime\.so[.\d]* ", _log(folder)):
+    if not library and re.search(r"file=(?:.*/)?(?:lib)?onnxruntime\.so[.\d]* ", _log(folder)):
         raise LibraryMissing(say("the command needs libonnxruntime, which this wheel does not hold"))
 
 

@@ -47,6 +47,7 @@ typedef struct {
     X(61, Status, GetDimensionsCount, (void *info, size_t *rank)) \
     X(62, Status, GetDimensions, (void *info, int64_t *sizes, size_t rank)) \
     X(65, Status, GetTensorTypeAndShape, (void *value, void **info)) \
+    X(68, Status, CreateMemoryInfo, (const char *name, int allocator_type, int device, int memory_type, void **)) \
     X(71, Status, MemoryInfoGetName, (void *memory, const char **name)) \
     X(76, Status, AllocatorFree, (void *allocator, void *block)) \
     X(78, Status, GetAllocatorWithDefaultOptions, (void **allocator)) \
@@ -92,7 +93,8 @@ typedef struct {
     X(260, Status, RunAsync, (void *, void *, Names, void **, size_t, Names, size_t, void **, RunCallback, void *)) \
     X(275, Status, SessionOptionsAppendExecutionProvider_OpenVINO_V2, (void *options, Names, Names, size_t)) \
     X(304, Status, SessionOptionsAppendExecutionProvider_V2, (void *, void *, void **, size_t, Names, Names, size_t)) \
-    X(312, const char *, EpDevice_EpName, (void *device))
+    X(312, const char *, EpDevice_EpName, (void *device)) \
+    X(378, Status, GetTensorData, (void *value, void **data))
 
 #define AS_PLACE(place, type, name, parameters) PLACE_OF_##name = place,
 enum { ENTRIES(AS_PLACE) };

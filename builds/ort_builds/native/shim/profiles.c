@@ -86,7 +86,9 @@ static void end_all(void) {
     pthread_mutex_unlock(&lock);
 }
 
-static void terminate(void) { signal(SIGTERM, SIG_DFL), kill(getpid(), SIGTERM); }
+static struct sigaction programs_action;
+
+static void terminate(void) { sigaction(SIGTERM, &programs_action, NULL), kill(getpid(), SIGTERM); }
 
 static void on_termination(int number) {
     if (getpid() == watched_process) sem_post(&terminated);
@@ -100,19 +102,22 @@ static void *end_all_on_termination(void *nothing) {
     return NULL;
 }
 
-/* SIGTERM is how a script stops its server. A handler cannot write a profile, so it wakes a thread. */
+/* SIGTERM is how a server is stopped. A handler cannot write a profile, so it wakes a thread, which then passes the
+   signal on. The runtimes of Node.js and Go have handlers of their own, which end the process without atexit. */
 static void watch_the_end(void) {
     watched_process = getpid();
     atexit(end_all);
     struct sigaction own;
     pthread_t thread;
     sigaction(SIGTERM, NULL, &own);
-    if (own.sa_handler != SIG_DFL && own.sa_handler != on_termination) return;
+    if (own.sa_handler == SIG_IGN) return;
+    if (own.sa_handler != on_termination) programs_action = own;
+    struct sigaction ours = {.sa_handler = on_termination, .sa_flags = SA_RESTART | SA_ONSTACK};
     /* That thread must take no signal that the program waits for. */
     sigset_t all, before;
     sigfillset(&all), pthread_sigmask(SIG_SETMASK, &all, &before);
     if (!sem_init(&terminated, 0, 0) && !pthread_create(&thread, NULL, end_all_on_termination, NULL))
-        signal(SIGTERM, on_termination);
+        sigaction(SIGTERM, &ours, NULL);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 

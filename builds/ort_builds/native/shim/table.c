@@ -58,11 +58,27 @@ static void copy_table(void *const *real) {
         table[place] = place < length && dladdr(real[place], &about) ? real[place] : lacking_entry;
 }
 
+/* The binding for Node.js asks for this in every call, whatever its device. Up to 1.24 the name is the longer one. */
+static Status create_memory_info(const char *name, int allocator_type, int device, int memory_type, void **memory) {
+    Status status = ort.CreateMemoryInfo(name, allocator_type, device, memory_type, memory);
+    if (!status || strcmp(name, "WebGPU_Buf")) return status;
+    ort.ReleaseStatus(status);
+    return ort.CreateMemoryInfo("WebGPU_Buffer", allocator_type, device, memory_type, memory);
+}
+
+/* Lets a program that was built for a new release run on an older one, where only a name has changed. */
+static void offer_newer_names(void) {
+    REPLACE(CreateMemoryInfo, create_memory_info);
+    /* From 1.23, the C++ header reads every tensor by this function. */
+    if (ort.GetTensorData == (void *)lacking_entry) REPLACE(GetTensorData, ort.GetTensorMutableData);
+}
+
 static void fill_table(void) {
     sscanf(real_base->GetVersionString(), "1.%d", &ort_minor);
     copy_table(real_base->GetApi(1));
 #define FETCH(place, type, name, parameters) ort.name = table[place];
     ENTRIES(FETCH)
+    offer_newer_names();
 
     const char *folder = getenv("ORT_BISECT_REPORTS");
     if (!folder || table[PLACE_OF_GetAllocatorWithDefaultOptions] == lacking_entry) return;
