@@ -4,7 +4,7 @@ export ORT_DISABLE_TELEMETRY := 1
 # The tests start hundreds of Pythons, and each would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bisect test quick lint bench
+.PHONY: bisect test quick test-windows test-arm lint bench
 
 bisect: .venv/.installed
 	$(if $(and $(GOOD),$(BAD)),,$(error Name both ends: make bisect GOOD=v1.13.1 BAD=v1.14.0))
@@ -16,10 +16,19 @@ test: lint
 quick: .venv/.dev
 	$(BIN)/pytest --numprocesses=2 --dist=worksteal -m "not wheels and not heavy" $(ARGS)
 
+# These two set their system up in .systems_cache on their first run, and name any package that it needs.
+test-windows: .venv/.installed
+	$(BIN)/python tests/systems/emulate.py windows -m pytest -m "not heavy" $(ARGS)
+
+test-arm: .venv/.installed
+	$(BIN)/python tests/systems/emulate.py arm -m pytest tests/systems/test_searches.py $(ARGS)
+
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform=win32 --cache-dir=.mypy_cache/win32
+	$(BIN)/mypy --platform=darwin --cache-dir=.mypy_cache/darwin
 	$(BIN)/lint-imports
 
 bench: .venv/.bench

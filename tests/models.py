@@ -6,13 +6,15 @@ from pathlib import Path
 import onnx
 from onnx import numpy_helper, parser
 
+from ort_common.system import IS_LINUX
+
 REGRESSIONS = Path(__file__).parent / "data" / "regressions"
 EXAMPLES = Path(__file__).parent.parent / "examples"
 # Tests need only tell large slowdowns from none, on a machine that is busy with other tests.
 ROUGHLY = ("--device", "cpu", "--min-effect", "60")
 # A program must load ONNX Runtime. This is the quickest way, for releases whose wheel holds the library.
-LOADING_ORT = "import ctypes, os; ctypes.CDLL(os.environ['ORT_DYLIB_PATH'])"
-LOADS_ORT = f'python -S -c "{LOADING_ORT}"'
+LOADING_ORT = "import ctypes, os; ctypes.CDLL(os.environ['ORT_DYLIB_PATH'])" if IS_LINUX else "import onnxruntime"
+LOADS_ORT = f'python {"-S " if IS_LINUX else ""}-c "{LOADING_ORT}"'
 # Where timing is not what is tested, the wheel's number stands in for it, which is quicker.
 PRINTS_SPEED = [
     *("--device", "cpu", "--figure", r"(\d+)", "--", "sh", "-c"),

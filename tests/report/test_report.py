@@ -11,6 +11,7 @@ from selenium.webdriver.common.by import By
 
 from ort_bisect.share.report.timeline import MOST_SLICES
 from ort_common.sentences import say
+from ort_common.system import IS_LINUX
 from ort_profiles.records import Remedy, Sample
 from ort_profiles.runs import add_sample, start_run
 from ort_profiles.store import Store
@@ -31,7 +32,7 @@ def browser():
     options.binary_location = chromium
     for argument in ("--headless", "--disable-gpu", "--no-first-run", "--window-size=1200,1000", *QUIET):
         options.add_argument(argument)
-    if os.geteuid() == 0:
+    if IS_LINUX and os.geteuid() == 0:
         options.add_argument("--no-sandbox")
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
         yield opened
