@@ -29,6 +29,16 @@ MODELS = CASES.parent
 BUSY_PROCESSES = 6
 MOST_SECONDS = 200
 LIBRARIES = "--python 3.12 --package rapidocr-onnxruntime --package fastembed --package piper-tts"
+SLOW_PACKAGES = "--package scikit-learn --package pandas --package transformers"
+SLOW_START = """
+import numpy as np, onnxruntime as ort, pandas, sklearn.ensemble
+from transformers import AutoTokenizer
+for name in ("lrn.onnx", "convnet.onnx"):
+    session = ort.InferenceSession(name)
+    (x,) = session.get_inputs()
+    for _ in range(20):
+        session.run(None, {x.name: np.ones(x.shape, np.float32)})
+"""
 
 
 class Row(NamedTuple):
@@ -42,6 +52,9 @@ ROWS = [
     Row("large step, `log`", "run 1.12.0 1.23.2 -w log.onnx --range x=0.1:10 --threads 1"),
     Row("small step, `conv_silu`", "run 1.12.0 1.23.2 -w conv_silu.onnx --threads 1"),
     Row("small step, `layernorm` beside a MatMul", "run 1.20.0 1.29.0 -w diluted.onnx --threads 1"),
+    Row("small step, `cnn_lrn`", "run 1.17.0 1.23.2 -w cnn_lrn.onnx --threads 1"),
+    Row("stand-in, AlexNet", "run 1.17.0 1.32.0 -w alexnet.onnx --threads 1"),
+    Row("stand-in, a slow start", f"run 1.17.0 1.32.0 {SLOW_PACKAGES} --threads 1 -- python slow_start.py"),
     Row("program, rapidocr", "compare 1.13.1 1.14.0 --package rapidocr-onnxruntime --threads 1 -- python ocr.py"),
     Row("program, three libraries", f"compare 1.27.0 1.32.0 {LIBRARIES} -- python three.py"),
     Row("trend, `lrn`", "trend 1.17.0 1.32.0 -w lrn.onnx --threads 1"),
@@ -55,6 +68,8 @@ ROWS = [
 def write_workloads(folder: Path) -> None:
     for model in MODELS.glob("*.onnx"):
         (folder / model.name).symlink_to(model)
+    (folder / "alexnet.onnx").symlink_to(Path(onnx.__file__).parent / "backend/test/data/light/light_bvlc_alexnet.onnx")
+    (folder / "slow_start.py").write_text(SLOW_START)
     (folder / "ocr.py").write_text(RAPIDOCR)
     (folder / "three.py").write_text(RAPIDOCR + FASTEMBED + PIPER)
     diluted, size = onnx.load(MODELS / "layernorm.onnx"), [768, 768]

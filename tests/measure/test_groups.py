@@ -94,10 +94,21 @@ def test_a_program_that_does_less_in_turns_runs_alone(world, sizes):
     assert compare(world, dropping_frames(10), dropping_frames(23)).ratio == pytest.approx(2.3)
 
 
-@pytest.mark.parametrize(("short", "full"), [(20, 10), (12.4, 40), (11.5, 11), (11, 10.3)])
+@pytest.mark.parametrize(("short", "full"), [(20, 10), (12.4, 40), (11.5, 11), (11, 10.3), (13, 11.5)])
 def test_a_verdict_is_that_of_full_processes_where_short_ones_differ(world, sizes, short, full):
     change = compare(world, process(10), lambda plan: process(short if world.effort.seconds < 0.1 else full))
     assert (change.is_step, change.ratio) == (full >= 11, pytest.approx(full / 10))
+
+
+def test_short_processes_give_the_verdict_once_a_further_full_round_agrees_with_them(world, sizes):
+    lengths = []
+
+    def slower(plan):
+        lengths.append(world.effort.seconds)
+        return process(13 if len(lengths) == 1 else 12)
+
+    assert compare(world, process(10), slower).ratio == pytest.approx(1.2)
+    assert [length > 0.1 for length in lengths[:5]] == [True, False, True, False, False]
 
 
 @pytest.mark.parametrize("is_a_program", [False, True])

@@ -97,7 +97,7 @@ def test_a_hang_is_judged_by_the_other_end_whichever_runs_first(world, seed, fin
 def test_a_damaged_environment_is_repaired_and_not_blamed(world):
     line = world.releases(1, OWN)
     world.start(line, metric="crash")
-    world.sampler.installer.repair = lambda target: not world.behaviour.update({target.candidate.name: 1})
+    world.sampler.installer.repair = lambda target, **_: not world.behaviour.update({target.candidate.name: 1})
     assert world.searcher.search(Change(world.goal, *line), line, needs_ends=True)[0].answer == Answer.NONE
     assert not any(sample.error for sample in world.samples)
 

@@ -96,10 +96,11 @@ class Installer:
                 cancelled.set()
                 pool.shutdown(cancel_futures=True)
 
-    def repair(self, target: Target) -> bool:
+    def repair(self, target: Target, *, with_layers: bool = True) -> bool:
         """Install the target again if its environment is damaged. Returns whether it was."""
         with self.budget.interrupting():
-            return target in self.wheels and self._environments_for(target).repair(self.wheels[target])
+            wheel = self.wheels.get(target)
+            return bool(wheel and self._environments_for(target).repair(wheel, with_layers=with_layers))
 
     @contextmanager
     def waiting_for(self, lock: Callable[[Callable[[], None], float], AbstractContextManager[None]]) -> Iterator[None]:

@@ -189,7 +189,7 @@ class Sampler:
             references = metric.references(sides)
             if purpose.gives_a_verdict or references:
                 for trial in (trial for trial in trials if trial not in self._checked):
-                    self._was_damaged(trial)
+                    self._was_damaged(trial, with_layers=False)
             slots = [*(_Slot(side, None) for side in references if not self._log.have_run(side)), *slots]
             needed = {slot.trial for slot in slots}
             while slots and not any(map(self._log.is_untestable, needed)):
@@ -434,10 +434,10 @@ class Sampler:
             return self._give_up(trial, TooSlow(bound, *closest), purpose)
         return bound.metric.badness(self._beyond_all.setdefault(bound.metric.key, bound.value))
 
-    def _was_damaged(self, trial: Trial) -> bool:
+    def _was_damaged(self, trial: Trial, *, with_layers: bool = True) -> bool:
         """Checks its files before it is blamed, and repairs them. That is done once, in case it damages them itself."""
         self._checked.add(trial)
-        if trial in self._repaired or not self.installer.repair(trial.target):
+        if trial in self._repaired or not self.installer.repair(trial.target, with_layers=with_layers):
             return False
         self._repaired.add(trial)
         self.progress.say(f"The cached files of {trial} were damaged, and have been made again.")

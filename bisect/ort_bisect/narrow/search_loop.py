@@ -20,7 +20,7 @@ from ort_bisect.measure.trial import Trial
 from ort_bisect.progress import rough_duration
 from ort_bisect.search import Block, Build, Line, Measure, Observations, Purpose, outlook, probes
 from ort_bisect.search.model import IDLE_WEIGHT, WHEEL_COST, FailureRates, Gap, build_cost
-from ort_bisect.search.quick import quick_purposes
+from ort_bisect.search.quick import quick_purposes, wants_a_third_round
 from ort_harness.errors import OutOfTime
 
 BUILDS_TO_ASK_FOR = 3
@@ -198,17 +198,28 @@ class SearchLoop:
             self._sampler.quick_for = frozenset()
         elif not self._log.samples():
             self._sampler.quick_for = frozenset(Purpose)
+        for _ in range(action.blocks):
+            if not self._add_block(action):
+                return
+        if action.purpose.may_find_no_change and len(self._seen.blocks) == 1 and not self._line.outcomes:
+            self._choose_length_of_processes(action)
+
+    def _add_block(self, action: Measure) -> bool:
+        """False if a trial proved untestable."""
         usable = self._seen.ready - self._seen.untestable or action.positions
         ends = self._trials[min(usable)], self._trials[max(usable)]
         well, ill = reversed(ends) if self._line.find_fix else ends
-        for _ in range(action.blocks):
-            trials = [self._trials[at] for at in action.positions]
-            values = self._sampler.block(self._metric, trials, action.purpose, well, ill, rounds=action.rounds)
-            if values is None:
-                return
+        trials = [self._trials[at] for at in action.positions]
+        values = self._sampler.block(self._metric, trials, action.purpose, well, ill, rounds=action.rounds)
+        if values is not None:
             self._seen.blocks.append(Block(action.purpose, action.positions, values))
-        if action.purpose.may_find_no_change and len(self._seen.blocks) == 1 and not self._line.outcomes:
-            self._sampler.quick_for &= quick_purposes(self._line, self._seen)
+        return values is not None
+
+    def _choose_length_of_processes(self, first: Measure) -> None:
+        allowed, self._sampler.quick_for = self._sampler.quick_for, frozenset()
+        if Purpose.CONFIRM in allowed and self._metric.quick_effort and wants_a_third_round(self._line, self._seen):
+            self._add_block(replace(first, rounds=1))
+        self._sampler.quick_for = allowed & quick_purposes(self._line, self._seen)
 
     def _show_outlook(self, *, confirming: bool = False) -> None:
         if not self._log.samples():

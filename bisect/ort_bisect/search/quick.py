@@ -1,4 +1,7 @@
-"""Where short processes will do. A slowdown may take a while to show, or pass once the workload is warm."""
+"""Where short processes will do. A slowdown may take a while to show, or pass once the workload is warm.
+
+The first round has full processes, and the second short ones. A third, of full ones again, settles a doubt.
+"""
 
 import math
 
@@ -8,25 +11,33 @@ from ort_bisect.search.comparison import PairComparison, as_sought, in_shared_ro
 from ort_bisect.search.model import Line, Observations, Purpose
 
 LARGE = math.log(1.3)
+CLEAR = math.log(1.12)
+"""The first two processes run alone, so their ratio is too noisy to vouch for a change between this and `LARGE`."""
 FAITHFUL_SHARE = 0.25
-"""Of a large change, how far short processes may be from full ones."""
+"""Of a change, how far short processes may be from full ones."""
 
 
 def quick_purposes(line: Line, seen: Observations) -> frozenset[Purpose]:
-    """Judges by the first block, which has a round of full processes and then one of short ones.
-
-    Short ones steer if both rounds show the change. They give a verdict only on a large one, where both agree.
-    """
-    block = seen.blocks[0]
-    if block.purpose == Purpose.ENDS:
-        comparisons = [as_sought(line, seen, Purpose.ENDS, block.positions)]
-    else:
-        comparisons = [in_shared_rounds([block], (0, other), line.min_effect) for other in block.positions[1:]]
+    """Short processes steer if all rounds show the change. They give a verdict only where they agree on its size."""
+    comparisons = _comparisons(line, seen)
     if not all(each.looks_worse for each in comparisons):
         return frozenset()
-    return frozenset(Purpose) if all(map(_is_large_in_both, comparisons)) else frozenset({Purpose.SEARCH})
+    return frozenset(Purpose) if all(map(_agrees_in_size, comparisons)) else frozenset({Purpose.SEARCH})
 
 
-def _is_large_in_both(comparison: PairComparison) -> bool:
+def wants_a_third_round(line: Line, seen: Observations) -> bool:
+    is_clear = all((each.after - each.before).min() >= CLEAR for each in _comparisons(line, seen))
+    return is_clear and Purpose.CONFIRM not in quick_purposes(line, seen)
+
+
+def _comparisons(line: Line, seen: Observations) -> list[PairComparison]:
+    first = seen.blocks[0]
+    if first.purpose == Purpose.ENDS:
+        return [as_sought(line, seen, Purpose.ENDS, first.positions)]
+    return [in_shared_rounds(seen.blocks, (0, other), line.min_effect) for other in first.positions[1:]]
+
+
+def _agrees_in_size(comparison: PairComparison) -> bool:
     changes = comparison.after - comparison.before
-    return bool(changes.min() >= LARGE and np.ptp(changes) <= FAITHFUL_SHARE * changes.max())
+    least, latest = LARGE if len(changes) == 2 else CLEAR, changes[-2:]
+    return bool(changes.min() >= least and np.ptp(latest) <= FAITHFUL_SHARE * latest.max())

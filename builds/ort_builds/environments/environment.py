@@ -103,13 +103,15 @@ class Environments:
         except InstallFailed as error:
             raise Untestable(f"{wheel.name} cannot be installed: {error}") from None
 
-    def repair(self, wheel: Path) -> bool:
+    def repair(self, wheel: Path, *, with_layers: bool = True) -> bool:
         """Read every file of the wheel's environment, and make it again, at the same path, if one is damaged.
 
         Call this before blaming a candidate. True means that what was measured there says nothing about it.
+        The layers may hold gigabytes, and all candidates share them, so a comparison can do without reading those.
         """
         wheel, cache = self._catalog.mended(wheel), self._catalog.cache
-        folders = [cache.entry("environments", self._name(wheel)), *(each.cache_entry for each in self.layers())]
+        layers = self.layers() if with_layers else []
+        folders = [cache.entry("environments", self._name(wheel)), *(each.cache_entry for each in layers)]
         damaged = [folder for folder in folders if folder and cache.discard_if_damaged(folder)]
         if damaged:
             self._layers = []
