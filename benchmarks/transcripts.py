@@ -1,0 +1,169 @@
+"""Runs the transcripts of the README and the manual, and puts what they print in their place.
+
+    python benchmarks/transcripts.py [PAGE...] [--list] [--even-if-busy]
+
+A transcript is a `console` block, or a block of commands with a `text` block right after it. Each keeps the parts that
+it shows now, such as the verdict, the table or "Why". One that ends in `...` keeps its number of lines. A command with
+no output under it, or only `...`, is run to prepare for the next one.
+
+A transcript stays as it is if the machine was busy, or if it needs a GPU, a repository or a file that is not here.
+"""
+
+import argparse
+import os
+import re
+import shlex
+import subprocess
+import sys
+import textwrap
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+ROOT = Path(__file__).parent.parent
+LINKED_FOLDERS = ("examples", "tests", ".venv")
+WIDTH = 120
+MORE = "..."
+BUSY, PROGRESS = "This machine is busy", "candidates left"
+
+_CONSOLE = re.compile(r"```console\n(.*?)```", re.DOTALL)
+_COMMAND_AND_OUTPUT = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
+_SHELL_THEN_TEXT = re.compile(r"```sh\n([^`]*)```\n\n```text\n(.*?)```", re.DOTALL)
+_FILE = re.compile(r"[\w./-]+\.(onnx|ort|toml|py|js|c|go|sh|sqlite|json)|\./[\w./-]+")
+_STARTS_OF_PARTS = {
+    "checks": r"(speed|load|memory|outputs|failures): ",
+    "table": r"\|",
+    "why": r"(Why|What else differs)$",
+    "remedies": r"What helps$",
+    "footer": r"Device ",
+}
+
+
+@dataclass(frozen=True)
+class Shown:
+    """One command of a transcript, and where the page has its output."""
+
+    command: str
+    output: str
+    span: tuple[int, int]
+
+
+class NotUsable(Exception):
+    """Says why a run cannot stand in the manual."""
+
+
+def transcripts(page: str) -> Iterator[list[Shown]]:
+    for block in _CONSOLE.finditer(page):
+        found = _COMMAND_AND_OUTPUT.finditer(page, *block.span(1))
+        yield [Shown(each[1], each[2], each.span(2)) for each in found]
+    for pair in _SHELL_THEN_TEXT.finditer(page):
+        yield [Shown(pair[1], pair[2], pair.span(2))]
+
+
+def obstacle(transcript: list[Shown]) -> str:
+    """Why it cannot be run from a clone on a CPU, without building ONNX Runtime. Empty if it can."""
+    lines = [line for each in transcript for line in each.command.replace("\\\n", "").splitlines()]
+    commands = [shlex.split(line, comments=True) for line in lines]
+    for words in commands:
+        builds = words[:2] == ["ort-bisect", "run"] and "--releases-only" not in words
+        if builds or {"make", "--repo", "--device"} & set(words):
+            return "it needs a repository or a GPU"
+    if any(PROGRESS in each.output for each in transcript):
+        return "it shows lines that were picked from the progress"
+    missing = [word for word in commands[0] if _FILE.fullmatch(word) and not (ROOT / word).exists()]
+    return f"the project has no {missing[0]}" if missing else ""
+
+
+def parts(output: str) -> Iterator[tuple[str, str]]:
+    """Each paragraph with the name of its part."""
+    name = ""
+    for paragraph in re.split(r"\n\n+", output.strip("\n")):
+        first_line = paragraph.partition("\n")[0]
+        if started := [part for part, start in _STARTS_OF_PARTS.items() if re.match(start, first_line)]:
+            name = started[0]
+        elif not (name == "remedies" and first_line.startswith((" ", "- "))):
+            name = "notes" if name else "verdict"
+        yield name, paragraph
+
+
+def excerpt(printed: str, shown: str) -> str:
+    wanted = {name for name, _ in parts(shown.replace(f"\n{MORE}\n", "\n\n"))}
+    kept = "\n\n".join(paragraph for name, paragraph in parts(printed) if name in wanted)
+    lines = [part for line in kept.splitlines() for part in _wrapped(line.rstrip())]
+    if shown.endswith(f"{MORE}\n") and len(lines) > (most := shown.count("\n") - 1):
+        lines = [*lines[:most], MORE]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _wrapped(line: str) -> list[str]:
+    """A pipe gets each sentence on one line. Tables and code stay whole."""
+    if len(line) <= WIDTH or line.startswith(("|", "─")) or "  " in line:
+        return [line]
+    return textwrap.wrap(line, WIDTH, break_on_hyphens=False, break_long_words=False)
+
+
+def run(shown: Shown, folder: Path, *, even_if_busy: bool) -> str:
+    """What the command prints."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    variables = os.environ | {"PATH": path, "ORT_BISECT_DB": "ort-bisect.db"}
+    done = subprocess.run(
+        shown.command, shell=True, cwd=folder, env=variables, capture_output=True, encoding="utf-8", check=False
+    )
+    if BUSY in done.stderr and not even_if_busy:
+        raise NotUsable("the machine was busy")
+    if shown.output.startswith("Error: ") and "Error: " in done.stderr:
+        return done.stderr[done.stderr.index("Error: ") :]
+    # Status 1 is a regression that was found.
+    if done.returncode > 1 or (done.returncode and not done.stdout):
+        raise NotUsable(f"status {done.returncode}: {(done.stdout or done.stderr).strip()[-300:]}")
+    return done.stdout
+
+
+def new_outputs(transcript: list[Shown], *, even_if_busy: bool) -> dict[tuple[int, int], str]:
+    outputs = {}
+    with TemporaryDirectory() as scratch:
+        for name in LINKED_FOLDERS:
+            Path(scratch, name).symlink_to(ROOT / name)
+        for shown in transcript:
+            printed = run(shown, Path(scratch), even_if_busy=even_if_busy)
+            if shown.output.strip() not in ("", MORE):
+                outputs[shown.span] = excerpt(printed, shown.output)
+    return outputs
+
+
+def renew(path: Path, *, only_list: bool, even_if_busy: bool) -> bool:
+    """Returns whether every transcript that could be run gave something to show."""
+    page, outputs, is_complete = path.read_text(encoding="utf-8"), {}, True
+    for transcript in filter(None, transcripts(page)):
+        command = " ".join(transcript[-1].command.split())
+        started, outcome = time.monotonic(), "would be run"
+        if why := obstacle(transcript):
+            outcome = f"kept, since {why}"
+        elif not only_list:
+            try:
+                outputs |= new_outputs(transcript, even_if_busy=even_if_busy)
+                outcome = f"renewed in {time.monotonic() - started:.0f} s"
+            except NotUsable as problem:
+                outcome, is_complete = f"NOT RENEWED, since {problem}", False
+        print(f"{path.name}: {command[:60]}: {outcome}", flush=True)
+    for (start, end), output in sorted(outputs.items(), reverse=True):
+        page = page[:start] + output + page[end:]
+    if outputs:
+        path.write_text(page, encoding="utf-8")
+    return is_complete
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("pages", nargs="*", type=Path, default=[ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))])
+    parser.add_argument("--list", action="store_true", help="Only say what would be run.")
+    parser.add_argument("--even-if-busy", action="store_true", help="Take a run that other work disturbed.")
+    asked = parser.parse_args()
+    complete = [renew(page, only_list=asked.list, even_if_busy=asked.even_if_busy) for page in asked.pages]
+    sys.exit(not all(complete))
+
+
+if __name__ == "__main__":
+    main()
