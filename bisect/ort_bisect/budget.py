@@ -11,6 +11,7 @@ from ort_common.system.alarm import SIGNAL, set_alarm
 from ort_harness.errors import OutOfTime
 
 MOST_RESERVED = 0.25
+"""The share of `--max-time` that may be kept from the search for the profiles that say why."""
 CHECK_EVERY_SECONDS = 0.25
 """Waiting moves the deadline, so the first alarm may come early."""
 SECONDS_TO_UNWIND = 2

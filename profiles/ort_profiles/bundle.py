@@ -24,11 +24,12 @@ from ort_profiles.store import Store
 from ort_profiles.text import AnyRecord
 
 FORMAT = "ort-bisect bundle"
-VERSION = 1
+VERSION = 2
+"""Readers of 1 would take a run whose samples lack a p99 for a damaged one."""
 MANIFEST = "manifest.json"
 RUN = "run.json"
 TIMED_CALLS = "timed-calls.json"
-"""A list for each sample of the run. Earlier releases neither write nor read it."""
+"""A list for each sample of the run. Format 1 has none."""
 
 MAX_BYTES = 2 << 30
 MAX_JSON_BYTES = 128 << 20

@@ -123,7 +123,7 @@ FAULTS = {
     "changed": (replacing("run.json", b"1.13.1", b"1.13.2"), False, "checksum"),
     "file added": (lambda files: files.update({"../added": b""}), False, "manifest"),
     "file missing": (lambda files: files.pop("repro.py"), False, "manifest"),
-    "newer": (replacing("manifest.json", b'"version": 1', b'"version": 2'), False, "newer ort-bisect"),
+    "newer": (replacing("manifest.json", b'"version": 2', b'"version": 3'), False, "newer ort-bisect"),
     "wrong type": (replacing("run.json", b'"block": 0', b'"block": []'), True, "block"),
     "huge number": (replacing("run.json", b'"block": 0', b'"block": 1' + b"0" * 30), True, "damaged"),
     "no number": (replacing("run.json", b"1000.0", b"NaN"), True, "damaged"),

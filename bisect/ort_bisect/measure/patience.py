@@ -13,8 +13,10 @@ from ort_harness.process.watching import Limits
 FIRST_WAITS = (15, 90, 540, 1800)
 """Seconds, while no process has ended. The other trials get their turn before the next longer wait."""
 PATIENT_FACTOR, HASTY_FACTOR = 50, 5
+"""Times the longest silence of a process that ended. A trial that has hung before gets the hasty one."""
 LEAST_HASTY_SECONDS = 3
 SHARE_OF_BUDGET = 0.25
+"""The most of `--max-time` that one silent process is waited for."""
 SECONDS_BEFORE_SAYING = 5
 STILL_RUNNING = Template("On {trial}, {at_work} has run for {seconds:.0f} s")
 NO_PROGRESS = Template("On {trial}, {at_work} has made no progress for {seconds:.0f} s")

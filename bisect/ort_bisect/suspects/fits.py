@@ -17,6 +17,7 @@ REMOVED = 0.8
 """Beside an added line. Where two commits rewrite a line in turn, the code that the end runs is the second one's."""
 OTHER_HARDWARE = 0.3
 SUBJECT_FACTOR, SUBJECT_ALONE = 1.5, 0.3
+"""For each word of the clue in a commit's subject, and for a commit of which only the subject fits."""
 MOST_SUBJECT_WORDS = 3
 """Each of the clue's words that a subject holds multiplies the score, up to this many."""
 SHOWN_LINES, SHOWN_WIDTH = 4, 120

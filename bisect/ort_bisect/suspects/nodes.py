@@ -12,6 +12,7 @@ from ort_bisect.suspects.lines import Line
 from ort_bisect.suspects.operators import plain
 
 FAVOURED, NOT_RUN = 1.6, 0.3
+"""For a line that names the node's attribute or element type, and for one that serves another mode or type."""
 _TYPES = {
     "float16": r"(?<!b)(float|fp|f)16|half(?!_?pixel)|hgemm",
     "bfloat16": r"bf(loat)?16",

@@ -25,6 +25,7 @@ from ort_builds.source.estimate import seconds_for
 from ort_builds.source.recipe import Recipe, operator_option
 
 ATTEMPTS = 3
+"""Of a build whose worker is lost."""
 NO_WORKER_SECONDS = 60
 CHUNK_BYTES = 32 * 2**20
 

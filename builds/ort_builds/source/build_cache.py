@@ -15,6 +15,7 @@ from ort_builds.index.build_record import read_record
 from ort_builds.source.builder import BuildOutcome
 
 ALIKE_FAILURES = 3
+"""So many builds that fail alike, where none has ever succeeded, point at the machine and not at the commits."""
 _RECORD = "outcome.json"
 
 

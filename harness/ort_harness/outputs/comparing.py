@@ -27,11 +27,14 @@ Where rounding moves an output far, there is also `overall`: what `mean` may rea
 TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-9}
 HALF_PRECISION_TOLERANCE = TOLERANCES["float16"]
 TF32_TOLERANCE = 1e-2
+"""On a GPU, where releases choose different TF32 algorithms."""
 TOLERANCE_OVER_SEEN = 3
+"""Rounding explains a difference whose largest, mean and median are within this factor of those of nudged weights."""
 OVERALL_OVER_SEEN = 1.3
 """Rounding that has spread through a quantised model grows no further, so its average varies far less than an item."""
 FEWEST_FOR_OVERALL = 3
 MOST_TIPPED = 0.01
+"""The share of a float8 output's values that rounding may move by one step."""
 _BELOW_FLOAT8 = 2**20 - 1
 
 

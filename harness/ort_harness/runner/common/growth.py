@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 JUDGED_STRETCHES = 5
+"""Only the last stretches count, so that a cache which fills and then stops is no leak."""
 FEWEST_READINGS = 4
 NOISE_BYTES, RESIDENT_NOISE_BYTES = 2**14, 2**16
 NOISE_BYTES_PER_ITEM = 100
