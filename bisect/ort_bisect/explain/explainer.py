@@ -21,6 +21,7 @@ from ort_bisect.explain.run_time_findings import (
 )
 from ort_bisect.measure.metric import Figure
 from ort_bisect.measure.metrics.time import TIME
+from ort_bisect.measure.phases import phase_of
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.time_in_sessions import PER_CALL
 from ort_bisect.measure.trial import Sides, Trial
@@ -91,7 +92,8 @@ class Explainer:
         """The later's time over the earlier's, and the nanoseconds an item between them as the verdict's table has."""
         if not change.size:
             return None, None
-        good, bad = (self._log.typical(side, lambda s: time_per_item(s.figures)) for side in (change.good, change.bad))
+        phase, sides = phase_of(change.goal.metric), (change.good, change.bad)
+        good, bad = (self._log.typical(side, lambda sample: time_per_item(sample.figures, phase)) for side in sides)
         if self._is_of_requests(change):
             return (bad / good, abs(bad - good)) if self._sessions_explain_requests(change) else (1, None)
         if self._is_run_time(change):
@@ -102,7 +104,7 @@ class Explainer:
             # What has a cause of its own, as spinning has, says nothing of the operators.
             return bad / good, None
         ratio = math.exp(change.size.change)
-        is_per_item = _follows(change, PER_CALL if change.bad.workload.plan.command else TIME)
+        is_per_item = phase or _follows(change, PER_CALL if change.bad.workload.plan.command else TIME)
         return ratio, abs(ratio - 1) * good if is_per_item else None
 
     def _parts(self, change: Change) -> list[Finding]:

@@ -160,8 +160,11 @@ def _of_outputs(change: Change, log: TrialLog) -> CheckResult:
         status, text = CheckStatus.FAILED, say("{names} changed, with {extent} compared", names=names, extent=extent)
     elif gaps:
         status, text = CheckStatus.UNCHECKED, joined(gaps, "; ")
+    elif coverage.tokens:
+        status = CheckStatus.PASSED
+        text = say("the same within rounding in {extent}: {tokens}", extent=extent, tokens=coverage.tokens)
     else:
-        status, text = CheckStatus.PASSED, joined([say("the same in {extent}", extent=extent), coverage.tokens], ": ")
+        status, text = CheckStatus.PASSED, say("the same in {extent}", extent=extent)
     return _result(CheckName.OUTPUTS, status, text, coverage.compared, coverage.total)
 
 

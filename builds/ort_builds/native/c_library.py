@@ -19,6 +19,8 @@ from ort_builds.native.shim_library import LINKABLE_VERSIONS, shim
 UPSTREAM_ARCHIVES = "https://github.com/microsoft/onnxruntime/releases/download/v{version}/{name}"
 NAMES = ("onnxruntime.so", "libonnxruntime.so", *(f"libonnxruntime.so.{each}" for each in ("1", *LINKABLE_VERSIONS)))
 """By which programs ask for the library. The first is the default of Go's binding."""
+SHIM_VARIABLE = "ORT_BISECT_SHIM"
+"""For the hook, which leads onnxruntime-genai to the shim."""
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,8 @@ def detour_to(library: Path, cache: Cache) -> Detour:
     except Unavailable as error:
         entrance, problem = library, str(error)
     folder = cache.filled("libraries", fingerprint(library, entrance, NAMES), fill)
-    return Detour(
-        folder, {"ORT_DYLIB_PATH": str(folder / "libonnxruntime.so"), "ORT_BISECT_LIBRARY": str(library)}, problem
-    )
+    variables = {"ORT_DYLIB_PATH": str(folder / "libonnxruntime.so"), "ORT_BISECT_LIBRARY": str(library)}
+    return Detour(folder, variables | {SHIM_VARIABLE: str(entrance)}, problem)
 
 
 def detour_variables(cache: Cache) -> dict[str, str]:
@@ -61,7 +62,7 @@ def detour_variables(cache: Cache) -> dict[str, str]:
     variables = {name: ":".join(filter(None, [os.environ.get(name), value])) for name, value in added.items()}
     if own := os.environ.get("ORT_DYLIB_PATH"):
         variables |= {"ORT_DYLIB_PATH": str(entrance), "ORT_BISECT_LIBRARY": own}
-    return variables
+    return variables | {SHIM_VARIABLE: str(entrance)}
 
 
 def library_from_archive(version: Version, sources: Sequence[str], catalog: Catalog, *, gpu: bool) -> Path:

@@ -29,9 +29,12 @@ def _of_stage(stage: StagePlan) -> Iterator[str]:
         first, made = joined[0], joined[0].generated
         start = f"from {first.from_stage}" if first.from_stage else _origin(first)
         if made and not first.from_stage:
-            start = f"{(made.sizes or made.shape)[decoder.length_axis] or 'no'} tokens at first"
+            start = (
+                f"{length} tokens at first" if (length := (made.sizes or made.shape)[decoder.length_axis]) else "empty"
+            )
         fed_back = f", then fed back for {decoder.steps:,} steps of one token" if decoder.steps else ""
-        yield f"{stage.name}.{CACHE}: {len(joined)} tensors, {start}{fed_back}"
+        tensors = f"{len(joined)} tensors" if joined[1:] else "1 tensor"
+        yield f"{stage.name}.{CACHE}: {tensors}, {start}{fed_back}"
     elif len(joined) > 1:
         yield f"{stage.name}.{STATE}: {len(joined)} tensors, fed back from each item to the next"
     elif joined:

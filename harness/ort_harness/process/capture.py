@@ -13,6 +13,8 @@ from ort_harness.process.watching import Limits
 PROFILE_EFFORT = Effort(seconds=0.3, items=20, most_items=QUOTA.profiled_calls, gpu_readings=True)
 ENOUGH_SLICES, FEWEST_ITEMS = 50_000, 8
 """A graph of thousands of nodes gets fewer items, since each slice is written, read and stored."""
+CALLS_OF_A_DECODER = 24
+"""Each has thousands of nodes, whose shapes are new at every step."""
 NSIGHT_EXPORT_SECONDS = 300
 
 
@@ -23,10 +25,14 @@ class Capture:
     nsight_problem: str = ""
 
 
-def capture(plan: Plan, runtime: Runtime, limits: Limits, scratch: Path, nsys: Path | None) -> Capture:
-    """The files stay under `scratch`."""
+def capture(
+    plan: Plan, runtime: Runtime, limits: Limits, scratch: Path, nsys: Path | None, *, decodes: bool = False
+) -> Capture:
+    """The files stay under `scratch`. `decodes` tells of a program that has a decoder."""
     most_items = max(FEWEST_ITEMS, ENOUGH_SLICES // max(1, sum(stage.nodes for stage in plan.stages)))
     effort, problem = replace(PROFILE_EFFORT, most_items=min(PROFILE_EFFORT.most_items, most_items)), ""
+    if decodes:
+        effort = replace(effort, quota=replace(QUOTA, profiled_calls=CALLS_OF_A_DECODER))
     if nsys:
         folder = Path(tempfile.mkdtemp(dir=scratch))
         patient = replace(limits, silence=limits.silence + NSIGHT_EXPORT_SECONDS)

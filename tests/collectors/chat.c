@@ -1,0 +1,50 @@
+/* Decodes as `decoders.CHAT` does, through the C API. */
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+typedef void *(*Entry)(void *, ...);
+static Entry *api;
+static void *allocator;
+#define CALL(place, ...) if (api[place](__VA_ARGS__)) exit(fprintf(stderr, "entry %d failed\n", place))
+
+enum { FLOAT = 1, INT64 = 7, WORDS = 32 };
+
+static void *row_of(const long *numbers, long count) {
+    void *value;
+    long *data;
+    CALL(48, allocator, (long[]){1, count}, 2L, INT64, &value);
+    CALL(51, value, &data);
+    for (long i = 0; i < count; i++) data[i] = numbers ? numbers[i] : 1;
+    return value;
+}
+
+static void answer(void *session, long *tokens, long count) {
+    const char *inputs[] = {"input_ids", "attention_mask", "past_key_values.0.key"};
+    const char *outputs[] = {"logits", "present.0.key"};
+    void *cache;
+    CALL(48, allocator, (long[]){1, 1, 0, 8}, 4L, FLOAT, &cache);
+    for (long call = 0, length = count; call < 7; call++, length++, count = 1) {
+        void *fed[] = {row_of(tokens, count), row_of(NULL, length), cache}, *gave[2] = {0};
+        float *logits;
+        CALL(9, session, NULL, inputs, fed, 3L, outputs, 2L, gave);
+        CALL(51, gave[0], &logits);
+        logits += (count - 1) * WORDS, cache = gave[1], tokens[0] = 0;
+        for (int word = 1; word < WORDS; word++)
+            if (logits[word] > logits[tokens[0]]) tokens[0] = word;
+        printf("%ld\n", tokens[0]);
+    }
+}
+
+int main(int count, char **arguments) {
+    void *library = dlopen(getenv("ORT_DYLIB_PATH"), RTLD_NOW), *env, *options, *session;
+    Entry *base = ((Entry *(*)(void))dlsym(library, "OrtGetApiBase"))();
+    api = base[0]((void *)12);
+    CALL(3, (void *)2, "chat", &env);
+    CALL(78, &allocator);
+    CALL(10, &options);
+    CALL(24, options, 1);
+    CALL(7, env, arguments[1], options, &session);
+    answer(session, (long[]){3, 1, 4, 1, 5}, 5), answer(session, (long[]){9}, 1), answer(session, (long[]){2, 6, 5}, 3);
+    api[95](session);
+}
