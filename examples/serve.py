@@ -1,7 +1,13 @@
-"""A small inference server, for serve_and_load.sh to measure. Each GET runs lrn.onnx once."""
+"""A small inference server. Each request runs lrn.onnx once, on values that its body seeds:
 
-import sys
-from http.server import BaseHTTPRequestHandler, HTTPServer
+ort-bisect run 1.20.0 1.21.1 --request 'http://localhost:{port}/' -- python examples/serve.py
+"""
+
+import json
+import os
+import time
+import uuid
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -9,15 +15,22 @@ import onnxruntime as ort
 
 session = ort.InferenceSession(str(Path(__file__).with_name("lrn.onnx")), providers=["CPUExecutionProvider"])
 (image,) = session.get_inputs()
-feeds = {image.name: np.random.default_rng(0).random(image.shape, np.float32)}
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        (features,) = session.run(None, feeds)
+        self.answer(seed=0)
+
+    def do_POST(self):
+        self.answer(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["seed"])
+
+    def answer(self, seed):
+        (features,) = session.run(None, {image.name: np.random.default_rng(seed).random(image.shape, np.float32)})
+        answer = {"id": str(uuid.uuid4()), "created": int(time.time()), "scores": features[0, :4, 0, 0].tolist()}
         self.send_response(200)
+        self.send_header("Content-Type", "application/json")
         self.end_headers()
-        self.wfile.write(f"{features.mean():.4f}\n".encode())
+        self.wfile.write(json.dumps(answer).encode())
 
 
-HTTPServer(("127.0.0.1", int(sys.argv[1]) if sys.argv[1:] else 8000), Handler).serve_forever()
+ThreadingHTTPServer(("127.0.0.1", int(os.environ.get("PORT", 8000))), Handler).serve_forever()

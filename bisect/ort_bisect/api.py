@@ -13,6 +13,7 @@ from ort_bisect.progress import Progress
 from ort_bisect.shrink.result import Shrunk
 from ort_bisect.verdict.of_trend import Trend
 from ort_bisect.verdict.outcome import Outcome
+from ort_harness.workload.requests import RequestOptions
 from ort_profiles.query import run_query
 from ort_profiles.runs import load_run
 from ort_profiles.store import Store
@@ -25,6 +26,7 @@ __all__ = [
     "Outcome",
     "Progress",
     "Recording",
+    "RequestOptions",
     "SearchPlan",
     "Shrunk",
     "Store",

@@ -13,6 +13,13 @@ class Options:
     workload: Path | None = None
     bad_workload: Path | None = None
     command: Sequence[str] = ()
+    request: str | None = None
+    request_body: Path | None = None
+    request_form: str | None = None
+    request_headers: Sequence[str] = ()
+    """Each as in `Name: value`."""
+    request_clients: int | None = None
+    request_rate: float | None = None
     figure: str | None = None
     higher_is_better: bool = False
     packages: Sequence[str] = ()

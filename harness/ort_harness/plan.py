@@ -200,7 +200,8 @@ class RequestPlan:
     form_field: str | None = None
     """The field of a form in which each file is uploaded."""
     headers: dict[str, str] = field(default_factory=dict)
-    clients: int = 1
+    clients: int | None = None
+    """The most requests that are under way at once. None is one, or as many as a rate needs."""
 
     @property
     def takes_any_port(self) -> bool:

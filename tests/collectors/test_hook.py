@@ -1,14 +1,13 @@
 """What only a Python program can do. test_scenarios.py has the rest."""
 
 import json
-import socket
 import textwrap
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from models import EXAMPLES, write_model
+from models import write_model
 from ort_common.devices import CPU, CUDA
 from ort_harness.effort import OUTPUTS_EFFORT, Effort
 from ort_harness.errors import BadWorkload
@@ -211,12 +210,6 @@ def test_a_server_is_recognised_and_its_load_script_is_not(run, monkeypatch):
     with pytest.raises(BadWorkload, match=r"is a server.*--request http://localhost:\d+/"):
         run(code, ["sh", "-c", "python app.py 100; true"])
     assert run(code, ["sh", "-c", "python app.py 2 & server=$!; sleep 100 & wait $server"]).figures["time"]
-
-
-def test_the_example_of_a_server_under_load(run, monkeypatch):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        monkeypatch.setenv("PORT", str(free.getsockname()[1]))
-    assert calls(run("", ["sh", str(EXAMPLES / "serve_and_load.sh")])) == {"lrn": 51}
 
 
 HARMLESS_PROGRAMS = {

@@ -43,6 +43,14 @@ fail_on_option = option(
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value on stdout.")
 
+REQUEST_OPTIONS = [
+    option("--request URL", "The command is a server: send it requests there. {port} is a free port."),
+    option("--request-body FILE|FOLDER", "POST this file, or each of these in turn.", type=EXISTING_PATH),
+    option("--request-form FIELD", "Upload each body in this field of a form."),
+    option("--request-header NAME:VALUE", "A header for each request.", "request_headers"),
+    option("--request-clients N", "The most requests at once.  [default: 1, or what the rate needs]", type=int),
+    option("--request-rate N", "Requests a second.  [default: as fast as they are answered]", type=float),
+]
 WORKLOAD_OPTIONS = [
     option("-w --workload FILE", "An .onnx or .ort model, or a workload .toml.  [default: built-in]", type=FILE),
     option("--data PATH", "Real inputs: test-data sets, or .npz files, fed in turn.", type=EXISTING_PATH),
@@ -52,6 +60,7 @@ WORKLOAD_OPTIONS = [
     option("--threads N", "Intra-op threads per session.  [default: ORT's own]", type=click.IntRange(0)),
     option("--package REQUIREMENT", "A package that the workload needs.", "packages"),
     option("--packages-from PATH", "A requirements, project or lock file, or an environment.", type=EXISTING_PATH),
+    *REQUEST_OPTIONS,
     option("--figure REGEX", "Read the number that the command prints, in place of its time."),
     option("--higher-is-better", "That number is a rate, such as frames a second."),
     option("--timeout TIME", "How long without progress counts as a hang.", callback=values.duration),

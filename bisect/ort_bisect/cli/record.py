@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from ort_bisect.cli.options import TakesCommand, json_option, option
+from ort_bisect.cli.options import REQUEST_OPTIONS, TakesCommand, json_option, option, with_options
 from ort_common.system.shell import quoted
 
 if TYPE_CHECKING:
@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 
 @click.command(cls=TakesCommand)
 @option("--out FOLDER", "Where the workload goes.", required=True, type=click.Path(file_okay=False, path_type=Path))
-@json_option
-def record(out: Path, as_json: bool, command: list[str], arguments: list[str]) -> None:
+@with_options(*REQUEST_OPTIONS, json_option)
+def record(out: Path, as_json: bool, command: list[str], arguments: list[str], **requests: Any) -> None:
     """Run a program once, and write its sessions and real inputs as a workload.
 
     The program runs in your own environment. Replaying the workload needs none of its packages.
@@ -30,10 +30,11 @@ def record(out: Path, as_json: bool, command: list[str], arguments: list[str]) -
     """
     from ort_bisect.commands.record import record
     from ort_bisect.progress import ConsoleProgress
+    from ort_harness.workload.requests import RequestOptions
     from ort_profiles.text import printable
 
     # Not as a context: a live line would garble what the program prints.
-    recording = record(command, out, progress=ConsoleProgress())
+    recording = record(command, out, requests=RequestOptions(**requests), progress=ConsoleProgress())
     click.echo(json.dumps(asdict(recording), indent=2) if as_json else "\n".join(map(printable, _lines(recording))))
 
 

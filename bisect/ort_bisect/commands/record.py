@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -18,15 +19,22 @@ from ort_builds.native import c_library
 from ort_common.children import child
 from ort_common.scratch import require_room, scratch_folder
 from ort_common.system.shell import command_line
-from ort_harness.errors import BadWorkload
+from ort_harness.effort import QUOTA, Effort
+from ort_harness.errors import BadWorkload, ProcessFailed
 from ort_harness.failure import describe_exit
 from ort_harness.plan import Plan
 from ort_harness.program import watching as program
 from ort_harness.program.recording import INPUTS, MODELS, WORKLOAD, RecordedStage, RecordingWriter
 from ort_harness.program.servers import LOOK_EVERY_SECONDS, ServerWatch
+from ort_harness.runner.command import RUNNER_PID_FILE
+from ort_harness.service.driver import Driver
+from ort_harness.service.port import on_a_free_port
 from ort_harness.workload.loading import Overrides, load_plan
+from ort_harness.workload.requests import RequestOptions
 
 STOPPING_SECONDS = 5
+ANSWERING_SECONDS = 300
+SERVICE_EFFORT = Effort(checked_items=QUOTA.first_calls)
 
 
 @dataclass(frozen=True)
@@ -39,19 +47,22 @@ class Recording:
     notes: list[str]
 
 
-def record(command: Sequence[str], out: Path, *, progress: Progress | None = None) -> Recording:
+def record(
+    command: Sequence[str], out: Path, *, requests: RequestOptions | None = None, progress: Progress | None = None
+) -> Recording:
     """What the program prints goes to stderr. Ctrl-C stops it, and what it has done by then is written."""
     if not command:
         raise BadRequest("give the program after --, as in: ort-bisect record --out recorded -- python app.py")
     _require_free(out)
-    plan = Plan("command", command=list(command))
     nearest = next(each for each in (out.absolute(), *out.absolute().parents) if each.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         raise BadRequest(f"{nearest} is not a folder that you may write to. Give --out another folder.")
     with _folder_for_real_inputs() as scratch:
+        overrides = Overrides(command=command, **vars(requests or RequestOptions()))
+        plan = on_a_free_port(load_plan(None, overrides, builtin_folder=scratch, scratch=scratch))
         variables = program.hook_variables(plan, scratch, keep="inputs") | c_library.detour_variables(Cache.default())
         try:
-            _run(command, variables, progress or Progress())
+            _run(plan, variables, scratch, progress or Progress())
         finally:
             require_room(scratch)
         stages = program.reported_stages(plan, scratch)
@@ -115,21 +126,44 @@ def _require_free(out: Path) -> None:
             raise BadRequest(f"{path} exists, and was left as it is. Remove it, or give --out another folder.")
 
 
-def _run(command: Sequence[str], variables: Mapping[str, str], progress: Progress) -> None:
+def _run(plan: Plan, variables: Mapping[str, str], scratch: Path, progress: Progress) -> None:
+    command = plan.command
+    driver = Driver(plan, SERVICE_EFFORT, scratch, {}, None, keeps_responses=True) if plan.requests else None
     paths = os.pathsep.join(filter(None, [str(program.HOOK_SITE), os.environ.get("PYTHONPATH")]))
-    env = {"ORT_DISABLE_TELEMETRY": "1", **os.environ, **variables, "PYTHONPATH": paths}
+    env = {"ORT_DISABLE_TELEMETRY": "1", **os.environ, **plan.env, **variables, "PYTHONPATH": paths}
     with ExitStack() as running:
+        if driver:
+            running.enter_context(driver.beside_the_command())
         try:
             process = running.enter_context(child(command, env=env, stdout=2, foreground=True, grace=STOPPING_SECONDS))
         except OSError as error:
             raise BadRequest(f"cannot start '{command[0]}': {error.strerror}. Check the command after --.") from None
         try:
-            _wait(process, progress)
+            if driver:
+                (scratch / RUNNER_PID_FILE).write_bytes(b"%d" % process.pid)
+                _wait_for_server(process, driver)
+            else:
+                _wait(process, progress)
         except KeyboardInterrupt:
             return
-    if process.returncode:
+    if process.returncode and not (driver and driver.has_ended_it):
         ending = describe_exit(process.returncode, "")
         raise BadRequest(f"`{command_line(command)}` {ending}, so nothing was written. Mend that, and record it again.")
+    try:
+        if driver:
+            driver.outcome(server_error="")
+    except ProcessFailed as failure:
+        raise BadRequest(f"{failure}. Nothing was written.") from None
+
+
+def _wait_for_server(process: "subprocess.Popen[bytes]", driver: Driver) -> None:
+    progress, progressed_at = driver.progress, time.monotonic()
+    while process.poll() is None:
+        time.sleep(LOOK_EVERY_SECONDS)
+        if driver.progress != progress:
+            progress, progressed_at = driver.progress, time.monotonic()
+        if time.monotonic() - progressed_at > ANSWERING_SECONDS:
+            raise BadRequest(f"{driver.stall} within {ANSWERING_SECONDS} s, so nothing was written.")
 
 
 def _wait(process: "subprocess.Popen[bytes]", progress: Progress) -> None:

@@ -67,9 +67,8 @@ def workload_name(plan: Plan) -> Sentence:
         return named(plan.name)
     names = [PureWindowsPath(word).name for word in plan.command]
     for before, name in zip(["", *names], names, strict=False):
-        if re.fullmatch(r"\S+\.(py|sh|bat|cmd|ps1|[cm]?[jt]s)|[\w.]+:[a-z_]\w*", name) or (
-            before == "-m" and names[0].startswith("python")
-        ):
+        is_script_or_app = re.fullmatch(r"\S+\.(py|sh|bat|cmd|ps1|[cm]?[jt]s)|[\w.]+:[a-z_]\w*", name)
+        if is_script_or_app or (before == "-m" and names[0].startswith("python")):
             return private(name, instead=str(A_PROGRAM))
     is_interpreter = re.fullmatch(r"python[\d.]*(exe)?|(ba)?sh|env|node|np[mx]|\W.*", names[0])
     return A_PROGRAM if is_interpreter else private(names[0], instead=str(A_PROGRAM))

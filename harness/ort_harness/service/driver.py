@@ -85,7 +85,8 @@ class Driver:
     @contextmanager
     def beside_the_command(self) -> Iterator[None]:
         """The block runs the command. Raises `BadWorkload` if the port is taken."""
-        self._port.require_free()
+        if not self._requests.takes_any_port:
+            self._port.require_free()
         # It is not waited for, since it may be waiting for a turn that never comes.
         threading.Thread(target=self._drive, daemon=True).start()
         try:

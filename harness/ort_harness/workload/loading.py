@@ -22,10 +22,11 @@ from ort_harness.plan import InputPlan, Plan, SessionChanges, StagePlan
 from ort_harness.workload import builtin, custom_ops, session_settings
 from ort_harness.workload.feedback import Feedback
 from ort_harness.workload.file_keys import InputKeys, StageKeys, WorkloadKeys, read_table, validate
+from ort_harness.workload.requests import RequestOptions, plan_requests, with_request_options
 
 
-@dataclass(frozen=True)
-class Overrides:
+@dataclass(frozen=True, kw_only=True)
+class Overrides(RequestOptions):
     """The command line's options, which win over the workload file."""
 
     device: str = CPU.name
@@ -55,7 +56,7 @@ def load_plan(
     """
     if source and not source.is_file():
         raise BadWorkload(f"there is no workload file {source}. Give an .onnx model or a .toml file.")
-    is_builtin = not source and not overrides.command
+    is_builtin = not (source or overrides.command or overrides.request)
     table: dict[str, Any]
     if source:
         name = source.name
@@ -69,7 +70,7 @@ def load_plan(
             table[key] = value
     if overrides.tolerance is not None:
         table["tolerance"] = overrides.tolerance
-    workload = validate(table, str(source or "the command line"))
+    workload = validate(with_request_options(table, overrides), str(source or "the command line"))
     if workload.command and (overrides.shapes or overrides.ranges or overrides.values or overrides.data):
         raise BadWorkload("--data, --shape, --range and --value cannot reach into a command. Set them in the program.")
     sets_threads = workload.command and overrides.threads is not None
@@ -92,7 +93,8 @@ def load_plan(
         timeout=workload.timeout,
         seconds=workload.seconds,
         tolerance=workload.tolerance,
-        rate=workload.rate,
+        rate=(workload.request and workload.request.rate) or workload.rate,
+        requests=plan_requests(workload, folder),
         session_changes=SessionChanges({"intra_op_num_threads": overrides.threads or 0}) if sets_threads else None,
     )
 
