@@ -75,6 +75,8 @@ class CandidateLevel:
     """How many of its processes failed."""
     marks: list[str] = field(default_factory=list)
     """What changes at this release, such as `slower` or `outputs change`."""
+    first_token: float | None = None
+    """In a trend of a decoder, whose `value` is the time for its next token: that for the first."""
 
 
 @dataclass(frozen=True)

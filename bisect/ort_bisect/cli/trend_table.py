@@ -28,7 +28,9 @@ def trend_table(trend: Trend, *, ascii_only: bool = False) -> Table:
     longest = max((each.ratio or 0 for each in trend.candidates), default=0)
     table = Table(box=box.MARKDOWN)
     table.add_column("release", overflow="fold")
-    for heading in ("rank", *([trend.metric, "ratio"] if longest else [])):
+    has_phases = any(each.first_token for each in trend.candidates)
+    figures = ["first token", "next token"] if has_phases else [trend.metric]
+    for heading in ("rank", *([*figures, "ratio"] if longest else [])):
         table.add_column(heading, justify="right", no_wrap=True)
     if longest:
         table.add_column("", no_wrap=True)
@@ -38,6 +40,8 @@ def trend_table(trend: Trend, *, ascii_only: bool = False) -> Table:
         level, is_best = alike[0], alike[0].name == trend.best
         name = f"{level.name} to {alike[-1].name}" if alike[1:] else level.name
         cells = [Text(printable(name)), Text(str(level.rank or ""))]
+        if has_phases:
+            cells.append(Text(in_unit(level.first_token, trend.unit) if level.first_token else ""))
         if longest:
             value = "" if level.value is None else in_unit(level.value, trend.unit)
             ratio = rounded(level.ratio) if level.ratio and _says_something(level.ratio) else ""

@@ -58,13 +58,14 @@ def _rises(change: Change, samples: Sequence[Sample]) -> Iterator[Rise]:
 
 def _alternatives(change: Change) -> Iterator[tuple[str, FigureMetric]]:
     """The other numbers that this workload could be searched by."""
-    workload, asked_key = change.good.workload, change.goal.figure and change.goal.figure.key
+    workload, keys = change.good.workload, {change.goal.figure and change.goal.figure.key}
     for name in NAMES:
         try:
             metric = load_metric(name).suited_to(workload, on_gpu=workload.plan.uses_gpu)
         except BadRequest:
             continue
-        if isinstance(metric, FigureMetric) and not metric.is_printed and metric.key != asked_key:
+        if isinstance(metric, FigureMetric) and not metric.is_printed and metric.key not in keys:
+            keys.add(metric.key)
             yield name, metric
 
 

@@ -9,10 +9,12 @@ from ort_bisect.measure.log import TrialLog
 from ort_bisect.measure.metric import Figure, FigureMetric, Phrases
 from ort_bisect.measure.trial import Sides, Trial
 from ort_bisect.measure.workload import Workload
-from ort_bisect.search.comparison import PairComparison
+from ort_bisect.search.comparison import SECOND_OPINION, PairComparison
 from ort_common.sentences import Template
 from ort_harness.runner.common.decoders import FIRST_TOKEN, NEXT_TOKEN
 
+STEADY_ITEMS = 4
+"""Each is a prompt and its steps."""
 FIGURES = {
     NEXT_TOKEN: Figure(NEXT_TOKEN, "time for the next token", "ns", row="next token"),
     FIRST_TOKEN: Figure(FIRST_TOKEN, "time for the first token", "ns", row="first token"),
@@ -59,7 +61,7 @@ class PhaseTime(FigureMetric):
         """The other phase, unless the samples at hand already show that it is no worse."""
         if other := self.other_phase:
             rounds = [pair for pair in log.rounds(*sides) if all(map(other.is_in, pair))]
-            if not PairComparison(*other.badness_by_side(rounds), min_effect).is_no_worse:
+            if not PairComparison(*other.badness_by_side(rounds), min_effect, SECOND_OPINION).is_no_worse:
                 return other
         return super().stand_in(sides, log, min_effect)
 
@@ -68,7 +70,7 @@ def phase_time(phase: str, whole: FigureMetric) -> PhaseTime:
     """That phase alone. Its table has the other phase too, and then the rows of `whole`."""
     return PhaseTime(
         noun=FIGURES[phase].name,
-        effort=whole.effort,
+        effort=replace(whole.effort, items=STEADY_ITEMS),
         quick_effort=whole.quick_effort,
         figures=(FIGURES[phase], *(FIGURES[other] for other in FIGURES if other != phase), *whole.figures),
         phrases=PHRASES[phase],

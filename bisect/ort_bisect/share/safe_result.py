@@ -69,7 +69,7 @@ def _safe_finding(finding: Finding, redactor: Redactor) -> Finding:
 def _safe_candidate(level: CandidateLevel, redactor: Redactor) -> CandidateLevel:
     return only(
         level,
-        "kind ratio interval sha256 value rank python outputs_differ failures marks",
+        "kind ratio interval sha256 value first_token rank python outputs_differ failures marks",
         name=redactor.candidate(level.name),
         subject=redactor.text(level.subject),
         wheel=level.wheel and redactor.candidate(level.wheel),

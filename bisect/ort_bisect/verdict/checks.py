@@ -12,6 +12,7 @@ from ort_bisect.measure.coverage import output_coverage
 from ort_bisect.measure.log import TrialLog
 from ort_bisect.measure.metric import FigureMetric
 from ort_bisect.measure.metrics import load_metric
+from ort_bisect.measure.phases import PhaseTime
 from ort_bisect.search import Answer
 from ort_bisect.search.comparison import PairComparison
 from ort_bisect.verdict import wording
@@ -115,6 +116,8 @@ def _of_metric(change: Change, margin: Sentence | None = None) -> CheckResult:
     )
     if change.goal.is_told_by_ratio(change.ratio):
         text = joined([text, wording.size(change)], ": ")
+    if status == CheckStatus.PASSED and isinstance(metric, PhaseTime) and metric.other_phase:
+        text = say("{text}; {other} is no worse", text=text, other=public(metric.other_phase.noun))
     return _result(metric.check, status, text, size.rounds)
 
 

@@ -5,18 +5,22 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
+from statistics import median
 
 from ort_bisect.candidates.pythons import dotted
 from ort_bisect.change import Change
 from ort_bisect.check_names import CheckName
 from ort_bisect.measure.bounds import TooSlow
+from ort_bisect.measure.phases import PhaseTime, phase_of
 from ort_bisect.measure.trial import Trial
 from ort_bisect.narrow.survey import ReleaseSurvey
 from ort_bisect.search import Answer, Found
+from ort_bisect.search.comparison import PairComparison
 from ort_bisect.verdict import wording
 from ort_bisect.verdict.checks import check_results, unchecked_sentence
 from ort_bisect.verdict.outcome import Outcome, as_step
 from ort_common.sentences import Sentence, Template, joined, listed, named, node_name, public, reason, say
+from ort_harness.runner.common.decoders import FIRST_TOKEN, NEXT_TOKEN
 from ort_profiles.records import CandidateLevel, CheckResult, CheckStatus, Result, Step
 
 FAILS, FAILS_AT_TIMES, RUNS_AGAIN = "fails", "fails at times", "runs again"
@@ -141,10 +145,26 @@ class TrendVerdict:
             return replace(level, value=self._log.typical(trial, lambda sample: sample.value), ratio=1.0)
         change = self._change(self._running[0], trial)
         value = figure.ratio(self._standings.as_measured(self._line.index(trial))) - figure.offset
+        if phase_of(figure) == NEXT_TOKEN:
+            level = replace(level, first_token=self._log.typical(trial, lambda s: s.figures.get(FIRST_TOKEN)) or None)
         return replace(level, value=max(0.0, round(value, 9)), ratio=change.ratio, interval=change.interval)
 
     def _failure(self, trial: Trial) -> Exception:
         return self._log.why_untestable(trial) or self._log.failures(trial)[-1]
+
+    def _about_the_other_phase(self, best: Trial) -> Iterator[Sentence]:
+        """A decoder is ranked by its next token, and another release may give the first one sooner."""
+        if not (isinstance(self._metric, PhaseTime) and (other := self._metric.other_phase)):
+            return
+        levels = {trial: median(other.values_of(trial, self._log)) for trial in self._ranking}
+        fastest = min(levels, key=levels.__getitem__)
+        rounds = self._log.rounds(fastest, best)
+        if rounds and PairComparison(*other.badness_by_side(rounds), self._goal.min_effect).looks_worse:
+            yield say(
+                "Its first token seems {ratio} times slower than that of {fastest}: rank by --metric first-token too.",
+                ratio=public(wording.times(levels[best] / levels[fastest])),
+                fastest=named(fastest),
+            )
 
     def _sentences(self) -> Iterator[Sentence]:
         releases, ran_out_of_time = self._survey.releases, self._survey.ran_out_of_time
@@ -170,6 +190,7 @@ class TrendVerdict:
             noun=public(self._metric.noun),
             percent=self._goal.percent,
         )
+        yield from self._about_the_other_phase(best)
         yield from (unchecked_sentence(each, best) for each in self._gaps_in_outputs())
         if self._standings and self._ranks.get(newest, 1) > self._ranks[best]:
             yield wording.verdict(self._change(best, newest), self._log)

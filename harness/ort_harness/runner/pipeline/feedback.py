@@ -22,6 +22,8 @@ Call = Callable[[Values, bool], Values]
 
 LEAST_STREAM_ITEMS = 32
 MOST_REPLAYED_STEPS = 4
+FEWEST_ITEMS = 3
+"""For a median."""
 
 
 class Stream:
@@ -80,7 +82,7 @@ class Decoding:
         durations, self._durations = self._durations, None
         if not durations:
             return {}
-        items = np.reshape(durations, (-1, self.calls_of_an_item))[-max(steady_items, pass_length) :]
+        items = np.reshape(durations, (-1, self.calls_of_an_item))[-max(steady_items, pass_length, FEWEST_ITEMS) :]
         prompts = int(self._plan["has_prompt"])
         figures = {}
         for phase, calls in ((FIRST_TOKEN, items[:, :prompts]), (NEXT_TOKEN, items[:, prompts:])):

@@ -18,6 +18,9 @@ from ..common.values import as_bytes, flatten, to_host
 from .fed_back_outputs import GenerationOutputs, as_judged
 from .threads import Item, Pipeline
 
+MOST_ITEMS_OF_A_DECODER = 8
+"""Each is many calls."""
+
 
 class OutputRecord:
     """Writes each distinct array once, and keeps all of them to see whether they change later."""
@@ -76,6 +79,8 @@ def record_outputs(pipeline: Pipeline, first: Item, effort: dict[str, Any], fold
     Every set of inputs is run, and then every variant. Further items follow unless they are slow or large.
     """
     stages, wanted, quota = pipeline.stages, effort["checked_items"], effort["quota"]
+    if any(stage.decoding for stage in stages):
+        wanted = min(wanted, MOST_ITEMS_OF_A_DECODER)
     deadline = time.monotonic() + effort["most_seconds"]
     with (folder / "outputs.npy").open("wb") as file:
         record = OutputRecord(file, [stage.plan["name"] for stage in stages])
