@@ -7,6 +7,7 @@ import json
 import os
 import time
 import uuid
+from functools import lru_cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -17,6 +18,11 @@ session = ort.InferenceSession(str(Path(__file__).with_name("lrn.onnx")), provid
 (image,) = session.get_inputs()
 
 
+@lru_cache
+def image_of(seed):
+    return np.random.default_rng(seed).random(image.shape, np.float32)
+
+
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.answer(seed=0)
@@ -25,7 +31,7 @@ class Handler(BaseHTTPRequestHandler):
         self.answer(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["seed"])
 
     def answer(self, seed):
-        (features,) = session.run(None, {image.name: np.random.default_rng(seed).random(image.shape, np.float32)})
+        (features,) = session.run(None, {image.name: image_of(seed)})
         answer = {"id": str(uuid.uuid4()), "created": int(time.time()), "scores": features[0, :4, 0, 0].tolist()}
         self.send_response(200)
         self.send_header("Content-Type", "application/json")

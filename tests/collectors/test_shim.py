@@ -111,6 +111,10 @@ def test_loading_the_shim_loads_the_candidates_library(runtime):
     assert os.fsencode(runtime.library.name) in mapped
 
 
+def test_the_library_is_offered_under_the_name_that_gos_binding_opens(run):
+    assert calls(run("rebound", library="onnxruntime.so")) == calls(run("rebound")) != {}
+
+
 def test_a_function_that_the_release_lacks_is_named_as_the_cause(run):
     with pytest.raises(ProcessFailed, match=r"a function that 1\.21\.0 lacks"):
         run("too_new")

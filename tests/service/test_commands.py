@@ -4,15 +4,15 @@ import zipfile
 
 import pytest
 
-from models import EXAMPLES, ROUGHLY, gaps
+from models import EXAMPLES, gaps
 
 pytestmark = pytest.mark.wheels
 SIDES = ("1.20.1", "1.21.0", "--python=3.10")
 
 
 def test_the_example_is_slower_and_its_session_says_why(product):
-    request = ("--request", "http://localhost:{port}/", "--threads=1")
-    result = product.json("compare", *SIDES, *ROUGHLY, *request, "--", "python", EXAMPLES / "serve.py", status=1)
+    request = ("--request", "http://localhost:{port}/", "--threads=1", "--device=cpu", "--min-effect=15")
+    result = product.json("compare", *SIDES, *request, "--", "python", EXAMPLES / "serve.py", status=1)
     assert gaps(result) == [("1.20.1", "1.21.0")]
     assert result["comparisons"][0]["rows"][0]["name"] == "time per request"
     assert "LRN" in result["findings"][0]["text"]
