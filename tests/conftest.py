@@ -72,7 +72,7 @@ class Product:
 
     def start(self, *arguments, remedies=False, **variables):
         """Remedies download later releases, so only the tests that are about them ask for them."""
-        if arguments[:1] in (("run",), ("compare",)) and not remedies:
+        if arguments[:1] in (("run",), ("compare",), ("shrink",)) and not remedies:
             arguments = (arguments[0], "--no-remedies", *arguments[1:])
         command = [sys.executable, "-m", "ort_bisect", *map(str, arguments)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}

@@ -96,3 +96,13 @@ def test_the_difference_from_the_cpu_shrinks_with_tf32_off(ask):
 def test_gpu_memory_is_measured(ask):
     result, _ = ask("compare", NEW, "dense", "pipeline", options=["--metric", "gpu-memory"])
     assert result["steps"][0]["ratio"] > 1.2
+
+
+def test_the_1_14_regression_shrinks_to_an_upload_beside_a_kernel(product):
+    more = shlex.split(os.environ.get("ORT_BISECT_TEST_OPTIONS", ""))
+    shrunk = product.json("shrink", "1.13.1", "1.14.0", "--releases-only", *more)
+    print(shrunk["summary"], (product.folder / "shrunk/issue.md").read_text(), sep="\n")
+    upload, *kernels = shrunk["nodes"]
+    assert (shrunk["verdict"], upload["stage"], upload["op_type"]) == ("shrunk", "copy", "Cast")
+    assert {each["stage"] for each in kernels} == {"infer"} and len(kernels) <= 7
+    assert "On the machine above it printed" in (product.folder / "shrunk/issue.md").read_text()

@@ -31,6 +31,9 @@ def measured(product):
 
 
 def test_inputs_are_packed_only_when_asked_and_only_as_they_were_measured(product, measured, runtime_of, tmp_path):
+    def reproduced(folder):
+        return subprocess.check_output([runtime_of("1.20.1").python, folder / "repro.py"], text=True)
+
     folder, everything = bundled(product)
     assert SECRET.tobytes() not in everything
     assert all(
@@ -38,12 +41,15 @@ def test_inputs_are_packed_only_when_asked_and_only_as_they_were_measured(produc
         for name in ("workload.toml", "issue.md")
     )
 
+    assert "shape (1,), first values [1.]" in reproduced(folder)
+
     folder, everything = bundled(product, "--inputs")
     assert b"and are left out" not in everything
     plan = load_plan(folder / "workload.toml", Overrides(), builtin_folder=tmp_path, scratch=tmp_path)
     assert [np.load(file).tolist() for file in plan.stages[0].inputs[0].files] == [[SECRET] * 3, [SECRET] * 5]
-    printed = subprocess.check_output([runtime_of("1.20.1").python, folder / "repro.py", "--seconds=0.01"], text=True)
-    assert printed.startswith("onnxruntime 1.20.1")
+    assert [line[:30] for line in reproduced(folder).splitlines()] == [
+        f"onnxruntime 1.20.1: shape ({n},)" for n in (3, 5)
+    ]
 
     np.savez(product.folder / "real" / "3.npz", x=np.zeros(3))
     assert "that the run measured" in product("bundle", "out.zip", "--inputs", status=2).stderr

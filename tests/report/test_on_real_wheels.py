@@ -88,7 +88,10 @@ def test_a_model_named_with_paths_runs_from_its_bundle(cli, tmp_path, python):
     onnx.save(helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 13)]), tmp_path / "m.onnx")
     store(cli, tmp_path, tmp_path / "m.onnx")
     assert "ms an item" in reproduce(cli, tmp_path, python, "--models").stdout
-    assert leaks(unzipped(tmp_path / "out.zip"), [b"acme"]) == []
+    files = unzipped(tmp_path / "out.zip")
+    assert leaks(files, [b"acme"]) == []
+    assert not [name for name in files if name.startswith("runner/")]
+    assert files["repro.py"].count(b"\n") <= 40 and files["repro.py"] in files["issue.md"]
 
 
 def test_a_fix_found_through_the_api_is_reported_as_it_was_answered(cli, tmp_path):

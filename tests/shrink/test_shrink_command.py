@@ -1,5 +1,6 @@
 """On real wheels."""
 
+import re
 import shlex
 import zipfile
 
@@ -9,6 +10,8 @@ import pytest
 
 from models import REGRESSIONS, write_model
 from ort_bisect import api
+from ort_bisect.commands import confirm_piece
+from scratch_repo import ScratchRepo
 
 pytestmark = pytest.mark.wheels
 
@@ -32,9 +35,43 @@ def test_a_changed_output_comes_down_to_its_node_and_can_be_packed(product):
     assert (len(model.graph.node), len(model.graph.initializer)) == (1, 0)
     assert 2 < np.abs(np.load(product.folder / "small one" / shrunk["files"][1]["name"])).max() <= 3
 
+    issue, script = ((product.folder / "small one" / name).read_text() for name in ("issue.md", "repro.py"))
+    assert script in issue and "MaxPool <" in script and "np.load" not in script
+    assert re.search(
+        r"it printed:\s+```text\n.* 1.20.1: shape \(1, 1, 4, 4\).*\n.* 1.21.0: shape \(1, 1, 3, 3\)", issue
+    )
+    assert "cut from 3 nodes. 1.21.0 gives other outputs for the whole model" in issue
+    assert "| instructions |" in issue and "quantized" not in issue and "private" not in issue
+
     product(*shlex.split(shrunk["bundle"])[1:])
     packed = zipfile.ZipFile(product.folder / "small one.zip").namelist()
     assert [sum(name.endswith(suffix) for name in packed) for suffix in (".onnx", ".npy")] == [1, 1]
+
+
+def test_the_issue_of_a_crash_has_the_error_and_the_likeliest_commit(product, tmp_path):
+    repo = ScratchRepo(tmp_path / "repo")
+    repo.git("tag", "v1.16.3", repo.commit({}))
+    repo.commit({"onnxruntime/core/session/other.cc": "Work();"})
+    culprit = repo.commit({"onnxruntime/core/optimizer/bn.h": 'RewriteRule("MatMul_BatchNormalization_Fusion")'})
+    repo.git("tag", "v1.17.0")
+    options = ["-w", REGRESSIONS / "matmul_bn.onnx", "--metric", "crash", "--repo", repo.folder, *ON_THE_CPU]
+    product("shrink", "1.16.3", "1.17.0", *options)
+    issue = (product.folder / "shrunk/issue.md").read_text()
+    assert (
+        "onnxruntime 1.16.3: it ran\nonnxruntime 1.17.0: the script exited with status 1: [ONNXRuntimeError]" in issue
+    )
+    assert issue.count("First input does not have rank 2") == 2
+    assert f"|\n| {culprit[:10]} |" in issue.partition("Likeliest commits")[2]
+
+
+def test_the_best_cut_is_written_when_no_time_is_left_to_confirm_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(confirm_piece, "SHARE_FOR_COMPARING", 0)
+    model, db = REGRESSIONS / "pad_avgpool.onnx", tmp_path / "runs.db"
+    options = api.Options(workload=model, metric="output", device="cpu", python="3.10", db=db, max_time=600)
+    shrunk = api.shrink("1.19.2", "1.20.0", out=tmp_path / "small", options=options)
+    assert (shrunk.verdict, shrunk.exit_status, shrunk.confirmation) == ("inconclusive", 3, None)
+    assert {each.name for each in shrunk.files} == {"model.onnx", "inputs/model-1.npy", "workload.toml"}
+    assert (tmp_path / "small/model.onnx").exists() and "too little time" in shrunk.summary
 
 
 def test_without_a_regression_nothing_is_written(tmp_path):

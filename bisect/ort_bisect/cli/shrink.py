@@ -17,7 +17,8 @@ from ort_bisect.cli.options import RUN_OPTIONS, TakesCommand, option, with_optio
 def shrink(good: str, bad: str, out: Path, **options: Any) -> int:
     """Cut a workload to the fewest nodes that show a regression.
 
-    Writes model.onnx, its inputs and workload.toml, and confirms them on fresh samples.
+    Writes model.onnx, its inputs and workload.toml, and confirms them on fresh samples. Then writes issue.md,
+    with a short script that shows the same.
 
     \b
     Examples:

@@ -134,7 +134,7 @@ def _shrunk(shrunk: Shrunk) -> Iterator[RenderableType]:
     for node in shrunk.nodes if len(shrunk.nodes) <= SHOWN_NODES else ():
         where = f", in stage {node.stage}" if shrunk.before.stages > 1 else ""
         yield _text(f"  {node.op_type}: {node.name}{where}")
-    if shrunk.confirmation:
+    if shrunk.files:
         files = Table("file", "size", "holds", box=box.MARKDOWN)
         for file in shrunk.files:
             files.add_row(file.name, size(file.bytes), file.holds)
@@ -143,6 +143,8 @@ def _shrunk(shrunk: Shrunk) -> Iterator[RenderableType]:
     if shrunk.confirmation:
         yield from ("", *_outcome(shrunk.confirmation), "")
         yield from (_text(f"To repeat it: {shrunk.replay}"), _text(f"To pack it:   {shrunk.bundle}"))
+    elif shrunk.replay:
+        yield _text(f"To confirm it: {shrunk.replay}")
 
 
 _VIEWS: dict[type, Callable[[Any], Iterator[RenderableType]]] = {

@@ -17,7 +17,9 @@ from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
 from ort_bisect.measure.workload import Workload, open_workloads
 from ort_bisect.narrow.first_to_run import naming_a_release_that_runs
+from ort_bisect.narrow.releases import with_commits
 from ort_bisect.narrow.searcher import Searcher
+from ort_bisect.narrow.weigher import Weigher
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
 from ort_bisect.question import Question
@@ -34,7 +36,12 @@ OTHER_PYTHONS = say("No one Python runs all of these candidates, so Python and n
 
 
 def compare(*candidates: str, options: Options | None = None, progress: Progress | None = None) -> Outcome:
-    options, progress, notes = options or Options(), progress or Progress(), Notes()
+    return comparison(candidates, options or Options(), progress or Progress(), with_suspects=False)
+
+
+def comparison(candidates: Sequence[str], options: Options, progress: Progress, *, with_suspects: bool) -> Outcome:
+    """`with_suspects` adds the likeliest commits of a regression, for which the repository may be cloned."""
+    notes = Notes()
     asked_metric, options = options.metric, with_metric_for_checks(options)
     if options.find_fix:
         raise BadRequest("`compare` reports an improvement as it is. Leave out --find-fix.")
@@ -69,7 +76,13 @@ def compare(*candidates: str, options: Options | None = None, progress: Progress
                 # A failure that only the collecting of outputs met would not show in a remedy's processes.
                 regressions = ranked(upgrades)[0].regressions[:1]
                 finder.try_on([] if sampler.log.why_no_outputs(changes[0].bad) else regressions)
-                outcome = stored.finish(replace(result, remedies=finder.remedies), changes, sampler)
+                result = replace(result, remedies=finder.remedies)
+                if with_suspects:
+                    steps = changes if options.releases_only else [with_commits(installer, each) for each in changes]
+                    result = replace(
+                        result, suspects=Weigher(sampler, explainer, None, finder.remedies).likeliest(steps)
+                    )
+                outcome = stored.finish(result, changes, sampler)
         return outcome
 
 

@@ -7,7 +7,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ort_bisect.budget import Budget
-from ort_bisect.commands.compare import compare
+from ort_bisect.check_names import CheckName
+from ort_bisect.commands.compare import comparison
+from ort_bisect.commands.shrink_issue import IssueWriter
 from ort_bisect.measure.essential import EndFails
 from ort_bisect.options import Options
 from ort_bisect.progress import Progress
@@ -19,19 +21,32 @@ from ort_bisect.shrink.wording import describe_piece, describe_size
 from ort_bisect.verdict.outcome import Outcome
 from ort_common.sentences import NOTHING
 from ort_common.system.shell import command_line
+from ort_harness.errors import OutOfTime
 from ort_profiles.findings.comparison import SHRINK
 
 _REPEATED_OPTIONS = ("metric", "min_effect", "device", "python")
+SHARE_FOR_COMPARING = 0.75
+"""Of the time left. The rest is for running the issue's script."""
+UNCONFIRMED = (
+    "It showed the regression in a quick trial, but there was too little time or too much noise to confirm that."
+)
 
 
-class _NotConfirmed(Exception):
+class _Refuted(Exception):
     pass
 
 
 class Confirmer:
     def __init__(
-        self, candidates: Sequence[str], options: Options, folder: OutFolder, budget: Budget, progress: Progress
+        self,
+        candidates: Sequence[str],
+        options: Options,
+        folder: OutFolder,
+        issues: IssueWriter,
+        budget: Budget,
+        progress: Progress,
     ) -> None:
+        self._issues = issues
         self._candidates, self._folder, self._budget, self._progress = candidates, folder, budget, progress
         workload = folder.path / WORKLOAD_FILE
         arguments = ["compare", *candidates, "-w", str(workload)]
@@ -40,29 +55,34 @@ class Confirmer:
                 arguments += [f"--{name.replace('_', '-')}", str(value).removesuffix(".0")]
         # The written files hold what these options did.
         plain = replace(options, data=None, shapes={}, ranges={}, values={}, threads=None, packages=())
-        self._options = replace(plain, workload=workload, no_remedies=True, arguments=arguments)
+        self._options = replace(plain, workload=workload, arguments=arguments)
 
     def write(self, piece: Piece, before: Size) -> Shrunk | None:
-        """None if the piece does not show it after all. The folder is then as it was."""
+        """None if the piece does not show it after all. The folder is then as it was.
+
+        One that could be neither confirmed nor refuted is written all the same, and gets no issue.
+        """
         self._progress.say(f"Confirming {describe_piece(piece)} on fresh samples")
+        path, after = self._folder.path, Size(len(piece.stages), len(piece.cut))
         with TemporaryDirectory(prefix="ort-bisect-") as scratch:
             contents = piece.write(Path(scratch))
-            files = [WrittenFile(name, Path(scratch, name).stat().st_size, holds) for name, holds in contents.items()]
             notes = what_it_gives_away(Path(scratch, WORKLOAD_FILE))
             try:
-                with self._folder.holding(Path(scratch)):
-                    outcome = self._compare()
-            except (_NotConfirmed, EndFails):
+                with self._folder.holding(Path(scratch)) as add:
+                    if outcome := self._compare():
+                        issue = self._issues.issue(outcome, path, after)
+                        for name, content in issue.files.items():
+                            add(name, content)
+                        contents, notes = contents | issue.holds, [*notes, *issue.notes]
+                    files = [WrittenFile(name, (path / name).stat().st_size, holds) for name, holds in contents.items()]
+            except (_Refuted, EndFails):
                 return None
-        path, after = self._folder.path, Size(len(piece.stages), len(piece.cut))
         summary = f"Shrunk {describe_size(before.nodes, before.stages)} to {describe_piece(piece)}, in {path}."
         if after == before:
             summary = f"Nothing could be cut from its {describe_piece(piece)}, so {path} holds the whole workload."
-        db = [] if self._options.db == Options().db else ["--db", str(self._options.db)]
-        bundle = ["bundle", f"{path.resolve().name}.zip", "--run", str(outcome.run), "--models", "--inputs", *db]
         return Shrunk(
-            verdict="shrunk",
-            summary=summary,
+            verdict="shrunk" if outcome else "inconclusive",
+            summary=summary if outcome else f"{summary} {UNCONFIRMED}",
             folder=str(path),
             files=files,
             before=before,
@@ -70,21 +90,32 @@ class Confirmer:
             nodes=[KeptNode(piece.whole.op_type(node), **vars(piece.whole.origin(node))) for node in sorted(piece.cut)],
             confirmation=outcome,
             replay=command_line(["ort-bisect", *self._options.arguments]),
-            bundle=command_line(["ort-bisect", *bundle]),
+            bundle=self._bundle_command(outcome) if outcome else "",
             notes=notes,
         )
 
-    def _compare(self) -> Outcome:
+    def _bundle_command(self, outcome: Outcome) -> str:
+        db = [] if self._options.db == Options().db else ["--db", str(self._options.db)]
+        name = f"{self._folder.path.resolve().name}.zip"
+        return command_line(["ort-bisect", "bundle", name, "--run", str(outcome.run), "--models", "--inputs", *db])
+
+    def _compare(self) -> Outcome | None:
+        """None if there was too little time or too much noise to tell."""
         self._budget.reserve(0)
-        seconds = self._budget.seconds_left
+        seconds = SHARE_FOR_COMPARING * self._budget.seconds_left
         if seconds <= 0:
-            raise _NotConfirmed
+            return None
         options = replace(self._options, max_time=seconds if seconds < math.inf else None)
-        outcome = compare(*self._candidates, options=options, progress=_OnlyDoing(self._progress))
+        try:
+            outcome = comparison(self._candidates, options, _OnlyDoing(self._progress), with_suspects=True)
+        except OutOfTime:
+            return None
         # `compare` also calls it a regression when only the outputs differ.
-        ratios = [step.ratio for step in outcome.steps if step.ratio is not None]
-        if outcome.verdict != "regression" or any(ratio < 1 + options.min_effect / 100 for ratio in ratios):
-            raise _NotConfirmed
+        verdict = outcome.checks.get(CheckName.SPEED, outcome.verdict)
+        if verdict == "inconclusive":
+            return None
+        if verdict != "regression":
+            raise _Refuted
         findings = [replace(each, advice=NOTHING) if each.advice == SHRINK else each for each in outcome.findings]
         return replace(outcome, findings=findings)
 

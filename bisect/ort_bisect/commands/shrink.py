@@ -10,6 +10,7 @@ from ort_bisect.change import Change, Goal
 from ort_bisect.commands.compare import trial_groups
 from ort_bisect.commands.confirm_piece import Confirmer
 from ort_bisect.commands.other_metrics import other_metric_notes
+from ort_bisect.commands.shrink_issue import IssueWriter
 from ort_bisect.commands.stored_run import describe_run
 from ort_bisect.errors import BadRequest
 from ort_bisect.explain.explainer import Explainer
@@ -68,14 +69,16 @@ def shrink(
         progress.say(seen.summary)
 
         shrinker = Shrinker(sampler, change, Path(scratch))
-        confirmer = Confirmer([good, bad], options, folder, budget, progress)
+        confirmer = Confirmer(
+            [good, bad], options, folder, IssueWriter(sampler, change, before, options.db), budget, progress
+        )
         for piece in shrinker.pieces(_seconds_for_cutting(sampler))[:MOST_CONFIRMATIONS]:
             if shrunk := confirmer.write(piece, before):
                 limits = [OUT_OF_TIME] if shrinker.ran_out_of_time else []
                 return replace(shrunk, trials=shrinker.trials, notes=[*shrunk.notes, *limits])
         why = "No cut of it showed that on fresh samples. Try again on a quieter machine, or with --threads 1."
         if shrinker.ran_out_of_time or budget.seconds_left <= 0:
-            why = "The time ran out before a smaller workload was confirmed. Raise --max-time."
+            why = "The time ran out before any cut had shown it. Raise --max-time."
         summary = f"{seen.summary} {why} Nothing was written."
         return Shrunk(
             verdict="inconclusive", summary=summary, before=before, trials=shrinker.trials, notes=[*notes.texts]

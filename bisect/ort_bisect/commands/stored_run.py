@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,11 @@ from ort_bisect.verdict.outcome import Outcome
 from ort_bisect.verdict.tables import about_stages_alone, side_by_side
 from ort_builds.cache.inventory import recent_sha256
 from ort_builds.credentials import without_credentials
-from ort_common.sentences import joined
+from ort_common.sentences import HIDDEN, Field, Privacy, joined
+from ort_harness.failure.cleaning import in_orts_words, is_of_ort
 from ort_harness.inputs.wording import describe_inputs
 from ort_harness.plan import Plan
+from ort_harness.process.library import vocabulary_of
 from ort_harness.process.machine import describe_machine
 from ort_profiles import runs
 from ort_profiles.records import CandidateLevel, Result, RunSetup, Sample
@@ -106,13 +109,22 @@ class StoredRun:
             result,
             builds=sampler.budget.builds,
             processes=len(log.samples()),
-            notes=sampler.notes.texts,
+            notes=[note.with_fields(partial(_with_shareable_error, sampler)) for note in sampler.notes.texts],
             candidates=[_with_wheel(level, wheels.get(level.name)) for level in result.candidates],
         )
         result = map_texts(without_credentials, result)
         runs.finish_run(self._store, self.id, result, self._evidence)
         setup = {name: getattr(self._setup, name) for name in ("metric", "device", "machine", "settings")}
         return Outcome(**vars(result), **setup, run=self.id)
+
+
+def _with_shareable_error(sampler: Sampler, field: Field) -> Field:
+    """Reports show ONNX Runtime's own errors in its own words, which only its library can tell from the user's."""
+    failed = [trial for trial in sampler.log.laid_out() if sampler.log.failures(trial) and sampler.log.is_ready(trial)]
+    if not (failed and field.privacy is Privacy.PRIVATE and field.instead == HIDDEN and is_of_ort(field.text)):
+        return field
+    vocabulary = vocabulary_of(sampler.installer.runtime(failed[-1].target))
+    return replace(field, instead=in_orts_words(field.text, vocabulary))
 
 
 def _with_wheel(level: CandidateLevel, wheel: Path | None) -> CandidateLevel:

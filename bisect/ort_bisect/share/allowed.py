@@ -21,7 +21,7 @@ MOST_GIVEN_VALUES = 16
 FAILED = "failed"
 WORKLOAD_FILES = {"workload": "workload.toml", "bad_workload": "bad-workload.toml"}
 
-_MACHINE_FACTS = ("id", "os", "cpu", "cores", "memory", "gpu", "driver")
+_MACHINE_FACTS = ("id", "os", "cpu", "instructions", "cores", "memory", "gpu", "driver")
 _SETTINGS = ("workload", "package", "python", "numpy", "threads", "min_effect")
 _OPTIONS = (
     "min_effect fail_on threads python max_builds find_fix releases_only gpu_arch full_builds operators no_remedies"

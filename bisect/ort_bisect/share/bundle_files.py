@@ -14,6 +14,8 @@ from ort_bisect.share.models import load_model, randomise_weights, redact_model
 from ort_bisect.share.report.content import Content
 from ort_bisect.share.report.issue import markdown_report
 from ort_bisect.share.report.page import html_report
+from ort_bisect.share.script.reproduction import Reproduction
+from ort_bisect.share.script.source import SCRIPT_FILE, Script, loading_script, seconds_per_item
 from ort_bisect.share.selection import Shared
 from ort_bisect.share.workload_file import workload_toml
 from ort_harness.effort import Effort
@@ -28,15 +30,19 @@ def bundle_files(shared: Shared, plans: Sequence[Plan], models: dict[str, bytes]
     """The files by name. `plans` are the shared ones, and `models` are those of the user's that go in."""
     content = Content(shared, has_models=bool(models), plans=plans)
     plans = list(map(runnable, plans))
+    script = _plain_script(shared, plans)
     texts = {
         "findings.json": json.dumps({"findings": [asdict(finding) for finding in shared.findings]}, indent=1),
         **{
             name: _caveat(plan) + workload_toml(plan)
             for name, plan in zip(WORKLOAD_FILES.values(), plans, strict=False)
         },
-        **_repro_files(plans),
+        **({SCRIPT_FILE: script.text} if script else _repro_files(plans)),
     }
-    reports = {"report.html": html_report(content), "issue.md": markdown_report(content)}
+    reports = {
+        "report.html": html_report(content),
+        "issue.md": markdown_report(content, Reproduction(script) if script else None),
+    }
     return (
         reports
         | {name: text.encode(errors="replace") for name, text in texts.items()}
@@ -65,12 +71,19 @@ def own_models(run: Run, shared: Shared, *, random_weights: bool) -> dict[str, b
     return models
 
 
+def _plain_script(shared: Shared, plans: Sequence[Plan]) -> Script | None:
+    """For one model that is called in a plain way."""
+    if not (shared.run and len(plans) == 1 and len(plans[0].stages) == 1):
+        return None
+    return loading_script(plans[0], shared.run.setup.metric, seconds_per_item(shared.run))
+
+
 def _repro_files(plans: Sequence[Plan]) -> dict[str, str]:
     """`repro.py`, its jobs and the harness's own runner. Nothing for a workload that has no model."""
     if not (plans and all(any(stage.model for stage in plan.stages) for plan in plans)):
         return {}
     return {
-        "repro.py": files(__package__).joinpath("repro.py.txt").read_text(encoding="utf-8"),
+        SCRIPT_FILE: files(__package__).joinpath("repro.py.txt").read_text(encoding="utf-8"),
         "repro.json": json.dumps([as_job(plan, Effort()) for plan in plans], indent=1),
         **_runner_files(),
     }

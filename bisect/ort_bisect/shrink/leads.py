@@ -60,7 +60,7 @@ def between_stages(whole: Whole, times_alone: Sequence[float], bad: Side | None)
 
 def _uploader(stage: CopiedStage) -> list[int]:
     """The first node that reads an input from the host, in a stage on a GPU."""
-    if not (stage.model and stage.is_on_gpu):
+    if not (stage.model and stage.plan.uses_gpu):
         return []
     from_host = {each.name for each in stage.plan.inputs if not each.from_output} - {*stage.plan.device_inputs}
     return [number for number, names in stage.model.reads.items() if not from_host.isdisjoint(names)][:1]

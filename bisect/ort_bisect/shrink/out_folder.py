@@ -3,14 +3,15 @@
 import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
 
 from ort_bisect.errors import BadRequest
-from ort_bisect.shrink.piece import INPUT_FOLDER, WORKLOAD_FILE
+from ort_bisect.share.script.source import SCRIPT_FILE
+from ort_bisect.shrink.piece import INPUT_FOLDER, ISSUE_FILE, WORKLOAD_FILE
 from ort_builds.cache.entries import file_sha256
 from ort_common.scratch import scratch_folder
 from ort_common.system import IS_WINDOWS
@@ -18,7 +19,14 @@ from ort_common.system.files import lock, open_lock_of_folder
 
 RECEIPT = ".ort-bisect-shrink.json"
 """The checksums of the files that were written."""
-_MAY_BE_WRITTEN = (WORKLOAD_FILE, "model.onnx*", "model-[0-9]*.onnx*", f"{INPUT_FOLDER}/model-[0-9]*.np[yz]")
+_MAY_BE_WRITTEN = (
+    WORKLOAD_FILE,
+    ISSUE_FILE,
+    SCRIPT_FILE,
+    "model.onnx*",
+    "model-[0-9]*.onnx*",
+    f"{INPUT_FOLDER}/model-[0-9]*.np[yz]",
+)
 
 
 class OutFolder:
@@ -34,24 +42,34 @@ class OutFolder:
             raise BadRequest(f"{path} holds the workload that is to be shrunk. Give --out another folder.")
 
     @contextmanager
-    def holding(self, source: Path) -> Iterator[None]:
-        """Puts the files of `source` in place of the earlier result. If the block raises, that comes back."""
+    def holding(self, source: Path) -> Iterator[Callable[[str, bytes], None]]:
+        """Puts the files of `source` in place of the earlier result. If the block raises, that comes back.
+
+        The block gets a function that adds a further file to the result.
+        """
         names = sorted(file.relative_to(source) for file in source.rglob("*") if file.is_file())
         with self._alone(), scratch_folder(self.path) as aside:
             self._require_free(self.path / name for name in names)
             earlier = {file: aside / str(place) for place, file in enumerate(self._ours())}
             receipt = self.path / RECEIPT
             written = [receipt, *(self.path / name for name in names)]
+            checksums = {name.as_posix(): file_sha256(source / name) for name in names}
+
+            def add(name: str, content: bytes) -> None:
+                self._require_free([self.path / name])
+                written.append(self.path / name)
+                written[-1].write_bytes(content)
+                checksums[name] = file_sha256(written[-1])
+                receipt.write_text(json.dumps(checksums, indent=1), encoding="utf-8")
+
             try:
                 for file, kept in earlier.items():
                     shutil.move(file, kept)
-                receipt.write_text(
-                    json.dumps({name.as_posix(): file_sha256(source / name) for name in names}, indent=1)
-                )
+                receipt.write_text(json.dumps(checksums, indent=1), encoding="utf-8")
                 for name in names:
                     (self.path / name).parent.mkdir(exist_ok=True)
                     shutil.move(source / name, self.path / name)
-                yield
+                yield add
             except BaseException:
                 for file in written:
                     # An earlier file that was not yet moved aside must stay.

@@ -17,7 +17,7 @@ from ort_harness.inputs.values import SENTENCES
 from ort_harness.outputs.comparing import Array
 from ort_harness.plan import Generated, InputPlan, StagePlan
 
-WORKLOAD_FILE = "workload.toml"
+WORKLOAD_FILE, ISSUE_FILE = "workload.toml", "issue.md"
 INPUT_FOLDER = "inputs"
 
 
@@ -78,7 +78,7 @@ class _Writer:
 
     def _placed_as_in_the_whole(self, stage: CopiedStage, model: StageModel, written: StagePlan) -> StagePlan:
         """What lay on the GPU stays there. Copying it for each item would drown what the cut is to show."""
-        if not (stage.is_on_gpu and written.io_binding):
+        if not (stage.plan.uses_gpu and written.io_binding):
             return replace(written, device_inputs=[], device_outputs=[])
         of_stages = {each.plan.name: each.plan.device_outputs for each in self._piece.whole.stages}
         on_device = {*stage.plan.device_inputs}

@@ -30,7 +30,7 @@ class WrittenFile:
 @dataclass(frozen=True, kw_only=True)
 class Shrunk:
     verdict: str
-    """`shrunk`, `none` if there is no regression, or `inconclusive`."""
+    """`shrunk`, `none` if there is no regression, or `inconclusive`, which may come with an unconfirmed cut."""
     summary: str
     folder: str | None = None
     """None if nothing was written."""

@@ -13,7 +13,6 @@ from ort_bisect.share.redaction import Redactor
 from ort_bisect.shrink.graph import Cut, NodeGraph
 from ort_bisect.shrink.model import StageModel
 from ort_bisect.shrink.names import Renaming, name_for_people
-from ort_common.devices import BY_PROVIDER
 from ort_harness.model import edits
 from ort_harness.model.files import read_model
 from ort_harness.outputs.comparing import Array
@@ -34,10 +33,6 @@ class CopiedStage:
     values: dict[str, list[Array]] = field(default_factory=dict)
     asked: set[str] = field(default_factory=set)
     """The tensors that were to be recorded. A sequence or a map is among these and has no values."""
-
-    @property
-    def is_on_gpu(self) -> bool:
-        return any(name in BY_PROVIDER and BY_PROVIDER[name].is_gpu for name in self.plan.providers[:1])
 
     def input(self, name: str) -> InputPlan | None:
         return next((each for each in self.plan.inputs if each.name == name), None)

@@ -135,7 +135,7 @@ def measure(
     if effort.cold_libraries:
         page_cache.evict([*runtime.root.rglob("*.so*"), *filter(None, [runtime.library])])
     plan = on_a_free_port(plan)
-    env = _variables(plan, runtime)
+    env = process_variables(plan, runtime)
     job = as_job(with_engine_cache(plan, runtime.root, env), effort, inspect=inspect, profile=bool(profile_into))
     seat = job["seat"] = str(limits.seat.folder) if limits.seat and effort.in_turns else None
     keep = "inputs" if record_into else _what_a_program_keeps(effort, inspect)
@@ -248,11 +248,11 @@ def as_job(plan: Plan, effort: Effort, *, inspect: bool = False, profile: bool =
         "inspect": inspect,
         "profile": profile,
         "seat": None,
-        "device_types": {device.provider: _device_type(device) for device in DEVICES.values() if device.is_gpu},
+        "device_types": {device.provider: device_type(device) for device in DEVICES.values() if device.is_gpu},
     }
 
 
-def _device_type(device: Device) -> str:
+def device_type(device: Device) -> str:
     """Its memory's name in an I/O binding. Of the GPUs, only CUDA's memory can be bound from Python."""
     return (CUDA if device.needs_cuda else CPU).name
 
@@ -264,7 +264,7 @@ def run_job(module: str, plan: Plan, runtime: Runtime, limits: Limits, **more: o
         (folder / "job.json").write_text(json.dumps({"module": module, "plan": plan.as_json(), **more}), "utf-8")
         try:
             finished = run_watched(
-                _launch(runtime, folder), _variables(plan, runtime), plan.folder, folder, stages, limits
+                _launch(runtime, folder), process_variables(plan, runtime), plan.folder, folder, stages, limits
             )
         finally:
             require_room(folder)
@@ -348,7 +348,7 @@ def _provider_complaint(finished: Finished) -> str:
     return next((line[line.index(sign) :][:400] for sign in signs for line in lines if sign in line), "")
 
 
-def _variables(plan: Plan, runtime: Runtime) -> dict[str, str]:
+def process_variables(plan: Plan, runtime: Runtime) -> dict[str, str]:
     # An inherited PYTHONPATH could put another onnxruntime or numpy first. A command may need it, and is checked.
     dropped = "PYTHONHOME" if plan.command else "PYTHON"
     env = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}

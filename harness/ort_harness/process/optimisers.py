@@ -10,12 +10,9 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from elftools.elf.elffile import ELFFile
-
 from ort_common.devices import TENSORRT
-from ort_common.system import IS_LINUX
-from ort_common.system.layout import ORT_BINARIES, ORT_EXTENSION
 from ort_harness.plan import Plan, StagePlan
+from ort_harness.process.library import constants_of, library_of
 from ort_harness.process.measure import Runtime, run_job
 from ort_harness.process.watching import Limits
 
@@ -34,27 +31,17 @@ class OptimiserNames:
 
 
 def optimiser_names(runtime: Runtime) -> OptimiserNames:
-    module = runtime.root.glob(f"{ORT_BINARIES}/{ORT_EXTENSION}")
-    library = runtime.library or next(module, None)
+    library = library_of(runtime)
     return _names_in(library) if library else OptimiserNames([], [])
 
 
 @cache
 def _names_in(library: Path) -> OptimiserNames:
-    texts = {text.decode() for text in NAME.findall(_constants_of(library))}
+    texts = {text.decode() for text in NAME.findall(constants_of(library))}
     # The linker keeps GeluFusion only as the end of BiasGeluFusion.
     ends = {text[start.start() :] for text in texts for start in re.finditer("(?<![A-Z])[A-Z]|[A-Z][a-z]", text)}
     likely = {name for name in ends if USUAL_WORDS.search(name)}
     return OptimiserNames(sorted(likely), sorted(texts - likely))
-
-
-def _constants_of(library: Path) -> bytes:
-    """Elsewhere than on Linux, the whole file: its other names only cost a few experiments."""
-    if not IS_LINUX:
-        return library.read_bytes()
-    with library.open("rb") as file:
-        constants = ELFFile(file).get_section_by_name(".rodata")
-        return bytes(constants.data()) if constants else b""
 
 
 def active_optimisers(stages: Sequence[StagePlan], runtime: Runtime, limits: Limits, seconds: float) -> list[str]:

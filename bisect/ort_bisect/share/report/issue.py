@@ -1,32 +1,44 @@
-"""The report as Markdown, under the headings and with the choices of upstream's performance issue form."""
+"""The report as Markdown, under the headings and with the choices of upstream's issue forms."""
 
 import html
 import re
+from dataclasses import replace
 
 from markupsafe import Markup
 
+from ort_bisect.check_names import CheckName
+from ort_bisect.measure.metric import OutcomeMetric
 from ort_bisect.share.report.content import Content
 from ort_bisect.share.report.page import render
+from ort_bisect.share.script.reproduction import Reproduction
+from ort_bisect.verdict.checks import check_lines
 from ort_common.devices import CPU, CUDA, DEVICES
+from ort_profiles.records import CheckStatus
 from ort_profiles.slices import Label
 from ort_profiles.text import printable
 
 UNKNOWN = "Other / Unknown"
 _BUILTIN = "The built-in pipeline of ort-bisect; its models are in the bundle."
+_PLATFORMS = {"Linux": "Linux", "Windows": "Windows", "macOS": "Mac", "Darwin": "Mac"}
 _PROVIDERS = {device.provider: device.c_name for device in DEVICES.values()} | {CPU.provider: "Default CPU"}
 _QUANTIZED_OPERATOR = re.compile("QLinear|[Qq]uantize|Integer|NBits|^QGemm|^QAttention")
 _SIGNS = re.compile(r"[\\`*_\[\]|~#!$]|:(?=//)|(?<=www)\.|^[-+=]")
 
 
-def markdown_report(content: Content) -> bytes:
+def markdown_report(
+    content: Content, reproduction: Reproduction | None = None, *, origin: str = "", is_shrunk: bool = False
+) -> bytes:
+    """A crash or a changed output gets the general form, and all else that for performance.
+
+    `origin` says what a shrunk workload was cut from.
+    """
     labels = [label for side in content.sides for label in side.profile.labels]
     machine = content.run.setup.machine if content.run else {}
     settings = content.sides[-1].profile.context.settings if content.sides else {}
     libraries = [f"{key.partition('.')[2]} {value}" for key, value in settings.items() if key.startswith("library.")]
-    is_builtin = any(plan.builtin for plan in content.plans)
     form = {
         "Urgency": Markup("_No response_"),
-        "Platform": "Linux" if machine else UNKNOWN,
+        "Platform": _platform(machine.get("os", "")),
         "OS Version": machine.get("os", "Unknown"),
         "ONNX Runtime Installation": _installation(content),
         "ONNX Runtime Version or Commit ID": content.title,
@@ -34,14 +46,51 @@ def markdown_report(content: Content) -> bytes:
         "Architecture": _architecture(machine.get("cpu", "")),
         "Execution Provider": _providers(content, labels),
         "Execution Provider Library Version": ", ".join(libraries) or "Unknown",
-        "Model File": _BUILTIN if is_builtin else "In the bundle." if content.has_models else "Not attached.",
-        "Is this a quantized model?": _quantized(labels),
     }
-    return render("issue.md", _as_text, content=content, verbatim=_verbatim, form=form)
+    if not _is_about_a_bug(content):
+        form["Model File"] = _model_file(content, reproduction, is_shrunk=is_shrunk)
+        form["Is this a quantized model?"] = _quantized(labels)
+    values = {
+        "checks": _checks(content),
+        "reproduction": reproduction,
+        "origin": origin,
+        "is_shrunk": is_shrunk,
+        "form": form,
+    }
+    return render("issue.md", _as_text, content=content, verbatim=_verbatim, **values)
+
+
+def _checks(content: Content) -> list[str]:
+    """Those that say more than the verdict does. Which of them our user required is nothing to this reader."""
+    results = content.result.check_results if content.result else []
+    asked = content.metric and content.metric.check
+    telling = [each for each in results if each.status != CheckStatus.UNCHECKED and each.name != asked]
+    return [line for _, line in check_lines([replace(each, is_required=True) for each in telling])]
+
+
+def _is_about_a_bug(content: Content) -> bool:
+    """Also where a figure was asked about, and only the outputs changed."""
+    checks = content.result.checks if content.result else {}
+    only_outputs = [name for name, verdict in checks.items() if verdict == "regression"] == [CheckName.OUTPUTS]
+    return isinstance(content.metric, OutcomeMetric) or only_outputs
+
+
+def _model_file(content: Content, reproduction: Reproduction | None, *, is_shrunk: bool) -> str:
+    if reproduction and not reproduction.script.files:
+        return "The script builds it."
+    if is_shrunk:
+        return "Attached."
+    if any(plan.builtin for plan in content.plans):
+        return _BUILTIN
+    return "In the bundle." if content.has_models else "Not attached."
+
+
+def _platform(system: str) -> str:
+    return _PLATFORMS.get(system.partition(" ")[0], UNKNOWN)
 
 
 def _verbatim(line: str) -> Markup:
-    """A line of an indented code block, where Markdown needs no escapes."""
+    """A line of a code block, where Markdown needs no escapes."""
     return Markup(printable(line))
 
 
@@ -64,7 +113,13 @@ def _api(content: Content, settings: dict[str, str]) -> str:
 
 
 def _architecture(cpu: str) -> str:
-    return "X64" if re.search("Intel|AMD|x86_64", cpu) else "ARM64" if re.search("aarch64|ARM", cpu) else UNKNOWN
+    return (
+        "X64"
+        if re.search("Intel|AMD|x86_64", cpu)
+        else "ARM64"
+        if re.search("aarch64|ARM|arm64|Apple", cpu)
+        else UNKNOWN
+    )
 
 
 def _providers(content: Content, labels: list[Label]) -> str:

@@ -1,0 +1,114 @@
+"""Finds a short script that shows what a shrunk workload shows, by running it on both candidates."""
+
+import math
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+from ort_bisect.change import Change
+from ort_bisect.measure.sampler import Sampler
+from ort_bisect.measure.trial import Trial
+from ort_bisect.share.script.endings import figure_in, outputs_differ
+from ort_bisect.share.script.reproduction import Reproduction
+from ort_bisect.share.script.source import SCRIPT_FILE, Script
+from ort_bisect.shrink.symptoms import LEAST_SHARE
+from ort_builds.errors import BadCandidate, Unavailable
+from ort_harness.errors import OutOfTime
+from ort_harness.failure import Failure
+from ort_harness.failure.cleaning import in_orts_words
+from ort_harness.process.library import vocabulary_of
+from ort_harness.process.scripts import Printout, run_script
+
+ROUNDS_OF_A_FIGURE = 3
+MOST_LINES_OF_A_PRINTOUT = 6
+
+Round = tuple[Printout, Printout]
+
+
+class ScriptTrial:
+    def __init__(self, sampler: Sampler, change: Change, ratio: float | None, folder: Path) -> None:
+        """`change` is that of the whole. `ratio` is that of the shrunk workload, whose files are in `folder`."""
+        self._sampler, self._change, self._folder = sampler, change, folder
+        self._least = max(change.goal.min_effect, LEAST_SHARE * math.log(ratio or 1))
+
+    def best_of(self, scripts: Sequence[Script]) -> Reproduction | None:
+        """The first that shows it. Failing that the last that runs, or one that there was no time to run."""
+        tried = None
+        with suppress(OutOfTime):
+            for script in scripts:
+                if sides := self._sides_for(script):
+                    tried = self._tried(script, sides) or tried
+                if tried and tried.shows_it:
+                    break
+            return tried
+        return tried or Reproduction(scripts[0])
+
+    def _sides_for(self, script: Script) -> list[Trial]:
+        """Empty if onnx is needed and cannot be installed."""
+        sides = [self._change.good, self._change.bad]
+        if not script.needs_onnx:
+            return sides
+        workload = self._change.good.workload
+        workload = replace(workload, needs=replace(workload.needs, packages=(*workload.needs.packages, "onnx")))
+        sides = [replace(side, workload=workload) for side in sides]
+        with suppress(BadCandidate, Unavailable):
+            self._sampler.prepare_all(sides)
+        return sides if all(map(self._sampler.log.is_usable, sides)) else []
+
+    def _tried(self, script: Script, sides: Sequence[Trial]) -> Reproduction | None:
+        """None if it fails on the good candidate too."""
+        rounds: list[Round] = []
+        with TemporaryDirectory(prefix="ort-bisect-") as scratch:
+            path = Path(scratch, SCRIPT_FILE)
+            path.write_text(script.text, encoding="utf-8")
+            for name in script.files:
+                Path(scratch, name).parent.mkdir(exist_ok=True)
+                shutil.copyfile(self._folder / name, Path(scratch, name))
+            with self._sampler.quiet_machine():
+                for _ in range(ROUNDS_OF_A_FIGURE if self._change.goal.figure else 1):
+                    rounds.append((self._run(path, sides[0]), self._run(path, sides[1])))
+                    if rounds[-1][0].ending:
+                        return None
+        printed = [
+            line
+            for side, printouts in zip(sides, zip(*rounds, strict=True), strict=True)
+            for printout in printouts
+            for line in self._quoted(printout, side, script)
+        ]
+        return Reproduction(script, printed, self._shows_it(rounds))
+
+    def _run(self, path: Path, side: Trial) -> Printout:
+        sampler = self._sampler
+        sampler.progress.doing(f"running {SCRIPT_FILE} on {side}")
+        seconds = sampler.patience.limits(side, self._change.goal.metric.least_patience).silence
+        with sampler.budget.interrupting():
+            return run_script(path, side.workload.plan, sampler.installer.runtime(side.target), seconds)
+
+    def _quoted(self, printout: Printout, side: Trial, script: Script) -> Iterator[str]:
+        lines = [line for line in printout.text.splitlines() if line.startswith("onnxruntime ")]
+        yield from lines[:MOST_LINES_OF_A_PRINTOUT]
+        if printout.ending:
+            words = vocabulary_of(self._sampler.installer.runtime(side.target)).union(re.findall(r"\w+", script.text))
+            ending = f"onnxruntime {side.candidate.version or side.candidate}: the script {printout.ending}"
+            yield ": ".join(filter(None, [ending, in_orts_words(printout.error, words)]))
+
+    def _shows_it(self, rounds: Sequence[Round]) -> bool:
+        goal, (good, bad) = self._change.goal, rounds[0]
+        if goal.figure:
+            figures = [(figure_in(before.text), figure_in(after.text)) for before, after in rounds]
+            changes = [math.log(after / before) for before, after in figures if before and after]
+            return len(changes) == len(rounds) and median(changes) >= self._least
+        if goal.is_about_outputs:
+            return not bad.ending and outputs_differ(good.text, bad.text)
+        return bool(bad.ending) and self._is_the_same_failure(bad)
+
+    def _is_the_same_failure(self, bad: Printout) -> bool:
+        known = self._sampler.log.failures(self._change.bad)[-1].failure
+        return (known.kind == "raised") == bad.ending.startswith("exited") and (
+            known.operator == Failure.saying("raised", bad.error).operator
+        )

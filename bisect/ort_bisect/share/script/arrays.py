@@ -1,0 +1,51 @@
+"""Inputs and weights as numpy expressions."""
+
+import numpy as np
+
+from ort_harness.outputs.comparing import Array
+from ort_harness.plan import InputPlan
+
+MOST_LISTED_VALUES, MOST_LISTED_FLOATS = 16, 4
+"""Integers are mostly shapes, and so few floats are scales."""
+SEEDING = "np.random.seed(0)"
+
+
+class NotPlain(Exception):
+    """A short script cannot do what the workload does."""
+
+
+def as_generated(plan: InputPlan) -> str:
+    """The values that the runner generates for an input."""
+    made = plan.generated
+    if not made or plan.draws_sizes or made.bits or made.tail or made.order == "vocabulary" or made.dtype == "str":
+        raise NotPlain
+    shape, dtype, random = tuple(made.shape), made.dtype, f"np.random.RandomState({made.seed})"
+    if made.order == "counting":
+        counted = f"np.minimum({made.low} + np.arange({shape[-1] if shape else 1}), {made.high})"
+        return f"np.resize({counted}, {shape}).astype({dtype!r})"
+    if made.values:
+        return f"np.resize(np.array({made.values}, {dtype!r}), {shape})"
+    if "int" in dtype:
+        return f"{random}.randint({int(made.low)}, {int(made.high) + 1}, {shape}, {dtype!r})"
+    if dtype == "bool":
+        return f"{random}.randint({int(made.low)}, {int(made.high) + 1}, {shape}, 'int64').astype(bool)"
+    return f"{random}.uniform({made.low}, {made.high}, {shape}).astype({dtype!r})"
+
+
+def as_listed_or_random(array: Array) -> str:
+    """The very values of a small array. For a larger one, random values in about its range."""
+    dtype, shape = array.dtype.name, array.shape
+    if array.dtype.kind not in "biuf" or not hasattr(np, dtype) or not np.isfinite(array).all():
+        raise NotPlain
+    if not array.size:
+        return f"np.zeros({shape}, {dtype!r})"
+    if array.size <= (MOST_LISTED_FLOATS if array.dtype.kind == "f" else MOST_LISTED_VALUES):
+        # As text, a float32 has no more digits than it needs.
+        values = array.astype(str).astype(float) if array.dtype.kind == "f" else array
+        return f"np.array({values.tolist()}, {dtype!r})"
+    low, high = array.min().item(), array.max().item()
+    if low == high:
+        return f"np.full({shape}, {array.flat[0]}, {dtype!r})"
+    if array.dtype.kind == "f":
+        return f"np.random.uniform({low:.2g}, {high:.2g}, {shape}).astype({dtype!r})"
+    return f"np.random.randint({int(low)}, {int(high) + 1}, {shape}, {dtype!r})"

@@ -1,0 +1,85 @@
+"""The plain scripts, run on a real release."""
+
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from models import write_model
+from ort_bisect.share.script import endings
+from ort_bisect.share.script.source import building_script, loading_script
+from ort_harness.effort import OUTPUTS_EFFORT
+from ort_harness.process.measure import measure
+from ort_harness.process.watching import Limits
+from ort_harness.workload.loading import Overrides, load_plan
+
+STAGE = '[[stage]]\nmodel = "m.onnx"\n'
+
+
+@pytest.fixture
+def plan_of(tmp_path):
+    graph = "(float[2, 3] x, int64[3] n) => (float[2, 3] y) { c = Cast<to = 1>(n)  a = Mul(x, c)  y = Add(a, w) }"
+    write_model(tmp_path / "m.onnx", graph, w=np.float32([1, 2.5, 3]))
+
+    def load(text):
+        (tmp_path / "w.toml").write_text(text)
+        return load_plan(tmp_path / "w.toml", Overrides(threads=1), builtin_folder=tmp_path, scratch=tmp_path)
+
+    return load
+
+
+@pytest.fixture
+def printed(runtime_of, tmp_path):
+    def run(script):
+        (tmp_path / "repro.py").write_text(script.text)
+        return subprocess.check_output([runtime_of("1.20.1").python, "-I", tmp_path / "repro.py"], text=True)
+
+    return run
+
+
+@pytest.mark.parametrize("metric", sorted(endings.BY_METRIC.keys() - {"output", "crash"}))
+def test_a_script_prints_its_metric(plan_of, printed, metric):
+    plan = plan_of(f'env.OMP_NUM_THREADS = 1\n{STAGE}session_options.graph_optimization_level = "basic"')
+    assert endings.figure_in(printed(loading_script(plan, metric, 0.01))) > 0
+
+
+def test_callers_run_in_threads(plan_of, printed):
+    script = loading_script(plan_of(f"{STAGE}callers = 2"), "time", 0.01)
+    assert "ThreadPoolExecutor" in script.text and endings.figure_in(printed(script)) > 0
+
+
+def test_a_script_feeds_what_the_runner_does(plan_of, printed, runtime_of):
+    plan = plan_of(f"{STAGE}inputs.n.range = [2, 9]")
+    (y, *_) = measure(plan, runtime_of("1.20.1"), OUTPUTS_EFFORT, Limits(60), inspect=True).outputs["y"].items
+    assert f"first values {y.ravel()[:4]}" in printed(loading_script(plan, "output", 0.01))
+
+
+def test_a_script_that_builds_the_model_needs_no_file(plan_of, tmp_path):
+    script = building_script(plan_of(STAGE), "time", 0.01, tmp_path)
+    assert not script.files and "y = Add (a, w)" in script.text and "[1.0, 2.5, 3.0]" in script.text
+
+
+@pytest.mark.parametrize("text", [f"{STAGE}reload_every = 2", f"rate = 5\n{STAGE}"])
+def test_what_a_script_would_not_follow_gets_none(plan_of, text):
+    assert loading_script(plan_of(text), "time", 0.01) is None
+
+
+def test_an_option_from_a_bundle_does_not_become_code(plan_of):
+    plan = plan_of(STAGE)
+    stage = replace(plan.stages[0], session_options={"intra_op_num_threads": "print(1)"})
+    assert loading_script(replace(plan, stages=[stage]), "time", 0.01) is None
+
+
+@pytest.mark.parametrize(
+    ("other", "differ"),
+    [
+        ("shape (2,), first values [0.10000001 2.        ], checksum 1.5", False),
+        ("shape (2,), first values [0.1 2. ], checksum 1.6", True),
+        ("shape (1, 2), first values [0.1 2. ], checksum 1.5", True),
+        ("shape (2,), first values [0.1 nan], checksum nan", True),
+    ],
+)
+def test_printed_outputs_differ_only_beyond_rounding(other, differ):
+    one = "onnxruntime 1.20.1: shape (2,), first values [0.1 2. ], checksum 1.5"
+    assert endings.outputs_differ(one, f"onnxruntime 1.21.0: {other}") == differ
