@@ -70,7 +70,7 @@ def remedies(world, monkeypatch):
     world.workload = Workload(Plan("m", stages=[StagePlan("m", "m.onnx")]), Needs())
     monkeypatch.setattr(of_settings, "optimiser_names", lambda runtime: OptimiserNames(NAMES, []))
 
-    def find(good, bad, *later, active=(), defaults=(), kinds=(), seconds=60, compared=False, **options):
+    def find(good, bad, *later, active=(), defaults=(), kinds=(), slower=(), seconds=60, compared=False, **options):
         monkeypatch.setattr(of_settings, "active_optimisers", lambda *_: list(active))
         world.run(good, bad, **options)
         if compared:
@@ -82,6 +82,7 @@ def remedies(world, monkeypatch):
         world.sources.pythons.for_comparing = lambda candidates: [Target(each, (3, 10)) for each in candidates]
         findings = [Finding("changed-setting", "", "", figures=each) for each in defaults]
         findings += [Finding(kind, "", "") for kind in kinds]
+        findings += [Finding("slower-op", operator, "") for operator in slower]
         world.changes = explained = [replace(each, findings=findings) for each in world.changes]
         explainer = SimpleNamespace(conclude=lambda *_, **__: explained, experiments=Experiments(world.sampler))
         finder = RemedyFinder(world.sampler, explainer, is_wanted=True)
@@ -204,6 +205,26 @@ def test_a_new_optimiser_is_not_cleared_by_two_slow_processes(remedies, monkeypa
     assert [each.settings for each in remedies(release(100), bad, active=["Fusion3"])] == [
         {"disabled_optimizers": ["Fusion3"]}
     ]
+
+
+def test_an_optimiser_that_is_named_after_the_slower_operator_goes_first(remedies, world):
+    bad = release(lambda stage: 100 if is_off(stage, "LayerNormFusionL2") else 200)
+    (remedy,) = remedies(release(100), bad, active=["GeluFusion", "LayerNormFusionL2"], slower=["LayerNormalization"])
+    assert remedy.settings == {"disabled_optimizers": ["LayerNormFusionL2"]}
+    assert not [sample for sample in world.samples if "Gelu" in sample.candidate]
+
+
+@pytest.mark.parametrize(("lasts", "is_hinted"), [(True, True), (False, False)])
+def test_only_fresh_samples_earn_a_hint(remedies, world, lasts, is_hinted):
+    def time(stage):
+        fresh = [each for each in world.log.samples() if each.purpose == "remedy" and "(cost)" not in each.candidate]
+        if len(fresh) >= 9:
+            raise OutOfTime
+        return 200 if has_arena(stage) or (fresh and not lasts) else 100
+
+    memory = {"memory": lambda stage: 1e8}
+    assert remedies(release(100, **memory), release(time, **memory)) == []
+    assert ("may help, but there was too much noise to confirm it: the arena off" in notes(world)) == is_hinted
 
 
 def test_noise_is_no_remedy(remedies):

@@ -64,8 +64,13 @@ class ByFigure(RemedyCheck):
                 # One slow process must not hide a cure.
                 lowest = min(lowest, self._size - LARGEST_SPIKE, self._size / 2)
             in_doubt = [each for each in in_doubt if (each in likely or gains[each] > lowest) and gains[each] < highest]
-        best_first = sorted(gains, key=lambda trial: -gains[trial])
+        best_first = sorted(gains, key=lambda trial: -self._usual_gain(trial, reference, gains[trial]))
         return {trial: gains[trial] / self._size for trial in best_first if gains[trial] >= needed}
+
+    def _usual_gain(self, trial: Trial, reference: Trial, otherwise: float) -> float:
+        """Round by round. On a busy machine, one lucky process may be the least of a trial that gains nothing."""
+        rounds = [pair for pair in self.log.rounds(trial, reference) if all(map(self.metric.is_in, pair))]
+        return PairComparison(*self.metric.badness_by_side(rounds), 0).change if len(rounds) > 1 else otherwise
 
     def helps_good_as_much(self, claim: Claim) -> bool:
         if not claim.control:
@@ -101,11 +106,13 @@ class ByFigure(RemedyCheck):
         control = rounds[claim.control] if claim.control else good
         if not np.isfinite([good, tried, bad, control]).all():
             return Effect(helps=False)
-        if len(good) < FEWEST_ROUNDS:
-            return None
         needed = self._size / 2 if claim.must_cure else self._least_gain
         # What the good side gains from the same setting is no part of the regression.
         to_beat = [PairComparison(tried, each, needed, SECOND_OPINION) for each in (bad, bad - (good - control))]
+        seems_to_help = all(each.looks_worse for each in to_beat)
+        self.seems_to_win_back[claim.trial] = to_beat[0].change / self._size if seems_to_help else 0
+        if len(good) < FEWEST_ROUNDS:
+            return None
         helps = all(each.is_worse for each in to_beat)
         if not helps and not any(each.looks_flat for each in to_beat):
             return None

@@ -49,6 +49,8 @@ class RemedyCheck(ABC):
         self.experiments, self.change = experiments, change
         self.sampler, self.log = experiments.sampler, experiments.sampler.log
         self.metric, self.costs = change.goal.metric, CostMeter(experiments, change)
+        self.seems_to_win_back: dict[Trial, float] = {}
+        """The share of the regression, as far as the fresh samples of a claim go."""
         # Their own labels keep further samples of the two sides out of the verdict's table.
         self.good, self.bad = (replace(side, suffix=f"{side.suffix} (again)") for side in change.sides)
 

@@ -17,9 +17,9 @@ from ort_common.sentences import say
 from ort_harness.errors import ProcessFailed
 from ort_harness.plan import StagePlan
 from ort_harness.process.measure import Measurement, Runtime
-from ort_harness.process.optimisers import active_optimisers, optimiser_names
-from ort_profiles.findings.kind import Cause
-from ort_profiles.findings.kinds import kind_of
+from ort_harness.process.optimisers import USUAL_WORDS, active_optimisers, optimiser_names
+from ort_profiles.findings.kind import Cause, GraphRewrite, OperatorCode
+from ort_profiles.findings.kinds import kind_of, pointer_of
 
 MOST_CONFIRMED_AT_ONCE = 2
 MOST_OPTIMISERS_TOGETHER = 3
@@ -44,7 +44,7 @@ class SettingSearch:
         """Those that the good side gains as much from."""
         self.unsettled: list[Setting] = []
         self.withheld: list[Setting] = []
-        """Those that are unsettled too, and may do harm."""
+        """Those that are unsettled too, and not worth a hint."""
         self.is_finished = False
 
     @property
@@ -104,9 +104,22 @@ class SettingSearch:
         self._confirm([self.all_set_back] if self.all_set_back else promising)
 
     def _try_optimisers(self) -> None:
-        """One that only the bad side has is the likeliest cause."""
-        settings = [self._without([name]) for name in self._active]
-        self._confirm(self._promising(settings, likely=[each for each in settings if not each.may_help_good]))
+        """The likeliest cause is one that is named after what the findings blame, or that only the bad side has."""
+        blamed = [self._without([name]) for name in self._active if self._is_named_in_findings(name)]
+        self._confirm(self._promising(blamed, likely=blamed))
+        if not self._has_a_cure:
+            others = [self._without([name]) for name in self._active if not self._is_named_in_findings(name)]
+            self._confirm(self._promising(others, likely=[each for each in others if not each.may_help_good]))
+
+    def _is_named_in_findings(self, optimiser: str) -> bool:
+        """As `LayerNormFusion` is in `LayerNormalization`."""
+        subject = USUAL_WORDS.split(optimiser)[0].strip("_")
+        for pointer in map(pointer_of, self._check.change.findings):
+            operators = [pointer.op_type] if isinstance(pointer, OperatorCode) else []
+            operators += pointer.added if isinstance(pointer, GraphRewrite) else []
+            if subject and any(subject in each for each in operators):
+                return True
+        return False
 
     def _try_general_settings(self) -> None:
         """One that explained the change goes first."""
@@ -175,14 +188,15 @@ class SettingSearch:
         effects = self._check.confirm([self._claim(each) for each in chosen])
         self.effects |= {each: effects[self._trials[each]] for each in chosen if self._trials[each] in effects}
         for setting in (each for each in chosen if each not in self.effects):
-            (self.unsettled if self._seems_harmless(setting) else self.withheld).append(setting)
+            (self.unsettled if self._is_worth_a_hint(setting) else self.withheld).append(setting)
         if (rest := settings[len(chosen) :]) and not any(each.helps and each.is_cure for each in effects.values()):
             self._confirm(rest)
 
-    def _seems_harmless(self, setting: Setting) -> bool:
-        """Nothing is hinted at whose costs are unknown."""
-        seems_to_help = setting in self._shares and self.costs(setting)
-        return bool(seems_to_help) and not self._check.harm(self._trials[setting], min(self._shares[setting], 1))
+    def _is_worth_a_hint(self, setting: Setting) -> bool:
+        """Only if fresh samples speak for it too, and its costs are known to be less than it seems to win."""
+        trial = self._trials[setting]
+        share = min(self._check.seems_to_win_back.get(trial, 0), 1)
+        return bool(share and self.costs(setting)) and not self._check.harm(trial, share)
 
     def costs(self, setting: Setting) -> Costs:
         return self._check.costs.of(self._trials[setting])

@@ -85,11 +85,15 @@ def _about_the_costs(costs: Costs, baseline: Trial) -> Sentence:
     if not costs:
         return say("What it costs in other metrics could not be measured.")
     risen = [_rise(each) for each in costs.values() if each.has_risen]
-    others = listed(public(each.metric.noun) for each in costs.values() if not each.has_risen)
+    others = _one_of([public(each.metric.noun) for each in costs.values() if not each.has_risen])
     if not risen:
         return say("Against {baseline}, no cost was seen in {others}.", baseline=named(baseline), others=others)
     rises = say("Its cost, against {baseline}: {rises}.", baseline=named(baseline), rises=joined(risen, "; "))
     return joined([rises, say("None was seen in {others}.", others=others) if others else NOTHING])
+
+
+def _one_of(names: Sequence[Sentence]) -> Sentence:
+    return joined([listed(names[:-1]), *names[-1:]], " or ")
 
 
 def _rise(cost: Cost) -> Sentence:
