@@ -1,18 +1,33 @@
 """How long the calls of a timed process took. The harness measures them, and the store keeps them."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 
 MOST_KEPT = 500
 """Of one stage in one process. That is a few kilobytes, and leaves five calls beyond the 99th percentile."""
 _LARGEST = 2**62
 
 
+class Span(StrEnum):
+    """What a duration covers."""
+
+    CALL = "call"
+    """One call of a stage."""
+    TIME_PER_ITEM = "time per item"
+    """From one result to the next, as in a verdict on time."""
+    LATENCY = "latency"
+    """An item's way through all stages, with its waits in their queues."""
+    RUN_TIME = "run time"
+    """A whole program."""
+
+
 @dataclass(frozen=True)
 class TimedCalls:
     """One stage's calls in one process, with profiling off and warm-up left out. Times are in nanoseconds."""
 
+    span: Span
     stage: str | None
-    """None for whole items, or for a program's whole run."""
+    """None but for a stage's calls."""
     count: int
     total: int
     durations: list[int]

@@ -15,8 +15,6 @@ from ort_profiles.slices import NODE_SUFFIX, Kind, Label, Profile
 
 _WHOLE_STAGES = (Kind.RUN, Kind.STAGE)
 _ITEM_KIND = "item"
-WHOLE_ITEM, WHOLE_RUN, CALL = "whole item", "whole run", "call"
-"""The names of timed rows."""
 
 
 class Source(StrEnum):
@@ -92,14 +90,12 @@ def of_timed_calls(samples: Sequence[Sample], wanted: Wanted) -> list[Percentile
     """The calls of all these processes together: whole items first, then each stage."""
     if wanted.warmup or wanted.source == Source.PROFILED:
         return []
-    by_stage: defaultdict[str | None, list[TimedCalls]] = defaultdict(list)
+    by_name: defaultdict[tuple[str, str | None], list[TimedCalls]] = defaultdict(list)
     for sample in samples:
         for calls in sample.timed_calls:
-            by_stage[calls.stage].append(calls)
-    is_pipeline = any(times.calls is None for sample in samples for times in sample.stages.values())
-    whole, rows = WHOLE_ITEM if is_pipeline else WHOLE_RUN, []
-    for stage, own in by_stage.items():
-        name = CALL if stage is not None else whole
+            by_name[calls.span.value, calls.stage].append(calls)
+    rows = []
+    for (name, stage), own in by_name.items():
         label = Label(name, "Timed", Kind.STAGE, stage)
         durations = np.concatenate([each.durations for each in own])
         count, total = sum(each.count for each in own), sum(each.total for each in own)
@@ -120,14 +116,16 @@ def of_profile(profile: Profile, wanted: Wanted) -> list[Percentiles]:
 
 
 def by_change(before: Sequence[Percentiles], after: Sequence[Percentiles]) -> list[RowChange]:
-    """Timed rows, then profiled ones. In each, what changed most comes first."""
+    """Whole items, then the timed stages, then profiled rows. In the last two, what changed most comes first."""
     first, second = ({row.key: row for row in side} for side in (before, after))
     cost_before, cost_after = _typical_costs(before), _typical_costs(after)
     changes = [
         RowChange(first.get(key), second.get(key), cost_after.get(key, 0) - cost_before.get(key, 0))
         for key in first | second
     ]
-    return sorted(changes, key=lambda change: (change.either.source != Source.TIMED, -abs(change.added)))
+    items = [change for change in changes if change.either.kind == _ITEM_KIND]
+    parts = [change for change in changes if change.either.kind != _ITEM_KIND]
+    return items + sorted(parts, key=lambda change: (change.either.source != Source.TIMED, -abs(change.added)))
 
 
 def _typical_costs(rows: Sequence[Percentiles]) -> dict[object, float]:

@@ -15,7 +15,17 @@ from ort_profiles.records import Result, Run, RunSetup, Sample
 from ort_profiles.result_json import result_as_json, result_from_json
 from ort_profiles.store import Store
 
-_JSON_COLUMNS = {"arguments", "question", "machine", "settings", "workloads", "figures", "stages", "result"}
+_JSON_COLUMNS = {
+    "arguments",
+    "question",
+    "machine",
+    "settings",
+    "workloads",
+    "figures",
+    "stages",
+    "durations",
+    "result",
+}
 
 
 def start_run(store: Store, setup: RunSetup) -> int:
@@ -29,11 +39,9 @@ def add_sample(store: Store, run_id: int, sample: Sample) -> None:
     with store.transaction() as db:
         sample_id = _insert(store, "sample", row)
         db.conn.executemany(
-            "INSERT INTO timed_calls (sample_id, stage, count, total, durations) VALUES (?, ?, ?, ?, ?)",
-            [
-                (sample_id, _storable(each.stage), each.count, each.total, msgspec.json.encode(each.durations).decode())
-                for each in sample.timed_calls
-            ],
+            "INSERT INTO timed_calls (sample_id, span, stage, count, total, durations) "
+            "VALUES (:sample_id, :span, :stage, :count, :total, :durations)",
+            [_encoded(vars(each)) | {"sample_id": sample_id} for each in sample.timed_calls],
         )
 
 
@@ -113,8 +121,7 @@ def _timed_calls(store: Store, run_id: int) -> defaultdict[int, list[TimedCalls]
         "SELECT own.* FROM timed_calls AS own JOIN sample ON sample.id = sample_id WHERE run_id = ? ORDER BY own.id",
         run_id,
     ):
-        durations = msgspec.json.decode(row["durations"])
-        by_sample[row["sample_id"]].append(TimedCalls(row["stage"], row["count"], row["total"], durations))
+        by_sample[row["sample_id"]].append(msgspec.convert(_decoded(row), TimedCalls))
     return by_sample
 
 

@@ -65,7 +65,7 @@ def _result_list(key: str, *fields: str) -> str:
 
 RUN_VIEWS = {
     "call": """
-        SELECT run_id, candidate, sample_id, block, purpose, stage, duration.value AS dur
+        SELECT run_id, candidate, sample_id, block, purpose, span AS name, stage, duration.value AS dur
         FROM timed_calls JOIN sample ON sample.id = sample_id, json_each(durations) AS duration""",
     "step": _result_list("steps", "last_good", "first_bad", "ratio", "interval"),
     "finding": _result_list("findings", "kind", "subject", "share", "text", "advice"),
@@ -90,7 +90,17 @@ def _timed_calls(db: Database) -> None:
     db.execute("CREATE INDEX timed_calls_by_sample ON timed_calls (sample_id)")
 
 
-MIGRATIONS: tuple[Callable[[Database], None], ...] = (_first_release, _question_as_options, _timed_calls)
+def _spans_of_timed_calls(db: Database) -> None:
+    db.execute("ALTER TABLE timed_calls ADD COLUMN span TEXT NOT NULL DEFAULT 'call'")
+    db.execute("UPDATE timed_calls SET span = 'latency' WHERE stage IS NULL")
+
+
+MIGRATIONS: tuple[Callable[[Database], None], ...] = (
+    _first_release,
+    _question_as_options,
+    _timed_calls,
+    _spans_of_timed_calls,
+)
 VERSION = len(MIGRATIONS)
 
 

@@ -119,8 +119,17 @@ def test_a_process_gives_only_the_percentiles_that_its_items_bear(run, items, bo
     assert "p99" not in measurement.figures
     assert measurement.stages["model"].keys() & {"p50", "p90", "p99"} == borne
     whole, stage = measurement.timed_calls
-    assert (whole.stage, stage.stage, stage.count) == (None, "model", measurement.figures["items"])
+    assert (whole.span, stage.stage, stage.count) == ("time per item", "model", measurement.figures["items"])
     assert np.median(stage.durations) == measurement.stages["model"]["p50"] <= np.median(whole.durations)
+
+
+def test_a_pipelines_timed_items_have_a_pace_and_a_longer_latency(run):
+    stages = function("work") + function("rest")
+    measurement = run(stages, "def work(_): pass\ndef rest(_): time.sleep(0.002)", Effort(seconds=0.1, leak_seconds=0))
+    pace, latency, *calls = measurement.timed_calls
+    assert [(each.span, each.stage) for each in calls] == [("call", "work"), ("call", "rest")]
+    assert (pace.span, latency.span) == ("time per item", "latency")
+    assert latency.total > 2 * pace.total
 
 
 def test_a_process_runs_on_past_its_time_until_it_has_a_p99(run):

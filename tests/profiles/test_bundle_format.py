@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ort_common.timed_calls import TimedCalls
+from ort_common.timed_calls import Span, TimedCalls
 from ort_profiles import bundle
 from ort_profiles.bundle import import_bundle, write_bundle
 from ort_profiles.errors import BadData
@@ -37,7 +37,7 @@ def machine_bundle(machine: str) -> bytes:
     )
     setup = replace(SETUP, machine={"id": machine})
     result = Result("none", f"From {machine}.", profiles=("p", "p"))
-    sample = Sample("1.13.1", 0, "search", 1.0, 2.0, timed_calls=[TimedCalls("infer", 2, 12, [5, 7])])
+    sample = Sample("1.13.1", 0, "search", 1.0, 2.0, timed_calls=[TimedCalls(Span.CALL, "infer", 2, 12, [5, 7])])
     return packed(Run(1, 1000.0, setup, [sample], result), [profile])
 
 

@@ -54,7 +54,7 @@ def test_timed_calls_stand_for_stages_and_the_profile_for_nodes(cli, tmp_path):
     store_run(cli.db, tmp_path)
     heading, _, _, *rows = lines(cli("percentiles").out)
     assert heading == f"A is run1-{GOOD}, B is run1-{BAD}"
-    assert rows[:2] == ["timed whole item 1.6 ms 1.9 ms 1.19x +300 µs", "timed infer call 1.6 ms 1.9 ms 1.19x +300 µs"]
+    assert rows[:2] == ["timed latency 1.6 ms 1.9 ms 1.19x +300 µs", "timed infer call 1.6 ms 1.9 ms 1.19x +300 µs"]
     assert rows[2].startswith("profiled infer LRN_1_kernel_time")
     assert not [row for row in rows if "model_run" in row or "fence" in row]
     for options in (["--source", "profiled"], ["--name", "model_run"], ["--include-warmup"]):
@@ -62,7 +62,7 @@ def test_timed_calls_stand_for_stages_and_the_profile_for_nodes(cli, tmp_path):
         assert "model_run" in table and "timed" not in table
     every_row = cli.json("percentiles", "--profile", f"run1-{GOOD}")
     assert [(row["source"], row["name"]) for row in every_row[:3]] == [
-        ("timed", "whole item"),
+        ("timed", "latency"),
         ("timed", "call"),
         ("profiled", "model_run"),
     ]
@@ -72,7 +72,7 @@ def test_timed_calls_stand_for_stages_and_the_profile_for_nodes(cli, tmp_path):
 def test_the_stage_that_changed_most_comes_first_whichever_way(cli):
     old, new = {"large": [9000], "slower": [100], "faster": [700]}, {"large": [9001], "slower": [300], "faster": [200]}
     store_samples(cli.db, ("old", 1, old), ("new", 1, new))
-    assert [row["stage"] for row in cli.json("percentiles")] == 2 * ["faster", None, "slower", "large"]
+    assert [row["stage"] for row in cli.json("percentiles")] == 2 * [None, "faster", "slower", "large"]
 
 
 def test_a_node_counts_as_often_as_it_runs_and_also_if_only_one_side_has_it(cli, tmp_path):

@@ -117,7 +117,7 @@ def test_random_weights_refuse_a_short_list_that_is_no_setting(attribute):
 @pytest.mark.parametrize(
     ("text", "held"),
     [
-        ('(string[1] x) => (bool[1] y) { y = RegexFullMatch<pattern = "Jane Okonkwo">(x) }', "1 of your labels"),
+        ('(string[1] x) => (bool[1] y) { y = RegexFullMatch<pattern = "Example Customer">(x) }', "1 of your labels"),
         (
             '() => (float[3] y) { y = own.Bias() } <domain: "own", opset_import: ["": 20]> '
             "Bias<w: floats = [0.1, 0.2, 0.3]>() => (y) { y = Constant<value_floats: floats = @w>() }",

@@ -117,11 +117,11 @@ def test_a_finding_loses_the_path_and_keeps_its_figures(cli, tmp_path, name, is_
 
 
 def test_nobodys_name_leaves_in_a_profiles_name(cli, tmp_path, monkeypatch):
-    monkeypatch.setenv("LOGNAME", "gwendolyn")
-    for name, dur in (("Gwendolyn_old", 100), ("okonkwo-new-1.14.0", 900)):
-        cli("import", write(tmp_path / f"{name}.json", session([[node("gwendolyn_conv", "Conv", dur)]] * 9)))
+    monkeypatch.setenv("LOGNAME", "exampleuser")
+    for name, dur in (("Exampleuser_old", 100), ("examplecustomer-new-1.14.0", 900)):
+        cli("import", write(tmp_path / f"{name}.json", session([[node("exampleuser_conv", "Conv", dur)]] * 9)))
     files = everything_shared(cli, tmp_path)
-    assert leaks(files, (b"wendolyn", b"okonkwo")) == []
+    assert leaks(files, (b"xampleuser", b"examplecustomer")) == []
     theirs = Cli(tmp_path / "theirs.db").json("import", tmp_path / "out.zip")["profiles"]
     assert [re.sub(r"redacted\d+", "", row["name"]) for row in theirs] == ["_old", "-new-1.14.0"]
 
@@ -135,7 +135,7 @@ def test_every_note_of_an_old_run_is_shared_up_to_what_it_quotes(cli, tmp_path):
     error = "the command exited with status 1: the token is 4711"
     cut = {
         f"On 1.13.2, {error}.": "On 1.13.2, the command exited with status 1: (hidden).",
-        "No profiles could be had: no record 12 of Okonkwo.": "No profiles could be had: (hidden).",
+        "No profiles could be had: no record 12 of Acme.": "No profiles could be had: (hidden).",
         "It did not get it (failure 100: on gpu07acme).": "It did not get it (hidden).",
         "To follow that, run `ort-bisect run --metric load -- app --pin 4821`.": "To follow that, use --metric load.",
         "The build log is in /srv/home of acme.": "The build log is in (hidden) of (hidden).",

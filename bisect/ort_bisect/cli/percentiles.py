@@ -69,8 +69,8 @@ def _print_in_turn(owners: Sequence[Owner], rows: Sequence[Sequence[Percentiles]
     else:
         click.echo(printable(f"Profile {first.profile}" if first.profile else _name(first)))
     named = [(owner.candidate, row) for owner, own in zip(owners, rows, strict=True) for row in own]
-    stages = list(dict.fromkeys(row.stage for _, row in named if row.source == Source.TIMED))
-    named.sort(key=lambda each: stages.index(each[1].stage) if each[1].source == Source.TIMED else len(stages))
+    timed = list(dict.fromkeys(row.key for _, row in named if row.source == Source.TIMED))
+    named.sort(key=lambda each: timed.index(each[1].key) if each[1].source == Source.TIMED else len(timed))
     figures = ["p50", "p90", "p99", "max"]
     columns = ["source", "stage", "name", *(["candidate"] if len(owners) > 1 else []), "count", *figures]
     cells = []

@@ -95,7 +95,7 @@ def _safe_sample(sample: Sample, redactor: Redactor) -> Sample:
         error=sample.error and FAILED,
         stages={redactor.name(stage): times for stage, times in sample.stages.items()},
         timed_calls=[
-            only(each, "count total durations", stage=each.stage and redactor.name(each.stage))
+            only(each, "span count total durations", stage=each.stage and redactor.name(each.stage))
             for each in sample.timed_calls
         ],
     )

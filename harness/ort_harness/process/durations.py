@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ort_common.percentiles import percentiles
+from ort_common.timed_calls import Span
 from ort_harness.effort import Effort
 from ort_harness.runner.pipeline.steady_state import DURATIONS_FILE
 from ort_harness.timed_calls import timed_calls
@@ -13,10 +14,14 @@ from ort_harness.timed_calls import timed_calls
 
 def add_durations(result: dict[str, Any], folder: Path, effort: Effort) -> None:
     """`result` is the runner's, for a plan of stages."""
-    latencies, *durations = np.load(folder / DURATIONS_FILE)
+    item_times, latencies, *durations = np.load(folder / DURATIONS_FILE)
     by_stage = dict(zip(result["stages"], durations, strict=True))
     result["figures"] |= percentiles(latencies, (99,))
     for stage, own in by_stage.items():
         result["stages"][stage] |= percentiles(own, (90, 99))
     # A process that is not there for its times runs too few items to warm up.
-    result["timed_calls"] = timed_calls(latencies, by_stage) if effort.seconds else []
+    if effort.seconds:
+        # Where nothing queues, an item's latency is that of its one call.
+        may_queue = len(by_stage) > 1 or "rate" in result["figures"]
+        whole_items = timed_calls(item_times, {}, Span.TIME_PER_ITEM)
+        result["timed_calls"] = whole_items + timed_calls(latencies if may_queue else [], by_stage)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ort_common.percentiles import percentiles
-from ort_common.timed_calls import TimedCalls
+from ort_common.timed_calls import Span, TimedCalls
 from ort_harness.program.session_reports import TimeSpans
 from ort_harness.program.stages import ProgramStage
 from ort_harness.runner.common.decoders import PHASES
@@ -32,7 +32,7 @@ def stage_times(stages: Mapping[str, ProgramStage]) -> dict[str, dict[str, float
 
 def steady_calls(stages: Mapping[str, ProgramStage], whole: float) -> list[TimedCalls]:
     """`whole` is the program's run time."""
-    return timed_calls([whole], {name: _steady(stage) for name, stage in stages.items()})
+    return timed_calls([whole], {name: _steady(stage) for name, stage in stages.items()}, Span.RUN_TIME)
 
 
 def session_figures(

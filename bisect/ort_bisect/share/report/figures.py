@@ -9,8 +9,9 @@ from ort_bisect.measure.metrics.time import TIME
 from ort_bisect.share.report.table import Table, ratio_text
 from ort_bisect.verdict.wording import rounded
 from ort_common.percentiles import percentiles
+from ort_common.timed_calls import Span
 from ort_profiles.findings.side import Side
-from ort_profiles.percentiles import WHOLE_ITEM, Wanted, of_timed_calls
+from ort_profiles.percentiles import Wanted, of_timed_calls
 from ort_profiles.records import ComparedFigures, Result, Run, Sample
 from ort_profiles.units import duration, in_unit
 
@@ -52,7 +53,7 @@ def by_release(trend: Run, result: Result) -> Table:
     rows = []
     for each in result.candidates:
         own = [sample for sample in trend.samples if sample.candidate == each.name and each.value is not None]
-        items = of_timed_calls(own, Wanted(name=WHOLE_ITEM))
+        items = of_timed_calls(own, Wanted(name=Span.TIME_PER_ITEM))
         spread = [getattr(items[0], name) if items else None for name in _PERCENTILES]
         marks = ", ".join(["best", *each.marks] if each.name == result.best else each.marks)
         typical = "" if each.value is None or not each.ratio else in_unit(each.value, trend.setup.unit)

@@ -20,7 +20,7 @@ class Batches:
     def __init__(self, pipeline: Pipeline, rate: float | None, *, without_waits: bool) -> None:
         self._pipeline, self._rate, self._without_waits = pipeline, rate, without_waits
         self.seconds = 0.0
-        self.times, self.latencies = np.empty(0), np.empty(0)
+        self.times, self.times_with_waits, self.latencies = np.empty((3, 0))
         self.durations = [np.empty(0) for _ in pipeline.stages]
         self.cpu_readings = [(0, 0)]
         self._asleep, self._at_work = np.zeros((2, len(pipeline.stages)))
@@ -48,6 +48,7 @@ class Batches:
 
         steady, running_share = self._steady_items(fewest), 1.0
         times = item_times(pipeline, self._rate)[steady]
+        self.times_with_waits = np.append(self.times_with_waits, times)
         if self._without_waits and len(times):
             took = max(pipeline.ends) - pipeline.began
             running_share = max(LEAST_SHARE_OF_A_CORE, 1 - np.max(waited / pipeline.callers) / took)

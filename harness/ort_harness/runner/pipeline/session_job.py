@@ -115,7 +115,7 @@ def _time(
     if job["profile"]:
         nvidia.switch_nsight(on=False)
     np.save(folder / DURATIONS_FILE, durations)
-    for times, own in zip(stage_times, durations[1:]):
+    for times, own in zip(stage_times, durations[-len(stage_times) :]):
         times["p50"] = float(np.median(own))
     if effort["alone"] and len(pipeline.stages) > 1:
         for times, alone in zip(stage_times, time_alone(pipeline, effort["seconds"], rate)):

@@ -9,7 +9,7 @@ import numpy as np
 SLEEPS = "sleeps"
 """Among the figures of a process whose function stage sleeps."""
 DURATIONS_FILE = "durations.npy"
-"""A row for the steady items' latencies, then a row of durations for each stage."""
+"""A row for the steady items' times, one for their latencies, and one for each stage's calls."""
 CHUNKS = 9
 
 

@@ -65,7 +65,7 @@ def time_steady_state(
         figures[SLEEPS] = 1
     if rate and len(pipeline.ends) > 1:
         figures["rate"] = 1e9 * (len(pipeline.ends) - 1) / (max(pipeline.ends) - min(pipeline.ends))
-    return figures, [each[warmup:] for each in (timed.latencies, *timed.durations)]
+    return figures, [each[warmup:] for each in (timed.times_with_waits, timed.latencies, *timed.durations)]
 
 
 def _run_until_enough(
