@@ -1,4 +1,4 @@
-"""Answers two questions greedily. Its argument is a folder with a decoder's model.onnx and its tokenizer.json."""
+"""Answers two questions greedily, with tokenizers<1. Its argument is a folder with model.onnx and tokenizer.json."""
 
 import sys
 from pathlib import Path

@@ -1,6 +1,7 @@
 """`shrink`: cuts a workload to the fewest stages and nodes that still show a regression."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,6 +15,7 @@ from ort_bisect.commands.shrink_issue import IssueWriter
 from ort_bisect.commands.stored_run import describe_run
 from ort_bisect.errors import BadRequest
 from ort_bisect.explain.explainer import Explainer
+from ort_bisect.measure.phases import phase_of
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.workload import Workload, open_workloads
 from ort_bisect.narrow.first_to_run import naming_a_release_that_runs
@@ -27,7 +29,9 @@ from ort_bisect.share.models import require_weights_beside
 from ort_bisect.shrink.out_folder import OutFolder
 from ort_bisect.shrink.result import Shrunk, Size
 from ort_bisect.shrink.shrinker import Shrinker
+from ort_bisect.shrink.single_calls import as_single_calls, feeds_back
 from ort_bisect.verdict.of_comparison import Upgrade, comparison_result
+from ort_harness.errors import ProcessFailed
 from ort_harness.model.files import read_model
 from ort_harness.plan import Plan
 from ort_profiles.records import Result
@@ -42,6 +46,7 @@ ONLY_MODELS = (
     "`shrink` cuts models, and this workload is a program. Save its sessions and inputs with "
     "`ort-bisect record --out recorded -- COMMAND`, and give -w recorded/workload.toml."
 )
+ONLY_IN_A_LOOP = "No single call shows it, and only those can be cut. Share the whole run with `ort-bisect bundle`."
 OUT_OF_TIME = "The time ran out, so a smaller workload may show it too. Raise --max-time."
 
 
@@ -67,6 +72,13 @@ def shrink(
         if not change.is_step:
             return _nothing_to_keep(change, seen, before, sampler, options)
         progress.say(seen.summary)
+        if feeds_back(plan):
+            options = replace(options, metric="time") if phase_of(change.goal.metric) else options
+            single = _in_single_calls(Question([good, bad], options), change, sampler, Path(scratch))
+            if not single:
+                summary = f"{seen.summary} {ONLY_IN_A_LOOP} Nothing was written."
+                return Shrunk(verdict="inconclusive", summary=summary, before=before, notes=[*notes.texts])
+            change, sampler = single
 
         shrinker = Shrinker(sampler, change, Path(scratch))
         confirmer = Confirmer(
@@ -123,6 +135,22 @@ def _compare_whole(
         upgrade = Upgrade.checked(change, sampler.log)
         result = pinning.checked(comparison_result([upgrade], sampler.log), searcher, [change])
     return change, result, sampler
+
+
+def _in_single_calls(
+    question: Question, change: Change, sampler: Sampler, scratch: Path
+) -> tuple[Change, Sampler] | None:
+    """The same regression in a workload that feeds nothing back. None if none shows it."""
+    with suppress(ProcessFailed):
+        for number, plan in enumerate(as_single_calls(change, sampler, scratch)):
+            workload = replace(change.good.workload, plan=plan, tolerances={})
+            sampler.progress.doing("looking for a single call that shows it")
+            with Store.open(scratch / f"calls-{number}.db") as store:
+                found, _, own = _compare_whole(question, [workload], sampler.installer, store, Progress(), Notes())
+            if found.is_step:
+                own.progress = sampler.progress
+                return found, own
+    return None
 
 
 def _nothing_to_keep(change: Change, seen: Result, before: Size, sampler: Sampler, options: Options) -> Shrunk:

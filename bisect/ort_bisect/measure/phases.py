@@ -58,10 +58,12 @@ class PhaseTime(FigureMetric):
         return None
 
     def stand_in(self, sides: Sides, log: TrialLog, min_effect: float) -> FigureMetric | None:
-        """The other phase, unless the samples at hand already show that it is no worse."""
-        if other := self.other_phase:
-            rounds = [pair for pair in log.rounds(*sides) if all(map(other.is_in, pair))]
-            if not PairComparison(*other.badness_by_side(rounds), min_effect, SECOND_OPINION).is_no_worse:
+        """The other phase, or the work of all stages, unless the samples at hand show that it is no worse."""
+        rounds = log.rounds(*sides)
+        has_other_stages = any(len(sample.stages) > 1 for sample, _ in rounds)
+        for other in filter(None, [self.other_phase, *(self.stand_ins[:1] if has_other_stages else ())]):
+            known = [pair for pair in rounds if all(map(other.is_in, pair))]
+            if not PairComparison(*other.badness_by_side(known), min_effect, SECOND_OPINION).is_no_worse:
                 return other
         return super().stand_in(sides, log, min_effect)
 

@@ -139,8 +139,10 @@ def _file_stem(plan: Plan, stage: StagePlan) -> str:
 def _safe_stage(stage: StagePlan, model: str, redactor: Redactor) -> StagePlan:
     return only(
         stage,
-        "io_binding callers reload_every",
-        **_names(stage, "name outputs device_inputs device_outputs providers disabled_optimizers", redactor),
+        "io_binding callers reload_every single_calls",
+        **_names(
+            stage, "name outputs device_inputs device_outputs providers disabled_optimizers state decoder", redactor
+        ),
         custom_ops=[redactor.name(each) if each.isidentifier() else HIDDEN for each in stage.custom_ops],
         model=stage.model and model,
         function=stage.function and HIDDEN,

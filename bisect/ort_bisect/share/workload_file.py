@@ -6,6 +6,7 @@ from typing import Any
 import tomli_w
 
 from ort_common.sentences import HIDDEN
+from ort_harness.model.state import present_for
 from ort_harness.plan import Drawn, InputPlan, Plan, StagePlan
 
 
@@ -46,9 +47,24 @@ def _stage(stage: StagePlan, plan: Plan) -> dict[str, Any]:
             "custom_ops": [name for name in stage.custom_ops if name != HIDDEN],
             "callers": callers,
             "reload_every": stage.reload_every,
-            "inputs": _filled({each.name: _input(each) for each in stage.inputs}),
+            "state": False if stage.single_calls else _state(stage),
+            "steps": stage.decoder and stage.decoder.steps,
+            "inputs": _filled({each.name: _input(each) for each in stage.inputs if not _is_open_cache(each, stage)}),
         }
     )
+
+
+def _state(stage: StagePlan) -> dict[str, str]:
+    """The pairs, unless their names tell them."""
+    are_named_alike = all(present_for(name, stage.outputs) == output for name, output in stage.state.items())
+    return {} if stage.decoder and are_named_alike else stage.state
+
+
+def _is_open_cache(plan: InputPlan, stage: StagePlan) -> bool:
+    """Whether it is a tensor of a decoder's cache that holds nothing, or that is wired by its name."""
+    is_of_the_cache = stage.decoder and plan.name in stage.decoder.cache_inputs
+    is_empty = plan.generated and "shape" in plan.guessed and 0 in plan.generated.shape
+    return bool(is_of_the_cache and (is_empty or present_for(plan.name, [plan.from_output or ""])))
 
 
 def _input(plan: InputPlan) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from ort_bisect.share.workload_file import workload_toml
 from ort_bisect.shrink.contents import describe_model
 from ort_bisect.shrink.graph import Cut
 from ort_bisect.shrink.model import StageModel
+from ort_bisect.shrink.single_calls import OF_A_LATER_CALL
 from ort_bisect.shrink.whole import CopiedStage, Whole
 from ort_harness.inputs.values import SENTENCES
 from ort_harness.outputs.comparing import Array
@@ -140,7 +141,7 @@ def _from_home(path: str) -> str:
 
 def _describe_source(given: InputPlan) -> str:
     if given.file:
-        return "your own input data"
+        return OF_A_LATER_CALL if given.note == OF_A_LATER_CALL else "your own input data"
     made = given.generated
     if given.from_stage or not made:
         return "values that earlier nodes computed"
