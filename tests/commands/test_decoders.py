@@ -1,0 +1,67 @@
+"""From 1.21.0 these decoders are slower in one phase alone."""
+
+import os
+import shlex
+import tomllib
+
+import numpy as np
+import pytest
+
+from decoders import CHAT, slow_in, write_decoder
+from models import ROUGHLY
+from ort_harness.process import gpu
+
+RELEASES = ("1.20.1", "1.21.0")
+WORKLOAD = 'seconds = 0.02\n[[stage]]\nmodel = "model.onnx"\nthreads = 1\nsteps = 2\n'
+
+
+def assert_follows(result, phase):
+    assert f"gives the {phase} of" in result["summary"] and "times slower" in result["summary"]
+    rows = result["comparisons"][0]["rows"]
+    assert rows[0]["name"] == phase and {rows[0]["name"], rows[1]["name"]} == {"first token", "next token"}
+    assert result["findings"][0]["subject"] == "LRN"
+    assert ("a prompt" if phase == "first token" else "a token") in result["findings"][0]["text"]
+
+
+def test_a_slower_first_token_is_a_regression_though_steps_are_as_fast(product):
+    write_decoder(product.folder / "model.onnx", **slow_in("first token"))
+    result = product.json("compare", *RELEASES, *ROUGHLY, "-w", product.write("w.toml", WORKLOAD), status=1)
+    assert_follows(result, "first token")
+
+
+def test_a_programs_steps_are_followed_apart_from_its_prompts(product):
+    write_decoder(product.folder / "model.onnx", **slow_in("next token"))
+    command = ["--", "python", product.write("chat.py", CHAT), "model.onnx"]
+    result = product.json("compare", *RELEASES, *ROUGHLY, *command, status=1)
+    assert_follows(result, "next token")
+    (outputs,) = (each for each in result["check_results"] if each["name"] == "outputs")
+    assert outputs["status"] == "passed" and "all 21 chosen tokens agree" in outputs["text"]
+
+
+def test_shrink_cuts_a_step_and_not_the_prompt(product):
+    write_decoder(product.folder / "model.onnx", **slow_in("next token"))
+    result = product.json("shrink", *RELEASES, *ROUGHLY, "-w", product.write("w.toml", WORKLOAD), "--out", "small")
+    assert [node["op_type"] for node in result["nodes"]] == ["LRN"]
+
+
+def test_record_keeps_the_prompts_and_the_number_of_steps(product, runtime_of):
+    write_decoder(product.folder / "model.onnx")
+    product("record", "--out", "saved", "--", runtime_of("1.21.0").python, "-c", CHAT, "model.onnx")
+    (stage,) = tomllib.loads((product.folder / "saved" / "workload.toml").read_text())["stage"]
+    prompts = sorted((product.folder / "saved" / stage["data"]).iterdir())
+    assert [np.load(file)["input_ids"].tolist() for file in prompts] == [[[3, 1, 4, 1, 5]], [[9]], [[2, 6, 5]]]
+    assert stage["steps"] == 6
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not gpu.describe(), reason="no NVIDIA GPU")
+def test_a_cache_that_stays_on_the_gpu_gives_the_tokens_of_the_cpu(product):
+    write_decoder(product.folder / "model.onnx")
+    on_cpu = product.write("cpu.toml", WORKLOAD + 'providers = "cpu"\n')
+    on_gpu = product.write("gpu.toml", WORKLOAD + 'providers = "cuda"\nprovider_options.cuda.use_tf32 = 0\n')
+    more = shlex.split(os.environ.get("ORT_BISECT_TEST_OPTIONS", ""))
+    result = product.json(
+        "compare", "1.27.0", "1.27.0", "-w", on_cpu, "--bad-workload", on_gpu, "--metric=output", *more
+    )
+    (outputs,) = (each for each in result["check_results"] if each["name"] == "outputs")
+    assert outputs["status"] == "passed" and ": all " in outputs["text"]

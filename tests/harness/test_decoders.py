@@ -1,0 +1,171 @@
+"""A model whose outputs are fed back: how it is recognised, run and judged."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from decoders import WORDS, expected_logits, write_decoder
+from models import write_model
+from ort_bisect.share.workload_file import workload_toml
+from ort_harness.effort import OUTPUTS_EFFORT, Effort
+from ort_harness.errors import BadWorkload
+from ort_harness.inputs.wording import describe_inputs
+from ort_harness.outputs.comparing import Output, output_changes
+from ort_harness.outputs.similarity import describe, similarity
+from ort_harness.process.measure import measure
+from ort_harness.process.watching import Limits
+
+MODEL = '[[stage]]\nmodel = "model.onnx"\n'
+PROMPT = [3, 1, 4, 1, 5]
+GIVEN_PROMPT = f"inputs.input_ids.value = {PROMPT}\n"
+COUNTER = "(float[N,2] x, float[N,2] {0}) => (float[N,2] y, float[N,2] {1}) {{ {1} = Add({0}, x)  y = Neg({1}) }}"
+ENCODER_DECODER = {
+    "inputs": ', float[batch,1,frames,8] "past_key_values.0.encoder.key"',
+    "nodes": 'extra = ReduceMax<keepdims=0>("past_key_values.0.encoder.key")',
+}
+
+
+@pytest.fixture
+def run(plan_from, runtime_of):
+    def outputs(text, effort=OUTPUTS_EFFORT):
+        return measure(plan_from(text), runtime_of("1.20.1"), effort, Limits(60), inspect=True)
+
+    return outputs
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        {},
+        {"past": "past_key_self_0", "present": "present_key_self_0", "lengths": ("seq", "seq", "seq")},
+        {"past": "cache_0_0", "present": "cat_5", "logits": "linear_7", "lengths": ("s0", "s1", "s2")},
+    ],
+    ids=["optimum", "one name for all lengths", "torch.onnx"],
+)
+def test_a_prompt_is_followed_by_steps_that_read_its_cache(tmp_path, run, names):
+    write_decoder(tmp_path / "model.onnx", **names)
+    logits = names.get("logits", "logits")
+    measurement = run(MODEL + "steps = 7\n" + GIVEN_PROMPT)
+    assert list(measurement.outputs) == [logits, f"{logits}[prompt]"]
+    assert measurement.outputs[logits].is_logits
+    assert np.allclose(measurement.outputs[logits].items[0][0], expected_logits(PROMPT, 7), atol=1e-4)
+    assert {"first_token", "next_token"} <= measurement.figures.keys()
+
+
+def test_bound_steps_give_the_same(tmp_path, run):
+    write_decoder(tmp_path / "model.onnx")
+    logits = run(MODEL + "io_binding = true\n" + GIVEN_PROMPT).outputs["logits"].items[0][0]
+    assert np.allclose(logits, expected_logits(PROMPT, 8), atol=1e-4)
+
+
+def test_the_cache_is_one_input(tmp_path, plan_from):
+    write_decoder(tmp_path / "model.onnx")
+    assert describe_inputs(plan_from(MODEL))[:3] == [
+        f"model.input_ids: int64 1x64 in [0, {WORDS - 1}] (indices)",
+        "model.attention_mask: int64 1x64 = 1 (a mask that hides nothing)",
+        "model.cache: 1 tensor, empty, then fed back for 8 steps of one token",
+    ]
+
+
+def test_a_cache_that_no_step_reads_is_one_output(tmp_path, run):
+    write_decoder(tmp_path / "model.onnx")
+    measurement = run(MODEL + "steps = 0\n")
+    assert list(measurement.outputs) == ["logits", "logits[prompt]", "cache"]
+    assert "next_token" not in measurement.figures
+
+
+def test_a_merged_model_keeps_what_its_first_call_made_of_the_encoder(tmp_path, run):
+    write_decoder(
+        tmp_path / "model.onnx",
+        inputs=ENCODER_DECODER["inputs"] + ", float[batch,1,frames,8] encoded, bool[1] use_cache_branch",
+        outputs=', float[?,1,?,8] "present.0.encoder.key"',
+        nodes="""used = Where(use_cache_branch, "past_key_values.0.encoder.key", encoded)
+            extra = ReduceMax<keepdims=0>(used)
+            "present.0.encoder.key" = Where(use_cache_branch, placeholder, encoded)""",
+        placeholder=np.float32([99]),
+    )
+    logits = run(MODEL + GIVEN_PROMPT + "inputs.encoded.value = 0\n").outputs["logits"].items[0][0]
+    assert np.allclose(logits, expected_logits(PROMPT, 8), atol=1e-4)
+
+
+def test_a_model_that_reads_no_prompt_takes_its_cache_from_the_stage_before(tmp_path, run, plan_from):
+    write_decoder(tmp_path / "model.onnx")
+    write_decoder(tmp_path / "with_past.onnx", lengths=(1, "past_sequence_length", "total_sequence_length"))
+    alone = '[[stage]]\nmodel = "with_past.onnx"\ninputs.input_ids.value = 3\nsteps = 2\n'
+    assert plan_from(alone).phases == ["next_token"]
+    outputs = run(MODEL + "steps = 0\ninputs.input_ids.value = [3, 3]\n" + alone).outputs
+    assert np.allclose(outputs["with_past.logits"].items[0][0], expected_logits([3, 3], 2)[1:], atol=1e-4)
+
+
+def test_positions_count_on_and_must_fit_the_models_table(tmp_path, run, plan_from):
+    more = {"inputs": ", int64[batch,sequence_length] position_ids", "outputs": ", float[?,?,1] places"}
+    table = np.arange(70, dtype=np.float32)[:, None]
+    write_decoder(tmp_path / "model.onnx", **more, nodes="places = Gather(numbers, position_ids)", numbers=table)
+    assert run(MODEL + "steps = 6\n").outputs["places"].items[0].tolist() == list(range(70))
+    with pytest.raises(BadWorkload, match="has 70 positions, and its prompt and steps need 72"):
+        plan_from(MODEL)
+
+
+@pytest.mark.parametrize("keys", ["", "steps = 3\n", "state = false\n"])
+def test_a_plan_that_is_written_back_feeds_back_the_same(tmp_path, plan_from, keys):
+    write_decoder(tmp_path / "model.onnx")
+    plan = plan_from(MODEL + keys)
+    assert plan_from(workload_toml(plan)).stages[0].decoder == plan.stages[0].decoder
+    assert bool(plan.phases) == ("state" not in keys)
+
+
+@pytest.mark.parametrize(
+    ("names", "pairs"),
+    [(("state", "stateN"), ""), (("h0", "hn"), ""), (("total_1", "sum_1"), 'state = { "total_*" = "sum_*" }\n')],
+)
+def test_a_recurrent_state_passes_from_item_to_item(tmp_path, run, names, pairs):
+    write_model(tmp_path / "model.onnx", COUNTER.format(*names))
+    effort = replace(OUTPUTS_EFFORT, checked_items=3)
+    items = run(MODEL + pairs + "inputs.x = { value = 1, shape = [1, 2] }\n", effort).outputs["y"].items
+    assert [item[0, 0] for item in items[:3]] == [-1, -2, -3]
+
+
+def test_other_inputs_are_not_taken_for_a_state(tmp_path, plan_from):
+    write_model(tmp_path / "model.onnx", COUNTER.format("input", "output"))
+    assert not plan_from(MODEL).stages[0].state
+
+
+@pytest.mark.parametrize(
+    ("keys", "error"),
+    [
+        ('state = { stateN = "state" }', "unknown input 'stateN'. Did you mean 'state'"),
+        ('state = { state = "z" }', "unknown output 'z'"),
+        ('state = ["state"]', "as in state = "),
+        ("steps = 4", "'steps' is for a decoder"),
+        ('callers = 2\nstate = { state = "stateN" }', "Give it one caller"),
+    ],
+)
+def test_wrong_keys_say_what_to_write(tmp_path, plan_from, keys, error):
+    write_model(tmp_path / "model.onnx", COUNTER.format("state", "stateN"))
+    with pytest.raises(BadWorkload, match=error):
+        plan_from(MODEL + keys)
+
+
+def test_the_times_of_steps_are_no_leak(tmp_path, run):
+    write_decoder(tmp_path / "model.onnx")
+    assert run(MODEL, Effort(seconds=0.01, leak_seconds=0.2, leak_if_slow=True)).figures["leak"] == 0
+
+
+def judged(old, new, **more):
+    sides = [Output([np.float32([side])], is_logits=True, **more) for side in (old, new)]
+    (change,) = output_changes({"logits": sides[0]}, {"logits": sides[1]})
+    return change.beyond_rounding, describe(similarity(*sides))
+
+
+def test_logits_are_judged_by_their_tokens_and_distributions():
+    clear, tied = [9, 0, 1, -np.inf], [5, 5.00001, 0, 0]
+    assert judged([clear], [[109, 100, 101.5, -np.inf]])[0] is False
+    assert judged([clear, tied], [clear, [5.00001, 5, 0, 0]])[0] is False
+    assert judged([clear], [[2, 0, 1, -np.inf]])[0] is True
+    is_changed, text = judged([clear, clear, clear], [clear, [0, 9, 1, -np.inf], clear])
+    assert is_changed and text.startswith("2 of 3 chosen tokens agree, and they first part at token 2;")
+
+
+def test_an_untrained_models_flat_distribution_hides_no_change():
+    assert judged([[0.001, 0, 0]], [[0, 0.001, 0]], coarse=True)[0] is True
