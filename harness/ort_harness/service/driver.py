@@ -24,6 +24,8 @@ from ort_harness.service.port import Port, url_of
 from ort_harness.service.server import Listener, Server, connect
 
 POLL_SECONDS = 0.05
+SHARE_OF_WAIT = 0.05
+"""Listing sockets takes milliseconds, so a server that is slow to start is looked at less often."""
 RESTING_POLLS = 2
 SECONDS_ON_ANOTHER_PORT = 5
 """A server may open a port for its metrics first. It then goes on working, and this one has nothing to do."""
@@ -154,15 +156,14 @@ class Driver:
         self._warm_up()
         return self._time()
 
-    def _pause(self) -> None:
-        if self._stop.wait(POLL_SECONDS):
+    def _pause(self, seconds: float = 0) -> None:
+        if self._stop.wait(max(seconds, POLL_SECONDS)):
             raise _Stopped
 
     def _wait_until_it_listens(self) -> None:
-        worked_at, cpu_seconds = time.monotonic(), 0.0
-        while not (listeners := self._server.listeners()) or not self._take_own(listeners):
-            cpu_before, cpu_seconds = cpu_seconds, self._server.cpu_seconds()
-            if not listeners or cpu_seconds - cpu_before > POLL_SECONDS / 2 or self._server.is_computing():
+        started = worked_at = time.monotonic()
+        while not self._take_own(listeners := self._server.listeners()):
+            if not listeners or self._server.is_computing():
                 worked_at = time.monotonic()
             if time.monotonic() - worked_at > SECONDS_ON_ANOTHER_PORT:
                 places = " and ".join(dict.fromkeys(f"port {each.port} of {each.address}" for each in listeners))
@@ -170,7 +171,7 @@ class Driver:
                     f"the server listens on {places}, and the URL names port {self._port.number} of "
                     f"{self._port.addresses[0]}. Make the two agree."
                 )
-            self._pause()
+            self._pause(SHARE_OF_WAIT * (time.monotonic() - started))
 
     def _take_own(self, listeners: list[Listener]) -> bool:
         """Notes those that the URL leads to. Returns whether there is one."""
