@@ -1,9 +1,8 @@
-"""The wait for `compare` of a FastAPI service with two workers, on a free port or on a fixed one.
+"""The wait for `compare` of a FastAPI service with two workers, with servers that take turns or run alone.
 
-python benchmarks/services.py free|fixed [options of `ort-bisect compare`]
+python benchmarks/services.py [--one-at-a-time] [options of `ort-bisect compare`]
 """
 
-import socket
 import subprocess
 import sys
 import tempfile
@@ -26,18 +25,16 @@ def predict(asked: dict):
 COMPARE = "compare 1.20.1 1.21.0 --device=cpu --threads=1 --no-remedies --db=r.db --package=fastapi --package=uvicorn"
 
 
-def main(kind: str, *options: str) -> None:
-    with socket.create_server(("127.0.0.1", 0)) as unused:
-        port = {"free": "{port}", "fixed": str(unused.getsockname()[1])}[kind]
+def main(*options: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "app.py").write_text(APP, "utf-8")
         Path(folder, "body.json").write_text('{"seed": 1}', "utf-8")
-        request = [f"--request=http://localhost:{port}/predict", "--request-body=body.json"]
-        server = ["uvicorn", "app:app", f"--port={port}", "--workers=2"]
+        request = ["--request=http://localhost:{port}/predict", "--request-body=body.json"]
+        server = ["uvicorn", "app:app", "--port={port}", "--workers=2"]
         started = time.monotonic()
         command = [sys.executable, "-m", "ort_bisect", *COMPARE.split(), *request, *options, "--", *server]
         subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL)
-        print(f"{kind} port: {time.monotonic() - started:.1f} s")
+        print(f"{time.monotonic() - started:.1f} s")
 
 
 if __name__ == "__main__":

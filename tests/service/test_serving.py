@@ -88,15 +88,15 @@ def test_all_workers_end_and_leave_their_profiles(plan_of, server, runtime, prod
     assert not psutil.pid_exists(int((product.folder / "worker.pid").read_text()))
 
 
-def test_servers_take_turns_on_free_ports_and_not_on_a_fixed_one(plan_of, server, runtime):
+def test_servers_take_turns_on_ports_of_their_own(plan_of, server, runtime):
     def job(plan):
         return lambda seat: measure(plan, runtime, replace(FEW, in_turns=True), Limits(60, seat=seat))
 
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    (alone,) = in_turns([job(plan_of(server("late", port), f"127.0.0.1:{port}"))])
+    (alone,) = in_turns([job(plan_of([*server("late", port), f"--tokens={port}"], f"127.0.0.1:{port}"))])
     assert not alone.result().can_take_turns
-    for each in in_turns([job(plan_of(server()))] * 2):
+    for each in in_turns([job(plan_of(server(port=port), f"127.0.0.1:{port}"))] * 2):
         assert each.result().can_take_turns
         assert each.result().figures["requests"] == alone.result().figures["requests"]
 

@@ -151,7 +151,7 @@ def _run(plan: Plan, variables: Mapping[str, str], scratch: Path, progress: Prog
         raise BadRequest(f"`{command_line(command)}` {ending}, so nothing was written. Mend that, and record it again.")
     try:
         if driver:
-            driver.outcome(server_error="")
+            driver.outcome(stderr="")
     except ProcessFailed as failure:
         raise BadRequest(f"{failure}. Nothing was written.") from None
 

@@ -22,7 +22,7 @@ from ort_common.timed_calls import TimedCalls
 from ort_harness.effort import Effort
 from ort_harness.errors import ProcessFailed
 from ort_harness.failure import Failure, describe_exit, shortened, with_package_advice
-from ort_harness.failure.messages import errors_in, last_exception, warnings_in
+from ort_harness.failure.messages import errors_in, warnings_in
 from ort_harness.outputs.calls import ProgramCalls
 from ort_harness.outputs.collected import pipeline_outputs
 from ort_harness.outputs.comparing import Outputs
@@ -45,7 +45,7 @@ from ort_harness.runner.pipeline.steady_state import SLEEPS
 from ort_harness.service.amounts import RequestCounts
 from ort_harness.service.driver import Driver, Served
 from ort_harness.service.figures import add_requests
-from ort_harness.service.port import on_a_free_port
+from ort_harness.service.port import on_a_free_port, with_movable_port
 
 LAUNCHER = Path(__file__).parent.parent / "runner" / "launch.py"
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OMP_WAIT_POLICY", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
@@ -134,7 +134,8 @@ def measure(
         effort = replace(effort, seconds=plan.seconds, most_seconds=most_seconds, most_items=most_items)
     if effort.cold_libraries:
         page_cache.evict([*runtime.root.rglob("*.so*"), *filter(None, [runtime.library])])
-    plan = on_a_free_port(plan)
+    has_company = limits.seat and not limits.seat.is_alone
+    plan = on_a_free_port(with_movable_port(plan) if has_company else plan)
     env = process_variables(plan, runtime)
     job = as_job(with_engine_cache(plan, runtime.root, env), effort, inspect=inspect, profile=bool(profile_into))
     seat = job["seat"] = str(limits.seat.folder) if limits.seat and effort.in_turns else None
@@ -331,7 +332,7 @@ def _served(driver: Driver, runtime: Runtime, result: dict[str, Any], finished: 
     loaded_ort = check_libraries(folder, runtime.root, runtime.library)
     if result["status"] and not driver.has_ended_it:
         raise _exit_failure("the server", result["status"], finished)
-    served = driver.outcome(last_exception(finished.stderr, finished.stdout))
+    served = driver.outcome(finished.stderr)
     require_ort(loaded_ort, runtime.root)
     return served
 

@@ -12,7 +12,7 @@ from ort_common.sentences import Sentence, say
 from ort_harness.effort import Effort
 from ort_harness.errors import BadWorkload, ProcessFailed
 from ort_harness.failure import Failure, shortened, with_package_advice
-from ort_harness.failure.messages import lost_workers
+from ort_harness.failure.messages import errors_in, last_exception, lost_workers
 from ort_harness.plan import Plan
 from ort_harness.runner.command import ENDING_SECONDS
 from ort_harness.runner.common.turns import wait_for_turn
@@ -20,7 +20,7 @@ from ort_harness.service.amounts import Amount, RequestCounts, checked_amount, t
 from ort_harness.service.client import RequestFailed, response_to
 from ort_harness.service.load import Exchange, Load, Until
 from ort_harness.service.messages import messages_of
-from ort_harness.service.port import Port, url_of
+from ort_harness.service.port import Port, url_of, with_movable_port
 from ort_harness.service.server import Listener, Server, connect
 
 POLL_SECONDS = 0.05
@@ -71,6 +71,7 @@ class Driver:
         self._effort, self._counts, self._seat, self._keeps_responses = effort, counts, seat, keeps_responses
         self._requests, self._clients, self._rate = plan.requests, plan.requests.clients or 1, plan.rate
         self._most_under_way = plan.requests.clients or (CLIENTS_FOR_A_RATE if plan.rate else 1)
+        self._can_move = plan.requests.takes_any_port or with_movable_port(plan) is not plan
         url = url_of(plan)
         self._messages, self._port = messages_of(plan.requests, url), Port(url.port, url.addresses)
         self._server = Server(folder)
@@ -80,6 +81,7 @@ class Driver:
         self._failure: Exception | None = None
         self._refusal: RequestFailed | None = None
         self._has_lost_workers = False
+        self._stderr_before_ending = ""
         self._responses: dict[int, bytes] = {}
         self._kept_bytes = 0
         self._stop, self._has_ended = threading.Event(), threading.Event()
@@ -99,6 +101,8 @@ class Driver:
 
     def read_errors(self, stderr: Callable[[], str]) -> None:
         """Call this often. Some servers start workers for ever, although each one fails at once."""
+        if self._failure and not self.has_ended_it:
+            self._stderr_before_ending = stderr()
         if not self.progress and lost_workers(stderr()) >= MOST_LOST_WORKERS:
             self._has_lost_workers = True
             self._stop.set()
@@ -106,10 +110,11 @@ class Driver:
     @property
     def can_take_turns(self) -> bool:
         """Two servers need a port each, and a rate's queue would drain between turns."""
-        return self._requests.takes_any_port and not self._rate
+        return self._can_move and not self._rate
 
-    def outcome(self, server_error: str) -> Served:
-        """Once the command has ended, with the last error that it printed. Raises why it did not serve its load."""
+    def outcome(self, stderr: str) -> Served:
+        """Once the command has ended. Raises why it did not serve its load."""
+        server_error = last_exception(self._stderr_before_ending or stderr)
         if isinstance(self._failure, RequestFailed):
             raise _failed(self._failure.sentence, self._failure.kind, server_error)
         if self._failure:
@@ -117,8 +122,8 @@ class Driver:
         if self._has_lost_workers:
             raise _failed(say("the server's workers fail to start"), "workers", server_error)
         if not self._served:
-            text = say("the command ended before it had served the requests. It must stay in the foreground")
-            raise _failed(text, "exit 0", server_error)
+            text = say("the command, which must stay in the foreground, ended before it had served the requests")
+            raise _failed(text, "exit 0", " ".join(errors_in(stderr)))
         return self._served
 
     @property
@@ -253,7 +258,7 @@ class Driver:
 
 def _failed(what: Sentence, kind: str, server_error: str) -> ProcessFailed:
     if server_error:
-        what = say("{what}, after this error: {error}", what=what, error=shortened(server_error))
+        what = say("{what}, after printing: {error}", what=what, error=shortened(server_error))
     return ProcessFailed(with_package_advice(what), Failure.saying(kind, server_error))
 
 

@@ -1,6 +1,7 @@
 """The port of a service. Requests go there only once a process that we started listens on it."""
 
 import errno
+import re
 import socket
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -38,6 +39,25 @@ class Port:
         if IPV6_WILDCARD in bound:
             return list(self.addresses)
         return [each for each in self.addresses if each in bound or (IPV4_WILDCARD in bound and ":" not in each)]
+
+
+def with_movable_port(plan: Plan) -> Plan:
+    """The plan with `{port}` in place of the URL's port, if its command or variables give that number just once.
+
+    Should the number be something else, the server does not listen where it is sought, and gets no request.
+    """
+    if not plan.requests or plan.requests.takes_any_port:
+        return plan
+    url = split_url(plan.requests.url)
+    number = re.compile(rf"(?<![\w./-]){url.port}(?![\w./])")
+    if len(number.findall(" ".join([*plan.command, *plan.env.values()]))) != 1 or not number.search(url.host):
+        return plan
+    return replace(
+        plan,
+        command=[number.sub(FREE_PORT, word) for word in plan.command],
+        env={name: number.sub(FREE_PORT, value) for name, value in plan.env.items()},
+        requests=replace(plan.requests, url=number.sub(FREE_PORT, plan.requests.url, count=1)),
+    )
 
 
 def on_a_free_port(plan: Plan) -> Plan:
