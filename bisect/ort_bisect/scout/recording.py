@@ -10,6 +10,7 @@ from ort_bisect.measure.sampler import Sampler
 from ort_bisect.scout.stand_in import ITEMS, LEAST_SHARE, StandIn
 from ort_bisect.shrink.workshop import Workshop
 from ort_harness.process.replay import record_stage
+from ort_harness.service.figures import SERVER_RUN_TIME
 from ort_profiles.records import Sample
 
 LEAST_SAVED_NS = 1.5e9
@@ -48,4 +49,5 @@ def _total(stage: str, sample: Sample) -> float | None:
 def _saved_by_replaying(stage: str, sample: Sample) -> float | None:
     if stage not in sample.stages:
         return None
-    return max(0, sample.figures["time"] - (sample.stages[stage].load or 0))
+    run_time = sample.figures.get(SERVER_RUN_TIME, sample.figures["time"])
+    return max(0, run_time - (sample.stages[stage].load or 0))

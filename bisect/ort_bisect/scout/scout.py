@@ -32,7 +32,7 @@ def scout(sampler: Sampler, goal: Goal, line: Sequence[Trial]) -> Sequence[Gap]:
     """The steps that last on a stand-in. Empty if none is worth making, or it does not show the ends' change."""
     metric, ends = goal.figure, Change(goal, line[0], line[-1])
     is_program = bool(ends.good.workload.plan.command)
-    followed = PER_CALL.key if is_program else TIME.key
+    followed = PER_CALL.key if is_program and not ends.good.workload.plan.requests else TIME.key
     rounds = sampler.log.rounds(ends.good, ends.bad)
     if not (metric and metric.key == followed and rounds) or goal.find_fix or len(line) < FEWEST_RELEASES:
         return ()

@@ -13,6 +13,7 @@ from ort_harness.service.driver import Served
 from ort_harness.service.responses import response_fields
 from ort_harness.timed_calls import timed_calls
 
+SERVER_RUN_TIME = "run_time"
 OF_A_WHOLE_PROGRAM = ("in_calls", "outside", "p99")
 """They would count the server's start and its idle time."""
 
@@ -27,11 +28,13 @@ def add_requests(result: dict[str, Any], served: Served, stages: Collection[Prog
     figures |= percentiles(latencies, (99,)) | {
         "time": time_per_item(by_pass(latencies, 0, served.pass_length)),
         "requests": len(latencies),
-        "rate": len(latencies) / float(answered.max() - began) * 1e9,
+        SERVER_RUN_TIME: figures["time"],
         "cpu": served.cpu_seconds * 1e9 / len(latencies),
         # The runner knows the peak of only those processes that were waited for.
         "memory": max(figures["memory"], served.memory),
     }
+    if not served.responses:
+        figures["rate"] = (len(latencies) - 1) / max(1.0, float(np.ptp(answered))) * 1e9
     if under_load := [end - start for stage in stages for start, end in stage.calls.tolist() if start >= began]:
         figures["per_call"] = float(np.mean(under_load))
     result["figures"] = figures
