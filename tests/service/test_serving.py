@@ -14,7 +14,7 @@ from ort_harness.process.capture import capture
 from ort_harness.process.measure import measure
 from ort_harness.process.turns import in_turns
 from ort_harness.process.watching import Limits
-from ort_harness.service import driver
+from ort_harness.service import entrance
 from ort_harness.workload.loading import Overrides, load_plan
 
 URL = "http://localhost:{port}/predict"
@@ -123,7 +123,7 @@ def test_a_port_that_is_taken_is_refused_and_gets_no_request(plan_of, server, ru
 
 
 def test_a_stranger_who_takes_the_port_later_gets_no_request(plan_of, runtime, monkeypatch):
-    monkeypatch.setattr(driver.Port, "require_free", lambda port: None)
+    monkeypatch.setattr(entrance.Port, "require_free", lambda port: None)
     with socket.create_server(("127.0.0.1", 0)) as other:
         port = other.getsockname()[1]
         with pytest.raises(NoAnswer, match=f"did not listen on port {port} within 1 s"):
@@ -134,7 +134,7 @@ def test_a_stranger_who_takes_the_port_later_gets_no_request(plan_of, runtime, m
 
 
 def test_a_server_on_another_port_is_named(plan_of, server, runtime, monkeypatch):
-    monkeypatch.setattr(driver, "SECONDS_ON_ANOTHER_PORT", 0.2)
+    monkeypatch.setattr(entrance, "SECONDS_ON_ANOTHER_PORT", 0.2)
     with pytest.raises(BadWorkload, match=r"listens on port \d+ of 127.0.0.1, and the URL names port \d+"):
         measure(plan_of(server(port=0)), runtime, FEW, Limits(60))
 

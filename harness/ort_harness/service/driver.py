@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ort_common.sentences import Sentence, say
 from ort_harness.effort import Effort
-from ort_harness.errors import BadWorkload, ProcessFailed
+from ort_harness.errors import ProcessFailed
 from ort_harness.failure import Failure, shortened, with_package_advice
 from ort_harness.failure.messages import errors_in, last_exception, lost_workers
 from ort_harness.plan import Plan
@@ -18,17 +18,16 @@ from ort_harness.runner.command import ENDING_SECONDS
 from ort_harness.runner.common.turns import wait_for_turn
 from ort_harness.service.amounts import Amount, RequestCounts, checked_amount, timed_amount, warm_up_amount
 from ort_harness.service.client import RequestFailed, response_to
+from ort_harness.service.entrance import Entrance
 from ort_harness.service.load import Exchange, Load, Until
 from ort_harness.service.messages import messages_of
 from ort_harness.service.port import Port, url_of, with_movable_port
-from ort_harness.service.server import Listener, Server, connect
+from ort_harness.service.server import Server
 
 POLL_SECONDS = 0.05
 SHARE_OF_WAIT = 0.05
 """Listing sockets takes milliseconds, so a server that is slow to start is looked at less often."""
 RESTING_POLLS = 2
-SECONDS_ON_ANOTHER_PORT = 5
-"""A server may open a port for its metrics first. It then goes on working, and this one has nothing to do."""
 SECONDS_TO_END_BY_ITSELF = 0.5
 MOST_LOST_WORKERS = 3
 CLIENTS_FOR_A_RATE = 32
@@ -73,10 +72,8 @@ class Driver:
         self._most_under_way = plan.requests.clients or (CLIENTS_FOR_A_RATE if plan.rate else 1)
         self._can_move = plan.requests.takes_any_port or with_movable_port(plan) is not plan
         url = url_of(plan)
-        self._messages, self._port = messages_of(plan.requests, url), Port(url.port, url.addresses)
-        self._server = Server(folder)
-        self._listeners: list[Listener] = []
-        self._addresses: list[str] = []
+        self._messages, self._server = messages_of(plan.requests, url), Server(folder)
+        self._entrance = Entrance(self._server, Port(url.port, url.addresses))
         self._served: Served | None = None
         self._failure: Exception | None = None
         self._refusal: RequestFailed | None = None
@@ -90,7 +87,7 @@ class Driver:
     def beside_the_command(self) -> Iterator[None]:
         """The block runs the command. Raises `BadWorkload` if the port is taken."""
         if not self._requests.takes_any_port:
-            self._port.require_free()
+            self._entrance.port.require_free()
         # It is not waited for, since it may be waiting for a turn that never comes.
         threading.Thread(target=self._drive, daemon=True).start()
         try:
@@ -129,8 +126,8 @@ class Driver:
     @property
     def stall(self) -> Sentence:
         """What the server has not done, when it has made no progress."""
-        if not self._listeners:
-            return say("the command did not listen on port {port}", port=self._port.number)
+        if not self._entrance.listening_processes:
+            return say("the command did not listen on port {port}", port=self._entrance.port.number)
         if self._refusal and not self.progress:
             return say("{refusal}, and the server did not get ready", refusal=self._refusal.sentence)
         return say("the server did not answer a request")
@@ -147,7 +144,7 @@ class Driver:
         if not self._has_ended.is_set():
             self.has_ended_it = True
             self._server.ask_to_end()
-            if not self._has_ended.wait(2 * ENDING_SECONDS):
+            if not self._has_ended.wait(ENDING_SECONDS):
                 self._server.kill()
 
     def _serve(self) -> Served:
@@ -166,24 +163,9 @@ class Driver:
             raise _Stopped
 
     def _wait_until_it_listens(self) -> None:
-        started = worked_at = time.monotonic()
-        while not self._take_own(listeners := self._server.listeners()):
-            if not listeners or self._server.is_computing():
-                worked_at = time.monotonic()
-            if time.monotonic() - worked_at > SECONDS_ON_ANOTHER_PORT:
-                places = " and ".join(dict.fromkeys(f"port {each.port} of {each.address}" for each in listeners))
-                raise BadWorkload(
-                    f"the server listens on {places}, and the URL names port {self._port.number} of "
-                    f"{self._port.addresses[0]}. Make the two agree."
-                )
+        started = time.monotonic()
+        while not self._entrance.look():
             self._pause(SHARE_OF_WAIT * (time.monotonic() - started))
-
-    def _take_own(self, listeners: list[Listener]) -> bool:
-        """Notes those that the URL leads to. Returns whether there is one."""
-        own = [each for each in listeners if each.port == self._port.number and self._port.served_by([each.address])]
-        if own:
-            self._listeners, self._addresses = own, self._port.served_by([each.address for each in own])
-        return bool(own)
 
     def _wait_until_it_answers(self) -> None:
         while not self.progress:
@@ -194,7 +176,7 @@ class Driver:
                     raise
                 self._refusal = refusal
                 self._pause()
-                self._take_own(self._server.listeners())
+                self._entrance.look()
 
     def _wait_for_rest(self, most_seconds: float) -> None:
         deadline, resting = time.monotonic() + most_seconds, 0
@@ -202,11 +184,11 @@ class Driver:
             self._pause()
             resting = 0 if self._server.is_computing() else resting + 1
             self.progress += 1
-        self._take_own(self._server.listeners())
+        self._entrance.look()
 
     def _warm_up(self) -> None:
         """One client's requests could all go to one worker, so there are as many clients as processes listen."""
-        clients = max(self._clients, len({each.process for each in self._listeners}))
+        clients = max(self._clients, self._entrance.listening_processes)
         self._send_all(Load(self._request, self._stop, clients), warm_up_amount(len(self._messages), self._clients))
 
     def _check(self) -> Served:
@@ -249,7 +231,7 @@ class Driver:
 
     def _request(self, number: int) -> None:
         message = self._messages[number % len(self._messages)]
-        body = response_to(message, partial(connect, self._listeners, self._addresses))
+        body = response_to(message, self._entrance.connect)
         self.progress += 1
         if self._keeps_responses and self._kept_bytes < self._effort.quota.stage_bytes:
             self._responses[number] = body

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 Until = Callable[[int, float], bool]
-"""Whether to stop, given the requests that were begun and the seconds since the first."""
+"""Whether to stop, given the requests that were begun and how long after the first the next is due."""
 
 
 class Exchange(NamedTuple):
@@ -58,7 +58,8 @@ class Load:
 
     def _take_next(self, until: Until) -> int | None:
         with self._taking:
-            if until(self.begun, (time.perf_counter_ns() - self.began_ns) / 1e9):
+            seconds = self.begun / self._rate if self._rate else (time.perf_counter_ns() - self.began_ns) / 1e9
+            if until(self.begun, seconds):
                 return None
             self.begun += 1
             return self.begun - 1
