@@ -6,20 +6,55 @@ from fnmatch import fnmatchcase
 _ONLY_ON_LINUX = {
     "the built-in build and clusters are for Linux": [
         "builds/test_built_in.py",
-        "builds/test_cluster*",
+        "builds/test_cluster",
         "builds/test_compilation.py",
         "builds/test_lean.py",
         "builds/test_linking.py",
+        "builds/test_settings.py",
         "builds/test_toolchains.py",
+        "commands/test_build_elsewhere.py",
+        "commands/test_run_commits.py",
+        "common/test_devices.py::*built_without",
     ],
-    "the shim is for Linux": ["collectors/test_shim*", "collectors/*[[]*shim"],
-    "only Linux adopts orphans": ["common/test_children.py"],
+    "it needs the shim or a Linux library": [
+        "collectors/*[[]*shim",
+        "collectors/test_service.py",
+        "collectors/test_shim",
+        "commands/test_programs.py::*_c_program",
+        "commands/test_programs.py::*another_library",
+        "commands/test_programs.py::*from_an_archive",
+        "environments/test_catalog.py::*old_gpu_wheel",
+        "harness/test_traffic.py::*custom_operators",
+    ],
+    "only Linux adopts orphans, and says what a thread waits for": [
+        "collectors/test_turns.py::*no_thread_of_it_spins",
+        "collectors/test_turns.py::*_wait_",
+        "common/test_children.py",
+        "harness/test_across_items.py::*page_cache",
+        "harness/test_failures.py::*daemon",
+        "harness/test_piped_input.py::*takes_nothing",
+        "harness/test_piped_input.py::*_hang",
+    ],
 }
 _NOT_ON_WINDOWS = {
-    "it needs POSIX signals, limits or shell scripts": [
+    "it needs a POSIX shell": [
         "builds/test_build_command.py",
+        "collectors/test_hook.py::*server",
+        "collectors/test_hook.py::*own_sitecustomize",
+        "collectors/test_turns.py::*wrapper",
+        "commands/test_own_work.py::*installs_another_ort",
+        "environments/test_catalog.py::*broken_shim",
+        "harness/test_messages.py::*busy_program",
+        "harness/test_piped_input.py",
+    ],
+    "it needs POSIX signals, limits, links or devices": [
+        "collectors/*[[]*fork",
+        "collectors/test_turns.py::*interrupt",
         "commands/test_faults.py",
         "common/test_scratch.py",
+        "harness/test_messages.py::*full_disk",
+        "profiles/test_store.py::*kill_9",
+        "report/test_output_files.py::*pipes_stay",
     ],
 }
 
