@@ -18,7 +18,7 @@ quick: .venv/.dev
 
 # These two set their system up in .systems_cache on their first run, and name any package that it needs.
 test-windows: .venv/.installed
-	$(BIN)/python tests/systems/emulate.py windows -m pytest -m "not heavy" $(ARGS)
+	$(BIN)/python tests/systems/emulate.py windows -X utf8 -m pytest -m "not heavy" $(ARGS)
 
 test-arm: .venv/.installed
 	$(BIN)/python tests/systems/emulate.py arm -m pytest tests/systems/test_searches.py $(ARGS)

@@ -54,7 +54,11 @@ _NOT_ON_WINDOWS = {
         "common/test_scratch.py",
         "harness/test_messages.py::*full_disk",
         "profiles/test_store.py::*kill_9",
+        "builds/test_maintenance.py",
         "report/test_output_files.py::*pipes_stay",
+        "report/test_output_files.py::*through_a_link",
+        "test_docs.py::*only_a_store",
+        "test_packaging.py",
     ],
 }
 

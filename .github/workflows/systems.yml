@@ -20,6 +20,7 @@ jobs:
     timeout-minutes: 90
     env:
       ORT_DISABLE_TELEMETRY: "1"
+      PYTHONUTF8: "1"
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

@@ -33,10 +33,10 @@ def scratch_folder(within: Path) -> Iterator[Path]:
     folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=within))
     try:
         # The lock file gets its name once it is held. Windows cannot rename an open file, but can link to it.
-        with (folder / "starting").open("wb") as held:
+        with (folder / ".starting").open("wb") as held:
             with suppress(OSError):  # Where files cannot be locked, nobody may take the owner for dead.
                 lock(held.fileno())
-                (os.link if IS_WINDOWS else os.rename)(folder / "starting", _lock_file(folder))
+                (os.link if IS_WINDOWS else os.rename)(folder / ".starting", _lock_file(folder))
             yield folder
     finally:
         _remove(folder)

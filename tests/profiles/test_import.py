@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ort_common.system import IS_WINDOWS
 from ort_profiles.errors import BadData
 from ort_profiles.importers import ort_events
 from ort_profiles.importing import import_profile, open_profile
@@ -121,7 +122,7 @@ def test_concurrent_runs_keep_their_own_nodes_and_kernels_join_a_run(cli, tmp_pa
 
 
 def test_nsight_work_is_tied_to_its_stage_and_item(cli, tmp_path):
-    copy = shutil.copyfile(NSIGHT_BAD, tmp_path / "a ?#%20.sqlite")
+    copy = shutil.copyfile(NSIGHT_BAD, tmp_path / ("a #%20.sqlite" if IS_WINDOWS else "a ?#%20.sqlite"))
     cli("import", copy, "--as", "new")
     rows = cli.json(
         "sql", "SELECT stage, count(*) n, count(DISTINCT item) i FROM slice WHERE kind = 'kernel' GROUP BY 1"

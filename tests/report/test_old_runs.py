@@ -111,9 +111,9 @@ def test_the_options_of_an_old_command_line_are_read():
 
 def test_stored_options_come_back_as_they_were_given():
     options = Options(
-        workload=Path("/m.onnx"), device="cpu", shapes={"x": [1]}, ranges={"": (0, 1)}, evidence=("a", "b")
+        workload=Path("/m.onnx").absolute(), device="cpu", shapes={"x": [1]}, ranges={"": (0, 1)}, evidence=("a", "b")
     )
-    options = replace(options, db=Path("/a.db"), fail_on=[])
+    options = replace(options, db=Path("/a.db").absolute(), fail_on=[])
     options = replace(
         options, command=[], packages=[], wheels=[], archives=[], build_flags=[], patches=[], operators=[], arguments=[]
     )

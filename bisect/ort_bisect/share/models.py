@@ -26,7 +26,7 @@ from ort_profiles.errors import BadData
 MOST_STRUCTURAL_INTEGERS = 16
 """Enough for the pads of eight dimensions."""
 
-_TWO_FOLDERS = re.compile(r"/[^/]+/\w|:\\\w|://")
+_TWO_FOLDERS = re.compile(r"/[^/]+/\w|\\[^\\]+\\\w|:\\\w|://")
 _KEYWORDS = ("onnx.AttributeProto.name", "onnx.AttributeProto.ref_attr_name", "onnx.FunctionProto.attribute")
 _TEXT_VALUES = ("s", "strings", "string_data")
 # Their other inputs decide shapes, so random values would break the model.

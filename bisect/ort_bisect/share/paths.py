@@ -7,7 +7,8 @@ from ort_bisect.share.known_words import WORD, is_of_networks
 
 _START = re.compile(
     r"""(?<![^\W_])(?<![.)\]/<])(?:~\w*|\.{1,2})?/(?=[^\s/]|/[\w.-]+/)
-      | /(?:home|Users|mnt|root)/ | \b[A-Za-z][\w+]*:// | \b[A-Za-z]:[\\/] | \\\\(?=[\w.-]+\\)""",
+      | [/\\](?:home|Users|mnt|root)[/\\] | (?<![\w.])(?:~|\.{1,2})\\(?=\w)
+      | \b[A-Za-z][\w+]*:// | \b[A-Za-z]:[\\/] | \\\\(?=[\w.-]+\\)""",
     re.VERBOSE,
 )
 # A path may hold spaces, so everything up to the line's last separator goes too.

@@ -15,6 +15,7 @@ from ort_builds.errors import Unavailable, Untestable
 from ort_builds.index.catalog import Catalog
 from ort_builds.index.downloads import download
 from ort_builds.native.shim_library import LINKABLE_VERSIONS, shim
+from ort_common.system import IS_LINUX
 
 UPSTREAM_ARCHIVES = "https://github.com/microsoft/onnxruntime/releases/download/v{version}/{name}"
 NAMES = ("onnxruntime.so", "libonnxruntime.so", *(f"libonnxruntime.so.{each}" for each in ("1", *LINKABLE_VERSIONS)))
@@ -53,6 +54,8 @@ def detour_to(library: Path, cache: Cache) -> Detour:
 
 def detour_variables(cache: Cache) -> dict[str, str]:
     """They put the shim before the library that a program has of its own. Empty if it cannot be compiled."""
+    if not IS_LINUX:
+        return {}
     try:
         entrance = shim(cache)
     except Unavailable:
