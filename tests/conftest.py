@@ -55,6 +55,7 @@ def shared_cache(tmp_path_factory):
         patch.setenv("ORT_BISECT_CACHE", str(ROOT / ".pytest_cache" / CACHE_NAME))
         patch.setenv("ORT_BISECT_REPO", str(no_upstream))
         patch.setenv("ORT_DISABLE_TELEMETRY", "1")
+        patch.delenv("PYTHONUTF8", raising=False)  # The tests rely on it on Windows, and the product must not.
         patch.delenv("ORT_BISECT_DB", raising=False)
         yield
 

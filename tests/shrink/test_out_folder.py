@@ -17,7 +17,7 @@ def fill(folder, files):
 
 def read(folder):
     files = (file for file in folder.rglob("*") if file.is_file() and not file.name.startswith("."))
-    return {str(file.relative_to(folder)): file.read_text() for file in files}
+    return {file.relative_to(folder).as_posix(): file.read_text() for file in files}
 
 
 @pytest.fixture

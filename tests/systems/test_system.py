@@ -19,6 +19,7 @@ from ort_common.system.files import lock, remove_tree
 from ort_harness.errors import OutOfTime
 from ort_harness.failure import Failure, describe_exit
 from ort_harness.failure.messages import warnings_in
+from ort_harness.process.piped_input import PipedInput
 from ort_harness.runner.common import memory
 from ort_harness.runner.common.system import real
 from scratch_repo import eventually, is_gone, read_pid
@@ -125,6 +126,25 @@ def test_a_paused_process_does_nothing(folder):
         assert beats.read_bytes() == paused_at
         processes.resume(process)
         eventually(lambda: beats.read_bytes() != paused_at)
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS does not say how a file was opened")
+def test_a_file_that_is_only_read_is_not_taken_for_written(folder):
+    (folder / "read").touch()
+    with (folder / "read").open("rb"), (folder / "written").open("ab"):
+        assert {"read", "written"} & {file.name for file in processes.written_files(psutil.Process())} == {"written"}
+
+
+def test_piped_input_reaches_every_process_whole():
+    content = bytes(range(256)) * 12_000
+    script = "import sys; sys.stdout.buffer.write(bytes(range(256)) * 12_000)"
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as source:
+        piped = PipedInput(source.stdout.fileno())
+        for _ in range(2):
+            with piped.feeding() as feed:
+                copy = "import sys; sys.stdout.buffer.write(sys.stdin.buffer.read())"
+                assert run_child([sys.executable, "-c", copy], stdin=feed.descriptor).stdout == content
+        piped.close()
 
 
 def test_the_runners_clock_is_the_parents():

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import asdict, replace
-from pathlib import PurePosixPath
+from pathlib import PureWindowsPath
 from typing import Any
 
 import msgspec
@@ -114,7 +114,7 @@ def _safe_plan(plan: Plan, number: int, redactor: Redactor) -> Plan:
     return only(
         plan,
         "builtin queue_depth global_thread_pool timeout seconds tolerance rate higher_is_better",
-        name=redactor.name(PurePosixPath(plan.name).name),
+        name=redactor.name(PureWindowsPath(plan.name).name),
         stages=[
             _safe_stage(stage, f"{folder}/{redactor.name(_file_stem(plan, stage))}.onnx", redactor)
             for stage in plan.stages

@@ -12,6 +12,9 @@ import psutil
 
 from ort_common.system import IS_LINUX, IS_WINDOWS
 
+if sys.platform == "win32":
+    from ort_common.system import windows
+
 LONGEST_WAIT_SECONDS = 0.25 if IS_WINDOWS else 1e6
 """On Windows, Ctrl-C and alarms do not end a wait, so a long one is made of short ones."""
 
@@ -97,5 +100,7 @@ def waiting_in(process: psutil.Process) -> str:
 
 
 def written_files(process: psutil.Process) -> list[Path]:
-    """Those that it has open for writing. Only Linux says how a file was opened, so elsewhere these are all of them."""
+    """Those that it has open for writing. macOS does not say how a file was opened, so there these are all of them."""
+    if sys.platform == "win32":
+        return [Path(file.path) for file in process.open_files() if windows.is_being_written(file.path)]
     return [Path(file.path) for file in process.open_files() if getattr(file, "mode", "w") != "r"]

@@ -25,13 +25,14 @@ CREATE_SUSPENDED, KILL_ON_JOB_CLOSE, DIE_ON_UNHANDLED_EXCEPTION = 0x4, 0x2000, 0
 BASIC_ACCOUNTING, PROCESS_ID_LIST, EXTENDED_LIMITS = 1, 3, 9
 PROCESS_QUERY_LIMITED_INFORMATION, PROCESS_VM_READ = 0x1000, 0x10
 LOCK_AT_ONCE, LOCK_EXCLUSIVE, ERROR_LOCK_VIOLATION = 1, 2, 33
+GENERIC_READ, SHARE_READ_AND_DELETE, OPEN_EXISTING, ERROR_SHARING_VIOLATION = c_uint32(0x80000000), 5, 3, 32
 NO_ERROR_BOXES = 0x8003
 MOST_PROCESSES = 1024
 POLL_SECONDS = 0.02
 KILLING_SECONDS = 10
 
 _kernel, _ntdll = ctypes.WinDLL("kernel32", use_last_error=True), ctypes.WinDLL("ntdll")
-_kernel.CreateJobObjectW.restype = _kernel.OpenProcess.restype = c_void_p
+_kernel.CreateFileW.restype = _kernel.CreateJobObjectW.restype = _kernel.OpenProcess.restype = c_void_p
 
 
 class _Limits(ctypes.Structure):
@@ -72,6 +73,15 @@ def lock(descriptor: int, *, shared: bool, wait: bool) -> None:
     if not is_locked and ctypes.get_last_error() == ERROR_LOCK_VIOLATION:
         raise BlockingIOError(errno.EAGAIN, "the file is locked")
     _checked(is_locked)
+
+
+def is_being_written(path: str) -> bool:
+    """Whether any process has the file open for writing, and so refuses one that would share it with readers alone."""
+    handle = _kernel.CreateFileW(path, GENERIC_READ, SHARE_READ_AND_DELETE, None, OPEN_EXISTING, 0, None)
+    if handle == c_void_p(-1).value:
+        return ctypes.get_last_error() == ERROR_SHARING_VIOLATION
+    _kernel.CloseHandle(c_void_p(handle))
+    return False
 
 
 class Job:

@@ -30,7 +30,8 @@ def run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
     # A server that the program left running writes its profiles when it is asked to end, and not when it is killed.
     ending = program.finish(ENDING_SECONDS if job["profile"] or job["plan"]["requests"] else 0)
     figures = {"time": ending.elapsed_ns, "cpu": ending.cpu_ns, "memory": ending.peak_bytes}
-    return {"status": ending.status, "figures": figures}
+    # Zero is what a system says that does not count it.
+    return {"status": ending.status, "figures": {name: value for name, value in figures.items() if value}}
 
 
 def _load(path: str) -> Any:
