@@ -1,6 +1,5 @@
 """What a report says, as plain text and tables, whichever format shows it."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -18,6 +17,7 @@ from ort_bisect.verdict.checks import check_lines
 from ort_bisect.verdict.one_table import as_texts
 from ort_bisect.verdict.suspects import suspect_lines
 from ort_bisect.verdict.wording import NO_FINDING, rounded, workload_name
+from ort_common.system.shell import command_line
 from ort_harness.plan import Plan
 from ort_profiles.diff import blind_spots, difference
 from ort_profiles.findings.comparison import Comparison
@@ -148,9 +148,9 @@ class Content:
     @property
     def command(self) -> str:
         if self.run:
-            return shlex.join(["ort-bisect", *self.run.setup.arguments])
+            return command_line(["ort-bisect", *self.run.setup.arguments])
         names = [side.profile.name for side in self.sides]
-        return shlex.join(["ort-bisect", *(["diff"] if self.comparison else ["percentiles", "--profile"]), *names])
+        return command_line(["ort-bisect", *(["diff"] if self.comparison else ["percentiles", "--profile"]), *names])
 
     @cached_property
     def steps(self) -> Table:
