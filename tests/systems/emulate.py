@@ -19,6 +19,7 @@ from uv import find_uv_bin
 PROJECT = Path(__file__).resolve().parents[2]
 CACHE = PROJECT / ".systems_cache"
 PYTHON = "3.11"
+WINDOWS_PYTHONS = ("3.10", PYTHON, "3.12")
 QEMU, ARM_LIBRARIES = "/usr/bin/qemu-aarch64-static", "/usr/aarch64-linux-gnu"
 HANDLERS = "/proc/sys/fs/binfmt_misc"
 ARM_MACHINE = r"\xb7\x00\x01\x00\x00\x00"
@@ -36,7 +37,7 @@ def require(path, packages):
 
 def once(folder, fill):
     """A folder that `fill` makes. One that was left half made is made again."""
-    done = folder.with_suffix(".done")
+    done = folder.with_name(f"{folder.name}.done")
     if not done.exists():
         print(f"Setting up {folder}", file=sys.stderr)
         shutil.rmtree(folder, ignore_errors=True)
@@ -100,7 +101,6 @@ def windows():
     """The command line that starts its Python. Within it, Wine's files stand in for /usr."""
     home = CACHE / "windows"
     root = once(home / "wine", unpack_wine)
-    python = conda_prefix(home / "python", "win-64", [f"python={PYTHON}", "vc14_runtime", "ucrt"], {"__win": "10"})
     os.environ.update(WINEPREFIX=str(home / "drives"), WINEDEBUG="-all", LC_ALL="C.UTF-8")
     # No download of Mono or Gecko, no debugger after a crash, and Microsoft's own C library, which numpy 2 needs.
     os.environ["WINEDLLOVERRIDES"] = "mscoree,mshtml,winedbg.exe=;ucrtbase=n,b"
@@ -109,8 +109,14 @@ def windows():
     as_root = ["--map-root-user"] if os.geteuid() else []
     wine = ["unshare", *as_root, "--mount", "sh", "-c", mount, root, "/usr/lib/wine/wine64"]
     once(home / "drives", lambda _: run(*wine, "winecfg", "-v", "win10"))
+    # Wine's check of certificates can fail for conda-forge, so these are registered as python.org's installer would.
+    for version in WINDOWS_PYTHONS:
+        specs = [f"python={version}", "vc14_runtime", "ucrt"]
+        folder = conda_prefix(home / f"python{version}", "win-64", specs, {"__win": "10"})
+        key = rf"HKCU\Software\Python\PythonCore\{version}\InstallPath"
+        run(*wine, "reg", "add", key, "/f", "/ve", "/d", f"Z:{folder}", stdout=subprocess.DEVNULL)
     uv = next(uv_for("windows", home / "uv").rglob("uv.exe"))
-    install_product([*wine, uv], python / "python.exe", home / "venv")
+    install_product([*wine, uv], home / f"python{PYTHON}" / "python.exe", home / "venv")
     return [*wine, home / "venv" / "Scripts" / "python.exe"]
 
 

@@ -13,7 +13,7 @@ from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.index.wheels import PYTHON_VERSIONS, PythonVersion
 from ort_builds.installing.conda import conda_python
 from ort_common.children import run_child
-from ort_common.system.layout import python_in
+from ort_common.system.layout import python_in, registered_pythons
 
 _PROBE = """
 import ctypes, mmap, os, platform, sys, sysconfig
@@ -52,7 +52,7 @@ def find_python(version: PythonVersion, cache: Cache, exactly: str | None = None
     wanted = exactly or name
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
     # The tool's own interpreter, and not its virtual environment's, which may go away before the cache does.
-    places = [Path(sys.base_prefix), *sorted(pyenv.glob(f"versions/{name}.*"), reverse=True)]
+    places = [Path(sys.base_prefix), *registered_pythons(name), *sorted(pyenv.glob(f"versions/{name}.*"), reverse=True)]
     for path in [*(python_in(place, name) for place in places), shutil.which(f"python{name}")]:
         python = probe(path)
         if python and f"{python.full_version}.".startswith(f"{wanted}."):
