@@ -29,6 +29,7 @@ _ONLY_ON_LINUX = {
     "only Linux adopts orphans, and says what a thread waits for": [
         "collectors/test_turns.py::*no_thread_of_it_spins",
         "collectors/test_turns.py::*_wait_",
+        "collectors/test_turns.py::*function_that_sleeps*True",
         "common/test_children.py",
         "harness/test_across_items.py::*page_cache",
         "harness/test_failures.py::*daemon",
@@ -41,6 +42,7 @@ _NOT_ON_WINDOWS = {
         "builds/test_build_command.py",
         "collectors/test_hook.py::*server",
         "collectors/test_hook.py::*own_sitecustomize",
+        "collectors/test_turns.py::*disturb*a child",
         "collectors/test_turns.py::*wrapper",
         "commands/test_own_work.py::*installs_another_ort",
         "environments/test_catalog.py::*broken_shim",
@@ -49,6 +51,7 @@ _NOT_ON_WINDOWS = {
     ],
     "it needs POSIX signals, limits, links or devices": [
         "collectors/*[[]*fork",
+        "collectors/test_turns.py::*disturb*two processes",
         "collectors/test_turns.py::*interrupt",
         "commands/test_faults.py",
         "common/test_scratch.py",

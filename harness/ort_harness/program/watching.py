@@ -3,8 +3,8 @@
 import json
 import os
 import re
+import threading
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -36,6 +36,8 @@ _START_LINE = (
     'import os, sys; hook = os.environ.get("ORT_BISECT_HOOK", {site!a}); os.path.isdir(hook) and '
     '(sys.path.append(hook), __import__("ort_bisect_hook"), sys.path.pop())\n'
 )
+_repairing = threading.Lock()
+"""Processes that start side by side may share an environment."""
 _LOADING = re.compile(rf"^ *(\d+):\s*calling init: .*/{ORT_BINARY}$", re.MULTILINE)
 
 
@@ -44,12 +46,11 @@ def hook_environment(root: Path) -> None:
     line = _START_LINE.format(site=str(HOOK_SITE)).encode()
     for site in root.glob(SITE_PACKAGES):
         path = site / "ort-bisect-hook.pth"
-        with suppress(OSError):
-            if path.read_bytes() == line:
-                continue
-        part = path.with_suffix(f".{os.getpid()}")
-        part.write_bytes(line)
-        part.replace(path)
+        with _repairing:
+            if not (path.exists() and path.read_bytes() == line):
+                part = path.with_suffix(f".{os.getpid()}")
+                part.write_bytes(line)
+                part.replace(path)
 
 
 def hook_variables(

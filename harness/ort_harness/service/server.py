@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import psutil
 
+from ort_common.system import IS_LINUX
 from ort_common.system.processes import pause, resume
 from ort_harness.runner.command import RUNNER_PID_FILE
 
@@ -23,6 +24,7 @@ class Server:
         """`folder` is that of the runner which starts the command."""
         self._pid_file = folder / RUNNER_PID_FILE
         self._runner: psutil.Process | None = None
+        self._cpu_seconds = 0.0
 
     def processes(self, *, recursive: bool = True) -> list[psutil.Process]:
         """Parents come before their children. Empty before the command has started and after it has ended."""
@@ -48,7 +50,13 @@ class Server:
         return seconds
 
     def is_computing(self) -> bool:
-        """Whether a process has a core or waits for one, or for the disk."""
+        """Whether a process has a core or waits for one, or for the disk.
+
+        Other systems than Linux call every process running, so there it is whether one has run since the last look.
+        """
+        if not IS_LINUX:
+            before, self._cpu_seconds = self._cpu_seconds, self.cpu_seconds()
+            return self._cpu_seconds > before
         for process in self.processes():
             with suppress(psutil.Error):
                 if process.status() in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP):
