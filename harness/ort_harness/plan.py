@@ -125,6 +125,8 @@ class DecoderPlan:
     mask: str | None = None
     positions: list[str] = field(default_factory=list)
     branch: str | None = None
+    hands_cache_on: bool = False
+    """Whether a later stage reads it."""
     only: str | None = None
     """A phase. An item is then one call of that phase, whose outputs are not joined."""
 

@@ -95,11 +95,12 @@ def test_a_model_that_reads_no_prompt_takes_its_cache_from_the_stage_before(tmp_
     alone = '[[stage]]\nmodel = "with_past.onnx"\ninputs.input_ids.value = 3\nsteps = 2\n'
     assert plan_from(alone).phases == ["next_token"]
     outputs = run(MODEL + "steps = 0\ninputs.input_ids.value = [3, 3]\n" + alone).outputs
+    assert "model.cache" not in outputs
     assert np.allclose(outputs["with_past.logits"].items[0][0], expected_logits([3, 3], 2)[1:], atol=1e-4)
 
 
 def test_positions_count_on_and_must_fit_the_models_table(tmp_path, run, plan_from):
-    more = {"inputs": ", int64[batch,sequence_length] position_ids", "outputs": ", float[?,?,1] places"}
+    more = {"inputs": ", int64[own_batch,own_length] position_ids", "outputs": ", float[?,?,1] places"}
     table = np.arange(70, dtype=np.float32)[:, None]
     write_decoder(tmp_path / "model.onnx", **more, nodes="places = Gather(numbers, position_ids)", numbers=table)
     assert run(MODEL + "steps = 6\n").outputs["places"].items[0].tolist() == list(range(70))

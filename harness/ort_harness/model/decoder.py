@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from ort_harness.model.shapes import Dims
+from ort_harness.model.shapes import Dims, with_named_axes
 from ort_harness.model.signature import Signature, Tensor
 from ort_harness.model.state import StatePairs, appending_node
 from ort_harness.model.walk import attribute
@@ -91,26 +91,32 @@ class Decoder:
         return next(iter(self._length_axes.values()), None)
 
     def with_usual_dims(self, given: Mapping[str, int | str]) -> tuple[Signature, dict[str, int | str]]:
-        """The model with its lengths named as `inputs/sizes.py` knows them, and the given sizes by those names too.
+        """The model with its sizes named as `inputs/sizes.py` knows them, and the given sizes by those names too.
 
-        Exporters leave them unnamed, call them `s7`, or give all of them one name.
+        Exporters leave them unnamed, call them `s7`, name each input's apart, or give all lengths one name.
         """
         inputs, sizes = dict(self.model.takes), dict(given)
+        batch, new_tokens, *_ = with_named_axes(self.tokens.name, _dims(self.tokens))
 
-        def rename(name: str, axis: int, usual: re.Pattern[str], new: str) -> None:
+        def rename(name: str, axis: int, new: int | str, usual: re.Pattern[str] | None = None) -> None:
             dims = list(_dims(inputs[name]))
-            if not usual.fullmatch(old := str(dims[axis]).lower()):
-                if old in given and old != self._token_count:
-                    sizes[new] = given[old]
+            if isinstance(old := dims[axis], str) and not (usual and usual.fullmatch(old.lower())):
+                if old in given and old != new_tokens:
+                    sizes[str(new)] = given[old]
                 dims[axis] = new
                 inputs[name] = replace(inputs[name], dims=dims)
 
         for name, axis in self._length_axes.items():
             if axis is not None:
-                rename(name, axis, PAST_LENGTH, "past_sequence_length")
+                rename(name, axis, "past_sequence_length", PAST_LENGTH)
             inputs[name] = self._with_head_size(inputs[name])
-        if self.mask and self.state:
-            rename(self.mask, -1, TOTAL_LENGTH, "total_sequence_length")
+        for name in self.positions:
+            rename(name, -1, new_tokens)
+        if self.mask:
+            rename(self.mask, -1, "total_sequence_length" if self.state else new_tokens, TOTAL_LENGTH)
+        for name in filter(None, [self.mask, *self.positions, *self.cache_inputs]):
+            if len(_dims(inputs[name])) > 1 and self._length_axes.get(name) != 0:
+                rename(name, 0, batch)
         return replace(self.model, inputs=[inputs[each.name] for each in self.model.inputs]), sizes
 
     @property

@@ -103,6 +103,16 @@ class Feedback:
         return bool(tokens and tokens.shape[1] == 1 and cache.generated and all(cache.generated.shape))
 
 
+def with_caches_handed_on(stages: list[StagePlan]) -> list[StagePlan]:
+    read = {(each.from_stage, each.from_output) for stage in stages for each in stage.inputs}
+    return [
+        replace(stage, decoder=replace(stage.decoder, hands_cache_on=True))
+        if stage.decoder and read.intersection((stage.name, name) for name in stage.decoder.cache)
+        else stage
+        for stage in stages
+    ]
+
+
 def _require_positions(positions: Sequence[InputPlan], further: int) -> None:
     for made in (each.generated for each in positions if each.generated and each.generated.order == "counting"):
         if (needed := made.low + made.shape[-1] + further) > made.high + 1:

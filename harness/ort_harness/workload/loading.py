@@ -20,7 +20,7 @@ from ort_harness.model.files import SUFFIXES
 from ort_harness.model.signature import Signature, Tensor, read_signature
 from ort_harness.plan import InputPlan, Plan, SessionChanges, StagePlan
 from ort_harness.workload import builtin, custom_ops, session_settings
-from ort_harness.workload.feedback import Feedback
+from ort_harness.workload.feedback import Feedback, with_caches_handed_on
 from ort_harness.workload.file_keys import InputKeys, StageKeys, WorkloadKeys, read_table, validate
 from ort_harness.workload.requests import RequestOptions, plan_requests, with_request_options
 
@@ -138,6 +138,7 @@ class _Planner:
             except BadWorkload as error:
                 raise BadWorkload(f"stage '{name}': {error}") from None
         self._check_overrides_were_used(stages)
+        stages = with_caches_handed_on(stages)
         bound = {(each.from_stage, each.from_output) for stage in stages if stage.io_binding for each in stage.inputs}
         bound |= {(stage.name, name) for stage in stages for name in stage.device_outputs}
         return [replace(s, device_outputs=[name for name in s.outputs if (s.name, name) in bound]) for s in stages]

@@ -48,7 +48,8 @@ class GenerationOutputs(FedBackOutputs):
         for name in self._calls[0] if self._calls else ():
             values = [to_host(call[name]) for call in self._calls]
             judged.update(self._logits(name, values) if name == logits else _as_one(name, self._unpadded(values)))
-        if self._calls and not (logits and len(self._calls) > 1):
+        is_read = len(self._calls) > 1 or self._decoder["hands_cache_on"]
+        if self._calls and not (logits and is_read):
             judged.update(_as_one(CACHE, (self[name] for name in self._decoder["cache"])))
         return judged
 
