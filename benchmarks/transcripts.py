@@ -2,9 +2,9 @@
 
     python benchmarks/transcripts.py [PAGE...] [--list] [--even-if-busy]
 
-A transcript is a `console` block, or a block of commands with a `text` block right after it. Each keeps the parts that
-it shows now, such as the verdict, the table or "Why". One that ends in `...` keeps its number of lines. A command with
-no output under it, or only `...`, is run to prepare for the next one.
+A transcript is a `console` block, or a `text` block that follows a block of commands or the words "It prints:". Each
+keeps the parts that it shows now, such as the verdict, the table or "Why". One that ends in `...` keeps its number of
+lines. A command with no output under it, or only `...`, is run to prepare for the next one.
 
 A transcript stays as it is if the machine was busy, or if it needs a GPU, a repository or a file that is not here.
 """
@@ -23,7 +23,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).parent.parent
-LINKED_FOLDERS = ("examples", "tests", ".venv")
+LINKED_FOLDERS = ("examples", "tests")
 WIDTH = 120
 MORE = "..."
 BUSY, PROGRESS = "This machine is busy", "candidates left"
@@ -31,7 +31,8 @@ BUSY, PROGRESS = "This machine is busy", "candidates left"
 _CONSOLE = re.compile(r"```console\n(.*?)```", re.DOTALL)
 _COMMAND_AND_OUTPUT = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 _SHELL_THEN_TEXT = re.compile(r"```sh\n([^`]*)```\n\n```text\n(.*?)```", re.DOTALL)
-_FILE = re.compile(r"[\w./-]+\.(onnx|ort|toml|py|js|c|go|sh|sqlite|json)|\./[\w./-]+")
+_PRINTED_LATER = re.compile(r"It prints:\n\n```text\n(.*?)```", re.DOTALL)
+_FILE = re.compile(r"[\w./-]+\.(onnx|ort|toml|py|js|c|so|go|sh|sqlite|json)|\./[\w./-]+")
 _STARTS_OF_PARTS = {
     "checks": r"(speed|load|memory|outputs|failures): ",
     "table": r"\|",
@@ -60,6 +61,9 @@ def transcripts(page: str) -> Iterator[list[Shown]]:
         yield [Shown(each[1], each[2], each.span(2)) for each in found]
     for pair in _SHELL_THEN_TEXT.finditer(page):
         yield [Shown(pair[1], pair[2], pair.span(2))]
+    for block in _PRINTED_LATER.finditer(page):
+        *_, command = re.findall(r"^ort-bisect .*", page[: block.start()], re.MULTILINE)
+        yield [Shown(command, block[1], block.span(1))]
 
 
 def obstacle(transcript: list[Shown]) -> str:
