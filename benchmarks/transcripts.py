@@ -74,6 +74,8 @@ def obstacle(transcript: list[Shown]) -> str:
         builds = words[:2] == ["ort-bisect", "run"] and "--releases-only" not in words
         if builds or {"make", "--repo", "--device"} & set(words):
             return "it needs a repository or a GPU"
+        if words[:2] == ["ort-bisect", "record"]:
+            return "it runs on the reader's own ONNX Runtime, and times nothing"
     if any(PROGRESS in each.output for each in transcript):
         return "it shows lines that were picked from the progress"
     missing = [word for word in commands[0] if _FILE.fullmatch(word) and not (ROOT / word).exists()]
@@ -105,7 +107,8 @@ def _wrapped(line: str) -> list[str]:
     """A pipe gets each sentence on one line. Tables and code stay whole."""
     if len(line) <= WIDTH or line.startswith(("|", "─")) or "  " in line:
         return [line]
-    return textwrap.wrap(line, WIDTH, break_on_hyphens=False, break_long_words=False)
+    indent = "  " if line.startswith("- ") else ""
+    return textwrap.wrap(line, WIDTH, subsequent_indent=indent, break_on_hyphens=False, break_long_words=False)
 
 
 def run(shown: Shown, folder: Path, *, even_if_busy: bool) -> str:

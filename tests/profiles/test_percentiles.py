@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ort_common.timed_calls import MOST_KEPT
+from ort_common.timed_calls import MOST_KEPT, Span
 from ort_harness.timed_calls import timed_calls
 from ort_profiles import schema
 from ort_profiles.records import CandidateLevel, Result, Sample, StageTimes
@@ -94,6 +94,15 @@ def test_two_sides_are_taken_from_the_rounds_that_hold_both(cli):
     assert "same rounds" not in cli("percentiles", "--candidate", "old", "--candidate", COMMIT[:8]).out
     assert "not timed in the same rounds" in cli("percentiles", "--candidate", "new", "--candidate", COMMIT).out
     assert "It measured: old, new" in cli("percentiles", "--candidate", "typo", status=2).err
+
+
+@pytest.mark.parametrize(("took", "is_said"), [(105, False), (300, True)])
+def test_waits_that_the_verdict_leaves_out_are_mentioned(cli, took, is_said):
+    calls = timed_calls([took] * 9, {}, Span.TIME_PER_ITEM)
+    with Store.open(cli.db) as store:
+        sample = Sample(SETUP.good, 1, "ends", 0, 100, figures={"time": 100}, timed_calls=calls)
+        add_sample(store, start_run(store, SETUP), sample)
+    assert ("busy" in cli("percentiles").out) == is_said
 
 
 def test_a_trend_has_a_row_for_each_release(cli):

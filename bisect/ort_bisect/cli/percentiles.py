@@ -38,6 +38,8 @@ def print_group(group: Group, wanted: Wanted) -> None:
         _print_in_turn(owners, rows)
     if group.were_timed_apart and any(is_timed):
         click.echo("These two were not timed in the same rounds, so the machine may account for the change.")
+    if any(side.has_waits for side in group.sides) and any(is_timed):
+        click.echo("The machine seems to have been busy. These times include waits that the verdict leaves out.")
     click.echo()
 
 
