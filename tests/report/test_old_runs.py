@@ -39,7 +39,20 @@ def test_it_opens_and_gives_a_report_and_a_bundle(cli, tmp_path, source):
     assert all(words in text for words in (COMMAND, "changed by 0.071x", "on going back from 1.20.0 to 1.19.2"))
     cli("bundle", tmp_path / "again.zip")
     with zipfile.ZipFile(tmp_path / "again.zip") as archive:
-        assert archive.read("issue.md").decode() == text
+        assert description(archive.read("issue.md").decode()) == description(text)
+
+
+def description(issue):
+    """Only a bundle's issue goes on with a script."""
+    return issue.partition("<!-- ort-bisect")[0]
+
+
+def without_later_keys(value, stored):
+    if isinstance(stored, dict):
+        return {key: without_later_keys(value[key], inner) for key, inner in stored.items()}
+    if isinstance(stored, list):
+        return [without_later_keys(*pair) for pair in zip(value, stored, strict=True)]
+    return value
 
 
 def stored_and_shared(cli, folder, run_id, *options):
@@ -54,14 +67,13 @@ def stored_and_shared(cli, folder, run_id, *options):
 def test_a_run_of_schema_2_is_shown_whole_here_and_by_whoever_imports_it(cli, tmp_path, run_id):
     stored, files = stored_and_shared(cli, tmp_path, run_id)
     shared = json.loads(files["run.json"])["result"]
-    stored["steps"] = [step | {"is_bound": False} for step in stored["steps"]]
-    assert {key: shared[key] for key in stored} == stored
+    assert without_later_keys(shared, stored) == stored
     with Store.open(cli.db) as store:
         assert load_run(store, run_id).result.summary == stored["summary"]
     theirs = Cli(tmp_path / "theirs.db")
     theirs("import", tmp_path / "out.zip")
     theirs("report", tmp_path / "theirs.md")
-    assert (tmp_path / "theirs.md").read_bytes() == files["issue.md"]
+    assert description((tmp_path / "theirs.md").read_text()) == description(files["issue.md"].decode())
 
 
 def test_the_error_in_an_old_note_stays_out(cli, tmp_path):
@@ -113,7 +125,7 @@ def test_stored_options_come_back_as_they_were_given():
     options = Options(
         workload=Path("/m.onnx").absolute(), device="cpu", shapes={"x": [1]}, ranges={"": (0, 1)}, evidence=("a", "b")
     )
-    options = replace(options, db=Path("/a.db").absolute(), fail_on=[])
+    options = replace(options, db=Path("/a.db").absolute(), fail_on=[], request_headers=[])
     options = replace(
         options, command=[], packages=[], wheels=[], archives=[], build_flags=[], patches=[], operators=[], arguments=[]
     )
