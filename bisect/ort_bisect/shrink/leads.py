@@ -48,8 +48,7 @@ def between_stages(whole: Whole, times_alone: Sequence[float], bad: Side | None)
     """The leads for a loss of overlap: the main work of the two slowest stages, and then all of those two."""
     slowest = sorted(range(len(whole.stages)), key=lambda place: -times_alone[place])[:2]
     first, second = (whole.stages[place] for place in sorted(slowest))
-    fates = _Optimised(whole, bad).fates if bad else {}
-    costs = {number: node.cost.median for number, node in fates.items() if node.is_timed}
+    costs = _Optimised(whole, bad).dearest if bad else {}
     uploader, beside = _uploader(first), _heaviest_first(second, costs)
     guesses = []
     for count in NODES_BESIDE:
@@ -98,6 +97,16 @@ class _Optimised:
         models = [stage.model for stage in self.whole.stages if stage.model]
         run = {maker for model in models for name, maker in model.makers.items() if name not in model.constants}
         return frozenset(run - self.fates.keys())
+
+    @cached_property
+    def dearest(self) -> dict[int, float]:
+        """The times of each stage's slowest nodes, by the model's nodes that they were made from."""
+        costs: dict[int, float] = {}
+        for nodes in self.side.nodes.values():
+            timed = sorted((node for node in nodes if node.is_timed), key=lambda node: -node.cost.median)
+            for node in timed[: max(NODES_BESIDE)]:
+                costs |= {number: node.cost.median for cut in self.made_from(node)[:1] for number in cut}
+        return costs
 
     def made_from(self, node: Node) -> list[Cut]:
         """Guesses at the model's nodes that became this one. One whose name is lost is placed by its neighbours."""
