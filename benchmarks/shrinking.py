@@ -178,7 +178,9 @@ def main() -> None:
             }
         for name in arguments.names or cases:
             (sides, options), folder = cases[name], Path(tempfile.mkdtemp(dir=scratch))
-            options = replace(options, threads=1, device="cpu", db=folder / "ort-bisect.db")
+            options = replace(
+                options, threads=1, device="cpu", no_remedies=True, releases_only=True, db=folder / "ort-bisect.db"
+            )
             row = [name, ", ".join(sides), len(onnx.load(options.workload).graph.node)]
             row += ours(sides, options, folder / "shrunk")
             if arguments.polygraphy and (folder / "shrunk").exists():

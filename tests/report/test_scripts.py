@@ -9,6 +9,9 @@ import pytest
 from models import write_model
 from ort_bisect.share.script import endings
 from ort_bisect.share.script.source import building_script, loading_script
+from ort_bisect.shrink import leads
+from ort_bisect.shrink.piece import Piece
+from ort_bisect.shrink.whole import Whole
 from ort_harness.effort import OUTPUTS_EFFORT
 from ort_harness.process.measure import measure
 from ort_harness.process.watching import Limits
@@ -47,6 +50,21 @@ def test_a_script_prints_its_metric(plan_of, printed, metric):
 def test_callers_run_in_threads(plan_of, printed):
     script = loading_script(plan_of(f"{STAGE}callers = 2"), "time", 0.01)
     assert "ThreadPoolExecutor" in script.text and endings.figure_in(printed(script)) > 0
+
+
+def test_an_upload_beside_two_kernels_fits_a_script(tmp_path):
+    def record_ones(plan, stage, names):
+        return [{name: np.ones([1, 96, 64, 64], np.float32) for name in names}]
+
+    (tmp_path / "copy").mkdir(), (tmp_path / "out").mkdir()
+    builtin = load_plan(None, Overrides(device="cuda"), builtin_folder=tmp_path, scratch=tmp_path)
+    whole = Whole(builtin, tmp_path / "copy", record_ones, verbatim=False)
+    cut = whole.completed(leads.between_stages(whole, [3, 0, 5], None).guesses[1])
+    Piece(whole, cut, [0], needs_real_values=False).write(tmp_path / "out")
+    plan = load_plan(tmp_path / "out/workload.toml", Overrides(), builtin_folder=tmp_path, scratch=tmp_path)
+    script = building_script(plan, "time", 0.005, tmp_path / "out")
+    compile(script.text, "repro.py", "exec")
+    assert [script.text.count(each) for each in ("= Conv", "ortvalue_from_numpy", ": 'cuda'}")] == [2, 1, 2]
 
 
 def test_a_script_feeds_what_the_runner_does(plan_of, printed, runtime_of):

@@ -11,7 +11,6 @@ from ort_bisect.measure.sampler import Sampler
 from ort_bisect.share.allowed import read_plans
 from ort_bisect.share.report.content import Content
 from ort_bisect.share.report.issue import markdown_report
-from ort_bisect.share.script.arrays import MOST_LISTED_VALUES
 from ort_bisect.share.script.reproduction import Reproduction
 from ort_bisect.share.script.source import SCRIPT_FILE, Script, building_script, loading_script, seconds_per_item
 from ort_bisect.share.selection import select
@@ -24,7 +23,7 @@ from ort_common.sentences import Sentence, joined, public, say
 from ort_harness.plan import InputPlan, Plan
 from ort_harness.workload.file_keys import read_table
 
-_BUILDS = f"holds the nodes, with arrays of up to {MOST_LISTED_VALUES} values and the ranges of larger ones"
+_BUILDS = "holds the nodes, small constants, and the ranges of other values"
 
 
 @dataclass(frozen=True)

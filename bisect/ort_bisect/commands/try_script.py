@@ -74,12 +74,11 @@ class ScriptTrial:
                     rounds.append((self._run(path, sides[0]), self._run(path, sides[1])))
                     if rounds[-1][0].ending:
                         return None
-        printed = [
-            line
-            for side, printouts in zip(sides, zip(*rounds, strict=True), strict=True)
-            for printout in printouts
-            for line in self._quoted(printout, side, script)
-        ]
+        printed = []
+        for heading, side, printouts in zip(("# before", "# after"), sides, zip(*rounds, strict=True), strict=True):
+            # Two builds may have one version.
+            printed += [] if side.candidate.kind == "release" else [heading]
+            printed += [line for printout in printouts for line in self._quoted(printout, side, script)]
         return Reproduction(script, printed, self._shows_it(rounds))
 
     def _run(self, path: Path, side: Trial) -> Printout:

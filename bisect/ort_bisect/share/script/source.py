@@ -132,13 +132,17 @@ class _Writer:
 
     def _in_threads(self) -> list[str]:
         lines = ["threads = []"]
+        options_in_force: list[str] = []
         for stage in self._plan.stages:
             if stage.pass_length > 1 or not stage.io_binding or any(each.file == HIDDEN for each in stage.inputs):
                 raise NotPlain
             devices = {name: _memory_of(stage) if name in stage.device_outputs else CPU.name for name in stage.outputs}
             thread = f"(session, feeds, {devices!r})"
             added = f"threads += [{thread}] * {stage.callers}" if stage.callers > 1 else f"threads.append({thread})"
-            lines += ["", *self._model(stage), *_session(stage), *self._feeds(stage, is_bound=True), added]
+            *options, session = _session(stage)
+            lines += ["", *self._model(stage), *(options if options != options_in_force else []), session]
+            lines += [*self._feeds(stage, is_bound=True), added]
+            options_in_force = options
         return [*lines, *self._filled(endings.IN_THREADS)]
 
     def _filled(self, ending: endings.Ending, run: str = "") -> list[str]:
