@@ -125,6 +125,8 @@ class DecoderPlan:
     mask: str | None = None
     positions: list[str] = field(default_factory=list)
     branch: str | None = None
+    fitted: list[str] = field(default_factory=list)
+    """The mask and positions that are made for each prompt, since that comes from elsewhere without them."""
     hands_cache_on: bool = False
     """Whether a later stage reads it."""
     only: str | None = None

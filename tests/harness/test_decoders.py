@@ -59,6 +59,16 @@ def test_bound_steps_give_the_same(tmp_path, run):
     assert np.allclose(logits, expected_logits(PROMPT, 8), atol=1e-4)
 
 
+def test_real_prompts_of_any_length_need_only_their_tokens(tmp_path, run):
+    write_decoder(tmp_path / "model.onnx", inputs=", int64[batch,sequence_length] position_ids")
+    (tmp_path / "prompts").mkdir()
+    for number, prompt in enumerate([PROMPT, PROMPT[:2]]):
+        np.savez(tmp_path / "prompts" / f"{number}.npz", input_ids=[prompt])
+    first, second, *_ = run(MODEL + 'data = "prompts"\n').outputs["logits"].items
+    assert np.allclose(first[0], expected_logits(PROMPT, 8), atol=1e-4)
+    assert np.allclose(second[0], expected_logits(PROMPT[:2], 8), atol=1e-4)
+
+
 def test_the_cache_is_one_input(tmp_path, plan_from):
     write_decoder(tmp_path / "model.onnx")
     assert describe_inputs(plan_from(MODEL))[:3] == [

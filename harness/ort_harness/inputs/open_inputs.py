@@ -31,6 +31,8 @@ class OpenInputs:
     """The same inputs in the workload that this one is compared with."""
     variants: Sequence[Variant] = (TIMED, *VARIANTS)
     """The timed kind comes first."""
+    fitted: Collection[str] = ()
+    """The inputs that the runner fits to each item's data."""
 
     def plans(self, tensors: list[Tensor], spare: Collection[str], saved: SavedInputs) -> dict[str, InputPlan]:
         """A plan for each of the tensors. A `spare` one is left out if it cannot be generated."""
@@ -82,7 +84,7 @@ class OpenInputs:
 
     def _require_steady_sizes(self, tensor: Tensor, saved: SavedInputs) -> None:
         """A generated input cannot share a dimension whose size changes within the saved data."""
-        for name, seen in saved.shapes.items():
+        for name, seen in saved.shapes.items() if tensor.name not in self.fitted else ():
             for dim, found in zip(self.model.takes[name].dims or [], zip(*seen, strict=False), strict=False):
                 if len(set(found)) > 1 and dim and dim in (tensor.dims or []):
                     raise BadWorkload(

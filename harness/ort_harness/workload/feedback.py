@@ -52,7 +52,9 @@ class Feedback:
         model, dims = decoder.with_usual_dims(inputs.dims)
         tokens = PROMPT_TOKENS_AFTER_AN_ENCODER if decoder.has_encoder else PROMPT_TOKENS
         variants = of_a_decoder(tokens, takes_prompts=decoder.takes_prompts)
-        return replace(inputs, model=model, dims=dims, variants=variants)
+        return replace(
+            inputs, model=model, dims=dims, variants=variants, fitted=[*decoder.positions, decoder.mask or ""]
+        )
 
     def applied_to(self, stage: StagePlan) -> StagePlan:
         if not self.keys.state:
@@ -78,6 +80,8 @@ class Feedback:
         if not (has_prompt or steps):
             raise BadWorkload("this decoder reads no prompt, so with no steps it has nothing to do. Raise 'steps'.")
         _require_positions([inputs[name] for name in decoder.positions], steps if has_prompt else steps - 1)
+        is_given = bool(inputs[decoder.tokens.name].file or inputs[decoder.tokens.name].from_stage)
+        following = (inputs[name] for name in (decoder.mask, *decoder.positions) if name and is_given)
         plan = DecoderPlan(
             tokens=decoder.tokens.name,
             steps=steps,
@@ -90,10 +94,13 @@ class Feedback:
             mask=decoder.mask,
             positions=decoder.positions,
             branch=decoder.branch,
+            fitted=[each.name for each in following if each.generated and "values" in each.guessed],
         )
         # On a CPU, binding dozens of tensors for each step costs more than it saves.
         binds = stage.io_binding and (stage.uses_gpu or "io_binding" in self.keys.model_fields_set)
-        return replace(stage, state=self.state, decoder=plan, io_binding=binds)
+        # A variant's cache or mask would not fit a prompt that stays as it is.
+        fed = [replace(each, variants={}) for each in stage.inputs] if is_given else stage.inputs
+        return replace(stage, inputs=fed, state=self.state, decoder=plan, io_binding=binds)
 
     def _starts_with_a_step(self, inputs: dict[str, InputPlan], decoder: Decoder) -> bool:
         """Whether an earlier stage fills the cache, or the given shapes are those of one token after a full one."""

@@ -15,8 +15,10 @@ class PlainCall:
         self._session, self._outputs = session, outputs
 
     def __call__(self, feeds: dict[str, Any], hands_on: bool) -> dict[str, Any]:
-        values = self._session.run(None, {name: as_feed(value) for name, value in feeds.items()})
-        return dict(zip(self._outputs, values))
+        # A decoder's step has dozens of feeds, and they seldom need converting.
+        if ort.OrtValue in map(type, feeds.values()):
+            feeds = {name: as_feed(value) for name, value in feeds.items()}
+        return dict(zip(self._outputs, self._session.run(None, feeds)))
 
 
 class BoundCall:

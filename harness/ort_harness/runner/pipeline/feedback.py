@@ -63,6 +63,8 @@ class Decoding:
         return int(self._plan["has_prompt"] + len(self._replayed)) if self._replayed else 0
 
     def __call__(self, call: Call, feeds: Values, item: int, hands_on: bool) -> Values:
+        if self._plan["fitted"]:
+            feeds = {**feeds, **self._fitted_to_the_prompt(feeds)}
         if self._plan["only"]:
             return call(feeds if self._plan["only"] == FIRST_TOKEN else self._step_again(call, feeds, item), hands_on)
         generation, durations = GenerationOutputs(self._plan, feeds), array("q")
@@ -110,6 +112,16 @@ class Decoding:
                 feeds[name] = outputs[source]
             yield fed, outputs, clock() - start
 
+    def _fitted_to_the_prompt(self, feeds: Values) -> Values:
+        batch, tokens = to_host(feeds[self._plan["tokens"]]).shape[:2]
+        cached, fitted = self._cached_tokens(feeds), {}
+        for name in self._plan["fitted"]:
+            planned = to_host(feeds[name])
+            row = np.ones(cached + tokens) if name == self._plan["mask"] else np.arange(cached, cached + tokens)
+            rows = (*planned.shape[:-2], batch, 1) if planned.ndim > 1 else 1
+            fitted[name] = np.tile(row.astype(planned.dtype), rows)
+        return fitted
+
     def _step_again(self, call: Call, feeds: Values, item: int) -> Values:
         if not self._replayed:
             calls = self._calls(call, feeds, min(self._plan["steps"], MOST_REPLAYED_STEPS))
@@ -137,7 +149,8 @@ class Decoding:
 
     def _cached_tokens(self, feeds: Values) -> int:
         plan = self._plan
-        if plan["branch"] and plan["has_prompt"] and not to_host(feeds[plan["branch"]]).any():
+        is_placeholder = plan["branch"] and plan["has_prompt"] and not to_host(feeds[plan["branch"]]).any()
+        if is_placeholder or not self._growing:
             return 0
         cache = feeds[self._growing[0][0]]
         shape = cache.shape() if isinstance(cache, ort.OrtValue) else cache.shape
