@@ -96,7 +96,7 @@ def test_servers_take_turns_on_ports_of_their_own(plan_of, server, runtime):
         port = free.getsockname()[1]
     (alone,) = in_turns([job(plan_of([*server("late", port), f"--tokens={port}"], f"127.0.0.1:{port}"))])
     assert not alone.result().can_take_turns
-    for each in in_turns([job(plan_of(server(port=port), f"127.0.0.1:{port}"))] * 2):
+    for each in in_turns([job(plan_of(server(port=port), f"127.0.0.1:{port}/predict"))] * 2):
         assert each.result().can_take_turns
         assert each.result().figures["requests"] == alone.result().figures["requests"]
 

@@ -9,7 +9,11 @@ _OTHER_NUMPY = re.compile(r"A module that was compiled using NumPy \S+ cannot be
 _LOG_LINE = re.compile(r"\[[VIW]:onnxruntime")
 _ORT_ERROR = re.compile(r"\[ONNXRuntimeError\]|\[E:onnxruntime")
 _ERROR_WORD = re.compile(r"error|exception|fail|fatal|panick|abort|what\(\)", re.IGNORECASE)
-_ABOUT_ANOTHER_PROCESS = re.compile(r"[\w.]*(CalledProcessError|BrokenProcessPool|BrokenThreadPool|EOFError)\b")
+_ABOUT_ANOTHER_PROCESS = re.compile(
+    r"[\w.]*(CalledProcessError|BrokenProcessPool|BrokenThreadPool|EOFError|HaltServer)\b"
+)
+_ABOUT_A_WORKER = re.compile(r"Child process \[\d+\]|Worker \(pid:\d+\)|Worker failed to boot")
+"""What uvicorn and gunicorn say after the worker's own error."""
 _WORKER_DIED = re.compile(r"^(Process \S+|Exception in thread .*|Exception in initializer):\nTraceback", re.MULTILINE)
 _PYTEST_HEADING = re.compile(r"^_+ (\S.*?) _+$", re.MULTILINE)
 _PYTEST_SUMMARY = re.compile(r"^(?:FAILED|ERROR) (\S+\.py\b.*)$", re.MULTILINE)
@@ -61,7 +65,7 @@ def _last_error(stderr: str, stdout: str) -> str:
         line.strip()
         for lines in streams
         for line in reversed(lines[-MOST_LINES_OF_A_MESSAGE:])
-        if _ERROR_WORD.search(line)
+        if _ERROR_WORD.search(line) and not _ABOUT_A_WORKER.search(line)
     ]
     # A traceback that the program printed long before its end was handled, if it then ends on another complaint.
     last_frame = max((at for at, line in enumerate(streams[0]) if line.startswith('  File "')), default=None)

@@ -56,7 +56,7 @@ def with_movable_port(plan: Plan) -> Plan:
         plan,
         command=[number.sub(FREE_PORT, word) for word in plan.command],
         env={name: number.sub(FREE_PORT, value) for name, value in plan.env.items()},
-        requests=replace(plan.requests, url=number.sub(FREE_PORT, plan.requests.url, count=1)),
+        requests=replace(plan.requests, url=f"http://{number.sub(FREE_PORT, url.host)}{url.target}"),
     )
 
 
