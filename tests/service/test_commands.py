@@ -29,7 +29,7 @@ def test_a_changed_response_is_found_among_ids_and_is_not_shared(product, server
     result = product.json("compare", *SIDES, "--metric=output", *request, "--", *server("changing"), status=1)
     (finding,) = (each for each in result["findings"] if each["kind"] == "output-changed")
     assert finding["text"] == "The responses differ: 'secret-key' was 'secret' and is 'other-secret'."
-    product("bundle", "--out", "bundle.zip")
+    product("bundle", "bundle.zip")
     with zipfile.ZipFile(product.folder / "bundle.zip") as bundle:
         assert b"The responses differ." in bundle.read("report.html")
         assert not [name for name in bundle.namelist() if b"secret" in bundle.read(name)]
