@@ -19,6 +19,9 @@ class Span(StrEnum):
     """An item's way through all stages, with its waits in their queues."""
     RUN_TIME = "run time"
     """A whole program."""
+    FIRST_TOKEN = "first token"
+    NEXT_TOKEN = "next token"
+    """A decoder's call on a prompt, and one of its steps."""
 
 
 @dataclass(frozen=True)

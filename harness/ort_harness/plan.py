@@ -119,8 +119,8 @@ class DecoderPlan:
     cache: list[str] = field(default_factory=list)
     of_the_encoder: list[str] = field(default_factory=list)
     """The inputs of the cache that steps do not change."""
-    length_axis: int = 0
-    """The axis along which the rest of it grows."""
+    length_at: tuple[str, int] | None = None
+    """An input of the cache that grows with each token, and the axis along which it does."""
     logits: str | None = None
     mask: str | None = None
     positions: list[str] = field(default_factory=list)

@@ -14,6 +14,11 @@ def timed_calls(whole: ArrayLike, by_stage: Mapping[str, ArrayLike], span: Span 
     return [_thinned(name, stage, durations) for name, stage, durations in series if np.size(durations)]
 
 
+def calls_by_phase(durations: Mapping[str, ArrayLike]) -> list[TimedCalls]:
+    """`durations` are by the keys of a decoder's phases."""
+    return [calls for phase, own in durations.items() for calls in timed_calls(own, {}, Span[phase.upper()])]
+
+
 def _thinned(span: Span, stage: str | None, durations: ArrayLike) -> TimedCalls:
     """Keeps the extremes and evenly spaced ranks between them. Every nth call could keep meeting the same input."""
     ordered = np.sort(np.asarray(durations, np.int64).clip(0))

@@ -1,6 +1,8 @@
 """From 1.21.0 these decoders are slower in one phase alone."""
 
+import json
 import os
+import re
 import shlex
 import tomllib
 
@@ -15,33 +17,22 @@ RELEASES = ("1.20.1", "1.21.0")
 WORKLOAD = 'seconds = 0.02\n[[stage]]\nmodel = "model.onnx"\nthreads = 1\nsteps = 2\n'
 
 
-def assert_follows(result, phase):
-    assert f"gives the {phase} of" in result["summary"] and "times slower" in result["summary"]
-    rows = result["comparisons"][0]["rows"]
-    assert rows[0]["name"] == phase and {rows[0]["name"], rows[1]["name"]} == {"first token", "next token"}
-    assert result["findings"][0]["subject"] == "LRN"
-    assert ("a prompt" if phase == "first token" else "a token") in result["findings"][0]["text"]
-
-
-def test_a_slower_first_token_is_a_regression_though_steps_are_as_fast(product):
+def test_a_programs_slower_first_token_is_a_regression_though_its_steps_are_as_fast(product):
     write_decoder(product.folder / "model.onnx", **slow_in("first token"))
-    result = product.json("compare", *RELEASES, *ROUGHLY, "-w", product.write("w.toml", WORKLOAD), status=1)
-    assert_follows(result, "first token")
-
-
-def test_a_programs_steps_are_followed_apart_from_its_prompts(product):
-    write_decoder(product.folder / "model.onnx", **slow_in("next token"))
     command = ["--", "python", product.write("chat.py", CHAT), "model.onnx"]
     result = product.json("compare", *RELEASES, *ROUGHLY, *command, status=1)
-    assert_follows(result, "next token")
+    assert re.match(r"1.21.0 gives the first token of chat.py [\d.]+ times slower", result["summary"])
+    assert [row["name"] for row in result["comparisons"][0]["rows"][:2]] == ["first token", "next token"]
+    assert re.match(r"LRN slowed .* a prompt", result["findings"][0]["text"])
     (outputs,) = (each for each in result["check_results"] if each["name"] == "outputs")
     assert outputs["status"] == "passed" and "all 21 chosen tokens agree" in outputs["text"]
 
 
-def test_shrink_cuts_a_step_and_not_the_prompt(product):
+def test_shrink_follows_a_models_slower_step_and_not_its_prompt(product):
     write_decoder(product.folder / "model.onnx", **slow_in("next token"))
-    result = product.json("shrink", *RELEASES, *ROUGHLY, "-w", product.write("w.toml", WORKLOAD), "--out", "small")
-    assert [node["op_type"] for node in result["nodes"]] == ["LRN"]
+    shrunk = product("shrink", *RELEASES, *ROUGHLY, "-w", product.write("w.toml", WORKLOAD), "--out", "small", "--json")
+    assert "1.21.0 gives the next token of w.toml" in shrunk.stderr
+    assert [node["op_type"] for node in json.loads(shrunk.stdout)["nodes"]] == ["LRN"]
 
 
 def test_record_keeps_the_prompts_and_the_number_of_steps(product, runtime_of):

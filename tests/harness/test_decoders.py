@@ -158,9 +158,12 @@ def test_wrong_keys_say_what_to_write(tmp_path, plan_from, keys, error):
         plan_from(MODEL + keys)
 
 
-def test_the_times_of_steps_are_no_leak(tmp_path, run):
+def test_each_phase_keeps_its_timed_calls_and_those_are_no_leak(tmp_path, run):
     write_decoder(tmp_path / "model.onnx")
-    assert run(MODEL, Effort(seconds=0.01, leak_seconds=0.2, leak_if_slow=True)).figures["leak"] == 0
+    measurement = run(MODEL, Effort(seconds=0.01, leak_seconds=0.2, leak_if_slow=True))
+    counts = {calls.span: calls.count for calls in measurement.timed_calls}
+    assert counts["next token"] == 8 * counts["first token"]
+    assert measurement.figures["leak"] == 0
 
 
 def judged(old, new, **more):

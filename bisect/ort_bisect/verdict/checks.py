@@ -162,7 +162,7 @@ def _of_outputs(change: Change, log: TrialLog) -> CheckResult:
         names = listed((say("'{name}'", name=each.subject) for each in findings), NAMED_OUTPUTS) or say("they")
         status, text = CheckStatus.FAILED, say("{names} changed, with {extent} compared", names=names, extent=extent)
     elif gaps:
-        status, text = CheckStatus.UNCHECKED, joined(gaps, "; ")
+        status, text = CheckStatus.UNCHECKED, joined([*gaps, coverage.tokens], "; ")
     elif coverage.tokens:
         status = CheckStatus.PASSED
         text = say("the same within rounding in {extent}: {tokens}", extent=extent, tokens=coverage.tokens)

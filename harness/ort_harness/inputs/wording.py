@@ -25,13 +25,12 @@ def _of_stage(stage: StagePlan) -> Iterator[str]:
     decoder = stage.decoder
     joined = [each for each in stage.inputs if each.name in (decoder.cache_inputs if decoder else stage.state)]
     yield from (f"{stage.name}.{each.name}: {_origin(each)}" for each in stage.inputs if each not in joined)
-    if decoder and joined:
-        first, made = joined[0], joined[0].generated
+    if decoder and decoder.length_at:
+        name, axis = decoder.length_at
+        first = next(each for each in joined if each.name == name)
         start = f"from {first.from_stage}" if first.from_stage else _origin(first)
-        if made and not first.from_stage:
-            start = (
-                f"{length} tokens at first" if (length := (made.sizes or made.shape)[decoder.length_axis]) else "empty"
-            )
+        if (made := first.generated) and not first.from_stage:
+            start = f"{length} tokens at first" if (length := (made.sizes or made.shape)[axis]) else "empty"
         fed_back = f", then fed back for {decoder.steps:,} steps of one token" if decoder.steps else ""
         tensors = f"{len(joined)} tensors" if joined[1:] else "1 tensor"
         yield f"{stage.name}.{CACHE}: {tensors}, {start}{fed_back}"

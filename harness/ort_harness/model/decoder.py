@@ -36,7 +36,7 @@ class Decoder:
             return decoder if decoder.cache_outputs and not decoder.cache_inputs else None
         takes_one_token = isinstance(decoder._token_count, str) or decoder._token_count == 1
         has_growing_mask = not decoder.mask or isinstance(_dims(model.takes[decoder.mask])[-1], str)
-        return decoder if decoder.length_axis is not None and takes_one_token and has_growing_mask else None
+        return decoder if decoder.length_at and takes_one_token and has_growing_mask else None
 
     @cached_property
     def cache_inputs(self) -> list[str]:
@@ -65,7 +65,8 @@ class Decoder:
     @cached_property
     def mask(self) -> str | None:
         masks = [each.name for each in self.model.inputs if "mask" in each.name and len(_dims(each)) == 2]
-        return next((name for name in masks if not _OF_THE_ENCODER.search(name)), None)
+        prefix = "decoder" if self.tokens.name.startswith("decoder") else ""
+        return next((name for name in masks if name.startswith(prefix) and not _OF_THE_ENCODER.search(name)), None)
 
     @property
     def positions(self) -> list[str]:
@@ -86,9 +87,9 @@ class Decoder:
         return named[0].name if named else None
 
     @cached_property
-    def length_axis(self) -> int | None:
-        """The axis along which the cache's first tensor grows."""
-        return next(iter(self._length_axes.values()), None)
+    def length_at(self) -> tuple[str, int] | None:
+        """The first input of the cache that grows, with its axis. A convolution's or a state space's does not."""
+        return next(((name, axis) for name, axis in self._length_axes.items() if axis is not None), None)
 
     def with_usual_dims(self, given: Mapping[str, int | str]) -> tuple[Signature, dict[str, int | str]]:
         """The model with its sizes named as `inputs/sizes.py` knows them, and the given sizes by those names too.

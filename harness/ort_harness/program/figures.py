@@ -11,7 +11,7 @@ from ort_harness.program.session_reports import TimeSpans
 from ort_harness.program.stages import ProgramStage
 from ort_harness.runner.common.decoders import PHASES
 from ort_harness.runner.common.growth import FEWEST_READINGS, host_leak
-from ort_harness.timed_calls import timed_calls
+from ort_harness.timed_calls import calls_by_phase, timed_calls
 
 
 def stage_times(stages: Mapping[str, ProgramStage]) -> dict[str, dict[str, float]]:
@@ -32,7 +32,8 @@ def stage_times(stages: Mapping[str, ProgramStage]) -> dict[str, dict[str, float
 
 def steady_calls(stages: Mapping[str, ProgramStage], whole: float) -> list[TimedCalls]:
     """`whole` is the program's run time."""
-    return timed_calls([whole], {name: _steady(stage) for name, stage in stages.items()}, Span.RUN_TIME)
+    calls = timed_calls([whole], {name: _steady(stage) for name, stage in stages.items()}, Span.RUN_TIME)
+    return calls + calls_by_phase(_by_phase(stages.values()))
 
 
 def session_figures(
@@ -45,7 +46,7 @@ def session_figures(
     figures = {
         "load": sum(each["load"] for each in times),
         "outside": max(0, whole - _covered(np.concatenate([calls, loads]))),
-        **_phases(stages),
+        **{phase: float(durations.mean()) for phase, durations in _by_phase(stages).items()},
         **_memory(stages, calls),
         **_leak(max(stages, key=lambda stage: len(stage.calls))),
     }
@@ -64,10 +65,10 @@ def session_figures(
     return figures
 
 
-def _phases(stages: Collection[ProgramStage]) -> dict[str, float]:
-    """The average call of each phase of its decoders."""
-    durations = {phase: _durations(np.concatenate([stage.calls_of(phase) for stage in stages])) for phase in PHASES}
-    return {phase: float(each.mean()) for phase, each in durations.items() if len(each)}
+def _by_phase(stages: Collection[ProgramStage]) -> dict[str, NDArray[np.int64]]:
+    """The durations of its decoders' calls, for each phase that has some."""
+    calls = {phase: [own for stage in stages if len(own := stage.calls_of(phase))] for phase in PHASES}
+    return {phase: _durations(np.concatenate(spans)) for phase, spans in calls.items() if spans}
 
 
 def _durations(spans: TimeSpans) -> NDArray[np.int64]:

@@ -89,7 +89,7 @@ class Feedback:
             cache_inputs=decoder.cache_inputs,
             cache=decoder.cache_outputs,
             of_the_encoder=decoder.of_the_encoder,
-            length_axis=decoder.length_axis or 0,
+            length_at=decoder.length_at,
             logits=decoder.logits,
             mask=decoder.mask,
             positions=decoder.positions,
@@ -104,7 +104,7 @@ class Feedback:
 
     def _starts_with_a_step(self, inputs: dict[str, InputPlan], decoder: Decoder) -> bool:
         """Whether an earlier stage fills the cache, or the given shapes are those of one token after a full one."""
-        tokens, cache = inputs[decoder.tokens.name].generated, next((inputs[name] for name in self.state), None)
+        tokens, cache = inputs[decoder.tokens.name].generated, decoder.length_at and inputs[decoder.length_at[0]]
         if not cache or cache.from_output:
             return bool(cache)
         return bool(tokens and tokens.shape[1] == 1 and cache.generated and all(cache.generated.shape))

@@ -72,7 +72,8 @@ class Decoder:
 
         tokens = inputs[self._tokens]
         tokens = tokens.numpy() if isinstance(tokens, ort.OrtValue) else np.asarray(tokens)
-        _sequence.history = sha1((b"" if place.is_start else _sequence.history) + tokens.tobytes()).digest()
+        read = b"" if tokens.dtype == object else tokens.tobytes()  # An address on a device cannot be read.
+        _sequence.history = sha1((b"" if place.is_start else _sequence.history) + read).digest()
         others = {name: value for name, value in inputs.items() if not name.startswith(PAST)}
         return {**others, HISTORY: np.frombuffer(_sequence.history, np.uint8)}
 

@@ -52,6 +52,8 @@ class Decoding:
         self._clock = _time_without_waits if without_waits else time.perf_counter_ns
         self._replayed: list[Values] = []
         self._durations: array[int] | None = None
+        self.steady_calls: dict[str, Any] = {}
+        """By phase, the durations that its figure came from."""
 
     @property
     def calls_of_an_item(self) -> int:
@@ -89,6 +91,7 @@ class Decoding:
         figures = {}
         for phase, calls in ((FIRST_TOKEN, items[:, :prompts]), (NEXT_TOKEN, items[:, prompts:])):
             if calls.size:
+                self.steady_calls[phase] = calls.ravel()
                 # Within a pass, items differ in their sizes.
                 alike = calls.ravel() if pass_length == 1 else by_pass(calls.mean(axis=1), 0, pass_length)
                 figures[phase] = time_per_item(alike)
@@ -150,11 +153,10 @@ class Decoding:
     def _cached_tokens(self, feeds: Values) -> int:
         plan = self._plan
         is_placeholder = plan["branch"] and plan["has_prompt"] and not to_host(feeds[plan["branch"]]).any()
-        if is_placeholder or not self._growing:
+        if is_placeholder or not plan["length_at"]:
             return 0
-        cache = feeds[self._growing[0][0]]
-        shape = cache.shape() if isinstance(cache, ort.OrtValue) else cache.shape
-        return int(shape[plan["length_axis"]])
+        name, axis = plan["length_at"]
+        return int((feeds[name].shape() if isinstance(feeds[name], ort.OrtValue) else feeds[name].shape)[axis])
 
     def _with_constants_uploaded(self, feeds: Values) -> Values:
         """What an encoder gave is uploaded once, and not for each step."""

@@ -73,6 +73,8 @@ def _run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
         figures["leak"] = leak_per_item(pipeline, effort["leak_seconds"])
     if effort["kept_memory"]:
         figures.update(kept_by_outputs(pipeline))
+    decoded = (each for stage in stages if stage.decoding for each in stage.decoding.steady_calls.items())
+    result["calls_by_phase"] = {phase: durations.tolist() for phase, durations in decoded}
     return {**result, "figures": figures, "stages": {s.plan["name"]: times for s, times in zip(stages, stage_times)}}
 
 

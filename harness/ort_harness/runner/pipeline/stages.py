@@ -71,7 +71,8 @@ class ModelStage(RunningStage):
         self._has_narrow_outputs = bool(narrow)
         # What numpy has no type for can be read only from the host's memory.
         unreadable = narrow if job["inspect"] and job["effort"]["checked_items"] else set()
-        self._device_outputs = {*plan["device_outputs"], *plan["state"].values()} - unreadable if self.on_gpu else set()
+        state = plan["decoder"]["cache"] if plan["decoder"] else plan["state"].values()
+        self._device_outputs = {*plan["device_outputs"], *state} - unreadable if self.on_gpu else set()
         self._device_inputs = plan["device_inputs"] if self.on_gpu else []
         self._gpu = job["device_types"].get(provider), int(options.get("device_id", 0))
         self.replays_cuda_graph = replays_cuda_graph(options)
