@@ -2,10 +2,11 @@
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef void *(*Entry)(void *, ...);
 static Entry *api;
-static void *allocator;
+static void *allocator, *binding, *on_cpu;
 #define CALL(place, ...) if (api[place](__VA_ARGS__)) exit(fprintf(stderr, "entry %d failed\n", place))
 
 enum { FLOAT = 1, INT64 = 7, WORDS = 32 };
@@ -27,7 +28,17 @@ static void answer(void *session, long *tokens, long count) {
     for (long call = 0, length = count; call < 7; call++, length++, count = 1) {
         void *fed[] = {row_of(tokens, count), row_of(NULL, length), cache}, *gave[2] = {0};
         float *logits;
-        CALL(9, session, NULL, inputs, fed, 3L, outputs, 2L, gave);
+        if (binding) {
+            void **bound;
+            size_t many;
+            for (int i = 0; i < 3; i++) CALL(136, binding, inputs[i], fed[i]);
+            for (int i = 0; i < 2; i++) CALL(138, binding, outputs[i], on_cpu);
+            CALL(133, session, NULL, binding);
+            CALL(140, binding, allocator, &bound, &many);
+            memcpy(gave, bound, sizeof gave);
+        } else {
+            CALL(9, session, NULL, inputs, fed, 3L, outputs, 2L, gave);
+        }
         CALL(51, gave[0], &logits);
         logits += (count - 1) * WORDS, cache = gave[1], tokens[0] = 0;
         for (int word = 1; word < WORDS; word++)
@@ -45,6 +56,8 @@ int main(int count, char **arguments) {
     CALL(10, &options);
     CALL(24, options, 1);
     CALL(7, env, arguments[1], options, &session);
+    CALL(69, NULL, 0, &on_cpu);
+    if (count > 2 && !strcmp(arguments[2], "bound")) CALL(134, session, &binding);
     answer(session, (long[]){3, 1, 4, 1, 5}, 5), answer(session, (long[]){9}, 1), answer(session, (long[]){2, 6, 5}, 3);
     api[95](session);
 }

@@ -33,11 +33,12 @@ def compile_chat(program, *flags):
     return str(program)
 
 
-@pytest.fixture(params=["plain", "bound", "C"])
+@pytest.fixture(params=["Python plain", "Python bound", "C plain", "C bound"])
 def chat(request, tmp_path):
     write_decoder(tmp_path / "model.onnx")
-    program = [compile_chat(tmp_path / "chat")] if request.param == "C" else ["python", "-c", CHAT]
-    return Plan("chat", command=[*program, "model.onnx", request.param], folder=str(tmp_path))
+    language, way = request.param.split()
+    program = [compile_chat(tmp_path / "chat")] if language == "C" else ["python", "-c", CHAT]
+    return Plan("chat", command=[*program, "model.onnx", way], folder=str(tmp_path))
 
 
 def test_prompts_are_told_from_steps_even_if_they_have_one_token(chat, runtime, tmp_path):

@@ -1,4 +1,4 @@
-/* Follows the inputs of each OrtIoBinding, which does not give them back. No such process is timed. */
+/* Follows the inputs of each OrtIoBinding, which does not give them back. A timed process reads only a few shapes. */
 #include "shim.h"
 
 typedef struct Bound {
@@ -10,6 +10,7 @@ typedef struct Bound {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Bound *all_bound;
+static bool keeps_inputs;
 
 /* With the lock held. Without a name, all of the binding's. */
 static void forget_inputs(void *binding, const char *name) {
@@ -22,7 +23,8 @@ static void forget_inputs(void *binding, const char *name) {
 
 static Status bind_input(void *binding, const char *name, void *value) {
     Status status = ort.BindInput(binding, name, value);
-    if (status) return status;
+    if (!status) note_bound_input(binding, name, value);
+    if (status || !keeps_inputs) return status;
     Bound *bound = malloc(sizeof *bound);
     Tensor live = read_tensor(strdup(name), value);
     void *as_bound = live.size ? memcpy(malloc(live.size), live.data, live.size) : NULL;
@@ -34,6 +36,8 @@ static Status bind_input(void *binding, const char *name, void *value) {
 }
 
 static void forget_all(void *binding) {
+    forget_bound_inputs(binding);
+    if (!keeps_inputs) return;
     pthread_mutex_lock(&lock);
     forget_inputs(binding, NULL);
     pthread_mutex_unlock(&lock);
@@ -47,7 +51,7 @@ Tensors bound_inputs(const Session *session, void *binding) {
     pthread_mutex_lock(&lock);
     for (Bound *each = all_bound; each; each = each->next) {
         if (each->binding != binding) continue;
-        inputs.each = realloc(inputs.each, (inputs.count + 1) * sizeof(Tensor));
+        inputs.each = realloc(inputs.each, (inputs.count + 2) * sizeof(Tensor));
         inputs.each[inputs.count] = each->live;
         if (session->has_device) inputs.each[inputs.count].data = each->as_bound;
         inputs.count++;
@@ -79,7 +83,8 @@ void release_bound_outputs(Values outputs) {
 static void take_lock(void) { pthread_mutex_lock(&lock); }
 static void give_lock(void) { pthread_mutex_unlock(&lock); }
 
-void watch_bindings(void) {
+void watch_bindings(bool keeps_tensors) {
+    keeps_inputs = keeps_tensors;
     pthread_atfork(take_lock, give_lock, give_lock);
     REPLACE(BindInput, bind_input);
     REPLACE(ClearBoundInputs, clear_inputs);

@@ -18,14 +18,13 @@ typedef struct {
     void *data;
 } CallInBackground;
 
-static Kept *keep_call(Session *session, Place place, Values inputs, Names wanted, size_t many) {
-    if (!keeps_tensors) return NULL;
+/* Takes the inputs over. */
+static Kept *keep_call(Session *session, Place place, Tensors inputs, Names wanted, size_t many, bool is_bound) {
     bool is_for_replay = !strcmp(kept_side, "inputs");
-    if (place.phase && is_for_replay && !is_replayed(session, place)) return NULL;
-    Tensors tensors = read_tensors(inputs);
-    if (place.phase) leave_out_cache(&tensors, place, is_for_replay);
-    Kept *kept = keep_inputs(session, tensors, wanted, many, false);
-    free(tensors.each);
+    if (place.phase) leave_out_cache(&inputs, place, is_for_replay);
+    bool is_wanted = !(place.phase && is_for_replay) || is_replayed(session, place);
+    Kept *kept = is_wanted ? keep_inputs(session, inputs, wanted, many, is_bound) : NULL;
+    free(inputs.each);
     return kept;
 }
 
@@ -36,7 +35,8 @@ static Call begin_call(Session *session, Kept *kept, Place place) {
 
 static Call begin_call_with(Session *session, Values inputs, Names wanted, size_t many) {
     Place place = place_of(inputs, wanted, many);
-    return begin_call(session, keep_call(session, place, inputs, wanted, many), place);
+    Kept *kept = keeps_tensors ? keep_call(session, place, read_tensors(inputs), wanted, many, false) : NULL;
+    return begin_call(session, kept, place);
 }
 
 static void keep_results(Call call, Status status, Values outputs) {
@@ -69,13 +69,9 @@ static Status run(void *real, void *how, Names names, void **inputs, size_t coun
 static Status run_with_binding(void *real, void *how, void *binding) {
     Session *session = session_of(real);
     if (!session) return ort.RunWithBinding(real, how, binding);
-    Kept *kept = NULL;
-    if (keeps_tensors) {
-        Tensors inputs = bound_inputs(session, binding);
-        kept = keep_inputs(session, inputs, NULL, 0, true);
-        free(inputs.each);
-    }
-    Call call = begin_call(session, kept, (Place){0});
+    Place place = place_of_binding(binding);
+    Kept *kept = keeps_tensors ? keep_call(session, place, bound_inputs(session, binding), NULL, 0, true) : NULL;
+    Call call = begin_call(session, kept, place);
     push_range(session->label);
     Status status = ort.RunWithBinding(real, how, binding);
     pop_range();
@@ -109,7 +105,8 @@ void watch_calls(void) {
     reads_growth = !strcmp(kept_side, "growth");
     keeps_tensors = *kept_side && !reads_growth;
     if (reads_growth) watch_growth();
-    if (keeps_tensors) start_keeping(), watch_bindings();
+    if (keeps_tensors) start_keeping();
+    watch_bindings(keeps_tensors);
     if (profiles) start_nvtx();
     start_turns();
     REPLACE(Run, run);

@@ -2,7 +2,7 @@
  * ort_harness/runner/hook/decoders.py does. */
 #include "shim.h"
 
-enum { FIRST_TOKEN = 1, NEXT_TOKEN = 2 };
+enum { FIRST_TOKEN = 1, NEXT_TOKEN = 2, MOST_NAME_BYTES = 128 };
 typedef struct { int64_t sizes[MOST_RANK]; size_t rank; } Shape;
 
 /* Of the sequence that this thread is decoding. Several sessions may take part. */
@@ -20,12 +20,6 @@ static bool ends_with(const char *name, const char *end) {
 }
 
 static bool is_tokens(const char *name) { return ends_with(name, "input_ids") || ends_with(name, "inputs_embeds"); }
-
-static void *value_of(Values values, bool (*is_it)(const char *)) {
-    for (size_t i = 0; values.names && values.values && i < values.count; i++)
-        if (is_it(values.names[i])) return values.values[i];
-    return NULL;
-}
 
 /* Also of a value on a device. The rank is 0 for what is no tensor. */
 static Shape shape_of(void *value) {
@@ -45,17 +39,55 @@ static bool is_empty(void *value) {
     return !shape.rank;
 }
 
+/* What a call's inputs tell of its place. */
+typedef struct { Shape tokens, mask; bool has_cache, is_cache_empty, is_cache_unused; } Signs;
+
+static void read_sign(Signs *signs, const char *name, void *value) {
+    if (is_tokens(name)) signs->tokens = shape_of(value);
+    else if (is_mask(name)) signs->mask = shape_of(value);
+    else if (is_past(name)) signs->has_cache = true, signs->is_cache_empty = is_empty(value);
+    else if (is_branch(name)) {
+        Tensor branch = read_tensor(name, value);
+        signs->is_cache_unused = branch.size && !*(char *)branch.data;
+    }
+}
+
+static Place place_by(const Signs *signs) {
+    Shape tokens = signs->tokens, mask = signs->mask;
+    if (tokens.rank < 2) return (Place){0};
+    bool is_start = !signs->has_cache || signs->is_cache_empty || signs->is_cache_unused;
+    /* A cache that is allocated whole is never empty. Its mask then covers only the new tokens. */
+    is_start |= mask.rank && mask.sizes[mask.rank - 1] == tokens.sizes[1];
+    return (Place){tokens.sizes[1] == 1 && !is_start ? NEXT_TOKEN : FIRST_TOKEN, is_start};
+}
+
 Place place_of(Values inputs, Names wanted, size_t many) {
     bool gives_cache = false;
     for (size_t i = 0; wanted && i < many && !gives_cache; i++) gives_cache = is_present(wanted[i]);
     if (!gives_cache) return (Place){0};
-    Shape tokens = shape_of(value_of(inputs, is_tokens)), mask = shape_of(value_of(inputs, is_mask));
-    if (tokens.rank < 2) return (Place){0};
-    Tensor branch = read_tensor("", value_of(inputs, is_branch));
-    bool is_start = is_empty(value_of(inputs, is_past)) || (branch.size && !*(char *)branch.data);
-    /* A cache that is allocated whole is never empty. Its mask then covers only the new tokens. */
-    is_start |= mask.rank && mask.sizes[mask.rank - 1] == tokens.sizes[1];
-    return (Place){tokens.sizes[1] == 1 && !is_start ? NEXT_TOKEN : FIRST_TOKEN, is_start};
+    Signs signs = {0};
+    for (size_t i = 0; inputs.names && inputs.values && i < inputs.count; i++)
+        if (!(signs.has_cache && is_past(inputs.names[i]))) read_sign(&signs, inputs.names[i], inputs.values[i]);
+    return place_by(&signs);
+}
+
+/* The binding to which this thread last gave a decoder's input. */
+static _Thread_local struct { void *binding; Signs signs; char first_of_cache[MOST_NAME_BYTES]; } bound;
+
+void note_bound_input(void *binding, const char *name, void *value) {
+    if (!(is_tokens(name) || is_mask(name) || is_past(name) || is_branch(name))) return;
+    if (bound.binding != binding) memset(&bound, 0, sizeof bound), bound.binding = binding;
+    if (is_past(name) && !*bound.first_of_cache) snprintf(bound.first_of_cache, MOST_NAME_BYTES, "%s", name);
+    if (is_past(name) && strncmp(name, bound.first_of_cache, MOST_NAME_BYTES - 1)) return;
+    read_sign(&bound.signs, name, value);
+}
+
+void forget_bound_inputs(void *binding) {
+    if (bound.binding == binding) bound.binding = NULL;
+}
+
+Place place_of_binding(void *binding) {
+    return bound.binding == binding && bound.signs.has_cache ? place_by(&bound.signs) : (Place){0};
 }
 
 bool is_replayed(const Session *session, Place place) {

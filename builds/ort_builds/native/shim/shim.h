@@ -125,8 +125,11 @@ void write_tensor(FILE *, const char *group, Tensor);
 /* decoders.c */
 typedef struct { int64_t phase; /* 0 for a call that is no decoder's. */ bool is_start; } Place; /* In its sequence. */
 Place place_of(Values inputs, Names wanted, size_t many);
+void note_bound_input(void *binding, const char *name, void *value);
+void forget_bound_inputs(void *binding);
+Place place_of_binding(void *binding);
 bool is_replayed(const Session *, Place); /* A prompt, or the first step of a model that reads no prompts. */
-void leave_out_cache(Tensors *inputs, Place, bool is_for_replay); /* They come from `read_tensors`. */
+void leave_out_cache(Tensors *inputs, Place, bool is_for_replay); /* They need room for one more. */
 Values without_cache(Values outputs); /* The caller frees `names` and `values`. */
 
 /* summaries.c */
@@ -142,8 +145,8 @@ Summary summary_of(Tensors inputs, Names wanted, size_t many);
 void free_sketch(Summary);
 
 /* bindings.c */
-void watch_bindings(void);
-Tensors bound_inputs(const Session *, void *binding); /* The caller frees `each`. */
+void watch_bindings(bool keeps_tensors);
+Tensors bound_inputs(const Session *, void *binding); /* As `read_tensors` gives them. */
 Values bound_outputs(void *binding);
 void release_bound_outputs(Values);
 
