@@ -27,6 +27,7 @@ _ONLY_ON_LINUX = {
         "harness/test_traffic.py::*custom_operators",
     ],
     "only Linux adopts orphans, and says what a thread waits for": [
+        "collectors/test_hook.py::*without_variables",
         "collectors/test_turns.py::*no_thread_of_it_spins",
         "collectors/test_turns.py::*_wait_",
         "collectors/test_turns.py::*function_that_sleeps*True",
@@ -51,6 +52,9 @@ _NOT_ON_WINDOWS = {
     ],
     "it needs POSIX signals, limits, links or devices": [
         "collectors/*[[]*fork",
+        "collectors/test_hook.py::*cannot_be_written",
+        "collectors/test_hook.py::*named_after_their_models",
+        "collectors/test_hook.py::*threads_and_children",
         "collectors/test_turns.py::*disturb*two processes",
         "collectors/test_turns.py::*interrupt",
         "commands/test_faults.py",

@@ -9,6 +9,8 @@ import pytest
 
 from models import write_model
 from ort_common.devices import CPU, CUDA
+from ort_common.system import IS_LINUX
+from ort_common.system.layout import SITE_PACKAGES
 from ort_harness.effort import OUTPUTS_EFFORT, Effort
 from ort_harness.errors import BadWorkload
 from ort_harness.outputs.comparing import output_changes
@@ -133,6 +135,21 @@ def test_threads_and_children_are_counted_and_profiled(run):
     assert (runs["relu"], runs["neg"]) == (20, 5) and 90 < runs["sigmoid"] < 110
     origins = [measurement.profiles[name][0]["origin_ns"] for name in ("relu", "neg", "sigmoid")]
     assert origins == sorted(origins)
+
+
+@pytest.mark.skipif(IS_LINUX, reason="the test above spawns too")
+def test_a_spawned_worker_gives_its_profile_when_its_pool_ends_it(run):
+    code = """
+    import multiprocessing
+    def work(model):
+        session = globals()["kept"] = make(model)
+        for _ in range(5):
+            session.run(None, X)
+    if __name__ == "__main__":
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            pool.map(work, ["neg.onnx"])
+    """
+    assert profiled_runs(run(code, profile=True)) == {"neg": 5}
 
 
 def test_the_programs_own_sitecustomize_path_and_profiling_keep_working(run, tmp_path):
@@ -278,7 +295,7 @@ def test_a_report_that_cannot_be_written_is_told_to_the_parent(run):
 
 @pytest.mark.parametrize("damage", [b"", b"import nothing\n\xff"])
 def test_a_damaged_start_file_is_repaired(tmp_path, damage):
-    (site := tmp_path / "lib/python3.10/site-packages").mkdir(parents=True)
+    (site := tmp_path / SITE_PACKAGES.replace("*", "3.10")).mkdir(parents=True)
     hook_environment(tmp_path)
     (file,) = site.iterdir()
     whole = file.read_bytes()

@@ -28,7 +28,7 @@ LOCK_AT_ONCE, LOCK_EXCLUSIVE, ERROR_LOCK_VIOLATION = 1, 2, 33
 GENERIC_READ, SHARE_READ_AND_DELETE, OPEN_EXISTING, ERROR_SHARING_VIOLATION = c_uint32(0x80000000), 5, 3, 32
 NO_ERROR_BOXES = 0x8003
 MOST_PROCESSES = 1024
-POLL_SECONDS = 0.02
+POLL_SECONDS, SECONDS_BETWEEN_READINGS = 0.02, 0.1
 KILLING_SECONDS = 10
 
 _kernel, _ntdll = ctypes.WinDLL("kernel32", use_last_error=True), ctypes.WinDLL("ntdll")
@@ -176,7 +176,7 @@ class Supervised:
         while process.returncode is None:
             self._read_peaks()
             with suppress(subprocess.TimeoutExpired):
-                process.wait(POLL_SECONDS)
+                process.wait(SECONDS_BETWEEN_READINGS)
         elapsed_ns = time.perf_counter_ns() - self._job.started_ns
         self._read_peaks()
         return Ending(process.returncode, elapsed_ns, self._job.end(grace) * 1e9, self._peak_bytes)

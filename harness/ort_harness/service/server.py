@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import psutil
 
-from ort_common.system import IS_LINUX
+from ort_common.system import IS_LINUX, IS_WINDOWS
 from ort_common.system.processes import pause, resume
+from ort_harness.program.watching import REPORTS
 from ort_harness.runner.command import RUNNER_PID_FILE
+from ort_harness.runner.common import last_words
 
 
 class Listener(NamedTuple):
@@ -24,7 +26,7 @@ class Server:
         """`folder` is that of the runner which starts the command."""
         self._pid_file = folder / RUNNER_PID_FILE
         self._runner: psutil.Process | None = None
-        self._cpu_seconds = 0.0
+        self._reports, self._cpu_seconds = folder / REPORTS, 0.0
 
     def processes(self, *, recursive: bool = True) -> list[psutil.Process]:
         """Parents come before their children. Empty before the command has started and after it has ended."""
@@ -86,6 +88,8 @@ class Server:
 
     def ask_to_end(self) -> None:
         """Only the command is asked, so that it can end its workers in order. The runner sees to those it leaves."""
+        for process in self.processes() if IS_WINDOWS else ():
+            last_words.ask(str(self._reports), process.pid)
         for process in self.processes(recursive=False):
             with suppress(psutil.Error):
                 process.terminate()

@@ -15,6 +15,7 @@ from typing import Any
 import nvtx
 import onnxruntime as ort
 
+from ..common import last_words
 from ..common.system import append_to_file, native, read_file, real
 from .models import graph_name, identity
 from .reports import FOLDER, harmless, new_file, quota, tell
@@ -100,6 +101,11 @@ def install() -> None:
     wrap(ort.InferenceSession, ("end_profiling",), _ending_own_profile)
     wrap(os, ("_exit",), _ending_profiles_first)
     wrap(signal, ("signal",), _keeping_termination_caught)
+    if sys.platform == "win32":
+        from multiprocessing.process import BaseProcess
+
+        last_words.listen(FOLDER, _end_profiles)
+        wrap(BaseProcess, ("terminate",), _asking_for_profiles_first)
     native.after_fork(_inherit)
     _catch_termination()
 
@@ -195,10 +201,24 @@ def _ending_own_profile(end_profiling: Any) -> Any:
     return end
 
 
+def _end_profiles() -> None:
+    for profile in list(_profiles.values()):
+        profile.end()
+
+
+def _asking_for_profiles_first(terminate: Any) -> Any:
+    def ask_and_terminate(process: Any) -> None:
+        with harmless:
+            if process.is_alive():
+                last_words.ask(FOLDER, process.pid)
+        terminate(process)
+
+    return ask_and_terminate
+
+
 def _ending_profiles_first(leave: Any) -> Any:
     def end_and_leave(*arguments: Any, **named: Any) -> None:
-        for profile in list(_profiles.values()):
-            profile.end()
+        _end_profiles()
         leave(*arguments, **named)
 
     return end_and_leave
@@ -226,7 +246,7 @@ def _keeping_termination_caught(set_handler: Any) -> Any:
 def _catch_termination(is_forked: bool = False) -> None:
     """That is how a `multiprocessing.Pool` ends its workers, and a script its server."""
     if sys.platform == "win32":
-        return  # There, a process that is terminated gets no notice.
+        return  # `last_words` serves there.
     if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
         signal.signal(signal.SIGTERM, _on_termination)
     is_spawned = any("from multiprocessing." in word for word in native.arguments())
