@@ -38,7 +38,7 @@ COMMANDS = {
     "`plan`": "plan {good} {bad} --repo {clone} -w model.onnx --device cpu",
     "`trend`": f"trend 1.20.0 1.21.1 {MEASURING}",
     "`record`": f"record --out recorded -- {WITH_ORT}{NEW} python app.py",
-    "`shrink`": f"shrink {OLD} {NEW} {MEASURING} --out small",
+    "`shrink`": f"shrink {OLD} {NEW} {MEASURING} --out small --releases-only --no-remedies",
     "`compare`, of a program": f"compare {OLD} {NEW} {ROUGHLY} --no-remedies -- python app.py",
     "`compare`": f"compare {OLD} {NEW} {MEASURING} --no-remedies",
     "`run`, with remedies": f"run 1.19.0 1.22.0 {MEASURING} --releases-only",

@@ -25,7 +25,7 @@ from ort_harness.process.library import vocabulary_of
 from ort_harness.process.scripts import Printout, run_script
 
 ROUNDS_OF_A_FIGURE = 3
-MOST_LINES_OF_A_PRINTOUT = 6
+MOST_LINES_OF_A_PRINTOUT = 16
 
 Round = tuple[Printout, Printout]
 
