@@ -89,6 +89,18 @@ def test_the_setting_that_closes_the_gap_is_the_cause(explain, worse, subject):
     assert (finding.kind, finding.subject, finding.share) == ("more-memory", subject, 1)
 
 
+@pytest.mark.parametrize("slowdown", [1, 42])
+def test_a_setting_that_explains_a_slower_load_does_not_pass_for_a_cure(explain, slowdown):
+    def worse(stage):
+        return Measurement(
+            {"load": 100 * MS, "time": slowdown * MS} if stage.config_entries else {"load": 300 * MS, "time": MS}
+        )
+
+    finding = explain("load", lambda stage: Measurement({"load": 100 * MS, "time": MS}), worse)
+    assert "With the prepacking of weights off" in finding.text
+    assert ("no cure: it makes an item 42 times slower" in finding.text) == (slowdown == 42)
+
+
 def test_a_rise_with_two_causes_names_both(explain):
     first = explain("memory", lambda stage: memory(), lambda stage: memory(52, held=20 + 8 * optimises(stage)))
     assert [(each.subject, each.share) for each in (first, *explain.others)] == [("library", 0.6), ("optimiser", 0.4)]

@@ -9,7 +9,8 @@ from typing import Any
 from ort_bisect.explain.causes import Causes, Part
 from ort_bisect.explain.experiments import Experiments
 from ort_bisect.explain.gaps import CLOSES, BothSides, GapSearch, Narrowing, readings, usual_levels, valued_samples
-from ort_bisect.explain.settings import FIXED_MALLOC
+from ort_bisect.explain.profiler import time_per_item
+from ort_bisect.explain.settings import FIXED_MALLOC, Setting
 from ort_bisect.measure.metric import FigureMetric
 from ort_bisect.measure.trial import Sides
 from ort_common.sentences import NOTHING, Sentence, joined, named, public, say
@@ -21,6 +22,8 @@ from ort_profiles.text import map_strings
 from ort_profiles.units import in_unit
 
 UNKNOWN = "unknown"
+FAR_SLOWER = 3
+"""The few items of an experiment show no smaller ratio for sure."""
 LEAST_PART = 0.2
 """Of the whole change."""
 _SUBJECTS = {
@@ -76,6 +79,7 @@ class CostFinder:
             figures |= {"good_with_switch": round(found.levels.better), "bad_with_switch": round(found.levels.worse)}
             if not found.setting.edit:
                 figures["settings"] = map_strings(lambda _, value: public(value), asdict(found.setting.changes))
+                evidence.append(self._against_using(found.setting))
         else:
             cause = part.otherwise if search.is_complete else ""
             if search.in_vain:
@@ -91,6 +95,18 @@ class CostFinder:
         text = joined([self._lead(part, usual, cause, share_of_whole), *evidence])
         finding = Finding(self.causes.kind.name, public(cause or UNKNOWN), text, NOTHING, round(share, 3), figures)
         return as_gain(finding) if self.is_gain else finding
+
+    def _against_using(self, setting: Setting) -> Sentence:
+        """A warning, where a setting that closes the gap would pass for a cure and makes items far slower."""
+        side = self.sides.ill
+        with_it = self.experiments.looks(self.experiments.trial(side, setting))
+        fastest, usual = (
+            min((time_per_item(sample.figures) for sample in samples if sample.figures), default=0)
+            for samples in (with_it, self.experiments.sampler.log.samples_of(side))
+        )
+        if not usual or fastest < FAR_SLOWER * usual:
+            return NOTHING
+        return say("That is no cure: it makes an item {ratio:.0f} times slower.", ratio=fastest / usual)
 
     def _lead(self, part: Part, usual: BothSides, cause: str, share_of_whole: float) -> Sentence:
         earlier, later = self._oldest_first(self._shown(usual))
