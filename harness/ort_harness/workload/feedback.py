@@ -52,9 +52,7 @@ class Feedback:
         model, dims = decoder.with_usual_dims(inputs.dims)
         tokens = PROMPT_TOKENS_AFTER_AN_ENCODER if decoder.has_encoder else PROMPT_TOKENS
         variants = of_a_decoder(tokens, takes_prompts=decoder.takes_prompts)
-        return replace(
-            inputs, model=model, dims=dims, variants=variants, fitted=[*decoder.positions, decoder.mask or ""]
-        )
+        return replace(inputs, model=model, dims=dims, variants=variants, fitted=_following_the_tokens(decoder))
 
     def applied_to(self, stage: StagePlan) -> StagePlan:
         if not self.keys.state:
@@ -63,7 +61,7 @@ class Feedback:
         is_asked_for = isinstance(self.keys.state, dict) or self.keys.steps is not None
         if self.decoder:
             # Data that holds a full cache is of single calls.
-            is_of_calls = any(np.prod(_shape_of(file)) for each in fed_back for file in each.files)
+            is_of_calls = any(each.file and any(map(all, _shapes(each))) for each in fed_back)
             return self._as_decoder(stage, self.decoder) if is_asked_for or not is_of_calls else stage
         is_in_order = stage.callers == 1 and not any(each.draws_sizes for each in fed_back)
         if is_asked_for and self.state and not is_in_order:
@@ -81,7 +79,7 @@ class Feedback:
             raise BadWorkload("this decoder reads no prompt, so with no steps it has nothing to do. Raise 'steps'.")
         _require_positions([inputs[name] for name in decoder.positions], steps if has_prompt else steps - 1)
         is_given = bool(inputs[decoder.tokens.name].file or inputs[decoder.tokens.name].from_stage)
-        following = (inputs[name] for name in (decoder.mask, *decoder.positions) if name and is_given)
+        following = [inputs[name] for name in _following_the_tokens(decoder)] if is_given else []
         plan = DecoderPlan(
             tokens=decoder.tokens.name,
             steps=steps,
@@ -104,10 +102,11 @@ class Feedback:
 
     def _starts_with_a_step(self, inputs: dict[str, InputPlan], decoder: Decoder) -> bool:
         """Whether an earlier stage fills the cache, or the given shapes are those of one token after a full one."""
-        tokens, cache = inputs[decoder.tokens.name].generated, decoder.length_at and inputs[decoder.length_at[0]]
-        if not cache or cache.from_output:
-            return bool(cache)
-        return bool(tokens and tokens.shape[1] == 1 and cache.generated and all(cache.generated.shape))
+        if not decoder.length_at:
+            return False
+        tokens, cache = inputs[decoder.tokens.name], inputs[decoder.length_at[0]]
+        has_one_token = {shape[1] for shape in _shapes(tokens)} == {1}
+        return bool(cache.from_output) or (has_one_token and all(map(all, _shapes(cache))))
 
 
 def with_caches_handed_on(stages: list[StagePlan]) -> list[StagePlan]:
@@ -135,5 +134,11 @@ def _from_zero(state: InputPlan) -> InputPlan:
     return replace(state, generated=replace(state.generated, low=0, high=0))
 
 
-def _shape_of(file: str) -> tuple[int, ...]:
-    return np.load(file, mmap_mode="r").shape if Path(file).suffix == ".npy" else ()
+def _following_the_tokens(decoder: Decoder) -> list[str]:
+    return [name for name in (decoder.mask, *decoder.positions) if name]
+
+
+def _shapes(plan: InputPlan) -> list[Sequence[int]]:
+    """Those of its files, or else the largest that is generated."""
+    saved = [np.load(file, mmap_mode="r").shape for file in plan.files if Path(file).suffix == ".npy"]
+    return saved or ([plan.generated.shape] if plan.generated else [])

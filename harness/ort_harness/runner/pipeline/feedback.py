@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from array import array
 from collections.abc import Callable, Iterator
@@ -31,7 +32,7 @@ class Stream:
 
     def __init__(self, state: dict[str, str], input_sets: int) -> None:
         self._state = state
-        self._length = input_sets * -(-LEAST_STREAM_ITEMS // input_sets)
+        self._length = input_sets * math.ceil(LEAST_STREAM_ITEMS / input_sets)
         self._next_item = 0
         self._carried: Values = {}
 
@@ -145,7 +146,7 @@ class Decoding:
                 change[plan["mask"]] = _longer_mask(to_host(feeds[plan["mask"]]), length + step + 1)
             for name in plan["positions"]:
                 last = to_host(feeds[name])[..., -1:]
-                change[name] = np.ascontiguousarray(last + 1 + step if plan["has_prompt"] else 0 * last + length + step)
+                change[name] = last + 1 + step if plan["has_prompt"] else np.full_like(last, length + step)
             if plan["branch"]:
                 change[plan["branch"]] = np.ones_like(to_host(feeds[plan["branch"]]))
         return changes
@@ -161,7 +162,7 @@ class Decoding:
     def _with_constants_uploaded(self, feeds: Values) -> Values:
         """What an encoder gave is uploaded once, and not for each step."""
         uploaded = dict(feeds)
-        for name, value in feeds.items() if self._gpu else ():
+        for name, value in feeds.items():
             if self._gpu and isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.size:
                 uploaded[name] = ort.OrtValue.ortvalue_from_numpy(np.ascontiguousarray(value), *self._gpu)
         return uploaded
