@@ -35,7 +35,7 @@ ROUNDS_OF_THE_SCRIPT = 2
 PLAIN_LOOP = """
 import json, sys, time, numpy as np, onnxruntime as ort
 
-def generate(session):
+def generate(session, clock=time.perf_counter_ns):
     inputs = {each.name: each.shape for each in session.get_inputs()}
     names = [name for name in inputs if name.startswith("past")]
     cache = [np.zeros((1, inputs[name][1], 0, 64), np.float32) for name in names]
@@ -44,17 +44,18 @@ def generate(session):
         feeds = {"input_ids": tokens, "attention_mask": np.ones((1, length), np.int64)}
         if "position_ids" in inputs:
             feeds["position_ids"] = np.arange(length - tokens.shape[1], length)[None]
-        start = time.perf_counter_ns()
+        start = clock()
         logits, *cache = session.run(None, {**feeds, **dict(zip(names, cache))})
-        times.append(time.perf_counter_ns() - start)
+        times.append(clock() - start)
         tokens, length = logits[:, -1:].argmax(axis=-1), length + 1
     return times[0], np.median(times[1:])
 """
+# On one thread its CPU time is its time on an idle machine, whatever else runs.
 ALONE = """
 options = ort.SessionOptions()
 options.intra_op_num_threads = 1
 session = ort.InferenceSession(sys.argv[1], options, providers=["CPUExecutionProvider"])
-print(np.median([generate(session) for _ in range(5)][1:], axis=0).tolist())
+print(np.median([generate(session, time.thread_time_ns) for _ in range(5)][1:], axis=0).tolist())
 """
 # One process, one session and one core, in turns: processes differ by more than the overhead does.
 BESIDE_THE_HARNESS = """
