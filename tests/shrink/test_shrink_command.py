@@ -10,23 +10,20 @@ import pytest
 
 from models import REGRESSIONS, write_model
 from ort_bisect import api
-from ort_bisect.commands import confirm_piece
+from ort_bisect.commands import confirm_piece, shrink
 from scratch_repo import ScratchRepo
 
 pytestmark = pytest.mark.wheels
 
 ON_THE_CPU = ("--device", "cpu", "--python", "3.10", "--threads", "1")
+POOLING = """(float[1, 1, 5, 5] x) => (float[1, 1, ?, ?] y) {
+    a = Mul(x, private)
+    b = MaxPool<kernel_shape = [2, 2], strides = [2, 2], pads = [1, 1, 1, 1], ceil_mode = 1>(a)
+    y = Add(b, private) }"""
 
 
 def test_a_changed_output_comes_down_to_its_node_and_can_be_packed(product):
-    write_model(
-        product.folder / "private.onnx",
-        """(float[1, 1, 5, 5] x) => (float[1, 1, ?, ?] y) {
-            a = Mul(x, private)
-            b = MaxPool<kernel_shape = [2, 2], strides = [2, 2], pads = [1, 1, 1, 1], ceil_mode = 1>(a)
-            y = Add(b, private) }""",
-        private=np.float32(3),
-    )
+    write_model(product.folder / "private.onnx", POOLING, private=np.float32(3))
     arguments = "1.20.1", "1.21.0", "-w", "private.onnx", "--metric", "output", "--out", "small one", *ON_THE_CPU
     shrunk = product.json("shrink", *arguments)
     assert (shrunk["verdict"], shrunk["trials"], shrunk["confirmation"]["verdict"]) == ("shrunk", 1, "regression")
@@ -66,10 +63,12 @@ def test_the_issue_of_a_crash_has_the_error_and_the_likeliest_commit(product, tm
 
 def test_the_best_cut_is_written_when_no_time_is_left_to_confirm_it(tmp_path, monkeypatch):
     monkeypatch.setattr(confirm_piece, "SHARE_FOR_COMPARING", 0)
-    model, db = REGRESSIONS / "pad_avgpool.onnx", tmp_path / "runs.db"
+    monkeypatch.setattr(shrink, "_seconds_for_cutting", lambda sampler: 0)
+    model, db = write_model(tmp_path / "m.onnx", POOLING, private=np.float32(3)), tmp_path / "runs.db"
     options = api.Options(workload=model, metric="output", device="cpu", python="3.10", db=db, max_time=600)
-    shrunk = api.shrink("1.19.2", "1.20.0", out=tmp_path / "small", options=options)
+    shrunk = api.shrink("1.20.1", "1.21.0", out=tmp_path / "small", options=options)
     assert (shrunk.verdict, shrunk.exit_status, shrunk.confirmation) == ("inconclusive", 3, None)
+    assert [each.op_type for each in shrunk.nodes] == ["MaxPool"]
     assert {each.name for each in shrunk.files} == {"model.onnx", "inputs/model-1.npy", "workload.toml"}
     assert (tmp_path / "small/model.onnx").exists() and "too little time" in shrunk.summary
 

@@ -1,5 +1,7 @@
 """Runs the trials that the strategy asks for, and keeps the pieces that showed the regression."""
 
+import math
+import time
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -40,18 +42,19 @@ class Shrinker:
         self._workshop = Workshop(sampler, change, scratch, len(self._items))
         self._shown: list[Piece] = []
         self._answers: dict[Piece, bool] = {}
+        self._deadline = math.inf
 
     def pieces(self, seconds: float) -> list[Piece]:
-        """The pieces that showed the regression within that time, smallest first.
+        """The pieces that showed the regression, smallest first. Once there is one, cutting ends after `seconds`.
 
         Each has passed a trial, unless nothing could be cut from it.
         """
+        self._deadline = time.monotonic() + seconds
         try:
-            with self._sampler.budget.within(seconds):
-                if piece := self._from_most_private_copy():
-                    while smaller := self._within_subgraphs(piece):
-                        piece = smaller
-                    self._finish(piece)
+            if piece := self._from_most_private_copy():
+                while smaller := self._within_subgraphs(piece):
+                    piece = smaller
+                self._finish(piece)
         except OutOfTime:
             self.ran_out_of_time = True
         return list(reversed(self._shown))
@@ -146,8 +149,13 @@ class Shrinker:
         )
 
     def _shows(self, piece: Piece) -> bool:
-        if piece in self._answers:
-            return self._answers[piece]
+        if piece not in self._answers:
+            # Time is kept for confirming only once there is something to confirm.
+            with self._sampler.budget.within(self._deadline - time.monotonic() if self._shown else math.inf):
+                self._answers[piece] = self._try(piece)
+        return self._answers[piece]
+
+    def _try(self, piece: Piece) -> bool:
         self._require_time()
         self.trials += 1
         trial = f"Trial {self.trials}, {describe_piece(piece)}"
@@ -163,7 +171,6 @@ class Shrinker:
             # Profiles that there was no time for hold no finding.
             self._require_time()
         self._sampler.progress.say(f"{trial}: {'shows it' if shows else 'does not show it'}")
-        self._answers[piece] = shows
         if shows:
             self._keep(piece)
         return shows
