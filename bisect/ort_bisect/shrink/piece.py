@@ -136,7 +136,7 @@ def _generated_like(items: Sequence[Array]) -> Generated | None:
 
 def _from_home(path: str) -> str:
     """The path without the user's name, as a workload file may give it."""
-    return f"~/{Path(path).relative_to(Path.home())}" if Path(path).is_relative_to(Path.home()) else path
+    return f"~/{Path(path).relative_to(Path.home()).as_posix()}" if Path(path).is_relative_to(Path.home()) else path
 
 
 def _describe_source(given: InputPlan) -> str:

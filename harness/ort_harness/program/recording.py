@@ -75,8 +75,8 @@ class RecordingWriter:
         given, reloads = session.given, [len(each.calls) for each in stage.sessions if each.pid == session.pid]
         table = {
             "name": name,
-            "model": str(model),
-            "data": str(inputs) if calls else None,
+            "model": model.as_posix(),
+            "data": inputs.as_posix() if calls else None,
             "providers": providers,
             "io_binding": any(call.io_binding for call in stage.kept),
             "callers": callers if (callers := max(map(_most_at_once, stage.sessions))) > 1 else None,
@@ -100,7 +100,7 @@ class RecordingWriter:
         names = list(dict.fromkeys(CACHE if stage.is_decoder and name.startswith(PAST) else name for name in saved))
         sizes = self._size(model if model.parent == Path(MODELS) else model.parent), self._size(inputs)
         return table, RecordedStage(
-            name, str(model), sizes[0], providers, len(stage.calls), len(calls), table["data"], names, sizes[1]
+            name, model.as_posix(), sizes[0], providers, len(stage.calls), len(calls), table["data"], names, sizes[1]
         )
 
     def _steps(self, name: str, stage: ProgramStage, prompts: int) -> int | None:
@@ -142,7 +142,7 @@ class RecordingWriter:
     def _copy(self, source: Path, place: Path) -> str:
         (self._folder / place).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, self._folder / place)
-        return str(place)
+        return place.as_posix()
 
     def _size(self, place: Path) -> int:
         path = self._folder / place
