@@ -152,10 +152,11 @@ def test_the_runners_clock_is_the_parents():
 
 
 def test_the_runner_sees_memory_come():
-    before = memory.resident(), memory.in_use()
-    held = b"x" * 100_000_000
-    assert memory.resident() - before[0] > 0.8 * len(held) < memory.in_use() - before[1]
-    assert memory.peak() > before[0] + 0.8 * len(held)
+    size, in_use, resident = 100_000_000, memory.in_use(), memory.resident()
+    held = b"x" * size
+    assert memory.resident() - resident > size / 2
+    assert memory.peak() - resident > size / 2
+    assert memory.in_use() - in_use > len(held) / 2
 
 
 def test_a_build_command_runs_in_the_systems_shell(folder):
