@@ -3,6 +3,7 @@
 from ort_bisect.errors import BadRequest
 from ort_bisect.options import Options
 from ort_builds.source.tools.choice import NO_BUILT_IN_BUILD
+from ort_builds.user_packages.node_modules import runs_node
 from ort_common import system
 from ort_common.devices import DEVICES
 
@@ -22,6 +23,8 @@ def refuse_what_this_system_lacks(options: Options) -> None:
     }
     if given := [name for name, value in only_on_linux.items() if value]:
         raise BadRequest(f"{given[0]} works only on Linux. To build commits on {system.NAME}, give --build-command.")
+    if runs_node(options.command) and not options.packages_from:
+        raise BadRequest("Node.js programs can be measured only on Linux. Give the program's model with -w.")
     if options.archives:
         raise BadRequest("--archives is for C, C++ and Rust programs, which can be measured only on Linux.")
 
