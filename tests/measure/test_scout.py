@@ -1,5 +1,7 @@
 """A stand-in steers the search over releases, and never decides it."""
 
+import time
+
 import pytest
 
 from ort_bisect.change import Change
@@ -24,11 +26,11 @@ def levels(**from_release):
 def search(world, monkeypatch):
     monkeypatch.setattr(scout, "PROCESSES_PER_RELEASE", 1e6)
 
-    def run(whole, piece, stand_ins=lambda *_: [StandIn(PIECE, "a piece")]):
+    def run(whole, piece, stand_ins=lambda *_: [StandIn(PIECE, "a piece")], **options):
         monkeypatch.setattr(scout, "operators", stand_ins)
         behaviours = [lambda plan, at=at: piece[at] if plan is PIECE else whole[at] for at in range(RELEASES)]
         line = world.releases(*behaviours)
-        world.start([line[0], line[-1]])
+        world.start([line[0], line[-1]], **options)
         searcher = Searcher(world.sampler, scout.scout)
         changes = over_releases(searcher, Change(world.goal, line[0], line[-1]), line, is_last=True)
         return {change.bad.label: round(change.ratio, 2) for change in changes if change.is_step}
@@ -54,8 +56,19 @@ def test_a_stand_in_that_misleads_or_fails_changes_no_answer(search, piece):
     assert search(levels(at0=100, at12=150, at14=100, at19=150), piece) == {"1.19": 1.5}
 
 
-def test_a_stand_in_that_cannot_be_made_is_done_without(search):
-    def unreadable(*_):
-        raise BadWorkload("it cannot be read")
+def test_the_workload_checks_the_later_releases_that_the_stand_in_does_not_run_on(search):
+    piece = levels(at0=2, at7=52, at14=ProcessFailed("no"), at16=52)
+    assert search(levels(at0=100, at7=150, at14=100, at16=150), piece) == {"1.16": 1.5}
 
-    assert search(levels(at0=100, at7=150), [], unreadable) == {"1.7": 1.5}
+
+@pytest.mark.parametrize("error", [BadWorkload("unreadable"), OSError(28, "No space"), ValueError("over 2 GB")])
+def test_a_stand_in_that_cannot_be_made_is_done_without(search, error):
+    def fails(*_):
+        raise error
+
+    assert search(levels(at0=100, at7=150), [], fails) == {"1.7": 1.5}
+
+
+def test_a_stand_in_that_takes_long_to_make_leaves_the_workload_its_time(search, monkeypatch):
+    monkeypatch.setattr(scout, "SHARE_OF_TIME_LEFT", 0.001)
+    assert search(levels(at0=100, at7=150), [], lambda *_: time.sleep(120), max_time=100) == {"1.7": 1.5}

@@ -19,7 +19,7 @@ from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
 from ort_bisect.progress import rough_duration
 from ort_bisect.search import Block, Build, Line, Measure, Observations, Purpose, outlook, probes
-from ort_bisect.search.model import IDLE_WEIGHT, WHEEL_COST, FailureRates, Gap, build_cost
+from ort_bisect.search.model import IDLE_WEIGHT, WHEEL_COST, FailureRates, Gap, Scouting, build_cost
 from ort_bisect.search.quick import quick_purposes, wants_a_third_round
 from ort_harness.errors import OutOfTime
 
@@ -28,7 +28,7 @@ SECONDS_TO_KEEP_THE_MACHINE = 10
 LONG_SECONDS = 15
 
 Decided = TypeVar("Decided")
-Scout = Callable[[Sampler, Goal, Sequence[Trial]], Sequence[Gap]]
+Scout = Callable[[Sampler, Goal, Sequence[Trial]], Scouting]
 """Gives the likely steps of a line of releases whose ends seem to differ."""
 
 
@@ -95,7 +95,7 @@ class SearchLoop:
                     self._keep_the_machine(action)
                     if isinstance(action, Build) and self._scout and self._seen.blocks:
                         scout, self._scout = self._scout, None
-                        self._line = replace(self._line, scouted=tuple(scout()))
+                        self._line = replace(self._line, scouted=scout())
                     elif isinstance(action, Build):
                         self._build(action)
                     else:

@@ -199,7 +199,7 @@ class FigureSearch:
     def _next_release(self, gap: Gap) -> list[int]:
         """Most steps come with a new branch, and the branches after a step must be tried anyway."""
         inside: list[int] = probes.buildable(gap, self.seen).tolist()
-        if scouted := sorted({end for step in self.line.scouted for end in step}.intersection(inside)):
+        if scouted := sorted({end for step in self.line.scouted.steps for end in step}.intersection(inside)):
             return scouted
         if branches := [position for position in inside if position not in self.line.patches]:
             return [branches[len(branches) // 2]]

@@ -51,7 +51,9 @@ def check_later(line: Line, seen: Observations, step: Gap) -> Build | None:
 
 
 def untried(line: Line, seen: Observations, step: Gap) -> list[int]:
-    later = set(range(step[1], len(line.costs))) if line.checks_later and step not in line.scouted else set()
+    later = set(range(step[1], len(line.costs))) if line.checks_later else set()
+    if step in line.scouted.steps:
+        later &= line.scouted.untestable
     if not line.outcomes:
         # Timing them all would double the search, and a fix in a patch release alone does not reach later versions.
         later -= line.patches

@@ -51,6 +51,16 @@ class FailureRates:
 
 
 @dataclass(frozen=True)
+class Scouting:
+    """What a search on a stand-in for the workload found."""
+
+    steps: tuple[Gap, ...] = ()
+    """Those that last on it. They are tried first, and the releases after them need not be."""
+    untestable: frozenset[int] = frozenset()
+    """Where it did not run, and so cannot vouch that a step lasts."""
+
+
+@dataclass(frozen=True)
 class Line:
     weights: Floats
     """For each pair of neighbours, the prior chance that the step is between them."""
@@ -68,8 +78,7 @@ class Line:
     """Whether every candidate after a step is tried. Nothing less can show that none of them undoes it."""
     patches: frozenset[int] = frozenset()
     """Releases that come from the same branch as the one before them."""
-    scouted: tuple[Gap, ...] = ()
-    """The steps that last on a stand-in for the workload. They are tried first."""
+    scouted: Scouting = Scouting()
     is_of_a_stand_in: bool = False
     """Whether its steps only steer another search, and so need no proof."""
 
