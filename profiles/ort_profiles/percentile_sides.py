@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from statistics import median
 from typing import NamedTuple
 
-from ort_common.timed_calls import Span
 from ort_profiles.errors import BadData
 from ort_profiles.percentiles import Percentiles, Source, Wanted, of_profile, of_timed_calls
 from ort_profiles.profiles import load_profile, profile_candidates, profile_row
@@ -15,8 +13,7 @@ from ort_profiles.runs import list_runs, load_run
 from ort_profiles.store import Store
 
 _SHORTEST_COMMIT_ID = 7
-_MUCH_WAITING = 1.25
-"""A process's mean item over its time per item. Lone spikes on a quiet machine stay below it."""
+_NOTABLE_WAIT_SHARE = 0.1
 
 
 class Owner(NamedTuple):
@@ -31,8 +28,8 @@ class Owner(NamedTuple):
 class SidePercentiles:
     owner: Owner
     rows: list[Percentiles]
-    has_waits: bool
-    """Whether its timed items include much that its samples' figures leave out, as on a busy machine."""
+    was_busy: bool
+    """Whether much waiting for a core was taken off its timed calls, by an estimate."""
 
 
 @dataclass(frozen=True)
@@ -95,17 +92,8 @@ class SideFinder:
         rows = of_timed_calls(samples, self._wanted)
         if owner.profile is not None and self._wanted.source != Source.TIMED:
             rows += of_profile(load_profile(self._store, owner.profile), self._wanted)
-        return SidePercentiles(owner, rows, _has_waits(samples))
-
-
-def _has_waits(samples: Sequence[Sample]) -> bool:
-    ratios = [
-        calls.total / calls.count / sample.figures["time"]
-        for sample in samples
-        for calls in sample.timed_calls
-        if calls.span == Span.TIME_PER_ITEM and sample.figures.get("time")
-    ]
-    return bool(ratios) and median(ratios) > _MUCH_WAITING
+        was_busy = any(each.figures.get("wait_share", 0) > _NOTABLE_WAIT_SHARE for each in samples)
+        return SidePercentiles(owner, rows, was_busy)
 
 
 def _main_candidates(run: Run) -> list[str]:

@@ -15,6 +15,8 @@ from ort_profiles.slices import NODE_SUFFIX, Kind, Label, Profile
 
 _WHOLE_STAGES = (Kind.RUN, Kind.STAGE)
 _ITEM_KIND = "item"
+_PURPOSES_BY_WEIGHT = ({"trend"}, {"confirm", "compare"}, {"ends", "search"})
+"""Processes that only steer a search, and those of experiments, may be too short to warm up."""
 
 
 class Source(StrEnum):
@@ -87,11 +89,11 @@ class RowChange:
 
 
 def of_timed_calls(samples: Sequence[Sample], wanted: Wanted) -> list[Percentiles]:
-    """The calls of all these processes together: whole items first, then each stage."""
+    """Of one side's processes, those that weigh most in a verdict, together: whole items first, then each stage."""
     if wanted.warmup or wanted.source == Source.PROFILED:
         return []
     by_name: defaultdict[tuple[str, str | None], list[TimedCalls]] = defaultdict(list)
-    for sample in samples:
+    for sample in _weightiest(samples):
         for calls in sample.timed_calls:
             by_name[calls.span.value, calls.stage].append(calls)
     rows = []
@@ -101,6 +103,13 @@ def of_timed_calls(samples: Sequence[Sample], wanted: Wanted) -> list[Percentile
         count, total = sum(each.count for each in own), sum(each.total for each in own)
         rows.append(_row(label, Source.TIMED, durations, count, total))
     return [row for row in rows if wanted.includes(row.name, row.stage)]
+
+
+def _weightiest(samples: Sequence[Sample]) -> Sequence[Sample]:
+    for purposes in _PURPOSES_BY_WEIGHT:
+        if chosen := [each for each in samples if each.purpose in purposes and each.timed_calls]:
+            return chosen
+    return samples
 
 
 def of_profile(profile: Profile, wanted: Wanted) -> list[Percentiles]:

@@ -146,6 +146,15 @@ def test_the_wait_for_a_core_is_left_out(collector):
 
 
 @runner_only
+def test_timed_calls_leave_out_the_waits_that_the_figure_does(collector):
+    with crowded_core():
+        seen = measure(collector.plan("slow.onnx"), collector.runtime, replace(EFFORT, without_waits=True), Limits(60))
+    assert seen.figures["wait_share"] > 0.3
+    assert len(seen.timed_calls) == 2
+    assert all(0.5 < each.total / each.count / seen.figures["time"] < 1.5 for each in seen.timed_calls)
+
+
+@runner_only
 @pytest.mark.parametrize(
     ("work", "more"),
     [("time.sleep(0.01)", ""), ("hashlib.pbkdf2_hmac('sha1', b'', b'', 20_000)", "callers = 6")],

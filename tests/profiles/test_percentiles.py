@@ -96,13 +96,23 @@ def test_two_sides_are_taken_from_the_rounds_that_hold_both(cli):
     assert "It measured: old, new" in cli("percentiles", "--candidate", "typo", status=2).err
 
 
-@pytest.mark.parametrize(("took", "is_said"), [(105, False), (300, True)])
-def test_waits_that_the_verdict_leaves_out_are_mentioned(cli, took, is_said):
-    calls = timed_calls([took] * 9, {}, Span.TIME_PER_ITEM)
+@pytest.mark.parametrize(("share", "is_said"), [(0.01, False), (0.6, True)])
+def test_waits_that_were_taken_off_are_mentioned(cli, share, is_said):
+    calls = timed_calls([100] * 9, {}, Span.TIME_PER_ITEM)
     with Store.open(cli.db) as store:
-        sample = Sample(SETUP.good, 1, "ends", 0, 100, figures={"time": 100}, timed_calls=calls)
+        sample = Sample(SETUP.good, 1, "ends", 0, 100, figures={"wait_share": share}, timed_calls=calls)
         add_sample(store, start_run(store, SETUP), sample)
     assert ("busy" in cli("percentiles").out) == is_said
+
+
+@pytest.mark.parametrize("purposes", [("confirm", "search"), ("compare", "look"), ("ends", "remedy")])
+def test_processes_that_only_steered_or_experimented_are_left_out(cli, purposes):
+    with Store.open(cli.db) as store:
+        run_id = start_run(store, SETUP)
+        for block, (purpose, durations) in enumerate(zip(purposes, ([100], [900] * 5), strict=True)):
+            for side in (SETUP.good, SETUP.bad):
+                add_sample(store, run_id, Sample(side, block, purpose, 0, 1, timed_calls=timed_calls(durations, {})))
+    assert [row["max"] for row in cli.json("percentiles")] == [100, 100]
 
 
 def test_a_trend_has_a_row_for_each_release(cli):

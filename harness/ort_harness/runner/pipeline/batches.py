@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..common.system import native
+from .steady_state import shortened_to
 from .threads import Pipeline
 
 LEAST_SHARE_OF_A_CORE = 0.01
@@ -19,8 +20,10 @@ NOTABLE_SLEEP = 0.1
 class Batches:
     def __init__(self, pipeline: Pipeline, rate: float | None, *, without_waits: bool) -> None:
         self._pipeline, self._rate, self._without_waits = pipeline, rate, without_waits
-        self.seconds = 0.0
-        self.times, self.times_with_waits, self.latencies = np.empty((3, 0))
+        self.seconds = self.seconds_with_waits = 0.0
+        self.times, self.latencies = np.empty((2, 0))
+        self.single_times = np.empty(0)
+        """For percentiles. Where waits are left out, `times` has only the mean of each batch."""
         self.durations = [np.empty(0) for _ in pipeline.stages]
         self.cpu_readings = [(0, 0)]
         self._asleep, self._at_work = np.zeros((2, len(pipeline.stages)))
@@ -47,8 +50,8 @@ class Batches:
         self._at_work += at_work
 
         steady, running_share = self._steady_items(fewest), 1.0
-        times = item_times(pipeline, self._rate)[steady]
-        self.times_with_waits = np.append(self.times_with_waits, times)
+        times = single_times = item_times(pipeline, self._rate)[steady]
+        durations = pipeline.durations
         if self._without_waits and len(times):
             took = max(pipeline.ends) - pipeline.began
             running_share = max(LEAST_SHARE_OF_A_CORE, 1 - np.max(waited / pipeline.callers) / took)
@@ -56,10 +59,15 @@ class Batches:
             slowest_stage = np.max((at_work - waited) / pipeline.callers) / len(pipeline.ends)
             # It is not known which of the items waited.
             times = np.full(len(times), max(times.mean() * running_share, slowest_stage))
-        self.times = np.append(self.times, times)
+            single_times = shortened_to(times.sum(), single_times)
+            # Some of a caller's waits fall between its calls.
+            durations = list(map(shortened_to, np.maximum(at_work - waited, ran), durations))
+        self.times, self.single_times = np.append(self.times, times), np.append(self.single_times, single_times)
         self.latencies = np.append(self.latencies, pipeline.latencies[steady])
-        self.durations = [np.append(old, new[steady]) for old, new in zip(self.durations, pipeline.durations)]
-        self.seconds += running_share * (time.perf_counter_ns() - pipeline.began) / 1e9
+        self.durations = [np.append(old, new[steady]) for old, new in zip(self.durations, durations)]
+        seconds = (time.perf_counter_ns() - pipeline.began) / 1e9
+        self.seconds += running_share * seconds
+        self.seconds_with_waits += seconds
         (finished, used), (_, at_start) = self.cpu_readings[-1], pipeline.cpu_readings[0]
         self.cpu_readings += [(finished + count, used + cpu - at_start) for count, cpu in pipeline.cpu_readings[1:]]
 

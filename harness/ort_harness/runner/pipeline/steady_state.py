@@ -56,6 +56,16 @@ def time_per_item(durations: Any, burst: int = 1) -> float:
     return float(max(typical, min(recurring, durations.mean())))
 
 
+def shortened_to(total: float, durations: Any) -> Any:
+    """The durations, with the longest cut to one length so that all add up to `total` at most.
+
+    A wait for a core is known only for a whole batch. It takes milliseconds, so it lies in the longest calls.
+    """
+    ordered = np.sort(durations)
+    shorter = np.cumsum(ordered) - ordered
+    return np.minimum(durations, np.max((total - shorter) / np.arange(len(ordered), 0, -1)))
+
+
 def cpu_per_item(readings: list[tuple[int, int]], start: int, end: int) -> float:
     """CPU time per item from item `start` to `end`, or over the whole run if too few readings lie between them.
 

@@ -61,11 +61,12 @@ def time_steady_state(
     if effort["without_waits"]:
         # Threads that outnumber the cores would wait for each other on an idle machine too.
         figures["time"] = max(figures["time"], figures["cpu"] / native.core_count())
+        figures["wait_share"] = 1 - timed.seconds / timed.seconds_with_waits
     if effort["in_turns"] and timed.has_a_function_that_sleeps:
         figures[SLEEPS] = 1
     if rate and len(pipeline.ends) > 1:
         figures["rate"] = 1e9 * (len(pipeline.ends) - 1) / (max(pipeline.ends) - min(pipeline.ends))
-    return figures, [each[warmup:] for each in (timed.times_with_waits, timed.latencies, *timed.durations)]
+    return figures, [each[warmup:] for each in (timed.single_times, timed.latencies, *timed.durations)]
 
 
 def _run_until_enough(
