@@ -29,6 +29,12 @@ _ONLY_ON_LINUX = {
         "environments/test_node_modules.py",
         "harness/test_traffic.py::*custom_operators",
     ],
+    "its index holds only Linux wheels": [
+        "environments/test_catalog.py::*copy_of_the_index",
+        "environments/test_catalog.py::*for_this_machine",
+        "environments/test_catalog.py::*that_pip_takes",
+        "environments/test_catalog.py::*yanked",
+    ],
     "only Linux adopts orphans, and says what a thread waits for": [
         "collectors/test_hook.py::*without_variables",
         "collectors/test_turns.py::*no_thread_of_it_spins",
@@ -44,6 +50,7 @@ _ONLY_ON_LINUX = {
 _NOT_ON_WINDOWS = {
     "it needs a POSIX shell": [
         "builds/test_build_command.py",
+        "builds/test_credentials.py",
         "collectors/test_hook.py::*server",
         "collectors/test_hook.py::*own_sitecustomize",
         "collectors/test_turns.py::*disturb*a child",
@@ -53,7 +60,7 @@ _NOT_ON_WINDOWS = {
         "harness/test_messages.py::*busy_program",
         "harness/test_piped_input.py",
     ],
-    "it needs POSIX signals, limits, links or devices": [
+    "it needs POSIX signals, limits, links, devices or folders": [
         "collectors/*[[]*fork",
         "collectors/test_hook.py::*cannot_be_written",
         "collectors/test_hook.py::*named_after_their_models",
@@ -62,6 +69,8 @@ _NOT_ON_WINDOWS = {
         "collectors/test_turns.py::*interrupt",
         "commands/test_faults.py",
         "common/test_scratch.py",
+        "environments/test_catalog.py::*uv_beats_pip",
+        "harness/test_failures.py::*alike_by_kind*one[07]-",
         "harness/test_messages.py::*full_disk",
         "profiles/test_store.py::*kill_9",
         "builds/test_maintenance.py",

@@ -5,6 +5,7 @@ import zipfile
 
 import pytest
 
+from ort_common.system import IS_WINDOWS
 from scratch_repo import ScratchRepo
 
 FAST, SLOW = "1.20.1", "1.21.0"
@@ -59,4 +60,6 @@ def built_wheels(official_wheel, tmp_path_factory):
 
 @pytest.fixture
 def history(tmp_path, built_wheels):
+    if IS_WINDOWS:
+        pytest.skip("its builds need a POSIX shell")
     return History(tmp_path / "my clöne", built_wheels)
