@@ -6,6 +6,7 @@ import signal
 import sys
 import time
 import uuid
+from functools import lru_cache
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
@@ -16,6 +17,13 @@ port, way = int(sys.argv[1]), sys.argv[2]
 signal.signal(signal.SIGTERM, lambda *_: (signal.signal(signal.SIGTERM, signal.SIG_DFL), signal.raise_signal(15)))
 session = ort.InferenceSession("neg.onnx", providers=["CPUExecutionProvider"])
 seen = []
+
+
+def infer(body):
+    return session.run(None, {"x": np.full(4, len(body) + 0.5, np.float32)})[0]
+
+
+cache_of_infer = lru_cache(infer)
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -34,7 +42,7 @@ class Handler(BaseHTTPRequestHandler):
         if way == "crashing" and len(seen) > 3:
             os.abort()
         time.sleep({"silent": 1000, "slow": 0.02}.get(way, 0))
-        (y,) = session.run(None, {"x": np.full(4, len(body) + 0.5, np.float32)})
+        y = (cache_of_infer if way == "caching" else infer)(body)
         answer = {"id": str(uuid.uuid4()), "pid": os.getpid(), "version": ort.__version__, "y": y.tolist()}
         answer["secret-key"] = "other-secret" if way == "changing" and ort.__version__ >= "1.21" else "secret"
         self.send_response(status)

@@ -35,6 +35,11 @@ def test_a_changed_response_is_found_among_ids_and_is_not_shared(product, server
         assert not [name for name in bundle.namelist() if b"secret" in bundle.read(name)]
 
 
+def test_a_server_that_answers_from_a_cache_earns_no_pass(product, server):
+    done = product("compare", *SIDES, "--request=localhost:{port}", "--", *server("caching"), status=2)
+    assert "without running a model" in done.stderr
+
+
 def test_a_server_is_recorded(product, server, runtime_of):
     path = {"PATH": str(runtime_of("1.21.0").python.parent) + ":/usr/bin:/bin"}
     recorded = product.json("record", "--out=out", "--request=localhost:{port}", "--", *server(), **path)

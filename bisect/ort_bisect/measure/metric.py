@@ -232,6 +232,9 @@ class FigureMetric(Metric):
     def value(self, process: Process, sides: Sides, log: TrialLog) -> float:
         trial, measurement = process
         trial.workload.require_figure(self.key, measurement)
+        if trial == sides.well:
+            # On another candidate, calls that go missing are a finding.
+            trial.workload.require_calls_under_load(self.key, measurement)
         if self.is_printed and not self.is_growth and (printed := measurement.figures[PRINTED.key]) < 0:
             raise BadRequest(
                 f"on {trial}, the command's figure is {printed:g}. Figures are compared by their ratio, so it must be "

@@ -18,6 +18,7 @@ from ort_harness.inputs.variants import with_common_variants
 from ort_harness.outputs.comparing import Tolerance
 from ort_harness.plan import Plan
 from ort_harness.process.measure import Measurement
+from ort_harness.service.figures import CALLS_UNDER_LOAD
 from ort_harness.workload.loading import Overrides, load_plan
 
 SESSION_FIGURES = ("p99", "load", "first", "leak")
@@ -55,6 +56,14 @@ class Workload:
             raise BadRequest(
                 f"the command {seen}, so its {key} is unknown. Give it more to do, or have it print that figure and "
                 "read it with --figure."
+            )
+
+    def require_calls_under_load(self, key: str, measurement: Measurement) -> None:
+        """Requests that never reach a session take as long on every candidate, and would earn any of them a pass."""
+        if key in SERVICE_NOUNS and measurement.figures.get(CALLS_UNDER_LOAD) == 0:
+            raise BadRequest(
+                "the server answered the timed requests without running a model, so their times say nothing of ONNX "
+                "Runtime. Give --request the URL that runs it, and turn off any cache of responses."
             )
 
 

@@ -48,6 +48,8 @@ class Served:
     cpu_seconds: float = 0
     memory: int = 0
     """The resident bytes of its largest process, at the end."""
+    is_paced: bool = False
+    """Whether the requests came at a rate. Others may have waited for their turns, so their rate says nothing."""
     responses: list[bytes] = field(default_factory=list)
 
 
@@ -151,10 +153,10 @@ class Driver:
         started = time.monotonic()
         self._wait_until_it_listens()
         self._wait_until_it_answers()
-        if self._keeps_responses:
-            return self._check()
         # The first worker may answer while the others still load their models.
         self._wait_for_rest(time.monotonic() - started)
+        if self._keeps_responses:
+            return self._check()
         self._warm_up()
         return self._time()
 
@@ -192,7 +194,7 @@ class Driver:
         self._send_all(Load(self._request, self._stop, clients), warm_up_amount(len(self._messages), self._clients))
 
     def _check(self) -> Served:
-        self._responses.clear()
+        self._responses, self._kept_bytes = {}, 0
         load = Load(self._request, self._stop, self._clients)
         self._send_all(load, checked_amount(self._effort, len(self._messages)))
         kept = next(number for number in range(load.begun + 1) if number not in self._responses)
@@ -212,7 +214,7 @@ class Driver:
         self._send_all(load, amount)
         cpu_seconds, memory = self._server.cpu_seconds() - cpu_before, self._server.largest_memory()
         self._wait_for_turn(only_to_end=True)
-        return Served(sorted(load.exchanges), len(self._messages), cpu_seconds, memory)
+        return Served(sorted(load.exchanges), len(self._messages), cpu_seconds, memory, bool(self._rate))
 
     def _wait_for_turn(self, *, has_worked: bool = True, only_to_end: bool = False) -> None:
         if self._seat:
@@ -233,7 +235,7 @@ class Driver:
         message = self._messages[number % len(self._messages)]
         body = response_to(message, self._entrance.connect)
         self.progress += 1
-        if self._keeps_responses and self._kept_bytes < self._effort.quota.stage_bytes:
+        if self._keeps_responses and (number == 0 or self._kept_bytes < self._effort.quota.stage_bytes):
             self._responses[number] = body
             self._kept_bytes += len(body)
 

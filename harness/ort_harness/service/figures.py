@@ -14,6 +14,8 @@ from ort_harness.service.responses import response_fields
 from ort_harness.timed_calls import timed_calls
 
 SERVER_RUN_TIME = "run_time"
+CALLS_UNDER_LOAD = "calls_under_load"
+"""Among the figures of a server whose sessions were seen."""
 OF_A_WHOLE_PROGRAM = ("in_calls", "outside", "p99")
 """They would count the server's start and its idle time."""
 
@@ -33,9 +35,12 @@ def add_requests(result: dict[str, Any], served: Served, stages: Collection[Prog
         # The runner knows the peak of only those processes that were waited for.
         "memory": max(figures["memory"], served.memory),
     }
-    if not served.responses:
+    if served.is_paced:
         figures["rate"] = (len(latencies) - 1) / max(1.0, float(np.ptp(answered))) * 1e9
-    if under_load := [end - start for stage in stages for start, end in stage.calls.tolist() if start >= began]:
+    under_load = [end - start for stage in stages for start, end in stage.calls.tolist() if start >= began]
+    if stages:
+        figures[CALLS_UNDER_LOAD] = len(under_load)
+    if under_load:
         figures["per_call"] = float(np.mean(under_load))
     result["figures"] = figures
     if result["timed_calls"]:
