@@ -23,7 +23,9 @@ def changes(before, after, **more):
         ({"y": 1}, {"y": 0.99999994}),
         ({"y": [0.5, 0.0124]}, {"y": [0.5001, 0.0125]}),
         ([["cat", 0.123456789]], [["cat", 0.123456799]]),
-        ({"ort": "1.20.1", "at": "2025-01-02T03:04:05Z"}, {"ort": "1.21.0", "at": "2025-01-02T03:04:09Z"}),
+        ({"ort": "1.20.1", "took": "12 ms"}, {"ort": "1.21.0", "took": "31 ms"}),
+        ({"inferenceMs": 1, "timings": {"model": 0.0}}, {"inferenceMs": 4, "timings": {"model": 0.01}}),
+        ({"p": "0.123456789", "best": "cat (0.5123)"}, {"p": "0.123456799", "best": "cat (0.5124)"}),
         (b"cat 0.123456789 in 12 ms", b"cat 0.123456799 in 31 ms"),
         (b'data: {"p": 0.123456789}\n\ndata: [DONE]\n', b'data: {"p": 0.123456799}\n\ndata: [DONE]\n'),
         (b"", b""),
@@ -43,6 +45,10 @@ def test_rounding_and_what_is_incidental_do_not(before, after):
         ({"boxes": [{"x": 1.5}]}, {"boxes": [{"x": 1.5}] * 2}, "boxes[].x", "changed shape"),
         ({"a": 1, "b": 1}, {"a": 1}, "b", "is missing"),
         ({"a": 1.5}, {"a": "error"}, "a", "changed type"),
+        ({"p": "0.5"}, {"p": "0.7"}, "p's numbers", "relative difference"),
+        ({"text": "Due 2024-03-05"}, {"text": "Due 2024-08-05"}, "text's dates and times", "is '2024-08-05'"),
+        ({"text": "05.03.2024"}, {"text": "05.08.2024"}, "text's dates and times", "is '05.08.2024'"),
+        ({"words": [{"start_time": 1.5}]}, {"words": [{"start_time": 2.5}]}, "words[].start_time", "relative"),
         (b"cat 0.5", b"cat 0.7", "the body's numbers", "relative difference"),
         (b"\x89PNG\0", b"\x89PNG\1", "the body", "differs"),
     ],
@@ -52,9 +58,14 @@ def test_results_do(before, after, field, text):
 
 
 def test_what_varies_by_itself_is_left_out_and_hides_nothing():
-    before = [{"id": "a", "ms": 1.5, "label": "cat"}, {"id": "b", "ms": 2.5, "label": "cat"}]
-    after = [{"id": "c", "ms": 9.5, "label": "dog"}, {"id": "d", "ms": 9.5, "label": "dog"}]
+    before = [{"id": "a", "label": "cat at 03:04:05"}, {"id": "b", "label": "cat at 03:04:06"}]
+    after = [{"id": "c", "label": "dog at 03:04:08"}, {"id": "d", "label": "dog at 03:04:09"}]
     assert list(changes(before, after)) == ["label"]
+
+
+def test_a_field_that_varies_on_one_side_only_differs():
+    cat, dog = {"label": "cat"}, {"label": "dog"}
+    assert changes([cat, cat], [cat, dog]) == {"label": "is no longer the same for equal requests"}
 
 
 def test_where_the_sessions_differ_by_rounding_they_speak_for_bytes_and_widen_the_tolerance():

@@ -25,9 +25,12 @@ def field_changes(
     changes = []
     for name in {**before, **after}:
         sides = [side[name] for side in (before, after) if name in side]
-        if any(field.varies or (field.is_opaque and (rounding or tolerance)) for field in sides):
+        if all(field.varies for field in sides) or any(field.is_opaque and (rounding or tolerance) for field in sides):
             continue
-        if len(sides) == 1:
+        if any(field.varies for field in sides):
+            verb = "is no longer the same" if after[name].varies else "is now the same"
+            changes.append(OutputChange(name, f"{verb} for equal requests"))
+        elif len(sides) == 1:
             changes.append(OutputChange(name, "is missing" if name in before else "is new"))
         elif change := _change(name, sides[0], sides[1], tolerance, SPREAD_OF_ROUNDING * rounding):
             changes.append(change)

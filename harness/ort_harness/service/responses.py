@@ -20,6 +20,8 @@ DIGEST = np.dtype("S32")
 MOST_ROUNDED_DECIMALS = 8
 _BASE64 = re.compile(r"(?:data:[^,]*,)?[A-Za-z0-9+/_-]{64,}={0,2}")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
+_MOMENT = re.compile(r"\d+(?:[-:]\d+){2}|\d\d?\.\d\d?\.\d{4}")
+_STOPWATCH = re.compile(r"(?<![a-z])(?:elapsed|took|time|timings?|latency|duration|fps|ms|seconds)(?![a-z])")
 _EVENT_DETAIL = re.compile(r"(?:event|id|retry|):|data: ?\[DONE\]")
 
 
@@ -30,7 +32,14 @@ def response_fields(bodies: Sequence[bytes], pass_length: int) -> dict[str, Resp
     first, *later = (_as_fields(parsed[at : at + pass_length]) for at in range(0, len(parsed), pass_length))
     whole_passes = later[: len(parsed) // pass_length - 1]
     varying = {change.name for fields in whole_passes for change in field_changes(first, fields)}
+    varying |= {name for name, values in parsed[0].items() if _is_a_timing(name, values)}
     return first | {name: replace(first.get(name, ResponseField([])), varies=True) for name in varying}
+
+
+def _is_a_timing(name: str, values: Array) -> bool:
+    """A rounded one, as `took_ms` often is, may be the same in every response, and another on a slower release."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+    return values.dtype.kind in "if" and "[" not in name and bool(_STOPWATCH.search(words))
 
 
 def _as_fields(responses: Sequence[dict[str, Array]]) -> dict[str, ResponseField]:
@@ -62,9 +71,8 @@ def _values_by_field(body: bytes) -> dict[str, Array]:
     try:
         _gather(_documents(text), "", leaves)
     except (ValueError, RecursionError):
-        words, numbers = printed.words_and_fractions(printed.without_incidental(text))
-        return {WHOLE: _as_array([words]), "the body's numbers": np.array(list(map(float, numbers)), np.float64)}
-    return {path or WHOLE: _as_array(values) for path, values in leaves.items()}
+        return _as_arrays(WHOLE, [text.strip()])
+    return {name: array for path, values in leaves.items() for name, array in _as_arrays(path or WHOLE, values).items()}
 
 
 def _documents(text: str) -> Any:
@@ -99,14 +107,25 @@ def _is_number(value: object) -> bool:
     return type(value) is float or (type(value) is int and abs(value) < 2**63)
 
 
-def _as_array(values: Sequence[Any]) -> Array:
+def _as_arrays(name: str, values: Sequence[Any]) -> dict[str, Array]:
     numbers = [np.nan if value is None else value for value in values]
     if all(map(_is_number, numbers)):
-        return np.array(numbers)
+        return {name: np.array(numbers)}
     texts = [value if isinstance(value, str) else json.dumps(value) for value in values]
     if any(map(_BASE64.fullmatch, texts)):
-        return _digest(json.dumps(texts).encode())
-    return np.array([printed.without_incidental(text) for text in texts])
+        return {name: _digest(json.dumps(texts).encode())}
+    return _parts_of_texts(name, texts)
+
+
+def _parts_of_texts(name: str, texts: Sequence[str]) -> dict[str, Array]:
+    """Fractions stand apart, since they round. So do dates, which may be results or mere timestamps."""
+    parts = [printed.words_and_fractions(printed.without_incidental(text)) for text in texts]
+    arrays = {name: np.array([words for words, _ in parts])}
+    if fractions := [float(number) for _, numbers in parts for number in numbers]:
+        arrays[f"{name}'s numbers"] = np.array(fractions)
+    if moments := [moment for text in texts for moment in _MOMENT.findall(text)]:
+        arrays[f"{name}'s dates and times"] = np.array(moments)
+    return arrays
 
 
 def _digest(data: bytes) -> Array:
