@@ -67,6 +67,11 @@ def test_a_deadline_inside_a_process_ends_the_search_with_an_answer(world):
     assert summary(search(world, 10, OutOfTime())) == [("1.0", "1.1", Answer.OUT_OF_BUDGET, None)]
 
 
+def test_a_deadline_inside_the_first_block_leaves_the_ratio_of_its_whole_rounds(world):
+    world.most_processes = 3
+    assert summary(search(world, 10, 20)) == [("1.0", "1.1", Answer.OUT_OF_BUDGET, 2)]
+
+
 def test_compared_trials_share_blocks_until_each_is_settled(world):
     trials = world.releases(10, 20, 10, 5)
     world.start(trials)

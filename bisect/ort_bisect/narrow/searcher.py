@@ -17,6 +17,7 @@ from ort_bisect.narrow.new_warnings import note_new_warnings
 from ort_bisect.narrow.output_steps import lasting_and_undone
 from ort_bisect.narrow.search_loop import Overtaken, Scout, SearchLoop
 from ort_bisect.search import Answer, Found, Line, Observations, decide
+from ort_bisect.search.comparison import PairComparison
 from ort_bisect.search.model import NOT_AS_SOUGHT, Action
 from ort_bisect.search.outcomes import decide_by_repeats
 from ort_bisect.search.side_by_side import decide_side_by_side
@@ -103,7 +104,17 @@ class Searcher:
         steps = [part(found.gap, Answer.STEPS, found) for found in conclusion.steps]
         for step in (step for step in steps if step.is_open):
             self.sampler.progress.say(f"Found a step from {step.good} to {step.bad}")
-        return steps or [part((0, -1), Answer.NOISY if is_noise else conclusion.answer, conclusion.ends)]
+        size = conclusion.ends
+        if needs_ends and conclusion.answer == Answer.OUT_OF_BUDGET and not size:
+            size = self._size_so_far(change.goal, line[0], line[-1])
+        return steps or [part((0, -1), Answer.NOISY if is_noise else conclusion.answer, size)]
+
+    def _size_so_far(self, goal: Goal, good: Trial, bad: Trial) -> Found | None:
+        """From the rounds in the log. The search never sees those of a block that the budget cut short."""
+        if not (metric := goal.figure):
+            return None
+        rounds = [pair for pair in self.log.rounds(good, bad) if all(map(metric.is_in, pair))]
+        return PairComparison(*metric.badness_by_side(rounds), goal.min_effect).found((0, 1))
 
     def _with_other_outputs(
         self,
