@@ -6,6 +6,7 @@ import pytest
 
 from ort_harness.errors import BadWorkload
 from ort_harness.service.messages import messages_of
+from ort_harness.service.port import with_movable_port
 from ort_harness.workload.loading import Overrides, load_plan
 from ort_harness.workload.request_url import split_url
 
@@ -37,6 +38,32 @@ def test_a_file_is_uploaded_in_a_form(load):
     assert (part.get_content_type(), part.get_payload(decode=True)) == ("image/jpeg", b"\xff\xd8\r\n")
 
 
+@pytest.mark.parametrize(("name", "encoding"), [("a.json", "utf-8-sig"), ("a.json", "utf-16"), ("a.txt", "utf-8-sig")])
+def test_a_body_that_windows_saved_is_sent_as_a_clean_one(load, tmp_path, name, encoding):
+    text = '{"a": "é"}' if name == "a.json" else "é"
+    (tmp_path / name).write_text(text, encoding)
+    requests = load(f'request = {{url = "localhost:1", body = "{name}"}}').requests
+    assert messages_of(requests, split_url(requests.url))[0].body == text.encode()
+
+
+@pytest.mark.parametrize(
+    ("words", "is_moved"),
+    [
+        ("--port 8000", True),
+        ("-p 8000", True),
+        ("-b 127.0.0.1:8000", True),
+        ("PORT=8000", True),
+        ("8000", True),
+        ("--sample-rate 8000", False),
+        ("--tokens=8000", False),
+        ("RATE=8000", False),
+    ],
+)
+def test_only_a_number_that_is_the_port_gives_way_to_a_free_one(load, words, is_moved):
+    plan = load("", request="localhost:8000", command=["env", *words.split()])
+    assert (with_movable_port(plan) is not plan) == is_moved
+
+
 @pytest.mark.parametrize(
     ("url", "addresses", "port", "target"),
     [
@@ -63,6 +90,7 @@ def test_a_url_as_people_write_it(url, addresses, port, target):
         ({"request": "localhost", "request_rate": float("nan")}, "rate"),
         ({"request": "localhost", "request_headers": ["A b"]}, "write each --request-header"),
         ({"request": "localhost", "request_headers": ["A: b\r\nC: d"]}, "on one line"),
+        ({"request": "localhost", "request_headers": ["A: \udce9"]}, "UTF-8|unicode"),
         ({"request": "localhost", "request_body": "absent"}, "no file or folder"),
         ({"request": "localhost", "request_form": "file"}, "'form' names"),
         ({"request": "localhost", "figure": "(1)"}, "remove 'figure'"),

@@ -8,8 +8,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from ort_harness.effort import Effort
+from ort_harness.effort import Effort, Quota
 from ort_harness.errors import BadWorkload, NoAnswer, ProcessFailed
+from ort_harness.failure.messages import last_exception
 from ort_harness.process.capture import capture
 from ort_harness.process.measure import measure
 from ort_harness.process.turns import in_turns
@@ -64,7 +65,6 @@ def test_each_server_gets_the_same_bodies_and_headers_and_no_proxy_does(plan_of,
 
 
 def write_bodies():
-
     folder = Path("bodies")
     folder.mkdir()
     (folder / "a").write_bytes(b'{"a": 1}')
@@ -99,6 +99,11 @@ def test_servers_take_turns_on_ports_of_their_own(plan_of, server, runtime):
     for each in in_turns([job(plan_of(server(port=port), f"127.0.0.1:{port}/predict"))] * 2):
         assert each.result().can_take_turns
         assert each.result().figures["requests"] == alone.result().figures["requests"]
+
+
+def test_a_response_beyond_the_quota_is_still_compared(plan_of, server, runtime):
+    effort = replace(FEW, checked_items=4, quota=Quota(stage_bytes=1))
+    assert "y[]" in measure(plan_of(server()), runtime, effort, Limits(60), inspect=True).calls.responses
 
 
 @pytest.mark.parametrize(
@@ -137,6 +142,11 @@ def test_a_server_on_another_port_is_named(plan_of, server, runtime, monkeypatch
     monkeypatch.setattr(entrance, "SECONDS_ON_ANOTHER_PORT", 0.2)
     with pytest.raises(BadWorkload, match=r"listens on port \d+ of 127.0.0.1, and the URL names port \d+"):
         measure(plan_of(server(port=0)), runtime, FEW, Limits(60))
+
+
+def test_a_servers_log_of_requests_is_no_part_of_its_error():
+    log = '127.0.0.1 - - [03/Jan/2025 02:43:18] "POST /predict?for=me HTTP/1.1" 500 -'
+    assert last_exception(f'Traceback:\n  File "app.py"\nKeyError: 1\n{"-" * 40}\n{log}\n') == "KeyError: 1"
 
 
 def test_a_command_that_ends_is_no_server(plan_of, runtime):

@@ -6,7 +6,8 @@ MOST_LINES_OF_A_MESSAGE = 8
 MOST_WARNINGS = 200
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _OTHER_NUMPY = re.compile(r"A module that was compiled using NumPy \S+ cannot be run in\s+NumPy \S+")
-_LOG_LINE = re.compile(r"\[[VIW]:onnxruntime")
+_LOG_LINE = re.compile(r'\[[VIW]:onnxruntime|[A-Z]+ /\S* HTTP/1\.[01]"|^-{40}$')
+"""ONNX Runtime's, a server's record of a request, and the rule that Python's own server draws under an exception."""
 _ORT_ERROR = re.compile(r"\[ONNXRuntimeError\]|\[E:onnxruntime")
 _ERROR_WORD = re.compile(r"error|exception|fail|fatal|panick|abort|what\(\)", re.IGNORECASE)
 _ABOUT_ANOTHER_PROCESS = re.compile(

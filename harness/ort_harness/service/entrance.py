@@ -24,7 +24,7 @@ class Entrance:
     def look(self) -> bool:
         """Whether it is open. Raises `BadWorkload` once the server has come to rest on another port."""
         listeners, port = self._server.listeners(), self.port
-        if own := [each for each in listeners if each.port == port.number and port.served_by([each.address])]:
+        if own := [each for each in listeners if each.port == port.number and port.served_by(each.address)]:
             self._listeners = own
         if self._listeners or not listeners or self._server.is_computing():
             self._worked_at = time.monotonic()
@@ -41,7 +41,7 @@ class Entrance:
         error: OSError = ConnectionAbortedError("the server has ended")
         # Listeners that have ended leave their port to anyone.
         running = next((each for each in self._listeners if each.process.is_running()), None)
-        for address in self.port.served_by([running.address]) if running else ():
+        for address in self.port.served_by(running.address) if running else ():
             try:
                 return socket.create_connection((address, self.port.number))
             except OSError as refusal:

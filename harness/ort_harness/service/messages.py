@@ -1,8 +1,10 @@
 """The requests of a plan, ready to be sent."""
 
+import codecs
 import json
 import mimetypes
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,10 +35,10 @@ def messages_of(plan: RequestPlan, url: RequestUrl) -> list[Message]:
         return [Message("GET", url.target, headers, None)]
     messages = []
     for file in map(Path, plan.bodies):
-        body = _read(file)
-        own = {"content-type": _content_type(file, body).encode()} | headers
+        body, content_type = _body_and_type(file)
+        own = {"content-type": content_type.encode()} | headers
         if plan.form_field:
-            form = httpx2.Request("POST", "/", files={plan.form_field: (file.name, body, _content_type(file, body))})
+            form = httpx2.Request("POST", "/", files={plan.form_field: (file.name, body, content_type)})
             body, own["content-type"] = form.read(), form.headers["content-type"].encode()
         messages.append(Message("POST", url.target, own, body, file.name))
     return messages
@@ -49,10 +51,11 @@ def _read(file: Path) -> bytes:
         raise BadWorkload(f"cannot read the request's body {file}: {error.strerror}.") from None
 
 
-def _content_type(file: Path, body: bytes) -> str:
-    try:
+def _body_and_type(file: Path) -> tuple[bytes, str]:
+    """Editors on Windows save text with a byte order mark, or as UTF-16, and many servers refuse both."""
+    body = _read(file)
+    with suppress(ValueError, RecursionError):
         if isinstance(json.loads(body), dict | list):
-            return "application/json"
-    except (ValueError, RecursionError):
-        pass
-    return mimetypes.guess_type(file.name)[0] or "application/octet-stream"
+            return body.decode(json.detect_encoding(body)).encode(), "application/json"
+    content_type = mimetypes.guess_type(file.name)[0] or "application/octet-stream"
+    return body.removeprefix(codecs.BOM_UTF8) if content_type.startswith("text/") else body, content_type

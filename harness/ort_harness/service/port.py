@@ -3,7 +3,6 @@
 import errno
 import re
 import socket
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from ort_harness.errors import BadWorkload
@@ -12,6 +11,8 @@ from ort_harness.workload.request_url import LOOPBACK, RequestUrl, split_url
 
 PORT_VARIABLE = "PORT"
 IPV4_WILDCARD, IPV6_WILDCARD = "0.0.0.0", "::"
+_OTHER_OPTION = r"(?:^|\s)(?!-p\b|\S*(?i:port|listen|bind))(?:-[\w-]+[ =]|\w+=)"
+"""What stands before a number that is no port, as in `--sample-rate 8000`."""
 
 
 @dataclass(frozen=True)
@@ -34,23 +35,22 @@ class Port:
                 if error.errno == errno.EACCES:
                     raise BadWorkload(f"this user may not listen on port {self.number}. Choose another.") from None
 
-    def served_by(self, bound: Collection[str]) -> list[str]:
-        """The addresses that lead to sockets which are bound to these."""
-        if IPV6_WILDCARD in bound:
+    def served_by(self, bound: str) -> list[str]:
+        """The addresses that lead to a socket which is bound to this one."""
+        if bound == IPV6_WILDCARD:
             return list(self.addresses)
-        return [each for each in self.addresses if each in bound or (IPV4_WILDCARD in bound and ":" not in each)]
+        return [each for each in self.addresses if each == bound or (bound == IPV4_WILDCARD and ":" not in each)]
 
 
 def with_movable_port(plan: Plan) -> Plan:
-    """The plan with `{port}` in place of the URL's port, if its command or variables give that number just once.
-
-    Should the number be something else, the server does not listen where it is sought, and gets no request.
-    """
+    """The plan with `{port}` in place of the URL's port, if its command or variables give that number just once."""
     if not plan.requests or plan.requests.takes_any_port:
         return plan
     url = split_url(plan.requests.url)
     number = re.compile(rf"(?<![\w./-]){url.port}(?![\w./])")
-    if len(number.findall(" ".join([*plan.command, *plan.env.values()]))) != 1 or not number.search(url.host):
+    line = " ".join([*(f"{name}={value}" for name, value in plan.env.items()), *plan.command])
+    is_named_once = len(number.findall(line)) == 1 and not re.search(_OTHER_OPTION + number.pattern, line)
+    if not (is_named_once and number.search(url.host)):
         return plan
     return replace(
         plan,

@@ -1,7 +1,6 @@
 """The processes of a service's command, as seen from outside."""
 
-import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -98,14 +97,3 @@ class Server:
         for process in self.processes():
             with suppress(psutil.Error):
                 process.kill()
-
-
-def connect(listeners: Sequence[Listener], addresses: Sequence[str]) -> socket.socket:
-    """To the first address that accepts, unless the listeners have ended and left their port to anyone."""
-    error: OSError = ConnectionAbortedError("the server has ended")
-    for address in addresses if any(each.process.is_running() for each in listeners) else ():
-        try:
-            return socket.create_connection((address, listeners[0].port))
-        except OSError as refusal:
-            error = refusal
-    raise error

@@ -203,8 +203,10 @@ class RequestKeys(KeyTable):
     @classmethod
     def _one_line_each(cls, headers: dict[str, Scalar]) -> dict[str, Scalar]:
         for name, value in headers.items():
-            if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or re.search(r"[\0\r\n]", str(value)):
-                raise ValueError(f"'{name}' is no header; give a name without spaces, and a value on one line")
+            if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or re.search(
+                r"[\0\r\n\udc80-\udcff]", str(value)
+            ):
+                raise ValueError(f"'{name}' is no header; give a name without spaces, and UTF-8 text on one line")
         return headers
 
     @model_validator(mode="after")
