@@ -100,6 +100,21 @@ def test_a_verdict_is_that_of_full_processes_where_short_ones_differ(world, size
     assert (change.is_step, change.ratio) == (full >= 11, pytest.approx(full / 10))
 
 
+@pytest.mark.parametrize("releases", [2, 8])
+def test_one_unlucky_short_process_does_not_let_the_others_pass_a_slowdown_that_they_cannot_see(world, releases):
+    unlucky = [20]
+
+    def slow_in_the_long_run(plan):
+        return process(20 if world.effort.seconds > 0.1 else unlucky.pop() if unlucky else 10)
+
+    if releases == 2:
+        change = compare(world, process(10), slow_in_the_long_run)
+    else:
+        world.run(*[process(10)] * 3, *[slow_in_the_long_run] * 5)
+        (change,) = world.changes
+    assert (change.is_step, change.ratio) == (True, pytest.approx(2))
+
+
 def test_short_processes_give_the_verdict_once_a_further_full_round_agrees_with_them(world, sizes):
     lengths = []
 

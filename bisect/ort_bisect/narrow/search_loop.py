@@ -20,7 +20,7 @@ from ort_bisect.measure.trial import Trial
 from ort_bisect.progress import rough_duration
 from ort_bisect.search import Block, Build, Line, Measure, Observations, Purpose, outlook, probes
 from ort_bisect.search.model import IDLE_WEIGHT, WHEEL_COST, FailureRates, Gap, Scouting, build_cost
-from ort_bisect.search.quick import quick_purposes, wants_a_third_round
+from ort_bisect.search.quick import every_round_shows_the_change, quick_purposes, wants_a_third_round
 from ort_harness.errors import OutOfTime
 
 BUILDS_TO_ASK_FOR = 3
@@ -201,8 +201,13 @@ class SearchLoop:
         for _ in range(action.blocks):
             if not self._add_block(action):
                 return
-        if action.purpose.may_find_no_change and len(self._seen.blocks) == 1 and not self._line.outcomes:
+        if not action.purpose.may_find_no_change or self._line.outcomes:
+            return
+        if len(self._seen.blocks) == 1:
             self._choose_length_of_processes(action)
+        elif not every_round_shows_the_change(self._line, self._seen):
+            # The short process that showed it may have been unlucky, and "no change" must come from full ones.
+            self._sampler.quick_for = frozenset()
 
     def _add_block(self, action: Measure) -> bool:
         """False if a trial proved untestable."""

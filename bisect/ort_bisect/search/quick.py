@@ -19,10 +19,13 @@ FAITHFUL_SHARE = 0.25
 
 def quick_purposes(line: Line, seen: Observations) -> frozenset[Purpose]:
     """Short processes steer if all rounds show the change. They give a verdict only where they agree on its size."""
-    comparisons = _comparisons(line, seen)
-    if not all(each.looks_worse for each in comparisons):
+    if not every_round_shows_the_change(line, seen):
         return frozenset()
-    return frozenset(Purpose) if all(map(_agrees_in_size, comparisons)) else frozenset({Purpose.SEARCH})
+    return frozenset(Purpose) if all(map(_agrees_in_size, _comparisons(line, seen))) else frozenset({Purpose.SEARCH})
+
+
+def every_round_shows_the_change(line: Line, seen: Observations) -> bool:
+    return all(each.looks_worse for each in _comparisons(line, seen))
 
 
 def wants_a_third_round(line: Line, seen: Observations) -> bool:
