@@ -24,6 +24,7 @@ from ort_builds.installing.pythons import Python
 from ort_builds.installing.uv import InstallFailed, install, uv
 from ort_builds.user_packages.environment import is_environment
 from ort_builds.user_packages.packages import UsersPackages
+from ort_common import system
 from ort_common.children import run_child
 from ort_common.system.layout import ORT_BINARIES, SITE_PACKAGES, python_in
 from ort_common.system.shell import quoted
@@ -131,7 +132,8 @@ class Environments:
 
         def fill(root: Path) -> None:
             options = ("--no-deps", "--python", root)
-            install(self._catalog, root, *options, *(path.as_uri() for path in basics))
+            if basics:
+                install(self._catalog, root, *options, *(path.as_uri() for path in basics))
             if pins:
                 with tempfile.TemporaryDirectory() as scratch:
                     wanted = Path(scratch, "pins.txt")
@@ -153,7 +155,10 @@ class Environments:
         return self._catalog.newest("numpy", SpecifierSet(allowed), self.python.version)
 
     @cached_property
-    def _nvtx(self) -> Wheel:
+    def _nvtx(self) -> Wheel | None:
+        """None on macOS, for which it has no wheel."""
+        if system.NAME == "macOS":
+            return None
         return self._catalog.newest("nvtx", SpecifierSet(">=0.2.11"), self.python.version)
 
     def _name(self, wheel: Path) -> str:
@@ -217,6 +222,6 @@ def _refuse_lists(packages: Sequence[str]) -> None:
 
 def _compile_imports(environment: Environment) -> None:
     """Write the bytecode now, so that the first sample does not pay for it. That sample reports any failure."""
-    command = [str(environment.python), "-I", "-c", "import numpy.random, nvtx, onnxruntime"]
+    command = [str(environment.python), "-I", "-c", "import numpy.random, onnxruntime, nvtx"]
     with suppress(subprocess.TimeoutExpired):
         run_child(command, env={**os.environ, "ORT_DISABLE_TELEMETRY": "1"}, timeout=30)

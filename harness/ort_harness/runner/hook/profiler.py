@@ -12,10 +12,9 @@ from collections import Counter
 from contextlib import suppress
 from typing import Any
 
-import nvtx
 import onnxruntime as ort
 
-from ..common import last_words
+from ..common import last_words, ranges
 from ..common.system import append_to_file, native, read_file, real
 from .models import graph_name, identity
 from .reports import FOLDER, harmless, new_file, quota, tell
@@ -158,12 +157,12 @@ def _counted(run: Any) -> Any:
         if profile:
             profile.before_call(caller)
         with harmless:
-            nvtx.push_range(_label(session))
+            ranges.push_range(_label(session))
         try:
             return run(session, *arguments, **named)
         finally:
             with harmless:
-                nvtx.pop_range()
+                ranges.pop_range()
                 if profile:
                     profile.after_call(caller)
 

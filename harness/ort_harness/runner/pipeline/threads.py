@@ -10,8 +10,7 @@ from array import array
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-import nvtx
-
+from ..common import ranges
 from ..common.system import native
 from .heartbeat import Heartbeat
 
@@ -146,11 +145,11 @@ class Pipeline:
                 item = receive()
                 if item is not None:
                     beat()
-                    nvtx.push_range(name, payload=item.number)
+                    ranges.push_range(name, payload=item.number)
                     start = clock()
                     item.outputs[name] = stage(item)
                     took(clock() - start)
-                    nvtx.pop_range()
+                    ranges.pop_range()
                     beat()
                     send(item)
                 elif all_done.wait() == 0:

@@ -10,14 +10,13 @@ import ctypes
 import fcntl
 import os
 import resource
-import time
 from contextlib import suppress
 
 from . import portable, posix
 from .unmocked import real
 
 LIBRARIES = ("*.so", "*.dylib")
-RUSAGE_INFO_V0, F_GETPATH, MAXPATHLEN = 0, 50, 1024
+RUSAGE_INFO_V0, F_GETPATH, MAXPATHLEN, CLOCK_UPTIME_RAW = 0, 50, 1024, 8
 _LIBC = ctypes.CDLL(None)
 
 
@@ -71,9 +70,15 @@ def files_by_descriptor() -> dict[int, str]:
     return files
 
 
+def _uptime_ns() -> int:
+    """Pythons that were built for an old macOS have no `time.clock_gettime`."""
+    _LIBC.clock_gettime_nsec_np.restype = ctypes.c_uint64
+    return int(_LIBC.clock_gettime_nsec_np(CLOCK_UPTIME_RAW))
+
+
 _peak = portable.Peak(lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, resident)
 peak, forget_peak, grow_by_small_pages = _peak.read, _peak.forget, portable.grow_by_small_pages
 arguments, core_count, ran_and_waited = portable.arguments, portable.core_count, portable.ran_and_waited
 cpu_clock_of_other_threads, extend_file = portable.cpu_clock_of_other_threads, portable.extend_file
 after_fork, ask_for_turn = posix.after_fork, posix.ask_for_turn
-portable.share_clock(lambda: time.clock_gettime_ns(time.CLOCK_UPTIME_RAW))
+portable.share_clock(_uptime_ns)
