@@ -3,7 +3,7 @@
 import io
 import re
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -52,9 +52,12 @@ def load_model(path: Path, workload: dict[str, Any]) -> onnx.ModelProto:
 
 def require_weights_beside(model: onnx.ModelProto, path: Path) -> None:
     """Refuses a model that points outside its folder, since it could have any file of the user's packed."""
-    for place in (Path(weight.location) for weight in external_weights(model)):
-        if place.is_absolute() or ".." in place.parts:
-            raise BadData(f"{path} takes weights from {place}, outside its folder. Save it with its weights beside it.")
+    # Read as on Windows, where `\x` and `C:x` lead outside too, although neither is absolute.
+    for place in (weight.location for weight in external_weights(model)):
+        if PureWindowsPath(place).anchor or ".." in PureWindowsPath(place).parts:
+            raise BadData(
+                f"{path} takes weights from {place}, outside its folder. Save it with its weights beside it."
+            )
 
 
 def redact_values(model: onnx.ModelProto, redactor: Redactor) -> None:

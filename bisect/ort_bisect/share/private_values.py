@@ -29,7 +29,7 @@ def redactor_for(run: Run | None, profiles: Sequence[Profile], *, hide_names: bo
     for stage in (stage for plan in plans for stage in plan.stages):
         shared |= {stage.name, *stage.providers, *stage.outputs, *(each.name for each in stage.inputs)}
     shared |= {*run.setup.settings.values(), *run.setup.machine.values()}
-    paths = json.dumps([run.setup.arguments, run.setup.workloads])
+    paths = json.dumps([run.setup.arguments, run.setup.workloads], ensure_ascii=False)
     return Redactor(secrets - shared, paths, hide_names=hide_names, stages=stages)
 
 

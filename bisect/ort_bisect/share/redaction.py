@@ -16,7 +16,7 @@ from ort_bisect.share.paths import private_span, without_paths
 from ort_builds.credentials import without_credentials
 from ort_common.sentences import HIDDEN, Field, Privacy, Sentence, private
 
-_HOME = re.compile(r"/(?:home|Users)/([\w.-]+)")
+_HOME = re.compile(r"[/\\](?:home|[Uu]sers)[/\\]+((?:[\w.-]+ )*[\w.-]+(?=[/\\])|[\w.-]+)")
 # TensorRT names a compiled subgraph after the model's graph. A finding may name one that no shared profile holds.
 _COMPILED_OPERATOR = re.compile(r"\w*Kernel_graph_")
 
@@ -41,7 +41,9 @@ class Redactor:
         self.hide_names = hide_names
         self.renamed: dict[str, str] = {}
         """The names that were changed so far, each with what is shared in its place."""
-        self._local_names = {name for name in (*_local_names(), *_HOME.findall(paths)) if len(name) > 1}
+        names = [*_local_names(), *_HOME.findall(paths)]
+        # On Windows, a user may be called Ada Lovelace.
+        self._local_names = {each for name in names for each in (name, *name.split()) if len(each) > 1}
         telling = any_of(name for name in self._local_names if len(name) > 2 and not is_known(name))
         secret = any_of(each for each in secrets if _is_telling(each))
         self._private = re.compile(rf"(?<![^\W_])(?:{secret})(?![^\W_])|(?<![a-z])(?i:{telling})\d*(?![a-z])")

@@ -133,7 +133,7 @@ class RecordingWriter:
         with suppress(BadWorkload):
             for file in external_files(copy):
                 place = Path(file).relative_to(copy.parent) if file.is_relative_to(copy.parent) else file
-                is_beside = session.path and ".." not in place.parts and not place.is_absolute()
+                is_beside = session.path and ".." not in place.parts and not place.anchor
                 if is_beside and (Path(session.model).parent / place).is_file():
                     yield place
                 else:
