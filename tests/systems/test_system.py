@@ -9,19 +9,29 @@ from contextlib import ExitStack
 import psutil
 import pytest
 
+from models import write_model
 from ort_bisect.budget import Budget
+from ort_bisect.candidates.pythons import PythonChoice
 from ort_builds.cache.entries import Cache
+from ort_builds.errors import BadCandidate
+from ort_builds.index.catalog import Catalog
+from ort_builds.installing import pythons
 from ort_builds.source.steps.shell import Shell, StepFailed
+from ort_common import system
 from ort_common.children import SUPERVISOR, child, run_child
 from ort_common.scratch import scratch_folder
 from ort_common.system import IS_LINUX, IS_WINDOWS, processes, shell
 from ort_common.system.files import lock, remove_tree
+from ort_harness.effort import Effort
 from ort_harness.errors import OutOfTime
 from ort_harness.failure import Failure, describe_exit
 from ort_harness.failure.messages import warnings_in
+from ort_harness.process.measure import measure
 from ort_harness.process.piped_input import PipedInput
+from ort_harness.process.watching import Limits
 from ort_harness.runner.common import memory
 from ort_harness.runner.common.system import real
+from ort_harness.workload.loading import Overrides, load_plan
 from scratch_repo import eventually, is_gone, read_pid
 
 SLEEPER = "import os, time; print(os.getpid(), file=open('pid', 'w'), flush=True); time.sleep(600)"
@@ -203,3 +213,19 @@ def test_a_windows_status_code_is_a_crash():
 def test_a_failure_is_the_same_in_another_windows_folder():
     one, other = (Failure.saying("raised", rf"cannot open C:\{name}\model.onnx") for name in ("ab", r"x\y\z"))
     assert one == other
+
+
+def test_a_python_for_another_processor_is_not_used(folder, monkeypatch):
+    monkeypatch.setattr(pythons, "_OWN_PROCESSOR", "riscv")
+    with pytest.raises(BadCandidate, match="takes other wheels"):
+        PythonChoice(Catalog(Cache(folder)), sys.executable, set(), None)
+
+
+@pytest.mark.wheels
+def test_a_model_is_measured_without_nvtx_as_on_macos(folder, monkeypatch, runtime_of):
+    monkeypatch.setattr(system, "NAME", "macOS")
+    runtime = runtime_of("1.21.0")
+    assert run_child([runtime.python, "-c", "import nvtx"]).returncode
+    write_model(folder / "relu.onnx", "(float[4] x) => (float[4] y) { y = Relu(x) }")
+    plan = load_plan(folder / "relu.onnx", Overrides(), builtin_folder=folder, scratch=folder)
+    assert measure(plan, runtime, Effort(seconds=0), Limits(120)).figures["time"] > 0

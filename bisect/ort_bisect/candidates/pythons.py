@@ -8,7 +8,7 @@ from ort_bisect.errors import BadRequest
 from ort_builds.errors import Unavailable
 from ort_builds.index.catalog import Catalog
 from ort_builds.index.wheels import PYTHON_VERSIONS, PythonVersion
-from ort_builds.installing.pythons import Python, chosen_python, find_python
+from ort_builds.installing.pythons import Python, chosen_python, find_python, require_own_processor
 from ort_builds.user_packages.packages import UsersPackages
 
 
@@ -26,6 +26,8 @@ class PythonChoice:
         self._asked = self._own
         if asked and not (self._own and asked == dotted(self._own.version)):
             self._asked = chosen_python(asked, catalog.cache)
+        if self._asked:
+            require_own_processor(self._asked)
         self._found = {self._asked.version: self._asked} if self._asked else {}
 
     @property

@@ -1,11 +1,13 @@
 """Finds an interpreter of a given version on this machine, or installs one."""
 
 import os
+import platform
 import re
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
+import sysconfig
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ort_builds.cache.entries import Cache
@@ -13,19 +15,24 @@ from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.index.wheels import PYTHON_VERSIONS, PythonVersion
 from ort_builds.installing.conda import conda_python
 from ort_common.children import run_child
+from ort_common.system import IS_WINDOWS
 from ort_common.system.layout import python_in, registered_pythons
 
 _PROBE = """
 import ctypes, mmap, os, platform, sys, sysconfig
-facts = platform.python_version(), "t" if sysconfig.get_config_var("Py_GIL_DISABLED") else "", sys.executable
+processor = sysconfig.get_platform() if os.name == "nt" else platform.machine()
+facts = platform.python_version(), "t" if sysconfig.get_config_var("Py_GIL_DISABLED") else "", processor, sys.executable
 sys.stdout.buffer.write(os.fsencode("\\n".join(facts)))
 """
+_OWN_PROCESSOR = sysconfig.get_platform() if IS_WINDOWS else platform.machine()
+"""Wheels are chosen for this one. A Mac or Windows on Arm also runs Pythons for x86, which cannot load them."""
 
 
 @dataclass(frozen=True)
 class Python:
     path: Path
     full_version: str
+    processor: str = field(default=_OWN_PROCESSOR, repr=False)
 
     @property
     def version(self) -> PythonVersion:
@@ -47,6 +54,14 @@ def chosen_python(choice: str, cache: Cache) -> Python:
     return python
 
 
+def require_own_processor(python: Python) -> None:
+    if python.processor != _OWN_PROCESSOR:
+        raise BadCandidate(
+            f"{python.path} is for {python.processor}, and ort-bisect runs on a Python for {_OWN_PROCESSOR}, which "
+            f"takes other wheels. Install ort-bisect with a Python for {python.processor}."
+        )
+
+
 def find_python(version: PythonVersion, cache: Cache, exactly: str | None = None) -> Python:
     name = f"{version[0]}.{version[1]}"
     wanted = exactly or name
@@ -55,7 +70,7 @@ def find_python(version: PythonVersion, cache: Cache, exactly: str | None = None
     places = [Path(sys.base_prefix), *registered_pythons(name), *sorted(pyenv.glob(f"versions/{name}.*"), reverse=True)]
     for path in [*(python_in(place, name) for place in places), shutil.which(f"python{name}")]:
         python = probe(path)
-        if python and f"{python.full_version}.".startswith(f"{wanted}."):
+        if python and python.processor == _OWN_PROCESSOR and f"{python.full_version}.".startswith(f"{wanted}."):
             return python
     try:
         installed = conda_python(wanted, cache)
@@ -75,8 +90,8 @@ def probe(path: str | Path | None) -> Python | None:
         lines = run_child([path, "-I", "-c", _PROBE], timeout=60).stdout.splitlines()
     except (OSError, subprocess.TimeoutExpired):
         return None
-    if len(lines) != 3:
+    if len(lines) != 4:
         return None
-    version, abi_flags, executable = map(os.fsdecode, lines)
+    version, abi_flags, processor, executable = map(os.fsdecode, lines)
     is_free_threaded = "t" in abi_flags
-    return None if is_free_threaded else Python(Path(executable), version)
+    return None if is_free_threaded else Python(Path(executable), version, processor)
