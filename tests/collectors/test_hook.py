@@ -12,7 +12,7 @@ from ort_common.devices import CPU, CUDA
 from ort_common.system import IS_LINUX
 from ort_common.system.layout import SITE_PACKAGES
 from ort_harness.effort import OUTPUTS_EFFORT, Effort
-from ort_harness.errors import BadWorkload
+from ort_harness.errors import BadWorkload, WrongLibrary
 from ort_harness.outputs.comparing import output_changes
 from ort_harness.outputs.matching import matched_calls
 from ort_harness.plan import Plan, SessionChanges
@@ -379,3 +379,15 @@ def test_models_that_are_written_under_one_name_are_told_apart(run):
     """
     outputs = run(code, effort=OUTPUTS_EFFORT).outputs
     assert [outputs[name].items[-1][0] for name in ("model.y", "model-2.y")] == [39, -39]
+
+
+def test_a_worker_in_another_python_with_another_ort_is_refused(run, runtime_of):
+    (other,) = runtime_of("1.20.1").root.glob(SITE_PACKAGES)
+    worker = "import sys; sys.path[:0] = sys.argv[1:]; import onnxruntime"
+    code = f"""
+    import subprocess
+    python = os.path.realpath(sys._base_executable)
+    subprocess.run([python, "-c", {worker!r}, {str(other)!r}, os.path.dirname(np.__path__[0])], check=True)
+    """
+    with pytest.raises(WrongLibrary, match="not the candidate's"):
+        run(code)

@@ -129,8 +129,7 @@ def _require_free(out: Path) -> None:
 def _run(plan: Plan, variables: Mapping[str, str], scratch: Path, progress: Progress) -> None:
     command = plan.command
     driver = Driver(plan, SERVICE_EFFORT, scratch, {}, None, keeps_responses=True) if plan.requests else None
-    paths = os.pathsep.join(filter(None, [str(program.HOOK_SITE), os.environ.get("PYTHONPATH")]))
-    env = {"ORT_DISABLE_TELEMETRY": "1", **os.environ, **plan.env, **variables, "PYTHONPATH": paths}
+    env = {"ORT_DISABLE_TELEMETRY": "1", **os.environ, **plan.env, **variables, **program.for_any_python(plan)}
     with ExitStack() as running:
         if driver:
             running.enter_context(driver.beside_the_command())

@@ -9,6 +9,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from ort_common.system import IS_LINUX
 from ort_common.system.layout import SITE_PACKAGES
 from ort_harness.effort import QUOTA, Quota
 from ort_harness.outputs.calls import ProgramCalls
@@ -83,7 +84,14 @@ def hook_variables(
     if stand_ins.VARIABLE in plan.env:
         variables[stand_ins.VARIABLE] = plan.env[stand_ins.VARIABLE]
     (folder / VARIABLES_FILE).write_bytes(b"\0".join(os.fsencode(f"{name}={text}") for name, text in variables.items()))
-    return variables
+    # Linux's loader lists the ONNX Runtime of any process. Elsewhere only the hook does, so every Python gets it.
+    return variables if IS_LINUX else variables | for_any_python(plan)
+
+
+def for_any_python(plan: Plan) -> dict[str, str]:
+    """The variable that starts the hook in an environment that is not ours."""
+    own = plan.env.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(HOOK_SITE), own]))}
 
 
 def reported_stages(plan: Plan, folder: Path, pauses: Sequence[tuple[int, int]] = ()) -> dict[str, ProgramStage]:
