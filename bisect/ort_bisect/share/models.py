@@ -55,9 +55,7 @@ def require_weights_beside(model: onnx.ModelProto, path: Path) -> None:
     # Read as on Windows, where `\x` and `C:x` lead outside too, although neither is absolute.
     for place in (weight.location for weight in external_weights(model)):
         if PureWindowsPath(place).anchor or ".." in PureWindowsPath(place).parts:
-            raise BadData(
-                f"{path} takes weights from {place}, outside its folder. Save it with its weights beside it."
-            )
+            raise BadData(f"{path} takes weights from {place}, outside its folder. Save it with its weights beside it.")
 
 
 def redact_values(model: onnx.ModelProto, redactor: Redactor) -> None:
