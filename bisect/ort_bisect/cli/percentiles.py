@@ -6,7 +6,6 @@ from dataclasses import astuple, fields
 import click
 
 from ort_bisect.cli.tables import Cells, print_table
-from ort_common.timed_calls import Span
 from ort_profiles.percentile_sides import Group, Owner
 from ort_profiles.percentiles import Percentiles, Source, Wanted, by_change
 from ort_profiles.text import printable
@@ -41,8 +40,7 @@ def print_group(group: Group, wanted: Wanted) -> None:
         click.echo("These two were not timed in the same rounds, so the machine may account for the change.")
     if any(side.was_busy for side in group.sides) and any(is_timed):
         click.echo("The machine was busy. Waits for a core were taken off the longest timed calls, so trust only p50.")
-        if any(row.name == Span.LATENCY for own in rows for row in own):
-            click.echo("Latencies still include those waits.")
+        click.echo("Latencies and profiled rows still include those waits.")
     click.echo()
 
 
