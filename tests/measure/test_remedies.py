@@ -150,6 +150,12 @@ def test_a_later_release_that_costs_more_than_it_wins_is_passed_over(remedies, w
     assert [each.release for each in remedies(good, bad, greedy, well)] == ["1.3"]
 
 
+def test_one_slow_process_does_not_pass_over_the_first_release_that_is_well(remedies):
+    times = iter([190])
+    found = remedies(release(100), release(200), release(lambda stage: next(times, 100)), release(100), release(100))
+    assert [each.release for each in found] == ["1.2"]
+
+
 def test_no_cost_keeps_back_the_cure_of_a_failure(remedies):
     (remedy,) = remedies(release(1e6), release(lambda stage: FAILURE if has_arena(stage) else 50e6), metric="crash")
     assert "against 1.0: time per item goes from 1 ms to 50 ms" in remedy.text

@@ -95,7 +95,9 @@ class ReleaseSearch:
             if not is_newest_well and self._budget.worked + self._installing > scan_ends:
                 return
             if self._is_well(releases[at]):
-                bisect.bisect_left(releases, True, ill + 1, at, key=self._is_well)
+                first = bisect.bisect_left(releases, True, ill + 1, at, key=self._is_well)
+                while first and self._is_well_after_all(releases[first - 1]):
+                    first -= 1
                 return
             ill = at
 
@@ -110,6 +112,14 @@ class ReleaseSearch:
                 is_well = bool(trial and self._check.promising([trial], must_cure=True))
             self.looks_well[release] = is_well if trial and not self._sampler.log.is_untestable(trial) else None
         return bool(self.looks_well[release])
+
+    def _is_well_after_all(self, release: Candidate) -> bool:
+        """One slow process makes a release look ill, and the next would then pass for the first that is well."""
+        if self._check.change.goal.figure and self.looks_well.get(release) is False:
+            trials = [self._trials[release]]
+            with self._sampler.quiet_machine():
+                self.looks_well[release] = bool(self._check.promising(trials, must_cure=True, likely=trials))
+        return bool(self.looks_well.get(release))
 
     def _installed(self, release: Candidate) -> Trial | None:
         """On the bad side's Python, or else on the nearest that it has a wheel for."""
