@@ -45,7 +45,7 @@ inputs.x.range = [0, 2]
 """
 
 
-def store_run(db: Path, folder: Path, subject: str = "Speed up LRN", metric="time", remedies=()) -> Plan:
+def store_run(db: Path, folder: Path, subject: str = "Speed up LRN", metric="time", remedies=(), checks=()) -> Plan:
     home = folder / f"home of {PRIVATE}"
     home.mkdir()
     model = onnx.load(DATA / "regressions/cnn_lrn.onnx")
@@ -78,6 +78,7 @@ def store_run(db: Path, folder: Path, subject: str = "Speed up LRN", metric="tim
                 CandidateLevel(BAD, "release", subject, ratio=1.19, interval=(1.15, 1.23)),
             ],
             remedies=list(remedies),
+            checks=dict(checks),
             suspects=[
                 SuspectCommit("5" * 40, "Mend LRN", [], 0.7, "changes LRN's kernel", BAD, lines=["a.cc", PRIVATE])
             ],

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import zipfile
 from collections import Counter
 
 import pytest
@@ -182,6 +183,20 @@ def test_markdown_fits_the_issue_form_and_keeps_names_as_text(cli, tmp_path):
     assert (answers["ONNX Runtime Installation"], answers["Execution Provider"]) == ("Released Package", "Default CPU")
     assert (answers["Architecture"], answers["Is this a quantized model?"]) == ("X64", "No")
     assert "&lt;b&gt;x&lt;/b&gt; | *a* [b](c) `d` @\u200be #1</td>" in MarkdownIt().enable("table").render(text)
+
+
+def test_a_bundles_script_prints_outputs_where_only_those_changed(cli, tmp_path):
+    store_run(cli.db, tmp_path, checks={"speed": "none", "outputs": "regression"})
+    cli("bundle", tmp_path / "b.zip")
+    assert b"first values" in zipfile.ZipFile(tmp_path / "b.zip").read("repro.py")
+
+
+def test_markdown_of_profiles_names_their_gpu_and_no_command_of_ours(cli, tmp_path):
+    cli("import", NSIGHT_GOOD, NSIGHT_BAD)
+    cli("report", tmp_path / "issue.md")
+    text = (tmp_path / "issue.md").read_text()
+    assert "| gpu | NVIDIA" in text and "| driver |" in text
+    assert "own cost.\n\n| Stage | Figure |" in text and "ort-bisect diff" not in text
 
 
 def test_the_trace_has_every_slice_on_tracks_that_nest(cli, tmp_path):

@@ -30,7 +30,7 @@ def bundle_files(shared: Shared, plans: Sequence[Plan], models: dict[str, bytes]
     """The files by name. `plans` are the shared ones, and `models` are those of the user's that go in."""
     content = Content(shared, has_models=bool(models), plans=plans)
     plans = list(map(runnable, plans))
-    script = _plain_script(shared, plans)
+    script = _plain_script(content, plans)
     texts = {
         "findings.json": json.dumps({"findings": [asdict(finding) for finding in shared.findings]}, indent=1),
         **{
@@ -71,11 +71,12 @@ def own_models(run: Run, shared: Shared, *, random_weights: bool) -> dict[str, b
     return models
 
 
-def _plain_script(shared: Shared, plans: Sequence[Plan]) -> Script | None:
+def _plain_script(content: Content, plans: Sequence[Plan]) -> Script | None:
     """For one model that is called in a plain way."""
-    if not (shared.run and len(plans) == 1 and len(plans[0].stages) == 1):
+    if not (content.run and len(plans) == 1 and len(plans[0].stages) == 1):
         return None
-    return loading_script(plans[0], shared.run.setup.metric, seconds_per_item(shared.run))
+    metric = "output" if content.has_only_other_outputs else content.run.setup.metric
+    return loading_script(plans[0], metric, seconds_per_item(content.run))
 
 
 def _repro_files(plans: Sequence[Plan]) -> dict[str, str]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from statistics import mean
 
+from ort_bisect.check_names import CheckName
 from ort_bisect.measure.metric import FigureMetric, OutcomeMetric
 from ort_bisect.measure.workload import figure_nouns
 from ort_bisect.share.inputs import missing_inputs
@@ -30,6 +31,7 @@ LEAST_SHARE = 0.25
 LEAST_CHANGE = 0.01
 """Of an item's time. An operator or a kernel that moved by less is not shown."""
 _OF_NO_USE_TO_READERS = ("id", "min_effect")
+_MACHINE_IN_PROFILES = ("gpu", "driver", "cpus")
 
 
 class Content:
@@ -72,6 +74,12 @@ class Content:
     def is_about_speed(self) -> bool:
         """Whether the times of stages, operators and kernels bear on the verdict."""
         return not self.metric or (isinstance(self.metric, FigureMetric) and self.metric.is_speed)
+
+    @property
+    def has_only_other_outputs(self) -> bool:
+        """Whether a figure was asked about, and the outputs alone changed."""
+        checks = self.result.checks if self.result else {}
+        return [name for name, verdict in checks.items() if verdict == "regression"] == [CheckName.OUTPUTS]
 
     def is_gain(self, ratio: float) -> bool:
         return (ratio > 1) == any(plan.higher_is_better for plan in self.plans)
@@ -147,10 +155,7 @@ class Content:
 
     @property
     def command(self) -> str:
-        if self.run:
-            return command_line(["ort-bisect", *self.run.setup.arguments])
-        names = [side.profile.name for side in self.sides]
-        return command_line(["ort-bisect", *(["diff"] if self.comparison else ["percentiles", "--profile"]), *names])
+        return command_line(["ort-bisect", *self.run.setup.arguments]) if self.run else ""
 
     @cached_property
     def steps(self) -> Table:
@@ -220,13 +225,19 @@ class Content:
 
     @cached_property
     def machine(self) -> Table:
-        facts = {}
         if self.run:
             setup = self.run.setup
             facts = {"workload": ", ".join(plan.name for plan in self.plans), "device": setup.device}
             facts |= setup.machine | setup.settings
+        else:
+            facts = {key: fact for key in _MACHINE_IN_PROFILES if (fact := self._on_each_side(key))}
         rows = [[key, value] for key, value in facts.items() if key not in _OF_NO_USE_TO_READERS]
         return Table(["Fact", "Value"], rows, text_columns=2)
+
+    def _on_each_side(self, key: str) -> str:
+        """A setting of the profiles, given once if they agree on it."""
+        values = [side.profile.context.settings.get(key, "") for side in self.sides]
+        return " → ".join(dict.fromkeys(value or "unknown" for value in values)) if any(values) else ""
 
     @cached_property
     def settings(self) -> Table:

@@ -29,6 +29,12 @@ class FiguresBySide:
         """By stage and figure. From samples where there are any, since profiling slows a process."""
         self.keys = list({key: None for side in self.by_side for key in side})
 
+    @property
+    def source(self) -> str:
+        if self.is_timed:
+            return "From the timed processes, with profiling off."
+        return "From the profiles, so with the profiler's own cost."
+
     def table(
         self, names: Sequence[str], printed: Sequence[ComparedFigures], nouns: Mapping[str, str], *, is_comparable: bool
     ) -> Table:

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from markupsafe import Markup
 
-from ort_bisect.check_names import CheckName
 from ort_bisect.measure.metric import OutcomeMetric
 from ort_bisect.share.report.content import Content
 from ort_bisect.share.report.page import render
@@ -69,10 +68,7 @@ def _checks(content: Content) -> list[str]:
 
 
 def _is_about_a_bug(content: Content) -> bool:
-    """Also where a figure was asked about, and only the outputs changed."""
-    checks = content.result.checks if content.result else {}
-    only_outputs = [name for name, verdict in checks.items() if verdict == "regression"] == [CheckName.OUTPUTS]
-    return isinstance(content.metric, OutcomeMetric) or only_outputs
+    return isinstance(content.metric, OutcomeMetric) or content.has_only_other_outputs
 
 
 def _model_file(content: Content, reproduction: Reproduction | None, *, is_shrunk: bool) -> str:
