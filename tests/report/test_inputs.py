@@ -41,7 +41,7 @@ def test_inputs_are_packed_only_when_asked_and_only_as_they_were_measured(produc
         for name in ("workload.toml", "issue.md")
     )
 
-    assert "shape (1,), first values [1.]" in reproduced(folder)
+    assert "shape (1,), checksum 1, first values [1.]" in reproduced(folder)
 
     folder, everything = bundled(product, "--inputs")
     assert b"and are left out" not in everything

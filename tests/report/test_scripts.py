@@ -4,15 +4,18 @@ import subprocess
 from dataclasses import replace
 
 import numpy as np
+import onnx.parser
 import pytest
 
 from models import write_model
+from ort_bisect.commands.try_script import is_same_but_for_names
 from ort_bisect.share.script import endings
 from ort_bisect.share.script.source import building_script, loading_script
 from ort_bisect.shrink import leads
 from ort_bisect.shrink.piece import Piece
 from ort_bisect.shrink.whole import Whole
 from ort_harness.effort import OUTPUTS_EFFORT
+from ort_harness.failure import Failure
 from ort_harness.process.measure import measure
 from ort_harness.process.watching import Limits
 from ort_harness.workload.loading import Overrides, load_plan
@@ -75,11 +78,55 @@ def test_a_script_feeds_what_the_runner_does(plan_of, printed, runtime_of):
 
 def test_a_script_that_builds_the_model_needs_no_file(plan_of, tmp_path):
     script = building_script(plan_of(STAGE), "time", 0.01, tmp_path)
-    assert not script.files and "y = Add (a, w)" in script.text and "[1.0, 2.5, 3.0]" in script.text
+    assert not script.files and "y = Add (a, w)" in script.text and "2.5," not in script.text
 
 
-@pytest.mark.parametrize("text", [f"{STAGE}reload_every = 2", f"rate = 5\n{STAGE}"])
-def test_what_a_script_would_not_follow_gets_none(plan_of, text):
+def built(folder, graph, text="", **how):
+    opsets = '"": 17, "ai.onnx.ml": 2'
+    onnx.save(onnx.parser.parse_model(f"<ir_version: 8, opset_import: [{opsets}]> g {graph}"), folder / "m.onnx")
+    (folder / "w.toml").write_text(STAGE + text)
+    plan = load_plan(folder / "w.toml", Overrides(), builtin_folder=folder, scratch=folder)
+    return building_script(plan, "time", 0.01, folder, **how)
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "y = ai.onnx.ml.Scaler<offset = [7331.0, 2.0], scale = [1.0, 3.0]>(x)",
+        """c = Constant<value = bool {1}>()
+        y = If(c) <then_branch = t () => (float[2] a) { a = Constant<value = float[2] {7331, 2}>() },
+                   else_branch = e () => (float[2] b) { b = Neg(x) }>""",
+    ],
+    ids=["in attributes", "in a subgraph"],
+)
+def test_a_script_holds_no_weights(tmp_path, nodes):
+    script = built(tmp_path, f"(float[2] x) => (float[2] y) {{ {nodes} }}")
+    assert script is None if "Scaler" in nodes else "7331" not in script.text
+
+
+@pytest.mark.parametrize("shape", [[3], [1, 3]])
+def test_a_script_holds_no_private_input(tmp_path, shape):
+    np.save(tmp_path / "x.npy", np.int64([7331, 7332, 7333]).reshape(shape))
+    how = tmp_path, f"(int64{shape} x) => (int64{shape} y) {{ y = Neg(x) }}", 'inputs.x.file = "x.npy"'
+    if len(shape) > 1:
+        assert "np.full((1, 3), 7300, 'int64')" in built(*how).text
+    else:
+        assert built(*how) is None
+        assert "[7331, 7332, 7333]" in built(*how, has_private_inputs=False).text
+
+
+def test_only_the_same_failure_counts_as_shown():
+    vocabulary = {"Input", "does", "not", "have", "rank", "Unsupported", "model", "IR", "version"}
+    known = Failure.saying("raised", "Input acme_price does not have rank 2")
+    others = [("raised", "Input tensor_4 does not have rank 2"), ("raised", "Unsupported model IR version")]
+    assert [is_same_but_for_names(Failure.saying(*each), known, vocabulary) for each in others] == [True, False]
+    assert not is_same_but_for_names(Failure("hang"), Failure("SIGSEGV"), vocabulary)
+
+
+@pytest.mark.parametrize(
+    "text", [f"{STAGE}reload_every = 2", f"rate = 5\n{STAGE}", f"env.TOKEN = 'a'\n{STAGE}", f"{STAGE}config.key = 'a'"]
+)
+def test_what_a_script_would_not_follow_or_keep_private_gets_none(plan_of, text):
     assert loading_script(plan_of(text), "time", 0.01) is None
 
 

@@ -45,6 +45,17 @@ def test_a_changed_output_comes_down_to_its_node_and_can_be_packed(product):
     assert [sum(name.endswith(suffix) for name in packed) for suffix in (".onnx", ".npy")] == [1, 1]
 
 
+def test_the_issue_quotes_none_of_your_own_inputs(product, monkeypatch):
+    monkeypatch.delenv("ORT_BISECT_REPO")
+    write_model(product.folder / "m.onnx", POOLING.replace("1, 1, 5, 5", "1, 1, 1, 1"), private=np.float32(1))
+    np.save(product.folder / "x.npy", np.full([1, 1, 1, 1], 7331, np.float32))
+    workload = product.write("w.toml", '[[stage]]\nmodel = "m.onnx"\ninputs.x.file = "x.npy"')
+    options = "-w", workload, "--metric", "output", "--releases-only", *ON_THE_CPU
+    assert "give --repo a clone" in product.json("shrink", "1.20.1", "1.21.0", *options)["notes"][-1]
+    issue = (product.folder / "shrunk/issue.md").read_text()
+    assert "np.load" in issue and "machine above it printed" in issue and "7331" not in issue
+
+
 def test_the_issue_of_a_crash_has_the_error_and_the_likeliest_commit(product, tmp_path):
     repo = ScratchRepo(tmp_path / "repo")
     repo.git("tag", "v1.16.3", repo.commit({}))
@@ -57,6 +68,7 @@ def test_the_issue_of_a_crash_has_the_error_and_the_likeliest_commit(product, tm
     assert (
         "onnxruntime 1.16.3: it ran\nonnxruntime 1.17.0: the script exited with status 1: [ONNXRuntimeError]" in issue
     )
+    assert "did not show" not in issue
     assert issue.count("First input does not have rank 2") == 2
     assert f"|\n| {culprit[:10]} |" in issue.partition("Likeliest commits")[2]
 

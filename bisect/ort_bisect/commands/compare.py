@@ -40,7 +40,7 @@ def compare(*candidates: str, options: Options | None = None, progress: Progress
 
 
 def comparison(candidates: Sequence[str], options: Options, progress: Progress, *, with_suspects: bool) -> Outcome:
-    """`with_suspects` adds the likeliest commits of a regression, for which the repository may be cloned."""
+    """`with_suspects` adds the likeliest commits of a regression, from a repository at hand or that of `--repo`."""
     notes = Notes()
     asked_metric, options = options.metric, with_metric_for_checks(options)
     if options.find_fix:
@@ -78,7 +78,8 @@ def comparison(candidates: Sequence[str], options: Options, progress: Progress, 
                 finder.try_on([] if sampler.log.why_no_outputs(changes[0].bad) else regressions)
                 result = replace(result, remedies=finder.remedies)
                 if with_suspects:
-                    steps = changes if options.releases_only else [with_commits(installer, each) for each in changes]
+                    may_clone = options.repo and not options.releases_only
+                    steps = [with_commits(installer, each) for each in changes] if may_clone else changes
                     result = replace(
                         result, suspects=Weigher(sampler, explainer, None, finder.remedies).likeliest(steps)
                     )

@@ -16,14 +16,19 @@ from ort_bisect.share.script.source import SCRIPT_FILE, Script, building_script,
 from ort_bisect.share.selection import select
 from ort_bisect.shrink.piece import ISSUE_FILE, WORKLOAD_FILE
 from ort_bisect.shrink.result import Size
+from ort_bisect.shrink.single_calls import is_fed_own_data
 from ort_bisect.shrink.wording import describe_size
 from ort_bisect.verdict import wording
 from ort_bisect.verdict.outcome import Outcome
+from ort_builds.history import UPSTREAM
 from ort_common.sentences import Sentence, joined, public, say
 from ort_harness.plan import InputPlan, Plan
 from ort_harness.workload.file_keys import read_table
 
-_BUILDS = "holds the nodes, small constants, and the ranges of other values"
+_BUILDS = "holds the nodes, single numbers, shapes, and the ranges of other values"
+NO_REPOSITORY = (
+    f"To have {ISSUE_FILE} list the likeliest commits, give --repo a clone of ONNX Runtime, or {UPSTREAM} to make one."
+)
 
 
 @dataclass(frozen=True)
@@ -45,9 +50,8 @@ class IssueWriter:
         assert selection.run and selection.run.result
         (plan,) = read_plans(selection.run.setup)
         how = _with_written_paths(plan, folder), outcome.metric, seconds_per_item(selection.run)
-        scripts = [
-            _with_weights(each, folder) for each in (building_script(*how, folder), loading_script(*how)) if each
-        ]
+        building = building_script(*how, folder, has_private_inputs=is_fed_own_data(self._change.good.workload.plan))
+        scripts = [_with_weights(each, folder) for each in (building, loading_script(*how)) if each]
         ratio = outcome.steps[0].ratio if outcome.steps else None
         reproduction = ScriptTrial(self._sampler, self._change, ratio, folder).best_of(scripts)
 
@@ -63,7 +67,10 @@ class IssueWriter:
             holds[SCRIPT_FILE] = (
                 f"its script, which {'loads the files above' if reproduction.script.files else _BUILDS}"
             )
-        return Issue(files, holds, list(_notes(reproduction)))
+        notes = list(_notes(reproduction))
+        if not self._sampler.installer.sources.repository_at_hand():
+            notes.append(NO_REPOSITORY)
+        return Issue(files, holds, notes)
 
     def _origin(self) -> Sentence:
         """What the whole loses, without its name."""

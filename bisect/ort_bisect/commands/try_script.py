@@ -3,7 +3,7 @@
 import math
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 from ort_bisect.change import Change
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
-from ort_bisect.share.script.endings import figure_in, outputs_differ
+from ort_bisect.share.script.endings import figure_in, outputs_differ, without_values
 from ort_bisect.share.script.reproduction import Reproduction
 from ort_bisect.share.script.source import SCRIPT_FILE, Script
 from ort_bisect.shrink.symptoms import LEAST_SHARE
@@ -86,11 +86,13 @@ class ScriptTrial:
         sampler.progress.doing(f"running {SCRIPT_FILE} on {side}")
         seconds = sampler.patience.limits(side, self._change.goal.metric.least_patience).silence
         with sampler.budget.interrupting():
-            return run_script(path, side.workload.plan, sampler.installer.runtime(side.target), seconds)
+            return run_script(path, sampler.installer.runtime(side.target), seconds)
 
     def _quoted(self, printout: Printout, side: Trial, script: Script) -> Iterator[str]:
         lines = [line for line in printout.text.splitlines() if line.startswith("onnxruntime ")]
-        yield from lines[:MOST_LINES_OF_A_PRINTOUT]
+        for line in lines[:MOST_LINES_OF_A_PRINTOUT]:
+            # What the real weights and inputs give is as private as they are.
+            yield without_values(line) if script.files else line
         if printout.ending:
             words = vocabulary_of(self._sampler.installer.runtime(side.target)).union(re.findall(r"\w+", script.text))
             ending = f"onnxruntime {side.candidate.version or side.candidate}: the script {printout.ending}"
@@ -104,10 +106,15 @@ class ScriptTrial:
             return len(changes) == len(rounds) and median(changes) >= self._least
         if goal.is_about_outputs:
             return not bad.ending and outputs_differ(good.text, bad.text)
-        return bool(bad.ending) and self._is_the_same_failure(bad)
-
-    def _is_the_same_failure(self, bad: Printout) -> bool:
         known = self._sampler.log.failures(self._change.bad)[-1].failure
-        return (known.kind == "raised") == bad.ending.startswith("exited") and (
-            known.operator == Failure.saying("raised", bad.error).operator
-        )
+        vocabulary = vocabulary_of(self._sampler.installer.runtime(self._change.bad.target))
+        return bool(bad.failure and is_same_but_for_names(bad.failure, known, vocabulary))
+
+
+def is_same_but_for_names(one: Failure, other: Failure, vocabulary: Container[str]) -> bool:
+    """A cut has other names than the whole, so only the words of ONNX Runtime's `vocabulary` count."""
+
+    def without_names(failure: Failure) -> Failure:
+        return replace(failure, message=" ".join(word for word in failure.message.split() if word in vocabulary))
+
+    return without_names(one).is_like(without_names(other))

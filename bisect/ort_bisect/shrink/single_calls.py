@@ -23,6 +23,12 @@ def feeds_back(plan: Plan) -> bool:
     return any(stage.state or stage.decoder for stage in plan.stages)
 
 
+def is_fed_own_data(plan: Plan) -> bool:
+    """Whether the values that flow may come from the user's files or functions."""
+    inputs = (each for stage in plan.stages for each in stage.inputs)
+    return plan.runs_user_code or any(each.file and each.note != OF_A_LATER_CALL for each in inputs)
+
+
 def as_single_calls(change: Change, sampler: Sampler, scratch: Path) -> Iterator[Plan]:
     """The first calls, and then later ones with the state that the good side gave. A phase has only one of the two."""
     plan, phase = change.good.workload.plan, phase_of(change.goal.metric)
@@ -46,13 +52,12 @@ def _later_calls(stage: StagePlan, change: Change, sampler: Sampler, scratch: Pa
     count = 1 if stage.decoder and change.goal.figure else RECORDED_CALLS
     with sampler.quiet_machine():
         calls = values_at(plan, stage.name, names, sampler.installer.runtime(good.target), limits, count)
-    is_private = any(each.file for earlier in plan.stages for each in earlier.inputs)
     folder, inputs = Path(mkdtemp(dir=scratch)), []
     for place, given in enumerate(stage.inputs):
         files = [str(folder / f"{place}-{number}.npy") for number, call in enumerate(calls) if given.name in call]
         for file, call in zip(files, calls, strict=False):
             np.save(file, call[given.name])
-        note = "" if is_private else OF_A_LATER_CALL
+        note = "" if is_fed_own_data(plan) else OF_A_LATER_CALL
         inputs.append(InputPlan(given.name, file=files[0], more_files=files[1:], note=note) if files else given)
     on_device = stage.state if stage.io_binding and stage.uses_gpu else {}
     return replace(_single(stage), inputs=inputs, device_inputs=[*on_device], device_outputs=[*on_device.values()])

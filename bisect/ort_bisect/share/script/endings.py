@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ort_common.sentences import HIDDEN
+
 PRINT = 'print(f"onnxruntime {onnxruntime.__version__}: '
 _PRINTED = re.compile(r"^onnxruntime \S+: (.*)", re.MULTILINE)
 _NUMBER = re.compile(r"-?\d+\.?\d*(?:e[+-]?\d+)?")
@@ -51,7 +53,7 @@ BY_METRIC = {
             "for output in map(np.asarray, RUN):",
             "    values = output.ravel()",
             "    checksum = np.cos(np.arange(values.size)) @ values if values.dtype.kind in 'biuf' else 0",
-            "    " + PRINT + 'shape {output.shape}, first values {values[:4]}, checksum {checksum:.6g}")',
+            "    " + PRINT + 'shape {output.shape}, checksum {checksum:.6g}, first values {values[:4]}")',
         ]
     ),
 }
@@ -81,6 +83,12 @@ def figure_in(printed: str) -> float | None:
     said = _PRINTED.search(printed)
     number = said and _NUMBER.match(said[1])
     return float(number[0]) if number else None
+
+
+def without_values(line: str) -> str:
+    """A printed line without the first values of an output, nor the checksum of a single value."""
+    line = re.sub(r"(shape \((?:1\b,? ?)*\), checksum )[^,]*", rf"\1{HIDDEN}", line)
+    return re.sub(r"(?<=, first values ).*", HIDDEN, line)
 
 
 def outputs_differ(printed: str, other: str) -> bool:

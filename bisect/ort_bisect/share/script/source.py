@@ -9,14 +9,17 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from ort_bisect.share.allowed import only
+from ort_bisect.share.allowed import only, runnable
+from ort_bisect.share.models import randomise_weights, redact_model
+from ort_bisect.share.redaction import Redactor
 from ort_bisect.share.script import endings
-from ort_bisect.share.script.arrays import SEEDING, NotPlain, as_generated, as_listed_or_random
+from ort_bisect.share.script.arrays import SEEDING, NotPlain, as_generated, as_listed_or_random, is_listed
 from ort_common.devices import BY_PROVIDER, CPU
 from ort_common.sentences import HIDDEN
 from ort_harness.plan import InputPlan, Plan, SessionChanges, StagePlan
 from ort_harness.process.measure import device_type
 from ort_harness.workload.session_code import as_python
+from ort_profiles.errors import BadData
 from ort_profiles.records import Run
 
 SCRIPT_FILE = "repro.py"
@@ -73,9 +76,14 @@ def loading_script(plan: Plan, metric: str, seconds_per_item: float) -> Script |
     return _Writer(plan, metric, seconds_per_item).script()
 
 
-def building_script(plan: Plan, metric: str, seconds_per_item: float, folder: Path) -> Script | None:
-    """The same, but it needs no file of the plan's `folder`. Large weights and inputs become random."""
-    return _BuildingWriter(plan, metric, seconds_per_item, folder).script()
+def building_script(
+    plan: Plan, metric: str, seconds_per_item: float, folder: Path, *, has_private_inputs: bool = True
+) -> Script | None:
+    """The same, but it needs no file of the plan's `folder`. Its weights and large inputs are random.
+
+    None too if it would have to spell out private inputs, or what the model has learnt.
+    """
+    return _BuildingWriter(plan, metric, seconds_per_item, folder, has_private_inputs).script()
 
 
 class _Writer:
@@ -109,6 +117,8 @@ class _Writer:
     def _body(self) -> list[str]:
         plan, stages = self._plan, self._plan.stages
         if self._metric not in endings.BY_METRIC or not stages or plan.global_thread_pool or plan.rate:
+            raise NotPlain
+        if plan != runnable(plan):  # It needs an option or a variable whose value is private.
             raise NotPlain
         if not all(stage.model and stage == only(stage, _EXPRESSED) for stage in stages):
             raise NotPlain
@@ -185,12 +195,19 @@ class _Writer:
 
 
 class _BuildingWriter(_Writer):
-    def __init__(self, plan: Plan, metric: str, seconds_per_item: float, folder: Path) -> None:
+    def __init__(
+        self, plan: Plan, metric: str, seconds_per_item: float, folder: Path, has_private_inputs: bool
+    ) -> None:
         super().__init__(plan, metric, seconds_per_item)
-        self._folder = folder
+        self._folder, self._has_private_inputs = folder, has_private_inputs
 
     def _model(self, stage: StagePlan) -> list[str]:
         model = self._load(stage)
+        redact_model(model, Redactor())
+        try:
+            randomise_weights(model)
+        except BadData:
+            raise NotPlain from None
         opsets = ", ".join(f'"{each.domain}": {each.version}' for each in model.opset_import)
         weights = {each.name: as_listed_or_random(numpy_helper.to_array(each)) for each in model.graph.initializer}
         *graph, end = _as_text(model)
@@ -205,7 +222,10 @@ class _BuildingWriter(_Writer):
     def _array(self, file: str) -> str:
         if not file.endswith(".npy"):
             raise NotPlain
-        return as_listed_or_random(np.load(self._folder / file))
+        array = np.load(self._folder / file)
+        if self._has_private_inputs and is_listed(array):
+            raise NotPlain
+        return as_listed_or_random(array)
 
     def _handed_on(self, stage: StagePlan, given: InputPlan) -> str:
         declared = next(each.type.tensor_type for each in self._load(stage).graph.input if each.name == given.name)
