@@ -49,7 +49,7 @@ class Fitter:
         """Those that the file belongs to, each with the file's score."""
         # GPU kernels borrow only their checks and shapes from the CPU's.
         factor = NEARBY if self._device.is_gpu and provider(path) == CPU.folder else 1
-        factor *= OTHER_HARDWARE if is_for_other_hardware(path) else 1
+        factor *= OTHER_HARDWARE if is_for_other_hardware(path, self._device) else 1
         return [(place, factor * score) for place in self._clue.places if (score := place.file_score(path))]
 
     def fit(self, subject: str, lines: Sequence[Line]) -> Fit:
@@ -57,7 +57,7 @@ class Fitter:
         for hit in filter(None, map(self._hit, lines)):
             if not hit.place.needs_replacing or _replaces(hit.place, lines):
                 by_file[hit.line.path].append(hit)
-        factor = OTHER_HARDWARE if is_for_other_hardware(subject) else 1
+        factor = OTHER_HARDWARE if is_for_other_hardware(subject, self._device) else 1
         named = _matches(self._clue.subject, subject)
         if not by_file:
             # Lines are read only in the clue's files. If those changed and nothing counts, the subject misleads.
@@ -83,7 +83,8 @@ class Fitter:
         if not (best and best.score):
             return None
         factor = FATES[line.fate] * (1 if line.is_added else REMOVED)
-        if line.condition and not re.search("!|ifndef", line.condition) and is_for_other_hardware(line.condition):
+        condition = line.condition
+        if condition and not re.search("!|ifndef", condition) and is_for_other_hardware(condition, self._device):
             factor *= OTHER_HARDWARE
         return _Hit(factor * best.score, line, best.place)
 

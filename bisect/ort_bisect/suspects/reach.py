@@ -3,7 +3,8 @@
 import re
 from functools import cache
 
-from ort_common.devices import Device
+from ort_common import system
+from ort_common.devices import COREML, DIRECTML, Device
 from ort_common.system.cores import architecture
 
 _NEVER = re.compile(
@@ -13,12 +14,17 @@ _NEVER = re.compile(
     | ^(docs|csharp|java|js|objectivec|rust|swift|winml|samples|dockerfiles|cgmanifests|orttraining|tests?)/
     | ^tools/(?!ci_build/build(_args)?\.py$)
     | ^onnxruntime/(test|wasm|tool|python/(tools|torch_cpp_extensions|training|datasets|backend))/
-    | ^onnxruntime/core/(codegen|eager|language_interop_ops|dll|platform/(windows|android|apple))/
+    | ^onnxruntime/core/(codegen|eager|language_interop_ops|platform/android)/
     | ^cmake/.*(test|winml|csharp|java|nodejs|objectivec|webassembly|emsdk|training|eager|fuzz|kernel_explorer
-                |wil\b|benchmark)
+                |benchmark)
     """,
     re.VERBOSE,
 )
+_ONLY_ON = {
+    r"^onnxruntime/core/(dll|platform/windows)/|^cmake/.*wil\b": {"Windows"},
+    r"^onnxruntime/core/platform/apple/": {"macOS"},
+    r"^onnxruntime/core/platform/posix/": {"Linux", "macOS"},
+}
 _PROVIDER = re.compile(r"(?:core/providers|contrib_ops)/([^/]+)/")
 _CMAKE_OF_PROVIDER = re.compile(
     r"^cmake/.*(rocm|hip|composable_kernel|tvm|dml|dnnl|snpe|xnnpack|openvino|coreml|nnapi|qnn|webgpu)"
@@ -26,21 +32,26 @@ _CMAKE_OF_PROVIDER = re.compile(
 _HARDWARE = {
     "x86_64": r"x86|x64|amd64|avx\w*|s?sse\d*|amx|fma3|vnni",
     "aarch64": r"arm\w*|aarch\d+|neon\w*|sve\d?|sme\d?|kleidi\w*|kai|[su]dot|[su]mmla",
+    "Windows": r"win32|msc|windows",
+    "macOS": r"apple",
+    DIRECTML.name: DIRECTML.folder,
+    COREML.name: COREML.folder,
     "others": r"power\d*|ppc\w*|vsx|risc-?v\w*|rvv|loongarch\w*|larch\w*|la?sx|s390x?|zvector|wasm\w*|aix"
-    r"|win32|msc|windows|android|apple|rocm|hip|dml|webgpu|qnn|openvino|coreml|nnapi|xnnpack|training",
+    r"|android|rocm|hip|webgpu|qnn|openvino|nnapi|xnnpack|training",
 }
-"""Words for processors, and for the systems and providers that no wheel of ours is built for."""
+"""Words for processors, systems and providers. No wheel of ours is built for the others."""
 
 
-def is_for_other_hardware(words: str) -> bool:
+def is_for_other_hardware(words: str, device: Device) -> bool:
     """Whether a path, a subject or an `#if` names other hardware than this machine's, and neither its own nor CUDA."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", words).lower()
     named = {kind for kind, pattern in _HARDWARE.items() if re.search(rf"\b({pattern})\b", spaced)}
-    return bool(named) and architecture() not in named and "cuda" not in spaced
+    return bool(named) and named.isdisjoint({architecture(), system.NAME, device.name}) and "cuda" not in spaced
 
 
 def is_ever_built(path: str) -> bool:
-    return not _NEVER.search(path)
+    is_for_another_system = any(re.search(each, path) for each, on in _ONLY_ON.items() if system.NAME not in on)
+    return not (is_for_another_system or _NEVER.search(path))
 
 
 @cache
