@@ -5,6 +5,9 @@ import re
 import socket
 from dataclasses import dataclass, replace
 
+import psutil
+
+from ort_common.system import IS_WINDOWS
 from ort_harness.errors import BadWorkload
 from ort_harness.plan import FREE_PORT, Plan
 from ort_harness.workload.request_url import LOOPBACK, RequestUrl, split_url
@@ -23,17 +26,28 @@ class Port:
 
     def require_free(self) -> None:
         """It tries to listen there itself, since connecting would disturb whoever holds the port."""
-        for address in self.addresses:
-            try:
-                _listener(address, self.number).close()
-            except OSError as error:
-                if error.errno == errno.EADDRINUSE:
-                    raise BadWorkload(
-                        f"port {self.number} is taken by another program. ort-bisect starts the server itself: stop "
-                        f"the one that is running, or write {FREE_PORT} in the URL and the command for a free port."
-                    ) from None
-                if error.errno == errno.EACCES:
-                    raise BadWorkload(f"this user may not listen on port {self.number}. Choose another.") from None
+        if self._is_listed_on_windows() or any(map(self._is_taken_at, self.addresses)):
+            raise BadWorkload(
+                f"port {self.number} is taken by another program. ort-bisect starts the server itself: stop "
+                f"the one that is running, or write {FREE_PORT} in the URL and the command for a free port."
+            )
+
+    def _is_taken_at(self, address: str) -> bool:
+        try:
+            _listener(address, self.number).close()
+        except OSError as error:
+            if error.errno == errno.EACCES:
+                raise BadWorkload(f"this user may not listen on port {self.number}. Choose another.") from None
+            return error.errno == errno.EADDRINUSE
+        return False
+
+    def _is_listed_on_windows(self) -> bool:
+        """There, a second server can listen beside one that has all addresses, which may then get the requests."""
+        return IS_WINDOWS and any(
+            each.status == psutil.CONN_LISTEN and each.laddr.port == self.number and self.served_by(each.laddr.ip)
+            for each in psutil.net_connections("tcp")
+            if each.laddr
+        )
 
     def served_by(self, bound: str) -> list[str]:
         """The addresses that lead to a socket which is bound to this one."""
