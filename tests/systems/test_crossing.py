@@ -11,6 +11,7 @@ import pytest
 from ort_bisect.share.models import require_weights_beside
 from ort_bisect.share.paths import without_paths
 from ort_bisect.share.redaction import Redactor
+from ort_harness.program.printed import without_incidental
 from ort_profiles.errors import BadData
 from recordings import DATA, Cli
 
@@ -46,3 +47,8 @@ def test_weights_outside_a_models_folder_are_refused_however_windows_spells_that
     weight.external_data.add(key="location", value=location)
     with pytest.raises(BadData, match="outside its folder"):
         require_weights_beside(onnx.ModelProto(graph=onnx.GraphProto(initializer=[weight])), tmp_path / "a.onnx")
+
+
+def test_a_printed_path_of_the_environment_is_no_output_although_it_has_spaces():
+    one, other = (rf"using C:\Users\Ada Quorn\{name}\Lib\site-packages\onnxruntime" for name in ("ab", "cd"))
+    assert without_incidental(one) == without_incidental(other) == r"using <environment>\onnxruntime"

@@ -26,7 +26,10 @@ _INCIDENTAL = {
         | (?<![\w.]){_AMOUNT}[ ]?{_TIME_UNIT.replace(" ", "[ ]")}\b(?![ ]?=[^=])
     """,
     "<version>": r"(?<![\d.])\d+\.\d+\.\d+(?:[-.+]?(?:dev|rc|post|[ab])\d+)*(?!\.?\d)",
-    "<environment>": r"(?<![\w/])(?:/|[A-Za-z]:\\)\S*[/\\](?:site-packages|bin/python[\d.]*|python\.exe)\b",
+    "<environment>": r"""
+        (?<![\w/])/\S*/(?:site-packages|bin/python[\d.]*)\b
+        | \b[A-Za-z]:\\[^\n:"]*\\(?:site-packages|python\.exe)\b
+    """,
     "<address>": r"(?<=\bat[ ])0x[0-9a-f]{8,}\b",
 }
 _LABELLED_CLOCK = re.compile(
