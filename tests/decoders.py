@@ -28,9 +28,10 @@ def write_decoder(
 ):
     """Each token's logits depend on the sum of all tokens so far. Its `nodes` may define `extra`, which is added."""
     new, cached, total = lengths
+    weights = WEIGHTS | weights
     graph = f"""(int64[batch,{new}] input_ids, int64[batch,{total}] attention_mask,
         float[batch,1,{cached},{WIDTH}] "{past}"{inputs})
-        => (float[batch,?,{WORDS}] {logits}, float[batch,1,?,{WIDTH}] "{present}"{outputs}) {{
+        => (float[batch,?,{weights["head"].shape[1]}] {logits}, float[batch,1,?,{WIDTH}] "{present}"{outputs}) {{
         vectors = Gather(table, input_ids)
         keys = Unsqueeze(vectors, one)
         "{present}" = Concat<axis=2>("{past}", keys)
@@ -42,7 +43,7 @@ def write_decoder(
         {nodes}
         hidden = {"Add(mixed, extra)" if "extra =" in nodes else "Identity(mixed)"}
         {logits} = MatMul(hidden, head) }}"""
-    return write_model(path, graph, **WEIGHTS | weights)
+    return write_model(path, graph, **weights)
 
 
 def expected_logits(prompt, steps):

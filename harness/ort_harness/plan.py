@@ -124,6 +124,7 @@ class DecoderPlan:
     logits: str | None = None
     mask: str | None = None
     positions: list[str] = field(default_factory=list)
+    with_each_token: list[str] = field(default_factory=list)
     branch: str | None = None
     fitted: list[str] = field(default_factory=list)
     """The mask and positions that are made for each prompt, since that comes from elsewhere without them."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from decoders import WORDS, expected_logits, write_decoder
+from decoders import WEIGHTS, WIDTH, WORDS, expected_logits, write_decoder
 from models import write_model
 from ort_bisect.share.workload_file import workload_toml
 from ort_harness.effort import OUTPUTS_EFFORT, Effort
@@ -67,6 +67,55 @@ def test_real_prompts_of_any_length_need_only_their_tokens(tmp_path, run):
     first, second, *_ = run(MODEL + 'data = "prompts"\n').outputs["logits"].items
     assert np.allclose(first[0], expected_logits(PROMPT, 8), atol=1e-4)
     assert np.allclose(second[0], expected_logits(PROMPT[:2], 8), atol=1e-4)
+
+
+def test_a_functions_mask_is_fed_with_its_padding(tmp_path, run):
+    write_decoder(tmp_path / "model.onnx")
+    given = f"dict(input_ids=np.array([{[7, *PROMPT]}]), attention_mask=np.array([[0, 1, 1, 1, 1, 1]]))"
+    (tmp_path / "text.py").write_text(f"import numpy as np\ndef tokenise(inputs): return {given}")
+    outputs = run('[[stage]]\nfunction = "text.py:tokenise"\n' + MODEL + "steps = 0\n").outputs
+    assert np.allclose(outputs["model.logits"].items[0][0], expected_logits(PROMPT, 0), atol=1e-4)
+
+
+def test_another_input_for_each_token_takes_the_steps_too(tmp_path, run):
+    more = {"inputs": ", int64[batch,sequence_length] token_type_ids", "nodes": "extra = Gather(kinds, token_type_ids)"}
+    write_decoder(tmp_path / "model.onnx", **more, kinds=np.zeros((2, WIDTH), np.float32))
+    logits = run(MODEL + GIVEN_PROMPT).outputs["logits"].items[0][0]
+    assert logits.shape == (9, WORDS) and np.allclose(logits, expected_logits(PROMPT, 8), atol=1e-4)
+
+
+def test_a_mask_that_we_cannot_extend_leaves_single_calls(tmp_path, plan_from):
+    write_model(
+        tmp_path / "model.onnx",
+        """(int64[N,new] input_ids, float[N,1,new,all] attention_mask, float[N,1,past,2] past_0)
+        => (float[N,1,?,2] present_0) { present_0 = Concat<axis=2>(past_0, past_0) }""",
+    )
+    assert not plan_from(MODEL).phases
+
+
+def test_a_named_state_with_a_batch_is_no_cache(tmp_path, plan_from):
+    graph = "(int64[N,L] input_ids, float[2,1,N,4] memory) => (float[2,1,N,4] kept) { kept = Neg(memory) }"
+    write_model(tmp_path / "model.onnx", graph)
+    (stage,) = plan_from(MODEL + 'state = { memory = "kept" }').stages
+    assert stage.state and not stage.decoder
+
+
+def test_a_rerankers_one_score_is_judged_as_a_number(tmp_path, run):
+    def outputs(scale):
+        write_decoder(tmp_path / "model.onnx", head=scale * WEIGHTS["head"][:, :1])
+        return run(MODEL).outputs
+
+    assert any(change.beyond_rounding for change in output_changes(outputs(1), outputs(2)))
+
+
+def test_stages_beside_a_decoder_or_with_its_names_are_wired_by_what_fits(tmp_path, plan_from):
+    write_decoder(tmp_path / "model.onnx")
+    write_model(
+        tmp_path / "choose.onnx", f"(float[N,L,{WORDS}] scores) => (float[N,L,{WORDS}] y) {{ y = Neg(scores) }}"
+    )
+    write_model(tmp_path / "forecast.onnx", "(float[N,L,W] past_values) => (float[N,L,W] z) { z = Neg(past_values) }")
+    plan = plan_from(MODEL + MODEL.replace("model.", "choose.") + MODEL.replace("model.", "forecast."))
+    assert [stage.inputs[0].from_output for stage in plan.stages[1:]] == ["logits", "y"]
 
 
 def test_the_cache_is_one_input(tmp_path, plan_from):
@@ -139,6 +188,9 @@ def test_a_recurrent_state_passes_from_item_to_item(tmp_path, run, names, pairs)
 
 def test_other_inputs_are_not_taken_for_a_state(tmp_path, plan_from):
     write_model(tmp_path / "model.onnx", COUNTER.format("input", "output"))
+    assert not plan_from(MODEL).stages[0].state
+    layer = "(float[N,4] hidden_states, float[N,4] mask) => (float[N,4] out_hidden_states)"
+    write_model(tmp_path / "model.onnx", layer + "{ out_hidden_states = Mul(hidden_states, mask) }")
     assert not plan_from(MODEL).stages[0].state
 
 

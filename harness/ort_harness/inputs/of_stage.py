@@ -27,6 +27,8 @@ class StageInputs:
     earlier: EarlierOutputs
     folder: Path
     scratch: Path
+    cache: Collection[str] = ()
+    """The inputs that are a decoder's cache."""
 
     def plans(self, data: Path | None, note: str = "", *, wins_over_file: bool = False) -> list[InputPlan]:
         """A plan for each input that is fed. `note` says where `data` came from."""
@@ -87,4 +89,4 @@ class StageInputs:
             if wish.source
         }
         left_open = [tensor for tensor in model.inputs if tensor.name not in {*self.in_file, *saved}]
-        return wired | wire_open(left_open, self.earlier, must_chain=left_open == model.inputs)
+        return wired | wire_open(left_open, self.earlier, self.cache, must_chain=left_open == model.inputs)

@@ -1,12 +1,11 @@
 """Decides which of a model's inputs come from earlier stages."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from ort_harness.errors import BadWorkload, unknown
 from ort_harness.model.signature import Tensor
 from ort_harness.model.state import present_for
 from ort_harness.plan import InputPlan
-from ort_harness.runner.common.decoders import PAST, PRESENT
 
 EarlierOutputs = Mapping[str, list[Tensor] | None]
 """Each earlier stage's outputs, in order. A function's are None: they are known only when it runs."""
@@ -24,8 +23,13 @@ def wire_named(tensor: Tensor, source: str, earlier: EarlierOutputs) -> InputPla
     raise BadWorkload(f"input '{tensor.name}': {unknown('output of an earlier stage', source, known)}")
 
 
-def wire_open(tensors: list[Tensor], earlier: EarlierOutputs, *, must_chain: bool) -> dict[str, InputPlan]:
-    """Wires inputs to earlier outputs of the same name, then to the previous stage's other outputs that fit."""
+def wire_open(
+    tensors: list[Tensor], earlier: EarlierOutputs, cache: Collection[str], *, must_chain: bool
+) -> dict[str, InputPlan]:
+    """Wires inputs to earlier outputs of the same name, then to the previous stage's other outputs that fit.
+
+    The inputs of a decoder's `cache` take only what is named after them, since they would fit each other's.
+    """
     if not earlier:
         return {}
     previous, previous_outputs = list(earlier.items())[-1]
@@ -34,12 +38,11 @@ def wire_open(tensors: list[Tensor], earlier: EarlierOutputs, *, must_chain: boo
         return {tensor.name: InputPlan(tensor.name, previous) for tensor in tensors}
     sources = {each.name: each.name if each.name in by_name else present_for(each.name, by_name) for each in tensors}
     wired = {each.name: _checked(each, *by_name[source]) for each in tensors if (source := sources[each.name])}
-    # A decoder's cache and logits feed only what is named after them.
-    is_of_a_decoder = any(output.name.startswith(PRESENT) for output in previous_outputs)
-    spare = [output for output in previous_outputs if output.name not in wired and not is_of_a_decoder]
+    taken = {*wired, *(plan.from_output for plan in wired.values())}
+    spare = [output for output in previous_outputs if output.name not in taken]
     for tensor in tensors:
         fitting = [output for output in spare if output.fits(tensor)]
-        if tensor.name not in wired and not tensor.name.startswith(PAST) and fitting:
+        if tensor.name not in wired and tensor.name not in cache and fitting:
             spare.remove(fitting[0])
             wired[tensor.name] = InputPlan(tensor.name, previous, fitting[0].name)
     if tensors and must_chain and not wired:

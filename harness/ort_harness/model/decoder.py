@@ -28,15 +28,14 @@ class Decoder:
 
     @classmethod
     def of(cls, model: Signature, state: StatePairs) -> "Decoder | None":
-        """None also for a cache of a fixed size, or a fixed number of tokens above one: those take no steps."""
+        """None also where we could make no step: for a cache, a prompt or a mask of a fixed size, or a 4-D mask."""
         if not (tokens := token_input(model)) or not all(each.can_be_bound for each in model.inputs):
             return None
         decoder = cls(model, state, tokens)
         if not state:
             return decoder if decoder.cache_outputs and not decoder.cache_inputs else None
         takes_one_token = isinstance(decoder._token_count, str) or decoder._token_count == 1
-        has_growing_mask = not decoder.mask or isinstance(_dims(model.takes[decoder.mask])[-1], str)
-        return decoder if decoder.length_at and takes_one_token and has_growing_mask else None
+        return decoder if decoder.length_at and takes_one_token and decoder._has_growing_mask else None
 
     @cached_property
     def cache_inputs(self) -> list[str]:
@@ -64,9 +63,16 @@ class Decoder:
 
     @cached_property
     def mask(self) -> str | None:
-        masks = [each.name for each in self.model.inputs if "mask" in each.name and len(_dims(each)) == 2]
-        prefix = "decoder" if self.tokens.name.startswith("decoder") else ""
-        return next((name for name in masks if name.startswith(prefix) and not _OF_THE_ENCODER.search(name)), None)
+        masks = sorted((each for each in self._own_inputs if "mask" in each.name), key=lambda each: len(_dims(each)))
+        return masks[0].name if masks else None
+
+    @property
+    def with_each_token(self) -> list[str]:
+        """The other inputs that hold a value for each new token, as `token_type_ids` does."""
+        known = {self.tokens.name, self.mask, *self.positions, *self.cache_inputs, *self.state}
+        others = (each for each in self._own_inputs if each.name not in known)
+        length = self._token_count
+        return [each.name for each in others if length and isinstance(length, str) and _dims(each)[1] == length]
 
     @property
     def positions(self) -> list[str]:
@@ -121,6 +127,19 @@ class Decoder:
         return replace(self.model, inputs=[inputs[each.name] for each in self.model.inputs]), sizes
 
     @property
+    def _own_inputs(self) -> list[Tensor]:
+        """Those with a batch and a length that are not an encoder's."""
+        prefix = "decoder" if self.tokens.name.startswith("decoder") else ""
+        own = (each for each in self.model.inputs if each.name.startswith(prefix) and len(_dims(each)) > 1)
+        return [each for each in own if not _OF_THE_ENCODER.search(each.name)]
+
+    @property
+    def _has_growing_mask(self) -> bool:
+        """Or none."""
+        dims = _dims(self.model.takes[self.mask]) if self.mask else None
+        return not dims or (len(dims) == 2 and isinstance(dims[1], str))
+
+    @property
     def _token_count(self) -> int | str:
         return _dims(self.tokens)[1]
 
@@ -130,7 +149,8 @@ class Decoder:
 
     def _length_axis(self, name: str) -> int | None:
         dims = _dims(self.model.takes[name])
-        dynamic = [axis for axis, dim in enumerate(dims) if isinstance(dim, str)]
+        batch = _dims(self.tokens)[0] or None
+        dynamic = [axis for axis, dim in enumerate(dims) if isinstance(dim, str) and dim != batch]
         named = [axis for axis in dynamic if PAST_LENGTH.fullmatch(str(dims[axis]).lower())]
         node = appending_node(self.model, self.state[name])
         appended = [attribute(node, "axis") % len(dims)] if node and dims else []

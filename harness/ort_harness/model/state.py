@@ -17,6 +17,7 @@ _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
 _BEFORE_OR_AFTER = {"in", "input", "prev", "old", "init", "initial", "out", "output", "new", "next", "updated", "n"}
 _STATE_WORDS = {"state", "cache", "cached", "caches", "hidden", "cell", "memory", "mem", "h", "c"}
 _LSTM_STATE = re.compile(r"^([hc])[0n]$")
+_BESIDE_THE_DATA = re.compile(r"mask|position", re.IGNORECASE)
 _PASSING_ON = ("Identity", "Cast")
 
 
@@ -59,7 +60,9 @@ def recurrent_pairs(model: Signature) -> StatePairs:
         stem = _stem(tensor.name)
         if _STATE_WORDS.intersection(stem) and stem in outputs and _keeps_its_shape(tensor, outputs[stem]):
             pairs[tensor.name] = outputs[stem].name
-    return pairs
+    # With nothing else to read, the model is a layer, and `hidden_states` is its data.
+    has_data = any(each.name not in pairs and not _BESIDE_THE_DATA.search(each.name) for each in model.inputs)
+    return pairs if has_data else {}
 
 
 def _stem(name: str) -> tuple[str, ...]:

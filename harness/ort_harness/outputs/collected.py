@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ort_harness.outputs.comparing import Array, Output, Outputs
+from ort_harness.outputs.tokens import are_of_words
 from ort_harness.plan import Plan, recorded_name
 from ort_harness.runner.common.decoders import OF_THE_PROMPT
 
@@ -46,6 +47,11 @@ def pipeline_outputs(plan: Plan, folder: Path) -> Outputs:
     skipped, refused = record.get("skipped", []), record.get("refused", [])
     logits = {recorded_name(plan, s.name, s.decoder.logits) for s in plan.stages if s.decoder and s.decoder.logits}
     return {
-        name: replace(output, skipped=skipped, refused=refused, is_logits=name.removesuffix(OF_THE_PROMPT) in logits)
+        name: replace(
+            output,
+            skipped=skipped,
+            refused=refused,
+            is_logits=name.removesuffix(OF_THE_PROMPT) in logits and are_of_words(output.items),
+        )
         for name, output in outputs.items()
     }

@@ -11,6 +11,7 @@ from ort_harness.outputs.relative import FloatArray
 MOST_WITH_SAME_TOKEN = 0.02
 MOST_WITH_SAME_TOKEN_IF_COARSE = 0.15
 """How far apart two distributions may be that choose the same token."""
+FEWEST_WORDS = 16
 
 
 class TokenAgreement(NamedTuple):
@@ -35,6 +36,11 @@ class TokenAgreement(NamedTuple):
             f"{chosen}; the distributions are {percent(self.mean_distance)} apart on average, "
             f"and {percent(self.distance)} at most"
         )
+
+
+def are_of_words(logits: Sequence[Array | None]) -> bool:
+    """A reranker or a classifier on a decoder gives a few scores instead, whose level a distribution would hide."""
+    return all(each.ndim and each.shape[-1] >= FEWEST_WORDS for each in logits if each is not None)
 
 
 def token_agreement(old: Sequence[Array | None], new: Sequence[Array | None]) -> TokenAgreement | None:

@@ -10,6 +10,7 @@ from ort_harness.errors import BadWorkload
 from ort_harness.model.signature import read_signature
 from ort_harness.outputs.calls import Array, Call, OutputSource, ProgramCalls, StageCalls
 from ort_harness.outputs.comparing import Output, Outputs
+from ort_harness.outputs.tokens import are_of_words
 from ort_harness.plan import Plan, StagePlan, recorded_name
 from ort_harness.program.kept_calls import KeptArrays, within_quota
 from ort_harness.program.stages import ProgramStage
@@ -28,9 +29,9 @@ def session_outputs(program: ProgramCalls) -> Outputs:
     plan = Plan("program", stages=list(map(StagePlan, program.stages)))
     return {
         recorded_name(plan, stage, name): Output(
-            [call.outputs.get(name) for call in calls.kept],
+            items := [call.outputs.get(name) for call in calls.kept],
             coarse=calls.is_coarse,
-            is_logits=calls.is_decoder and LOGITS in name,
+            is_logits=calls.is_decoder and LOGITS in name and are_of_words(items),
             source=OutputSource(program, stage, name),
         )
         for stage, calls in program.stages.items()

@@ -91,6 +91,7 @@ class Feedback:
             logits=decoder.logits,
             mask=decoder.mask,
             positions=decoder.positions,
+            with_each_token=decoder.with_each_token,
             branch=decoder.branch,
             fitted=[each.name for each in following if each.generated and "values" in each.guessed],
         )

@@ -203,6 +203,7 @@ class _Planner:
             earlier=self.earlier,
             folder=self.folder,
             scratch=self.scratch,
+            cache=feedback.decoder.cache_inputs if feedback.decoder else (),
         )
         given = None if self.models else overrides.data
         if data := given or (stage.data and self._path(stage.data)):

@@ -123,7 +123,10 @@ class Decoding:
             planned = to_host(feeds[name])
             row = np.ones(cached + tokens) if name == self._plan["mask"] else np.arange(cached, cached + tokens)
             rows = (*planned.shape[:-2], batch, 1) if planned.ndim > 1 else 1
-            fitted[name] = np.tile(row.astype(planned.dtype), rows)
+            made = np.tile(row.astype(planned.dtype), rows)
+            # One that fits already may be a function's, with its padding.
+            if made.shape != planned.shape:
+                fitted[name] = made
         return fitted
 
     def _step_again(self, call: Call, feeds: Values, item: int) -> Values:
@@ -141,7 +144,8 @@ class Decoding:
         length = self._cached_tokens(feeds) + plan["has_prompt"] * tokens.shape[1]
         changes: list[Values] = [{} for _ in range(steps)]
         for step, change in enumerate(changes):
-            change[plan["tokens"]] = np.ascontiguousarray(tokens[:, step % tokens.shape[1], None])
+            for name in (plan["tokens"], *plan["with_each_token"]):
+                change[name] = np.ascontiguousarray(to_host(feeds[name])[:, step % tokens.shape[1], None])
             if plan["mask"]:
                 change[plan["mask"]] = _longer_mask(to_host(feeds[plan["mask"]]), length + step + 1)
             for name in plan["positions"]:
