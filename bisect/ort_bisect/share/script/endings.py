@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ort_common.system import IS_WINDOWS
+
 from ort_common.sentences import HIDDEN
 
 PRINT = 'print(f"onnxruntime {onnxruntime.__version__}: '
@@ -25,7 +27,15 @@ class Ending:
 _TIMES = "times = timeit.repeat(lambda: RUN, number=1, repeat=COUNT)"
 _START, _LOADED = ["start = time.perf_counter()"], ["loading = time.perf_counter() - start"]
 _REPEATED = ["for _ in range(COUNT):", "    RUN"]
-_PEAK = "peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss"
+if IS_WINDOWS:
+    _PEAK = [
+        "counters = (ctypes.c_size_t * 9)()  # PROCESS_MEMORY_COUNTERS",
+        "ctypes.windll.psapi.GetProcessMemoryInfo(ctypes.c_void_p(-1), counters, ctypes.sizeof(counters))",
+    ]
+    _SAID_PEAK = "{counters[1]} bytes as peak working set"
+else:
+    _PEAK = ["peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss"]
+    _SAID_PEAK = "{peak} as peak memory (ru_maxrss)"
 
 BY_METRIC = {
     "time": Ending([_TIMES, PRINT + '{1000 * np.median(times):.4g} ms an item (median of COUNT)")']),
@@ -45,8 +55,8 @@ BY_METRIC = {
         _START,
         _LOADED,
     ),
-    "memory": Ending(["for _ in range(5):", "    RUN", _PEAK, PRINT + '{peak} as peak memory (ru_maxrss)")']),
-    "leak": Ending([*_REPEATED, _PEAK, PRINT + '{peak} as peak memory (ru_maxrss) after COUNT items")']),
+    "memory": Ending(["for _ in range(5):", "    RUN", *_PEAK, PRINT + _SAID_PEAK + '")']),
+    "leak": Ending([*_REPEATED, *_PEAK, PRINT + _SAID_PEAK + ' after COUNT items")']),
     "crash": Ending([*_REPEATED, PRINT + 'it ran")']),
     "output": Ending(
         [

@@ -34,6 +34,7 @@ _EXPRESSED = (
 )
 """The fields of a stage that a script follows, or can do without. One that has any other gets no script."""
 _IMPORTS = {
+    r"\bctypes\.": "import ctypes",
     r"\bos\.": "import os",
     r"\bresource\.": "import resource",
     r"\btime\.": "import time",
