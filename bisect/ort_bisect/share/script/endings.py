@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ort_common.system import IS_WINDOWS
-
 from ort_common.sentences import HIDDEN
+from ort_common.system import IS_WINDOWS
 
 PRINT = 'print(f"onnxruntime {onnxruntime.__version__}: '
 _PRINTED = re.compile(r"^onnxruntime \S+: (.*)", re.MULTILINE)
