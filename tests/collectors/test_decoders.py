@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from decoders import CHAT, WEIGHTS, write_decoder
+from models import write_model
 from ort_harness.effort import OUTPUTS_EFFORT
 from ort_harness.outputs.comparing import output_changes
 from ort_harness.outputs.matching import matched_calls
@@ -25,6 +26,13 @@ from onnxruntime_genai.onnxruntime_genai import *
 GENAI_EXTENSION = """import ctypes, os
 os.environ["ORT_DYLIB_PATH"] = os.environ["ORT_LIB_PATH"]
 ctypes.CDLL("./chat.so").main(2, (ctypes.c_char_p * 2)(b"", b"model.onnx"))
+"""
+ON_EMBEDDINGS = """import sys, numpy as np, onnxruntime as ort
+session = ort.InferenceSession("model.onnx", providers=["CPUExecutionProvider"])
+vectors, cache = np.full((1, 3, 2), float(sys.argv[1]), np.float32), np.zeros((1, 0, 2), np.float32)
+for _ in range(4):
+    _, cache = session.run(None, {"inputs_embeds": vectors, "past_0": cache})
+    vectors = np.ones((1, 1, 2), np.float32)
 """
 
 
@@ -61,6 +69,22 @@ def test_calls_are_matched_by_their_tokens_so_far_whatever_the_cache_holds(chat,
     # Once the texts have parted, equal tokens at equal places are other calls.
     other = outputs_with(head=np.roll(WEIGHTS["head"], 1, axis=1))
     assert len(matched_calls(before.calls, other.calls)["model"].pairs) == 3
+
+
+def test_steps_are_matched_where_their_prompts_floats_differ_only_by_rounding(runtime, tmp_path):
+    write_model(
+        tmp_path / "model.onnx",
+        """(float[1,new,2] inputs_embeds, float[1,past,2] past_0) => (float[1,1,1] y, float[1,?,2] present_0) {
+        present_0 = Concat<axis=1>(past_0, inputs_embeds)  y = ReduceMean(present_0) }""",
+    )
+
+    def calls_after(prompt):
+        plan = Plan("chat", command=["python", "-c", ON_EMBEDDINGS, prompt], folder=str(tmp_path))
+        return measure(plan, runtime, OUTPUTS_EFFORT, Limits(60), inspect=True).calls
+
+    first, rounded, other = map(calls_after, ["2", "2.000001", "5"])
+    assert len(matched_calls(first, rounded)["model"].pairs) == 4
+    assert not matched_calls(first, other)["model"].pairs
 
 
 def test_a_library_that_is_opened_as_onnxruntime_genai_opens_it_is_watched(runtime, tmp_path):

@@ -7,6 +7,7 @@ typedef struct { int64_t sizes[MOST_RANK]; size_t rank; } Shape;
 
 /* Of the sequence that this thread is decoding. Several sessions may take part. */
 static _Thread_local uint64_t history;
+static _Thread_local Tensor source; /* A sketch of the prompt's largest input of floats, such as an encoder's output. */
 static _Thread_local const Session *started_by; /* Until the next call. */
 
 static bool starts_with(const char *name, const char *start) { return name && !strncmp(name, start, strlen(start)); }
@@ -96,15 +97,30 @@ bool is_replayed(const Session *session, Place place) {
     return place.is_start || follows_another;
 }
 
+static bool holds_floats(Tensor tensor) { return tensor.type && *tensor.type == 'f'; }
+
+static void start_sequence(Tensors inputs) {
+    Tensor largest = {0};
+    for (Tensor *each = inputs.each; each < inputs.each + inputs.count; each++)
+        if (holds_floats(*each) && !is_past(each->name) && each->size > largest.size) largest = *each;
+    largest.name = "what the prompt read";
+    free((char *)source.name), free(source.data);
+    source = largest.size ? sketch_of(largest, &(uint64_t){0}) : (Tensor){0};
+    history = FNV_START;
+}
+
 void leave_out_cache(Tensors *inputs, Place place, bool is_for_replay) {
     if (is_for_replay && !place.is_start) return;
-    if (place.is_start) history = FNV_START;
+    if (place.is_start) start_sequence(*inputs);
     size_t kept = 0;
     for (size_t i = 0; i < inputs->count; i++) {
         Tensor each = inputs->each[i];
-        if (is_tokens(each.name)) history = hashed(history, each.data, each.size);
+        bool is_exact = place.phase == NEXT_TOKEN || !holds_floats(each);
+        if (is_tokens(each.name) && is_exact) history = hashed(history, each.data, each.size);
         if (!is_past(each.name) || (is_for_replay && each.type && !each.size)) inputs->each[kept++] = each;
     }
+    /* It takes the place of the cache that was left out. */
+    if (!place.is_start && source.size && kept < inputs->count) inputs->each[kept++] = source;
     if (!is_for_replay) inputs->each[kept++] = (Tensor){"the tokens so far", "u1", {8}, 1, 1, 8, &history};
     inputs->count = kept;
 }

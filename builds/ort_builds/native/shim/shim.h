@@ -141,6 +141,7 @@ typedef struct {
     bool is_constant, is_whole;
     Tensors sketch;
 } Summary;
+Tensor sketch_of(Tensor, uint64_t *frame); /* The caller frees its name and data. */
 Summary summary_of(Tensors inputs, Names wanted, size_t many);
 void free_sketch(Summary);
 

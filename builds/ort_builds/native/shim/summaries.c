@@ -26,7 +26,7 @@ static double value_at(Tensor tensor, size_t at) {
 }
 
 /* The places of values that are not finite go into the frame. */
-static Tensor sketch_of(Tensor tensor, uint64_t *frame) {
+Tensor sketch_of(Tensor tensor, uint64_t *frame) {
     size_t count = tensor.size / tensor.value_size, block = MAX(1, howmany(count, quota.sketch_values));
     size_t blocks = howmany(count, block);
     double *sums = calloc(blocks + 1, sizeof *sums);

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import threading
+from collections.abc import Iterable
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -11,11 +12,14 @@ import numpy as np
 import onnxruntime as ort
 
 from ..common.decoders import FIRST_TOKEN, HAS_CACHE, MASK, NEXT_TOKEN, PAST, PHASE_NUMBERS, PRESENT, TOKENS
+from ..common.values import flatten
 from .reports import KEEP, harmless
 from .wrapping import FEEDS, argument, wrap
 
 HISTORY = "the tokens so far"
 """The input that stands for the cache where calls are matched. Unlike the cache, rounding does not move it."""
+SOURCE = "what the prompt read"
+"""It stands for the rest: a sketch of the prompt's largest input of floats, such as an encoder's output."""
 
 
 class Place(NamedTuple):
@@ -29,6 +33,7 @@ class _Sequence(threading.local):
     """The one that this thread is decoding. Several sessions may take part."""
 
     history = b""
+    source: Any = None
     started_by: Decoder | None = None
     """Until the next call."""
 
@@ -70,12 +75,16 @@ class Decoder:
             return self._to_replay(inputs, place)
         from hashlib import sha1
 
-        tokens = inputs[self._tokens]
-        tokens = tokens.numpy() if isinstance(tokens, ort.OrtValue) else np.asarray(tokens)
-        read = b"" if tokens.dtype == object else tokens.tobytes()  # An address on a device cannot be read.
-        _sequence.history = sha1((b"" if place.is_start else _sequence.history) + read).digest()
-        others = {name: value for name, value in inputs.items() if not name.startswith(PAST)}
-        return {**others, HISTORY: np.frombuffer(_sequence.history, np.uint8)}
+        kept = {name: value for name, value in inputs.items() if not name.startswith(PAST)}
+        if place.is_start:
+            _sequence.history, _sequence.source = b"", _sketch_of_the_largest(kept.values())
+        elif _sequence.source is not None:
+            kept[SOURCE] = _sequence.source
+        # A step's embedding is a row of a table. A prompt's may come from an encoder, and move with rounding.
+        is_step = place.phase == PHASE_NUMBERS[NEXT_TOKEN]
+        exact = (each for _, each in flatten(inputs[self._tokens]) if is_step or each.dtype.kind != "f")
+        _sequence.history = sha1(_sequence.history + b"".join(each.tobytes() for each in exact)).digest()
+        return {**kept, HISTORY: np.frombuffer(_sequence.history, np.uint8)}
 
     def _to_replay(self, inputs: dict[str, Any], place: Place) -> dict[str, Any] | None:
         """A prompt without a cache that holds nothing yet, or the first step of a model that reads no prompts."""
@@ -92,6 +101,14 @@ def decoder_of(session: Any) -> Decoder | None:
         return None
     _watch_bindings()
     return Decoder(tokens, inputs)
+
+
+def _sketch_of_the_largest(values: Iterable[Any]) -> Any:
+    """Of those that hold floats. None without any."""
+    from .summaries import sketch_of
+
+    floats = [each for value in values for _, each in flatten(value) if each.dtype.kind == "f" and each.size]
+    return sketch_of(max(floats, key=lambda each: each.nbytes)) if floats else None
 
 
 def _shape(name: str, value: Any) -> tuple[int, ...]:

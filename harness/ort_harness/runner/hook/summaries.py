@@ -37,7 +37,7 @@ def summary_of(inputs: Reading, wanted: list[str]) -> Summary:
         is_finite = np.isfinite(array)
         if not is_finite.all():
             frame.update(as_bytes(np.where(is_finite, 0, array)))
-        sketch[key] = _sketch(array if is_finite.all() else np.where(is_finite, array, 0))
+        sketch[key] = sketch_of(array if is_finite.all() else np.where(is_finite, array, 0))
     floats.update(frame.digest())
     sizes = (float(np.abs(sums).sum()) for sums in sketch.values())
     size = sum(math.log2(each) for each in sizes if 0 < each < math.inf)
@@ -54,7 +54,7 @@ def _number(digest: Any) -> int:
     return int.from_bytes(digest.digest()[:8], "big")
 
 
-def _sketch(array: Any) -> Any:
+def sketch_of(array: Any) -> Any:
     """The weights differ in size and sign, so that neither a moved value nor a changed one goes unseen."""
     values = np.asarray(array).reshape(-1)
     block = max(1, math.ceil(values.size / SKETCH_VALUES))
