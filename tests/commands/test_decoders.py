@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from decoders import CHAT, slow_in, write_decoder
-from models import ROUGHLY
+from models import ROUGHLY, write_model
 from ort_harness.process import gpu
 
 RELEASES = ("1.20.1", "1.21.0")
@@ -42,6 +42,21 @@ def test_record_keeps_the_prompts_and_the_number_of_steps(product, runtime_of):
     prompts = sorted((product.folder / "saved" / stage["data"]).iterdir())
     assert [np.load(file)["input_ids"].tolist() for file in prompts] == [[[3, 1, 4, 1, 5]], [[9]], [[2, 6, 5]]]
     assert stage["steps"] == 6
+
+
+def test_record_says_so_where_a_workload_can_make_no_steps(product, runtime_of):
+    write_model(
+        product.folder / "model.onnx",
+        """(int64[1,new] input_ids, int64[1,1,1,all] attention_mask, float[1,1,past,8] "past_key_values.0.key")
+        => (float[1,?,1] logits, float[1,1,1,8] "present.0.key") {
+        numbers = Cast<to=1>(input_ids)  logits = Unsqueeze(numbers, last)  "present.0.key" = Identity(keys) }""",
+        last=np.array([2]),
+        keys=np.ones((1, 1, 1, 8), np.float32),
+    )
+    chat = CHAT.replace('"attention_mask": mask', '"attention_mask": mask[None, None]')
+    recorded = product("record", "--out", "saved", "--", runtime_of("1.21.0").python, "-c", chat, "model.onnx")
+    assert "Only the prompts of 'model' are replayed" in recorded.stdout + recorded.stderr
+    assert "steps" not in (product.folder / "saved" / "workload.toml").read_text()
 
 
 @pytest.mark.gpu

@@ -17,13 +17,15 @@ import tomli_w
 from ort_harness.effort import QUOTA
 from ort_harness.errors import BadWorkload
 from ort_harness.model.external import external_files
+from ort_harness.model.signature import read_signature
 from ort_harness.outputs.comparing import Array
 from ort_harness.program.kept_calls import KeptArrays, arrays_within, by_time
 from ort_harness.program.session_reports import ReportedSession
 from ort_harness.program.settings import without_incidental
 from ort_harness.program.stages import ProgramStage
 from ort_harness.runner.common.decoders import CACHE, FIRST_TOKEN, NEXT_TOKEN, PAST
-from ort_harness.workload.file_keys import SessionOptions
+from ort_harness.workload.feedback import Feedback
+from ort_harness.workload.file_keys import SessionOptions, StageKeys
 
 WORKLOAD, MODELS, INPUTS = "workload.toml", "models", "inputs"
 MOST_PROMPTS, MOST_STEPS = 4, 16
@@ -81,7 +83,6 @@ class RecordingWriter:
             "io_binding": any(call.io_binding for call in stage.kept),
             "callers": callers if (callers := max(map(_most_at_once, stage.sessions))) > 1 else None,
             "reload_every": max(1, round(np.median(reloads))) if len(reloads) > 2 else None,
-            "steps": self._steps(name, stage, prompts),
             "disabled_optimizers": given["disabled_optimizers"],
             "custom_ops": [self._copy(Path(each), Path(MODELS, Path(each).name)) for each in given["custom_ops"]],
             "session_options": _session_options(session),
@@ -90,6 +91,7 @@ class RecordingWriter:
                 each: without_incidental(given["provider_options"].get(each, {})) for each in providers
             },
         }
+        table["steps"] = self._steps(table, stage, prompts)
         self.notes += [
             f"'{name}' was made with {method}, which a workload cannot say." for method in given["unrecorded"]
         ]
@@ -103,13 +105,22 @@ class RecordingWriter:
             name, model.as_posix(), sizes[0], providers, len(stage.calls), len(calls), table["data"], names, sizes[1]
         )
 
-    def _steps(self, name: str, stage: ProgramStage, prompts: int) -> int | None:
+    def _steps(self, table: dict[str, Any], stage: ProgramStage, prompts: int) -> int | None:
         if not stage.is_decoder:
             return None
-        steps = math.ceil(len(stage.calls_of(NEXT_TOKEN)) / max(1, prompts))
+        name, steps = table["name"], math.ceil(len(stage.calls_of(NEXT_TOKEN)) / max(1, prompts))
+        if steps and not self._takes_steps(table):
+            self.notes.append(f"Only the prompts of '{name}' are replayed. To time its steps, compare the program.")
+            return None
         if steps > MOST_STEPS:
             self.notes.append(f"'{name}' took about {steps:,} steps a prompt. To replay more, raise its `steps`.")
         return min(steps, MOST_STEPS)
+
+    def _takes_steps(self, table: dict[str, Any]) -> bool:
+        keys = StageKeys(model=table["model"], provider_options=table["provider_options"])
+        with suppress(BadWorkload):
+            return Feedback.of(keys, read_signature(self._folder / table["model"])).takes_steps
+        return False
 
     def _file_name(self, stage: str) -> str:
         plain = re.sub(r"[^\w.-]|^\.", "_", stage)[:80]

@@ -38,12 +38,17 @@ class Feedback:
         else:
             decoder = Decoder.of(model, cache_pairs(model)) if keys.state and not is_replayed else None
             state = decoder.state if decoder else recurrent_pairs(model) if keys.state else {}
-        if keys.steps and not (decoder and state):
+        feedback = cls(keys, state, decoder)
+        if keys.steps and not feedback.takes_steps:
             raise BadWorkload(
-                "'steps' is for a decoder, which takes tokens and a cache that grows, without a CUDA graph. "
+                "'steps' is for a decoder, which takes tokens, a cache that grows and a 2-D mask, and no CUDA graph. "
                 "Name the cache's pairs with 'state', or remove 'steps'."
             )
-        return cls(keys, state, decoder)
+        return feedback
+
+    @property
+    def takes_steps(self) -> bool:
+        return bool(self.decoder and self.state)
 
     def suited(self, inputs: OpenInputs) -> OpenInputs:
         """The generator of inputs, such that it makes a decoder's first call."""
