@@ -52,8 +52,13 @@ class PhaseTime(FigureMetric):
         return super().value(process, sides, log)
 
     def overtaken_by(self, well: Trial, ill: Trial, log: TrialLog, min_effect: float) -> FigureMetric | None:
-        other = self.other_phase
-        if other and self.gives_way and other.has_risen_beyond(self, log.rounds(well, ill), min_effect):
+        """A slower stage beside the decoder slows that a little too, and must not be blamed on it."""
+        other, rounds = self.other_phase, log.rounds(well, ill)
+        phases = [replace(each, stand_ins=(), other_phase=None) for each in (self, other) if each]
+        for whole in self.stand_ins:
+            if all(whole.has_risen_beyond(phase, rounds, min_effect) for phase in phases):
+                return replace(whole, stand_ins=(*phases, *whole.stand_ins))
+        if other and self.gives_way and other.has_risen_beyond(self, rounds, min_effect):
             return replace(other, other_phase=replace(self, other_phase=None), gives_way=False)
         return None
 
