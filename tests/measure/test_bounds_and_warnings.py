@@ -93,4 +93,4 @@ def test_the_deadline_cuts_short_the_copying_of_models(world, monkeypatch):
     (trial,) = world.releases(1)
     world.start([trial], max_time=0.05)
     with pytest.raises(OutOfTime):
-        world.sampler.measure_rounding(world.goal.metric, Process(trial, warning()))
+        world.sampler.outputs.measure_rounding(world.goal.metric, Process(trial, warning()))

@@ -17,6 +17,7 @@ from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
 from ort_bisect.measure.workload import Workload, open_workloads
 from ort_bisect.narrow.first_to_run import naming_a_release_that_runs
+from ort_bisect.narrow.programs_models import learn_models_on_a_release
 from ort_bisect.narrow.releases import with_commits
 from ort_bisect.narrow.searcher import Searcher
 from ort_bisect.narrow.weigher import Weigher
@@ -63,6 +64,7 @@ def comparison(candidates: Sequence[str], options: Options, progress: Progress, 
                 stored = StoredRun(store, setup)
                 sampler = Sampler(installer, trials, stored.add_samples, progress, notes, allow_fallback=True)
                 searcher, explainer = Searcher(sampler), Explainer(sampler, store, stored.id)
+                learn_models_on_a_release(sampler, goal.metric, trials, options)
                 with naming_a_release_that_runs(sampler, []):
                     changes = [change for group in groups for change in searcher.compare(goal, group)]
                 changes = explainer.conclude(changes, most_profiled=_worth_profiling(changes))

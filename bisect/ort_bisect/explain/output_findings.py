@@ -56,7 +56,7 @@ def output_findings(change: Change, sampler: Sampler) -> list[Finding]:
     if not log.have_run(good, bad):
         return []
     if change.goal.figure:
-        sampler.collect_outputs(metric, good, bad)
+        sampler.outputs.collect(metric, good, bad)
     sides = log.first_process(good), log.first_process(bad)
     if change.goal.figure and not all(side.has_outputs for side in sides):
         return []
@@ -90,7 +90,7 @@ def output_findings(change: Change, sampler: Sampler) -> list[Finding]:
         )
     if any("max" in parts[0].figures for parts in changed.values()):
         with suppress(OutOfTime), sampler.quiet_machine():
-            sampler.measure_rounding(metric, sides[0])
+            sampler.outputs.measure_rounding(metric, sides[0])
     tracer, advice = Tracer(sampler, metric, sides), _advice(change, *sides)
     return [
         _finding(name, parts, sides, tracer.origin(name, parts[0]), NOTHING if rank else advice)

@@ -77,7 +77,7 @@ class Tracer:
         # One tipped value in an inner tensor is far beyond the default tolerance.
         if any(stage.quantises for stage in sides[0].trial.workload.plan.stages) and is_in_doubt(*sides):
             plan = _with_exposed(sides[0].trial.workload.plan, list(makers.values()), folder)
-            self._sampler.measure_rounding(self._metric, sides[0], plan)
+            self._sampler.outputs.measure_rounding(self._metric, sides[0], plan)
         judged = {name for name in tensors if self._can_judge(name, makers[name], (good, bad))} | {followed}
         differing = {
             whole_output(each.name, judged) for each in differences(*sides, among=judged) if each.beyond_rounding
@@ -102,7 +102,9 @@ class Tracer:
     def _run(self, trial: Trial, makers: Sequence[Maker], item: int, folder: Path) -> Measurement | None:
         self._sampler.progress.doing(f"looking for the first node that differs, on {trial}")
         effort = replace(OUTPUTS_EFFORT, checked_items=item + 1)
-        return self._sampler.outputs_of(self._metric, trial, _with_exposed(trial.workload.plan, makers, folder), effort)
+        return self._sampler.outputs.of_plan(
+            self._metric, trial, _with_exposed(trial.workload.plan, makers, folder), effort
+        )
 
 
 def _with_exposed(plan: Plan, makers: Sequence[Maker], folder: Path) -> Plan:

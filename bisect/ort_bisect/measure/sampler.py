@@ -5,9 +5,8 @@ import random
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,21 +14,20 @@ import numpy as np
 from ort_bisect.candidates.installer import Installer
 from ort_bisect.errors import BadRequest
 from ort_bisect.measure.bounds import LEAST_RATIO, Bound, TooSlow
-from ort_bisect.measure.differences import Process, changed_outputs
+from ort_bisect.measure.differences import Process
 from ort_bisect.measure.launcher import Launch, Launcher
 from ort_bisect.measure.log import LogWriter, TrialLog
 from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.metrics.crash import Crash
+from ort_bisect.measure.output_runs import OutputRuns
 from ort_bisect.measure.patience import Patience
-from ort_bisect.measure.rounding import is_in_doubt, measure_rounding
-from ort_bisect.measure.steadiness import check_steadiness
 from ort_bisect.measure.trial import Sides, Trial
 from ort_bisect.progress import Notes, Progress
 from ort_bisect.search.model import ROUNDS_PER_BLOCK, Floats, Purpose
 from ort_builds.cache import machine_lock
 from ort_builds.errors import Untestable
 from ort_common.sentences import listed, named, private, reason, say
-from ort_harness.effort import OUTPUTS_EFFORT, Effort
+from ort_harness.effort import Effort
 from ort_harness.errors import (
     EnvironmentChanged,
     LibraryMissing,
@@ -79,10 +77,11 @@ class Sampler:
         notes: Notes,
         *,
         allow_fallback: bool = False,
+        patience: Patience | None = None,
     ) -> None:
         """With `allow_fallback`, a trial that does not get its provider is measured all the same."""
         self.installer, self.budget = installer, installer.budget
-        self.progress, self.notes, self.patience = progress, notes, Patience(self.budget, progress)
+        self.progress, self.notes, self.patience = progress, notes, patience or Patience(self.budget, progress)
         self._log = LogWriter(named)
         self.log: TrialLog = self._log
         self.bounds: dict[Trial, Bound] = {}
@@ -99,6 +98,9 @@ class Sampler:
         self._repaired: set[Trial] = set()
         self._blocks, self._handed_on, self._installing = 0, 0, 0.0
         self._launcher, self._has_the_machine = Launcher(installer, progress, notes), False
+        self.outputs = OutputRuns(
+            installer, self._launcher, self._log, self.patience, progress, notes, self.quiet_machine
+        )
 
     def lay_out(self, trials: Sequence[Trial], before: Trial) -> None:
         """Gives new trials their place in the order of the verdict's candidates."""
@@ -272,96 +274,6 @@ class Sampler:
             finally:
                 self._has_the_machine = had_it
 
-    def outputs_of(
-        self, metric: Metric, trial: Trial, plan: Plan, effort: Effort = OUTPUTS_EFFORT
-    ) -> Measurement | None:
-        """Runs a plan on the trial's candidate for its outputs. That is no sample. None if it does not run."""
-        with suppress(ProcessFailed):
-            return self._outputs_of(metric, trial, plan, effort)
-        return None
-
-    def _outputs_launch(self, metric: Metric, trial: Trial, plan: Plan, effort: Effort = OUTPUTS_EFFORT) -> Launch:
-        return Launch(trial, plan, effort, self.patience.limits(trial, metric.least_patience), inspect=True)
-
-    def _outputs_of(self, metric: Metric, trial: Trial, plan: Plan, effort: Effort) -> Measurement | None:
-        try:
-            with self.budget.interrupting():
-                measurement = self._launcher.run(self._outputs_launch(metric, trial, plan, effort))
-        except ProcessFailed:
-            if not self.installer.kernels_missed():
-                raise
-            return None
-        # Another graph may need kernels that a lean build left out.
-        return None if self.installer.kernels_missed() else measurement
-
-    def measure_rounding(self, metric: Metric, process: Process, plan: Plan | None = None) -> None:
-        """Give `plan` if the process did not run its trial's own."""
-        self.progress.doing(f"measuring how far rounding moves the outputs of {process.trial}")
-        with self.budget.interrupting():
-            measure_rounding(process, partial(self.outputs_of, metric, process.trial), plan)
-
-    def collect_outputs(self, metric: Metric, good: Trial, *others: Trial) -> None:
-        """A timed process keeps no outputs, so each trial gets a process of its own for that.
-
-        The first processes of `good` and of another both gain them, or neither does.
-        """
-        waiting = list(others)
-        try:
-            while waiting:
-                # The first pair shows which inputs the rest will get.
-                some = waiting[: self._launcher.most_at_once(waiting) if self._log.outputs(good) else 1]
-                lacking = [each for each in (good, *some) if not self._log.first_process(each).has_outputs]
-                launches = [self._outputs_launch(metric, each, each.workload.plan) for each in lacking]
-                with self.quiet_machine(), self.budget.interrupting(), self._launcher.together(launches):
-                    for bad in some:
-                        first = [self._log.first_process(side) for side in (good, bad)]
-                        if any(measurement.stages for _, measurement in first):
-                            self._collect_outputs(metric, *first)
-                        waiting.remove(bad)
-        except OutOfTime:
-            for bad in waiting:
-                self._log.add_no_time_for_outputs(bad)
-            self.notes.add(say("The time ran out before the outputs were compared. Raise --max-time."))
-
-    def _collect_outputs(self, metric: Metric, *first: Process) -> None:
-        def with_new_outputs(process: Process) -> Process:
-            self.progress.doing(f"collecting the outputs of {process.trial}")
-            seen = self._own_outputs(metric, process.trial)
-            # What a timed program prints is mostly its timings.
-            outputs = {name: output for name, output in ((seen and seen.outputs) or {}).items() if not output.lines}
-            return Process(
-                process.trial, replace(process.measurement, outputs=outputs, calls=seen.calls if seen else None)
-            )
-
-        before, after = (each if each.has_outputs else with_new_outputs(each) for each in first)
-        if not (before.has_outputs and after.has_outputs):
-            return
-        self._settle_doubts(metric, before, after)
-        # Only a difference is checked for stability.
-        repeats = [with_new_outputs(before), with_new_outputs(after)] if changed_outputs(before, after) else []
-        self._log.set_first(before)
-        self._log.set_first(after)
-        for repeat in repeats:
-            self._log.add_repeat(repeat)
-
-    def _own_outputs(self, metric: Metric, trial: Trial) -> Measurement | None:
-        """A process of the trial's own workload, which gets a second try as a sample does."""
-        if self._log.why_no_outputs(trial):
-            return None
-        for _ in range(2):
-            try:
-                return self._outputs_of(metric, trial, trial.workload.plan, OUTPUTS_EFFORT)
-            except ProcessFailed as failure:
-                self._log.add_failure(trial, failure)
-        self._log.add_no_outputs(trial)
-        return None
-
-    def _settle_doubts(self, metric: Metric, one: Process, other: Process) -> None:
-        """Runs the further processes that tell whether a difference between the two counts."""
-        if is_in_doubt(one, other):
-            self.measure_rounding(metric, one)
-        check_steadiness(one, other, lambda trial: self.outputs_of(metric, trial, trial.workload.plan))
-
     def first_figures(self) -> dict[str, float]:
         return next((sample.figures for sample in self._log.samples() if sample.figures), {})
 
@@ -483,7 +395,7 @@ class Sampler:
         is_first = not self._log.have_run(trial)
         neighbours = known[:1] + known[1:][-1:] if is_first else [self._log.first_process(trial)]
         for other in neighbours:
-            self._settle_doubts(metric, other, process)
+            self.outputs.settle_doubts(metric, other, process)
         self._processes[trial] += 1
         if is_first:
             self._log.set_first(process)

@@ -23,7 +23,7 @@ def learn_models_on_a_release(sampler: Sampler, metric: Metric, trials: Sequence
             sampler.progress.say(f"Running the command once on {release}, to see which operators its builds need")
             sampler.installer.runtime(release.target)
             with sampler.quiet_machine():
-                seen = sampler.outputs_of(metric, release, release.workload.plan)
+                seen = sampler.outputs.of_plan(metric, release, release.workload.plan)
             sampler.installer.builds.learn_models([seen] if seen else [])
 
 

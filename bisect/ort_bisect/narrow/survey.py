@@ -154,7 +154,7 @@ class ReleaseSurvey:
         """A timed process keeps none."""
         running = list(filter(self.runs, self.line))
         if running:
-            self._sampler.collect_outputs(self.goal.metric, *running)
+            self._sampler.outputs.collect(self.goal.metric, *running)
 
     def _try_the_best(self) -> None:
         def passes(trial: Trial) -> int:

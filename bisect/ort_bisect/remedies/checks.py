@@ -99,7 +99,7 @@ class RemedyCheck(ABC):
         if not self.change.goal.is_about_outputs:
             # A remedy that has come this far is not left unchecked for want of time.
             with self.sampler.budget.waiting():
-                self.sampler.collect_outputs(TIME, side, trial)
+                self.sampler.outputs.collect(TIME, side, trial)
         reference = log.first_process(side)
         left_out = log.unstable_outputs(side) | self._printed(side) | self._printed(trial)
         if side == self.change.good and log.outputs(self.good):

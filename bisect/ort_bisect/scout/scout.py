@@ -64,8 +64,8 @@ def _search_on(stand_in: StandIn, parent: Sampler, goal: Goal, line: Sequence[Tr
     """Its samples are stored nowhere. `least` is the change that it must show between the ends."""
     workload = replace(line[0].workload, plan=stand_in.plan, tolerances={})
     trials = [replace(trial, workload=workload) for trial in line]
-    sampler = Sampler(parent.installer, [trials[0], trials[-1]], lambda _: None, Doing(parent.progress), Notes())
-    sampler.patience = parent.patience
+    ends, progress = [trials[0], trials[-1]], Doing(parent.progress)
+    sampler = Sampler(parent.installer, ends, lambda _: None, progress, Notes(), patience=parent.patience)
     metric = TIME.suited_to(workload, on_gpu=stand_in.plan.uses_gpu)
     conclusion = SearchLoop(sampler, replace(goal, metric=metric), trials).run(partial(_decide, least), [])
     if conclusion.unchecked:

@@ -24,9 +24,10 @@ class Pair:
         # The outputs that were followed have other names here.
         self._change, self._store = replace(like, good=self.good, bad=self.bad).following_outputs(None), store
         trials = [self.good, self.bad]
-        self._sampler = Sampler(parent.installer, trials, lambda _: None, Progress(), Notes(), allow_fallback=True)
+        self._sampler = Sampler(
+            parent.installer, trials, lambda _: None, Progress(), Notes(), allow_fallback=True, patience=parent.patience
+        )
         self._sampler.quick_for = parent.quick_for
-        self._sampler.patience = parent.patience
         self._sampler.prepare_all(trials)
         self.log = self._sampler.log
 

@@ -3,14 +3,12 @@
 import argparse
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
-
-import psutil
 
 from ort_builds.source.recipe import Recipe
 from ort_builds.source.tools.cuda import cuda_defines, cuda_flags
 from ort_common.devices import Device
+from ort_common.memory import free_memory
 from ort_common.system.cores import usable_cores
 
 
@@ -65,7 +63,4 @@ def build_flags(
 
 
 def affordable_jobs(device: Device) -> int:
-    memory = psutil.virtual_memory().available
-    with suppress(OSError, ValueError):
-        memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return max(1, min(len(usable_cores()), memory // device.build.job_bytes))
+    return max(1, min(len(usable_cores()), free_memory() // device.build.job_bytes))
