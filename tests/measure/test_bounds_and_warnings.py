@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from ort_bisect.budget import Budget
-from ort_bisect.measure import sampler
+from ort_bisect.measure import output_runs
 from ort_bisect.measure.differences import Process
 from ort_bisect.measure.essential import EndFails
 from ort_bisect.narrow.survey import ReleaseSurvey
@@ -89,7 +89,7 @@ def test_the_deadline_outlasts_an_inner_block_that_catches_it():
 
 
 def test_the_deadline_cuts_short_the_copying_of_models(world, monkeypatch):
-    monkeypatch.setattr(sampler, "measure_rounding", lambda *_: time.sleep(60))
+    monkeypatch.setattr(output_runs, "measure_rounding", lambda *_: time.sleep(60))
     (trial,) = world.releases(1)
     world.start([trial], max_time=0.05)
     with pytest.raises(OutOfTime):
