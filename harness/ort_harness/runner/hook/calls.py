@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import itertools
 import struct
-import threading
 from typing import Any
 
 import onnxruntime as ort
 
+from ..common.core_waits import CoreWaits
 from ..common.system import native, real
 from .reports import TOLD, harmless, new_file
 from .wrapping import RUNS, with_callback, wrap
 
 RECORD = struct.Struct("qqqq")
 LEAST_BYTES = 2**16
-LEAST_WAIT_NS = 500_000
-"""Another program keeps a core for longer than this, so quicker calls need no reading of their waits."""
 
 
 class _Log:
@@ -41,14 +39,6 @@ class _Log:
                     mapped = self.mapped = real.mmap(file.fileno(), 0)
                 self._all_mapped.append(mapped)
             RECORD.pack_into(mapped, place, number, start, end, phase)
-
-
-class _CoreWaits(threading.local):
-    read_at = waited = 0
-
-    def since_last_reading(self) -> int:
-        before, self.waited, self.read_at = self.waited, native.ran_and_waited()[1], real.now()
-        return self.waited - before
 
 
 _log = _Log()
@@ -83,17 +73,15 @@ def install() -> None:
         return timed_run
 
     def timed_without_waits(run: Any) -> Any:
-        waits = _CoreWaits()
+        waits = CoreWaits()
 
         def timed_run(session: Any, *arguments: Any, **named: Any) -> Any:
-            if monotonic_ns() - waits.read_at > LEAST_WAIT_NS:
-                waits.since_last_reading()
-            start = monotonic_ns()
+            start = waits.start()
             result = run(session, *arguments, **named)
             end = monotonic_ns()
-            waited = waits.since_last_reading() if end - start > LEAST_WAIT_NS else 0
+            duration = waits.duration(start, end)
             number, phase = getattr(session, "_ort_bisect_number", 0), _phase(session, arguments, named)
-            log.add(next(log.places), number, min(start + waited, end - 1), end, phase)
+            log.add(next(log.places), number, end - duration, end, phase)
             return result
 
         return timed_run

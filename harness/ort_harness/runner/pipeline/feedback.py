@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 from array import array
 from collections.abc import Callable, Iterator
 from typing import Any, Dict
@@ -11,8 +10,9 @@ from typing import Any, Dict
 import numpy as np
 import onnxruntime as ort
 
+from ..common.core_waits import CoreWaits
 from ..common.decoders import FIRST_TOKEN, NEXT_TOKEN
-from ..common.system import native
+from ..common.system import real
 from ..common.values import to_host
 from .fed_back_outputs import GenerationOutputs, StreamOutputs
 from .steady_state import by_pass, time_per_item
@@ -50,7 +50,7 @@ class Decoding:
     def __init__(self, stage: dict[str, Any], gpu: tuple[str, int] | None, without_waits: bool) -> None:
         self._plan, self._state, self._gpu = stage["decoder"], stage["state"], gpu
         self._growing = [each for each in self._state.items() if each[0] not in self._plan["of_the_encoder"]]
-        self._clock = _time_without_waits if without_waits else time.perf_counter_ns
+        self._waits = CoreWaits() if without_waits else None
         self._replayed: list[Values] = []
         self._durations: array[int] | None = None
         self.steady_calls: dict[str, Any] = {}
@@ -100,21 +100,27 @@ class Decoding:
 
     def _calls(self, call: Call, feeds: Values, steps: int) -> Iterator[tuple[Values, Values, int]]:
         """Makes them, and yields the feeds, the outputs and the duration of each."""
-        clock, changes = self._clock, self._step_inputs(feeds, steps)
+        changes = self._step_inputs(feeds, steps)
         if self._plan["has_prompt"]:
-            start = clock()
+            start = self._start()
             outputs = call(feeds, True)
-            yield feeds, outputs, clock() - start
+            yield feeds, outputs, self._since(start)
             # In a step, a merged model gives only placeholders for what it has made of the encoder's output.
             feeds = {**feeds, **{name: outputs[source] for name, source in self._state.items()}}
         feeds = self._with_constants_uploaded(feeds)
         for change in changes:
-            start = clock()
+            start = self._start()
             fed = {**feeds, **change}
             outputs = call(fed, True)
             for name, source in self._growing:
                 feeds[name] = outputs[source]
-            yield fed, outputs, clock() - start
+            yield fed, outputs, self._since(start)
+
+    def _start(self) -> int:
+        return self._waits.start() if self._waits else real.now()
+
+    def _since(self, start: int) -> int:
+        return self._waits.duration(start, real.now()) if self._waits else real.now() - start
 
     def _fitted_to_the_prompt(self, feeds: Values) -> Values:
         batch, tokens = to_host(feeds[self._plan["tokens"]]).shape[:2]
@@ -176,7 +182,3 @@ def _longer_mask(mask: Any, length: int) -> Any:
     longer = np.ones((*mask.shape[:-1], length), mask.dtype)
     longer[..., : mask.shape[-1]] = mask[..., :length]
     return longer
-
-
-def _time_without_waits() -> int:
-    return time.perf_counter_ns() - native.ran_and_waited()[1]
