@@ -6,6 +6,7 @@ import pytest
 from ort_bisect.measure.differences import Process
 from ort_bisect.measure.metric import FigureMetric
 from ort_bisect.measure.metrics import NAMES, load_metric
+from ort_bisect.measure.trial import Sides
 from ort_bisect.search import Purpose
 from ort_common.devices import CPU, CUDA
 from ort_harness.errors import ProcessFailed, ProcessHung
@@ -92,6 +93,7 @@ def test_a_lost_provider_is_measured_only_where_that_is_allowed(world):
 @pytest.mark.parametrize("name", [name for name in NAMES if isinstance(load_metric(name), FigureMetric)])
 def test_each_metric_reads_its_own_figures(world, name):
     figures = {"time": 1, "p99": 2, "load": 4, "memory": 8, "gpu_memory": 16, "cpu": 32, "first": 64, "leak": 128}
+    figures |= {"first_token": 256, "next_token": 512}
     (trial,) = world.releases(10)
-    value = load_metric(name).value(Process(trial, Measurement(figures)), trial, None)
-    assert value == {**figures, "memory": 24, "gpu-memory": 16}[name]
+    value = load_metric(name).value(Process(trial, Measurement(figures)), Sides(trial, trial), None)
+    assert value == {**figures, "memory": 24}[name.replace("-", "_")]

@@ -110,6 +110,8 @@ def test_a_fix_found_through_the_api_is_reported_as_it_was_answered(cli, tmp_pat
     assert b"faster-op" in files["report.html"]
     assert b"run 1.19.2 1.20.0 " in files["issue.md"] and b"--find-fix" in files["issue.md"]
     said = [outcome.summary, *outcome.notes, *(text for each in outcome.findings for text in (each.text, each.advice))]
+    # What tells the user to run ort-bisect again is of no use to a report's reader.
+    said = [text for text in said if " --" not in text and "ort-bisect" not in text]
     said += ["".join(cells) for cells in as_text(outcome.comparisons[0])]
     for page in (files["report.html"].decode(), MarkdownIt().enable("table").render(files["issue.md"].decode())):
         shown = html.unescape(re.sub(r"<.*?>|\n", "", page.partition("<script")[0]))
