@@ -84,22 +84,16 @@ def _question_as_options(db: Database) -> None:
 def _timed_calls(db: Database) -> None:
     db.execute(
         """CREATE TABLE timed_calls (
-            id INTEGER PRIMARY KEY, sample_id INTEGER NOT NULL REFERENCES sample (id), stage TEXT,
-            count INTEGER NOT NULL, total INTEGER NOT NULL, durations TEXT NOT NULL)"""
+            id INTEGER PRIMARY KEY, sample_id INTEGER NOT NULL REFERENCES sample (id), span TEXT NOT NULL,
+            stage TEXT, count INTEGER NOT NULL, total INTEGER NOT NULL, durations TEXT NOT NULL)"""
     )
     db.execute("CREATE INDEX timed_calls_by_sample ON timed_calls (sample_id)")
-
-
-def _spans_of_timed_calls(db: Database) -> None:
-    db.execute("ALTER TABLE timed_calls ADD COLUMN span TEXT NOT NULL DEFAULT 'call'")
-    db.execute("UPDATE timed_calls SET span = 'latency' WHERE stage IS NULL")
 
 
 MIGRATIONS: tuple[Callable[[Database], None], ...] = (
     _first_release,
     _question_as_options,
     _timed_calls,
-    _spans_of_timed_calls,
 )
 VERSION = len(MIGRATIONS)
 
