@@ -30,7 +30,8 @@ def processor_name() -> str:
         return subprocess.check_output(["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"], text=True).strip()
     else:
         model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text("utf-8"), re.MULTILINE)
-        return model[1] if model else platform.machine()
+        # Arm names no model there, and under an emulator the model is the host's.
+        return model[1] if model and architecture() == "x86_64" else platform.machine()
 
 
 def architecture() -> str:
