@@ -1,8 +1,10 @@
 """Other processes: pausing them, whether they are at work, and how they ended."""
 
+import json
 import os
 import re
 import signal
+import subprocess
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -18,6 +20,7 @@ if sys.platform == "win32":
 LONGEST_WAIT_SECONDS = 0.25 if IS_WINDOWS else 1e6
 """On Windows, Ctrl-C and alarms do not end a wait, so a long one is made of short ones."""
 
+LISTING_SECONDS = 10
 _UTF_16_LINE = re.compile(rb"(?:[\t-~]\0){4}(?:[^\n].|\n[^\0])*(?:\n\0)*", re.DOTALL)
 _WINDOWS_CRASHES = {
     0x80000003: ("STATUS_BREAKPOINT", "Breakpoint"),
@@ -99,8 +102,26 @@ def waiting_in(process: psutil.Process) -> str:
     return Path(f"/proc/{process.pid}/wchan").read_text("ascii") if IS_LINUX else "0"
 
 
+def _open_files_by_a_child(pid: int) -> list[str]:
+    """On Windows, psutil kills a thread of its own that is slow to name a file, which can deadlock its process."""
+    script = f"import json, psutil; print(json.dumps([file.path for file in psutil.Process({pid}).open_files()]))"
+    try:
+        return list(
+            json.loads(
+                subprocess.check_output(
+                    [sys.executable, "-P", "-c", script],
+                    stdin=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    timeout=LISTING_SECONDS,
+                )
+            )
+        )
+    except subprocess.SubprocessError:
+        raise psutil.AccessDenied(pid) from None
+
+
 def written_files(process: psutil.Process) -> list[Path]:
     """Those that it has open for writing. macOS does not say how a file was opened, so there these are all of them."""
     if sys.platform == "win32":
-        return [Path(file.path) for file in process.open_files() if windows.is_being_written(file.path)]
+        return [Path(path) for path in _open_files_by_a_child(process.pid) if windows.is_being_written(path)]
     return [Path(file.path) for file in process.open_files() if getattr(file, "mode", "w") != "r"]
