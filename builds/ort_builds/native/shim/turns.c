@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 
 enum { LEAST_WAIT_NS = 500000 };
 
@@ -22,6 +23,16 @@ void start_turns(void) {
     turn_ns = atoll(getenv("ORT_BISECT_TURN_NS"));
 }
 
+static void move_to_first_core(void) {
+    cpu_set_t allowed, first;
+    if (sched_getaffinity(0, sizeof allowed, &allowed)) return;
+    int core = 0;
+    while (!CPU_ISSET(core, &allowed)) core++;
+    CPU_ZERO(&first);
+    CPU_SET(core, &first);
+    if (!sched_setaffinity(0, sizeof first, &first)) sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 static void wait_for_turn(void) {
     int asks = open(asks_path, O_RDWR | O_CLOEXEC), answers = open(answers_path, O_RDWR | O_CLOEXEC);
     int32_t pid = getpid();
@@ -29,6 +40,7 @@ static void wait_for_turn(void) {
     if (asks >= 0 && answers >= 0 && write(asks, &pid, sizeof pid) > 0) TEMP_FAILURE_RETRY(read(answers, &answer, 1));
     if (asks >= 0) close(asks);
     if (answers >= 0) close(answers);
+    move_to_first_core();
 }
 
 static int64_t waited_since_last_reading(void) {

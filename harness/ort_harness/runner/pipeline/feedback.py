@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from array import array
-from collections.abc import Callable, Iterator
-from typing import Any, Dict
+from collections.abc import Iterator
+from typing import Any, Callable, Dict
 
 import numpy as np
 import onnxruntime as ort

@@ -22,7 +22,9 @@ LIBRARIES = ("*.so",)
 PR_SET_THP_DISABLE = 41
 _LIBC = ctypes.CDLL(None)
 
-after_fork, ask_for_turn = posix.after_fork, posix.ask_for_turn
+after_fork = posix.after_fork
+_get_affinity, _set_affinity = os.sched_getaffinity, os.sched_setaffinity
+"""Taken now, since a program may replace them."""
 
 
 class _Mallinfo2(ctypes.Structure):
@@ -70,6 +72,17 @@ def grow_by_small_pages() -> None:
 def _read(file: str, *keys: str) -> int:
     lines = read_file(f"/proc/self/{file}").decode(errors="replace").splitlines()
     return sum(int(line.split()[1]) * 1024 for line in lines if line.startswith(keys))
+
+
+def ask_for_turn(seat: str, message: bytes) -> None:
+    """Every turn starts on the same core. Each process would otherwise keep its own, and cores differ in pace."""
+    posix.ask_for_turn(seat, message)
+    allowed = _get_affinity(0)
+    with suppress(PermissionError):  # A sandbox may forbid it.
+        try:
+            _set_affinity(0, [min(allowed)])
+        finally:
+            _set_affinity(0, allowed)
 
 
 def core_count() -> int:
