@@ -7,7 +7,8 @@ python benchmarks/decoder.py trend MODEL [FIRST LAST]
 The figures in docs/benchmarks.md are of SmolLM2-135M-Instruct in 4 bits. With torch, transformers, onnx-ir and
 onnxruntime-genai installed, this writes it as smollm2/model.onnx:
 
-python -m onnxruntime_genai.models.builder -m HuggingFaceTB/SmolLM2-135M-Instruct -o smollm2 -p int4 -e cpu
+python -m onnxruntime_genai.models.builder -m HuggingFaceTB/SmolLM2-135M-Instruct -o smollm2 -p int4 -e cpu \\
+    --extra_options hf_token=false
 """
 
 import json

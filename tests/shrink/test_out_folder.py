@@ -43,6 +43,14 @@ def test_a_result_that_is_not_confirmed_leaves_things_as_they_were(out, tmp_path
     OutFolder(out)
 
 
+def test_a_result_that_is_kept_outlasts_an_interruption(out, tmp_path):
+    with pytest.raises(KeyboardInterrupt), OutFolder(out).holding(fill(tmp_path / "2", {"model.onnx": "2"})) as placed:
+        assert not placed.replaces_confirmed
+        placed.keep()
+        raise KeyboardInterrupt
+    assert read(out) == {"notes.txt": "mine", "model.onnx": "2"}
+
+
 @pytest.mark.parametrize("name", ["model.onnx", "workload.toml", "inputs/model-1.npy", RECEIPT])
 def test_a_file_that_the_user_wrote_or_changed_is_refused_at_once(out, name):
     with pytest.raises(BadRequest, match="It was left as it is"):

@@ -11,6 +11,7 @@ import pytest
 from models import REGRESSIONS, write_model
 from ort_bisect import api
 from ort_bisect.commands import confirm_piece, shrink
+from ort_bisect.shrink.out_folder import OutFolder
 from scratch_repo import ScratchRepo
 
 pytestmark = pytest.mark.wheels
@@ -73,7 +74,7 @@ def test_the_issue_of_a_crash_has_the_error_and_the_likeliest_commit(product, tm
     assert f"|\n| {culprit[:10]} |" in issue.partition("Likeliest commits")[2]
 
 
-def test_the_best_cut_is_written_when_no_time_is_left_to_confirm_it(tmp_path, monkeypatch):
+def test_an_unconfirmed_cut_is_written_unless_a_confirmed_one_is_there(tmp_path, monkeypatch):
     monkeypatch.setattr(confirm_piece, "SHARE_FOR_COMPARING", 0)
     monkeypatch.setattr(shrink, "_seconds_for_cutting", lambda sampler: 0)
     model, db = write_model(tmp_path / "m.onnx", POOLING, private=np.float32(3)), tmp_path / "runs.db"
@@ -83,6 +84,14 @@ def test_the_best_cut_is_written_when_no_time_is_left_to_confirm_it(tmp_path, mo
     assert [each.op_type for each in shrunk.nodes] == ["MaxPool"]
     assert {each.name for each in shrunk.files} == {"model.onnx", "inputs/model-1.npy", "workload.toml"}
     assert (tmp_path / "small/model.onnx").exists() and "too little time" in shrunk.summary
+
+    (tmp_path / "confirmed").mkdir()
+    (tmp_path / "confirmed/issue.md").write_text("earlier")
+    with OutFolder(tmp_path / "small").holding(tmp_path / "confirmed"):
+        pass
+    shrunk = api.shrink("1.20.1", "1.21.0", out=tmp_path / "small", options=options)
+    assert (shrunk.verdict, shrunk.folder) == ("inconclusive", None) and "keeps its earlier" in shrunk.summary
+    assert [each.name for each in (tmp_path / "small").glob("[!.]*.*")] == ["issue.md"]
 
 
 def test_without_a_regression_nothing_is_written(tmp_path):

@@ -9,12 +9,12 @@ from tempfile import TemporaryDirectory
 from ort_bisect.budget import Budget
 from ort_bisect.check_names import CheckName
 from ort_bisect.commands.compare import comparison
-from ort_bisect.commands.shrink_issue import IssueWriter
+from ort_bisect.commands.shrink_issue import Issue, IssueWriter
 from ort_bisect.measure.essential import EndFails
 from ort_bisect.options import Options
 from ort_bisect.progress import Progress
 from ort_bisect.shrink.contents import what_it_gives_away
-from ort_bisect.shrink.out_folder import OutFolder
+from ort_bisect.shrink.out_folder import OutFolder, Placed
 from ort_bisect.shrink.piece import WORKLOAD_FILE, Piece
 from ort_bisect.shrink.result import KeptNode, Shrunk, Size, WrittenFile
 from ort_bisect.shrink.wording import describe_piece, describe_size
@@ -33,6 +33,10 @@ UNCONFIRMED = (
 
 
 class _Refuted(Exception):
+    pass
+
+
+class _EarlierResultIsBetter(Exception):
     pass
 
 
@@ -60,7 +64,7 @@ class Confirmer:
     def write(self, piece: Piece, before: Size) -> Shrunk | None:
         """None if the piece does not show it after all. The folder is then as it was.
 
-        One that could be neither confirmed nor refuted is written all the same, and gets no issue.
+        One that could be neither confirmed nor refuted gets no issue. It is written unless a confirmed result is there.
         """
         self._progress.say(f"Confirming {describe_piece(piece)} on fresh samples")
         path, after = self._folder.path, Size(len(piece.stages), len(piece.cut))
@@ -68,15 +72,16 @@ class Confirmer:
             contents = piece.write(Path(scratch))
             notes = what_it_gives_away(Path(scratch, WORKLOAD_FILE))
             try:
-                with self._folder.holding(Path(scratch)) as add:
-                    if outcome := self._compare():
-                        issue = self._issues.issue(outcome, path, after)
-                        for name, content in issue.files.items():
-                            add(name, content)
-                        contents, notes = contents | issue.holds, [*notes, *issue.notes]
+                with self._folder.holding(Path(scratch)) as placed:
+                    outcome, issue = self._confirm(placed, after)
+                    contents, notes = contents | issue.holds, [*notes, *issue.notes]
                     files = [WrittenFile(name, (path / name).stat().st_size, holds) for name, holds in contents.items()]
             except (_Refuted, EndFails):
                 return None
+            except _EarlierResultIsBetter:
+                kept = f"{path} keeps its earlier, confirmed result: raise --max-time, or give --out another folder."
+                summary = f"The smallest cut has {describe_piece(piece)}. {UNCONFIRMED} {kept}"
+                return Shrunk(verdict="inconclusive", summary=summary, before=before)
         summary = f"Shrunk {describe_size(before.nodes, before.stages)} to {describe_piece(piece)}, in {path}."
         if after == before:
             summary = f"Nothing could be cut from its {describe_piece(piece)}, so {path} holds the whole workload."
@@ -93,6 +98,22 @@ class Confirmer:
             bundle=self._bundle_command(outcome) if outcome else "",
             notes=notes,
         )
+
+    def _confirm(self, placed: Placed, after: Size) -> tuple[Outcome | None, Issue]:
+        """Compares the placed files, and adds their issue to them. It is empty if they are not confirmed."""
+        try:
+            outcome = self._compare()
+            issue = self._issues.issue(outcome, self._folder.path, after) if outcome else Issue({}, {}, [])
+        except KeyboardInterrupt:
+            if not placed.replaces_confirmed:
+                placed.keep()
+                self._progress.say(f"The cut is in {self._folder.path}, without an issue.")
+            raise
+        if placed.replaces_confirmed and not outcome:
+            raise _EarlierResultIsBetter
+        for name, content in issue.files.items():
+            placed.add(name, content)
+        return outcome, issue
 
     def _bundle_command(self, outcome: Outcome) -> str:
         db = [] if self._options.db == Options().db else ["--db", str(self._options.db)]

@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -29,6 +30,18 @@ _MAY_BE_WRITTEN = (
 )
 
 
+@dataclass(frozen=True)
+class Placed:
+    """A result that has been put into the folder."""
+
+    add: Callable[[str, bytes], None]
+    """Adds a further file to it."""
+    keep: Callable[[], object]
+    """Lets it stay, even if an error follows."""
+    replaces_confirmed: bool
+    """Whether the earlier result there was confirmed, and so had an issue."""
+
+
 class OutFolder:
     def __init__(self, path: Path, inputs: Iterable[Path] = ()) -> None:
         """Checks the folder now, and not after minutes of measuring. `inputs` are the files that are being shrunk."""
@@ -42,13 +55,10 @@ class OutFolder:
             raise BadRequest(f"{path} holds the workload that is to be shrunk. Give --out another folder.")
 
     @contextmanager
-    def holding(self, source: Path) -> Iterator[Callable[[str, bytes], None]]:
-        """Puts the files of `source` in place of the earlier result. If the block raises, that comes back.
-
-        The block gets a function that adds a further file to the result.
-        """
+    def holding(self, source: Path) -> Iterator[Placed]:
+        """Puts the files of `source` in place of the earlier result. If the block raises, that comes back."""
         names = sorted(file.relative_to(source) for file in source.rglob("*") if file.is_file())
-        with self._alone(), scratch_folder(self.path) as aside:
+        with self._alone(), scratch_folder(self.path) as aside, ExitStack() as on_error:
             self._require_free(self.path / name for name in names)
             earlier = {file: aside / str(place) for place, file in enumerate(self._ours())}
             receipt = self.path / RECEIPT
@@ -62,15 +72,8 @@ class OutFolder:
                 checksums[name] = file_sha256(written[-1])
                 receipt.write_text(json.dumps(checksums, indent=1), encoding="utf-8")
 
-            try:
-                for file, kept in earlier.items():
-                    shutil.move(file, kept)
-                receipt.write_text(json.dumps(checksums, indent=1), encoding="utf-8")
-                for name in names:
-                    (self.path / name).parent.mkdir(exist_ok=True)
-                    shutil.move(source / name, self.path / name)
-                yield add
-            except BaseException:
+            @on_error.callback
+            def put_back() -> None:
                 for file in written:
                     # An earlier file that was not yet moved aside must stay.
                     if file not in earlier or earlier[file].exists():
@@ -78,7 +81,15 @@ class OutFolder:
                 for file, kept in earlier.items():
                     with suppress(FileNotFoundError):
                         shutil.move(kept, file)
-                raise
+
+            for file, kept in earlier.items():
+                shutil.move(file, kept)
+            receipt.write_text(json.dumps(checksums, indent=1), encoding="utf-8")
+            for name in names:
+                (self.path / name).parent.mkdir(exist_ok=True)
+                shutil.move(source / name, self.path / name)
+            yield Placed(add, keep=on_error.pop_all, replaces_confirmed=self.path / ISSUE_FILE in earlier)
+            on_error.pop_all()
 
     @contextmanager
     def _alone(self) -> Iterator[None]:
