@@ -8,7 +8,7 @@ from pathlib import Path
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Each field is the command line's option of the same name; docs/reference.md describes them."""
+    """Each field is the command line's option of the same name; docs/reference.md is their index."""
 
     workload: Path | None = None
     bad_workload: Path | None = None

@@ -1,4 +1,8 @@
-"""One module for each kind of finding. To add one, write its `KIND` and `find`, and list it in `FINDERS`."""
+"""One module for each kind of finding. To add one, write its `KIND` and `find`, and list it in `FINDERS`.
+
+`find` looks only for what got worse. For a speed-up it is called with the sides swapped, so word it with
+`Comparison.worded`, and give its `KIND` a name for the gain.
+"""
 
 import re
 from collections.abc import Iterator
