@@ -13,6 +13,8 @@ class CheckName(StrEnum):
     OUTPUTS = "outputs"
     FAILURES = "failures"
     """For `--metric crash`, and wherever a process of the later side alone has failed."""
+    PROVIDERS = "providers"
+    """Wherever a session did not get the provider that its figures depend on."""
 
 
 METRIC_OF_CHECK = {

@@ -180,7 +180,7 @@ class CheckResult:
     """One check of one candidate against the first."""
 
     name: str
-    """`speed`, `load`, `memory` or `outputs`, and `failures` for `--metric crash` or where a process failed."""
+    """`speed`, `load`, `memory` or `outputs`, and where they apply `failures` and `providers`."""
     candidate: str
     status: CheckStatus
     text: Sentence

@@ -61,7 +61,7 @@ def against_dense(product, examples):
         workloads = ["-w", examples / "dense.toml", "--bad-workload", examples / f"dense-{name}.toml"]
         options = options or ["--min-effect", "1000"]
         return product.json(
-            "compare", "1.20.1", "1.20.1", *workloads, "--device=cpu", "--python=3.10", *options, status=(0, 1)
+            "compare", "1.20.1", "1.20.1", *workloads, "--device=cpu", "--python=3.10", *options, status=(0, 1, 3)
         )
 
     return compare

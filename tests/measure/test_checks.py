@@ -16,7 +16,7 @@ from ort_bisect.options import Options
 from ort_bisect.verdict.checks import check_lines
 from ort_bisect.verdict.of_comparison import comparison_result, with_checks
 from ort_bisect.verdict.outcome import Outcome
-from ort_common.devices import CPU
+from ort_common.devices import CPU, CUDA
 from ort_harness.errors import OutOfTime, ProcessFailed
 from ort_harness.outputs.comparing import Output
 from ort_harness.plan import Generated, InputPlan, Plan, StagePlan
@@ -45,7 +45,7 @@ def upgrades(world, changes):
 
 def compare(world, *behaviours, fail_on=(), metric="time"):
     trials = world.releases(*behaviours)
-    world.start(trials, fail_on=fail_on, metric=metric_for(metric, fail_on))
+    world.start(trials, fail_on=fail_on, metric=metric_for(metric, fail_on), allow_fallback=True)
     return as_outcome(comparison_result(upgrades(world, world.searcher.compare(world.goal, trials)), world.log))
 
 
@@ -113,6 +113,24 @@ def test_a_crash_that_a_second_try_hides_does_not_pass(world):
     outcome = compare(world, usual, lambda plan: ProcessFailed("it died") if next(processes) == 2 else usual(plan))
     assert (outcome.verdict, outcome.exit_status) == ("inconclusive", 3)
     assert lines(outcome)[4] == "failures: unchecked: 1 process failed: it died"
+
+
+def test_a_crash_in_the_processes_of_a_further_check_does_not_pass(world):
+    processes, usual = itertools.count(), release()
+
+    def bad(plan):
+        return ProcessFailed("it died") if world.effort.kept_memory and next(processes) == 2 else usual(plan)
+
+    outcome = compare(world, usual, bad, fail_on=["speed", "memory"])
+    assert (outcome.exit_status, lines(outcome)[4]) == (3, "failures: unchecked: 1 process failed: it died")
+
+
+@pytest.mark.parametrize("fail_on", [[], ["outputs"]])
+def test_two_sides_that_both_lost_the_gpu_do_not_pass(world, fail_on):
+    on_cpu = replace(release()(None), asked={"m": CUDA.providers}, providers={"m": [CPU.provider]})
+    outcome = compare(world, on_cpu, lambda plan: replace(on_cpu), fail_on=fail_on)
+    assert (outcome.verdict, outcome.exit_status) == ("inconclusive", 3)
+    assert lines(outcome)[4] == f"providers: unchecked: stage 'm' did not get {CUDA.provider} on 1.1"
 
 
 def keeping_outputs_apart(world, then):

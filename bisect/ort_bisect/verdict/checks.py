@@ -44,9 +44,10 @@ def check_results(change: Change, further: Sequence[Change], log: TrialLog) -> l
         else:
             result = _from_samples_at_hand(name, change, log)
         results.append(replace(result, candidate=change.bad.label, is_required=name in change.goal.required))
-    if change.goal.metric.check != CheckName.FAILURES and (failures := log.new_failures(change.good, change.bad)):
+    failures = [failure for each in (*further, change) for failure in log.new_failures(each.good, each.bad)]
+    if failures and change.goal.metric.check != CheckName.FAILURES:
         results.append(_of_new_failures(change, failures, log))
-    return results
+    return [*results, *_of_lost_providers(change, log)]
 
 
 def _of_new_failures(change: Change, failures: Sequence[ProcessFailed], log: TrialLog) -> CheckResult:
@@ -58,6 +59,25 @@ def _of_new_failures(change: Change, failures: Sequence[ProcessFailed], log: Tri
     result = _result(CheckName.FAILURES, CheckStatus.FAILED if always else CheckStatus.UNCHECKED, text, len(failures))
     is_required = bool(change.goal.required) and (not always or CheckName.OUTPUTS in change.goal.required)
     return replace(result, candidate=change.bad.label, is_required=is_required)
+
+
+def _of_lost_providers(change: Change, log: TrialLog) -> list[CheckResult]:
+    """What passes on the CPU says nothing of the device that was asked for."""
+    losses = [
+        say(
+            "stage '{stage}' did not get {provider} on {side}",
+            stage=named(stage),
+            provider=named(lost),
+            side=named(side),
+        )
+        for side in filter(log.have_run, (change.good, change.bad))
+        for stage, lost, is_essential in side.workload.lost_providers(log.first_process(side).measurement)
+        if is_essential
+    ]
+    if not losses:
+        return []
+    result = _result(CheckName.PROVIDERS, CheckStatus.UNCHECKED, losses[-1])
+    return [replace(result, candidate=change.bad.label, is_required=bool(change.goal.required))]
 
 
 def worst(results: Sequence[CheckResult]) -> CheckStatus:
@@ -178,6 +198,8 @@ def _count(number: int, one: str, several: str) -> Sentence:
 def unchecked_sentence(result: CheckResult, bad: object) -> Sentence:
     if result.name == CheckName.FAILURES:
         return say("On {bad}, {why}. --metric crash tells whether that is new.", bad=named(bad), why=result.text)
+    if result.name == CheckName.PROVIDERS:
+        return say("But {why}. Mend that, or take that provider out of the workload.", why=result.text)
     return say(
         "The {name} of {bad} could not be checked: {why}. If that is expected, leave it out of --fail-on.",
         name=public(result.name),
