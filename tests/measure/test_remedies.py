@@ -1,5 +1,6 @@
 """The search for remedies, over simulated processes. `tests/commands/test_remedies.py` has the real ones."""
 
+import itertools
 import math
 import random
 from dataclasses import replace
@@ -119,6 +120,24 @@ def test_a_faster_wrong_answer_is_no_remedy(remedies, world):
     assert remedies(release(100), bad, release(100, lambda stage: 1)) == []
     assert "because the outputs change: the arena off" in notes(world)
     assert "change the outputs: 1.2" in notes(world)
+
+
+@pytest.mark.parametrize("failing_process", range(4))
+def test_a_release_that_fails_even_once_is_no_remedy(remedies, failing_process):
+    processes = itertools.count()
+    flaky = release(lambda stage: FAILURE if next(processes) == failing_process else 100)
+    assert remedies(release(100), release(200), flaky) == []
+
+
+def test_a_remedy_does_not_claim_outputs_that_could_not_have_differed(remedies):
+    good, bad, later = (release(time, lambda stage: math.nan) for time in (100, 200, 100))
+    (remedy,) = remedies(good, bad, later)
+    assert "Its outputs could not be compared" in remedy.text
+
+
+def test_a_remedy_says_when_it_keeps_the_outputs_of_the_bad_side(remedies):
+    (remedy,) = remedies(release(100), *(release(time, lambda stage: 1) for time in (200, 100)))
+    assert "but with the outputs of 1.1" in remedy.text
 
 
 def test_a_remedy_says_what_it_costs(remedies):
@@ -307,3 +326,14 @@ def test_a_changed_default_is_pinned_and_both_figures_are_given(remedies, world,
     assert (result.verdict, len(plans)) == (verdict, passes)
     assert f"With 2 threads on both, the ratio is {work / 100:.2f}x" in result.summary
     assert threads(plans[-1].stages[0], None) == (2 if passes == 2 else None)
+
+
+def test_a_default_is_pinned_for_every_candidate_of_a_comparison(world):
+    world.workload = Workload(Plan("m", stages=[StagePlan("m", "m.onnx")]), Needs())
+    later = (release(lambda stage, work=work: work / threads(stage, 2)) for work in (100, 130))
+    trials = world.releases(release(lambda stage: 100 / threads(stage, 1)), *later)
+    world.start(trials)
+    findings = [Finding("changed-setting", "", "", figures=MORE_THREADS)]
+    changes = [replace(each, findings=findings) for each in world.searcher.compare(world.goal, trials)]
+    result = Pinning(world.notes).checked(search_result(changes[:1], [], world.log), world.searcher, changes)
+    assert "hides a regression from 1.0 to 1.2" in result.summary

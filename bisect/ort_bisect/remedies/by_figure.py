@@ -118,7 +118,10 @@ class ByFigure(RemedyCheck):
             return None
         left, interval = evidence.centre(tried - good), evidence.interval_between(good, tried)
         assert interval
-        metric, same_outputs = self.metric, self._has_outputs_of_a_side(claim.trial) if helps else None
+        # The two sides may differ in their outputs too. That is a finding, and either side's will do.
+        like_good = self.same_outputs(self.change.good, claim.trial) if helps else None
+        same_outputs = (like_good or self.same_outputs(self.change.bad, claim.trial)) if helps else None
+        metric = self.metric
         low, high = sorted(map(metric.ratio, interval))
         return Effect(
             helps=helps and same_outputs is not False and not (claim.must_cure and interval[0] > self._tolerance),
@@ -128,11 +131,8 @@ class ByFigure(RemedyCheck):
             interval=(low, high),
             control_ratio=metric.ratio(evidence.centre(control - good)) if claim.control else None,
             same_outputs=same_outputs,
+            keeps_change_of_outputs=bool(same_outputs and not like_good),
         )
-
-    def _has_outputs_of_a_side(self, trial: Trial) -> bool | None:
-        """The two sides may differ in their outputs too. That is a finding, and either side's will do."""
-        return self.same_outputs(self.change.good, trial) or self.same_outputs(self.change.bad, trial)
 
     def _looks(self, trial: Trial) -> list[float]:
         """The badness of each look so far. It is infinite for a trial that does not run."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from ort_bisect.change import Change
 from ort_bisect.explain.experiments import Experiments
+from ort_bisect.measure.coverage import output_coverage
 from ort_bisect.measure.differences import changed_outputs
 from ort_bisect.measure.metrics.time import METRIC as TIME
 from ort_bisect.measure.outputs import outputs_to_follow, printed_outputs
@@ -38,6 +39,8 @@ class Effect:
     control_ratio: float | None = None
     same_outputs: bool | None = None
     """None if they could not be compared. What would help but for its outputs has False, and does not help."""
+    keeps_change_of_outputs: bool = False
+    """Whether they are the same only as the bad side's."""
     harm: Cost | None = None
     """A cost that is more than it wins. With one, it does not help."""
 
@@ -81,7 +84,7 @@ class RemedyCheck(ABC):
             for trial, effect in self._settle([claim for claim in claims if claim.trial not in effects]).items():
                 harm = self.harm(trial, effect.won_back) if effect.helps else None
                 effects[trial] = replace(effect, helps=False, is_cure=False, harm=harm) if harm else effect
-        return effects
+        return effects | {claim.trial: Effect(helps=False) for claim in claims if self.costs.fails_anew(claim.trial)}
 
     @abstractmethod
     def harm(self, trial: Trial, won_back: float) -> Cost | None:
@@ -92,7 +95,7 @@ class RemedyCheck(ABC):
         """What is unsettled when the time runs out is left out."""
 
     def same_outputs(self, side: Trial, trial: Trial) -> bool | None:
-        """None if the two have no output to compare. `trial` is held to the tolerance that the bad side is."""
+        """None if a change could have gone unseen. `trial` is held to the tolerance that the bad side is."""
         log = self.log
         if not log.have_run(side, trial):
             return None
@@ -107,7 +110,10 @@ class RemedyCheck(ABC):
         if not all(log.outputs(each).keys() - left_out for each in (side, trial)):
             return None
         changed = changed_outputs(reference, log.first_process(trial)._replace(trial=self.change.bad))
-        return not (changed | log.unstable_outputs(trial)) - left_out
+        if (changed | log.unstable_outputs(trial)) - left_out:
+            return False
+        # Outputs that the search follows were seen to differ, so they can be compared.
+        return True if self.change.goal.is_about_outputs or not output_coverage(side, trial, log).gaps else None
 
     def _printed(self, trial: Trial) -> frozenset[str]:
         """A program prints its timings and the version, so that counts only where it is what changed."""

@@ -73,6 +73,11 @@ class CostMeter:
                     t for t in waiting if any(each.has_risen and not each.is_sure for each in self.of(t).values())
                 ]
 
+    def fails_anew(self, trial: Trial) -> bool:
+        """Whether any of its processes, even one that a second try made up for, failed as the baseline's never did."""
+        pairs = (self.baseline, trial), (_apart(self.baseline), _apart(trial))
+        return any(self._log.new_failures(*pair) for pair in pairs)
+
     def harm(self, trial: Trial, asked: FigureMetric, gain: float) -> Cost | None:
         """A cost that is more than the `gain` in the badness of the metric that was asked."""
         costs = self.of(trial)

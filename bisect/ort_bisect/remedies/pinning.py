@@ -51,9 +51,10 @@ class Pinning:
         """The result with both figures, if a default changed. `changes` have their findings."""
         if self._hidden:
             return _with_figure_as_given(result, self._hidden)
-        pinned = next(filter(None, (_pinned(searcher, change) for change in changes)), None)
-        if not pinned:
+        measured = list(filter(None, (_pinned(searcher, change) for change in changes)))
+        if not measured:
             return result
+        pinned = max(measured, key=lambda each: (each.change.is_step, each.change.answer not in NOT_AS_SOUGHT))
         change, given = pinned.change, pinned.as_given
         figure = say("With {setting} on both, the ratio is {size}.", setting=pinned.words, size=size(change))
         if change.answer in NOT_AS_SOUGHT or any(each.is_step for each in changes):

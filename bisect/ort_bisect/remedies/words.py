@@ -147,6 +147,8 @@ def _outcome(effect: Effect, change: Change) -> Sentence:
         result = say("its {noun} is {level}", noun=public(change.goal.metric.noun), level=_against(effect, change))
     else:
         result = say("it runs as {good} does", good=good)
+    if effect.keeps_change_of_outputs:
+        return say("{result}, but with the outputs of {bad}", result=result, bad=named(change.bad))
     if effect.same_outputs:
         return say("{result}, with the same outputs", result=result)
     return say("{result}. Its outputs could not be compared", result=result)
