@@ -84,9 +84,10 @@ def test_weights_that_are_newly_quantised_are_a_change(collector, tmp_path, runt
     """From 1.21 on, an optimiser rounds this model's float weights. No value moves by more than two steps."""
     graph = """(float[1, 8, 16, 16] x) => (float[1, 8, 16, 16] y) {
         q = QuantizeLinear(x, fine, zero) d = DequantizeLinear(q, fine, zero) c = Conv<pads = [1, 1, 1, 1]>(d, w, b)
-        r = QuantizeLinear(c, step, zero) y = DequantizeLinear(r, step, zero) }"""
+        r = QuantizeLinear(c, step, middle) y = DequantizeLinear(r, step, middle) }"""
     weights = np.random.default_rng(0).uniform(-0.3, 0.3, (8, 8, 3, 3)).astype(np.float32)
-    numbers = {"fine": np.float32(1 / 127), "step": np.float32(0.03), "zero": np.int8(0)}
+    # Inputs stay below 128. On a processor without VNNI, larger ones would saturate the sums.
+    numbers = {"fine": np.float32(1 / 127), "step": np.float32(0.03), "zero": np.uint8(0), "middle": np.uint8(128)}
     arrays = {name: np.array(number) for name, number in numbers.items()}
     write_model(tmp_path / "model.onnx", graph, w=weights, b=weights[0, :, 0, 0], **arrays)
     plan = collector.workload(tmp_path / "model.onnx")
