@@ -16,6 +16,9 @@ from ort_harness.process.measure import measure
 from ort_harness.process.turns import in_turns
 from ort_harness.process.watching import Limits
 from ort_harness.service import entrance
+from ort_harness.service.driver import Driver
+from ort_harness.service.load import Load
+from ort_harness.service.port import on_a_free_port
 from ort_harness.workload.loading import Overrides, load_plan
 
 URL = "http://localhost:{port}/predict"
@@ -79,6 +82,16 @@ def test_a_request_that_waits_in_a_queue_is_timed_from_when_it_was_due(plan_of, 
     # Each takes 20 ms, so the last has waited for nineteen others.
     assert max(measurement.timed_calls[0].durations) > 19 * 19e6
     assert measurement.figures["rate"] < 51
+
+
+def test_nothing_is_awaited_while_the_next_request_is_not_due(plan_of, server, tmp_path, monkeypatch):
+    plan = on_a_free_port(plan_of(server(), request_rate=1000, request_clients=1))
+    driver, awaits_nothing = Driver(plan, FEW, tmp_path, {}, None, keeps_responses=False), []
+    monkeypatch.setattr(Load, "_wait_until_due", lambda *_: awaits_nothing.append(driver.awaits_nothing) or 0)
+    monkeypatch.setattr(driver, "_request", lambda _: awaits_nothing.append(driver.awaits_nothing))
+    assert not driver.awaits_nothing
+    driver._time()
+    assert awaits_nothing[:4] == [True, False, True, False]
 
 
 def test_all_workers_end_and_leave_their_profiles(plan_of, server, runtime, product, tmp_path, seen):

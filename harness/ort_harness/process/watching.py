@@ -119,7 +119,7 @@ def run_watched(
                 last_beats, last_change = beats, now
             if driver:
                 driver.read_errors(stderr.so_far)
-                if driver.progress != responses or driver.has_ended_it:
+                if driver.progress != responses or driver.awaits_nothing:
                     responses, last_change = driver.progress, now
             silence = now - last_change
             if not exit_watch.is_alive():

@@ -77,6 +77,7 @@ class Driver:
         self._messages, self._server = messages_of(plan.requests, url), Server(folder)
         self._entrance = Entrance(self._server, Port(url.port, url.addresses))
         self._served: Served | None = None
+        self._timed_load: Load | None = None
         self._failure: Exception | None = None
         self._refusal: RequestFailed | None = None
         self._has_lost_workers = False
@@ -105,6 +106,11 @@ class Driver:
         if not self.progress and lost_workers(stderr()) >= MOST_LOST_WORKERS:
             self._has_lost_workers = True
             self._stop.set()
+
+    @property
+    def awaits_nothing(self) -> bool:
+        """Whether the next request is not yet due, or the server is being ended. Its silence is then no hang."""
+        return self.has_ended_it or bool(self._timed_load and self._timed_load.is_between_requests)
 
     @property
     def can_take_turns(self) -> bool:
@@ -206,6 +212,7 @@ class Driver:
         # Servers start side by side, and one that is still starting must not be in another's turn.
         self._wait_for_turn(has_worked=False)
         cpu_before, load = self._server.cpu_seconds(), Load(self._request, self._stop, self._most_under_way, self._rate)
+        self._timed_load = load
         if self._seat and (count := self._counts.get(amount)):
             turn = max(count // TURNS, TURN_BY_CLIENT * self._clients)
             for end in range(turn, count - turn + 1, turn):

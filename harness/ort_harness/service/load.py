@@ -35,6 +35,11 @@ class Load:
         self._request, self._stop, self._clients, self._rate = request, stop, clients, rate
         self._taking = threading.Lock()
         self._failures: list[Exception] = []
+        self._under_way: set[int] = set()
+
+    @property
+    def is_between_requests(self) -> bool:
+        return not self._under_way
 
     def send(self, until: Until) -> None:
         """Goes on from the last request. Raises the first failure."""
@@ -50,8 +55,10 @@ class Load:
                 due_ns = self._wait_until_due(number)
                 if self._stop.is_set():
                     return
+                self._under_way.add(number)
                 self._request(number)
                 self.exchanges.append(Exchange(number, due_ns, time.perf_counter_ns()))
+                self._under_way.remove(number)
         except Exception as failure:
             self._failures.append(failure)
             self._stop.set()
