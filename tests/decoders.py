@@ -66,9 +66,14 @@ def slow_in(phase):
 
 CHAT = """
 import sys, numpy as np, onnxruntime as ort
+from concurrent.futures import ThreadPoolExecutor
 options = ort.SessionOptions()
 options.intra_op_num_threads = 1
 session = ort.InferenceSession(sys.argv[1], options, providers=["CPUExecutionProvider"])
+
+def call_in_a_new_thread(feeds):
+    with ThreadPoolExecutor() as pool:
+        return pool.submit(call, feeds).result()
 
 def call(feeds):
     if "bound" not in sys.argv:
@@ -85,7 +90,8 @@ for prompt in ([3, 1, 4, 1, 5], [9], [2, 6, 5]):
     tokens, cache, text = np.array([prompt]), np.zeros((1, 1, 0, 8), np.float32), []
     for _ in range(7):
         mask = np.ones((1, cache.shape[2] + tokens.shape[1]), np.int64)
-        logits, cache = call({"input_ids": tokens, "attention_mask": mask, "past_key_values.0.key": cache})
+        feeds = {"input_ids": tokens, "attention_mask": mask, "past_key_values.0.key": cache}
+        logits, cache = (call_in_a_new_thread if "hopping" in sys.argv else call)(feeds)
         tokens = logits[:, -1:].argmax(axis=-1)
         text.append(int(tokens[0, 0]))
     print(text)

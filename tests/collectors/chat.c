@@ -1,5 +1,6 @@
 /* Decodes as `decoders.CHAT` does, through the C API. */
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,25 +21,36 @@ static void *row_of(const long *numbers, long count) {
     return value;
 }
 
-static void answer(void *session, long *tokens, long count) {
-    const char *inputs[] = {"input_ids", "attention_mask", "past_key_values.0.key"};
-    const char *outputs[] = {"logits", "present.0.key"};
+static const char *inputs[] = {"input_ids", "attention_mask", "past_key_values.0.key"};
+static const char *outputs[] = {"logits", "present.0.key"};
+static void *session, *fed[3], *gave[2];
+static int is_hopping;
+
+static void *run(void *nothing) {
+    gave[0] = gave[1] = NULL;
+    if (binding) {
+        void **bound;
+        size_t many;
+        for (int i = 0; i < 3; i++) CALL(136, binding, inputs[i], fed[i]);
+        for (int i = 0; i < 2; i++) CALL(138, binding, outputs[i], on_cpu);
+        CALL(133, session, NULL, binding);
+        CALL(140, binding, allocator, &bound, &many);
+        memcpy(gave, bound, sizeof gave);
+    } else {
+        CALL(9, session, NULL, inputs, fed, 3L, outputs, 2L, gave);
+    }
+    return nothing;
+}
+
+static void answer(long *tokens, long count) {
     void *cache;
     CALL(48, allocator, (long[]){1, 1, 0, 8}, 4L, FLOAT, &cache);
     for (long call = 0, length = count; call < 7; call++, length++, count = 1) {
-        void *fed[] = {row_of(tokens, count), row_of(NULL, length), cache}, *gave[2] = {0};
         float *logits;
-        if (binding) {
-            void **bound;
-            size_t many;
-            for (int i = 0; i < 3; i++) CALL(136, binding, inputs[i], fed[i]);
-            for (int i = 0; i < 2; i++) CALL(138, binding, outputs[i], on_cpu);
-            CALL(133, session, NULL, binding);
-            CALL(140, binding, allocator, &bound, &many);
-            memcpy(gave, bound, sizeof gave);
-        } else {
-            CALL(9, session, NULL, inputs, fed, 3L, outputs, 2L, gave);
-        }
+        pthread_t thread;
+        fed[0] = row_of(tokens, count), fed[1] = row_of(NULL, length), fed[2] = cache;
+        if (is_hopping) pthread_create(&thread, NULL, run, NULL), pthread_join(thread, NULL);
+        else run(NULL);
         CALL(51, gave[0], &logits);
         logits += (count - 1) * WORDS, cache = gave[1], tokens[0] = 0;
         for (int word = 1; word < WORDS; word++)
@@ -48,7 +60,7 @@ static void answer(void *session, long *tokens, long count) {
 }
 
 int main(int count, char **arguments) {
-    void *library = dlopen(getenv("ORT_DYLIB_PATH"), RTLD_NOW), *env, *options, *session;
+    void *library = dlopen(getenv("ORT_DYLIB_PATH"), RTLD_NOW), *env, *options;
     Entry *base = ((Entry *(*)(void))dlsym(library, "OrtGetApiBase"))();
     api = base[0]((void *)12);
     CALL(3, (void *)2, "chat", &env);
@@ -58,6 +70,7 @@ int main(int count, char **arguments) {
     CALL(7, env, arguments[1], options, &session);
     CALL(69, NULL, 0, &on_cpu);
     if (count > 2 && !strcmp(arguments[2], "bound")) CALL(134, session, &binding);
-    answer(session, (long[]){3, 1, 4, 1, 5}, 5), answer(session, (long[]){9}, 1), answer(session, (long[]){2, 6, 5}, 3);
+    is_hopping = !strcmp(arguments[count - 1], "hopping");
+    answer((long[]){3, 1, 4, 1, 5}, 5), answer((long[]){9}, 1), answer((long[]){2, 6, 5}, 3);
     api[95](session);
 }

@@ -1,6 +1,7 @@
 """A program that decodes, as the hook and the shim see it."""
 
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +38,7 @@ for _ in range(4):
 
 
 def compile_chat(program, *flags):
-    subprocess.run(["cc", Path(__file__).with_name("chat.c"), *flags, "-ldl", "-o", program], check=True)
+    subprocess.run(["cc", Path(__file__).with_name("chat.c"), *flags, "-pthread", "-ldl", "-o", program], check=True)
     return str(program)
 
 
@@ -69,6 +70,12 @@ def test_calls_are_matched_by_their_tokens_so_far_whatever_the_cache_holds(chat,
     # Once the texts have parted, equal tokens at equal places are other calls.
     other = outputs_with(head=np.roll(WEIGHTS["head"], 1, axis=1))
     assert len(matched_calls(before.calls, other.calls)["model"].pairs) == 3
+
+
+def test_a_step_continues_the_sequence_of_its_cache_in_whatever_thread(chat, runtime):
+    hopping = replace(chat, command=[*chat.command, "hopping"])
+    calls = [measure(plan, runtime, OUTPUTS_EFFORT, Limits(60), inspect=True).calls for plan in (chat, hopping)]
+    assert len(matched_calls(*calls)["model"].pairs) == 21
 
 
 def test_steps_are_matched_where_their_prompts_floats_differ_only_by_rounding(runtime, tmp_path):

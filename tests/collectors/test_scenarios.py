@@ -148,3 +148,15 @@ def test_a_maps_values_round_as_float32(collector, tmp_path):
     assert [change.beyond_rounding for change in output_changes(before, outputs(1.0000002))][:1] == [False]
     assert [change.name for change in output_changes(before, outputs(1.01)) if change.beyond_rounding] == ["y"]
     assert before["y"].items[0].shape == before["y[keys]"].items[0][None].shape == (1, 64)
+
+
+@pytest.mark.parametrize("collector", ["hook", "shim"], indirect=True)
+def test_a_call_that_is_only_noted_shows_other_probabilities_and_other_signs(collector):
+    def calls(nodes):
+        write_model(collector.folder / "scores.onnx", f"{ROW} {{ {nodes} }}")
+        effort = replace(OUTPUTS_EFFORT, quota=Quota(first_calls=0, most_calls=0))
+        return collector.outputs(collector.plan("scores.onnx"), effort).calls.stages["scores"]
+
+    before = calls("y = Softmax(x)")
+    for changed in ("n = Neg(x) y = Softmax(n)", "s = Softmax(x) y = Neg(s)"):
+        assert noted_agreement(before, calls(changed), []) == (0, 5)

@@ -39,7 +39,7 @@ class NotedCall(NamedTuple):
     frame: int
     """Of its outputs."""
     size: float
-    """The logarithm to base 2 of its outputs' sizes, multiplied."""
+    """The logarithm to base 2 of its outputs' weighted sizes, multiplied."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,7 +23,7 @@ from ort_harness.program.kept_calls import KeptArrays, arrays_within, by_time
 from ort_harness.program.session_reports import ReportedSession
 from ort_harness.program.settings import without_incidental
 from ort_harness.program.stages import ProgramStage
-from ort_harness.runner.common.decoders import CACHE, FIRST_TOKEN, NEXT_TOKEN, PAST
+from ort_harness.runner.common.decoders import CACHE, FIRST_TOKEN, NEXT_TOKEN, is_of_the_cache
 from ort_harness.workload.feedback import Feedback
 from ort_harness.workload.file_keys import SessionOptions, StageKeys
 
@@ -99,7 +99,7 @@ class RecordingWriter:
             f"'{name}' asked for {each} and did not get it." for each in session.asked if each not in providers
         ]
         saved = (name for arrays in calls for name in _as_data(arrays))
-        names = list(dict.fromkeys(CACHE if stage.is_decoder and name.startswith(PAST) else name for name in saved))
+        names = list(dict.fromkeys(CACHE if stage.is_decoder and is_of_the_cache(name) else name for name in saved))
         sizes = self._size(model if model.parent == Path(MODELS) else model.parent), self._size(inputs)
         return table, RecordedStage(
             name, model.as_posix(), sizes[0], providers, len(stage.calls), len(calls), table["data"], names, sizes[1]

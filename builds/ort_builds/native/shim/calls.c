@@ -19,10 +19,10 @@ typedef struct {
 } CallInBackground;
 
 /* Takes the inputs over. */
-static Kept *keep_call(Session *session, Place place, Tensors inputs, Names wanted, size_t many, bool is_bound) {
+static Kept *keep_call(Session *session, Place *place, Tensors inputs, Names wanted, size_t many, bool is_bound) {
     bool is_for_replay = !strcmp(kept_side, "inputs");
-    if (place.phase) leave_out_cache(&inputs, place, is_for_replay);
-    bool is_wanted = !(place.phase && is_for_replay) || is_replayed(session, place);
+    if (place->phase) leave_out_cache(&inputs, place, is_for_replay);
+    bool is_wanted = !(place->phase && is_for_replay) || is_replayed(session, *place);
     Kept *kept = is_wanted ? keep_inputs(session, inputs, wanted, many, is_bound) : NULL;
     free(inputs.each);
     return kept;
@@ -35,11 +35,12 @@ static Call begin_call(Session *session, Kept *kept, Place place) {
 
 static Call begin_call_with(Session *session, Values inputs, Names wanted, size_t many) {
     Place place = place_of(inputs, wanted, many);
-    Kept *kept = keeps_tensors ? keep_call(session, place, read_tensors(inputs), wanted, many, false) : NULL;
+    Kept *kept = keeps_tensors ? keep_call(session, &place, read_tensors(inputs), wanted, many, false) : NULL;
     return begin_call(session, kept, place);
 }
 
 static void keep_results(Call call, Status status, Values outputs) {
+    if (call.place.sequence && !status) note_cache(call.place.sequence, outputs);
     if (call.place.phase) outputs = without_cache(outputs);
     keep_outputs(call.kept, status, outputs);
     if (call.place.phase) free((void *)outputs.names), free(outputs.values);
@@ -70,7 +71,7 @@ static Status run_with_binding(void *real, void *how, void *binding) {
     Session *session = session_of(real);
     if (!session) return ort.RunWithBinding(real, how, binding);
     Place place = place_of_binding(binding);
-    Kept *kept = keeps_tensors ? keep_call(session, place, bound_inputs(session, binding), NULL, 0, true) : NULL;
+    Kept *kept = keeps_tensors ? keep_call(session, &place, bound_inputs(session, binding), NULL, 0, true) : NULL;
     Call call = begin_call(session, kept, place);
     push_range(session->label);
     Status status = ort.RunWithBinding(real, how, binding);

@@ -1,17 +1,25 @@
 /* Tells a decoder's prompts from its steps, and leaves its cache out of what is kept, as
- * ort_harness/runner/hook/decoders.py does. */
+ * ort_harness/runner/hook/decoders.py and sequences.py do. */
 #include "shim.h"
 
-enum { FIRST_TOKEN = 1, NEXT_TOKEN = 2, MOST_NAME_BYTES = 128 };
+enum { FIRST_TOKEN = 1, NEXT_TOKEN = 2, MOST_NAME_BYTES = 128, MOST_MARKED_BYTES = 1 << 24 };
 typedef struct { int64_t sizes[MOST_RANK]; size_t rank; } Shape;
 
-/* Of the sequence that this thread is decoding. Several sessions may take part. */
-static _Thread_local uint64_t history;
-static _Thread_local Tensor source; /* A sketch of the prompt's largest input of floats, such as an encoder's output. */
+/* Up to the end of one call. Several sessions may take part. None is freed, since any cache may be fed again. */
+struct Sequence {
+    uint64_t history;
+    const Tensor *source; /* A sketch of the prompt's largest input of floats, such as an encoder's output. */
+    uint64_t cache; /* The mark of the one that the call gave. */
+    Sequence *next;
+};
+static Sequence *_Atomic by_cache[4093];
+static _Thread_local const Sequence *of_this_thread;
 static _Thread_local const Session *started_by; /* Until the next call. */
 
 static bool starts_with(const char *name, const char *start) { return name && !strncmp(name, start, strlen(start)); }
-static bool is_past(const char *name) { return starts_with(name, "past"); }
+static bool is_of_the_cache(const char *name, const char *start) { return starts_with(name, start) && !strstr(name, "len"); }
+static bool is_of_the_encoder(const char *name) { return strstr(name, "encoder") || strstr(name, "cross"); }
+static bool is_past(const char *name) { return is_of_the_cache(name, "past"); }
 static bool is_present(const char *name) { return starts_with(name, "present"); }
 static bool is_mask(const char *name) { return name && !strcmp(name, "attention_mask"); }
 static bool is_branch(const char *name) { return name && !strcmp(name, "use_cache_branch"); }
@@ -99,29 +107,58 @@ bool is_replayed(const Session *session, Place place) {
 
 static bool holds_floats(Tensor tensor) { return tensor.type && *tensor.type == 'f'; }
 
-static void start_sequence(Tensors inputs) {
-    Tensor largest = {0};
+/* A hash of its tensor whose name comes last, or 0. */
+static uint64_t mark_of_cache(Tensors tensors, const char *start) {
+    Tensor last = {""};
+    for (Tensor *each = tensors.each; each < tensors.each + tensors.count; each++) {
+        bool grows = is_of_the_cache(each->name, start) && !is_of_the_encoder(each->name);
+        if (grows && strcmp(each->name, last.name) > 0) last = *each;
+    }
+    return last.size && last.size <= MOST_MARKED_BYTES ? hashed(FNV_START, last.data, last.size) : 0;
+}
+
+void note_cache(Sequence *sequence, Values outputs) {
+    Tensors tensors = read_tensors(outputs);
+    if ((sequence->cache = mark_of_cache(tensors, "present"))) {
+        Sequence *_Atomic *first = &by_cache[sequence->cache % COUNT(by_cache)];
+        sequence->next = *first;
+        while (!atomic_compare_exchange_weak(first, &sequence->next, sequence)) {}
+    }
+    free(tensors.each);
+}
+
+static Sequence started(Tensors inputs) {
+    Tensor largest = {0}, *source = NULL;
     for (Tensor *each = inputs.each; each < inputs.each + inputs.count; each++)
         if (holds_floats(*each) && !is_past(each->name) && each->size > largest.size) largest = *each;
     largest.name = "what the prompt read";
-    free((char *)source.name), free(source.data);
-    source = largest.size ? sketch_of(largest, &(uint64_t){0}) : (Tensor){0};
-    history = FNV_START;
+    if (largest.size) *(source = malloc(sizeof *source)) = sketch_of(largest, &(uint64_t){0});
+    return (Sequence){FNV_START, source};
 }
 
-void leave_out_cache(Tensors *inputs, Place place, bool is_for_replay) {
-    if (is_for_replay && !place.is_start) return;
-    if (place.is_start) start_sequence(*inputs);
+static Sequence continued(Tensors inputs) {
+    uint64_t cache = mark_of_cache(inputs, "past");
+    const Sequence *found = by_cache[cache % COUNT(by_cache)];
+    while (found && found->cache != cache) found = found->next;
+    found = found ?: of_this_thread;
+    return found ? (Sequence){found->history, found->source} : (Sequence){FNV_START};
+}
+
+void leave_out_cache(Tensors *inputs, Place *place, bool is_for_replay) {
+    if (is_for_replay && !place->is_start) return;
+    Sequence *sequence = malloc(sizeof *sequence);
+    *sequence = place->is_start ? started(*inputs) : continued(*inputs);
+    of_this_thread = place->sequence = sequence;
     size_t kept = 0;
     for (size_t i = 0; i < inputs->count; i++) {
         Tensor each = inputs->each[i];
-        bool is_exact = place.phase == NEXT_TOKEN || !holds_floats(each);
-        if (is_tokens(each.name) && is_exact) history = hashed(history, each.data, each.size);
+        bool is_exact = place->phase == NEXT_TOKEN || !holds_floats(each);
+        if (is_tokens(each.name) && is_exact) sequence->history = hashed(sequence->history, each.data, each.size);
         if (!is_past(each.name) || (is_for_replay && each.type && !each.size)) inputs->each[kept++] = each;
     }
     /* It takes the place of the cache that was left out. */
-    if (!place.is_start && source.size && kept < inputs->count) inputs->each[kept++] = source;
-    if (!is_for_replay) inputs->each[kept++] = (Tensor){"the tokens so far", "u1", {8}, 1, 1, 8, &history};
+    if (!place->is_start && sequence->source && kept < inputs->count) inputs->each[kept++] = *sequence->source;
+    if (!is_for_replay) inputs->each[kept++] = (Tensor){"the tokens so far", "u1", {8}, 1, 1, 8, &sequence->history};
     inputs->count = kept;
 }
 

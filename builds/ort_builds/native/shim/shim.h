@@ -123,13 +123,19 @@ Tensors read_tensors(Values); /* The caller frees `each`, which has room for one
 void write_tensor(FILE *, const char *group, Tensor);
 
 /* decoders.c */
-typedef struct { int64_t phase; /* 0 for a call that is no decoder's. */ bool is_start; } Place; /* In its sequence. */
+typedef struct Sequence Sequence;
+typedef struct {
+    int64_t phase; /* 0 for a call that is no decoder's. */
+    bool is_start;
+    Sequence *sequence; /* Set by `leave_out_cache`. */
+} Place;
 Place place_of(Values inputs, Names wanted, size_t many);
 void note_bound_input(void *binding, const char *name, void *value);
 void forget_bound_inputs(void *binding);
 Place place_of_binding(void *binding);
 bool is_replayed(const Session *, Place); /* A prompt, or the first step of a model that reads no prompts. */
-void leave_out_cache(Tensors *inputs, Place, bool is_for_replay); /* They need room for one more. */
+void leave_out_cache(Tensors *inputs, Place *, bool is_for_replay); /* They need room for one more. */
+void note_cache(Sequence *, Values outputs);
 Values without_cache(Values outputs); /* The caller frees `names` and `values`. */
 
 /* summaries.c */

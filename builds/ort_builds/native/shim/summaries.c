@@ -4,6 +4,8 @@
 #include <math.h>
 #include <sys/param.h>
 
+#define EVENLY_SPREADING 0.618033988749895
+
 uint64_t hashed(uint64_t hash, const void *bytes, size_t size) {
     for (size_t i = 0; i < size; i++) hash = (hash ^ ((const uint8_t *)bytes)[i]) * UINT64_C(0x100000001b3);
     return hash;
@@ -39,9 +41,13 @@ Tensor sketch_of(Tensor tensor, uint64_t *frame) {
     return (Tensor){strdup(tensor.name), "f8", {blocks}, 1, sizeof *sums, blocks * sizeof *sums, sums};
 }
 
+/* Each sum counts by its place and its sign. The plain size of any probabilities is 1. */
 static double log_size(Tensor sketch) {
     double size = 0;
-    for (int64_t i = 0; i < sketch.shape[0]; i++) size += fabs(((double *)sketch.data)[i]);
+    for (int64_t i = 0; i < sketch.shape[0]; i++) {
+        double sum = ((double *)sketch.data)[i], weight = 1 + fmod(i * EVENLY_SPREADING, 1);
+        size += (sum < 0 ? -2 * sum : sum) * weight;
+    }
     return size > 0 && isfinite(size) ? log2(size) : 0;
 }
 

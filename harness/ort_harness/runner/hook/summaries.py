@@ -10,9 +10,12 @@ import numpy as np
 
 from ..common.values import as_bytes
 from .reports import quota
+from .sketches import sketch_of
 from .tensors import Reading, Tensors
 
-SKETCH_VALUES, TURNS_PER_DOUBLING = int(quota("sketch_values")), quota("turns_per_doubling")
+TURNS_PER_DOUBLING = quota("turns_per_doubling")
+EVENLY_SPREADING = 0.618033988749895
+"""The fractions of its multiples lie far apart for near places."""
 
 
 class Summary(NamedTuple):
@@ -20,7 +23,7 @@ class Summary(NamedTuple):
     """The fields of the parent's `InputSummary`."""
     sketch: Tensors
     size: float
-    """The logarithm to base 2 of the floats' sizes, multiplied."""
+    """The logarithm to base 2 of the floats' weighted sizes, multiplied."""
     priority: float
     """From 0 to 1, evenly spread over calls, and hardly moved by rounding."""
 
@@ -39,7 +42,7 @@ def summary_of(inputs: Reading, wanted: list[str]) -> Summary:
             frame.update(as_bytes(np.where(is_finite, 0, array)))
         sketch[key] = sketch_of(array if is_finite.all() else np.where(is_finite, array, 0))
     floats.update(frame.digest())
-    sizes = (float(np.abs(sums).sum()) for sums in sketch.values())
+    sizes = map(_weighted_size, sketch.values())
     size = sum(math.log2(each) for each in sizes if 0 < each < math.inf)
     told = {
         "digest": _number(floats),
@@ -50,21 +53,14 @@ def summary_of(inputs: Reading, wanted: list[str]) -> Summary:
     return Summary(told, sketch, size, (TURNS_PER_DOUBLING * size + _number(frame) / 2**64) % 1)
 
 
+def _weighted_size(sums: Any) -> float:
+    """Each counts by its place and its sign. The plain size of any probabilities is 1."""
+    weights = 1 + np.arange(sums.size) * EVENLY_SPREADING % 1
+    return float((np.where(sums < 0, -2 * sums, sums) * weights).sum())
+
+
 def _number(digest: Any) -> int:
     return int.from_bytes(digest.digest()[:8], "big")
-
-
-def sketch_of(array: Any) -> Any:
-    """The weights differ in size and sign, so that neither a moved value nor a changed one goes unseen."""
-    values = np.asarray(array).reshape(-1)
-    block = max(1, math.ceil(values.size / SKETCH_VALUES))
-    places = np.arange(block, dtype=np.uint64)
-    is_negative = (places * places * np.uint64(2654435761)) & np.uint64(2**16)
-    weights = np.where(is_negative, -1.0, 1.0) * (1 + places / block)
-    whole = values.size // block * block
-    sums = np.einsum("ij,j->i", values[:whole].reshape(-1, block), weights, dtype=np.float64, casting="unsafe")
-    rest = values[whole:]
-    return np.append(sums, (rest * weights[: rest.size]).sum()) if rest.size else sums
 
 
 def _is_constant(arrays: list[Any]) -> bool:

@@ -13,7 +13,8 @@ import onnxruntime as ort
 
 from ..common.decoders import PRESENT
 from ..common.values import flatten
-from .reports import harmless
+from . import sequences
+from .reports import KEEP, harmless
 from .wrapping import FEEDS, argument, with_callback, wrap
 
 Tensors = Dict[Tuple[str, str], Any]
@@ -27,13 +28,19 @@ class Reading(NamedTuple):
     """The names of the values that are on a device, or of a kind that has no arrays."""
 
 
+class _Begun(NamedTuple):
+    call: Any
+    sequence: sequences.Sequence | None
+    """Of a decoder whose outputs are kept."""
+
+
 def watch_calls(is_wanted: Callable[[Any], bool], new_call: Callable[[Any, Reading, list[str], bool], Any]) -> None:
     """`new_call` gets the session, the inputs, the outputs' names, and whether the call uses an `IOBinding`.
 
     What it returns is told that the call `raised`, or, if it `is_wanted`, that the call `succeeded`.
     """
 
-    def begin(session: Any, names: Any, feeds: Callable[[], Any], binding: Any = None) -> Any:
+    def begin(session: Any, names: Any, feeds: Callable[[], Any], binding: Any = None) -> _Begun | None:
         with harmless:
             if is_wanted(session):
                 given = feeds()
@@ -42,27 +49,34 @@ def watch_calls(is_wanted: Callable[[Any], bool], new_call: Callable[[Any, Readi
                 wanted = list(map(str, names)) if isinstance(names, (list, tuple)) else []
                 decoder = session._ort_bisect_decoder
                 place = decoder and decoder.place(binding or inputs)
-                kept = decoder.kept_inputs(inputs, place) if place else inputs
-                return None if kept is None else new_call(session, _read(kept), wanted, bool(binding))
+                kept: dict[str, Any] | None = inputs
+                sequence = None
+                if place and KEEP == "inputs":
+                    kept = sequences.to_replay(decoder, inputs, place)
+                elif place:
+                    kept, sequence = sequences.continued(decoder, inputs, place)
+                return None if kept is None else _Begun(new_call(session, _read(kept), wanted, bool(binding)), sequence)
         return None
 
-    def end(call: Any, session: Any, names: Any, values: Callable[[], Any]) -> None:
+    def end(begun: _Begun | None, session: Any, names: Any, values: Callable[[], Any]) -> None:
         with harmless:
-            if call and call.is_wanted():
+            if begun and (begun.sequence or begun.call.is_wanted()):
                 # A subclass may override `get_outputs`.
                 names = names if names is not None and len(names) else [each.name for each in session._outputs_meta]
                 outputs = dict(zip(names, values()))
+                if begun.sequence:
+                    sequences.note_cache(begun.sequence, outputs)
                 if session._ort_bisect_decoder:
                     outputs = {name: value for name, value in outputs.items() if not name.startswith(PRESENT)}
-                call.succeeded(_read(outputs))
+                begun.call.succeeded(_read(outputs))
 
-    def attempt(call: Any, run: Callable[[], Any]) -> Any:
+    def attempt(begun: _Begun | None, run: Callable[[], Any]) -> Any:
         try:
             return run()
         except Exception as error:
             with harmless:
-                if call:
-                    call.raised(error)
+                if begun:
+                    begun.call.raised(error)
             raise
 
     def begin_with_feeds(session: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, Any]:
@@ -71,9 +85,9 @@ def watch_calls(is_wanted: Callable[[Any], bool], new_call: Callable[[Any, Readi
 
     def with_feeds(run: Any) -> Any:
         def watched(session: Any, *arguments: Any, **named: Any) -> Any:
-            names, call = begin_with_feeds(session, arguments, named)
-            values = attempt(call, partial(run, session, *arguments, **named))
-            end(call, session, names, lambda: values)
+            names, begun = begin_with_feeds(session, arguments, named)
+            values = attempt(begun, partial(run, session, *arguments, **named))
+            end(begun, session, names, lambda: values)
             return values
 
         return watched
@@ -82,13 +96,13 @@ def watch_calls(is_wanted: Callable[[Any], bool], new_call: Callable[[Any, Readi
         def watched(session: Any, *arguments: Any, **named: Any) -> Any:
             def on_end(values: Any, error: str) -> None:
                 if not error:
-                    end(call, session, names, lambda: values)
-                elif call:
-                    call.raised(error)
+                    end(begun, session, names, lambda: values)
+                elif begun:
+                    begun.call.raised(error)
 
-            names, call = begin_with_feeds(session, arguments, named)
+            names, begun = begin_with_feeds(session, arguments, named)
             arguments, named = with_callback(arguments, named, on_end)
-            return attempt(call, partial(run_async, session, *arguments, **named))
+            return attempt(begun, partial(run_async, session, *arguments, **named))
 
         return watched
 
@@ -98,9 +112,9 @@ def watch_calls(is_wanted: Callable[[Any], bool], new_call: Callable[[Any, Readi
             if not isinstance(binding, ort.IOBinding):
                 return run(session, *arguments, **named)
             names, inputs = list(_bound(binding, "outputs")), _bound(binding, "inputs")
-            call = begin(session, names, lambda: {name: read() for name, read in inputs.items()}, binding)
-            result = attempt(call, partial(run, session, *arguments, **named))
-            end(call, session, names, partial(ort.IOBinding.get_outputs, binding))
+            begun = begin(session, names, lambda: {name: read() for name, read in inputs.items()}, binding)
+            result = attempt(begun, partial(run, session, *arguments, **named))
+            end(begun, session, names, partial(ort.IOBinding.get_outputs, binding))
             return result
 
         return watched
