@@ -125,9 +125,11 @@ class DecoderPlan:
     mask: str | None = None
     positions: list[str] = field(default_factory=list)
     with_each_token: list[str] = field(default_factory=list)
+    counters: dict[str, int] = field(default_factory=dict)
+    """The inputs that hold a number of tokens, each with what `runner/common/decoders.py` says that it counts."""
     branch: str | None = None
     fitted: list[str] = field(default_factory=list)
-    """The mask and positions that are made for each prompt, since that comes from elsewhere without them."""
+    """The counters, and the mask and positions of a prompt that comes without them. They are made for each item."""
     hands_cache_on: bool = False
     """Whether a later stage reads it."""
     only: str | None = None

@@ -167,6 +167,35 @@ def test_positions_count_on_and_must_fit_the_models_table(tmp_path, run, plan_fr
         plan_from(MODEL)
 
 
+def test_inputs_that_count_tokens_follow_each_prompt_and_its_steps(tmp_path, run):
+    write_decoder(
+        tmp_path / "model.onnx",
+        inputs=", int32[1] past_sequence_length, int32[batch] seqlens_k, int64 total_sequence_length",
+        outputs=", int32[1] cached, int32[?] last, int64 total",
+        nodes="cached = Abs(past_sequence_length)  last = Abs(seqlens_k)  total = Abs(total_sequence_length)",
+    )
+    outputs = run(MODEL + "steps = 2\n" + GIVEN_PROMPT).outputs
+    counted = [outputs[name].items[0].tolist() for name in ("cached", "last", "total")]
+    assert counted == [[0, 5, 6], [4, 5, 6], [5, 6, 7]]
+
+
+def test_a_plan_with_real_prompts_is_written_back_without_the_size_of_one(tmp_path, plan_from):
+    write_decoder(tmp_path / "model.onnx")
+    plan = plan_from(MODEL + GIVEN_PROMPT)
+    assert plan_from(workload_toml(plan)).stages[0].decoder.fitted == ["attention_mask"]
+
+
+@pytest.mark.parametrize("checked_items", [0, 1])
+def test_bound_steps_do_not_keep_each_others_caches(tmp_path, run, checked_items):
+    large = {"outputs": ', float[1024,1024] "present.large"', "size": np.array([1024, 1024])}
+    nodes = 'seed = ReduceMean<keepdims=0>(vectors)  "present.large" = Expand(seed, size)'
+    write_decoder(tmp_path / "model.onnx", **large, nodes=nodes)
+    figures = run(
+        MODEL + "io_binding = true\nsteps = 40\n", replace(OUTPUTS_EFFORT, checked_items=checked_items)
+    ).figures
+    assert figures["memory"] - figures["memory_loaded"] < 20 * 4 * 2**20
+
+
 @pytest.mark.parametrize("keys", ["", "steps = 3\n", "state = false\n"])
 def test_a_plan_that_is_written_back_feeds_back_the_same(tmp_path, plan_from, keys):
     write_decoder(tmp_path / "model.onnx")

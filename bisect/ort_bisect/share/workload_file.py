@@ -49,7 +49,7 @@ def _stage(stage: StagePlan, plan: Plan) -> dict[str, Any]:
             "reload_every": stage.reload_every,
             "state": False if stage.single_calls else _state(stage),
             "steps": stage.decoder and stage.decoder.steps,
-            "inputs": _filled({each.name: _input(each) for each in stage.inputs if not _is_open_cache(each, stage)}),
+            "inputs": _filled({each.name: _input(each) for each in stage.inputs if not _is_left_open(each, stage)}),
         }
     )
 
@@ -58,6 +58,11 @@ def _state(stage: StagePlan) -> dict[str, str]:
     """The pairs, unless their names tell them."""
     are_named_alike = all(present_for(name, stage.outputs) == output for name, output in stage.state.items())
     return {} if stage.decoder and are_named_alike else stage.state
+
+
+def _is_left_open(plan: InputPlan, stage: StagePlan) -> bool:
+    """What the runner fits to each prompt must not be tied to the size of one."""
+    return _is_open_cache(plan, stage) or bool(stage.decoder and plan.name in stage.decoder.fitted)
 
 
 def _is_open_cache(plan: InputPlan, stage: StagePlan) -> bool:

@@ -10,13 +10,28 @@ from ort_harness.model.shapes import Dims, with_named_axes
 from ort_harness.model.signature import Signature, Tensor
 from ort_harness.model.state import StatePairs, appending_node
 from ort_harness.model.walk import attribute
-from ort_harness.runner.common.decoders import HAS_CACHE, LOGITS, PAST, PRESENT, TOKENS
+from ort_harness.runner.common.decoders import (
+    ALL_TOKENS,
+    CACHED_TOKENS,
+    HAS_CACHE,
+    LAST_POSITION,
+    LOGITS,
+    PAST,
+    PRESENT,
+    TOKENS,
+    is_of_the_encoder,
+)
 
 PAST_LENGTH = re.compile(r"past[a-z_]*")
 TOTAL_LENGTH = re.compile(r"total_?seq\w*|past\w* *\+ *\w+")
 """The usual names of two dimensions: the cache's length, and that with the new tokens."""
 POSITIONS_NAME = re.compile(r"position(_id)?s$|^cache_position$")
-_OF_THE_ENCODER = re.compile(r"encoder|cross")
+_COUNTED_BY_NAME = {
+    r"seqlens_k": LAST_POSITION,
+    r"total_\w*len\w*|seq_?lens": ALL_TOKENS,
+    r"(past|cache)_\w*len\w*|(start_|cache_)?pos(ition)?|offset": CACHED_TOKENS,
+}
+_COUNTED_BY_READER = {("GroupQueryAttention", 5): LAST_POSITION, ("GroupQueryAttention", 6): ALL_TOKENS}
 _TOKENS_BY_OTHER_NAMES = re.compile(r"(input_)?(ids|idx|tokens?|token_ids|x)|input(\.\d+)?")
 
 
@@ -50,11 +65,11 @@ class Decoder:
     @cached_property
     def of_the_encoder(self) -> list[str]:
         """The inputs of the cache that hold what the prompt's call has made of an encoder's output."""
-        return [name for name in self.cache_inputs if _OF_THE_ENCODER.search(name)]
+        return [name for name in self.cache_inputs if is_of_the_encoder(name)]
 
     @property
     def has_encoder(self) -> bool:
-        return any(_OF_THE_ENCODER.search(each.name) for each in self.model.inputs)
+        return any(is_of_the_encoder(each.name) for each in self.model.inputs)
 
     @property
     def takes_prompts(self) -> bool:
@@ -77,6 +92,20 @@ class Decoder:
     @property
     def positions(self) -> list[str]:
         return [each.name for each in self.model.inputs if POSITIONS_NAME.search(each.name) and each.dims]
+
+    @cached_property
+    def counters(self) -> dict[str, int]:
+        """The inputs that hold a number of tokens, each with what it counts."""
+        counters = {}
+        for each in self.model.inputs:
+            is_one_a_sequence = "int" in str(each.dtype) and _dims(each)[1:] in ([], [1])
+            if is_one_a_sequence and each.name not in (*self.positions, *self.state):
+                uses = ((node.op_type, position) for node, position in self.model.graph.readers(each.name))
+                found = [_COUNTED_BY_READER[use] for use in uses if use in _COUNTED_BY_READER]
+                found += [what for name, what in _COUNTED_BY_NAME.items() if re.fullmatch(name, each.name)]
+                if found:
+                    counters[each.name] = found[0]
+        return counters
 
     @property
     def branch(self) -> str | None:
@@ -131,7 +160,7 @@ class Decoder:
         """Those with a batch and a length that are not an encoder's."""
         prefix = "decoder" if self.tokens.name.startswith("decoder") else ""
         own = (each for each in self.model.inputs if each.name.startswith(prefix) and len(_dims(each)) > 1)
-        return [each for each in own if not _OF_THE_ENCODER.search(each.name)]
+        return [each for each in own if not is_of_the_encoder(each.name)]
 
     @property
     def _has_growing_mask(self) -> bool:

@@ -84,7 +84,7 @@ class Feedback:
             raise BadWorkload("this decoder reads no prompt, so with no steps it has nothing to do. Raise 'steps'.")
         _require_positions([inputs[name] for name in decoder.positions], steps if has_prompt else steps - 1)
         is_given = bool(inputs[decoder.tokens.name].file or inputs[decoder.tokens.name].from_stage)
-        following = [inputs[name] for name in _following_the_tokens(decoder)] if is_given else []
+        following = [inputs[name] for name in (_following_the_tokens(decoder) if is_given else decoder.counters)]
         plan = DecoderPlan(
             tokens=decoder.tokens.name,
             steps=steps,
@@ -97,6 +97,7 @@ class Feedback:
             mask=decoder.mask,
             positions=decoder.positions,
             with_each_token=decoder.with_each_token,
+            counters=decoder.counters,
             branch=decoder.branch,
             fitted=[each.name for each in following if each.generated and "values" in each.guessed],
         )
@@ -141,7 +142,7 @@ def _from_zero(state: InputPlan) -> InputPlan:
 
 
 def _following_the_tokens(decoder: Decoder) -> list[str]:
-    return [name for name in (decoder.mask, *decoder.positions) if name]
+    return [name for name in (decoder.mask, *decoder.positions, *decoder.counters) if name]
 
 
 def _shapes(plan: InputPlan) -> list[Sequence[int]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from copy import copy
 from typing import Any, Dict
 
 import numpy as np
@@ -38,15 +39,15 @@ class GenerationOutputs(FedBackOutputs):
         self._decoder, self._prompt, self._cache = decoder, prompt, set(decoder["cache"])
         self._calls: list[dict[str, Any]] = []
 
-    def add(self, outputs: dict[str, Any]) -> None:
-        self.update(outputs)
-        self._calls.append({name: value for name, value in outputs.items() if name not in self._cache})
+    def keep_to_judge(self, outputs: dict[str, Any]) -> None:
+        """As copies. A bound output keeps its binding alive, and with that the whole cache of its step."""
+        self._calls.append({name: copy(to_host(value)) for name, value in outputs.items() if name not in self._cache})
 
     def judged(self) -> dict[str, Any]:
         """Each output over all calls. A cache that steps have read is judged by what it did to their logits."""
         logits, judged = self._decoder["logits"], {}
         for name in self._calls[0] if self._calls else ():
-            values = [to_host(call[name]) for call in self._calls]
+            values = [call[name] for call in self._calls]
             judged.update(self._logits(name, values) if name == logits else _as_one(name, self._unpadded(values)))
         is_read = len(self._calls) > 1 or self._decoder["hands_cache_on"]
         if self._calls and not (logits and is_read):

@@ -11,7 +11,7 @@ import numpy as np
 import onnxruntime as ort
 
 from ..common.core_waits import CoreWaits
-from ..common.decoders import FIRST_TOKEN, NEXT_TOKEN
+from ..common.decoders import FIRST_TOKEN, NEXT_TOKEN, counted
 from ..common.system import real
 from ..common.values import to_host
 from .fed_back_outputs import GenerationOutputs, StreamOutputs
@@ -47,10 +47,13 @@ class Stream:
 class Decoding:
     """An item is a prompt, and then steps of one token. Those repeat the prompt's, so every candidate gets the same."""
 
-    def __init__(self, stage: dict[str, Any], gpu: tuple[str, int] | None, without_waits: bool) -> None:
+    def __init__(
+        self, stage: dict[str, Any], gpu: tuple[str, int] | None, *, without_waits: bool, is_judged: bool
+    ) -> None:
         self._plan, self._state, self._gpu = stage["decoder"], stage["state"], gpu
         self._growing = [each for each in self._state.items() if each[0] not in self._plan["of_the_encoder"]]
         self._waits = CoreWaits() if without_waits else None
+        self._is_judged = is_judged
         self._replayed: list[Values] = []
         self._durations: array[int] | None = None
         self.steady_calls: dict[str, Any] = {}
@@ -74,7 +77,9 @@ class Decoding:
         for _, outputs, duration in self._calls(call, feeds, self._plan["steps"]):
             durations.append(duration)
             if hands_on:
-                generation.add(outputs)
+                generation.update(outputs)
+                if self._is_judged:
+                    generation.keep_to_judge(outputs)
         if self._durations is not None:
             self._durations.extend(durations)
         return generation
@@ -127,6 +132,9 @@ class Decoding:
         cached, fitted = self._cached_tokens(feeds), {}
         for name in self._plan["fitted"]:
             planned = to_host(feeds[name])
+            if name in self._plan["counters"]:
+                fitted[name] = np.full_like(planned, counted(self._plan["counters"][name], cached, tokens))
+                continue
             row = np.ones(cached + tokens) if name == self._plan["mask"] else np.arange(cached, cached + tokens)
             rows = (*planned.shape[:-2], batch, 1) if planned.ndim > 1 else 1
             made = np.tile(row.astype(planned.dtype), rows)
@@ -146,19 +154,23 @@ class Decoding:
         plan = self._plan
         if not steps:
             return []
-        tokens = to_host(feeds[plan["tokens"]])
+        changing = [plan["tokens"], plan["mask"], plan["branch"], *plan["with_each_token"], *plan["positions"]]
+        first = {name: to_host(feeds[name]) for name in (*changing, *plan["counters"]) if name}
+        tokens = first[plan["tokens"]]
         length = self._cached_tokens(feeds) + plan["has_prompt"] * tokens.shape[1]
         changes: list[Values] = [{} for _ in range(steps)]
         for step, change in enumerate(changes):
             for name in (plan["tokens"], *plan["with_each_token"]):
-                change[name] = np.ascontiguousarray(to_host(feeds[name])[:, step % tokens.shape[1], None])
+                change[name] = np.ascontiguousarray(first[name][:, step % tokens.shape[1], None])
             if plan["mask"]:
-                change[plan["mask"]] = _longer_mask(to_host(feeds[plan["mask"]]), length + step + 1)
+                change[plan["mask"]] = _longer_mask(first[plan["mask"]], length + step + 1)
             for name in plan["positions"]:
-                last = to_host(feeds[name])[..., -1:]
+                last = first[name][..., -1:]
                 change[name] = last + 1 + step if plan["has_prompt"] else np.full_like(last, length + step)
+            for name, what in plan["counters"].items():
+                change[name] = np.full_like(first[name], counted(what, length + step, 1))
             if plan["branch"]:
-                change[plan["branch"]] = np.ones_like(to_host(feeds[plan["branch"]]))
+                change[plan["branch"]] = np.ones_like(first[plan["branch"]])
         return changes
 
     def _cached_tokens(self, feeds: Values) -> int:
@@ -174,7 +186,7 @@ class Decoding:
         uploaded = dict(feeds)
         for name, value in feeds.items():
             if self._gpu and isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.size:
-                uploaded[name] = ort.OrtValue.ortvalue_from_numpy(np.ascontiguousarray(value), *self._gpu)
+                uploaded[name] = ort.OrtValue.ortvalue_from_numpy(np.asarray(value, order="C"), *self._gpu)
         return uploaded
 
 

@@ -69,8 +69,9 @@ class ModelStage(RunningStage):
         self.on_gpu = provider in job["device_types"]
         narrow = {output.name for output in self.session.get_outputs() if output.type in NARROW_TYPES}
         self._has_narrow_outputs = bool(narrow)
+        is_judged = bool(job["inspect"] and job["effort"]["checked_items"])
         # What numpy has no type for can be read only from the host's memory.
-        unreadable = narrow if job["inspect"] and job["effort"]["checked_items"] else set()
+        unreadable = narrow if is_judged else set()
         state = plan["decoder"]["cache"] if plan["decoder"] else plan["state"].values()
         self._device_outputs = {*plan["device_outputs"], *state} - unreadable if self.on_gpu else set()
         self._device_inputs = plan["device_inputs"] if self.on_gpu else []
@@ -79,7 +80,8 @@ class ModelStage(RunningStage):
         self._feedback: Decoding | Stream | None = None
         if plan["decoder"]:
             gpu = self._gpu if self.on_gpu and plan["io_binding"] else None
-            self._feedback = self.decoding = Decoding(plan, gpu, job["effort"]["without_waits"] and not self.on_gpu)
+            without_waits = job["effort"]["without_waits"] and not self.on_gpu
+            self._feedback = self.decoding = Decoding(plan, gpu, without_waits=without_waits, is_judged=is_judged)
         elif plan["state"]:
             self._feedback = Stream(plan["state"], self.input_sets)
 
