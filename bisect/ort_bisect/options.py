@@ -2,13 +2,17 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
+from typing import Any, get_args, get_origin
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Each field is the command line's option of the same name; docs/reference.md is their index."""
+    """Each field is the command line's option of the same name; docs/reference.md is their index.
+
+    A text may stand for a path, a path for a text, and one value for a list of one.
+    """
 
     workload: Path | None = None
     bad_workload: Path | None = None
@@ -68,3 +72,17 @@ class Options:
     db: Path = field(default_factory=lambda: Path(os.environ.get("ORT_BISECT_DB") or "ort-bisect.db"))
     arguments: Sequence[str] = ()
     """The command line that these came from, kept in the store as it was typed."""
+
+    def __post_init__(self) -> None:
+        for each in fields(self):
+            object.__setattr__(self, each.name, _as_declared(getattr(self, each.name), each.type))
+
+
+def _as_declared(value: Any, declared: object) -> object:
+    is_text_or_path = isinstance(value, str | os.PathLike)
+    if get_origin(declared) is Sequence:
+        items = [value] if is_text_or_path else value or ()
+        return [_as_declared(item, *get_args(declared)) for item in items]
+    if not is_text_or_path:
+        return value
+    return Path(value) if Path in (declared, *get_args(declared)) else os.fspath(value)

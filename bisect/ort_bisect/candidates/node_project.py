@@ -25,7 +25,7 @@ def installed_for_node(options: Options) -> NodeOrt | None:
 
 
 def _command_and_folder(options: Options) -> tuple[Sequence[str], Path]:
-    file = options.workload and Path(options.workload)
+    file = options.workload
     if options.command or not (file and file.suffix.lower() == ".toml" and file.is_file()):
         return options.command, Path.cwd()
     command = read_table(file).get("command", [])

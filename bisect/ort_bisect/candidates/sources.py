@@ -54,7 +54,7 @@ class Sources:
         if options.repo and ":" not in options.repo and not Path(options.repo).expanduser().is_dir():
             progress.say(f"There is no folder {options.repo}, so no commit can be built. Check --repo.")
         self._repo, self._progress, self.notes = options.repo, progress, notes
-        path = options.packages_from and Path(options.packages_from).expanduser()
+        path = options.packages_from and options.packages_from.expanduser()
         self._environment = environment_at(path) if path and is_environment(path) else None
         names_installed = INSTALLED in (text.strip() for text in named)
         self._node_ort = installed_for_node(options) if names_installed else None

@@ -37,8 +37,10 @@ class BuiltFolder:
     builds: list[Built]
 
 
-def build(*revisions: str, out: Path, options: Options | None = None, progress: Progress | None = None) -> BuiltFolder:
-    options, progress = options or Options(), progress or Progress()
+def build(
+    *revisions: str, out: Path | str, options: Options | None = None, progress: Progress | None = None
+) -> BuiltFolder:
+    options, progress, out = options or Options(), progress or Progress(), Path(out)
     if not revisions:
         raise BadRequest("name the commits to build.")
     if wrong := [text for text in options.between or () if not minor_version(text)]:

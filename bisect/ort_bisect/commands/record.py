@@ -48,11 +48,12 @@ class Recording:
 
 
 def record(
-    command: Sequence[str], out: Path, *, requests: RequestOptions | None = None, progress: Progress | None = None
+    command: Sequence[str], out: Path | str, *, requests: RequestOptions | None = None, progress: Progress | None = None
 ) -> Recording:
     """What the program prints goes to stderr. Ctrl-C stops it, and what it has done by then is written."""
     if not command:
         raise BadRequest("give the program after --, as in: ort-bisect record --out recorded -- python app.py")
+    out = Path(out)
     _require_free(out)
     nearest = next(each for each in (out.absolute(), *out.absolute().parents) if each.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
