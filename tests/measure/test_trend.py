@@ -148,12 +148,12 @@ def test_what_python_changes_is_no_step(world, monkeypatch, has_bridge):
     assert ("1.1 changes by 0.80x" if has_bridge else "No release ran on both") in " ".join(result.notes)
 
 
-@pytest.mark.parametrize("processes", [0, 1, 3, 9, 22])
-def test_a_spent_budget_gives_what_is_known_and_says_so(world, processes):
+@pytest.mark.parametrize(("processes", "unmeasured"), [(0, 5), (1, 4), (3, 3), (9, 0), (22, 0)])
+def test_a_spent_budget_gives_what_is_known_and_says_so(world, processes, unmeasured):
     world.most_processes = processes
     result = trend(world, 10, 10, 20, 20, 20)
     assert result.verdict == "inconclusive"
-    assert sum(each.marks == ["not measured"] for each in result.candidates) == max(0, 5 - processes)
+    assert sum(each.marks == ["not measured"] for each in result.candidates) == unmeasured
     assert result.best == ("1.1" if processes >= 3 * 5 else None)
 
 
@@ -169,3 +169,13 @@ def test_the_table_has_a_bar_for_each_release_and_one_row_for_those_that_fail(wo
         ["1.2", "1", "1 ms", "1.00", "█" * 9, "best"],
         ["1.3", "2", "2 ms", "2.00", "█" * 18, "2.0x slower"],
     ]
+
+
+@pytest.mark.parametrize("when_short", [10, 30], ids=["slow only in long processes", "slow in all"])
+def test_short_processes_are_samples_of_a_trend_only_if_they_show_what_full_ones_do(world, when_short):
+    def slower(plan):
+        return when_short if world.effort.seconds < 0.1 else 30
+
+    result = trend(world, DIED, 10, 10, slower, slower)
+    assert steps(result) == [("1.2", "1.3", 3)]
+    assert {each.value for each in world.samples if (each.candidate, each.purpose) == ("1.3", "trend")} == {30}

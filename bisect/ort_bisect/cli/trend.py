@@ -8,7 +8,7 @@ from ort_bisect.cli.options import RUN_OPTIONS, TakesCommand, fail_on_option, wi
 
 ABOUT_COMMITS_OR_REMEDIES = (
     "max_builds releases_only no_remedies repo build_command build_in scheduler build_flags patches gpu_arch "
-    "full_builds operators"
+    "gcc full_builds operators"
 )
 
 

@@ -17,6 +17,7 @@ from ort_bisect.progress import rough_duration
 from ort_bisect.search import Block, Line, Purpose
 from ort_bisect.search.levels import FEWEST_SAMPLES
 from ort_bisect.search.model import WHEEL_COST
+from ort_bisect.search.quick import set_alike_apart
 from ort_bisect.search.trend import Standings
 from ort_builds.errors import BadCandidate
 from ort_harness.errors import OutOfTime
@@ -26,8 +27,6 @@ MORE_ROUNDS_FOR_A_BRIDGE = 4
 PASSES_OF_THE_BEST = 12
 """Where the metric is an outcome, since a failure may come only now and then."""
 INSTALLED_AT_ONCE = 8
-FAITHFUL = 3
-"""Times the smallest effect: how far short processes may be from full ones, noise included."""
 
 
 class ReleaseSurvey:
@@ -40,12 +39,10 @@ class ReleaseSurvey:
         self._rounds: list[tuple[Purpose, dict[Trial, float]]] = []
 
     def run(self) -> None:
-        self._sampler.quick_for = frozenset({Purpose.TREND})
         try:
             self._first_round()
             if self.goal.is_about_outputs and (running := self.running):
                 require_comparable_outputs(running[0], running[-1], self.log)
-            self._check_quick_processes()
             self._lay_bridges()
             for done in range(1, ROUNDS):
                 self._show_outlook(ROUNDS - done)
@@ -113,6 +110,8 @@ class ReleaseSurvey:
         for part in range(parts):
             trials = [*([] if part else [self.releases[0], self.releases[-1]]), *inner[part::parts]]
             self._install(trials)
+            if not part and self.goal.metric.quick_effort:
+                self._choose_length_of_processes(trials)
             self._measure(trials, Purpose.TREND, values)
             self._show_outlook(ROUNDS - (part + 1) / parts)
 
@@ -128,20 +127,20 @@ class ReleaseSurvey:
                 for trial in alike:
                     self._sampler.rule_out(trial, error)
 
-    def _check_quick_processes(self) -> None:
-        """A slowdown may take a while to show. If full processes set the ends otherwise apart, all start again."""
-        ends = [*self.running[:1], *self.running[1:][-1:]]
-        if not self.goal.metric.quick_effort or len(ends) < 2:
-            return
-        (_, quick), full = self._rounds[0], dict[Trial, float]()
-        quick_for, self._sampler.quick_for = self._sampler.quick_for, frozenset()
-        self._measure(ends, Purpose.TREND, full)
-        errors = [full[end] - quick[end] for end in ends if end in full]
-        if max(errors, default=0) - min(errors, default=0) < FAITHFUL * self.goal.min_effect:
-            self._sampler.quick_for = quick_for
-        else:
-            self._round(self.line, Purpose.TREND)
-            del self._rounds[0]
+    def _choose_length_of_processes(self, trials: Sequence[Trial]) -> None:
+        """A slowdown may take a while to show, so the outermost two that run are measured in full and briefly."""
+        ends, full, short = list[Trial](), self._new_round(Purpose.TREND), dict[Trial, float]()
+        while not (ends and all(map(self.runs, ends))):
+            usable = [trial for trial in self.releases if trial in trials and self.log.is_usable(trial)]
+            if len(usable) < 2:
+                return
+            ends = [usable[0], usable[-1]]
+            self._measure(ends, Purpose.TREND, full)
+        self._sampler.one_each(self.goal.metric, ends, Purpose.LOOK, Sides(*ends), short)
+        if len(short) == 2:
+            full_change, short_change = (values[ends[1]] - values[ends[0]] for values in (full, short))
+            if set_alike_apart(full_change, short_change, self.goal.min_effect):
+                self._sampler.quick_for = frozenset({Purpose.TREND})
 
     def _lay_bridges(self) -> None:
         for old, new in pairwise(self.running):

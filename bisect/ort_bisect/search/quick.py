@@ -15,6 +15,8 @@ CLEAR = math.log(1.12)
 """The first two processes run alone, so their ratio is too noisy to vouch for a change between this and `LARGE`."""
 FAITHFUL_SHARE = 0.25
 """Of a change, how far short processes may be from full ones."""
+FAITHFUL_EFFECTS = 3
+"""The same where there may be no change, in smallest effects, noise included."""
 
 
 def quick_purposes(line: Line, seen: Observations) -> frozenset[Purpose]:
@@ -31,6 +33,11 @@ def every_round_shows_the_change(line: Line, seen: Observations) -> bool:
 def wants_a_third_round(line: Line, seen: Observations) -> bool:
     is_clear = all((each.after - each.before).min() >= CLEAR for each in _comparisons(line, seen))
     return is_clear and Purpose.CONFIRM not in quick_purposes(line, seen)
+
+
+def set_alike_apart(full: float, short: float, min_effect: float) -> bool:
+    """For two candidates that need not differ: whether a round of each length gives much the same change."""
+    return abs(full - short) < FAITHFUL_EFFECTS * min_effect
 
 
 def _comparisons(line: Line, seen: Observations) -> list[PairComparison]:
