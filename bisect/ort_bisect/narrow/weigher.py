@@ -4,15 +4,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-import numpy as np
-
 from ort_bisect.candidates.commit_path import CommitPath, commit_path
 from ort_bisect.change import Change, Stop
 from ort_bisect.explain.explainer import Explainer
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.narrow.known_evidence import StepEvidence, with_attributes
-from ort_bisect.search import Answer, Purpose
-from ort_bisect.search.comparison import HINT, Judgement, PairComparison
+from ort_bisect.narrow.search_loop import SearchLoop
+from ort_bisect.search import Answer
+from ort_bisect.search.side_by_side import decide_rough_size
 from ort_bisect.suspects import Evidence, Ranking, rank
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_common.sentences import Template, private
@@ -121,15 +120,5 @@ class Weigher:
 
         A lean build is also profiled only once a process has shown that it lacks nothing.
         """
-        goal, rounds = change.goal, np.empty((0, 2))
-        while True:
-            block = self._sampler.block(goal.metric, [change.good, change.bad], Purpose.ENDS, *change.sides)
-            if block is None or not goal.figure:
-                return change
-            rounds = np.concatenate([rounds, block])
-            measured = PairComparison(rounds[:, 0], rounds[:, 1], goal.min_effect, HINT)
-            sought = measured.swapped() if goal.find_fix else measured
-            if sought.is_worse:
-                return replace(change, answer=Answer.STEPS, size=measured.found((0, 1)))
-            if sought.judgement != Judgement.UNDECIDED or not sought.is_worth_a_side_question:
-                return change
+        size = SearchLoop(self._sampler, change.goal, [change.good, change.bad]).run(decide_rough_size, [])
+        return replace(change, answer=Answer.STEPS, size=size) if size else change
