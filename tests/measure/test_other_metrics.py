@@ -36,7 +36,7 @@ def test_a_flat_metric_names_the_one_that_is_worse_and_the_command(world):
 
 
 def test_a_programs_own_arguments_stay(world):
-    arguments = ["run", "1.0", "1.1", "--metric=time", "--", "app", "--metric", "x"]
+    arguments = ["run", "1.0", "1.1", "--metric=time", "--fail-on", "outputs", "--", "app", "--metric", "x"]
     (note,) = notes(world, figures(leak=50_000), figures(), arguments=arguments, find_fix=True)
     assert "better on 1.1 than on 1.0: memory leaked per item goes from 50 kB to 0 B" in note
     assert "`ort-bisect run 1.0 1.1 --metric leak -- app --metric x`" in note

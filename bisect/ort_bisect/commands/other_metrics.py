@@ -90,13 +90,13 @@ def _note(change: Change, rises: Sequence[Rise], arguments: Sequence[str]) -> Se
 
 
 def _with_metric(arguments: Sequence[str], name: str) -> str:
-    """The command line with another metric. `--figure` is dropped, since it would stand in for that metric."""
+    """The command line with another metric. `--figure` and `--fail-on` are dropped, since they may override it."""
     cut = arguments.index("--") if "--" in arguments else len(arguments)
     words, kept = iter(arguments[:cut]), []
     for word in words:
-        if word in ("--metric", "--figure"):
+        if word in ("--metric", "--figure", "--fail-on"):
             next(words)
-        elif not word.startswith(("--metric=", "--figure=", "--higher-is-better")):
+        elif not word.startswith(("--metric=", "--figure=", "--fail-on=", "--higher-is-better")):
             kept.append(word)
     return command_line(["ort-bisect", *kept, "--metric", name, *arguments[cut:]])
 
