@@ -3,16 +3,18 @@
 import itertools
 import math
 import random
+import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from ort_bisect.check_names import metric_for
-from ort_bisect.commands.checking import checked, goal_of, with_metric_for_checks
+from ort_bisect.commands.checking import checked, open_for_checks
 from ort_bisect.errors import BadRequest
 from ort_bisect.explain.explainer import Explainer
 from ort_bisect.options import Options
+from ort_bisect.progress import Notes, Progress
 from ort_bisect.verdict.checks import check_lines
 from ort_bisect.verdict.of_comparison import comparison_result, with_checks
 from ort_bisect.verdict.outcome import Outcome
@@ -166,10 +168,10 @@ def test_variants_that_kill_the_good_side_too_are_left_out(world, good_survives,
 
 
 @pytest.mark.parametrize("check", ["load", "memory"])
-def test_a_printed_figure_does_not_stand_in_for_a_check(world, check):
-    workload = replace(world.workload, plan=Plan("app", command=["app"], figure="(.*)"))
-    options = with_metric_for_checks(Options(fail_on=[check], figure="(.*)"))
-    assert goal_of(options, "time", [workload], CPU).metric.key == check
+def test_a_printed_figure_does_not_stand_in_for_a_check(check):
+    asked = Options(command=[sys.executable], fail_on=[check], figure="(.*)", device="cpu")
+    with open_for_checks(asked, Progress(), Notes(), []) as (_, _, _, goal):
+        assert goal.metric.key == check
 
 
 def test_a_spent_budget_leaves_the_checks_unchecked(world):

@@ -5,17 +5,16 @@ from dataclasses import replace
 
 from ort_bisect.candidates.built_here import source_of
 from ort_bisect.candidates.candidate import Target
-from ort_bisect.candidates.installer import open_installer
 from ort_bisect.candidates.sources import Sources
 from ort_bisect.change import Change
-from ort_bisect.commands.checking import checked, goal_of, with_metric_for_checks
+from ort_bisect.commands.checking import checked, open_for_checks
 from ort_bisect.commands.stored_run import StoredRun, describe_run
 from ort_bisect.errors import BadRequest
 from ort_bisect.explain.built_differently import with_build_finding
 from ort_bisect.explain.explainer import Explainer
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
-from ort_bisect.measure.workload import Workload, open_workloads
+from ort_bisect.measure.workload import Workload
 from ort_bisect.narrow.first_to_run import naming_a_release_that_runs
 from ort_bisect.narrow.programs_models import learn_models_on_a_release
 from ort_bisect.narrow.releases import with_commits
@@ -43,16 +42,12 @@ def compare(*candidates: str, options: Options | None = None, progress: Progress
 def comparison(candidates: Sequence[str], options: Options, progress: Progress, *, with_suspects: bool) -> Outcome:
     """`with_suspects` adds the likeliest commits of a regression, from a repository at hand or that of `--repo`."""
     notes = Notes()
-    asked_metric, options = options.metric, with_metric_for_checks(options)
     if options.find_fix:
         raise BadRequest("`compare` reports an improvement as it is. Leave out --find-fix.")
     if len(candidates) < 2:
         raise BadRequest("give two or more candidates. To compare two workloads, give one candidate twice.")
-    with (
-        open_installer(options, progress, notes, candidates) as installer,
-        open_workloads(options, installer.sources) as given,
-    ):
-        goal, pinning = goal_of(options, asked_metric, given, installer.device), Pinning(notes)
+    with open_for_checks(options, progress, notes, candidates) as (options, installer, given, goal):
+        pinning = Pinning(notes)
         for workloads in pinning.passes(given):
             groups = trial_groups(installer.sources, candidates, workloads, notes)
             trials = [trial for group in groups for trial in group]

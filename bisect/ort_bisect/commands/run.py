@@ -2,16 +2,14 @@
 
 from dataclasses import replace
 
-from ort_bisect.candidates.installer import open_installer
 from ort_bisect.candidates.releases import release_line
 from ort_bisect.candidates.systems import limit_of_search
 from ort_bisect.change import Change
-from ort_bisect.commands.checking import checked, goal_of, with_metric_for_checks
+from ort_bisect.commands.checking import checked, open_for_checks
 from ort_bisect.commands.stored_run import StoredRun, describe_run
 from ort_bisect.errors import BadRequest
 from ort_bisect.explain.explainer import Explainer
 from ort_bisect.measure.sampler import Sampler
-from ort_bisect.measure.workload import open_workloads
 from ort_bisect.narrow.both_ways import BothWays
 from ort_bisect.narrow.commits import CommitSearch
 from ort_bisect.narrow.known_evidence import given_evidence
@@ -34,18 +32,14 @@ from ort_profiles.store import Store
 
 def run(good: str, bad: str, *, options: Options | None = None, progress: Progress | None = None) -> Outcome:
     options, progress, notes = options or Options(), progress or Progress(), Notes()
-    asked_metric, options = options.metric, with_metric_for_checks(options)
     if options.find_fix and options.fail_on:
         raise BadRequest("--find-fix looks for an improvement, and checks nothing. Leave out --fail-on.")
     if options.bad_workload:
         raise BadRequest("a search has one workload. Use `compare` for two.")
-    with (
-        open_installer(options, progress, notes, [good, bad]) as installer,
-        open_workloads(options, installer.sources) as given,
-    ):
+    with open_for_checks(options, progress, notes, [good, bad]) as (options, installer, given, goal):
         if limit := limit_of_search(options):
             progress.say(limit)
-        goal, evidence = goal_of(options, asked_metric, given, installer.device), given_evidence(options)
+        evidence = given_evidence(options)
         targets, pinning = release_line(installer.sources, good, bad, notes), Pinning(notes)
         for workloads in pinning.passes(given):
             line = as_trials(targets, workloads[0])

@@ -3,18 +3,16 @@
 from contextlib import suppress
 
 from ort_bisect.candidates.candidate import Candidate, Target
-from ort_bisect.candidates.installer import open_installer
 from ort_bisect.candidates.releases import release_line
 from ort_bisect.candidates.sources import Sources
 from ort_bisect.candidates.spelling import OLDEST_RELEASE, is_meant_as_release
 from ort_bisect.check_names import CheckName
-from ort_bisect.commands.checking import goal_of, with_metric_for_checks
+from ort_bisect.commands.checking import open_for_checks
 from ort_bisect.commands.stored_run import StoredRun, describe_run
 from ort_bisect.errors import BadRequest, CannotMeasure
 from ort_bisect.measure.essential import require_one_to_run, require_testable
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
-from ort_bisect.measure.workload import open_workloads
 from ort_bisect.narrow.new_warnings import note_new_warnings
 from ort_bisect.narrow.survey import ReleaseSurvey
 from ort_bisect.options import Options
@@ -34,15 +32,10 @@ def trend(
 ) -> Trend:
     """By default from the oldest release to the newest."""
     options, progress, notes = options or Options(), progress or Progress(), Notes()
-    asked_metric, options = options.metric, with_metric_for_checks(options)
     if options.find_fix or options.bad_workload:
         raise BadRequest("`trend` marks steps both ways, in one workload. Leave out --find-fix and --bad-workload.")
     given = [text for text in (first, last) if text]
-    with (
-        open_installer(options, progress, notes, given) as installer,
-        open_workloads(options, installer.sources) as workloads,
-    ):
-        goal = goal_of(options, asked_metric, workloads, installer.device)
+    with open_for_checks(options, progress, notes, given) as (options, installer, workloads, goal):
         if others := goal.required - {goal.metric.check, CheckName.OUTPUTS}:
             raise BadRequest(f"`trend` ranks by one metric. For {min(others)}, run it again with that --metric.")
         targets = _targets(installer.sources, first, last, notes)

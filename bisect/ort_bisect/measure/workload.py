@@ -39,6 +39,10 @@ class Workload:
     is_steady: dict[str, bool] = field(default_factory=dict)
     """By each fact about a program that has differed between two processes: whether it repeats on each candidate."""
 
+    def without_printed_figure(self) -> "Workload":
+        """A printed figure stands in for the metric that was asked, and for no other."""
+        return replace(self, plan=replace(self.plan, figure=None))
+
     def lost_providers(self, measurement: Measurement) -> Iterator[tuple[str, str, bool]]:
         """A stage, a provider that it did not get, and whether its figures then say nothing about the candidate.
 

@@ -48,7 +48,7 @@ class CostMeter:
         """What the user has without a remedy, if that runs."""
         workload = change.bad.workload
         on_gpu = experiments.sampler.installer.device.is_gpu or workload.plan.uses_gpu
-        unprinted = replace(workload, plan=replace(workload.plan, figure=None))
+        unprinted = workload.without_printed_figure()
         self._metrics = {name: metric.suited_to(unprinted, on_gpu=on_gpu) for name, metric in METRICS.items()}
         timed = self._metrics["time"]
         # A GPU's memory can be read only while one process has it.
