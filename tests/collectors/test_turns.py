@@ -139,10 +139,13 @@ def test_the_wait_for_a_core_is_left_out(collector):
     plan = collector.plan("slow.onnx", items=collector.many(25))
     with crowded_core():
         with_waits, without = (
-            per_item(measure(plan, collector.runtime, replace(EFFORT, without_waits=wanted), Limits(60)))
+            measure(plan, collector.runtime, replace(EFFORT, without_waits=wanted), Limits(60))
             for wanted in (False, True)
         )
-    assert with_waits > 2 * without
+    assert per_item(with_waits) > 2 * per_item(without)
+    if "outside" in (figures := without.figures):
+        in_no_part = figures["time"] - figures["outside"] - figures["load"] - figures["in_calls"]
+        assert in_no_part > figures["in_calls"] / 2
 
 
 @runner_only

@@ -94,7 +94,9 @@ def _compared_items(old: Outputs, new: Outputs) -> tuple[int, int]:
     for name in old.keys() & new.keys():
         pairs = zip(*(side.items for side in paired_items(old[name], new[name])), strict=False)
         compared.update(at for at, (one, other) in enumerate(pairs) if one is not None and other is not None)
-    return len(compared), max((len(output.items) for output in (*old.values(), *new.values())), default=0)
+    # The quicker side has time for more items, which only repeat the same inputs.
+    run_by_both = min(max((len(output.items) for output in side.values()), default=0) for side in (old, new))
+    return len(compared), run_by_both
 
 
 def _gaps_in_values(old: Outputs, new: Outputs) -> Iterator[Sentence]:

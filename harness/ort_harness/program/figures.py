@@ -42,10 +42,11 @@ def session_figures(
     """`whole` is the program's run time."""
     if not stages:
         return {}
-    calls, loads = np.concatenate([s.calls for s in stages]), np.concatenate([s.loads for s in stages])
+    calls = np.concatenate([stage.calls for stage in stages])
+    inside = [spans for stage in stages for each in stage.sessions for spans in (each.calls_with_waits, each.loads)]
     figures = {
         "load": sum(each["load"] for each in times),
-        "outside": max(0, whole - _covered(np.concatenate([calls, loads]))),
+        "outside": max(0, whole - _covered(np.concatenate(inside))),
         **{phase: float(durations.mean()) for phase, durations in _by_phase(stages).items()},
         **_memory(stages, calls),
         **_leak(max(stages, key=lambda stage: len(stage.calls))),

@@ -3,8 +3,9 @@
 `ORT_BISECT_REPORTS` names a folder. Each process writes its own files there as it goes, since it may be killed.
 Times are `CLOCK_MONOTONIC` nanoseconds.
 
-- `PID-*.calls` holds four native int64 for each call that succeeded: its session, its start, its end, and its number in
-  `PHASE_NUMBERS` if it is a decoder's. Records of zeros are padding, so the file may be mapped.
+- `PID-*.calls` holds five native int64 for each call that succeeded: its session, its start, its end, its number in
+  `PHASE_NUMBERS` if it is a decoder's, and the wait for a core that is to be left out of it. Records of zeros are
+  padding, so the file may be mapped.
 - `*.jsonl` holds one JSON object a line. `session` is a number above zero that is unique in the whole program. `began`
   and `loaded` bound one loading. The other keys are `ReportedSession`'s fields: all are optional, and a later line
   wins. The shim gives its settings as `native_settings`. A session that could not be made has only its `model` and a
@@ -44,6 +45,8 @@ class ReportedSession:
     loads: TimeSpans
     """More than one if it was made anew with other providers."""
     calls: TimeSpans
+    """Each starts later by its wait for a core, if that is left out."""
+    calls_with_waits: TimeSpans
     call_pids: NDArray[np.int64]
     """The process that made each call. A forked child may call a session that it inherited."""
     call_phases: NDArray[np.int64]
@@ -120,9 +123,16 @@ def read_sessions(folder: Path, pauses: Sequence[tuple[int, int]] = ()) -> list[
         known.update(told)
     calls, sessions = _calls(folder), []
     for number in sorted(loads, key=lambda number: min(loads[number])):
-        own = calls.get(number, np.empty((0, 4), np.int64))
-        own_loads, own_calls = _without(pauses, np.array(sorted(loads[number]))), _without(pauses, own[:, :2])
-        sessions.append(ReportedSession(own_loads, own_calls, own[:, 3], own[:, 2], **facts[number]))
+        starts, ends, phases, waits, pids = calls.get(number, np.empty((0, 5), np.int64)).T
+        session = ReportedSession(
+            loads=_without(pauses, np.array(sorted(loads[number]))),
+            calls=_without(pauses, np.column_stack([starts + waits, ends])),
+            calls_with_waits=_without(pauses, np.column_stack([starts, ends])),
+            call_pids=pids,
+            call_phases=phases,
+            **facts[number],
+        )
+        sessions.append(session)
     return sessions
 
 
@@ -161,11 +171,11 @@ def _lines(folder: Path) -> Iterator[dict[str, Any]]:
 
 
 def _calls(folder: Path) -> dict[int, NDArray[np.int64]]:
-    """By session, rows of start, end, phase and process."""
-    tables = [np.empty((0, 5), np.int64)]
+    """By session, rows of start, end, phase, wait and process."""
+    tables = [np.empty((0, 6), np.int64)]
     for file in folder.glob("*.calls"):
         words, pid = np.fromfile(file, np.int64), int(file.name.partition("-")[0])
-        records = words[: len(words) // 4 * 4].reshape(-1, 4)
+        records = words[: len(words) // 5 * 5].reshape(-1, 5)
         tables.append(np.column_stack([records, np.full(len(records), pid)]))
     calls = np.concatenate(tables)
     calls = calls[calls[:, 2] > 0]

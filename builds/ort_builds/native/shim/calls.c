@@ -48,8 +48,8 @@ static void keep_results(Call call, Status status, Values outputs) {
 
 static void end_call(Call call, Status status, Values outputs) {
     int64_t end = now();
-    if (pthread_equal(call.thread, pthread_self())) call.start = start_without_waits(call.start, end);
-    if (!status) record_call(call.session, call.start, end, call.place.phase);
+    int64_t waited = pthread_equal(call.thread, pthread_self()) ? wait_for_a_core(call.start, end) : 0;
+    if (!status) record_call(call.session, call.start, end, call.place.phase, waited);
     if (profiles) after_profiled_call(call.session);
     if (call.kept) keep_results(call, status, outputs);
     if (reads_growth) read_growth(call.session);

@@ -11,7 +11,7 @@
 
 enum { MOST_CALL_BYTES = 1 << 30, GROWTH_BYTES = 1 << 16, TROUBLE_BYTES = 256 };
 
-typedef struct { int64_t session, start, end, phase; } Record;
+typedef struct { int64_t session, start, end, phase, waited; } Record;
 
 const char *reports, *kept_side;
 struct Quota quota;
@@ -130,9 +130,10 @@ static bool make_room(size_t needed) {
     return has_grown;
 }
 
-void record_call(const Session *session, int64_t start, int64_t end, int64_t phase) {
+void record_call(const Session *session, int64_t start, int64_t end, int64_t phase, int64_t waited) {
     size_t place = record_count++, needed = (place + 1) * sizeof(Record);
-    if (needed <= record_room || make_room(needed)) records[place] = (Record){session->number, start, end, phase};
+    if (needed <= record_room || make_room(needed))
+        records[place] = (Record){session->number, start, end, phase, waited};
 }
 
 /* Each process has its own, which is made at its first call. */

@@ -93,7 +93,7 @@ void watch_calls(void);
 /* turns.c */
 void start_turns(void);
 int64_t start_of_call(void); /* It first waits for its turn, if that is over. */
-int64_t start_without_waits(int64_t start, int64_t end); /* Of the calling thread's latest call. */
+int64_t wait_for_a_core(int64_t start, int64_t end); /* Of the calling thread's latest call. */
 
 /* profiles.c */
 void watch_profiles(void);
@@ -191,4 +191,4 @@ FILE *begin_line(Line *, const Session *);
 void write_text(FILE *, const char *before, const char *text);
 void write_error(FILE *, const char *before, Status);
 void end_line(Line *);
-void record_call(const Session *, int64_t start, int64_t end, int64_t phase);
+void record_call(const Session *, int64_t start, int64_t end, int64_t phase, int64_t waited);

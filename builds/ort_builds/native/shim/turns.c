@@ -63,8 +63,8 @@ int64_t start_of_call(void) {
     return now();
 }
 
-int64_t start_without_waits(int64_t start, int64_t end) {
-    if (!leaves_out_waits || end - start <= LEAST_WAIT_NS) return start;
-    int64_t later = start + waited_since_last_reading();
-    return later < end ? later : end - 1;
+int64_t wait_for_a_core(int64_t start, int64_t end) {
+    if (!leaves_out_waits || end - start <= LEAST_WAIT_NS) return 0;
+    int64_t wait = waited_since_last_reading();
+    return wait < end - start ? wait : end - start - 1;
 }

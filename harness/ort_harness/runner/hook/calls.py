@@ -13,7 +13,7 @@ from ..common.system import native, real
 from .reports import TOLD, harmless, new_file
 from .wrapping import RUNS, with_callback, wrap
 
-RECORD = struct.Struct("qqqq")
+RECORD = struct.Struct("qqqqq")
 LEAST_BYTES = 2**16
 
 
@@ -30,7 +30,7 @@ class _Log:
         self.places = itertools.count(0, RECORD.size)
         self.mapped: Any = bytearray()
 
-    def add(self, place: int, number: int, start: int, end: int, phase: int) -> None:
+    def add(self, place: int, number: int, start: int, end: int, phase: int, waited: int = 0) -> None:
         mapped = self.mapped
         with harmless:
             if len(mapped) < place + RECORD.size:
@@ -38,7 +38,7 @@ class _Log:
                     native.extend_file(file.fileno(), place, max(LEAST_BYTES, place // 4))
                     mapped = self.mapped = real.mmap(file.fileno(), 0)
                 self._all_mapped.append(mapped)
-            RECORD.pack_into(mapped, place, number, start, end, phase)
+            RECORD.pack_into(mapped, place, number, start, end, phase, waited)
 
 
 _log = _Log()
@@ -65,7 +65,7 @@ def install() -> None:
             try:
                 decoder = session._ort_bisect_decoder
                 phase = decoder.phase(arguments, named) if decoder else 0
-                pack_into(log.mapped, place, session._ort_bisect_number, start, end, phase)
+                pack_into(log.mapped, place, session._ort_bisect_number, start, end, phase, 0)
             except (struct.error, AttributeError):
                 log.add(place, getattr(session, "_ort_bisect_number", 0), start, end, _phase(session, arguments, named))
             return result
@@ -79,9 +79,9 @@ def install() -> None:
             start = waits.start()
             result = run(session, *arguments, **named)
             end = monotonic_ns()
-            duration = waits.duration(start, end)
+            waited = end - start - waits.duration(start, end)
             number, phase = getattr(session, "_ort_bisect_number", 0), _phase(session, arguments, named)
-            log.add(next(log.places), number, end - duration, end, phase)
+            log.add(next(log.places), number, start, end, phase, waited)
             return result
 
         return timed_run
