@@ -16,6 +16,7 @@ from ort_harness.errors import BadWorkload, WrongLibrary
 from ort_harness.outputs.comparing import output_changes
 from ort_harness.outputs.matching import matched_calls
 from ort_harness.plan import Plan, SessionChanges
+from ort_harness.process import watching
 from ort_harness.process.measure import measure
 from ort_harness.process.watching import Limits
 from ort_harness.program import servers
@@ -84,6 +85,24 @@ def test_every_way_to_call_a_session_is_timed_and_gives_its_outputs(run):
     figures = measurement.figures
     assert figures["outside"] + figures["in_calls"] + figures["load"] == figures["time"]
     assert figures["outside"] > 1e8 and 0 < figures["per_call"] < figures["in_calls"]
+
+
+def test_feeds_may_be_any_mapping(run):
+    """As a tokenizer's result is. New releases take one, and old ones raise."""
+    code = """
+    import collections, contextlib
+    session = make()
+    for value in (1, 2):
+        with contextlib.suppress(TypeError):
+            session.run(None, collections.UserDict(x=np.float32([value])))
+    """
+    stage = run(code, effort=OUTPUTS_EFFORT).calls.stages["relu"]
+    assert len({*stage.raised, *(call.inputs.digest for call in stage.kept)}) == 2
+
+
+def test_a_text_of_which_only_the_end_is_kept_is_no_output(run, monkeypatch):
+    monkeypatch.setattr(watching, "KEPT_BYTES", 100)
+    assert list(run("make().run(None, X); print([0.25] * 100)", effort=OUTPUTS_EFFORT).outputs) == ["y"]
 
 
 def test_stages_are_named_after_their_models(run, tmp_path):

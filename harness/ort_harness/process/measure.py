@@ -182,7 +182,9 @@ def measure(
             can_take_turns = can_take_turns and not needs_the_pipe and calls_can_take_turns(stages.values(), started_ns)
             result = program.measured(stages, figures, effort.quota)
             if keep == "outputs":
-                result |= program.kept_outputs(stages, folder, finished.stdout, effort.quota)
+                # Two ends would not line up, and would say nothing of what came before.
+                stdout = finished.stdout if finished.has_whole_stdout else None
+                result |= program.kept_outputs(stages, folder, stdout, effort.quota)
         else:
             if _may_load_another_ort(plan) and not wrapper:
                 require_ort(check_libraries(folder, runtime.root, runtime.library), runtime.root)

@@ -76,6 +76,8 @@ class Finished:
     at_work: str
     """Words for whatever was running at the end, such as `stage 'infer'`."""
     longest_silence: float
+    has_whole_stdout: bool = True
+    """If not, it is only the end."""
 
 
 def run_watched(
@@ -148,7 +150,7 @@ def run_watched(
                 limits.on_silence("the server" if driver else _at_work(beats, stages, ""), silence)
     errors = stderr.text()
     at_work = _at_work(heartbeat_file.read_bytes(), stages, errors)
-    return Finished(process.returncode, stdout.text(), errors, at_work, longest_silence)
+    return Finished(process.returncode, stdout.text(), errors, at_work, longest_silence, stdout.is_whole)
 
 
 @dataclass(frozen=True)
@@ -261,6 +263,7 @@ class _Tail:
     """Drains a pipe and keeps its end, so that a flood fills neither memory nor disk."""
 
     def __init__(self, pipe: IO[bytes]) -> None:
+        self.is_whole = True
         self._kept = bytearray()
         self._reader = threading.Thread(target=self._drain, args=(pipe,), daemon=True)
         self._reader.start()
@@ -269,6 +272,7 @@ class _Tail:
         with open(pipe.fileno(), "rb", buffering=0, closefd=False) as raw:
             while chunk := raw.read(2**16):
                 self._kept += chunk
+                self.is_whole &= len(self._kept) <= KEPT_BYTES
                 del self._kept[:-KEPT_BYTES]
         pipe.close()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Mapping
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -38,7 +39,7 @@ class Decoder:
 
     def place(self, given: Any) -> Place | None:
         """From a call's feeds or its binding. None if those are malformed."""
-        if isinstance(given, dict):
+        if isinstance(given, Mapping):
             shapes = {name: shape_of_input(name, given[name]) for name in self._telling if name in given}
         else:
             shapes = getattr(given, "_ort_bisect_shapes", {})

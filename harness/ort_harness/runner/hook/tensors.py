@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, Dict, NamedTuple, Tuple
@@ -45,7 +45,7 @@ def watch_calls(is_wanted: Callable[[Any], bool], new_call: Callable[[Any, Readi
             if is_wanted(session):
                 given = feeds()
                 # Malformed arguments are for ONNX Runtime to refuse.
-                inputs = {str(name): _as_taken(given[name]) for name in given} if isinstance(given, dict) else {}
+                inputs = {str(name): _as_taken(given[name]) for name in given} if isinstance(given, Mapping) else {}
                 wanted = list(map(str, names)) if isinstance(names, (list, tuple)) else []
                 decoder = session._ort_bisect_decoder
                 place = decoder and decoder.place(binding or inputs)
