@@ -24,9 +24,9 @@ def _of_stage(stage: StagePlan) -> Iterator[str]:
     """A cache or a state of several tensors is one input."""
     decoder = stage.decoder
     joined = [each for each in stage.inputs if each.name in (decoder.cache_inputs if decoder else stage.state)]
-    counters = decoder.counters.keys() & decoder.fitted if decoder else ()
     for each in (each for each in stage.inputs if each not in joined):
-        yield f"{stage.name}.{each.name}: {'counts the tokens' if each.name in counters else _origin(each)}"
+        is_fitted = decoder and each.name in decoder.fitted and not each.from_stage
+        yield f"{stage.name}.{each.name}: {'made to fit the tokens' if is_fitted else _origin(each)}"
     if decoder and decoder.length_at:
         name, axis = decoder.length_at
         first = next(each for each in joined if each.name == name)
