@@ -1,13 +1,16 @@
 import json
+import re
 import subprocess
 import sys
 import zipfile
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 from uv import find_uv_bin
 
 from models import REGRESSIONS, gaps
+from ort_bisect import api
 
 ROOT = Path(__file__).parent.parent
 
@@ -46,6 +49,13 @@ def test_installed_from_its_wheel_it_bisects_and_bundles(product, call):
     result = json.loads(call("tool/bin/ort-bisect", "run", "1.19.2", "1.20.0", *options, "--json"))
     assert gaps(result) == [("1.19.2", "1.20.0")]
     assert "repro.py" in call("tool/bin/ort-bisect", "bundle", "out.zip")
+
+
+def test_the_api_has_the_names_that_type_checkers_are_told_of():
+    told = re.findall(r"^    from (\S+) import \w+ as (\w+)$", Path(api.__file__).read_text(), re.MULTILINE)
+    assert {name: getattr(import_module(home), name) for home, name in told} == {
+        name: getattr(api, name) for name in dir(api)
+    }
 
 
 def test_help_imports_no_heavy_library():

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
 from ort_common.percentiles import percentiles
 from ort_common.timed_calls import TimedCalls
@@ -148,7 +149,7 @@ def _typical_costs(rows: Sequence[Percentiles]) -> dict[object, float]:
     return costs
 
 
-def _row(label: Label, source: Source, durations: ArrayLike, count: int, total: int) -> Percentiles:
+def _row(label: Label, source: Source, durations: NDArray[Any], count: int, total: int) -> Percentiles:
     is_whole_item = source == Source.TIMED and label.stage is None
     found = {name: round(value, 1) for name, value in percentiles(durations, (50, 90, 95, 99)).items()}
     return Percentiles(
@@ -158,8 +159,8 @@ def _row(label: Label, source: Source, durations: ArrayLike, count: int, total: 
         count=count,
         total=total,
         mean=round(total / count, 1),
-        min=float(np.min(durations)),
-        max=float(np.max(durations)),
+        min=float(durations.min()),
+        max=float(durations.max()),
         kind=_ITEM_KIND if is_whole_item else label.kind,
         source=source,
         **found,

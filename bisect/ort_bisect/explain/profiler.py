@@ -24,7 +24,7 @@ from ort_common.sentences import joined, private, public, reason, say
 from ort_harness.errors import OutOfTime, ProcessFailed
 from ort_harness.process import gpu
 from ort_harness.process.capture import Capture, capture
-from ort_harness.runner.common.decoders import FIRST_TOKEN, NEXT_TOKEN
+from ort_harness.runner.common.decoders import FIRST_TOKEN
 from ort_profiles.errors import BadData
 from ort_profiles.importing import import_profile
 from ort_profiles.nsys import HOW_TO_GET_NSYS, find_nsys
@@ -116,7 +116,7 @@ class Profiler:
         runtime = sampler.installer.runtime(trial.target)
         limits = sampler.patience.limits(trial, metric.least_patience)
         plan = trial.workload.plan.making_only(phase_of(metric) or FIRST_TOKEN)
-        return capture(plan, runtime, limits, scratch, nsys, decodes=bool(first and NEXT_TOKEN in first.figures))
+        return capture(plan, runtime, limits, scratch, nsys, seen=first)
 
     def _save(self, trial: Trial, taken: Capture, phase: str | None) -> str:
         measurement = taken.measurement
