@@ -3,7 +3,10 @@
 import pytest
 
 from ort_profiles.diff import diff
-from ort_profiles.importing import open_profile
+from ort_profiles.importing import import_profile, open_profile
+from ort_profiles.profiles import load_profile
+from ort_profiles.records import ProfileContext, ProfileFile
+from ort_profiles.store import Store
 from recordings import node, session, write
 
 
@@ -33,6 +36,20 @@ def test_a_node_that_runs_in_another_type_is_named_alone(finding):
 def test_a_profile_that_a_busy_machine_stretched_gives_the_times_that_the_samples_allow(finding):
     figures = finding(gemm("fc0", 1000), gemm("fc0", 40_000), measured_ratio=4, measured_slowdown=3.3e6).figures
     assert (figures["good_ns"], figures["bad_ns"]) == pytest.approx((1e6, 4.4e6), rel=0.02)
+
+
+@pytest.mark.parametrize(("calls", "slowdown"), [({}, 3e6), ({"a": 12, "b": 12}, 1.5e6)], ids=["pipeline", "program"])
+def test_so_does_one_of_several_stages(tmp_path, calls, slowdown):
+    def profile(store, microseconds):
+        files = [
+            ProfileFile(write(tmp_path / f"{stage}.json", session([[gemm("fc0", time)]] * 12)), stage)
+            for stage, time in (("a", microseconds), ("b", 30))
+        ]
+        return load_profile(store, import_profile(store, str(microseconds), files, context=ProfileContext(calls=calls)))
+
+    with Store.temporary() as store:
+        found = diff(profile(store, 1000), profile(store, 22_000), measured_ratio=4, measured_slowdown=slowdown)[0]
+    assert found.figures["bad_ns"] / found.figures["good_ns"] == pytest.approx(4, rel=0.02)
 
 
 def test_a_speed_up_names_the_types_in_their_order(finding):

@@ -237,8 +237,10 @@ class Comparison:
 
 def _stretch(side: Side, timed_item: float) -> float:
     """Operators that run one after another cannot take longer than an item does."""
-    stretch = side.operator_time / timed_item
-    is_sequential = len(side.profile.stages) == 1 and side.operator_time <= LEAST_AT_ONCE * side.time_per_item
+    by_stage = side.operator_times.values()
+    # A program calls its stages in turn, and those of a pipeline overlap.
+    in_turn = sum(by_stage) if side.weights else max(by_stage, default=0)
+    stretch, is_sequential = in_turn / timed_item, in_turn <= LEAST_AT_ONCE * side.time_per_item
     return stretch if is_sequential and stretch > LEAST_STRETCH else 1
 
 

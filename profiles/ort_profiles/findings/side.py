@@ -212,11 +212,15 @@ class Side:
         return sum(Cost.total(own.values()).median * self._runs_per_item(stage) for stage, own in self.kernels.items())
 
     @cached_property
-    def operator_time(self) -> float:
-        """All operators' time per item. Zero on a GPU, where nodes' times are launch times."""
+    def operator_times(self) -> dict[str | None, float]:
+        """By stage, all operators' time per item. Empty on a GPU, where nodes' times are launch times."""
         if not all(node.is_timed for nodes in self.nodes.values() for node in nodes):
-            return 0
-        return sum(Cost.total(node.cost for node in nodes).median for nodes in self.nodes.values())
+            return {}
+        return {stage: Cost.total(node.cost for node in nodes).median for stage, nodes in self.nodes.items()}
+
+    @property
+    def operator_time(self) -> float:
+        return sum(self.operator_times.values())
 
     def _stage_time(self, stage: str | None) -> float:
         if self.spans and self.spans is not self.runs:
