@@ -174,6 +174,12 @@ def test_a_printed_figure_does_not_stand_in_for_a_check(check):
         assert goal.metric.key == check
 
 
+def test_a_mistyped_metric_is_refused_where_only_outputs_are_checked():
+    asked = Options(metric="memroy", fail_on=["outputs"])
+    with pytest.raises(BadRequest, match="no metric"), open_for_checks(asked, Progress(), Notes(), []):
+        pass
+
+
 def test_a_spent_budget_leaves_the_checks_unchecked(world):
     world.most_processes = 4
     outcome = compare(world, release(), release(), fail_on=["all"])

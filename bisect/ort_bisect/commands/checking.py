@@ -21,6 +21,7 @@ def open_for_checks(
     asked: Options, progress: Progress, notes: Notes, named: Sequence[str]
 ) -> Iterator[tuple[Options, Installer, list[Workload], Goal]]:
     """What a command measures with. Its options have the metric that `--fail-on` calls for."""
+    load_metric(asked.metric)  # A mistyped one is refused, also where another takes its place.
     options = replace(asked, metric=metric_for(asked.metric, asked.fail_on))
     with (
         open_installer(options, progress, notes, named) as installer,
