@@ -2,6 +2,7 @@ import numpy as np
 import onnx
 import pytest
 
+from decoders import write_decoder
 from models import EXAMPLES, write_model
 from ort_harness.errors import BadWorkload
 from ort_harness.workload.file_keys import read_table, validate
@@ -144,3 +145,9 @@ def test_a_mistake_is_named(plan_of, text, overrides, message):
 def test_the_examples_are_valid(path):
     workload = validate(read_table(path), path.name)
     assert workload.stages or workload.command
+
+
+def test_a_decoders_empty_prompt_is_refused(tmp_path, plan_from):
+    write_decoder(tmp_path / "model.onnx")
+    with pytest.raises(BadWorkload, match="a prompt in 'input_ids' is empty"):
+        plan_from('[[stage]]\nmodel = "model.onnx"\ninputs.input_ids.shape = [1, 0]')

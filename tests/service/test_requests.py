@@ -88,6 +88,7 @@ def test_a_url_as_people_write_it(url, addresses, port, target):
         ({"request_clients": 2}, "Give their URL with --request"),
         ({"request": "localhost", "request_clients": 0}, "clients"),
         ({"request": "localhost", "request_rate": float("nan")}, "rate"),
+        ({"request": "localhost", "request_rate": 1e-300}, "rate"),
         ({"request": "localhost", "request_headers": ["A b"]}, "write each --request-header"),
         ({"request": "localhost", "request_headers": ["A: b\r\nC: d"]}, "on one line"),
         ({"request": "localhost", "request_headers": ["A: \udce9"]}, "UTF-8|unicode"),

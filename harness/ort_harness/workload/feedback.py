@@ -82,6 +82,8 @@ class Feedback:
         steps = 0 if not self.state else STEPS if self.keys.steps is None else self.keys.steps
         if not (has_prompt or steps):
             raise BadWorkload("this decoder reads no prompt, so with no steps it has nothing to do. Raise 'steps'.")
+        if any(0 in shape[:2] for shape in _shapes(inputs[decoder.tokens.name])):
+            raise BadWorkload(f"a prompt in '{decoder.tokens.name}' is empty. Give each at least one token.")
         _require_positions([inputs[name] for name in decoder.positions], steps if has_prompt else steps - 1)
         is_given = bool(inputs[decoder.tokens.name].file or inputs[decoder.tokens.name].from_stage)
         following = [inputs[name] for name in (_following_the_tokens(decoder) if is_given else decoder.counters)]

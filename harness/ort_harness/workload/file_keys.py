@@ -29,6 +29,7 @@ MAX_CALLERS = 1024
 MAX_CLIENTS = 256
 MAX_DEPTH = 32
 MAX_STEPS = 2**15
+LEAST_RATE = 1e-4
 # The parser's time and memory grow with the square of a key's depth, so such a key must be found before it starts.
 DEEP_KEY = re.compile(rf"""(?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*){{{4 * MAX_DEPTH}}}""")
 _NO_BREAK_SPACE = re.compile(r"(?m)^[^\"'#\n]*[\u00a0\u202f]")
@@ -38,7 +39,7 @@ Name = Annotated[str, Field(min_length=1)]
 Count = Annotated[int, Field(ge=0)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Number = Annotated[float, Field(allow_inf_nan=False)]
-Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Rate = Annotated[float, Field(ge=LEAST_RATE, allow_inf_nan=False)]
 
 
 def _size(given: object) -> int | str:
