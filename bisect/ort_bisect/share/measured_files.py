@@ -4,6 +4,7 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
+from ort_builds.cache.entries import file_sha256
 from ort_harness.model.external import external_files
 from ort_harness.plan import Plan
 from ort_profiles.errors import BadData
@@ -21,9 +22,7 @@ def with_checksums(plan: Plan) -> dict[str, Any]:
         content = model.read_bytes()
         checksums[str(model)] = hashlib.sha256(content).hexdigest()
         others.update(external_files(model, content))
-    for path in filter(Path.is_file, others):
-        with path.open("rb") as file:
-            checksums[str(path)] = hashlib.file_digest(file, "sha256").hexdigest()
+    checksums |= {str(path): file_sha256(path) for path in others if path.is_file()}
     return plan.as_json() | {CHECKSUMS: checksums}
 
 

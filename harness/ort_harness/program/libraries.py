@@ -33,6 +33,10 @@ def has_loaded_onnx(folder: Path) -> bool:
     return "onnx_cpp2py_export" in _log(folder)
 
 
+def processes_with_ort(folder: Path) -> set[int]:
+    return set(map(int, re.findall(rf"^ *(\d+):\s*calling init: .*/{ORT_BINARY}$", _log(folder), re.MULTILINE)))
+
+
 def _log(folder: Path) -> str:
     return "".join(file.read_text("utf-8", errors="replace") for file in folder.glob("loader.*"))
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
@@ -16,7 +15,7 @@ from ort_harness.outputs.calls import ProgramCalls
 from ort_harness.plan import Plan
 from ort_harness.program import stand_ins
 from ort_harness.program.figures import session_figures, stage_times, steady_calls
-from ort_harness.program.libraries import ORT_BINARY
+from ort_harness.program.libraries import processes_with_ort
 from ort_harness.program.outputs import calls_by_stage, session_outputs
 from ort_harness.program.printed import as_outputs
 from ort_harness.program.session_reports import CHECKED_BYTES, read_load_errors, read_sessions, read_troubles
@@ -39,7 +38,6 @@ _START_LINE = (
 )
 _repairing = threading.Lock()
 """Processes that start side by side may share an environment."""
-_LOADING = re.compile(rf"^ *(\d+):\s*calling init: .*/{ORT_BINARY}$", re.MULTILINE)
 
 
 def hook_environment(root: Path) -> None:
@@ -122,10 +120,9 @@ def kept_outputs(stages: Mapping[str, ProgramStage], folder: Path, stdout: str |
     """The further fields of a measurement whose program kept its outputs. That distorts the times of its calls."""
     load_errors = {name_of_unmade(model): error for model, error in read_load_errors(folder / REPORTS).items()}
     troubles = read_troubles(folder / REPORTS)
-    logs = (file.read_text("utf-8", errors="replace") for file in folder.glob("loader.*"))
     calls = ProgramCalls(
         calls_by_stage(with_alike_joined(stages.values()), load_errors, quota),
-        has_unwatched_process=any(int(pid) not in troubles for log in logs for pid in _LOADING.findall(log)),
+        has_unwatched_process=bool(processes_with_ort(folder) - troubles.keys()),
         trouble=next(filter(None, troubles.values()), ""),
     )
     printed = {} if stdout is None else as_outputs(stdout)
