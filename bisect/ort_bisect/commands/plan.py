@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from ort_bisect.candidates.candidate import Candidate, Target
 from ort_bisect.candidates.commit_path import commit_path
@@ -20,7 +21,6 @@ from ort_bisect.suspects import Evidence, rank
 from ort_builds.errors import Unavailable
 from ort_common.devices import Device
 from ort_common.sentences import Sentence, Template, named, private, reason, say
-from ort_harness.plan import Plan
 from ort_profiles.records import RunSetup
 
 OTHER_STEP = Template("That run also found a step from {good} to {bad}. For its commits, give `plan` those two.")
@@ -66,7 +66,7 @@ def plan(good: str, bad: str, *, options: Options | None = None, progress: Progr
         planned, path = SearchPlan(sources.device.name, pythons, releases, notes=notes.texts), None
         if options.releases_only:
             return planned
-        line, evidence = _as_in_earlier_run(options, sources.device, workloads[0].plan, line, given, notes)
+        line, evidence = _as_in_earlier_run(options, sources.device, line, given, notes)
         try:
             path = commit_path(sources, line[0], line[-1])
         except Unavailable as error:
@@ -96,7 +96,7 @@ def plan(good: str, bad: str, *, options: Options | None = None, progress: Progr
 
 
 def _as_in_earlier_run(
-    options: Options, device: Device, workload: Plan, line: list[Target], given: Evidence | None, notes: Notes
+    options: Options, device: Device, line: list[Target], given: Evidence | None, notes: Notes
 ) -> tuple[list[Target], Evidence]:
     """The part of the line that holds the step of the latest run with the same question, and that step's evidence."""
     names = [each.candidate.name for each in line]
@@ -107,7 +107,7 @@ def _as_in_earlier_run(
             on_line = [replace(steps[0], good=names[0], bad=names[-1])]
         if given:
             on_line = [step for step in on_line if step.evidence == given]
-        if on_line and setup.device == device.name and (given or _asks_the_same(options, workload, setup)):
+        if on_line and setup.device == device.name and (given or _asks_the_same(options, setup)):
             step = on_line[0]
             note = say(
                 "These are the commits from {good} to {bad}, ranked by what run {run} found in {workload}.",
@@ -124,11 +124,11 @@ def _as_in_earlier_run(
     return line, given or Evidence()
 
 
-def _asks_the_same(options: Options, workload: Plan, setup: RunSetup) -> bool:
+def _asks_the_same(options: Options, setup: RunSetup) -> bool:
     """What the plan's options leave unsaid may be anything."""
     asked = setup.question["options"]
-    is_other_workload = bool(options.workload or options.command) and (
-        workload.name != setup.settings["workload"] or list(options.command) != asked["command"]
-    )
+    own_file, its_file = (file and Path(file).resolve() for file in (options.workload, asked["workload"]))
+    is_same = own_file == its_file and options.command == asked["command"]
+    is_other_workload = bool(own_file or options.command) and not is_same
     is_other_metric = options.metric not in (Options.metric, setup.metric)
     return not (is_other_workload or is_other_metric or (options.find_fix and not asked["find_fix"]))
