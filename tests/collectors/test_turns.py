@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -20,6 +21,7 @@ from ort_harness.plan import Plan
 from ort_harness.process.measure import measure
 from ort_harness.process.turns import in_turns
 from ort_harness.process.watching import Limits
+from ort_harness.runner.pipeline.batches import Batches
 
 pytestmark = pytest.mark.wheels
 
@@ -255,3 +257,22 @@ def test_an_interrupt_leaves_no_stopped_process_behind(collector):
     finally:
         signal.signal(signal.SIGINT, handler)
     assert not any(psutil.pid_exists(int(file.stem)) for file in collector.folder.glob("*.pid"))
+
+
+def test_a_wait_between_two_calls_is_not_taken_off_their_time(monkeypatch):
+    pipeline = SimpleNamespace(
+        stages=[None],
+        callers=[1],
+        capacity=1,
+        began=0,
+        ends=[10, 20],
+        latencies=[10, 10],
+        durations=[[10, 10]],
+        cpu_readings=[(0, 0), (2, 8)],
+        run=lambda *_: None,
+    )
+    ran_and_waited = iter([np.array([[0, 0]]), np.array([[8, 18]])])
+    monkeypatch.setattr(Batches, "_ran_and_waited", lambda _: next(ran_and_waited))
+    batches = Batches(pipeline, None, without_waits=True)
+    batches.run(2, lambda: True, 1, 2)
+    assert batches.times.tolist() == batches.single_times.tolist() == [4, 4]

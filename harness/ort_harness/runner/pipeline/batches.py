@@ -55,13 +55,14 @@ class Batches:
         if self._without_waits and len(times):
             took = max(pipeline.ends) - pipeline.began
             running_share = max(LEAST_SHARE_OF_A_CORE, 1 - np.max(waited / pipeline.callers) / took)
+            # Some of a caller's waits fall between its calls.
+            working = np.maximum(at_work - waited, ran)
             # The stage that waited most need not be the one that the others wait for.
-            slowest_stage = np.max((at_work - waited) / pipeline.callers) / len(pipeline.ends)
+            slowest_stage = np.max(working / pipeline.callers) / len(pipeline.ends)
             # It is not known which of the items waited.
             times = np.full(len(times), max(times.mean() * running_share, slowest_stage))
             single_times = shortened_to(times.sum(), single_times)
-            # Some of a caller's waits fall between its calls.
-            durations = list(map(shortened_to, np.maximum(at_work - waited, ran), durations))
+            durations = list(map(shortened_to, working, durations))
         self.times, self.single_times = np.append(self.times, times), np.append(self.single_times, single_times)
         self.latencies = np.append(self.latencies, pipeline.latencies[steady])
         self.durations = [np.append(old, new[steady]) for old, new in zip(self.durations, durations)]
