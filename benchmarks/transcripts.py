@@ -1,12 +1,13 @@
 """Runs the transcripts of the README and the manual, and puts what they print in their place.
 
-    python benchmarks/transcripts.py [PAGE...] [--list] [--even-if-busy]
+    python benchmarks/transcripts.py [PAGE...] [--list] [--even-if-busy] [--with FILE...]
 
 A transcript is a `console` block, or a `text` block that follows a block of commands or the words "It prints:". Each
 keeps the parts that it shows now, such as the verdict, the table or "Why". One that ends in `...` keeps its number of
 lines. A command with no output under it, or only `...`, is run to prepare for the next one.
 
 A transcript stays as it is if the machine was busy, or if it needs a GPU, a repository or a file that is not here.
+`--with` gives files and folders that the project lacks, such as smollm2 and libonnxruntime.so.
 """
 
 import argparse
@@ -23,7 +24,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).parent.parent
-LINKED_FOLDERS = ("examples", "tests")
+LINKED_FOLDERS = (ROOT / "examples", ROOT / "tests")
 WIDTH = 120
 MORE = "..."
 BUSY, PROGRESS = "This machine is busy", "candidates left"
@@ -66,7 +67,7 @@ def transcripts(page: str) -> Iterator[list[Shown]]:
         yield [Shown(command, block[1], block.span(1))]
 
 
-def obstacle(transcript: list[Shown]) -> str:
+def obstacle(transcript: list[Shown], linked: list[Path]) -> str:
     """Why it cannot be run from a clone on a CPU, without building ONNX Runtime. Empty if it can."""
     lines = [line for each in transcript for line in each.command.replace("\\\n", "").splitlines()]
     commands = [shlex.split(line, comments=True) for line in lines]
@@ -78,7 +79,8 @@ def obstacle(transcript: list[Shown]) -> str:
             return "it runs on the reader's own ONNX Runtime, and times nothing"
     if any(PROGRESS in each.output for each in transcript):
         return "it shows lines that were picked from the progress"
-    missing = [word for word in commands[0] if _FILE.fullmatch(word) and not (ROOT / word).exists()]
+    names = {path.name for path in linked}
+    missing = [word for word in commands[0] if _FILE.fullmatch(word) and Path(word).parts[0] not in names]
     return f"the project has no {missing[0]}" if missing else ""
 
 
@@ -128,11 +130,11 @@ def run(shown: Shown, folder: Path, *, even_if_busy: bool) -> str:
     return done.stdout
 
 
-def new_outputs(transcript: list[Shown], *, even_if_busy: bool) -> dict[tuple[int, int], str]:
+def new_outputs(transcript: list[Shown], linked: list[Path], *, even_if_busy: bool) -> dict[tuple[int, int], str]:
     outputs = {}
     with TemporaryDirectory() as scratch:
-        for name in LINKED_FOLDERS:
-            Path(scratch, name).symlink_to(ROOT / name)
+        for path in linked:
+            Path(scratch, path.name).symlink_to(path.absolute())
         for shown in transcript:
             printed = run(shown, Path(scratch), even_if_busy=even_if_busy)
             if shown.output.strip() not in ("", MORE):
@@ -140,17 +142,17 @@ def new_outputs(transcript: list[Shown], *, even_if_busy: bool) -> dict[tuple[in
     return outputs
 
 
-def renew(path: Path, *, only_list: bool, even_if_busy: bool) -> bool:
+def renew(path: Path, linked: list[Path], *, only_list: bool, even_if_busy: bool) -> bool:
     """Returns whether every transcript that could be run gave something to show."""
     page, outputs, is_complete = path.read_text(encoding="utf-8"), {}, True
     for transcript in filter(None, transcripts(page)):
         command = " ".join(transcript[-1].command.split())
         started, outcome = time.monotonic(), "would be run"
-        if why := obstacle(transcript):
+        if why := obstacle(transcript, linked):
             outcome = f"kept, since {why}"
         elif not only_list:
             try:
-                outputs |= new_outputs(transcript, even_if_busy=even_if_busy)
+                outputs |= new_outputs(transcript, linked, even_if_busy=even_if_busy)
                 outcome = f"renewed in {time.monotonic() - started:.0f} s"
             except NotUsable as problem:
                 outcome, is_complete = f"NOT RENEWED, since {problem}", False
@@ -167,8 +169,10 @@ def main() -> None:
     parser.add_argument("pages", nargs="*", type=Path, default=[ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))])
     parser.add_argument("--list", action="store_true", help="Only say what would be run.")
     parser.add_argument("--even-if-busy", action="store_true", help="Take a run that other work disturbed.")
+    parser.add_argument("--with", dest="more", nargs="+", type=Path, default=[], help="Further files and folders.")
     asked = parser.parse_args()
-    complete = [renew(page, only_list=asked.list, even_if_busy=asked.even_if_busy) for page in asked.pages]
+    linked = [*LINKED_FOLDERS, *asked.more]
+    complete = [renew(page, linked, only_list=asked.list, even_if_busy=asked.even_if_busy) for page in asked.pages]
     sys.exit(not all(complete))
 
 
