@@ -31,7 +31,8 @@ class Store:
         self.db = db
 
     @classmethod
-    def open(cls, path: Path, *, create: bool = True) -> Self:
+    def open(cls, path: Path | str, *, create: bool = True) -> Self:
+        path = Path(path)
         if create:
             path.parent.mkdir(parents=True, exist_ok=True)
         elif not path.exists():
