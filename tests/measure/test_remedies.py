@@ -22,7 +22,7 @@ from ort_common.devices import CPU
 from ort_harness.errors import OutOfTime, ProcessFailed
 from ort_harness.failure import Failure
 from ort_harness.outputs.comparing import Output
-from ort_harness.plan import Plan, StagePlan
+from ort_harness.plan import DecoderPlan, Plan, StagePlan
 from ort_harness.process.measure import Measurement
 from ort_harness.process.optimisers import OptimiserNames
 from ort_profiles.records import Finding
@@ -150,6 +150,19 @@ def test_a_remedy_says_what_it_costs(remedies):
     (remedy,) = remedies(good, bad)
     assert remedy.costs == pytest.approx({"load": 3, "memory": 1})
     assert "against 1.1: load time goes from 1 s to 3 s (3.00x). None was seen in peak memory." in remedy.text
+
+
+@pytest.mark.parametrize(("slowdown", "costs"), [(1.5, [{"first-token": 1.5}]), (9, [])])
+def test_a_quicker_next_token_is_weighed_against_the_first(remedies, world, slowdown, costs):
+    decoder = DecoderPlan(tokens="ids", steps=8, has_prompt=True)
+    world.workload = Workload(Plan("m", stages=[StagePlan("m", "m.onnx", decoder=decoder)]), Needs())
+    good = release(180e6, first_token=lambda stage: 100e6, next_token=lambda stage: 10e6)
+    bad = release(
+        260e6,
+        first_token=lambda stage: 100e6 * (1 if has_arena(stage) else slowdown),
+        next_token=lambda stage: 20e6 if has_arena(stage) else 10e6,
+    )
+    assert [each.costs for each in remedies(good, bad)] == list(map(pytest.approx, costs))
 
 
 @pytest.mark.parametrize(("slowdown", "is_offered"), [(42, False), (1.5, False), (1.06, True)])

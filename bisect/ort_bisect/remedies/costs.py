@@ -9,7 +9,7 @@ import numpy as np
 from ort_bisect.change import Change
 from ort_bisect.explain.experiments import Experiments
 from ort_bisect.measure.metric import FigureMetric
-from ort_bisect.measure.metrics import cpu, load, memory, time
+from ort_bisect.measure.metrics import cpu, first_token, load, memory, time
 from ort_bisect.measure.trial import Trial
 from ort_bisect.search import Purpose
 from ort_bisect.search.comparison import HINT, PairComparison
@@ -50,6 +50,9 @@ class CostMeter:
         on_gpu = experiments.sampler.installer.device.is_gpu or workload.plan.uses_gpu
         unprinted = workload.without_printed_figure()
         self._metrics = {name: metric.suited_to(unprinted, on_gpu=on_gpu) for name, metric in METRICS.items()}
+        if len(workload.plan.phases) > 1:
+            # A decoder's `time` is that of its next token.
+            self._metrics["first-token"] = first_token.METRIC
         timed = self._metrics["time"]
         # A GPU's memory can be read only while one process has it.
         effort = replace(timed.effort, in_turns=False, gpu_readings=True) if on_gpu else timed.effort
