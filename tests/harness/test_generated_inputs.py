@@ -137,10 +137,16 @@ def test_shapes_are_read_as_people_type_them(typed, read):
 
 @pytest.mark.parametrize(
     ("graph", "shapes"),
-    [(SPEECH, {"phonemes": ["8:64:8"], "batch": ["1:4"]}), (DECODER, {"seq": ["1:8"], "past_sequence_length": [20]})],
-    ids=["speech", "decoder"],
+    [
+        (SPEECH, {"phonemes": ["8:64:8"], "batch": ["1:4"]}),
+        (SPEECH, {"phonemes": [16]}),
+        (DECODER, {"seq": ["1:8"], "past_sequence_length": [20]}),
+        (DECODER, {"past_sequence_length": ["4:9"]}),
+        (DECODER, {"batch": [3]}),
+    ],
 )
 def test_a_plan_that_is_written_back_feeds_the_same(plan_of, plan_from, graph, shapes):
     plan = plan_of(graph, shapes=shapes)
     again = plan_from(workload_toml(plan))
-    assert [each.generated for each in again.stages[0].inputs] == [each.generated for each in plan.stages[0].inputs]
+    for first, second in zip(plan.stages[0].inputs, again.stages[0].inputs, strict=True):
+        assert (second.generated, second.variants) == (first.generated, first.variants)

@@ -6,8 +6,9 @@ from typing import Any
 import tomli_w
 
 from ort_common.sentences import HIDDEN
+from ort_harness.inputs.sizes import OPEN
 from ort_harness.model.state import present_for
-from ort_harness.plan import Drawn, InputPlan, Plan, StagePlan
+from ort_harness.plan import Drawn, Generated, InputPlan, Plan, StagePlan
 
 
 def workload_toml(plan: Plan) -> str:
@@ -80,11 +81,18 @@ def _input(plan: InputPlan) -> dict[str, Any]:
         # Only what is left open gets its variants again.
         left_open = plan.guessed if plan.variants else []
         has_shape = plan.container not in ("text map", "number map") and "shape" not in left_open
-        shape = {"shape": _written(made.sizes or made.shape)} if has_shape else {}
+        variants = list(plan.variants.values()) if "some sizes" in left_open else []
+        shape = {"shape": _shape(made, variants)} if has_shape else {}
         values = {"value": _written(made.values)} if made.values else {"range": [made.low, made.high]}
         return shape | (values if made.order == "random" and "values" not in left_open else {}) | {"seed": made.seed}
     files = [file for file in plan.files if file != HIDDEN]
     return {"file": files if files[1:] else files[0]} if files else {}
+
+
+def _shape(timed: Generated, variants: Sequence[Generated]) -> list[float | str]:
+    """A size that any of the variants changes is left open."""
+    shapes = [_written(each.sizes or each.shape) for each in (timed, *variants)]
+    return [sizes[0] if len(set(sizes)) == 1 else OPEN for sizes in zip(*shapes, strict=True)]
 
 
 def _written(numbers: Sequence[float | Drawn]) -> list[float | str]:

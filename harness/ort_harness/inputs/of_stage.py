@@ -72,7 +72,7 @@ class StageInputs:
 
     def _shape_of_text(self, tensor: Tensor, count: int) -> list[int]:
         if (given := self.open_inputs.wishes[tensor.name].shape) is not None:
-            return list(map(most, self.open_inputs.draws.shape(given, tensor)))
+            return [1 if size is None else most(size) for size in self.open_inputs.draws.shape(given, tensor)]
         shape = tensor.shape_holding(count) or [dim if isinstance(dim, int) else 1 for dim in tensor.dims or []]
         dynamic = [axis for axis, dim in enumerate(tensor.dims or []) if not isinstance(dim, int)]
         if dynamic and math.prod(shape) < count:

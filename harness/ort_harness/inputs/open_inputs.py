@@ -54,10 +54,11 @@ class OpenInputs:
         self, tensors: list[Tensor], spare: Collection[str], saved: SavedInputs, variant: Variant
     ) -> dict[str, InputPlan]:
         sizes = Sizes(self.model, {name: self.draws.size(size, name) for name, size in self.dims.items()}, variant)
-        shapes: dict[str, list[AxisSize]] = {name: list(min(seen)) for name, seen in saved.shapes.items()}
-        shapes |= {each.name: shape for each in tensors if (shape := self._given_shape(each, variant)) is not None}
-        for name, shape in shapes.items():
+        given: dict[str, Sequence[AxisSize | None]] = {name: min(seen) for name, seen in saved.shapes.items()}
+        given |= {each.name: shape for each in tensors if (shape := self._given_shape(each, variant)) is not None}
+        for name, shape in given.items():
             sizes.learn(self.model.takes[name], shape)
+        shapes = {name: sizes.completed(self.model.takes[name], shape) for name, shape in given.items()}
         for tensor in tensors:
             with _skipping_errors_if(tensor.name in spare):
                 require_generable(tensor)
@@ -72,7 +73,7 @@ class OpenInputs:
                 plans[tensor.name] = replace(plan, guessed=[*sizes.guessed(tensor), *plan.guessed])
         return plans
 
-    def _given_shape(self, tensor: Tensor, variant: Variant) -> list[AxisSize] | None:
+    def _given_shape(self, tensor: Tensor, variant: Variant) -> Sequence[AxisSize | None] | None:
         wish, other = self.wishes[tensor.name], self._counterpart(tensor, variant)
         if wish.shape is not None:
             return self.draws.shape(wish.shape, tensor)

@@ -19,6 +19,8 @@ from ort_harness.plan import AxisSize, Drawn
 
 SIZE = re.compile(r"(\d{1,18})(?::(\d{1,18})(?::(\d{1,18}))?(?:#(\d{1,9}))?)?")
 """A size as users write it: `N`, or `LOW:HIGH` with an optional `:STEP` and `#DRAW`."""
+OPEN = "?"
+"""In a given shape, a size that is chosen as if there were no shape."""
 IMAGE_SIDE = 224
 STREAMED_SAMPLES = 512
 FIRST_OWN_DRAW = 1000
@@ -47,14 +49,17 @@ class Draws:
         draw = int(parts[4]) if parts[4] else self._numbers.setdefault(label, FIRST_OWN_DRAW + len(self._numbers))
         return Drawn(low, high - (high - low) % step, step, draw)
 
-    def shape(self, given: Sequence[int | str], tensor: Tensor) -> list[AxisSize]:
-        """An input's given shape. An unnamed dimension is labelled by its range, and by how often that came before."""
+    def shape(self, given: Sequence[int | str], tensor: Tensor) -> list[AxisSize | None]:
+        """An input's given shape, with None for an open size.
+
+        An unnamed dimension is labelled by its range, and by how often that came before.
+        """
         names = tensor.dims if tensor.dims and len(tensor.dims) == len(given) else [""] * len(given)
         shape = []
         for axis, size in enumerate(given):
             label = names[axis] or (size, given[:axis].count(size))
-            shape.append(self.size(size, label))
-        if not tensor.allows(shape):
+            shape.append(None if size == OPEN else self.size(size, label))
+        if not tensor.allows([OPEN if size is None else size for size in shape]):
             written = "x".join(map(str, given))
             raise BadWorkload(f"the shape {written} does not fit input {tensor}. Change only the dynamic sizes.")
         return shape
@@ -68,12 +73,16 @@ class Sizes:
         self._given = set(given)
         self.by_name = dict(given)
 
-    def learn(self, tensor: Tensor, shape: Sequence[AxisSize]) -> None:
-        """Takes the sizes of an input whose whole shape was given."""
+    def learn(self, tensor: Tensor, shape: Sequence[AxisSize | None]) -> None:
+        """Takes the sizes of an input whose shape was given."""
         for name, size in zip(_names(tensor), shape, strict=False):
-            if isinstance(name, str):
+            if isinstance(name, str) and size is not None:
                 self.by_name.setdefault(name, size)
                 self._given.add(name)
+
+    def completed(self, tensor: Tensor, given: Sequence[AxisSize | None]) -> list[AxisSize]:
+        """The given shape, with its open sizes chosen."""
+        return [self.choose(tensor)[axis] if size is None else size for axis, size in enumerate(given)]
 
     def choose(self, tensor: Tensor) -> list[AxisSize]:
         if tensor.dims is None:

@@ -19,7 +19,7 @@ from pydantic import (
 
 from ort_common.system.shell import split_words
 from ort_harness.errors import BadWorkload, unknown
-from ort_harness.inputs.sizes import SIZE
+from ort_harness.inputs.sizes import OPEN, SIZE
 from ort_harness.runner.pipeline.nvidia import replays_cuda_graph
 from ort_harness.workload.request_url import split_url
 
@@ -56,6 +56,7 @@ def _state(given: object) -> dict[str, str] | bool:
 
 
 GivenSize = Annotated[int | str, PlainValidator(_size)]
+SizeInShape = Annotated[int | str, PlainValidator(lambda given: OPEN if given == OPEN else _size(given))]
 _ONE_OR_MORE = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 """Lets a list of one text be written without its brackets."""
 
@@ -78,7 +79,7 @@ class KeyTable(BaseModel):
 class InputKeys(KeyTable):
     source: str | None = Field(default=None, alias="from")
     file: Annotated[list[str], Field(min_length=1), _ONE_OR_MORE] | None = None
-    shape: list[GivenSize] | None = None
+    shape: list[SizeInShape] | None = None
     range: tuple[Number, Number] | None = None
     value: str | Annotated[list[int | Number | str], Field(min_length=1)] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)] | None = None
