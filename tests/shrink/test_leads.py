@@ -11,7 +11,7 @@ from ort_bisect.shrink.whole import Whole
 from ort_harness.plan import InputPlan, Plan, StagePlan
 from ort_harness.workload.loading import Overrides, load_plan
 from ort_profiles.findings.side import Cost, Node
-from ort_profiles.records import Finding
+from ort_profiles.records import Finding, Row
 
 UNFUSED = {"node_0": "Neg", "node_1": "Sigmoid", "node_2": "Mul", "node_3": "Abs", "node_4": "MatMul", "node_5": "Relu"}
 FUSED = {"node_0": "Neg", "QuickGelu": "QuickGelu", "node_3": "Abs", "fused node_4": "FusedMatMul"}
@@ -57,6 +57,16 @@ def test_a_finding_leads_to_the_nodes_that_its_operator_was_made_from(whole, cau
 def test_without_an_operator_the_heaviest_nodes_are_guessed(whole):
     found = leads.from_slowdown(whole, Finding("lost-parallelism", "", ""), profile(UNFUSED), profile(UNFUSED))
     assert (found.guesses, found.is_located) == ([{5}, {4, 5}], False)
+
+
+@pytest.mark.parametrize(("upload", "is_between"), [(3.2, True), (6.2, False)])
+def test_a_noisy_upload_does_not_hide_a_loss_between_stages(upload, is_between):
+    rows = [
+        Row("end to end", "ns", 5.3, 8.7, 1.64, (1.5, 1.8), alone=False),
+        Row("copy, alone", "ns", 3.0, upload, upload / 3, (upload / 5, upload / 1.8), alone=True),
+        Row("infer, alone", "ns", 5.0, 5.0, 1, (0.98, 1.02), alone=True),
+    ]
+    assert leads.is_lost_between_stages(rows) == is_between
 
 
 def test_lost_overlap_on_a_gpu_leads_to_the_upload_beside_the_heaviest_kernels(tmp_path):

@@ -11,7 +11,7 @@ from ort_bisect.shrink.whole import CopiedStage, Whole
 from ort_profiles.findings.kind import Cause, GraphRewrite, OperatorCode
 from ort_profiles.findings.kinds import kind_of, pointer_of
 from ort_profiles.findings.side import Node, Side
-from ort_profiles.records import Finding
+from ort_profiles.records import Finding, Row
 
 MOST_GUESSES = 3
 NODES_BESIDE = (1, 2, 4)
@@ -42,6 +42,12 @@ def from_slowdown(whole: Whole, cause: Finding | None, good: Side, bad: Side) ->
     if isinstance(pointer, GraphRewrite) and (guesses := _changed_groups(pointer, before, after)):
         return Leads(guesses, is_located=True)
     return Leads(_heaviest(after))
+
+
+def is_lost_between_stages(rows: Sequence[Row]) -> bool:
+    """Whether the stages alone seem to explain less than half of a table's slowdown. A lead needs no proof."""
+    rises = [max(0, row.bad - row.good) for row in rows if row.alone]
+    return bool(rises) and sum(rises) < (rows[0].bad - rows[0].good) / 2
 
 
 def between_stages(whole: Whole, times_alone: Sequence[float], bad: Side | None) -> Leads:

@@ -17,7 +17,7 @@ from ort_bisect.shrink.graph import Cut
 from ort_bisect.shrink.pair import Pair
 from ort_bisect.shrink.strategy import Leads
 from ort_bisect.shrink.whole import Whole
-from ort_bisect.verdict.tables import about_stages_alone, side_by_side
+from ort_bisect.verdict.tables import side_by_side
 from ort_harness.errors import ProcessFailed
 from ort_harness.plan import recorded_name
 from ort_profiles.findings.kind import Cause, SourceArea
@@ -191,7 +191,7 @@ class Slowdown(Excess):
             return False
         if self._cause and pointer_of(self._cause) is SourceArea.STREAMS:
             return True
-        return bool(about_stages_alone(side_by_side(self._change, self._log).rows))
+        return leads.is_lost_between_stages(side_by_side(self._change, self._log).rows)
 
     def _time_alone(self, stage: str) -> float:
         return self._log.typical(self._change.good, lambda each: each.stages[stage].alone if each.stages else None)
