@@ -1,5 +1,6 @@
 """Whether two processes of the user's code can be alive at once without getting in each other's way."""
 
+import time
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -19,10 +20,17 @@ class Holdings:
     def __init__(self, own_folder: Path) -> None:
         self.are_shared = False
         self._own_folder = own_folder.resolve()
+        self._next_look = time.monotonic()
 
     def look(self, waiting: psutil.Process) -> None:
+        """Takes at most half of the time. On Windows, one look lasts as long as dozens of turns."""
+        started = time.monotonic()
+        if self.are_shared or started < self._next_look:
+            return
         with suppress(psutil.NoSuchProcess):
-            self.are_shared = self.are_shared or self._is_anything_shared(waiting)
+            self.are_shared = self._is_anything_shared(waiting)
+        ended = time.monotonic()
+        self._next_look = ended + (ended - started)
 
     def _is_anything_shared(self, waiting: psutil.Process) -> bool:
         """Wrappers that wait for it are harmless. Any other process would run on in another's turn."""
