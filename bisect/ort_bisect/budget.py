@@ -2,6 +2,7 @@
 
 import math
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -82,6 +83,12 @@ class Budget:
                 set_alarm(SECONDS_TO_UNWIND, CHECK_EVERY_SECONDS)
                 raise OutOfTime
 
+        def report(lost: "sys.UnraisableHookArgs") -> None:
+            """Python drops what is raised inside a `__del__`, and would print it. The next alarm raises it again."""
+            if not isinstance(lost.exc_value, OutOfTime):
+                outer_report(lost)
+
+        outer_report, sys.unraisablehook = sys.unraisablehook, report
         outer_timer = set_alarm(0)
         outer_handler = signal.signal(SIGNAL, interrupt)
         try:
@@ -90,5 +97,6 @@ class Budget:
         finally:
             set_alarm(0)
             signal.signal(SIGNAL, outer_handler)
+            sys.unraisablehook = outer_report
             if outer_timer:
                 set_alarm(CHECK_EVERY_SECONDS, CHECK_EVERY_SECONDS)

@@ -26,6 +26,7 @@ from ort_harness.effort import Effort
 from ort_harness.errors import OutOfTime
 from ort_harness.failure import Failure, describe_exit
 from ort_harness.failure.messages import warnings_in
+from ort_harness.process import coexistence
 from ort_harness.process.measure import measure
 from ort_harness.process.piped_input import PipedInput
 from ort_harness.process.watching import Limits
@@ -94,6 +95,24 @@ def test_the_budget_interrupts_a_wait_for_a_child():
         run_child([sys.executable, "-c", SLEEPER])
 
 
+def test_an_alarm_that_rings_inside_a_finaliser_prints_nothing(monkeypatch):
+    def work():
+        for _ in range(500):
+            time.sleep(0.01)
+
+    class SlowToGo:
+        def __del__(self):
+            work()
+
+    printed = []
+    monkeypatch.setattr(sys, "unraisablehook", printed.append)
+    monkeypatch.setattr("ort_bisect.budget.SECONDS_TO_UNWIND", 0.1)
+    with pytest.raises(OutOfTime), Budget(None, 0.1).interrupting():
+        SlowToGo()
+        work()
+    assert not printed
+
+
 def test_readers_share_a_lock_and_a_writer_has_it_alone(folder):
     with ExitStack() as opened:
         first, second, third = (opened.enter_context((folder / "lock").open("ab")) for _ in range(3))
@@ -143,6 +162,17 @@ def test_a_file_that_is_only_read_is_not_taken_for_written(folder):
     (folder / "read").touch()
     with (folder / "read").open("rb"), (folder / "written").open("ab"):
         assert {"read", "written"} & {file.name for file in processes.written_files(psutil.Process())} == {"written"}
+
+
+def test_a_slow_look_at_what_a_program_holds_does_not_follow_every_turn(folder, monkeypatch):
+    looks = []
+    monkeypatch.setattr(coexistence, "written_files", lambda process: looks.append(time.sleep(0.2)) or [])
+    with child([sys.executable, "-c", SLEEPER]):
+        holdings, waiting = coexistence.Holdings(folder), psutil.Process(read_pid(folder / "pid"))
+        holdings.look(waiting)
+        at_first = len(looks)
+        holdings.look(waiting)
+    assert len(looks) == at_first > 0
 
 
 def test_piped_input_reaches_every_process_whole():
