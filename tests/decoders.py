@@ -87,7 +87,7 @@ def call(feeds):
     return binding.copy_outputs_to_cpu()
 
 for prompt in ([3, 1, 4, 1, 5], [9], [2, 6, 5]):
-    tokens, cache, text = np.array([prompt]), np.zeros((1, 1, 0, 8), np.float32), []
+    tokens, cache, text = np.int64([prompt]), np.zeros((1, 1, 0, 8), np.float32), []
     for _ in range(7):
         mask = np.ones((1, cache.shape[2] + tokens.shape[1]), np.int64)
         feeds = {"input_ids": tokens, "attention_mask": mask, "past_key_values.0.key": cache}

@@ -1,4 +1,5 @@
 import itertools
+import shutil
 import socket
 import subprocess
 
@@ -7,6 +8,8 @@ import pytest
 from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.history import Commit, Repository, clones
 from scratch_repo import snapshot
+
+pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 
 
 @pytest.fixture

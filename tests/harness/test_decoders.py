@@ -71,7 +71,7 @@ def test_real_prompts_of_any_length_need_only_their_tokens(tmp_path, run):
 
 def test_a_functions_mask_is_fed_with_its_padding(tmp_path, run):
     write_decoder(tmp_path / "model.onnx")
-    given = f"dict(input_ids=np.array([{[7, *PROMPT]}]), attention_mask=np.array([[0, 1, 1, 1, 1, 1]]))"
+    given = f"dict(input_ids=np.int64([{[7, *PROMPT]}]), attention_mask=np.int64([[0, 1, 1, 1, 1, 1]]))"
     (tmp_path / "text.py").write_text(f"import numpy as np\ndef tokenise(inputs): return {given}")
     outputs = run('[[stage]]\nfunction = "text.py:tokenise"\n' + MODEL + "steps = 0\n").outputs
     assert np.allclose(outputs["model.logits"].items[0][0], expected_logits(PROMPT, 0), atol=1e-4)
