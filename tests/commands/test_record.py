@@ -1,6 +1,7 @@
 """`record`, with a candidate's environment standing in for the user's own."""
 
 import os
+import sys
 import tomllib
 
 import numpy as np
@@ -66,7 +67,12 @@ def test_a_recording_replays_without_the_program(product, runtime_of, tmp_path):
 
 @pytest.mark.parametrize(
     ("command", "problem"),
-    [([], "after --"), (["true"], "no ONNX Runtime session"), (["false"], "status 1"), (["./none"], "cannot start")],
+    [
+        ([], "after --"),
+        ([sys.executable, "-c", "pass"], "no ONNX Runtime session"),
+        ([sys.executable, "-c", "exit(1)"], "status 1"),
+        (["./none"], "cannot start"),
+    ],
 )
 def test_nothing_is_written_for_a_program_that_shows_nothing(tmp_path, command, problem):
     with pytest.raises(BadRequest, match=problem):

@@ -141,11 +141,12 @@ def test_a_port_that_is_taken_is_refused_and_gets_no_request(plan_of, server, ru
 
 
 def test_a_stranger_who_takes_the_port_later_gets_no_request(plan_of, runtime, monkeypatch):
+    sleeper = ["python", "-c", "import time; time.sleep(1000)"]
     monkeypatch.setattr(entrance.Port, "require_free", lambda port: None)
     with socket.create_server(("127.0.0.1", 0)) as other:
         port = other.getsockname()[1]
         with pytest.raises(NoAnswer, match=f"did not listen on port {port} within 1 s"):
-            measure(plan_of(["sleep", "1000"], f"localhost:{port}"), runtime, FEW, Limits(1))
+            measure(plan_of(sleeper, f"localhost:{port}"), runtime, FEW, Limits(1))
         other.setblocking(False)
         with pytest.raises(BlockingIOError):
             other.accept()

@@ -33,9 +33,9 @@ class OtherWork:
     @contextmanager
     def watching(self) -> Iterator[None]:
         """No child process may outlast the block. Says so once, when the machine has been busy for a while."""
-        started, before = time.monotonic(), self._taken_by_others()
+        started, before = time.perf_counter(), self._taken_by_others()
         yield
-        self._seconds += time.monotonic() - started
+        self._seconds += time.perf_counter() - started
         self._taken += self._taken_by_others() - before
         if self._seconds < SECONDS_TO_JUDGE and self._is_busy is not None:
             return

@@ -20,16 +20,16 @@ class Holdings:
     def __init__(self, own_folder: Path) -> None:
         self.are_shared = False
         self._own_folder = own_folder.resolve()
-        self._next_look = time.monotonic()
+        self._next_look = time.perf_counter()
 
     def look(self, waiting: psutil.Process) -> None:
         """Takes at most half of the time. On Windows, one look lasts as long as dozens of turns."""
-        started = time.monotonic()
+        started = time.perf_counter()
         if self.are_shared or started < self._next_look:
             return
         with suppress(psutil.NoSuchProcess):
             self.are_shared = self._is_anything_shared(waiting)
-        ended = time.monotonic()
+        ended = time.perf_counter()
         self._next_look = ended + (ended - started)
 
     def _is_anything_shared(self, waiting: psutil.Process) -> bool:
