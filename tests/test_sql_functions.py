@@ -1,5 +1,6 @@
 import pytest
 
+from ort_common.system import IS_WINDOWS
 from ort_profiles.errors import BadData
 from ort_profiles.query import run_query
 from ort_profiles.store import Store
@@ -9,7 +10,7 @@ NUMBERS = "WITH t(i, x) AS (VALUES (1, 1), (2, 4), (3, NULL), (4, 6), (5, 11)) "
 
 @pytest.fixture
 def ask(tmp_path):
-    with Store.open(tmp_path / "a store?#.db") as store:
+    with Store.open(tmp_path / ("a store#.db" if IS_WINDOWS else "a store?#.db")) as store:
         yield lambda query: run_query(store, NUMBERS + query).rows
 
 

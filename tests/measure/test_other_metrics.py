@@ -7,6 +7,7 @@ import pytest
 
 from ort_bisect.commands.other_metrics import other_metric_notes
 from ort_bisect.errors import BadRequest
+from ort_common.system.shell import quoted
 from ort_harness.process.measure import Measurement
 
 USUAL = {"time": 2e6, "p99": 3e6, "cpu": 1e6, "load": 1e8, "first": 2e8, "memory": 1e8, "leak": 0}
@@ -30,7 +31,7 @@ def test_a_flat_metric_names_the_one_that_is_worse_and_the_command(world):
     (note,) = notes(world, figures(), figures(first=1.2e9, cpu=2e6))
     assert note == (
         "Another metric is clearly worse on 1.1 than on 1.0: time to the first result goes from 200 ms to 1.2 s. "
-        "To follow that, run `ort-bisect run 1.0 1.1 -w 'my model.onnx' --metric first`. "
+        f"To follow that, run `ort-bisect run 1.0 1.1 -w {quoted('my model.onnx')} --metric first`. "
         "Also, CPU time per item goes from 1 ms to 2 ms (--metric cpu)."
     )
 

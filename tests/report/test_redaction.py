@@ -9,6 +9,7 @@ import pytest
 
 from ort_bisect.share.redaction import Redactor
 from ort_common.sentences import option_value, private, say
+from ort_common.system.shell import quoted
 from ort_harness.plan import Plan, StagePlan
 from ort_profiles.diff import diff
 from ort_profiles.importing import import_profile
@@ -214,7 +215,7 @@ def test_an_unknown_setting_and_a_build_flag_stay_out_and_other_options_go_in(cl
     store_sides(cli, tmp_path, "Zq9x", question=question, settings={"python": "3.10", "later": "Zq8x"})
     files = everything_shared(cli, tmp_path)
     assert leaks(files, (b"Zq9x", b"Zq8x")) == []
-    assert b"--gpu-arch 90 --full-builds --operators Conv,Relu" in files["issue.md"]
+    assert f"--gpu-arch 90 --full-builds --operators {quoted('Conv,Relu')}".encode() in files["issue.md"]
 
 
 def test_a_token_in_a_url_that_was_taken_for_a_file_is_not_printed(cli):

@@ -26,7 +26,7 @@ from ort_harness.effort import Effort
 from ort_harness.errors import OutOfTime
 from ort_harness.failure import Failure, describe_exit
 from ort_harness.failure.messages import warnings_in
-from ort_harness.process import coexistence
+from ort_harness.process.coexistence import Holdings
 from ort_harness.process.measure import measure
 from ort_harness.process.piped_input import PipedInput
 from ort_harness.process.watching import Limits
@@ -166,13 +166,17 @@ def test_a_file_that_is_only_read_is_not_taken_for_written(folder):
 
 def test_a_slow_look_at_what_a_program_holds_does_not_follow_every_turn(folder, monkeypatch):
     looks = []
-    monkeypatch.setattr(coexistence, "written_files", lambda process: looks.append(time.sleep(0.2)) or [])
-    with child([sys.executable, "-c", SLEEPER]):
-        holdings, waiting = coexistence.Holdings(folder), psutil.Process(read_pid(folder / "pid"))
-        holdings.look(waiting)
-        at_first = len(looks)
-        holdings.look(waiting)
-    assert len(looks) == at_first > 0
+    monkeypatch.setattr(Holdings, "_is_anything_shared", lambda *_: looks.append(time.sleep(0.3)))
+    holdings = Holdings(folder)
+    for _ in range(3):
+        holdings.look(psutil.Process())
+    assert len(looks) == 1
+
+
+def test_a_program_that_is_no_longer_a_descendant_takes_no_turns(folder):
+    holdings = Holdings(folder)
+    holdings.look(psutil.Process())
+    assert holdings.are_shared
 
 
 def test_piped_input_reaches_every_process_whole():

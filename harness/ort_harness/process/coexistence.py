@@ -35,6 +35,8 @@ class Holdings:
     def _is_anything_shared(self, waiting: psutil.Process) -> bool:
         """Wrappers that wait for it are harmless. Any other process would run on in another's turn."""
         ancestors = waiting.parents()
+        if psutil.Process() not in ancestors:
+            return True  # A wrapper has ended, and only Linux adopts its orphans.
         line = [waiting, *ancestors[: ancestors.index(psutil.Process())]]
         has_other_processes = not set(line[-1].children(recursive=True)) <= set(line)
         return has_other_processes or any(map(self._holds_a_file_or_port, line[:-1]))
