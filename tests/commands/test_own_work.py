@@ -12,6 +12,7 @@ from models import REGRESSIONS
 from ort_bisect.candidates.installer import open_installer
 from ort_bisect.options import Options
 from ort_bisect.progress import Notes, Progress
+from ort_common.system.layout import SITE_PACKAGES
 from ort_harness.effort import Effort
 from ort_harness.errors import BadWorkload, WrongLibrary
 from ort_harness.plan import Plan, StagePlan
@@ -68,14 +69,14 @@ def test_a_program_that_installs_another_ort_is_refused_and_the_cache_is_mended(
 
 
 def test_a_package_that_a_program_added_is_gone_for_the_next_command(runtime_of):
-    added = next(runtime_of("1.19.2").root.glob("lib/*/site-packages")) / "added-1.0.dist-info"
+    added = next(runtime_of("1.19.2").root.glob(SITE_PACKAGES)) / "added-1.0.dist-info"
     added.mkdir()
     assert runtime_of("1.19.2").is_intact()
     assert not added.exists()
 
 
 def test_another_ort_on_the_path_is_refused(run_on, runtime_of, tmp_path):
-    other = str(next(runtime_of("1.20.0").root.glob("lib/*/site-packages")))
+    other = str(next(runtime_of("1.20.0").root.glob(SITE_PACKAGES)))
     (tmp_path / "stage.py").write_text("def f(item):\n    return {}")
     stages = Plan("function", stages=[StagePlan("f", function=f"{tmp_path}/stage.py:f")], env={"PYTHONPATH": other})
     program = replace(stages, stages=[], command=["python", "-c", "import onnxruntime"])

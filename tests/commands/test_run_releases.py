@@ -1,10 +1,14 @@
 """`run` over official wheels."""
 
+import shutil
+
 import pytest
 
 from models import REGRESSIONS, ROUGHLY, brief_workload, gaps
+from ort_common.system import IS_WINDOWS
 
 DIVIDES_BY_ZERO = ["-w", REGRESSIONS / "div_i32_zero.onnx", "--range", "z=0:3"]
+DIVISION_BY_ZERO = "STATUS_INTEGER_DIVIDE_BY_ZERO" if IS_WINDOWS else "SIGFPE"
 
 
 def test_a_slowdown_is_traced_explained_and_stored(product):
@@ -14,7 +18,7 @@ def test_a_slowdown_is_traced_explained_and_stored(product):
     (step,) = result["steps"]
     assert 2 < step["interval"][0] <= step["ratio"] <= step["interval"][1]
     assert (result["findings"][0]["kind"], result["findings"][0]["subject"]) == ("slower-op", "LRN")
-    assert "git fetch --tags" in " ".join(result["notes"])
+    assert ("git fetch --tags" if shutil.which("git") else "git is needed") in " ".join(result["notes"])
     assert product.json("sql", "SELECT count(*) AS n FROM sample") == [{"n": result["processes"]}]
     assert product.json("sql", "SELECT count(DISTINCT profile) AS n FROM slice WHERE name = 'model_run'") == [{"n": 2}]
 
@@ -90,7 +94,7 @@ def test_too_little_time_is_inconclusive(product):
         (["1.13.1", "1.14.0", "--metric", "speed"], 2, "Choose from"),
         (["1.13.1", "1.14.0", "--max-time", "soon"], 2, "no duration"),
         (["1.13.1", "1.14.0", "--", "no-such-program"], 2, "cannot start 'no-such-program'"),
-        (["1.24.4", "1.25.0", "--python=3.12", *DIVIDES_BY_ZERO, "--metric=crash"], 2, "SIGFPE"),
+        (["1.24.4", "1.25.0", "--python=3.12", *DIVIDES_BY_ZERO, "--metric=crash"], 2, DIVISION_BY_ZERO),
     ],
 )
 def test_what_cannot_be_run_gets_a_clear_error(product, arguments, status, words):

@@ -1,12 +1,13 @@
 """`--packages-from`, with the files that people really have. The packages are tiny wheels in a folder."""
 
 import json
-import platform
+import os
 import subprocess
 import sys
 import zipfile
 
 import pytest
+from packaging.tags import platform_tags
 from packaging.version import Version
 from uv import find_uv_bin
 
@@ -22,6 +23,7 @@ from ort_builds.index.catalog import Catalog
 from ort_builds.installing.pythons import find_python
 from ort_builds.user_packages.lists import TOML_LOCKS
 from ort_builds.user_packages.packages import UsersPackages
+from ort_common.system.layout import SCRIPTS, SITE_PACKAGES
 
 # The least that builds a project, so that no backend is downloaded.
 BACKEND = """
@@ -199,7 +201,7 @@ def test_a_requirements_file_as_people_save_it(project):
     (project / "more").mkdir()
     (project / "more" / "limits.txt").write_text("tiny<2\nonnxruntime==0.1\n")
     (project / "more" / "base.txt").write_text("-c limits.txt\nONNXRuntime_GPU==0.1  # ours\npkg_resources==0.0.0\n")
-    lines = ["-f ../wheels", "-r more/base.txt", "-e .", f"tiny==1 \\\n  --hash=sha256:{digest}", "gone; os_name=='nt'"]
+    lines = ["-f ../wheels", "-r more/base.txt", "-e .", f"tiny==1 \\\n  --hash=sha256:{digest}", "gone; os_name=='z'"]
     (project / "my requirements.txt").write_text("\n".join(lines), encoding="utf-16", newline="\r\n")
     (python,), _ = install(project / "my requirements.txt", "1.21.0")
     values = "tiny.version, mine.version, onnxruntime.__version__"
@@ -248,7 +250,7 @@ def test_a_project_that_cannot_be_built_still_gives_its_dependencies_and_its_pyt
 
 
 def test_the_python_is_one_for_which_the_pins_have_wheels(project):
-    wheel = write_wheel(project, "old", "1", tag=f"cp310-cp310-linux_{platform.machine()}")
+    wheel = write_wheel(project, "old", "1", tag=f"cp310-cp310-{next(platform_tags())}")
     (project / "requirements.txt").write_text(f"-f {wheel.parent.as_uri()}\nold==1")
     assert packages_of(project / "requirements.txt", []).suited({(3, 9), (3, 10), (3, 11)}) == {(3, 10)}
 
@@ -286,11 +288,11 @@ def test_an_environment_gives_its_python_its_packages_and_installed(project, off
 
 def test_installed_is_a_copy_where_the_build_on_path_is_no_release(tmp_path, official_wheel, monkeypatch):
     own = make_environment(tmp_path / "env", official_wheel("1.21.0"))
-    (start,) = own.glob("lib/*/site-packages/onnxruntime/__init__.py")
+    (start,) = own.glob(f"{SITE_PACKAGES}/onnxruntime/__init__.py")
     text = start.read_text()
     start.unlink()  # uv links it to its own cache.
     start.write_text(f"{text}\nmark = 'patched'")
-    monkeypatch.setenv("PATH", str(own / "bin"), prepend=":")
+    monkeypatch.setenv("PATH", str(own / SCRIPTS), prepend=os.pathsep)
     (python,), notes = install(None, "installed", python=None)
     assert evaluate(python, "onnxruntime", "onnxruntime.mark") == ["patched"]
     assert "a copy of it was measured" in notes[0]

@@ -26,8 +26,8 @@ IF_OF_TWO = """(float[2] x, int64[2] rate) => (float[2] y) {
 
 @pytest.fixture
 def run(plan_from, runtime_of):
-    def once(script, release="1.20.1", limits=None):
-        plan = plan_from(f"command = {json.dumps(['sh', '-c', script])}")
+    def once(command, release="1.20.1", limits=None):
+        plan = plan_from(f"command = {json.dumps(command)}")
         return measure(plan, runtime_of(release), Effort(), limits or Limits(60))
 
     return once
@@ -44,7 +44,7 @@ def test_one_failure_is_known_across_releases_and_told_from_another(run, tmp_pat
     feeds = "{'x': np.ones(2, np.float32), 'rate': np.ones(2, np.int64)}"
     program = f"import numpy as np, onnxruntime as ort\nort.InferenceSession('model.onnx').run(None, {feeds})"
     (tmp_path / "app.py").write_text(program)
-    providers, condition, later = (failure_of(run, "python app.py", r) for r in ("1.16.0", "1.17.0", "1.21.0"))
+    providers, condition, later = (failure_of(run, ["python", "app.py"], r) for r in ("1.16.0", "1.17.0", "1.21.0"))
     assert condition == Failure("exit 1", "If node If nodes condition input must have exactly one element", "If")
     assert condition.is_like(later)
     assert not condition.is_like(providers)
@@ -87,7 +87,7 @@ def test_an_import_that_fails_on_numpy_2_says_so():
 
 def test_a_command_that_never_loads_ort_is_refused(run):
     with pytest.raises(WrongLibrary, match="never loaded"):
-        run("python -c 'print(1)'")
+        run(["python", "-c", "print(1)"])
 
 
 @pytest.mark.parametrize("ending", [LOADS, "exit 1", "sleep 600", "kill -KILL 0"])
@@ -97,7 +97,7 @@ def test_a_daemon_does_not_outlive_its_command(run, tmp_path, ending):
 
     daemon = "(setsid env -i sh -c 'sleep 600 & echo $! > pid; wait' &); until [ -s pid ]; do sleep 0.01; done"
     with suppress(ProcessFailed, OutOfTime):
-        run(f"{daemon}; {ending}", limits=Limits(60, on_silence=stop))
+        run(["sh", "-c", f"{daemon}; {ending}"], limits=Limits(60, on_silence=stop))
     assert is_gone(int((tmp_path / "pid").read_text()))
 
 
@@ -117,11 +117,12 @@ def test_the_caller_hears_of_a_silent_process(run, tmp_path):
         heard.append(silence)
         (tmp_path / "heard").touch()
 
-    measured = run(f"until [ -e heard ]; do sleep 0.1; done; {LOADS}", limits=Limits(60, on_silence=hear))
+    program = "import os, time\nwhile not os.path.exists('heard'): time.sleep(0.1)\nimport onnxruntime"
+    measured = run(["python", "-c", program], limits=Limits(60, on_silence=hear))
     assert heard[0][0] == "the command"
     assert measured.longest_silence >= heard[0][1] > 2
 
 
 def test_the_deadline_passes_a_broad_handler(run):
     with pytest.raises(OutOfTime), suppress(Exception):
-        run("sleep 600", limits=Limits(60, deadline=time.monotonic()))
+        run(["python", "-c", "import time; time.sleep(600)"], limits=Limits(60, deadline=time.monotonic()))

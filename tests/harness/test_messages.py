@@ -27,9 +27,7 @@ class Models(unittest.TestCase):
 """
 POOL = """
 import multiprocessing
-def start():
-    raise ValueError("no external data in memory")
-multiprocessing.get_context("fork").Pool(1, start).map(abs, [1])
+multiprocessing.Pool(1, exec, ["raise ValueError('no external data in memory')"]).map(abs, [1])
 """
 
 

@@ -1,5 +1,6 @@
 """A service through the command line."""
 
+import os
 import zipfile
 
 import pytest
@@ -41,6 +42,6 @@ def test_a_server_that_answers_from_a_cache_earns_no_pass(product, server):
 
 
 def test_a_server_is_recorded(product, server, runtime_of):
-    path = {"PATH": str(runtime_of("1.21.0").python.parent) + ":/usr/bin:/bin"}
+    path = {"PATH": os.pathsep.join([str(runtime_of("1.21.0").python.parent), os.defpath])}
     recorded = product.json("record", "--out=out", "--request=localhost:{port}", "--", *server(), **path)
     assert [stage["name"] for stage in recorded["stages"]] == ["neg"]

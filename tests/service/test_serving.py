@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from ort_common.system.processes import ABORTS
 from ort_harness.effort import Effort, Quota
 from ort_harness.errors import BadWorkload, NoAnswer, ProcessFailed
 from ort_harness.failure.messages import last_exception
@@ -121,7 +122,11 @@ def test_a_response_beyond_the_quota_is_still_compared(plan_of, server, runtime)
 
 @pytest.mark.parametrize(
     ("way", "error"),
-    [("failing", "a request got status 500"), ("redirecting", "307.*/elsewhere"), ("crashing", "died of SIGABRT")],
+    [
+        ("failing", "a request got status 500"),
+        ("redirecting", "307.*/elsewhere"),
+        ("crashing", f"died of ({'|'.join(ABORTS)})"),
+    ],
 )
 def test_a_request_that_fails_is_a_failure(plan_of, server, runtime, seen, way, error):
     with pytest.raises(ProcessFailed, match=error):

@@ -1,7 +1,6 @@
 """On real wheels."""
 
 import re
-import shlex
 import zipfile
 
 import numpy as np
@@ -12,6 +11,7 @@ from models import REGRESSIONS, write_model
 from ort_bisect import api
 from ort_bisect.commands import confirm_piece, shrink
 from ort_bisect.shrink.out_folder import OutFolder
+from ort_common.system.shell import split_words
 from scratch_repo import ScratchRepo
 
 pytestmark = pytest.mark.wheels
@@ -41,7 +41,7 @@ def test_a_changed_output_comes_down_to_its_node_and_can_be_packed(product):
     assert "cut from 3 nodes. 1.21.0 gives other outputs for the whole model" in issue
     assert "| instructions |" in issue and "quantized" not in issue and "private" not in issue
 
-    product(*shlex.split(shrunk["bundle"])[1:])
+    product(*split_words(shrunk["bundle"])[1:])
     packed = zipfile.ZipFile(product.folder / "small one.zip").namelist()
     assert [sum(name.endswith(suffix) for name in packed) for suffix in (".onnx", ".npy")] == [1, 1]
 
@@ -108,7 +108,7 @@ def test_a_program_is_to_be_recorded_first(tmp_path):
 
 def test_a_variable_that_only_a_function_needed_goes_with_it(product):
     product.write("feed.py", "import os\nos.environ['TOKEN']\ndef feed(*_): return {}")
-    stages = f'[[stage]]\nfunction = "feed.py:feed"\n[[stage]]\nmodel = "{REGRESSIONS / "pad_avgpool.onnx"}"'
+    stages = f"[[stage]]\nfunction = 'feed.py:feed'\n[[stage]]\nmodel = '{REGRESSIONS / 'pad_avgpool.onnx'}'"
     workload = product.write("w.toml", f'env.TOKEN = "planted"\n{stages}')
     shrunk = product.json("shrink", "1.19.2", "1.20.0", "--metric", "output", "-w", workload, *ON_THE_CPU)
     assert "planted" not in (product.folder / "shrunk/workload.toml").read_text()
