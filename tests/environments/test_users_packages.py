@@ -27,10 +27,10 @@ from ort_common.system.layout import SCRIPTS, SITE_PACKAGES
 
 # The least that builds a project, so that no backend is downloaded.
 BACKEND = """
-import os, zipfile
+import locale, os, zipfile
 def build_editable(folder, *_, **__):
     with zipfile.ZipFile(f"{folder}/mine-1-py3-none-any.whl", "w") as wheel:
-        wheel.writestr("mine.pth", os.path.abspath("src"))
+        wheel.writestr("mine.pth", os.path.abspath("src").encode(locale.getpreferredencoding()))
         wheel.writestr("mine-1.dist-info/METADATA", "Metadata-Version: 2.1\\nName: mine\\nVersion: 1\\n")
         wheel.writestr("mine-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
         wheel.writestr("mine-1.dist-info/RECORD", "")
@@ -56,7 +56,7 @@ LISTS = {
         name = "mine"
         version = "1"
         source = { editable = "." }
-        dependencies = [{ name = "tiny" }, { name = "onnxruntime" }, { name = "absent", marker = "os_name == 'nt'" }]
+        dependencies = [{ name = "tiny" }, { name = "onnxruntime" }, { name = "absent", marker = "os_name == 'z'" }]
         [[package]]
         name = "tiny"
         version = "1"
@@ -74,7 +74,7 @@ LISTS = {
         [[package]]
         name = "Tiny"
         version = "1"
-        dependencies = { absent = { version = "*", markers = "os_name == 'nt'" }, onnxruntime = "*" }
+        dependencies = { absent = { version = "*", markers = "os_name == 'z'" }, onnxruntime = "*" }
         [[package]]
         name = "onnxruntime"
         version = "0.1"
@@ -85,7 +85,7 @@ LISTS = {
         name = "absent-too"
         version = "1"
         groups = ["main", "dev"]
-        markers = { main = "os_name == 'nt'", dev = "os_name == 'java'" }
+        markers = { main = "os_name == 'z'", dev = "os_name == 'java'" }
     """,
     "pylock.toml": """
         lock-version = "1.0"
@@ -118,7 +118,7 @@ LISTS = {
             "default": {
                 "tiny": {"version": "==1"},
                 "onnxruntime": {"version": "==0.1"},
-                "absent": {"version": "==1", "markers": "os_name == 'nt'"},
+                "absent": {"version": "==1", "markers": "os_name == 'z'"},
                 "mine": {"editable": True, "path": "."},
             }
         }

@@ -75,6 +75,11 @@ def test_failures_are_alike_by_kind_and_words(one, other, alike):
     assert Failure.of_exit(*one).is_like(Failure.of_exit(*other)) == alike
 
 
+def test_a_function_is_no_part_of_a_failure_as_microsofts_compiler_names_it():
+    error = r"D:\a\onnxruntime\core\if.cc:212 onnxruntime::If::Compute condition must have one element"
+    assert Failure.saying("raised", error).message == "condition must have one element"
+
+
 def test_an_import_that_fails_on_numpy_2_says_so():
     stderr = (
         "\nA module that was compiled using NumPy 1.x cannot be run in\nNumPy 2.4.6 as it may crash. To support both\n"
@@ -86,7 +91,7 @@ def test_an_import_that_fails_on_numpy_2_says_so():
 
 
 def test_a_command_that_never_loads_ort_is_refused(run):
-    with pytest.raises(WrongLibrary, match="never loaded"):
+    with pytest.raises(WrongLibrary, match=r"never (loaded|imported)"):
         run(["python", "-c", "print(1)"])
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from ort_common.system.processes import ABORTS
 from ort_harness.effort import Effort, Quota
-from ort_harness.errors import BadWorkload, NoAnswer, ProcessFailed
+from ort_harness.errors import BadWorkload, ProcessFailed, ProcessHung
 from ort_harness.failure.messages import last_exception
 from ort_harness.process.capture import capture
 from ort_harness.process.measure import measure
@@ -150,7 +150,7 @@ def test_a_stranger_who_takes_the_port_later_gets_no_request(plan_of, runtime, m
     monkeypatch.setattr(entrance.Port, "require_free", lambda port: None)
     with socket.create_server(("127.0.0.1", 0)) as other:
         port = other.getsockname()[1]
-        with pytest.raises(NoAnswer, match=f"did not listen on port {port} within 1 s"):
+        with pytest.raises(ProcessHung, match=f"did not listen on port {port} within 1 s"):
             measure(plan_of(sleeper, f"localhost:{port}"), runtime, FEW, Limits(1))
         other.setblocking(False)
         with pytest.raises(BlockingIOError):

@@ -26,7 +26,8 @@ _INCIDENTAL = re.compile(
     | \[ONNXRuntimeError\]\ :\ \d+\ :\ \w+\ : | Error\ in\ execution: | Load\ model\ from\ .*?\ failed:
     | Exception\ during\ initialization: | Non-zero\ status\ code\ returned\ while\ running | Status\ Message:
     | \ Name:'.*?'(?=\ Status) | \[with\ [^\]]*\] | \x1b\[[\d;]*m
-    | \S+\.(?:cc|cpp|cu|h):\d+\ (?:[^()]*?::[^()\s]*\((?:[^()]|\([^()]*\))*\)(?:::<lambda.*?>)*(?:\ const)?|\w+)
+    | \S+\.(?:cc|cpp|cu|h):\d+
+      \ (?: [^()]*?::[^()\s]*\((?:[^()]|\([^()]*\))*\)(?:::<lambda.*?>)*(?:\ const)? | \w+(?:::\S+)? )
     | (?<![\w.])/\S+ | \b[A-Za-z]:[\\/]\S+ | \b0x[0-9a-f]+ | \b(?=[a-z]*\d)[0-9a-f]{7,}\b | (?<![A-Za-z\d])\d+
     """,
     re.VERBOSE,
