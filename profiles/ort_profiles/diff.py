@@ -63,7 +63,9 @@ def blind_spots(good: Profile, bad: Profile) -> list[str]:
     kinds = [{kind for kind in (Kind.NODE, Kind.KERNEL) if len(side.select(kind))} for side in (good, bad)]
     notes = []
     if not kinds[0] & kinds[1]:
-        notes.append("The two profiles share no steady-state node or kernel times. Profile both sides the same way.")
+        # Where neither has any, they were profiled alike: a model may be all constants.
+        advice = " Profile both sides the same way." if any(kinds) else ""
+        notes.append(f"The two profiles share no steady-state node or kernel times.{advice}")
     on_gpu = any(label.provider in LAUNCHING_PROVIDERS for label in (*good.labels, *bad.labels))
     if on_gpu and Kind.KERNEL not in kinds[0] & kinds[1]:
         notes.append(

@@ -131,7 +131,8 @@ def _compare_whole(
         with naming_a_release_that_runs(sampler, []):
             (change,) = searcher.compare(goal, trials)
         if not change.is_step:
-            change = Explainer(sampler, store, None).explain(change)
+            # Only to learn of changed outputs, and of a changed default that may hide a regression.
+            change = Explainer(sampler, store, None).explain(change, with_experiments=False)
         upgrade = Upgrade.checked(change, sampler.log)
         result = pinning.checked(comparison_result([upgrade], sampler.log), searcher, [change])
     return change, result, sampler

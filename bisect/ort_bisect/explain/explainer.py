@@ -51,7 +51,9 @@ class Explainer:
         self._sampler.budget.reserve(0)
         return [self.explain(change, with_profiles=rank < most_profiled) for rank, change in enumerate(changes)]
 
-    def explain(self, change: Change, *, with_profiles: bool = True, with_outputs: bool = True) -> Change:
+    def explain(
+        self, change: Change, *, with_profiles: bool = True, with_outputs: bool = True, with_experiments: bool = True
+    ) -> Change:
         """The same change with its findings and profiles. Asked again, it runs no process."""
         if change.is_bound:
             return change
@@ -59,7 +61,7 @@ class Explainer:
         outputs = self._changed_outputs(change) if with_outputs else []
         names = self._profiler.profiles(change) if with_profiles else None
         profiles = [load_profile(self._store, name) for name in names or ()]
-        costs = self._cost(change, profiles) if with_profiles else []
+        costs = self._cost(change, profiles) if with_profiles and with_experiments else []
         # Where the samples show no change in speed, one profile's operator times are noise.
         about_speed = change.goal.is_about_speed and change.answer in (None, *CHANGED)
         ratio, slowdown = self._measured(change, costs) if about_speed else (1, None)
