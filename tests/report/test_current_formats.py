@@ -37,6 +37,13 @@ def test_a_run_of_schema_3_is_shown_and_shared(cli, tmp_path, run_id, samples, w
     assert leaks(files, [b"example-user"]) == []
 
 
+def test_a_single_stage_has_one_p99_from_all_its_timed_calls(cli, tmp_path):
+    shutil.copyfile(DATA / "stored/schema-3.db", cli.db)
+    cli("report", tmp_path / "issue.md", "--run", 1)
+    (row,) = [line for line in (tmp_path / "issue.md").read_text(encoding="utf-8").splitlines() if "p99" in line]
+    assert row.startswith("| lrn | p99 |")
+
+
 def test_a_bundle_of_format_2_gives_the_figures_of_its_store(cli, tmp_path):
     shutil.copyfile(DATA / "stored/schema-3.db", cli.db)
     theirs = Cli(tmp_path / "theirs.db")

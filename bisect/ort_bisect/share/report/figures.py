@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from statistics import median
 
 from ort_bisect.measure.metric import PRINTED, FigureMetric
-from ort_bisect.measure.metrics import NAMES, load_metric
+from ort_bisect.measure.metrics import NAMES, load_metric, p99
 from ort_bisect.measure.metrics.time import TIME
 from ort_bisect.share.report.table import Table, ratio_text
 from ort_bisect.verdict.wording import rounded
@@ -19,6 +19,7 @@ _PERCENTILES = ("p50", "p90", "p99")
 _STAGE_FIGURES = (*_PERCENTILES, "alone")
 _METRICS = [metric for metric in map(load_metric, NAMES) if isinstance(metric, FigureMetric)]
 _FIGURES = {each.name: each for each in (PRINTED, *(figure for metric in _METRICS for figure in metric.figures))}
+_LATENCY = "End to end", p99.METRIC.figures[0].name
 
 
 class FiguresBySide:
@@ -83,9 +84,15 @@ def _sample_times(samples: Sequence[Sample]) -> dict[tuple[str, str], float]:
             for figure in _STAGE_FIGURES:
                 if (value := getattr(times, figure)) is not None:
                     values.setdefault((stage, figure), []).append(value)
+    rows = of_timed_calls(samples, Wanted())
+    if rows:
+        # Only the processes with many items have a p99 of their own, and those are the quicker ones.
+        values.pop(_LATENCY, None)
+    if tails := [row.p99 for row in rows if row.name == Span.LATENCY and row.p99]:
+        values[_LATENCY] = tails
     pooled = {
         (row.stage, figure): value
-        for row in of_timed_calls(samples, Wanted())
+        for row in rows
         for figure in _PERCENTILES
         if row.stage is not None and (value := getattr(row, figure)) is not None
     }

@@ -51,7 +51,7 @@ class Batches:
 
         steady, running_share = self._steady_items(fewest), 1.0
         times = single_times = item_times(pipeline, self._rate)[steady]
-        durations = pipeline.durations
+        durations, latencies = pipeline.durations, np.array(pipeline.latencies[steady], float)
         if self._without_waits and len(times):
             took = max(pipeline.ends) - pipeline.began
             running_share = max(LEAST_SHARE_OF_A_CORE, 1 - np.max(waited / pipeline.callers) / took)
@@ -62,9 +62,10 @@ class Batches:
             # It is not known which of the items waited.
             times = np.full(len(times), max(times.mean() * running_share, slowest_stage))
             single_times = shortened_to(times.sum(), single_times)
+            latencies = shortened_to(running_share * latencies.sum(), latencies)
             durations = list(map(shortened_to, working, durations))
         self.times, self.single_times = np.append(self.times, times), np.append(self.single_times, single_times)
-        self.latencies = np.append(self.latencies, pipeline.latencies[steady])
+        self.latencies = np.append(self.latencies, latencies)
         self.durations = [np.append(old, new[steady]) for old, new in zip(self.durations, durations)]
         seconds = (time.perf_counter_ns() - pipeline.began) / 1e9
         self.seconds += running_share * seconds
