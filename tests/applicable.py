@@ -1,5 +1,6 @@
 """Which tests apply on Windows and macOS. Each pattern matches the start of a test's id, after `tests/`."""
 
+import os
 import sys
 from fnmatch import fnmatchcase
 
@@ -88,10 +89,13 @@ _NOT_ON_WINDOWS = {
         "test_packaging.py",
     ],
 }
+_NOT_UNDER_WINE = {"Wine does not know another process's CPU time": ["harness/test_messages.py::*busy_stage"]}
 
 
 def reason_to_skip(test: str) -> str | None:
     tables = {"linux": [], "darwin": [_ONLY_ON_LINUX], "win32": [_ONLY_ON_LINUX, _NOT_ON_WINDOWS]}[sys.platform]
+    if sys.platform == "win32" and "WINEPREFIX" in os.environ:
+        tables.append(_NOT_UNDER_WINE)
     for reason, patterns in (entry for table in tables for entry in table.items()):
         if any(fnmatchcase(test, f"tests/{pattern}*") for pattern in patterns):
             return reason

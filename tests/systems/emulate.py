@@ -19,7 +19,7 @@ from uv import find_uv_bin
 PROJECT = Path(__file__).resolve().parents[2]
 CACHE = PROJECT / ".systems_cache"
 PYTHON = "3.11"
-WINDOWS_PYTHONS = ("3.10", PYTHON, "3.12")
+WINDOWS_PYTHONS = ("3.8", "3.10", PYTHON, "3.12")
 QEMU, ARM_LIBRARIES = "/usr/bin/qemu-aarch64-static", "/usr/aarch64-linux-gnu"
 HANDLERS = "/proc/sys/fs/binfmt_misc"
 ARM_MACHINE = r"\xb7\x00\x01\x00\x00\x00"
