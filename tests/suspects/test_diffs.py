@@ -1,7 +1,5 @@
 """Suspects by their lines, in a history whose source has ONNX Runtime's shape."""
 
-import shutil
-
 import onnx
 import pytest
 
@@ -11,6 +9,7 @@ from ort_bisect.suspects.nodes import attribute_words
 from ort_builds.cache.entries import Cache
 from ort_builds.history import Repository
 from ort_common.devices import CPU
+from ort_common.system.files import remove_tree
 from ort_profiles.records import Finding
 from scratch_repo import ScratchRepo
 
@@ -208,7 +207,7 @@ def test_without_blobs_paths_still_count_and_claim_no_more(history):
     history.edit("kernel", RESIZE, "pick()", "pick(2)")
     history.edit("graph", GRAPH, "sort()", "sort(nodes)")
     path = history.path(history.serve())
-    shutil.rmtree(history.folder)
+    remove_tree(history.folder)
     ranking = rank(path, CPU, slower("Resize"))
     assert [each.fit.reason for each in ranking.suspects] == [
         "may change Resize's kernel (upsample.cc)",
