@@ -89,7 +89,12 @@ _NOT_ON_WINDOWS = {
         "test_packaging.py",
     ],
 }
-_NOT_UNDER_WINE = {"Wine does not know another process's CPU time": ["harness/test_messages.py::*busy_stage"]}
+_NOT_UNDER_WINE = {
+    "Wine does not know another process's CPU time": ["harness/test_messages.py::*busy_stage"],
+    "under Wine, the warning that its model logs at each call is a slowdown too": [
+        "commands/test_headlines.py::*speed_alone"
+    ],
+}
 
 
 def reason_to_skip(test: str) -> str | None:
