@@ -42,7 +42,7 @@ WHY_NO_NARROWER = {
     ),
     Stop.BUILT_DIFFERENTLY: Template("No change in the source is to blame."),
     Stop.CANNOT_BUILD: Template(
-        "Its {commits} commits could not be built or run. Mend the build, then run this again."
+        "Its {commits} commits could not be built or run here. Once they can be, run this again."
     ),
     Stop.BROKEN_ENDS: Template(
         "Local builds from {working} do not show it, and no build further out could be had. "
