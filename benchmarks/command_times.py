@@ -102,7 +102,7 @@ def main() -> None:
     parser.add_argument("--nodes", type=int, nargs="+", default=[10, 10_000])
     parser.add_argument("--keep", type=Path, help="a folder for the models, stores and logs")
     options = parser.parse_args()
-    os.environ.update(IndexConfig.read().uv_variables(), ORT_DISABLE_TELEMETRY="1")
+    os.environ.update(IndexConfig.read().uv_variables(), ORT_DISABLE_TELEMETRY="1", ORT_BISECT_DB="ort-bisect.db")
     with TemporaryDirectory() as scratch:
         columns = [column((options.keep or Path(scratch)) / str(count), count, options) for count in options.nodes]
     print("| Command |", *(f"{count:,} nodes |" for count in options.nodes))
