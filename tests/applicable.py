@@ -44,6 +44,7 @@ _ONLY_ON_LINUX = {
         "collectors/test_hook.py::*without_variables",
         "collectors/test_turns.py::*no_thread_of_it_spins",
         "collectors/test_turns.py::*_wait_",
+        "collectors/test_turns.py::*leave_out_the_waits",
         "collectors/test_turns.py::*function_that_sleeps*True",
         "common/test_children.py",
         "harness/test_across_items.py::*page_cache",
