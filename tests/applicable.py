@@ -92,6 +92,9 @@ _NOT_ON_WINDOWS = {
 }
 _NOT_UNDER_WINE = {
     "Wine does not know another process's CPU time": ["harness/test_messages.py::*busy_stage"],
+    "Wine leaks 3 KB with each C++ exception, and one ends each loop over a binding's outputs": [
+        "harness/test_traffic.py::*steady_leak"
+    ],
     "under Wine, the warning that its model logs at each call is a slowdown too": [
         "commands/test_headlines.py::*speed_alone"
     ],

@@ -7,6 +7,7 @@ import zipfile
 import pytest
 
 from models import EXAMPLES, LOADING_ORT, REGRESSIONS, ROUGHLY, gaps
+from ort_common.system import IS_LINUX
 
 MINOR = ["--device", "cpu", "--python", "3.10", "--figure", r"minor version (\d+)", "--min-effect", "2"]
 
@@ -66,7 +67,9 @@ def test_extra_packages_do_not_replace_the_candidate(product):
 
 
 @pytest.mark.parametrize(
-    ("metric", "cost"), [("time", "time.sleep(0.6 * new)"), ("memory", "b'x' * (80_000_000 * new)")]
+    ("metric", "cost"),
+    [("time", f"time.sleep({0.6 if IS_LINUX else 3} * new)"), ("memory", "b'x' * (400_000_000 * new)")],
+    ids=["time", "memory"],
 )
 def test_a_programs_time_and_memory_are_its_own(product, metric, cost):
     program = f"{LOADING_ORT}; import importlib.metadata as m, time; new = m.version('onnxruntime') == '1.21.0'; {cost}"

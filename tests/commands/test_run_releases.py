@@ -90,7 +90,7 @@ def test_too_little_time_is_inconclusive(product):
         (["1.14.0", "v1.14.0"], 2, "both ends are 1.14.0"),
         (["1.13.1", "1.14.0", "--python", "3.11"], 2, "no wheel for Python 3.11"),
         (["1.13.1", "gone.whl"], 2, "no wheel file"),
-        (["1.13.1", "no-such-branch"], 2, "not a release"),
+        (["1.13.1", "no-such-branch"], *((2, "not a release") if shutil.which("git") else (4, "git is needed"))),
         (["1.13.1", "1.14.0", "--metric", "speed"], 2, "Choose from"),
         (["1.13.1", "1.14.0", "--max-time", "soon"], 2, "no duration"),
         (["1.13.1", "1.14.0", "--", "no-such-program"], 2, "cannot start 'no-such-program'"),

@@ -71,4 +71,9 @@ def test_a_stand_in_that_cannot_be_made_is_done_without(search, error):
 
 def test_a_stand_in_that_takes_long_to_make_leaves_the_workload_its_time(search, monkeypatch):
     monkeypatch.setattr(scout, "SHARE_OF_TIME_LEFT", 0.001)
-    assert search(levels(at0=100, at7=150), [], lambda *_: time.sleep(120), max_time=100) == {"1.7": 1.5}
+
+    def takes_long(*_):
+        for _ in range(1200):  # On Windows, an alarm does not end a sleep.
+            time.sleep(0.1)
+
+    assert search(levels(at0=100, at7=150), [], takes_long, max_time=100) == {"1.7": 1.5}

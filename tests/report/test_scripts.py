@@ -47,7 +47,7 @@ def printed(runtime_of, tmp_path):
 @pytest.mark.parametrize("metric", sorted(endings.BY_METRIC.keys() - {"output", "crash"}))
 def test_a_script_prints_its_metric(plan_of, printed, metric):
     plan = plan_of(f'env.OMP_NUM_THREADS = 1\n{STAGE}session_options.graph_optimization_level = "basic"')
-    assert endings.figure_in(printed(loading_script(plan, metric, 0.01))) > 0
+    assert endings.figure_in(printed(loading_script(plan, metric, 2e-5))) > 0
 
 
 def test_callers_run_in_threads(plan_of, printed):

@@ -26,7 +26,8 @@ POOLING = """(float[1, 1, 5, 5] x) => (float[1, 1, ?, ?] y) {
 def test_a_changed_output_comes_down_to_its_node_and_can_be_packed(product):
     write_model(product.folder / "private.onnx", POOLING, private=np.float32(3))
     arguments = "1.20.1", "1.21.0", "-w", "private.onnx", "--metric", "output", "--out", "small one", *ON_THE_CPU
-    shrunk = product.json("shrink", *arguments)
+    shrunk = product.json("shrink", *arguments, "--repo", product.folder)
+    assert shrunk["notes"][-1].startswith("issue.md lists no likeliest commits, since")
     assert (shrunk["verdict"], shrunk["trials"], shrunk["confirmation"]["verdict"]) == ("shrunk", 1, "regression")
     assert shrunk["nodes"] == [{"op_type": "MaxPool", "stage": "private", "name": "the maker of b"}]
     model = onnx.load(product.folder / "small one" / "model.onnx")

@@ -158,11 +158,17 @@ class Sources:
             return release
         if not is_meant_as_release(text):
             return self._commit(text)
-        if self._repo and (repository := self.repository_at_hand()):
-            with suppress(BadCandidate):
-                repository.resolve(text)
-                return self._commit(text)
+        if self._repo and self._is_revision(text):
+            return self._commit(text)
         raise no_such_release(text, self.catalog)
+
+    def _is_revision(self, text: str) -> bool:
+        """False too where git is missing, since a release was meant."""
+        with suppress(Unavailable):
+            repository = self.repository_at_hand()
+            with suppress(BadCandidate):
+                return bool(repository and repository.resolve(text))
+        return False
 
     def _release(self, version: Version) -> Candidate | None:
         release = next((each for each in self.catalog.nameable_releases if each == version), None)

@@ -20,6 +20,7 @@ from ort_bisect.shrink.single_calls import is_fed_own_data
 from ort_bisect.shrink.wording import describe_size
 from ort_bisect.verdict import wording
 from ort_bisect.verdict.outcome import Outcome
+from ort_builds.errors import BadCandidate, Unavailable
 from ort_builds.history import UPSTREAM
 from ort_common.sentences import Sentence, joined, public, say
 from ort_harness.plan import InputPlan, Plan
@@ -67,10 +68,13 @@ class IssueWriter:
             holds[SCRIPT_FILE] = (
                 f"its script, which {'loads the files above' if reproduction.script.files else _BUILDS}"
             )
-        notes = list(_notes(reproduction))
-        if not self._sampler.installer.sources.repository_at_hand():
-            notes.append(NO_REPOSITORY)
-        return Issue(files, holds, notes)
+        return Issue(files, holds, [*_notes(reproduction), *self._why_no_commits()])
+
+    def _why_no_commits(self) -> list[str]:
+        try:
+            return [] if self._sampler.installer.sources.repository_at_hand() else [NO_REPOSITORY]
+        except (Unavailable, BadCandidate) as error:
+            return [f"{ISSUE_FILE} lists no likeliest commits, since {error}"]
 
     def _origin(self) -> Sentence:
         """What the whole loses, without its name."""

@@ -27,6 +27,8 @@ MOST_LINES, MOST_COLUMNS = 40, 240
 MOST_WEIGHTS_WITHOUT_A_TABLE = 2
 SECONDS_OF_RUNNING, GUESSED_SECONDS = 1, 0.05
 FEWEST_ITEMS, MOST_ITEMS, ITEMS_FOR_A_PERCENTILE = 5, 1000, 500
+MOST_ITEMS_FOR_CPU_TIME = 100_000
+"""On Windows it moves in steps of 16 ms, which a thousand quick items may not fill."""
 
 _EXPRESSED = (
     "name model inputs outputs device_inputs device_outputs providers provider_options session_options config_entries"
@@ -90,7 +92,8 @@ def building_script(
 class _Writer:
     def __init__(self, plan: Plan, metric: str, seconds_per_item: float) -> None:
         self._plan, self._metric = plan, metric
-        count = round(min(max(SECONDS_OF_RUNNING / max(seconds_per_item, 1e-6), FEWEST_ITEMS), MOST_ITEMS))
+        most = MOST_ITEMS_FOR_CPU_TIME if metric == "cpu" else MOST_ITEMS
+        count = round(min(max(SECONDS_OF_RUNNING / max(seconds_per_item, 1e-6), FEWEST_ITEMS), most))
         self._count = ITEMS_FOR_A_PERCENTILE if metric == "p99" else int(float(f"{count:.1g}"))
         self._files: list[str] = []
 

@@ -54,12 +54,11 @@ def _install() -> None:
 
 def _told_to_an_ancestor() -> "dict[str, str]":
     """For a child that was given none of its parent's variables, on Linux. The runner's last argument is its folder."""
-    pid = os.getppid()
-    while pid:
+    pid = "self"
+    while (pid := _read(f"/proc/{pid}/stat").rpartition(")")[2].split()[1]) != "0":
         folder = _read(f"/proc/{pid}/cmdline").rstrip("\0").rpartition("\0")[2]
         if folder.startswith("/") and os.access(f"{folder}/{VARIABLES_FILE}", os.R_OK):
             return dict(each.split("=", 1) for each in _read(f"{folder}/{VARIABLES_FILE}").split("\0"))
-        pid = int(_read(f"/proc/{pid}/stat").rpartition(")")[2].split()[1])
     return {}
 
 
