@@ -69,6 +69,7 @@ _NOT_ON_WINDOWS = {
         "harness/test_messages.py::*busy_program",
         "harness/test_piped_input.py",
     ],
+    "it needs a time of change that cannot be set back": ["environments/test_repair.py::*size_and_time_alone"],
     "it needs POSIX signals, limits, links, devices or folders": [
         "collectors/*[[]*fork",
         "collectors/test_hook.py::*cannot_be_written",

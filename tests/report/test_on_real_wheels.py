@@ -60,7 +60,7 @@ def test_a_repro_says_what_was_not_shared(cli, tmp_path, python):
     np.save(tmp_path / "x.npy", np.full((1, 32, 56, 56), 0.123, np.float32))
     (tmp_path / "w.toml").write_text(
         f"""[[stage]]\nfunction = "decode.py:decode"
-            [[stage]]\nname = "it's \\"odd\\""\nmodel = "{MODELS}/lrn.onnx"\ninputs.x.file = "x.npy\""""
+            [[stage]]\nname = "it's \\"odd\\""\nmodel = "{MODELS.as_posix()}/lrn.onnx"\ninputs.x.file = "x.npy\""""
     )
     store(cli, tmp_path, tmp_path / "w.toml")
     assert "made without models" in reproduce(cli, tmp_path, python).stderr

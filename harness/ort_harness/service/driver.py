@@ -104,6 +104,8 @@ class Driver:
         if self._failure and not self.has_ended_it:
             self._stderr_before_ending = stderr()
         if not self.progress and lost_workers(stderr()) >= MOST_LOST_WORKERS:
+            # A worker that starts while its server is being ended fails for that reason.
+            self._stderr_before_ending = self._stderr_before_ending or stderr()
             self._has_lost_workers = True
             self._stop.set()
 
