@@ -10,6 +10,8 @@ from models import EXAMPLES, LOADING_ORT, REGRESSIONS, ROUGHLY, gaps
 from ort_common.system import IS_LINUX
 
 MINOR = ["--device", "cpu", "--python", "3.10", "--figure", r"minor version (\d+)", "--min-effect", "2"]
+HEAVIER = 1 if IS_LINUX else 5
+"""Under Wine, a bare process takes a second and over 100 MB, so it takes more to double either."""
 
 
 @pytest.fixture
@@ -68,7 +70,7 @@ def test_extra_packages_do_not_replace_the_candidate(product):
 
 @pytest.mark.parametrize(
     ("metric", "cost"),
-    [("time", f"time.sleep({0.6 if IS_LINUX else 3} * new)"), ("memory", "b'x' * (400_000_000 * new)")],
+    [("time", f"time.sleep({0.6 * HEAVIER} * new)"), ("memory", f"b'x' * ({80_000_000 * HEAVIER} * new)")],
     ids=["time", "memory"],
 )
 def test_a_programs_time_and_memory_are_its_own(product, metric, cost):
