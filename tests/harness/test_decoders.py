@@ -134,7 +134,7 @@ def test_a_cache_that_no_step_reads_is_one_output(tmp_path, run):
     assert "next_token" not in measurement.figures
 
 
-def test_a_merged_model_keeps_what_its_first_call_made_of_the_encoder(tmp_path, run):
+def test_a_merged_model_keeps_what_its_first_call_made_of_the_encoder(tmp_path, run, plan_from):
     write_decoder(
         tmp_path / "model.onnx",
         inputs=ENCODER_DECODER["inputs"] + ", float[batch,1,frames,8] encoded, bool[1] use_cache_branch",
@@ -146,6 +146,8 @@ def test_a_merged_model_keeps_what_its_first_call_made_of_the_encoder(tmp_path, 
     )
     logits = run(MODEL + GIVEN_PROMPT + "inputs.encoded.value = 0\n").outputs["logits"].items[0][0]
     assert np.allclose(logits, expected_logits(PROMPT, 8), atol=1e-4)
+    (branch,) = (each for each in plan_from(MODEL).stages[0].inputs if each.name == "use_cache_branch")
+    assert not any(made.high for made in (branch.generated, *branch.variants.values()))
 
 
 def test_a_model_that_reads_no_prompt_takes_its_cache_from_the_stage_before(tmp_path, run, plan_from):

@@ -35,12 +35,14 @@ VARIANTS = (
 )
 
 
-def of_a_decoder(tokens: int, *, takes_prompts: bool) -> tuple[Variant, ...]:
+def of_a_decoder(tokens: int, *, takes_prompts: bool, has_encoder: bool) -> tuple[Variant, ...]:
     """The timed kind and the variants, for a prompt of so many tokens. Every item has steps, so no variant is one."""
 
     def suited(variant: Variant) -> Variant:
         length = tokens if variant.sequence == TIMED.sequence else variant.sequence
-        variant = replace(variant, is_of_a_decoder=True, new_tokens=length)
+        # A generated cache would not fit what the encoder gave.
+        cached = 0 if has_encoder else variant.cached_tokens
+        variant = replace(variant, is_of_a_decoder=True, new_tokens=length, cached_tokens=cached)
         return variant if takes_prompts else replace(variant, cached_tokens=length, new_tokens=1, is_padded=False)
 
     return tuple(suited(each) for each in (TIMED, *VARIANTS) if not each.new_tokens)

@@ -56,7 +56,7 @@ class Feedback:
             return inputs
         model, dims = decoder.with_usual_dims(inputs.dims)
         tokens = PROMPT_TOKENS_AFTER_AN_ENCODER if decoder.has_encoder else PROMPT_TOKENS
-        variants = of_a_decoder(tokens, takes_prompts=decoder.takes_prompts)
+        variants = of_a_decoder(tokens, takes_prompts=decoder.takes_prompts, has_encoder=decoder.has_encoder)
         return replace(inputs, model=model, dims=dims, variants=variants, fitted=_following_the_tokens(decoder))
 
     def applied_to(self, stage: StagePlan) -> StagePlan:
