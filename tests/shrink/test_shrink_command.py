@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+from itertools import count
 
 import numpy as np
 import onnx
@@ -9,9 +10,11 @@ import pytest
 
 from models import REGRESSIONS, write_model
 from ort_bisect import api
-from ort_bisect.commands import confirm_piece, shrink
+from ort_bisect.commands import confirm_piece, shrink, try_script
 from ort_bisect.shrink.out_folder import OutFolder
 from ort_common.system.shell import split_words
+from ort_harness.errors import OutOfTime
+from ort_harness.process.scripts import run_script
 from scratch_repo import ScratchRepo
 
 pytestmark = pytest.mark.wheels
@@ -93,6 +96,22 @@ def test_an_unconfirmed_cut_is_written_unless_a_confirmed_one_is_there(tmp_path,
     shrunk = api.shrink("1.20.1", "1.21.0", out=tmp_path / "small", options=options)
     assert (shrunk.verdict, shrunk.folder) == ("inconclusive", None) and "keeps its earlier" in shrunk.summary
     assert [each.name for each in (tmp_path / "small").glob("[!.]*.*")] == ["issue.md"]
+
+
+def test_the_rounds_of_the_script_that_fit_in_the_time_are_quoted(tmp_path, monkeypatch):
+    runs = count()
+
+    def for_three_runs(*arguments):
+        if next(runs) == 3:
+            raise OutOfTime
+        return run_script(*arguments)
+
+    monkeypatch.setattr(try_script, "run_script", for_three_runs)
+    how = {"device": "cpu", "python": "3.10", "threads": 1, "min_effect": 50, "no_remedies": True}
+    options = api.Options(workload=REGRESSIONS / "lrn.onnx", db=tmp_path / "runs.db", releases_only=True, **how)
+    api.shrink("1.20.1", "1.21.0", out=tmp_path / "small", options=options)
+    printed = re.findall(r"^onnxruntime (\S+): ", (tmp_path / "small/issue.md").read_text(), re.MULTILINE)
+    assert printed == ["1.20.1", "1.21.0"]
 
 
 def test_without_a_regression_nothing_is_written(tmp_path):

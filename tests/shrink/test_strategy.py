@@ -31,6 +31,13 @@ def test_a_node_that_the_findings_name_takes_one_trial():
     assert reduced(layers(500), {317}, located(317)) == ({317}, 1)
 
 
+def test_a_guess_that_is_small_enough_is_cut_no_further_and_a_larger_one_is():
+    small, large = frozenset({3, 20, 21}), frozenset({3, 4, 20, 21, 22, 23})
+    leads = Leads([small, large], small_enough=[small])
+    assert reduced(layers(30), {3, 20}, leads) == (small, 1)
+    assert reduced(layers(30), {23}, leads)[0] == {23}
+
+
 def test_a_fusion_of_two_is_not_tried_node_by_node():
     assert reduced(layers(500), {20, 21}, located(20, 21, is_fusion=True)) == ({20, 21}, 1)
 

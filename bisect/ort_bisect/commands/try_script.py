@@ -61,7 +61,7 @@ class ScriptTrial:
         return sides if all(map(self._sampler.log.is_usable, sides)) else []
 
     def _tried(self, script: Script, sides: Sequence[Trial]) -> Reproduction | None:
-        """None if it fails on the good candidate too."""
+        """None if it fails on the good candidate too. When the time runs out, the rounds so far count."""
         rounds: list[Round] = []
         with TemporaryDirectory(prefix="ort-bisect-") as scratch:
             path = Path(scratch, SCRIPT_FILE)
@@ -69,11 +69,13 @@ class ScriptTrial:
             for name in script.files:
                 Path(scratch, name).parent.mkdir(exist_ok=True)
                 shutil.copyfile(self._folder / name, Path(scratch, name))
-            with self._sampler.quiet_machine():
+            with suppress(OutOfTime), self._sampler.quiet_machine():
                 for _ in range(ROUNDS_OF_A_FIGURE if self._change.goal.figure else 1):
                     rounds.append((self._run(path, sides[0]), self._run(path, sides[1])))
                     if rounds[-1][0].ending:
                         return None
+        if not rounds:
+            raise OutOfTime
         printed = []
         for heading, side, printouts in zip(("# before", "# after"), sides, zip(*rounds, strict=True), strict=True):
             # Two builds may have one version.

@@ -60,7 +60,7 @@ def between_stages(whole: Whole, times_alone: Sequence[float], bad: Side | None)
     for count in NODES_BESIDE:
         ends = frozenset([*(uploader or _heaviest_first(first, costs)[:count]), *beside[:count]])
         guesses.append(whole.graph.with_paths(ends, whole.graph.nodes))
-    return Leads(list(dict.fromkeys([*guesses, first.nodes | second.nodes])))
+    return Leads(list(dict.fromkeys([*guesses, first.nodes | second.nodes])), small_enough=guesses)
 
 
 def _uploader(stage: CopiedStage) -> list[int]:

@@ -1,7 +1,7 @@
 """Which cut to try next. It is pure: all that it learns comes from `shows`, and each call of that is a trial."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -25,6 +25,8 @@ class Leads:
     """Whether the regression needs at least two nodes."""
     among: Cut | None = None
     """The only nodes that can matter, if not all."""
+    small_enough: Collection[Cut] = ()
+    """The guesses that are cut no further, since fewer of their nodes would only show it more faintly."""
 
 
 def reduce(graph: NodeGraph, leads: Leads, trial: Shows) -> Cut:
@@ -39,6 +41,8 @@ def reduce(graph: NodeGraph, leads: Leads, trial: Shows) -> Cut:
         return answers[cut]
 
     if guess := next(filter(shows, leads.guesses), None):
+        if guess in leads.small_enough:
+            return guess
         smallest, _ = _without_spare_nodes(graph, shows, guess, frozenset(), is_tight=True)
         return smallest
     start, shown = (leads.guesses[0], among) if leads.is_located else _earliest_kind(graph, shows, among)

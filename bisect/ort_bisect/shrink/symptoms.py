@@ -1,6 +1,7 @@
 """What it takes for a piece to show the same regression as the whole, and not just any."""
 
 import math
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
@@ -11,7 +12,7 @@ from ort_bisect.measure.differences import differences, whole_output
 from ort_bisect.measure.log import TrialLog
 from ort_bisect.measure.outputs import outputs_to_follow
 from ort_bisect.measure.trial import Sides
-from ort_bisect.search.comparison import HINT, PairComparison
+from ort_bisect.search.comparison import HINT, ROUNDS_TO_STAND_APART, PairComparison
 from ort_bisect.shrink import leads
 from ort_bisect.shrink.graph import Cut
 from ort_bisect.shrink.pair import Pair
@@ -29,6 +30,8 @@ LEAST_SHARE = 1 / 3
 LEAST_LOST_OVERLAP = math.log(1.1)
 MOST_TIMED_ITEMS = 64
 RISK_OF_MISSING = 0.05
+SECONDS_FOR_A_CLOSE_CALL = 12
+"""Where processes start slowly, as on a GPU, a piece near the threshold would take minutes, and be a poor answer."""
 
 
 class Symptom(ABC):
@@ -137,11 +140,13 @@ class Excess(Symptom):
     def shows(self, pair: Pair, cut: Cut) -> bool:
         """A hint is enough: only the last piece must be proved."""
         good, bad = np.empty(0), np.empty(0)
+        deadline = time.monotonic() + SECONDS_FOR_A_CLOSE_CALL
         while (values := pair.measure(pair.good, pair.bad)) is not None:
             good, bad = np.append(good, values[0]), np.append(bad, values[1])
             least = max(self._change.goal.min_effect, self._least_difference(good.min()))
             comparison = PairComparison(good, bad, least, HINT)
-            if comparison.is_worse or comparison.is_no_worse or not comparison.is_worth_a_side_question:
+            is_overdue = comparison.rounds >= ROUNDS_TO_STAND_APART and time.monotonic() > deadline
+            if comparison.is_worse or comparison.is_no_worse or is_overdue or not comparison.is_worth_a_side_question:
                 return comparison.change >= least
         return False
 

@@ -21,6 +21,8 @@ class Ending:
     lines: Sequence[str]
     before_loading: Sequence[str] = ()
     after_loading: Sequence[str] = ()
+    repeats: int = 1
+    """How often it goes through COUNT items."""
 
 
 _TIMES = "times = timeit.repeat(lambda: RUN, number=1, repeat=COUNT)"
@@ -67,6 +69,7 @@ BY_METRIC = {
     ),
 }
 
+_REPEATS = 5
 IN_THREADS = Ending(
     [
         "",
@@ -81,9 +84,10 @@ IN_THREADS = Ending(
         "        session.run_with_iobinding(binding)",
         "",
         "with ThreadPoolExecutor(len(threads)) as pool:",
-        "    times = timeit.repeat(lambda: list(pool.map(work, *zip(*threads))), number=1, repeat=5)",
+        f"    times = timeit.repeat(lambda: list(pool.map(work, *zip(*threads))), number=1, repeat={_REPEATS})",
         PRINT + '{1000 * np.median(times) / COUNT:.4g} ms an item")',
-    ]
+    ],
+    repeats=_REPEATS,
 )
 """The time of sessions that run side by side, or whose values stay on a GPU."""
 

@@ -92,9 +92,7 @@ def building_script(
 class _Writer:
     def __init__(self, plan: Plan, metric: str, seconds_per_item: float) -> None:
         self._plan, self._metric = plan, metric
-        most = MOST_ITEMS_FOR_CPU_TIME if metric == "cpu" else MOST_ITEMS
-        count = round(min(max(SECONDS_OF_RUNNING / max(seconds_per_item, 1e-6), FEWEST_ITEMS), most))
-        self._count = ITEMS_FOR_A_PERCENTILE if metric == "p99" else int(float(f"{count:.1g}"))
+        self._seconds_per_item = max(seconds_per_item, 1e-6)
         self._files: list[str] = []
 
     def script(self) -> Script | None:
@@ -160,7 +158,14 @@ class _Writer:
         return [*lines, *self._filled(endings.IN_THREADS)]
 
     def _filled(self, ending: endings.Ending, run: str = "") -> list[str]:
-        return [line.replace("COUNT", str(self._count)).replace("RUN", run) for line in ending.lines]
+        return [line.replace("COUNT", str(self._count(ending))).replace("RUN", run) for line in ending.lines]
+
+    def _count(self, ending: endings.Ending) -> int:
+        if self._metric == "p99":
+            return ITEMS_FOR_A_PERCENTILE
+        most = MOST_ITEMS_FOR_CPU_TIME if self._metric == "cpu" else MOST_ITEMS
+        count = round(min(max(SECONDS_OF_RUNNING / ending.repeats / self._seconds_per_item, FEWEST_ITEMS), most))
+        return int(float(f"{count:.1g}"))
 
     def _feeds(self, stage: StagePlan, *, is_bound: bool = False) -> list[str]:
         entries = [self._entry(stage, each, is_bound=is_bound) for each in stage.inputs]
