@@ -81,6 +81,25 @@ def test_launch_times_are_not_taken_for_slower_operators(cli):
     assert "Nsight" in answer["notes"][0]
 
 
+@pytest.mark.parametrize(
+    ("kernel", "attention", "others", "is_named"),
+    [(50, 600, 330, True), (50, 450, 450, False), (500, 600, 330, False)],
+    ids=["one launch", "a slower process", "a busy GPU"],
+)
+def test_a_slower_launch_is_named_where_the_gpu_waits_for_work(read, tmp_path, kernel, attention, others, is_named):
+    def profile(attention, others):
+        nodes = [node("a", "Attention", attention, CUDA), *(node(name, name, others, CUDA) for name in ("Mul", "Add"))]
+        events = session([nodes] * 12)
+        runs = [each for each in events if each["name"] == "model_run"]
+        kernels = [event("Kernel", "gemm", run["ts"] + 5, kernel, thread=-1, stream="13") for run in runs]
+        return read(write(tmp_path / "model.json", events + kernels))
+
+    (finding,) = diff(profile(300, 300), profile(attention, others), measured_ratio=1.25, measured_slowdown=150_000)
+    assert finding.text.startswith("With profiling on, the whole went from") and "lost between them" in finding.text
+    named = "Launching Attention slowed from 300 µs to 600 µs an item (2.00x), against 1.10x for the other operators."
+    assert (named in finding.text, "Launching" in finding.text) == (is_named, is_named)
+
+
 def test_streams_that_only_became_blocking_are_reported(read, tmp_path):
     blocking = edited(NSIGHT_GOOD, tmp_path / "p", "UPDATE TARGET_INFO_CUDA_STREAM SET flag = 1 WHERE flag = 2")
     assert summary(diff(read(NSIGHT_GOOD), read(blocking))) == [("default-stream", "blocking streams")]

@@ -324,7 +324,7 @@ def _change_in_logits(
     if has_default_tolerance:
         with_the_same_token = tokens.MOST_WITH_SAME_TOKEN_IF_COARSE if is_coarse else tokens.MOST_WITH_SAME_TOKEN
         allowed[tokens.same_tokens(*logits)] = max(tolerance, with_the_same_token)
-    text = f"differs: its distributions are up to {tokens.percent(figures['max'])} apart"
+    text = f"differs: a token's distribution moved by {tokens.percent(figures['max'])}"
     is_excusable = figures["max"] <= MOST_ROUNDING or is_coarse
     if np.all(distances <= allowed) or (is_excusable and is_within(figures, measured)):
         return OutputChange(name, text, figures, beyond_rounding=False)

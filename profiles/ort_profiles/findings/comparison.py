@@ -19,7 +19,6 @@ MATERIAL = 0.03
 """A change of less than this part of an item's time is no finding."""
 SHRINK = say("`ort-bisect shrink` cuts the model down to the few nodes that show this.")
 TIMELINE = say("`ort-bisect report` draws both timelines.")
-CALL_OF_A_PHASE = {"first_token": say("a prompt"), "next_token": say("a token")}
 
 OfSide = TypeVar("OfSide")
 FindingFigure = Sentence | float | Sequence[Sentence | float | None] | Mapping[str, float] | None
@@ -136,11 +135,17 @@ class Comparison:
             return cost
         return cost / self.slowdown * self.measured_slowdown
 
+    @property
+    def timed_item(self) -> float | None:
+        """The good side's time per item with profiling off, where samples have measured a slowdown."""
+        if not (self.measured_slowdown and self.measured_ratio and self.is_worse):
+            return None
+        return self.measured_slowdown / (self.measured_ratio - 1)
+
     def unstretched(self, good: float, bad: float) -> tuple[float, float]:
         """Operators' times on each side. A busy machine may have stretched a profile far beyond its samples."""
-        if not (self.measured_slowdown and self.measured_ratio and self.is_worse):
+        if not (self.measured_ratio and (timed := self.timed_item)):
             return good, bad
-        timed = self.measured_slowdown / (self.measured_ratio - 1)
         return good / _stretch(self.good, timed), bad / _stretch(self.bad, timed * self.measured_ratio)
 
     def is_material(self, cost: float) -> bool:
@@ -168,11 +173,7 @@ class Comparison:
 
     @property
     def an_item(self) -> Sentence:
-        if call := CALL_OF_A_PHASE.get(self.bad.profile.context.phase):
-            return call
-        if not self.bad.weights:
-            return say("an item")
-        return say("a call") if len(self.bad.weights) == 1 else say("an average call")
+        return self.bad.an_item
 
     def worded(self, loss: str, gain: str) -> Sentence:
         """Whichever of these words of ours fits the direction of the change."""

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ort_common import devices
+from ort_common.sentences import Sentence, say
 from ort_profiles.findings.mix import Mix
 from ort_profiles.intervals import busy, extent
 from ort_profiles.slices import (
@@ -34,6 +35,7 @@ LAUNCHING_PROVIDERS = {device.provider for device in devices.DEVICES.values() if
 ORT_CLOCK_TICK_NS = 1000
 LEAST_AT_ONCE = 1.15
 """Fewer nodes or runs at a time than this count as taking turns."""
+CALL_OF_A_PHASE = {"first_token": say("a prompt"), "next_token": say("a token")}
 _ELEMENT_TYPE = re.compile(r"\w+(?=\[)")
 
 
@@ -111,6 +113,14 @@ class Side:
         }
         """A program calls its stages in turn and unequally often, so its item is the average call."""
         self._has_nsight = any(label.device is not None for label in profile.labels)
+
+    @property
+    def an_item(self) -> Sentence:
+        if call := CALL_OF_A_PHASE.get(self.profile.context.phase):
+            return call
+        if not self.weights:
+            return say("an item")
+        return say("a call") if len(self.weights) == 1 else say("an average call")
 
     def gpu_work(self, *kinds: Kind) -> Timings:
         """GPU slices of these kinds: Nsight's if there are any, since ORT's kernel events would repeat them."""

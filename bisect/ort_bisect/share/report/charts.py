@@ -81,7 +81,7 @@ def times_chart(content: Content) -> Chart | None:
     return chart(traces, 280, xaxis=axis(**named_ticks(names)), yaxis=yaxis)
 
 
-def changes_chart(changes: Sequence[TimePerItem], names: Sequence[str]) -> Chart:
+def changes_chart(changes: Sequence[TimePerItem], names: Sequence[str], an_item: str) -> Chart:
     """What each adds to an item's time, or takes off it."""
     changes = [each for each in changes[:MOST_BARS] if abs(each.added) >= LEAST_BAR * abs(changes[0].added)]
     is_pair, has_stages = len(names) > 1, len({each.stage for each in changes}) > 1
@@ -92,7 +92,7 @@ def changes_chart(changes: Sequence[TimePerItem], names: Sequence[str]) -> Chart
     bars = series("", "", hover if is_pair else texts, x=[each.added / 1e6 for each in changes], text=texts, **style)
     labels = [plain(f"{each.name} in {each.stage}" if has_stages else each.name, 40) for each in changes]
     xaxis = axis(
-        plain(f"ms an item, from {names[0]} to {names[1]}, with profiling on" if is_pair else "ms an item", 90)
+        plain(f"ms {an_item}, from {names[0]} to {names[1]}, with profiling on" if is_pair else f"ms {an_item}", 90)
     )
     yaxis = axis(autorange="reversed", **named_ticks(labels))
     return chart([bars], 80 + 30 * len(changes), xaxis=xaxis, yaxis=yaxis, margin={"l": 10, "r": 10, "t": 25, "b": 45})

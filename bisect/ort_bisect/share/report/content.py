@@ -109,7 +109,9 @@ class Content:
         if self.difference:
             return self.difference.summary
         time = self.sides[0].time_per_item
-        return f"In {self.names[0]} an item takes {duration(time)}." if time else f"{self.names[0]} marks no items."
+        return (
+            f"In {self.names[0]} {self.an_item} takes {duration(time)}." if time else f"{self.names[0]} marks no items."
+        )
 
     @property
     def checks(self) -> list[str]:
@@ -202,7 +204,12 @@ class Content:
     def unmoved(self) -> str:
         """A sentence that stands in for the chart of operators or kernels that hardly moved."""
         kinds = " or ".join(what.lower() for what in self._profiled if what not in self.shares)
-        return kinds and f"No {kinds} changed by as much as {LEAST_CHANGE:.0%} of an item's time."
+        return kinds and f"No {kinds} changed by as much as {LEAST_CHANGE:.0%} of the time of {self.an_item}."
+
+    @property
+    def an_item(self) -> str:
+        """What the profiles' times are of."""
+        return self.sides[-1].an_item
 
     @cached_property
     def _profiled(self) -> dict[str, list[TimePerItem]]:
@@ -212,12 +219,15 @@ class Content:
 
     @property
     def accounting(self) -> list[str]:
-        """Those of `shares` that account for the change. When stages stop overlapping, neither kind does."""
+        """Those of `shares` that account for the change. When stages stop overlapping, neither kind does.
+
+        What others save counts against them, or a kernel that was only renamed would account for any change.
+        """
         whole = self.comparison.slowdown if self.comparison else 0
         return [
             what
             for what, changes in self.shares.items()
-            if not whole or sum(max(0, each.added / whole) for each in changes) >= LEAST_SHARE
+            if not whole or sum(each.added / whole for each in changes) >= LEAST_SHARE
         ]
 
     def table_of(self, what: str, most: int | None = None) -> Table:

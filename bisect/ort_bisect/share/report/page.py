@@ -20,7 +20,10 @@ def html_report(content: Content) -> bytes:
         "metric": metric_chart(content, content.run) if content.run else None,
         "timeline": timeline(content) if content.sides and content.is_about_speed else None,
         "times": times_chart(content),
-        **{f"{what.lower()}s": changes_chart(changes, content.names) for what, changes in content.shares.items()},
+        **{
+            f"{what.lower()}s": changes_chart(changes, content.names, content.an_item)
+            for what, changes in content.shares.items()
+        },
     }
     # An interval may be unbounded, which msgspec writes as null and JSON has no other word for.
     drawn = msgspec.json.decode(msgspec.json.encode({name: chart for name, chart in charts.items() if chart}))

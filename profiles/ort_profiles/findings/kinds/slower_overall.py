@@ -12,6 +12,8 @@ from ort_profiles.units import duration
 MOST_OF = 0.5
 LEAST_NAMED = 0.1
 """Of the slowdown."""
+LAUNCH_OVER_OTHERS = 1.12
+"""How much more than the other operators' a launch must have slowed. A slow process slows them all alike."""
 
 KIND = FindingKind(
     name="slower-overall",
@@ -28,7 +30,10 @@ def find(comparison: Comparison) -> Iterator[Finding]:
     least = 1 + max(MATERIAL, (comparison.measured_ratio - 1) / 2) if comparison.measured_ratio else NOISE_RATIO
     if not (comparison.is_worse and 0 < min(least, NOISE_RATIO) * good.time_per_item < bad.time_per_item):
         return
-    sentences = [say("The whole went {change}.", change=comparison.change(good.time_per_item, bad.time_per_item))]
+    whole = say("With profiling on, the whole") if comparison.measured_ratio else say("The whole")
+    sentences = [
+        say("{whole} went {change}.", whole=whole, change=comparison.change(good.time_per_item, bad.time_per_item))
+    ]
     advice, figures = NOTHING, {"good_ns": round(good.time_per_item), "bad_ns": round(bad.time_per_item)}
     work, before, after = say("kernels"), good.kernel_time, bad.kernel_time
     if not (before and after):
@@ -42,6 +47,7 @@ def find(comparison: Comparison) -> Iterator[Finding]:
         else:
             lost = comparison.worded("lost", "won")
             sentences += [say("{together}, so most of the time was {lost} between them.", together=together, lost=lost)]
+            sentences.append(_slower_launch(comparison))
             advice, figures["between_ns"] = TIMELINE, round(comparison.slowdown - (after - before))
     yield comparison.finding(KIND, say("item"), joined(sentences), advice, None, **figures)
 
@@ -55,3 +61,28 @@ def _largest_parts(comparison: Comparison) -> Sentence:
         if cost >= LEAST_NAMED * comparison.slowdown
     ]
     return say("The largest parts: {parts}.", parts=listed(parts)) if parts else NOTHING
+
+
+def _slower_launch(comparison: Comparison) -> Sentence:
+    """A GPU that mostly waits for work holds no node up, so a node's time there is what its launch costs."""
+    timed, kernel_times = comparison.timed_item, (comparison.good.kernel_time, comparison.bad.kernel_time)
+    if not (timed and comparison.measured_slowdown and all(0 < each < MOST_OF * timed for each in kernel_times)):
+        return NOTHING
+    launching = [each for each in comparison.operators if not each.is_timed and not each.gained]
+    all_before, all_after = (sum(each.costs[side].median for each in launching) for side in (0, 1))
+    for operator in sorted(launching, key=lambda each: each.costs[0].median - each.costs[1].median):
+        before, after = (cost.median for cost in operator.costs)
+        if not 0 < before < all_before:
+            continue
+        others = (all_after - after) / (all_before - before)
+        usual = max(others, 1) * before
+        if after >= LAUNCH_OVER_OTHERS * usual and after - usual >= MOST_OF * comparison.measured_slowdown:
+            return say(
+                "The GPU mostly waits for work. Launching {op_type}{where} {slowed}, against {others:.2f}x for the "
+                "other operators.",
+                op_type=named(operator.op_type),
+                where=comparison.in_stage(operator.stage),
+                slowed=comparison.slowed(before, after),
+                others=1 / others if comparison.is_gain else others,
+            )
+    return NOTHING
