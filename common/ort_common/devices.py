@@ -107,6 +107,8 @@ CUDA = Device(
         "prefer_nhwc": OFF_OR_ON,
         "cudnn_conv1d_pad_to_nc1d": OFF_OR_ON,
         "fuse_conv_bias": OFF_OR_ON,
+        # 0 lets ONNX Runtime choose its attention kernels. 19 is flash, memory-efficient or unfused, and not cuDNN's.
+        "sdpa_kernel": ("0", "19"),
         "arena_extend_strategy": ("kNextPowerOfTwo", "kSameAsRequested"),
     },
     has_own_library=True,
