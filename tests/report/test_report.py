@@ -174,6 +174,16 @@ def test_the_page_does_not_grow_with_the_profile(cli, tmp_path):
     assert sum(len(trace["x"]) for trace in charts["timeline"]["data"]) == MOST_SLICES
 
 
+def test_the_item_in_view_keeps_its_shortest_nodes(cli, tmp_path):
+    nodes = [node(f"n{number}", "Relu", 2 + number % 2 * 7) for number in range(MOST_SLICES // 2)]
+    cli("import", write(tmp_path / "large.json", session([nodes] * 6)))
+    cli("report", tmp_path / "report.html")
+    charts = json.loads((tmp_path / "report.html").read_text().split('id="charts">')[1].split("</script>")[0])
+    (drawn,) = (trace for trace in charts["timeline"]["data"] if trace["name"] == "node")
+    end = charts["timeline"]["layout"]["xaxis"]["range"][1]
+    assert sum(0 <= start < end for start in drawn["base"]) >= len(nodes)
+
+
 def test_markdown_fits_the_issue_form_and_keeps_names_as_text(cli, tmp_path):
     store_run(cli.db, tmp_path, subject="<b>x</b> | *a* [b](c) `d` @e #1")
     cli("report", tmp_path / "issue.md")

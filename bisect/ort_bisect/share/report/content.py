@@ -203,7 +203,9 @@ class Content:
     @property
     def unmoved(self) -> str:
         """A sentence that stands in for the chart of operators or kernels that hardly moved."""
-        kinds = " or ".join(what.lower() for what in self._profiled if what not in self.shares)
+        is_all_timed = all(side.operator_times for side in self.sides)
+        nouns = {"Operator": "operator" if is_all_timed else "operator on the CPU", "Kernel": "kernel"}
+        kinds = " or ".join(nouns[what] for what in self._profiled if what not in self.shares)
         return kinds and f"No {kinds} changed by as much as {LEAST_CHANGE:.0%} of the time of {self.an_item}."
 
     @property

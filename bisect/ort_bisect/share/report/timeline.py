@@ -56,7 +56,8 @@ _STYLES: dict[str, tuple[str, str, float]] = {
 def timeline(content: Content) -> Chart | None:
     sides, names, suspects = content.sides, content.names, _suspects(content.findings)
     item_ns = max((side.time_per_item for side in sides), default=0)
-    windows = [_window(side, ITEMS_DRAWN * item_ns) for side in sides]
+    in_view = ITEMS_IN_VIEW if any(len(side.spans) > 1 for side in sides) else 1.05
+    windows = [_window(side, item_ns, in_view) for side in sides]
     lanes = [_lanes(side, window) for side, window in zip(sides, windows, strict=True)]
     if not any(lanes):
         return None
@@ -71,12 +72,12 @@ def timeline(content: Content) -> Chart | None:
         layout[f"yaxis{suffix}"] = axis(
             domain=[bottom, top], range=[len(lanes[number]) - 0.5, -0.5], fixedrange=True, **ticks
         )
-        layout["annotations"].append(_title(f"<b>{plain(name, 80)}</b>: {duration(side.time_per_item)} an item", top))
+        title = f"<b>{plain(name, 80)}</b>: {duration(side.time_per_item)} {side.an_item}"
+        layout["annotations"].append(_title(title, top))
         traces += _traces(side, list(lanes[number].values()), f"y{suffix}", suspects, TONES[content.tone])
     for position, trace in enumerate(traces):
         trace["showlegend"] = all(earlier["name"] != trace["name"] for earlier in traces[:position])
     anchor = "y2" if len(sides) > 1 else "y"
-    in_view = ITEMS_IN_VIEW if any(len(side.spans) > 1 for side in sides) else 1.05
     xaxis = axis("ms", range=[0, in_view * item_ns / 1e6], anchor=anchor, zeroline=False)
     return chart(
         traces, 85 + sum(heights), xaxis=xaxis, barmode="overlay", uniformtext={"mode": "hide", "minsize": 10}, **layout
@@ -97,8 +98,8 @@ def _suspects(findings: Sequence[Finding]) -> set[str]:
     return names
 
 
-def _window(side: Side, length: float) -> Timings:
-    """The slices of `length` nanoseconds from a typical moment, with times from zero."""
+def _window(side: Side, item_ns: float, in_view: float) -> Timings:
+    """The slices of the items that are drawn, from a typical moment, with times from zero."""
     on_cpu = side.profile.select(Kind.STAGE, Kind.RUN, Kind.NODE, Kind.API)
     timings = np.concatenate([on_cpu, side.gpu_work(*GPU_WORK)])
     if not len(timings):
@@ -109,10 +110,10 @@ def _window(side: Side, length: float) -> Timings:
     # Stages on clocks of their own can only be shown each from its own start.
     zeros = [zero if side.profile.one_clock else starts.get(label.stage, zero) for label in side.profile.labels]
     timings["ts"] -= np.array(zeros)[timings["label"]]
-    timings = timings.compress((timings["ts"] + timings["dur"] >= 0) & (timings["ts"] <= length))
+    timings = timings.compress((timings["ts"] + timings["dur"] >= 0) & (timings["ts"] <= ITEMS_DRAWN * item_ns))
     if len(timings) > MOST_SLICES:
         # What is first in view stays complete for as long as possible; within it, the longest slices stay.
-        later = (timings["ts"] / max(length, 1) * ITEMS_DRAWN).astype(int).clip(ITEMS_IN_VIEW - 1)
+        later = np.ceil(timings["ts"] / max(item_ns, 1) - in_view).clip(0)
         timings = timings.take(np.lexsort((-timings["dur"], later))[:MOST_SLICES])
     return timings
 
