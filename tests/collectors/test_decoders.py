@@ -78,6 +78,22 @@ def test_a_step_continues_the_sequence_of_its_cache_in_whatever_thread(chat, run
     assert len(matched_calls(*calls)["model"].pairs) == 21
 
 
+def test_tokens_that_are_bound_by_their_address_are_read(runtime, tmp_path):
+    """As optimum binds them. ONNX's number for the type leaves only the way that a GPU's memory is read."""
+    write_decoder(tmp_path / "model.onnx")
+    by_address = CHAT.replace(
+        "binding.bind_cpu_input(name, value)",
+        "binding.bind_input(name, 'cpu', 0, 7, value.shape, value.ctypes.data) if value.dtype == np.int64 "
+        "else binding.bind_cpu_input(name, value)",
+    )
+    plans = [
+        Plan("chat", command=["python", "-c", each, "model.onnx", "bound"], folder=str(tmp_path))
+        for each in (CHAT, by_address)
+    ]
+    calls = [measure(plan, runtime, OUTPUTS_EFFORT, Limits(60), inspect=True).calls for plan in plans]
+    assert len(matched_calls(*calls)["model"].pairs) == 21
+
+
 def test_steps_are_matched_where_their_prompts_floats_differ_only_by_rounding(runtime, tmp_path):
     write_model(
         tmp_path / "model.onnx",

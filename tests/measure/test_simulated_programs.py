@@ -76,7 +76,10 @@ class Run:
         if is_wrong or (self.change == {"first": "values", "later": "later values"}[stage] and x.size > 1):
             y *= np.float32(1.5)
         if is_watched:
-            self.calls[stage].append(Call(summary(x), [x.astype(np.float64)], {"y": y}))
+            unread = Call(InputSummary(0, is_whole=False), [np.zeros(0)], {"y": y})
+            self.calls[stage].append(
+                unread if "unread inputs" in self.parts else Call(summary(x), [x.astype(np.float64)], {"y": y})
+            )
         return y
 
     def request(self, number, x):
@@ -118,7 +121,11 @@ class Run:
             name: StageCalls(
                 len(calls),
                 kept([each for at in range(workers) for each in kept(calls[at::workers])]),
-                noted=[NotedCall(each.inputs.digest, 0, np.log2(1 + each.outputs["y"].sum())) for each in calls],
+                noted=[
+                    NotedCall(each.inputs.digest, 0, np.log2(1 + each.outputs["y"].sum()))
+                    for each in calls
+                    if each.inputs.is_whole
+                ],
             )
             for name, calls in self.calls.items()
         }
@@ -190,6 +197,11 @@ def test_a_changed_program_never_passes_and_an_unchanged_one_never_fails(verdict
 )
 def test_the_line_says_what_was_covered(verdict, parts, line):
     assert line in verdict(parts).check_results[3].text
+
+
+def test_calls_that_agree_do_not_vouch_for_others_whose_inputs_could_not_be_read(verdict):
+    assert verdict({"unread inputs"}).exit_status == 0
+    assert "inputs could not be read" in verdict({"unread inputs"}, "one value").check_results[3].text
 
 
 def test_a_warm_up_of_zeros_earns_no_pass(verdict):

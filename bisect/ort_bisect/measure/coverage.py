@@ -13,7 +13,7 @@ from ort_common.sentences import NOTHING, Sentence, listed, named, node_name, pr
 from ort_harness.errors import BadWorkload
 from ort_harness.outputs.calls import ProgramCalls, StageCalls
 from ort_harness.outputs.comparing import Outputs, paired_items, require_comparable
-from ort_harness.outputs.matching import CallPair, matched_calls
+from ort_harness.outputs.matching import StageMatch, matched_calls
 from ort_harness.outputs.noted import inputs_lost, noted_agreement
 from ort_harness.outputs.tokens import token_agreement
 from ort_harness.program.printed import holds_results
@@ -22,6 +22,7 @@ from ort_harness.runner.common.decoders import OF_THE_PROMPT
 NAMED_OUTPUTS = 5
 COMPARED_PER_UNMATCHED = 2
 """A stage needs so many compared inputs for each input that only one process had."""
+UNREAD_INPUTS = say("results differ, and the inputs could not be read to see whether those do too")
 
 
 @dataclass(frozen=True)
@@ -130,9 +131,7 @@ def _gaps_in_calls(sides: tuple[Process, Process], old: ProgramCalls, new: Progr
             yield say(
                 "in stage '{stage}', inputs that differ slightly give other results. Seed them", stage=named(name)
             )
-        elif gap := _gap_in_stage(
-            before, after, matches[name].pairs if name in matches else [], partial(_varies, is_steady, name)
-        ):
+        elif gap := _gap_in_stage(before, after, matches.get(name, StageMatch()), partial(_varies, is_steady, name)):
             yield say("in stage '{stage}', {gap}", stage=named(name), gap=gap)
 
 
@@ -141,8 +140,9 @@ def _varies(is_steady: Mapping[str, bool], stage: str, inputs: int) -> bool:
 
 
 def _gap_in_stage(
-    before: StageCalls, after: StageCalls, pairs: Sequence[CallPair], comes_by_chance: Callable[[int], bool]
+    before: StageCalls, after: StageCalls, match: StageMatch, comes_by_chance: Callable[[int], bool]
 ) -> Sentence | None:
+    pairs = match.pairs
     if unread := sorted({*before.unread, *after.unread}):
         return say("these outputs could not be read: {names}", names=listed(map(node_name, unread), NAMED_OUTPUTS))
     if not (before.count or after.count):
@@ -155,6 +155,8 @@ def _gap_in_stage(
         )
     if lost := inputs_lost(before, after, comes_by_chance):
         return say("one side lacks {count:,} of the other's inputs", count=lost)
+    if match.unexplained:
+        return UNREAD_INPUTS
     matched = {call.inputs.digest for pair in pairs for call in (pair.old, pair.new)}
     unmatched = max(len({call.inputs.digest for call in side.kept} - matched) for side in (before, after))
     # A benchmark may warm up on noise, and then repeat one input.
@@ -167,7 +169,7 @@ def _gap_in_stage(
             return say("only calls with constant inputs, such as a warm-up's, succeeded. The others raise")
         return None
     if not all(call.inputs.is_whole for call in before.kept):
-        return say("results differ, and the inputs could not be read to see whether those do too")
+        return UNREAD_INPUTS
     return say(
         "only {count:,} of {total:,} calls had the same inputs on both sides. Seed the program's inputs",
         count=len(pairs),

@@ -36,6 +36,8 @@ class StageMatch:
     """In the order of the old process."""
     doubted: int = 0
     """How many calls clearly had nearly the same inputs, for no cause that was seen, and gave other outputs."""
+    unexplained: int = 0
+    """How many calls gave other outputs for inputs that could not be read, and so may have been the same."""
 
     @property
     def least_tolerance(self) -> float:
@@ -70,6 +72,8 @@ def matched_calls(old: ProgramCalls, new: ProgramCalls) -> dict[str, StageMatch]
             matches[name].pairs.append(pair._replace(distance=0))
         elif (name, pair) in close:
             matches[name].doubted += 1
+        elif not pair.old.inputs.is_whole:
+            matches[name].unexplained += 1
     for name, match in matches.items():
         places = {call: place for place, call in enumerate(old.stages[name].kept)}
         match.pairs.sort(key=lambda pair: places[pair.old])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import ctypes
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -25,7 +25,7 @@ UNREADABLE = object()
 class Reading(NamedTuple):
     tensors: Tensors
     unread: list[str]
-    """The names of the values that are on a device, or of a kind that has no arrays."""
+    """The names of the values that could not be read, or of a kind that has no arrays."""
 
 
 class _Begun(NamedTuple):
@@ -112,7 +112,7 @@ def watch_calls(is_wanted: Callable[[Any], bool], new_call: Callable[[Any, Readi
             if not isinstance(binding, ort.IOBinding):
                 return run(session, *arguments, **named)
             names, inputs = list(_bound(binding, "outputs")), _bound(binding, "inputs")
-            begun = begin(session, names, lambda: {name: read() for name, read in inputs.items()}, binding)
+            begun = begin(session, names, lambda: {name: read(session) for name, read in inputs.items()}, binding)
             result = attempt(begun, partial(run, session, *arguments, **named))
             end(begun, session, names, partial(ort.IOBinding.get_outputs, binding))
             return result
@@ -126,7 +126,7 @@ def watch_calls(is_wanted: Callable[[Any], bool], new_call: Callable[[Any, Readi
 
 
 def _bound(binding: Any, side: str) -> dict[str, Any]:
-    """By name, in the order of binding, a function that reads the value as it is now."""
+    """By name, in the order of binding, a function that takes the session and reads the value as it is now."""
     bound: dict[str, Any] = vars(binding).setdefault(f"_ort_bisect_{side}", {})
     return bound
 
@@ -135,7 +135,7 @@ def _watch_bindings() -> None:
     def noting(side: str, read: Callable[..., Any], bind: Any) -> Any:
         def noted(binding: Any, name: str, *arguments: Any, **named: Any) -> None:
             bind(binding, name, *arguments, **named)
-            _bound(binding, side)[name] = partial(read, *arguments, **named)
+            _bound(binding, side)[name] = lambda session: read(session, *arguments, **named)
 
         return noted
 
@@ -146,21 +146,26 @@ def _watch_bindings() -> None:
 
         return forgotten
 
-    wrap(ort.IOBinding, ("bind_cpu_input",), partial(noting, "inputs", lambda arr_on_cpu: arr_on_cpu))
-    wrap(ort.IOBinding, ("bind_ortvalue_input",), partial(noting, "inputs", lambda ortvalue: ortvalue))
+    wrap(ort.IOBinding, ("bind_cpu_input",), partial(noting, "inputs", lambda _, arr_on_cpu: arr_on_cpu))
+    wrap(ort.IOBinding, ("bind_ortvalue_input",), partial(noting, "inputs", lambda _, ortvalue: ortvalue))
     wrap(ort.IOBinding, ("bind_input",), partial(noting, "inputs", _at_address))
     wrap(ort.IOBinding, ("bind_output", "bind_ortvalue_output"), partial(noting, "outputs", lambda *_, **__: None))
     for side in ("inputs", "outputs"):
         wrap(ort.IOBinding, (f"clear_binding_{side}",), partial(forgetting, side))
 
 
-def _at_address(device_type: str, device_id: int, element_type: Any, shape: Any, buffer_ptr: int) -> Any:
-    """`UNREADABLE` for an address on a device, and for a type that numpy lacks."""
-    if device_type != "cpu" or isinstance(element_type, int):
-        return UNREADABLE
-    values = np.empty(shape, element_type)
-    ctypes.memmove(values.ctypes.data, buffer_ptr, values.nbytes)
-    return values
+def _at_address(session: Any, device_type: str, device_id: int, element_type: Any, shape: Any, buffer_ptr: int) -> Any:
+    """An `OrtValue` over that memory, or `UNREADABLE`. Python can make one only as the output of a binding."""
+    if 0 in shape:
+        return np.empty(shape, np.float32 if isinstance(element_type, int) else element_type)
+    with suppress(Exception):
+        name = next(each.name for each in session._outputs_meta if re.match(r"tensor\((?!string)", each.type))
+        binding = ort.IOBinding(session)
+        binding.bind_output(name, device_type, device_id, element_type, shape, buffer_ptr)
+        # The program may have left the writing to a stream that the copy to the host would not wait for.
+        binding.synchronize_outputs()
+        return binding.get_outputs()[0]
+    return UNREADABLE
 
 
 def _read(values: dict[str, Any]) -> Reading:
