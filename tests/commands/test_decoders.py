@@ -9,7 +9,7 @@ import tomllib
 import numpy as np
 import pytest
 
-from decoders import CHAT, slow_in, write_decoder
+from decoders import CHAT, WEIGHTS, slow_in, write_decoder
 from models import ROUGHLY, write_model
 from ort_harness.process import gpu
 
@@ -33,6 +33,27 @@ def test_shrink_follows_a_models_slower_step_and_not_its_prompt(product):
     shrunk = product("shrink", *RELEASES, *ROUGHLY, "-w", product.write("w.toml", WORKLOAD), "--out", "small", "--json")
     assert "1.21.0 gives the next token of w.toml" in shrunk.stderr
     assert [node["op_type"] for node in json.loads(shrunk.stdout)["nodes"]] == ["LRN"]
+
+
+def test_a_node_that_only_reads_a_changed_cache_is_not_blamed(product):
+    """From 1.21.0 this MaxPool gives a smaller output."""
+    write_model(
+        product.folder / "model.onnx",
+        """(int64[1,new] input_ids, float[1,1,past,8] "past_key_values.0.key")
+        => (float[1,?,8] logits, float[1,1,?,8] "present.0.key") {
+        cached = Cast<to=11>("past_key_values.0.key")
+        vectors = Gather(table, input_ids)  mean = ReduceMean<keepdims=0>(vectors)  image = Expand(mean, size)
+        pooled = MaxPool<kernel_shape=[2, 2], strides=[2, 2], pads=[1, 1, 1, 1], ceil_mode=1>(image)
+        count = Size(pooled)  factor = Cast<to=1>(count)  scaled = Mul(vectors, factor)
+        keys = Unsqueeze(scaled, one)  wide = Cast<to=11>(keys)  joined = Concat<axis=2>(cached, wide)
+        "present.0.key" = Cast<to=1>(joined)  context = ReduceMean<axes=[2], keepdims=0>("present.0.key")
+        logits = Add(vectors, context) }""",
+        table=WEIGHTS["table"],
+        one=WEIGHTS["one"],
+        size=np.array([1, 1, 5, 5]),
+    )
+    result = product.json("compare", *RELEASES, "--device=cpu", "-w", "model.onnx", "--metric=output", status=1)
+    assert result["findings"][0]["figures"]["op_type"] == "MaxPool"
 
 
 def test_record_keeps_the_prompts_and_the_number_of_steps(product, runtime_of):
