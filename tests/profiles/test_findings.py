@@ -82,16 +82,23 @@ def test_launch_times_are_not_taken_for_slower_operators(cli):
 
 
 @pytest.mark.parametrize(
-    ("kernel", "attention", "others", "is_named"),
-    [(50, 600, 330, True), (50, 450, 450, False), (500, 600, 330, False)],
-    ids=["one launch", "a slower process", "a busy GPU"],
+    ("work", "attention", "others", "is_named"),
+    [
+        ({"gemm": 50}, 600, 330, True),
+        ({"gemm": 50}, 450, 450, False),
+        ({"gemm": 500}, 600, 330, False),
+        ({"gemm": 50, "MemcpyHostToDevice": 500}, 600, 330, False),
+    ],
+    ids=["one launch", "a slower process", "a busy GPU", "a long upload"],
 )
-def test_a_slower_launch_is_named_where_the_gpu_waits_for_work(read, tmp_path, kernel, attention, others, is_named):
+def test_a_slower_launch_is_named_where_the_gpu_waits_for_work(read, tmp_path, work, attention, others, is_named):
     def profile(attention, others):
         nodes = [node("a", "Attention", attention, CUDA), *(node(name, name, others, CUDA) for name in ("Mul", "Add"))]
         events = session([nodes] * 12)
         runs = [each for each in events if each["name"] == "model_run"]
-        kernels = [event("Kernel", "gemm", run["ts"] + 5, kernel, thread=-1, stream="13") for run in runs]
+        kernels = [
+            event("Kernel", name, run["ts"] + 5, work[name], thread=-1, stream="13") for run in runs for name in work
+        ]
         return read(write(tmp_path / "model.json", events + kernels))
 
     (finding,) = diff(profile(300, 300), profile(attention, others), measured_ratio=1.25, measured_slowdown=150_000)

@@ -6,7 +6,10 @@ from ort_common.sentences import NOTHING, Sentence, joined, listed, named, publi
 from ort_profiles.findings.comparison import MATERIAL, TIMELINE, Comparison
 from ort_profiles.findings.kind import FindingKind, SourceArea
 from ort_profiles.findings.kinds.slower_op import NOISE_RATIO
+from ort_profiles.findings.side import Side
+from ort_profiles.intervals import busy
 from ort_profiles.records import Finding
+from ort_profiles.slices import GPU_WORK
 from ort_profiles.units import duration
 
 MOST_OF = 0.5
@@ -65,8 +68,8 @@ def _largest_parts(comparison: Comparison) -> Sentence:
 
 def _slower_launch(comparison: Comparison) -> Sentence:
     """A GPU that mostly waits for work holds no node up, so a node's time there is what its launch costs."""
-    timed, kernel_times = comparison.timed_item, (comparison.good.kernel_time, comparison.bad.kernel_time)
-    if not (timed and comparison.measured_slowdown and all(0 < each < MOST_OF * timed for each in kernel_times)):
+    timed, sides = comparison.timed_item, (comparison.good, comparison.bad)
+    if not (timed and comparison.measured_slowdown and all(_waits_for_work(side, timed) for side in sides)):
         return NOTHING
     launching = [each for each in comparison.operators if not each.is_timed and not each.gained]
     all_before, all_after = (sum(each.costs[side].median for each in launching) for side in (0, 1))
@@ -78,11 +81,16 @@ def _slower_launch(comparison: Comparison) -> Sentence:
         usual = max(others, 1) * before
         if after >= LAUNCH_OVER_OTHERS * usual and after - usual >= MOST_OF * comparison.measured_slowdown:
             return say(
-                "The GPU mostly waits for work. Launching {op_type}{where} {slowed}, against {others:.2f}x for the "
+                "The GPU mostly waits for work. Launching {op_type} {slowed}, against {others:.2f}x for the "
                 "other operators.",
                 op_type=named(operator.op_type),
-                where=comparison.in_stage(operator.stage),
                 slowed=comparison.slowed(before, after),
                 others=1 / others if comparison.is_gain else others,
             )
     return NOTHING
+
+
+def _waits_for_work(side: Side, timed_item: float) -> bool:
+    """Only where one thread feeds the GPU. Several hold each other up, however idle it is."""
+    is_one_thread = len(side.spans) == 1 and set(side.callers.values()) == {1}
+    return is_one_thread and 0 < busy(side.gpu_work(*GPU_WORK)) / side.items < MOST_OF * timed_item
