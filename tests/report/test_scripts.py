@@ -55,6 +55,11 @@ def test_callers_run_in_threads(plan_of, printed):
     assert "ThreadPoolExecutor" in script.text and endings.figure_in(printed(script)) > 0
 
 
+def test_values_on_a_second_gpu_get_no_script(plan_of):
+    stage = f'{STAGE}providers = "cuda"\non_device = "x"\nprovider_options.cuda.device_id = '
+    assert loading_script(plan_of(f"{stage}0"), "time", 0.01) and not loading_script(plan_of(f"{stage}1"), "time", 0.01)
+
+
 def test_an_upload_beside_two_kernels_fits_a_script(tmp_path):
     def record_ones(plan, stage, names):
         return [{name: np.ones([1, 96, 64, 64], np.float32) for name in names}]

@@ -243,3 +243,12 @@ def test_what_a_classifier_learnt_is_counted(tmp_path):
         tmp_path / "m.onnx",
     )
     assert "8 of your weights and constants and 3 of your labels" in describe_model(tmp_path / "m.onnx")
+
+
+def test_a_cut_keeps_a_type_that_is_recorded_in_a_wider_one(own, tmp_path):
+    graph = "(float[2, 3] x) => (float[2, 3] y) { a = Cast<to = 16>(x)  b = Neg(a)  y = Cast<to = 1>(b) }"
+    plan = planned(save(own / "m.onnx", graph, weights={}))
+    whole = Whole(plan, tmp_path, lambda plan, stage, names: [dict.fromkeys(names, X)], verbatim=False)
+    (out := tmp_path / "out").mkdir()
+    Piece(whole, whole.completed(frozenset([1])), [0]).write(out)
+    assert [each.onnx_type for each in planned(out / "workload.toml").stages[0].inputs] == [onnx.TensorProto.BFLOAT16]

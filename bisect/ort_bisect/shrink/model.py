@@ -107,6 +107,13 @@ class StageModel:
         known = self._types.get(name, onnx.TypeProto())
         return name in self._outputs or known.tensor_type.HasField("shape")
 
+    def as_declared(self, name: str, recorded: Array) -> Array:
+        """A type that numpy lacks is recorded in a wider one."""
+        declared = self._types.get(name, onnx.TypeProto()).tensor_type.elem_type
+        if declared in (onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING):
+            return recorded
+        return recorded.astype(helper.tensor_dtype_to_np_dtype(declared), copy=False)
+
     def is_frozen(self, name: str, values: RecordedValues) -> bool:
         """Whether an inlet becomes a weight. Constants do, since kernels and optimisers treat them differently."""
         items = values.get(name, ())

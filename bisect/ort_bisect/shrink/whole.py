@@ -165,11 +165,11 @@ class Whole:
         return cut.union(model.makers[name] for name in inlets if name not in stage.values and name in model.makers)
 
     def record(self, stage: CopiedStage, tensors: Collection[str]) -> None:
-        if new := [name for name in tensors if name not in stage.asked]:
+        if (model := stage.model) and (new := [name for name in tensors if name not in stage.asked]):
             items = self._record(self.plan, stage.plan.name, new)
             stage.asked.update(new)
             seen = [name for name in new if items and all(name in item for item in items)]
-            stage.values.update({name: [item[name] for item in items] for name in seen})
+            stage.values.update({name: [model.as_declared(name, item[name]) for item in items] for name in seen})
 
 
 def _read_tidied(path: Path, *, inline: bool) -> ModelProto:

@@ -148,6 +148,8 @@ class _Writer:
         for stage in self._plan.stages:
             if stage.pass_length > 1 or not stage.io_binding or any(each.file == HIDDEN for each in stage.inputs):
                 raise NotPlain
+            if any(options.get("device_id", "0") != "0" for options in stage.provider_options.values()):
+                raise NotPlain  # Its values would lie on the first GPU.
             devices = {name: _memory_of(stage) if name in stage.device_outputs else CPU.name for name in stage.outputs}
             thread = f"(session, feeds, {devices!r})"
             added = f"threads += [{thread}] * {stage.callers}" if stage.callers > 1 else f"threads.append({thread})"

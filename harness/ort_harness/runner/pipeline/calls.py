@@ -48,19 +48,25 @@ class BoundCall:
 class GraphCall:
     """A CUDA graph replays onto the addresses that it was captured with, so values are copied in and out of those."""
 
-    def __init__(self, session: Any, outputs: list[str], device: tuple[str, int]) -> None:
+    def __init__(self, session: Any, outputs: list[str], device: tuple[str, int], *, outputs_stay: bool) -> None:
         self._session, self._outputs, self._device, self._binding = session, outputs, device, session.io_binding()
+        self._outputs_stay = outputs_stay
         self._inputs: dict[str, Any] = {}
+        self._last_feeds: dict[str, Any] = {}
         # The first run allocates them, and they stay bound.
         for name in outputs:
             self._binding.bind_output(name, *device)
 
     def __call__(self, feeds: dict[str, Any], hands_on: bool) -> dict[str, Any]:
         for name, value in feeds.items():
-            self._upload(name, np.asarray(to_host(value), order="C"))
+            if not (isinstance(value, ort.OrtValue) and value is self._last_feeds.get(name)):
+                self._upload(name, np.asarray(to_host(value), order="C"))
+        self._last_feeds = dict(feeds)
         self._binding.synchronize_inputs()
         self._session.run_with_iobinding(self._binding)
         self._binding.synchronize_outputs()
+        if self._outputs_stay and not hands_on:
+            return {}
         return dict(zip(self._outputs, self._binding.copy_outputs_to_cpu()))
 
     def _upload(self, name: str, array: Any) -> None:

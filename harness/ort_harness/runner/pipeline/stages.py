@@ -183,7 +183,7 @@ class ModelStage(RunningStage):
     def _new_call(self, session: Any) -> Any:
         names = self.plan["outputs"]
         if self.replays_cuda_graph:
-            return GraphCall(session, names, self._gpu)
+            return GraphCall(session, names, self._gpu, outputs_stay=self._device_outputs.issuperset(names))
         # `session.run` cannot return what numpy has no type for.
         if not (self.plan["io_binding"] or self._has_narrow_outputs):
             return PlainCall(session, names)
