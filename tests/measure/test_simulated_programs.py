@@ -200,8 +200,9 @@ def test_the_line_says_what_was_covered(verdict, parts, line):
 
 
 def test_calls_that_agree_do_not_vouch_for_others_whose_inputs_could_not_be_read(verdict):
-    assert verdict({"unread inputs"}).exit_status == 0
-    assert "inputs could not be read" in verdict({"unread inputs"}, "one value").check_results[3].text
+    assert verdict({"unread inputs"}, count=FIRST_CALLS).exit_status == 0
+    assert "results differ" in verdict({"unread inputs", "zero warm-up"}, "values", count=2).check_results[3].text
+    assert "only the first calls" in verdict({"unread inputs"}, "one value").check_results[3].text
 
 
 def test_a_warm_up_of_zeros_earns_no_pass(verdict):

@@ -157,6 +157,9 @@ def _gap_in_stage(
         return say("one side lacks {count:,} of the other's inputs", count=lost)
     if match.unexplained:
         return UNREAD_INPUTS
+    # Such calls are not noted, so nothing is known of those that were not kept.
+    if 0 < sum(not call.inputs.is_whole for call in before.kept) < before.count - len(before.noted):
+        return say("the inputs could not be read, so only the first calls were compared. Give it fewer")
     matched = {call.inputs.digest for pair in pairs for call in (pair.old, pair.new)}
     unmatched = max(len({call.inputs.digest for call in side.kept} - matched) for side in (before, after))
     # A benchmark may warm up on noise, and then repeat one input.
