@@ -31,7 +31,7 @@ from ort_bisect.shrink.result import Shrunk, Size
 from ort_bisect.shrink.shrinker import Shrinker
 from ort_bisect.shrink.single_calls import as_single_calls, feeds_back
 from ort_bisect.verdict.of_comparison import Upgrade, comparison_result
-from ort_harness.errors import ProcessFailed
+from ort_harness.errors import OutOfTime, ProcessFailed
 from ort_harness.model.files import read_model
 from ort_harness.plan import Plan
 from ort_profiles.records import Result
@@ -47,6 +47,7 @@ ONLY_MODELS = (
     "`ort-bisect record --out recorded -- COMMAND`, and give -w recorded/workload.toml."
 )
 ONLY_IN_A_LOOP = "No single call shows it, and only those can be cut. Share the whole run with `ort-bisect bundle`."
+NO_CUT_IN_TIME = "The time ran out before any cut had shown it. Raise --max-time."
 OUT_OF_TIME = "The time ran out, so a smaller workload may show it too. Raise --max-time."
 
 
@@ -76,7 +77,8 @@ def shrink(
             options = replace(options, metric="time") if phase_of(change.goal.metric) else options
             single = _in_single_calls(Question([good, bad], options), change, sampler, Path(scratch))
             if not single:
-                summary = f"{seen.summary} {ONLY_IN_A_LOOP} Nothing was written."
+                why = NO_CUT_IN_TIME if budget.seconds_left <= 0 else ONLY_IN_A_LOOP
+                summary = f"{seen.summary} {why} Nothing was written."
                 return Shrunk(verdict="inconclusive", summary=summary, before=before, notes=[*notes.texts])
             change, sampler = single
 
@@ -90,7 +92,7 @@ def shrink(
                 return replace(shrunk, trials=shrinker.trials, notes=[*shrunk.notes, *limits])
         why = "No cut of it showed that on fresh samples. Try again on a quieter machine, or with --threads 1."
         if shrinker.ran_out_of_time or budget.seconds_left <= 0:
-            why = "The time ran out before any cut had shown it. Raise --max-time."
+            why = NO_CUT_IN_TIME
         summary = f"{seen.summary} {why} Nothing was written."
         return Shrunk(
             verdict="inconclusive", summary=summary, before=before, trials=shrinker.trials, notes=[*notes.texts]
@@ -142,7 +144,7 @@ def _in_single_calls(
     question: Question, change: Change, sampler: Sampler, scratch: Path
 ) -> tuple[Change, Sampler] | None:
     """The same regression in a workload that feeds nothing back. None if none shows it."""
-    with suppress(ProcessFailed):
+    with suppress(ProcessFailed, OutOfTime):
         for number, plan in enumerate(as_single_calls(change, sampler, scratch)):
             workload = replace(change.good.workload, plan=plan, tolerances={})
             sampler.progress.doing("looking for a single call that shows it")
