@@ -11,6 +11,9 @@ import pytest
 
 from decoders import CHAT, WEIGHTS, slow_in, write_decoder
 from models import ROUGHLY, write_model
+from ort_bisect import api
+from ort_bisect.commands import shrink
+from ort_harness.errors import OutOfTime
 from ort_harness.process import gpu
 
 RELEASES = ("1.20.1", "1.21.0")
@@ -26,6 +29,33 @@ def test_a_programs_slower_first_token_is_a_regression_though_its_steps_are_as_f
     assert re.match(r"LRN slowed .* a prompt", result["findings"][0]["text"])
     (outputs,) = (each for each in result["check_results"] if each["name"] == "outputs")
     assert outputs["status"] == "passed" and "all 21 chosen tokens agree" in outputs["text"]
+
+
+PREPARES_EACH_SHAPE = """
+import time, onnxruntime as ort
+run, seen = ort.InferenceSession.run, set()
+def run_after_preparing(session, names, feeds):
+    shapes = tuple(each.shape for each in feeds.values())
+    if ort.__version__ == "1.21.0" and shapes not in seen:
+        seen.add(shapes)
+        time.sleep(0.02)
+    return run(session, names, feeds)
+ort.InferenceSession.run = run_after_preparing
+def nothing(_): pass
+"""
+
+
+def test_a_cost_at_each_new_length_is_a_regression_though_repeated_items_hide_it(product):
+    write_decoder(product.folder / "model.onnx")
+    product.write("shapes.py", PREPARES_EACH_SHAPE)
+    stages = '[[stage]]\nfunction = "shapes.py:nothing"\n[[stage]]\nmodel = "model.onnx"\nio_binding = false'
+    result = product.json(
+        "compare", *RELEASES, *ROUGHLY, "-w", product.write("w.toml", f"seconds = 0.02\n{stages}"), status=1
+    )
+    assert result["summary"].startswith("At each length of text that it meets for the first time, 1.21.0 gives")
+    assert (result["findings"][0]["kind"], result["findings"][0]["subject"]) == ("slower-first", "shapes")
+    at_new_lengths, next_token, *_ = result["comparisons"][0]["rows"]
+    assert (next_token["name"], at_new_lengths["bad"] > 20e6 > next_token["bad"]) == ("next token", True)
 
 
 def test_shrink_follows_a_models_slower_step_and_not_its_prompt(product):
@@ -54,6 +84,20 @@ def test_a_node_that_only_reads_a_changed_cache_is_not_blamed(product):
     )
     result = product.json("compare", *RELEASES, "--device=cpu", "-w", "model.onnx", "--metric=output", status=1)
     assert result["findings"][0]["figures"]["op_type"] == "MaxPool"
+
+
+@pytest.mark.wheels
+def test_shrink_says_so_when_the_time_runs_out_while_it_records_a_step(tmp_path, monkeypatch):
+    def out_of_time(change, sampler, scratch):
+        sampler.budget.max_seconds = 0
+        raise OutOfTime
+
+    monkeypatch.setattr(shrink, "as_single_calls", out_of_time)
+    write_decoder(tmp_path / "model.onnx", **slow_in("next token"))
+    (tmp_path / "w.toml").write_text(WORKLOAD)
+    options = api.Options(workload=tmp_path / "w.toml", device="cpu", min_effect=60, db=tmp_path / "runs.db")
+    shrunk = api.shrink(*RELEASES, out=tmp_path / "small", options=options)
+    assert shrunk.verdict == "inconclusive" and "The time ran out" in shrunk.summary
 
 
 def test_record_keeps_the_prompts_and_the_number_of_steps(product, runtime_of):

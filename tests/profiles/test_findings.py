@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from ort_profiles.diff import diff, difference
+from ort_profiles.findings import start_up
+from ort_profiles.findings.comparison import Comparison
 from ort_profiles.findings.kinds import kind_of
 from ort_profiles.importing import import_profile, open_profile
 from ort_profiles.profiles import load_profile
@@ -105,6 +107,18 @@ def test_a_slower_launch_is_named_where_the_gpu_waits_for_work(read, tmp_path, w
     assert finding.text.startswith("With profiling on, the whole went from") and "lost between them" in finding.text
     named = "Launching Attention slowed from 300 µs to 600 µs an item (2.00x), against 1.10x for the other operators."
     assert (named in finding.text, "Launching" in finding.text) == (is_named, is_named)
+
+
+def test_an_operator_that_prepares_each_length_is_named(read, tmp_path):
+    def profile(*attention):
+        runs = [
+            [node("a", "Attention", time), node("m", "MatMul", 9000 if at == 0 else 50)]
+            for at, time in enumerate(attention)
+        ]
+        return read(write(tmp_path / "model.json", session(runs)))
+
+    comparison = Comparison(profile(*[100] * 12), profile(100, 100, *[4000] * 3, *[100] * 7))
+    assert "Attention, whose first calls went from 100 µs to 4 ms" in start_up.first_step_at_a_length(comparison)
 
 
 def test_streams_that_only_became_blocking_are_reported(read, tmp_path):

@@ -20,6 +20,7 @@ from ort_bisect.explain.settings import (
 from ort_bisect.measure.metric import FigureMetric
 from ort_common.sentences import Sentence, named, say
 from ort_harness.plan import Plan
+from ort_harness.runner.common.decoders import AT_NEW_LENGTHS
 from ort_profiles.findings import start_up
 from ort_profiles.findings.comparison import Comparison
 from ort_profiles.findings.kind import FindingKind
@@ -123,6 +124,11 @@ def _of_first(worse: Readings, plan: Plan) -> Iterator[Part]:
         yield Part(say("the time after loading"), _figure("first", "load"), settings, detail=start_up.first_run)
 
 
+def _of_new_lengths(worse: Readings, plan: Plan) -> Iterator[Part]:
+    words = say("a token at a new length")
+    yield Part(words, _figure(AT_NEW_LENGTHS), otherwise="shapes", detail=start_up.first_step_at_a_length)
+
+
 def _of_leak(worse: Readings, plan: Plan) -> Iterator[Part]:
     yield Part(say("memory leaked per item"), _figure("leak"), (PATTERN_OFF, ARENA_OFF, OPTIMISER_OFF, ONE_SESSION))
 
@@ -143,6 +149,7 @@ _BY_SUMMED_FIGURES = {
     ("leak",): Causes(LEAK, _of_leak),
     ("load",): Causes(slower_load.KIND, _of_load),
     ("first",): Causes(SLOWER_FIRST, _of_first),
+    (AT_NEW_LENGTHS,): Causes(SLOWER_FIRST, _of_new_lengths),
     ("cpu",): Causes(MORE_CPU, _of_cpu),
 }
 

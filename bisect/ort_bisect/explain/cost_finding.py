@@ -31,6 +31,7 @@ _SUBJECTS = {
     "malloc": "malloc",
     "workload": "the workload's own code",
     "session": "making the session anew",
+    "shapes": "work that is done once for each shape",
     "spinning": "threads that spin while idle",
     "threads": "the thread pools",
 }

@@ -14,7 +14,7 @@ from ort_bisect.change import Change
 from ort_bisect.measure.differences import on_gpu
 from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.metrics.time import TIME
-from ort_bisect.measure.phases import phase_of
+from ort_bisect.measure.phases import profiled_phase
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.time_in_sessions import PER_CALL
 from ort_bisect.measure.trial import Trial
@@ -50,7 +50,7 @@ class Profiler:
 
     def profiles(self, change: Change) -> tuple[str, str] | None:
         """The stored names of both sides' profiles. Each trial is profiled once, or once for each phase."""
-        trials, names = [change.good, change.bad], self._names[phase_of(change.goal.metric)]
+        trials, names = [change.good, change.bad], self._names[profiled_phase(change.goal.metric)]
         if not change.goal.metric.is_profiled or not all(map(self._log.is_usable, trials)):
             return None
         unseen = [
@@ -78,7 +78,7 @@ class Profiler:
         # For a small change, a capture is clean only if its excess could not pass for that change.
         clean = min(CLEAN, max(ratio, 1 / ratio) ** (1 / 3))
         best: dict[Trial, Capture] = {}
-        phase = phase_of(metric)
+        phase = profiled_phase(metric)
 
         def time_of(taken: Capture) -> float:
             return time_per_item(taken.measurement.figures, phase)
@@ -115,7 +115,7 @@ class Profiler:
         nsys = None if first and first.providers and not on_gpu(first) else self._nsys
         runtime = sampler.installer.runtime(trial.target)
         limits = sampler.patience.limits(trial, metric.least_patience)
-        plan = trial.workload.plan.making_only(phase_of(metric) or FIRST_TOKEN)
+        plan = trial.workload.plan.making_only(profiled_phase(metric) or FIRST_TOKEN)
         return capture(plan, runtime, limits, scratch, nsys, seen=first)
 
     def _save(self, trial: Trial, taken: Capture, phase: str | None) -> str:

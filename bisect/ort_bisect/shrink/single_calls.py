@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from ort_bisect.change import Change
-from ort_bisect.measure.phases import phase_of
+from ort_bisect.measure.phases import TimeAtNewLengths, phase_of
 from ort_bisect.measure.sampler import Sampler
 from ort_harness.inputs.saved import SavedInputs
 from ort_harness.model.signature import read_signature
@@ -32,6 +32,8 @@ def is_fed_own_data(plan: Plan) -> bool:
 
 def as_single_calls(change: Change, sampler: Sampler, scratch: Path) -> Iterator[Plan]:
     """The first calls, and then later ones with the state that the good side gave. A phase has only one of the two."""
+    if isinstance(change.goal.metric, TimeAtNewLengths):
+        return
     plan, phase = change.good.workload.plan, phase_of(change.goal.metric)
     if phase != NEXT_TOKEN:
         yield replace(plan, stages=list(map(as_first_call, plan.stages)))

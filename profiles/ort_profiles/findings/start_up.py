@@ -10,6 +10,8 @@ from ort_profiles.findings.side import Side
 from ort_profiles.slices import INITIALISING_EVENT, READING_EVENTS, Kind
 
 MOST_OF = 0.5
+STEP_AT_A_NEW_LENGTH = 2
+"""In a profile of a decoder's steps. Before it come the prompt and the first step, which have costs of their own."""
 
 
 def loading(comparison: Comparison) -> Sentence:
@@ -27,8 +29,8 @@ def loading(comparison: Comparison) -> Sentence:
     )
 
 
-def first_run(comparison: Comparison) -> Sentence:
-    (good_run, good), (bad_run, bad) = map(_first_run, _sides(comparison))
+def first_run(comparison: Comparison, item: int = 0) -> Sentence:
+    (good_run, good), (bad_run, bad) = (_times_of(side, item) for side in _sides(comparison))
     for op_type, cost in (bad - good).most_common(1):
         if cost >= MOST_OF * (bad_run - good_run) > 0:
             times = comparison.from_to(good[op_type], bad[op_type])
@@ -38,11 +40,15 @@ def first_run(comparison: Comparison) -> Sentence:
     return NOTHING
 
 
-def _first_run(side: Side) -> tuple[int, Counter[str | None]]:
-    """The first item's time in all stages together, and its time by operator."""
+def first_step_at_a_length(comparison: Comparison) -> Sentence:
+    return first_run(comparison, STEP_AT_A_NEW_LENGTH)
+
+
+def _times_of(side: Side, item: int) -> tuple[int, Counter[str | None]]:
+    """An item's time in all stages together, and its time by operator."""
     profile = side.profile
-    first = profile.timings[profile.timings["item"] == 0]
-    groups = profile.grouped(first, lambda label: (label.kind, label.op_type))
+    own = profile.timings[profile.timings["item"] == item]
+    groups = profile.grouped(own, lambda label: (label.kind, label.op_type))
     times = {key: int(np.sum(timings["dur"])) for key, timings in groups}
     operators = Counter({op_type: time for (kind, op_type), time in times.items() if kind == Kind.NODE})
     return times.get((Kind.RUN, None), 0), operators

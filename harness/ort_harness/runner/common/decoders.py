@@ -3,6 +3,8 @@
 FIRST_TOKEN, NEXT_TOKEN = "first_token", "next_token"
 PHASES = (FIRST_TOKEN, NEXT_TOKEN)
 """The call that reads a prompt, and each later call. These are also the keys of their figures."""
+AT_NEW_LENGTHS = "at_new_lengths"
+"""The key of the figure for the first item's steps, whose cache has lengths that the session has not met."""
 PHASE_NUMBERS = {FIRST_TOKEN: 1, NEXT_TOKEN: 2}
 """In the record of a program's call. Any other call has 0."""
 PAST, PRESENT = "past", "present"

@@ -14,6 +14,7 @@ import numpy as np
 import onnxruntime as ort
 
 from ..common import memory, turns
+from ..common.decoders import AT_NEW_LENGTHS
 from ..common.system import native
 from . import nvidia, sessions
 from .heartbeat import Heartbeat
@@ -51,6 +52,8 @@ def _run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
     if times_loading:
         load = sum(stage.load_ns for stage in stages if stage.session)
         figures.update(load=load, first_item=pipeline.latencies[0], first=load + pipeline.latencies[0])
+        if at_new_lengths := sum(stage.decoding.at_new_lengths for stage in stages if stage.decoding):
+            figures[AT_NEW_LENGTHS] = at_new_lengths
         stage_times = [{"load": stage.load_ns, "first": each[0]} for stage, each in zip(stages, pipeline.durations)]
     first_peak = memory.peak()
     if job["inspect"]:
