@@ -227,8 +227,14 @@ def _change_over_items(
     pairs = list(zip(*(side.items for side in paired_items(old, new)), strict=False))
     # Equal items of one process are one array, so most pairs repeat an earlier one.
     distinct = {(id(one), id(other)): number for number, (one, other) in reversed(list(enumerate(pairs)))}
-    changes = {number: change for number in sorted(distinct.values()) if (change := compare(*pairs[number]))}
-    first = next((number for number, change in changes.items() if change.beyond_rounding), None)
+    changes: dict[int, OutputChange] = {}
+    first = None
+    for number in sorted(distinct.values()):
+        if change := compare(*pairs[number]):
+            changes[number] = change
+            if change.beyond_rounding:
+                first = number
+                break
     if first is None:
         if old.overwritten != new.overwritten:
             verb = "is" if new.overwritten else "is no longer"
@@ -268,8 +274,10 @@ def _change(
     old: Array | None,
     new: Array | None,
 ) -> OutputChange | None:
+    if old is new:
+        return None
     if old is None or new is None:
-        return None if old is new else OutputChange(name, "is missing" if new is None else "is new")
+        return OutputChange(name, "is missing" if new is None else "is new")
     if old.shape != new.shape:
         return OutputChange(name, f"changed shape from {list(old.shape)} to {list(new.shape)}")
     if old.dtype.kind != new.dtype.kind:
