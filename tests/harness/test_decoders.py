@@ -118,6 +118,21 @@ def test_stages_beside_a_decoder_or_with_its_names_are_wired_by_what_fits(tmp_pa
     assert [stage.inputs[0].from_output for stage in plan.stages[1:]] == ["logits", "y"]
 
 
+@pytest.mark.parametrize("keys", ["", "state = false"])
+def test_a_head_size_that_the_builder_left_open_is_read_from_the_projection(tmp_path, plan_from, keys):
+    write_model(
+        tmp_path / "model.onnx",
+        """(int64[batch,new] input_ids, float[batch,1,past_sequence_length,kv_cache_dim] "past_key_values.0.key",
+        float[batch,1,past_sequence_length,kv_cache_dim] "past_key_values.0.value")
+        => (float[batch,new,16] logits, float[batch,1,?,?] "present.0.key", float[batch,1,?,?] "present.0.value") {
+        packed = Gather(table, input_ids)
+        logits, "present.0.key", "present.0.value" = GroupQueryAttention<num_heads=2, kv_num_heads=1>(
+            packed, , , "past_key_values.0.key", "past_key_values.0.value") }""",
+        table=np.ones((WORDS, 32), np.float32),
+    )
+    assert [each.generated.shape[-1] for each in plan_from(MODEL + keys).stages[0].inputs[1:]] == [8, 8]
+
+
 def test_the_cache_is_one_input(tmp_path, plan_from):
     write_decoder(tmp_path / "model.onnx")
     assert describe_inputs(plan_from(MODEL))[:3] == [

@@ -145,7 +145,6 @@ class Decoder:
         for name, axis in self._length_axes.items():
             if axis is not None:
                 rename(name, axis, "past_sequence_length", PAST_LENGTH)
-            inputs[name] = self._with_head_size(inputs[name])
         for name in self.positions:
             rename(name, -1, new_tokens)
         if self.mask:
@@ -186,23 +185,29 @@ class Decoder:
         usual = [len(dims) - 2] if len(dims) > 3 else []
         return next((axis for axis in (*named, *appended, *usual) if axis in dynamic), None)
 
-    def _with_head_size(self, cache: Tensor) -> Tensor:
-        """onnxruntime-genai's builder leaves it open. The projection that feeds the attention has it."""
-        graph, dims = self.model.graph, _dims(cache)
-        for node, _ in graph.readers(cache.name) if dims and isinstance(dims[-1], str) else ():
-            if node.op_type == "GroupQueryAttention":
-                is_packed = not node.input[1]
-                heads = attribute(node, "kv_num_heads")
-                heads = 2 * heads + attribute(node, "num_heads") if is_packed else heads
-                if width := self._width(node.input[0 if is_packed else 2]):
-                    return replace(cache, dims=[*dims[:-1], width // heads])
-        return cache
 
-    def _width(self, value: str) -> int | None:
-        with suppress(IndexError):
-            if isinstance(width := (self.model.graph.dims(value) or [])[-1], int):
-                return width
-        return None
+def with_head_sizes(model: Signature) -> Signature:
+    """onnxruntime-genai's builder leaves them open in the cache. The projection that feeds the attention has them."""
+    return replace(model, inputs=[_with_head_size(model, each) for each in model.inputs])
+
+
+def _with_head_size(model: Signature, cache: Tensor) -> Tensor:
+    dims = _dims(cache)
+    for node, _ in model.graph.readers(cache.name) if dims and isinstance(dims[-1], str) else ():
+        if node.op_type == "GroupQueryAttention" and cache.name in node.input[3:5]:
+            is_packed = not node.input[1]
+            heads = attribute(node, "kv_num_heads")
+            heads = 2 * heads + attribute(node, "num_heads") if is_packed else heads
+            if width := _width(model, node.input[0 if is_packed else 2]):
+                return replace(cache, dims=[*dims[:-1], width // heads])
+    return cache
+
+
+def _width(model: Signature, value: str) -> int | None:
+    with suppress(IndexError):
+        if isinstance(width := (model.graph.dims(value) or [])[-1], int):
+            return width
+    return None
 
 
 def token_input(model: Signature) -> Tensor | None:

@@ -9,7 +9,7 @@ import numpy as np
 from ort_harness.errors import BadWorkload
 from ort_harness.inputs.open_inputs import OpenInputs
 from ort_harness.inputs.variants import of_a_decoder
-from ort_harness.model.decoder import Decoder
+from ort_harness.model.decoder import Decoder, with_head_sizes
 from ort_harness.model.signature import Signature
 from ort_harness.model.state import StatePairs, cache_pairs, named_pairs, recurrent_pairs
 from ort_harness.plan import DecoderPlan, InputPlan, StagePlan
@@ -53,11 +53,13 @@ class Feedback:
     def suited(self, inputs: OpenInputs) -> OpenInputs:
         """The generator of inputs, such that it makes a decoder's first call."""
         if not (decoder := self.decoder):
-            return inputs
+            return replace(inputs, model=with_head_sizes(inputs.model))
         model, dims = decoder.with_usual_dims(inputs.dims)
         tokens = PROMPT_TOKENS_AFTER_AN_ENCODER if decoder.has_encoder else PROMPT_TOKENS
         variants = of_a_decoder(tokens, takes_prompts=decoder.takes_prompts, has_encoder=decoder.has_encoder)
-        return replace(inputs, model=model, dims=dims, variants=variants, fitted=_following_the_tokens(decoder))
+        return replace(
+            inputs, model=with_head_sizes(model), dims=dims, variants=variants, fitted=_following_the_tokens(decoder)
+        )
 
     def applied_to(self, stage: StagePlan) -> StagePlan:
         if not self.keys.state:
