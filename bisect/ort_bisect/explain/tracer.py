@@ -91,10 +91,17 @@ class Tracer:
         makers = {name: flow.makers[name] for name in (*tensors, followed)}
         if not (sides := self._run_both(list(makers.values()), item, folder)):
             return Seen()
-        judged = {name for name in tensors if self._can_judge(name, makers[name], sides)} | {followed}
-        differing = {
-            whole_output(each.name, judged) for each in differences(*sides, among=judged) if each.beyond_rounding
-        }
+
+        def differs(name: str) -> bool:
+            return any(each.beyond_rounding for each in differences(*sides, among={name}))
+
+        judged, differing = {followed}, {followed} if differs(followed) else set()
+        # Comparing a large tensor takes seconds, and those after the first that differs would tell nothing.
+        for name in (name for name in tensors if self._can_judge(name, makers[name], sides)):
+            judged.add(name)
+            if differs(name):
+                differing.add(name)
+                break
         moved = (
             each.beyond_rounding
             for pair in zip(self._followed, sides, strict=True)
