@@ -51,6 +51,8 @@ class Device:
     """Those that decide what runs beside what."""
     kernel_options: OptionChoices = field(default_factory=dict)
     """Those that choose kernels and memory."""
+    operator_of_option: Mapping[str, str] = field(default_factory=dict)
+    """For those of them that reach only some operators, a part of those operators' names."""
     source_name: str = ""
     """Its folder under `core/providers` in ONNX Runtime's source, where that is not `name`."""
     has_own_library: bool = False
@@ -110,6 +112,13 @@ CUDA = Device(
         # 0 lets ONNX Runtime choose its attention kernels. 19 is flash, memory-efficient or unfused, and not cuDNN's.
         "sdpa_kernel": ("0", "19"),
         "arena_extend_strategy": ("kNextPowerOfTwo", "kSameAsRequested"),
+    },
+    operator_of_option={
+        "cudnn_conv_use_max_workspace": "Conv",
+        "cudnn_conv_algo_search": "Conv",
+        "cudnn_conv1d_pad_to_nc1d": "Conv",
+        "fuse_conv_bias": "Conv",
+        "sdpa_kernel": "Attention",
     },
     has_own_library=True,
     needs_cuda=True,

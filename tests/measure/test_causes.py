@@ -118,7 +118,7 @@ def test_the_search_for_remedies_starts_from_the_experiment_that_explained_it(ex
     monkeypatch.setattr(of_settings, "active_optimisers", lambda *_: [])
     explain("memory", lambda stage: memory(), lambda stage: memory(running=10 + 30 * has_arena(stage)))
     change = Change(world.goal, *world.log.named(), Answer.STEPS)
-    search = of_settings.SettingSearch(ByFigure(explain.experiments, change))
+    search = of_settings.SettingSearch(ByFigure(explain.experiments, change), ())
     search.search()
     assert [setting.words for setting in search.helping] == ["the arena off"]
     looks = [sample.candidate for sample in world.samples if sample.purpose == Purpose.LOOK]

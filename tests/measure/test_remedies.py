@@ -18,7 +18,7 @@ from ort_bisect.remedies import of_settings
 from ort_bisect.remedies.finder import RemedyFinder
 from ort_bisect.remedies.pinning import Pinning
 from ort_bisect.verdict.of_search import search_result
-from ort_common.devices import CPU
+from ort_common.devices import CPU, CUDA
 from ort_harness.errors import OutOfTime, ProcessFailed
 from ort_harness.failure import Failure
 from ort_harness.outputs.comparing import Output
@@ -86,6 +86,7 @@ def remedies(world, monkeypatch):
         findings += [Finding("slower-op", operator, "") for operator in slower]
         world.changes = explained = [replace(each, findings=findings) for each in world.changes]
         explainer = SimpleNamespace(conclude=lambda *_, **__: explained, experiments=Experiments(world.sampler))
+        explainer.operators = lambda change: set(slower)
         finder = RemedyFinder(world.sampler, explainer, is_wanted=True)
         monkeypatch.setattr(finder, "_seconds", lambda: seconds)
         monkeypatch.setattr("ort_bisect.remedies.finder.SHARE_FOR_A_SCAN", 1e6)
@@ -105,6 +106,17 @@ def test_a_setting_that_cures_is_given_with_its_ratio_and_lines(remedies, compar
     assert (remedy.kind, remedy.settings) == ("setting", {"session_options": {"enable_cpu_mem_arena": False}})
     assert remedy.ratio == pytest.approx(1.02)
     assert "options.enable_cpu_mem_arena = False" in remedy.code
+
+
+def test_the_options_of_the_operators_that_run_go_first_and_those_of_others_are_left_out(remedies, world):
+    def on_cuda(process):
+        in_effect = {f"m.{CUDA.provider}.{key}": values[0] for key, values in CUDA.kernel_options.items()}
+        return lambda plan: replace(process(plan), settings=in_effect)
+
+    bad = release(lambda stage: 101 if "sdpa_kernel" in stage.provider_options.get(CUDA.provider, {}) else 200)
+    (remedy,) = remedies(on_cuda(release(100)), on_cuda(bad), slower=["MultiHeadAttention"], active=NAMES[:3])
+    assert remedy.settings == {"provider_options": {CUDA.provider: {"sdpa_kernel": "19"}}}
+    assert all("sdpa_kernel" in sample.candidate for sample in world.samples if "(with" in sample.candidate)
 
 
 @pytest.mark.parametrize("gain", [0.5, 0.7])

@@ -59,7 +59,7 @@ class RemedyFinder:
         self._sampler.progress.outlook(f"Trying remedies on {change.bad}; --no-remedies skips this")
         check = (ByFigure if change.goal.figure else ByOutcome)(self._explainer.experiments, change)
         settings, releases = (
-            SettingSearch(check),
+            SettingSearch(check, self._explainer.operators(change)),
             ReleaseSearch(check, SHARE_FOR_A_SCAN * self._budget.worked),
         )
         self._search(settings, releases)

@@ -2,7 +2,7 @@
 
 import bisect
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -11,7 +11,7 @@ from ort_bisect.measure.trial import Trial
 from ort_bisect.remedies.checks import Claim, Effect, RemedyCheck
 from ort_bisect.remedies.costs import Costs
 from ort_bisect.remedies.defaults import changed_defaults
-from ort_bisect.remedies.settings import lower_levels, of_kernels_and_memory, of_scheduling
+from ort_bisect.remedies.settings import lower_levels, of_kernels_and_memory, of_operators, of_scheduling
 from ort_common.devices import CPU
 from ort_common.sentences import say
 from ort_harness.errors import ProcessFailed
@@ -31,7 +31,9 @@ MUCH_THE_SAME = 0.75
 class SettingSearch:
     """What it has found stays in its fields when the time runs out."""
 
-    def __init__(self, check: RemedyCheck) -> None:
+    def __init__(self, check: RemedyCheck, operators: Collection[str]) -> None:
+        """`operators` are those that the profiles show, if there are any."""
+        self._operators = operators
         self._check, self._experiments, self._sampler = check, check.experiments, check.sampler
         self.set_back = [each.old for each in changed_defaults(check.change)]
         self.all_set_back: Setting | None = None
@@ -53,7 +55,13 @@ class SettingSearch:
         return not self._bad.workload.plan.command or bool(self.ran.stages)
 
     def search(self) -> None:
-        steps = [self._try_defaults, self._try_optimisers, self._try_general_settings, self._try_levels]
+        steps = [
+            self._try_defaults,
+            self._try_kernels,
+            self._try_optimisers,
+            self._try_general_settings,
+            self._try_levels,
+        ]
         if self.is_of_scheduling:
             steps = [self._try_defaults, self._try_general_settings]
         with self._sampler.quiet_machine():
@@ -102,6 +110,11 @@ class SettingSearch:
         if self.set_back and not promising:
             self.all_set_back = self._claimed(together(self.set_back))
         self._confirm([self.all_set_back] if self.all_set_back else promising)
+
+    def _try_kernels(self) -> None:
+        known = [each.changes for each in self.set_back]
+        if settings := [each for each in of_operators(self.ran.settings, self._operators) if each.changes not in known]:
+            self._confirm(self._promising(settings, likely=list(filter(self._experiments.explains, settings))))
 
     def _try_optimisers(self) -> None:
         """The likeliest cause is one that is named after what the findings blame, or that only the bad side has."""

@@ -1,6 +1,6 @@
 """The settings that are worth an experiment, given those that the bad side ran with."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from ort_bisect.explain import settings
 from ort_bisect.explain.settings import LEVEL, MODE, THREADS, Setting
@@ -33,9 +33,18 @@ def of_scheduling(in_effect: InEffect) -> Iterator[Setting]:
     yield Setting(say("{mode} execution", mode=public(mode)), SessionChanges({MODE: f"ORT_{mode.upper()}"}))
 
 
+def of_operators(in_effect: InEffect, operators: Collection[str]) -> Iterator[Setting]:
+    """Those that reach only some operators. All of them, if it is not known which `operators` run."""
+    for device in DEVICES.values():
+        parts = device.operator_of_option
+        keys = (key for key in parts if not operators or any(parts[key] in each for each in operators))
+        yield from _other_choices(in_effect, device.provider, {key: device.kernel_options[key] for key in keys})
+
+
 def of_kernels_and_memory(in_effect: InEffect) -> Iterator[Setting]:
     for device in DEVICES.values():
-        yield from _other_choices(in_effect, device.provider, device.kernel_options)
+        general = {key: values for key, values in device.kernel_options.items() if key not in device.operator_of_option}
+        yield from _other_choices(in_effect, device.provider, general)
     yield settings.ARENA_ON if _values(in_effect, "enable_cpu_mem_arena") == {"False"} else settings.ARENA_OFF
     yield settings.PATTERN_ON if _values(in_effect, "enable_mem_pattern") == {"False"} else settings.PATTERN_OFF
     yield settings.PACKING_OFF
