@@ -65,11 +65,10 @@ def test_shrink_follows_a_models_slower_step_and_not_its_prompt(product):
     assert [node["op_type"] for node in json.loads(shrunk.stdout)["nodes"]] == ["LRN"]
 
 
-def test_a_node_that_only_reads_a_changed_cache_is_not_blamed(product):
+@pytest.mark.parametrize("lengths", [["new"], ["new", "1"]], ids=["one file", "a second for the steps"])
+def test_a_node_that_only_reads_a_changed_cache_is_not_blamed(product, lengths):
     """From 1.21.0 this MaxPool gives a smaller output."""
-    write_model(
-        product.folder / "model.onnx",
-        """(int64[1,new] input_ids, float[1,1,past,8] "past_key_values.0.key")
+    graph = """(int64[1,new] input_ids, float[1,1,past,8] "past_key_values.0.key")
         => (float[1,?,8] logits, float[1,1,?,8] "present.0.key") {
         cached = Cast<to=11>("past_key_values.0.key")
         vectors = Gather(table, input_ids)  mean = ReduceMean<keepdims=0>(vectors)  image = Expand(mean, size)
@@ -77,13 +76,14 @@ def test_a_node_that_only_reads_a_changed_cache_is_not_blamed(product):
         count = Size(pooled)  factor = Cast<to=1>(count)  scaled = Mul(vectors, factor)
         keys = Unsqueeze(scaled, one)  wide = Cast<to=11>(keys)  joined = Concat<axis=2>(cached, wide)
         "present.0.key" = Cast<to=1>(joined)  context = ReduceMean<axes=[2], keepdims=0>("present.0.key")
-        logits = Add(vectors, context) }""",
-        table=WEIGHTS["table"],
-        one=WEIGHTS["one"],
-        size=np.array([1, 1, 5, 5]),
-    )
-    result = product.json("compare", *RELEASES, "--device=cpu", "-w", "model.onnx", "--metric=output", status=1)
-    assert result["findings"][0]["figures"]["op_type"] == "MaxPool"
+        logits = Add(vectors, context) }"""
+    weights = {"table": WEIGHTS["table"], "one": WEIGHTS["one"], "size": np.array([1, 1, 5, 5])}
+    stages = [f'[[stage]]\nmodel = "m{length}.onnx"' for length in lengths]
+    for length in lengths:
+        write_model(product.folder / f"m{length}.onnx", graph.replace("[1,new]", f"[1,{length}]"), **weights)
+    workload = product.write("w.toml", "\n".join(stages))
+    result = product.json("compare", *RELEASES, "--device=cpu", "-w", workload, "--metric=output", status=1)
+    assert {each["figures"]["op_type"] for each in result["findings"] if "op_type" in each["figures"]} == {"MaxPool"}
 
 
 @pytest.mark.wheels

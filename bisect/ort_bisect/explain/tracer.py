@@ -145,7 +145,13 @@ class Tracer:
 
 def _reads_state(plan: Plan, maker: Maker) -> bool:
     stage = next(each for each in plan.stages if each.name == maker.stage)
-    return any(recorded_name(plan, stage.name, name) in maker.inputs for name in stage.state)
+    # The flow knows a state that starts from an earlier stage's output by that output's name.
+    sources = (
+        (each.from_stage, each.from_output) if each.from_stage and each.from_output else (stage.name, each.name)
+        for each in stage.inputs
+        if each.name in stage.state
+    )
+    return any(recorded_name(plan, *source) in maker.inputs for source in sources)
 
 
 def _with_fewer_calls(stage: StagePlan, calls: int) -> StagePlan:
