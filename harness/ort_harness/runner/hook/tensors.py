@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -155,9 +156,13 @@ def _watch_bindings() -> None:
 
 
 def _at_address(session: Any, device_type: str, device_id: int, element_type: Any, shape: Any, buffer_ptr: int) -> Any:
-    """An `OrtValue` over that memory, or `UNREADABLE`. Python can make one only as the output of a binding."""
-    if 0 in shape:
-        return np.empty(shape, np.float32 if isinstance(element_type, int) else element_type)
+    """A copy, an `OrtValue` over that memory, or `UNREADABLE`."""
+    is_numpys = not isinstance(element_type, int)
+    if 0 in shape or (device_type == "cpu" and is_numpys):
+        values = np.empty(shape, element_type if is_numpys else np.float32)
+        ctypes.memmove(values.ctypes.data, buffer_ptr, values.nbytes)
+        return values
+    # Python can make an `OrtValue` over an address only as the output of a binding.
     with suppress(Exception):
         name = next(each.name for each in session._outputs_meta if re.match(r"tensor\((?!string)", each.type))
         binding = ort.IOBinding(session)
