@@ -26,13 +26,3 @@ def test_what_has_risen_most_is_followed(first_token, next_token, time, followed
     while other := metric.overtaken_by("good", "bad", log, 0.05):
         metric = other
     assert metric.key == followed
-
-
-@pytest.mark.parametrize(("next_token", "at_new_lengths", "followed"), [(1.1, 9, True), (1, 1.6, False), (3, 4, False)])
-def test_new_lengths_are_followed_only_where_they_slowed_far_more(next_token, at_new_lengths, followed):
-    log = rounds_with(next_token=next_token, at_new_lengths=at_new_lengths)
-    other = by_phase(["next_token"], TIME).overtaken_by("good", "bad", log, 0.05)
-    assert bool(other) == followed
-    if other:
-        steady = other.stand_in(("good", "bad"), log, 0.05)
-        assert steady.key == "next_token" and not steady.overtaken_by("good", "bad", log, 0.05)

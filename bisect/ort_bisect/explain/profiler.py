@@ -14,7 +14,7 @@ from ort_bisect.change import Change
 from ort_bisect.measure.differences import on_gpu
 from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.metrics.time import TIME
-from ort_bisect.measure.phases import profiled_phase
+from ort_bisect.measure.new_lengths import profiled_phase
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.time_in_sessions import PER_CALL
 from ort_bisect.measure.trial import Trial

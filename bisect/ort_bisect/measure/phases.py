@@ -1,7 +1,6 @@
 """A decoder's time. Its next token is followed, unless its first token is what has changed."""
 
-import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from ort_bisect.errors import BadRequest
@@ -12,8 +11,7 @@ from ort_bisect.measure.trial import Sides, Trial
 from ort_bisect.measure.workload import Workload
 from ort_bisect.search.comparison import SECOND_OPINION, PairComparison
 from ort_common.sentences import Template
-from ort_harness.runner.common.decoders import AT_NEW_LENGTHS, FIRST_TOKEN, NEXT_TOKEN
-from ort_profiles.records import Sample
+from ort_harness.runner.common.decoders import FIRST_TOKEN, NEXT_TOKEN
 
 STEADY_ITEMS = 4
 """Each is a prompt and its steps."""
@@ -25,27 +23,6 @@ PHRASES = {
     NEXT_TOKEN: Phrases(Template("{bad} gives the next token of {workload} {how} than {good}"), "slower", "faster"),
     FIRST_TOKEN: Phrases(Template("{bad} gives the first token of {workload} {how} than {good}"), "slower", "faster"),
 }
-NEW_LENGTH = Figure(AT_NEW_LENGTHS, "time for a token at a new length", "ns", row="token at a new length")
-NEW_LENGTH_PHRASES = Phrases(
-    Template(
-        "At each length of text that it meets for the first time, {bad} gives a token of {workload} {how} than {good}"
-    ),
-    "slower",
-    "faster",
-)
-LEAST_RISE_AT_NEW_LENGTHS = math.log(2)
-"""A process has only a few such steps, and they come while it is cold."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class TimeAtNewLengths(FigureMetric):
-    """What a kernel prepares for each shape costs a real text time at every token, and costs repeated items none."""
-
-    steady: FigureMetric
-
-    def stand_in(self, sides: Sides, log: TrialLog, min_effect: float) -> FigureMetric:
-        """This figure alone can fail an upgrade, and cannot pass one."""
-        return self.steady
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +33,6 @@ class PhaseTime(FigureMetric):
     """It must be no worse either."""
     gives_way: bool = True
     """Whether the other phase takes over as soon as that has clearly risen by more."""
-    watches_new_lengths: bool = False
 
     def as_seen(self, figures: Mapping[str, float]) -> FigureMetric:
         return self if self.key in figures or not figures else self.whole
@@ -78,8 +54,6 @@ class PhaseTime(FigureMetric):
     def overtaken_by(self, well: Trial, ill: Trial, log: TrialLog, min_effect: float) -> FigureMetric | None:
         """A slower stage beside the decoder slows that a little too, and must not be blamed on it."""
         other, rounds = self.other_phase, log.rounds(well, ill)
-        if self.watches_new_lengths and (at_new_lengths := self._at_new_lengths(rounds, min_effect)):
-            return at_new_lengths
         phases = [replace(each, stand_ins=(), other_phase=None) for each in (self, other) if each]
         for whole in self.stand_ins:
             if all(whole.has_risen_beyond(phase, rounds, min_effect) for phase in phases):
@@ -87,18 +61,6 @@ class PhaseTime(FigureMetric):
         if other and self.gives_way and other.has_risen_beyond(self, rounds, min_effect):
             return replace(other, other_phase=replace(self, other_phase=None), gives_way=False)
         return None
-
-    def _at_new_lengths(self, rounds: Sequence[tuple[Sample, Sample]], min_effect: float) -> FigureMetric | None:
-        """That metric, if it has risen far more than this one."""
-        metric = TimeAtNewLengths(
-            noun=NEW_LENGTH.name,
-            effort=self.effort,
-            figures=(NEW_LENGTH, *self.figures),
-            phrases=NEW_LENGTH_PHRASES,
-            times_loading=True,
-            steady=replace(self, watches_new_lengths=False),
-        )
-        return metric if metric.has_risen_beyond(self, rounds, max(min_effect, LEAST_RISE_AT_NEW_LENGTHS)) else None
 
     def stand_in(self, sides: Sides, log: TrialLog, min_effect: float) -> FigureMetric | None:
         """The other phase, or the work of all stages, unless the samples at hand show that it is no worse."""
@@ -127,13 +89,8 @@ def phase_time(phase: str, whole: FigureMetric) -> PhaseTime:
 def by_phase(phases: Collection[str], whole: FigureMetric, *stand_ins: FigureMetric) -> PhaseTime:
     """A regression in any of the phases is one. So is one in a stand-in, which holds the work that is of no phase."""
     followed, *others = (replace(phase_time(each, whole), stand_ins=stand_ins) for each in FIGURES if each in phases)
-    return replace(followed, other_phase=next(iter(others), None), watches_new_lengths=followed.key == NEXT_TOKEN)
+    return replace(followed, other_phase=next(iter(others), None))
 
 
 def phase_of(metric: object) -> str | None:
     return metric.key if isinstance(metric, PhaseTime) else None
-
-
-def profiled_phase(metric: object) -> str | None:
-    """The steps at new lengths are the warm-up of a profile of the next token."""
-    return phase_of(metric.steady if isinstance(metric, TimeAtNewLengths) else metric)

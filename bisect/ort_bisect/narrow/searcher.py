@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from ort_bisect.candidates.commit_path import CommitPath
 from ort_bisect.change import Change, Goal, Stop
@@ -13,6 +14,7 @@ from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.outputs import outputs_to_follow, require_comparable_outputs
 from ort_bisect.measure.sampler import Sampler
 from ort_bisect.measure.trial import Trial
+from ort_bisect.narrow.new_lengths import at_new_lengths, note_new_lengths
 from ort_bisect.narrow.new_warnings import note_new_warnings
 from ort_bisect.narrow.output_steps import lasting_and_undone
 from ort_bisect.narrow.search_loop import Overtaken, Scout, SearchLoop
@@ -48,15 +50,36 @@ class Searcher:
         policy: Policy = decide,
     ) -> list[Change]:
         """The steps on the line that last. Without any, one change from end to end that says why."""
+        search = partial(
+            self._search_in_any_metric, line=line, weights=weights, path=path, policy=policy, needs_ends=needs_ends
+        )
+        found, ends = search(change), replace(change, good=line[0], bad=line[-1])
+        if not needs_ends:
+            return found
+        if found[0].is_step:
+            note_new_lengths(ends, self.sampler)
+            return found
+        return at_new_lengths(ends, self.log, search) or found
+
+    def _search_in_any_metric(
+        self,
+        change: Change,
+        line: Sequence[Trial],
+        weights: Sequence[float] | None,
+        path: CommitPath | None,
+        policy: Policy = decide,
+        *,
+        needs_ends: bool,
+    ) -> list[Change]:
         if needs_ends:
             ill = line[0] if change.goal.find_fix else line[-1]
             change = change.with_metric(change.goal.metric.following(ill))
         try:
             found = list(map(self._as_seen, self._search(change, line, weights, path, policy, needs_ends=needs_ends)))
         except Overtaken as overtaken:
-            return self.search(change.with_metric(overtaken.by), line, weights, path, needs_ends=True)
+            return self._search_in_any_metric(change.with_metric(overtaken.by), line, weights, path, needs_ends=True)
         if needs_ends and (second := self._second_metric(found[0])):
-            others = self.search(change.with_metric(second), line, weights, path, needs_ends=True)
+            others = self._search_in_any_metric(change.with_metric(second), line, weights, path, needs_ends=True)
             return found if others[0].answer in NOT_AS_SOUGHT else others
         if not (change.goal.is_about_outputs and found[0].is_step):
             return found
@@ -172,10 +195,16 @@ class Searcher:
 
     def compare(self, goal: Goal, trials: Sequence[Trial]) -> list[Change]:
         """The change from the first trial to each of the others."""
-        changes = self._compare(goal, trials)
+        changes = [self._or_at_new_lengths(goal, change) for change in self._compare(goal, trials)]
         for change in changes:
             note_new_warnings(self.sampler, change.good, change.bad)
         return changes
+
+    def _or_at_new_lengths(self, goal: Goal, change: Change) -> Change:
+        """A step there is the larger one, and its table has the other figures too."""
+        asked = Change(goal, change.good, change.bad)
+        found = at_new_lengths(asked, self.log, lambda pair: self._compare(pair.goal, [pair.good, pair.bad]))
+        return found[0] if found and (found[0].is_step or not change.is_step) else change
 
     def _compare(self, goal: Goal, trials: Sequence[Trial]) -> list[Change]:
         good, *others = trials
@@ -183,7 +212,7 @@ class Searcher:
         with suppress(OutOfTime):
             self.sampler.prepare_all(trials)
         if not builds.are_alike([trial.target for trial in trials]):
-            return self.compare(goal, [trial.built_in_full() for trial in trials])
+            return self._compare(goal, [trial.built_in_full() for trial in trials])
         require_testable(trials, self.log)
         if unbuilt := [trial.target for trial in trials if not self.log.is_ready(trial)]:
             builds.check_able(unbuilt)
@@ -195,7 +224,7 @@ class Searcher:
         try:
             conclusions = SearchLoop(self.sampler, goal, trials).run(decide_side_by_side, trials)
         except Overtaken as overtaken:
-            return self.compare(replace(goal, metric=overtaken.by), trials)
+            return self._compare(replace(goal, metric=overtaken.by), trials)
         changes = [
             Change(goal, good, bad, each.answer, each.ends) for bad, each in zip(others, conclusions, strict=True)
         ]
@@ -204,7 +233,7 @@ class Searcher:
     def _in_second_metric(self, change: Change) -> Change:
         if not (second := self._second_metric(change)):
             return change
-        (other,) = self.compare(replace(change.goal, metric=second), [change.good, change.bad])
+        (other,) = self._compare(replace(change.goal, metric=second), [change.good, change.bad])
         return change if other.answer in NOT_AS_SOUGHT else other
 
     def _compare_outcomes(self, pair: Change) -> Change:

@@ -6,7 +6,8 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from ort_bisect.change import Change
-from ort_bisect.measure.phases import TimeAtNewLengths, phase_of
+from ort_bisect.measure.new_lengths import TimeAtNewLengths
+from ort_bisect.measure.phases import phase_of
 from ort_bisect.measure.sampler import Sampler
 from ort_harness.inputs.saved import SavedInputs
 from ort_harness.model.signature import read_signature

@@ -58,8 +58,8 @@ class Decoding:
         self._durations: array[int] | None = None
         self.steady_calls: dict[str, Any] = {}
         """By phase, the durations that its figure came from."""
-        self.at_new_lengths = 0.0
-        """The usual duration of a step of the first item. Later items repeat its lengths, which kernels may cache."""
+        self.at_new_lengths = 0
+        """The first item's quickest step: a cost at each new length slows all of them, and a warm-up only the first."""
 
     @property
     def calls_of_an_item(self) -> int:
@@ -83,7 +83,7 @@ class Decoding:
                 if self._is_judged:
                     generation.keep_to_judge(outputs)
         if not item and self._plan["steps"] >= FEWEST_ITEMS:
-            self.at_new_lengths = float(np.median(durations[-self._plan["steps"] :]))
+            self.at_new_lengths = min(durations[-self._plan["steps"] :])
         if self._durations is not None:
             self._durations.extend(durations)
         return generation
