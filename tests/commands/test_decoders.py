@@ -77,10 +77,13 @@ def test_a_node_that_only_reads_a_changed_cache_is_not_blamed(product, lengths):
         keys = Unsqueeze(scaled, one)  wide = Cast<to=11>(keys)  joined = Concat<axis=2>(cached, wide)
         "present.0.key" = Cast<to=1>(joined)  context = ReduceMean<axes=[2], keepdims=0>("present.0.key")
         logits = Add(vectors, context) }"""
+    prompt = """(int64[1,new] input_ids) => (float[1,?,8] logits, float[1,1,?,8] "present.0.key") {
+        vectors = Gather(table, input_ids)  "present.0.key" = Unsqueeze(vectors, one)  logits = Neg(vectors) }"""
     weights = {"table": WEIGHTS["table"], "one": WEIGHTS["one"], "size": np.array([1, 1, 5, 5])}
     stages = [f'[[stage]]\nmodel = "m{length}.onnx"' for length in lengths]
     for length in lengths:
-        write_model(product.folder / f"m{length}.onnx", graph.replace("[1,new]", f"[1,{length}]"), **weights)
+        own = graph if length == lengths[-1] else prompt
+        write_model(product.folder / f"m{length}.onnx", own.replace("[1,new]", f"[1,{length}]"), **weights)
     workload = product.write("w.toml", "\n".join(stages))
     result = product.json("compare", *RELEASES, "--device=cpu", "-w", workload, "--metric=output", status=1)
     assert {each["figures"]["op_type"] for each in result["findings"] if "op_type" in each["figures"]} == {"MaxPool"}
