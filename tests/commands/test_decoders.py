@@ -38,7 +38,7 @@ def run_after_preparing(session, names, feeds):
     shapes = tuple(each.shape for each in feeds.values())
     if ort.__version__ == "1.21.0" and shapes not in seen:
         seen.add(shapes)
-        time.sleep(0.02)
+        time.sleep(0.04)
     return run(session, names, feeds)
 ort.InferenceSession.run = run_after_preparing
 def nothing(_): pass
