@@ -51,8 +51,8 @@ class Device:
     """Those that decide what runs beside what."""
     kernel_options: OptionChoices = field(default_factory=dict)
     """Those that choose kernels and memory."""
-    operator_of_option: Mapping[str, str] = field(default_factory=dict)
-    """For those of them that reach only some operators, a part of those operators' names."""
+    operator_options: Mapping[str, OptionChoices] = field(default_factory=dict)
+    """Those that reach only some operators, by a part of those operators' names."""
     source_name: str = ""
     """Its folder under `core/providers` in ONNX Runtime's source, where that is not `name`."""
     has_own_library: bool = False
@@ -103,22 +103,19 @@ CUDA = Device(
     c_name="CUDA",
     stream_options={"do_copy_in_default_stream": OFF_OR_ON, "use_ep_level_unified_stream": OFF_OR_ON},
     kernel_options={
-        "cudnn_conv_use_max_workspace": OFF_OR_ON,
-        "cudnn_conv_algo_search": ("EXHAUSTIVE", "HEURISTIC"),
         "use_tf32": OFF_OR_ON,
         "prefer_nhwc": OFF_OR_ON,
-        "cudnn_conv1d_pad_to_nc1d": OFF_OR_ON,
-        "fuse_conv_bias": OFF_OR_ON,
-        # 0 lets ONNX Runtime choose its attention kernels. 19 is flash, memory-efficient or unfused, and not cuDNN's.
-        "sdpa_kernel": ("0", "19"),
         "arena_extend_strategy": ("kNextPowerOfTwo", "kSameAsRequested"),
     },
-    operator_of_option={
-        "cudnn_conv_use_max_workspace": "Conv",
-        "cudnn_conv_algo_search": "Conv",
-        "cudnn_conv1d_pad_to_nc1d": "Conv",
-        "fuse_conv_bias": "Conv",
-        "sdpa_kernel": "Attention",
+    operator_options={
+        "Conv": {
+            "cudnn_conv_use_max_workspace": OFF_OR_ON,
+            "cudnn_conv_algo_search": ("EXHAUSTIVE", "HEURISTIC"),
+            "cudnn_conv1d_pad_to_nc1d": OFF_OR_ON,
+            "fuse_conv_bias": OFF_OR_ON,
+        },
+        # 0 lets ONNX Runtime choose. 19 is flash, memory-efficient or unfused attention, and not cuDNN's.
+        "Attention": {"sdpa_kernel": ("0", "19")},
     },
     has_own_library=True,
     needs_cuda=True,

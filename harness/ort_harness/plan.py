@@ -181,6 +181,11 @@ class StagePlan:
         return any(device.is_gpu and device.provider in self.providers for device in devices.DEVICES.values())
 
     @property
+    def binds_on_gpu(self) -> bool:
+        """Whether its values can stay there between calls."""
+        return self.io_binding and self.uses_gpu
+
+    @property
     def pass_length(self) -> int:
         """The number of items in a row that hold the whole mix of its own inputs."""
         data_sets = 1 + max((len(each.more_files) for each in self.inputs), default=0)

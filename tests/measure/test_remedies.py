@@ -110,7 +110,8 @@ def test_a_setting_that_cures_is_given_with_its_ratio_and_lines(remedies, compar
 
 def test_the_options_of_the_operators_that_run_go_first_and_those_of_others_are_left_out(remedies, world):
     def on_cuda(process):
-        in_effect = {f"m.{CUDA.provider}.{key}": values[0] for key, values in CUDA.kernel_options.items()}
+        tables = CUDA.kernel_options, *CUDA.operator_options.values()
+        in_effect = {f"m.{CUDA.provider}.{key}": values[0] for table in tables for key, values in table.items()}
         return lambda plan: replace(process(plan), settings=in_effect)
 
     bad = release(lambda stage: 101 if "sdpa_kernel" in stage.provider_options.get(CUDA.provider, {}) else 200)

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ort_bisect.measure.differences import Process, differences, whole_output
+from ort_bisect.measure.differences import Process, changed_outputs, whole_output
 from ort_bisect.measure.metric import Metric
 from ort_bisect.measure.rounding import is_in_doubt
 from ort_bisect.measure.sampler import Sampler
@@ -18,7 +18,7 @@ from ort_harness.errors import BadWorkload, OutOfTime
 from ort_harness.model.copies import exposing
 from ort_harness.outputs.comparing import OutputChange
 from ort_harness.outputs.first_difference import FirstDifference, Flow, Maker, Seen, first_difference, read_flow
-from ort_harness.plan import Plan, StagePlan, recorded_name
+from ort_harness.plan import Plan, StagePlan
 from ort_harness.process.measure import Measurement
 
 _SUMS_OF_QUANTISED = ("MatMulInteger", "ConvInteger")
@@ -57,7 +57,7 @@ class Tracer:
         with TemporaryDirectory(prefix="ort-bisect-") as scratch, self._sampler.quiet_machine():
             trace = partial(first_difference, flow, name, partial(self._probe, flow, change.item, Path(scratch)))
             origin = trace()
-            if origin and _reads_state(bad.workload.plan, origin.maker):
+            if origin and origin.maker.reads_state:
                 origin = trace() if self._stop_where_it_first_differs(name, change.item, Path(scratch)) else None
         if origin:
             self._found[next(key for key, maker in flow.makers.items() if maker is origin.maker)] = origin
@@ -72,7 +72,7 @@ class Tracer:
             self._most_calls = calls
             if not (sides := self._run_both([], item, folder)):
                 return False
-            if differing := {whole_output(each.name, [name]) for each in differences(*sides) if each.beyond_rounding}:
+            if differing := {whole_output(each, [name]) for each in changed_outputs(*sides)}:
                 self._followed = sides
                 return name in differing
         return False
@@ -91,22 +91,14 @@ class Tracer:
         makers = {name: flow.makers[name] for name in (*tensors, followed)}
         if not (sides := self._run_both(list(makers.values()), item, folder)):
             return Seen()
-
-        def differs(name: str) -> bool:
-            return any(each.beyond_rounding for each in differences(*sides, among={name}))
-
-        judged, differing = {followed}, {followed} if differs(followed) else set()
+        judged, differing = {followed}, {followed} if changed_outputs(*sides, among={followed}) else set()
         # Comparing a large tensor takes seconds, and those after the first that differs would tell nothing.
         for name in (name for name in tensors if self._can_judge(name, makers[name], sides)):
             judged.add(name)
-            if differs(name):
+            if changed_outputs(*sides, among={name}):
                 differing.add(name)
                 break
-        moved = (
-            each.beyond_rounding
-            for pair in zip(self._followed, sides, strict=True)
-            for each in differences(*pair, among={followed})
-        )
+        moved = (changed_outputs(*pair, among={followed}) for pair in zip(self._followed, sides, strict=True))
         seen = Seen(differing, judged - differing, followed not in differing or any(moved))
         if differing - {followed}:
             self._followed = sides
@@ -141,17 +133,6 @@ class Tracer:
             exposed = exposing(stage, own, folder) if stage.model else stage
             stages.append(_with_fewer_calls(exposed, self._most_calls) if self._most_calls else exposed)
         return replace(trial.workload.plan, stages=stages)
-
-
-def _reads_state(plan: Plan, maker: Maker) -> bool:
-    stage = next(each for each in plan.stages if each.name == maker.stage)
-    # The flow knows a state that starts from an earlier stage's output by that output's name.
-    sources = (
-        (each.from_stage, each.from_output) if each.from_stage and each.from_output else (stage.name, each.name)
-        for each in stage.inputs
-        if each.name in stage.state
-    )
-    return any(recorded_name(plan, *source) in maker.inputs for source in sources)
 
 
 def _with_fewer_calls(stage: StagePlan, calls: int) -> StagePlan:

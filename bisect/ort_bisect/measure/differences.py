@@ -31,8 +31,8 @@ class Process(NamedTuple):
         return bool(self.measurement.outputs or self.measurement.calls)
 
 
-def changed_outputs(before: Process, after: Process) -> frozenset[str]:
-    return frozenset(change.name for change in differences(before, after) if change.beyond_rounding)
+def changed_outputs(before: Process, after: Process, *, among: Collection[str] = ()) -> frozenset[str]:
+    return frozenset(change.name for change in differences(before, after, among=among) if change.beyond_rounding)
 
 
 def differences(before: Process, after: Process, *, among: Collection[str] = ()) -> list[OutputChange]:

@@ -2,7 +2,7 @@
 
 import bisect
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -112,9 +112,12 @@ class SettingSearch:
         self._confirm([self.all_set_back] if self.all_set_back else promising)
 
     def _try_kernels(self) -> None:
-        known = [each.changes for each in self.set_back]
-        if settings := [each for each in of_operators(self.ran.settings, self._operators) if each.changes not in known]:
+        if settings := self._not_set_back(of_operators(self.ran.settings, self._operators)):
             self._confirm(self._promising(settings, likely=list(filter(self._experiments.explains, settings))))
+
+    def _not_set_back(self, settings: Iterable[Setting]) -> list[Setting]:
+        known = [each.changes for each in self.set_back]
+        return [each for each in settings if each.changes not in known]
 
     def _try_optimisers(self) -> None:
         """The likeliest cause is one that is named after what the findings blame, or that only the bad side has."""
@@ -136,9 +139,9 @@ class SettingSearch:
 
     def _try_general_settings(self) -> None:
         """One that explained the change goes first."""
-        in_effect, known = self.ran.settings, [each.changes for each in self.set_back]
+        in_effect = self.ran.settings
         settings = [*of_scheduling(in_effect), *(() if self.is_of_scheduling else of_kernels_and_memory(in_effect))]
-        settings = [each for each in settings if each.changes not in known]
+        settings = self._not_set_back(settings)
         explaining = [each for each in settings if self._experiments.explains(each)]
         self._confirm(self._promising(explaining, likely=explaining))
         if not self._has_a_cure:

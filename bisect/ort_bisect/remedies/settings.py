@@ -36,15 +36,14 @@ def of_scheduling(in_effect: InEffect) -> Iterator[Setting]:
 def of_operators(in_effect: InEffect, operators: Collection[str]) -> Iterator[Setting]:
     """Those that reach only some operators. All of them, if it is not known which `operators` run."""
     for device in DEVICES.values():
-        parts = device.operator_of_option
-        keys = (key for key in parts if not operators or any(parts[key] in each for each in operators))
-        yield from _other_choices(in_effect, device.provider, {key: device.kernel_options[key] for key in keys})
+        for part, choices in device.operator_options.items():
+            if not operators or any(part in each for each in operators):
+                yield from _other_choices(in_effect, device.provider, choices)
 
 
 def of_kernels_and_memory(in_effect: InEffect) -> Iterator[Setting]:
     for device in DEVICES.values():
-        general = {key: values for key, values in device.kernel_options.items() if key not in device.operator_of_option}
-        yield from _other_choices(in_effect, device.provider, general)
+        yield from _other_choices(in_effect, device.provider, device.kernel_options)
     yield settings.ARENA_ON if _values(in_effect, "enable_cpu_mem_arena") == {"False"} else settings.ARENA_OFF
     yield settings.PATTERN_ON if _values(in_effect, "enable_mem_pattern") == {"False"} else settings.PATTERN_OFF
     yield settings.PACKING_OFF

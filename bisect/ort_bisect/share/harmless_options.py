@@ -11,6 +11,7 @@ def _under(prefix: str, names: str) -> set[str]:
 
 _HARMLESS = {
     *(option for device in DEVICES.values() for option in (*device.stream_options, *device.kernel_options)),
+    *(option for device in DEVICES.values() for choices in device.operator_options.values() for option in choices),
     *_under(
         "",
         """api disabled_optimizers threads io_binding callers reload_every

@@ -79,7 +79,7 @@ class _Writer:
 
     def _placed_as_in_the_whole(self, stage: CopiedStage, model: StageModel, written: StagePlan) -> StagePlan:
         """What lay on the GPU stays there. Copying it for each item would drown what the cut is to show."""
-        if not (stage.plan.uses_gpu and written.io_binding):
+        if not written.binds_on_gpu:
             return replace(written, device_inputs=[], device_outputs=[])
         of_stages = {each.plan.name: each.plan.device_outputs for each in self._piece.whole.stages}
         on_device = {*stage.plan.device_inputs}

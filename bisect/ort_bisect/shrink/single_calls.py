@@ -49,13 +49,9 @@ def as_first_call(stage: StagePlan) -> StagePlan:
     """What was fed back stays on the GPU, as it did in the loop."""
     if not (stage.state or stage.decoder):
         return stage
-    fed_back = (stage.decoder.cache if stage.decoder else stage.state.values()) if _binds_on_gpu(stage) else ()
+    fed_back = (stage.decoder.cache if stage.decoder else stage.state.values()) if stage.binds_on_gpu else ()
     on_device = [name for name in stage.outputs if name in (*stage.device_outputs, *fed_back)]
     return replace(stage, state={}, decoder=None, single_calls=True, device_outputs=on_device)
-
-
-def _binds_on_gpu(stage: StagePlan) -> bool:
-    return stage.io_binding and stage.uses_gpu
 
 
 def _later_calls(stage: StagePlan, change: Change, sampler: Sampler, scratch: Path) -> StagePlan:
@@ -77,7 +73,7 @@ def _later_calls(stage: StagePlan, change: Change, sampler: Sampler, scratch: Pa
 
 def resident_inputs(stage: StagePlan, call: Mapping[str, Array]) -> list[str]:
     """The inputs of a later call that lie on the GPU already: the state, and what a decoder's steps only read."""
-    if not _binds_on_gpu(stage):
+    if not stage.binds_on_gpu:
         return []
     resident = {*stage.device_inputs, *stage.state}
     if stage.decoder:

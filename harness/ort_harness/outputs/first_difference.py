@@ -31,6 +31,8 @@ class Maker:
     tensor: str
     inputs: Sequence[str]
     """The recorded names of the tensors that it reads."""
+    reads_state: bool = False
+    """Whether one of them is fed back from an earlier call."""
 
 
 @dataclass(frozen=True)
@@ -115,11 +117,12 @@ def _makers(plan: Plan, stage: StagePlan, recorded: Collection[str]) -> dict[str
     makers = {}
     for node in read_model(Path(str(stage.model)), to_edit=True).graph.node:
         if node.op_type != "Constant":
-            inputs = [
-                key for name in read_names(node) for key in fed.get(name, [recorded_name(plan, stage.name, name)])
-            ]
+            reads = read_names(node)
+            inputs = [key for name in reads for key in fed.get(name, [recorded_name(plan, stage.name, name)])]
+            reads_state = any(name in stage.state for name in reads)
             for name in filter(None, node.output):
-                makers[recorded_name(plan, stage.name, name)] = Maker(stage.name, node.name, node.op_type, name, inputs)
+                maker = Maker(stage.name, node.name, node.op_type, name, inputs, reads_state)
+                makers[recorded_name(plan, stage.name, name)] = maker
     return makers
 
 

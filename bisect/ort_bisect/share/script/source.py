@@ -160,7 +160,8 @@ class _Writer:
         return [*lines, *self._filled(endings.IN_THREADS)]
 
     def _filled(self, ending: endings.Ending, run: str = "") -> list[str]:
-        return [line.replace("COUNT", str(self._count(ending))).replace("RUN", run) for line in ending.lines]
+        count = str(self._count(ending))
+        return [line.replace("COUNT", count).replace("RUN", run) for line in ending.lines]
 
     def _count(self, ending: endings.Ending) -> int:
         if self._metric == "p99":
